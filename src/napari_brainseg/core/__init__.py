@@ -1,0 +1,1 @@
+"""Arrays in, arrays out: no user files, napari or Qt."""

@@ -1,0 +1,12 @@
+"""Names for the kinds of array that the core passes around."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Image: TypeAlias = NDArray[np.floating[Any]]
+Mask: TypeAlias = NDArray[np.bool_]
+Labels: TypeAlias = NDArray[np.integer[Any]]
+Spacing: TypeAlias = tuple[float, ...]
+Seed: TypeAlias = int | np.random.Generator

@@ -1,0 +1,133 @@
+"""Typed options, declared once in a function's signature.
+
+An option is a keyword parameter annotated with `Option`::
+
+    def fcm(points, ..., *, m: Annotated[float, Option("Fuzziness.", above=1, most=10)] = 2.0)
+
+The API validates against it, and the widgets' forms and the command's help are built from it.
+"""
+
+import inspect
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cache
+from importlib import import_module
+from typing import Any, Literal, get_args, get_origin, get_type_hints
+
+from napari_brainseg.core.errors import InputError
+
+
+@dataclass(frozen=True)
+class Option:
+    """What a user may set. `options_of` fills in the name, type and default."""
+
+    help: str
+    least: float | None = None
+    above: float | None = None
+    most: float | None = None
+    choices: Collection[str] = ()
+    name: str = ""
+    kind: Any = None
+    default: Any = None
+
+    def __hash__(self) -> int:
+        return hash((self.help, self.name))
+
+    @property
+    def allowed(self) -> str:
+        """The allowed values, in words."""
+        if self.choices:
+            return "one of " + ", ".join(self.choices)
+        if self.kind is bool:
+            return "true or false"
+        limits = {"at least": self.least, "above": self.above, "at most": self.most}
+        said = [f"{words} {limit:g}" for words, limit in limits.items() if limit is not None]
+        number = "a whole number" if self.kind is int else "a number"
+        return f"{number} {' and '.join(said)}".strip()
+
+    def check(self, value: Any) -> Any:
+        """Return `value`, which may be text, as this option's type, if it is allowed."""
+        from pydantic import ValidationError
+
+        try:
+            typed = _adapter(self).validate_python(value)
+            if not self.choices or typed in self.choices:
+                return typed
+        except ValidationError:
+            pass
+        raise InputError(f"{self.name} must be {self.allowed}, not {value!r}.")
+
+
+@cache
+def _adapter(option: Option) -> Any:
+    from typing import Annotated
+
+    from pydantic import Field, TypeAdapter
+
+    limits = Field(ge=option.least, gt=option.above, le=option.most)
+    return TypeAdapter(Annotated[option.kind, limits])
+
+
+@cache
+def options_of(function: Callable[..., Any]) -> Mapping[str, Option]:
+    """The options that `function` declares, by name."""
+    hints = get_type_hints(function, include_extras=True)
+    options = {}
+    for name, parameter in inspect.signature(function).parameters.items():
+        match get_args(hints.get(name)):
+            case (kind, Option() as option):
+                if get_origin(kind) is Literal:
+                    kind, option = str, replace(option, choices=get_args(kind))
+                options[name] = replace(option, name=name, kind=kind, default=parameter.default)
+    return options
+
+
+class Table(Mapping[str, Callable[..., Any]]):
+    """The methods, filters or pipelines by name, each imported when it is first used.
+
+    Parameters
+    ----------
+    noun : str
+        What an entry is called in messages.
+    package : str
+        The package that holds the entries.
+    entries : mapping of str to str
+        Each public name's ``module:function`` within `package`.
+    """
+
+    def __init__(self, noun: str, package: str, entries: Mapping[str, str]) -> None:
+        self.noun, self._package, self._entries = noun, package, entries
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._entries)
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._entries
+
+    def __getitem__(self, name: str) -> Callable[..., Any]:
+        if name not in self:
+            raise InputError(f"There is no {self.noun} {name!r}. Choose from {', '.join(self)}.")
+        module, function = self._entries[name].split(":")
+        return getattr(import_module(f"{self._package}.{module}"), function)
+
+    def summary(self, name: str) -> str:
+        """The first line of the entry's docstring."""
+        return (inspect.getdoc(self[name]) or "").partition("\n")[0]
+
+    def options(self, name: str) -> Mapping[str, Option]:
+        """The options that the entry declares."""
+        return options_of(self[name])
+
+    def settings(self, name: str, given: Mapping[str, Any]) -> dict[str, Any]:
+        """Every option of the entry: those `given`, checked, and the defaults of the rest."""
+        options = self.options(name)
+        if unknown := [key for key in given if key not in options]:
+            known = f"Its options are {', '.join(options)}." if options else "It has none."
+            raise InputError(f"The {self.noun} {name} has no option {unknown[0]!r}. {known}")
+        return {
+            key: option.check(given[key]) if key in given else option.default
+            for key, option in options.items()
+        }

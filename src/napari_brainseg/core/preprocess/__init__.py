@@ -1,0 +1,1 @@
+"""Filters, bias correction, alignment and skull removal."""

@@ -1,0 +1,1 @@
+"""The default pipeline: anatomy says where to look, and clustering draws the outline."""

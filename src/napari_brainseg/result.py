@@ -1,0 +1,100 @@
+"""Labels on a scan's grid, with all that is known about them."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_brainseg.core.arrays import Image, Labels
+from napari_brainseg.core.head import Kind
+from napari_brainseg.grid import Grid
+
+
+class Stages(Mapping[str, NDArray[Any]]):
+    """A pipeline's intermediate images by name, each built when it is asked for."""
+
+    def __init__(self, builders: Mapping[str, Callable[[], NDArray[Any]]], grid: Grid) -> None:
+        self._builders, self._grid = builders, grid
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        return self._grid.from_core(self._builders[name]())
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._builders)
+
+    def __len__(self) -> int:
+        return len(self._builders)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result:
+    """What `segment`, `cluster` and `brain_mask` return.
+
+    Attributes
+    ----------
+    labels : (M, N[, P]) ndarray of int
+        In the shape of the file, array or layer that was given. 0 is background.
+    grid : Grid
+    kind : {"tumour", "tissue", "lesions", "clusters", "mask"}
+    names : mapping of int to str
+        What each label value means.
+    name : str
+        The scan's name.
+    stages : mapping of str to ndarray
+        Intermediate images.
+    notes : tuple of str
+        What was assumed, followed by the `doubts`.
+    doubts : tuple of str
+        Why a person should check this result. Empty if nothing stood out.
+    details : mapping
+        Further findings, such as cluster centres or a Pareto archive.
+    history : tuple of dict
+        The steps, options, seed and version that made it, ready for JSON.
+    paths : tuple of Path
+        The input files, which `save` never replaces.
+    """
+
+    labels: Labels
+    grid: Grid
+    kind: Kind
+    names: Mapping[int, str]
+    name: str = "scan"
+    stages: Mapping[str, NDArray[Any]] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+    doubts: tuple[str, ...] = ()
+    details: Mapping[str, Any] = field(default_factory=dict)
+    history: tuple[dict[str, Any], ...] = ()
+    paths: tuple[Path, ...] = ()
+    build_probabilities: Callable[[], Image] | None = None
+
+    @cached_property
+    def probabilities(self) -> Image | None:
+        """One map per label along the first axis; for a tumour or lesions, one map in all.
+
+        None if the method gives hard labels only.
+        """
+        if self.build_probabilities is None:
+            return None
+        return np.stack([self.grid.from_core(each) for each in self.build_probabilities()])
+
+    def save(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
+        """Write the labels on the input's own grid, in the format that the ending names."""
+        from napari_brainseg.files.writing import write_labels
+
+        write_labels(
+            path, self.labels, self.grid, names=self.names, overwrite=overwrite, inputs=self.paths
+        )
+
+    def add_to(self, viewer: Any) -> Any:
+        """Add the labels to a napari viewer, exactly over their input, and return the layer."""
+        from napari_brainseg.layers.adding import add_result
+
+        return add_result(viewer, self)
+
+    def __repr__(self) -> str:
+        return f"<Result: {self.kind} of {self.name!r}, shape {self.labels.shape}>"
