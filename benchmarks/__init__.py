@@ -1,0 +1,1 @@
+"""Speed, memory and accuracy tables. Run `python -m benchmarks --help`."""

@@ -1,0 +1,57 @@
+"""Separable linear operators as matrix products.
+
+At a head's size, one BLAS product per axis is many times faster than a sliding window, and its
+cost does not depend on the kernel's width.
+"""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage as ndi
+
+from napari_brainseg.core.arrays import Image, Spacing
+
+
+def along_axes(image: NDArray[Any], matrices: Sequence[Image | None]) -> Image:
+    """Multiply each axis of a finite image by its (new size, old size) matrix, if it has one."""
+    out = np.asarray(image, dtype=np.float32)
+    steps = [(axis, matrix) for axis, matrix in enumerate(matrices) if matrix is not None]
+    # Shrinking first and enlarging last keeps the intermediate arrays small.
+    for axis, matrix in sorted(steps, key=lambda step: step[1].shape[0] / step[1].shape[1]):
+        before, after = out.shape[:axis], out.shape[axis + 1 :]
+        if after:
+            product = matrix @ out.reshape(int(np.prod(before)), out.shape[axis], -1)
+        else:
+            product = out.reshape(-1, out.shape[axis]) @ matrix.T
+        out = product.reshape(*before, len(matrix), *after)
+    return out
+
+
+@lru_cache(maxsize=128)
+def _gaussian_matrix(size: int, sigma: float) -> Image:
+    return ndi.gaussian_filter1d(np.eye(size, dtype=np.float32), sigma, axis=0)
+
+
+def gaussian(image: NDArray[Any], sigma: float, spacing: Spacing) -> Image:
+    """Gaussian smoothing with reflected edges; `sigma` is in the units of `spacing`."""
+    sides = zip(image.shape, spacing, strict=True)
+    return along_axes(image, [_gaussian_matrix(size, sigma / step) for size, step in sides])
+
+
+@lru_cache(maxsize=128)
+def resampling_matrix(old: int, new: int) -> Image:
+    """Weights that average over each new voxel when shrinking, and interpolate when enlarging."""
+    width = old / new
+    centres = np.clip((np.arange(new) + 0.5) * width - 0.5, 0, old - 1)
+    reach = (max(width, 1) + 1) / 2
+    weights = np.clip(reach - np.abs(centres[:, None] - np.arange(old)), 0, 1)
+    return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
+
+
+def resample(image: NDArray[Any], shape: Sequence[int]) -> Image:
+    """The same field of view with another number of voxels."""
+    sides = zip(image.shape, shape, strict=True)
+    return along_axes(image, [None if a == b else resampling_matrix(a, b) for a, b in sides])
