@@ -17,8 +17,15 @@ from napari_brainseg.core.arrays import Image, Spacing
 
 def along_axes(image: NDArray[Any], matrices: Sequence[Image | None]) -> Image:
     """Multiply each axis of a finite image by its (new size, old size) matrix, if it has one."""
-    out = np.asarray(image, dtype=np.float32)
-    steps = [(axis, matrix) for axis, matrix in enumerate(matrices) if matrix is not None]
+    # Working in memory order, with flips moved into the matrices, saves copying a turned view.
+    order = np.argsort([-abs(stride) for stride in image.strides], kind="stable")
+    out, steps = image.transpose(order), []
+    for axis, matrix in enumerate(matrices[index] for index in order):
+        if matrix is not None and out.strides[axis] < 0:
+            out, matrix = np.flip(out, axis), np.ascontiguousarray(matrix[:, ::-1])
+        if matrix is not None:
+            steps.append((axis, matrix))
+    out = np.asarray(out, dtype=np.float32)
     # Shrinking first and enlarging last keeps the intermediate arrays small.
     for axis, matrix in sorted(steps, key=lambda step: step[1].shape[0] / step[1].shape[1]):
         before, after = out.shape[:axis], out.shape[axis + 1 :]
@@ -27,7 +34,7 @@ def along_axes(image: NDArray[Any], matrices: Sequence[Image | None]) -> Image:
         else:
             product = out.reshape(-1, out.shape[axis]) @ matrix.T
         out = product.reshape(*before, len(matrix), *after)
-    return out
+    return out.transpose(np.argsort(order))
 
 
 @lru_cache(maxsize=128)

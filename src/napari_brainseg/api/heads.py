@@ -1,0 +1,160 @@
+"""From a scan to what the core takes, and from the core's answer to a result."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from napari_brainseg import __version__
+from napari_brainseg.api.reading import labels_on
+from napari_brainseg.core.arrays import Image, Labels, Mask, Spacing
+from napari_brainseg.core.errors import InputError
+from napari_brainseg.core.head import CONTRASTS, Head, Segmentation
+from napari_brainseg.result import Result, Stages
+from napari_brainseg.scan import Scan
+
+SPELLING = {"flair": "FLAIR", "t2": "T2", "t1ce": "T1ce", "t1": "T1", "pd": "PD"}
+
+
+@dataclass(frozen=True, eq=False)
+class Voxels:
+    """A scan's images as finite floats, with the axes that the core wants.
+
+    `unusable` marks the voxels that were not finite and are now 0, if there were any.
+    """
+
+    images: dict[str, Image]
+    unusable: Mask | None
+    notes: tuple[str, ...]
+
+
+def voxels_of(scan: Scan) -> Voxels:
+    images = {
+        name: np.asarray(scan.grid.to_core(image), dtype=np.float32)
+        for name, image in scan.images.items()
+    }
+    faulty = [~np.isfinite(image) for image in images.values() if not np.isfinite(image).all()]
+    if not faulty:
+        return Voxels(images, None, ())
+    unusable = np.logical_or.reduce(faulty)
+    images = {name: np.where(unusable, np.float32(0), image) for name, image in images.items()}
+    note = f"{np.count_nonzero(unusable)} non-finite voxels (NaN or infinite) were left out."
+    return Voxels(images, unusable, (note,))
+
+
+def spacing_of(scan: Scan, image: Image) -> Spacing:
+    """The voxel size in mm along the core's axes, estimated from `image` if the scan has none."""
+    from napari_brainseg.core.preprocess.size import estimate_spacing
+
+    return scan.grid.core_spacing if scan.grid.sized else estimate_spacing(image)
+
+
+@dataclass(frozen=True, eq=False)
+class Prepared:
+    """A scan as a pipeline sees it, with what had to be assumed."""
+
+    head: Head
+    unusable: Mask | None
+    notes: tuple[str, ...]
+    doubts: tuple[str, ...]
+
+
+# A head remembers its registration, so a rerun on the same scan is quick.
+_prepared: WeakKeyDictionary[Scan, Prepared] = WeakKeyDictionary()
+
+
+def prepare(scan: Scan) -> Prepared:
+    if scan not in _prepared:
+        _prepared[scan] = _prepare(scan)
+    return _prepared[scan]
+
+
+def _prepare(scan: Scan) -> Prepared:
+    from napari_brainseg.core.preprocess.contrast import judge_contrast
+
+    voxels = voxels_of(scan)
+    for name, image in voxels.images.items():
+        if image.min() == image.max():
+            raise InputError(
+                f"The {SPELLING.get(name, name)} of {scan.name!r} is constant, so there is "
+                "nothing to outline. Check that it is the right file."
+            )
+    spacing = spacing_of(scan, next(iter(voxels.images.values())))
+    images = {name: image for name, image in voxels.images.items() if name in CONTRASTS}
+    unnamed = {name: image for name, image in voxels.images.items() if name not in CONTRASTS}
+    notes, doubts = list(voxels.notes), []
+    for name, image in unnamed.items():
+        contrast = judge_contrast(image, spacing)
+        said = f"The contrast of the {name} was not stated. It looks like {SPELLING[contrast]}"
+        if contrast in images:
+            doubts.append(f"{said}, which is given twice, so it was left out. Name each contrast.")
+        else:
+            notes.append(f"{said}, which was assumed.")
+            images[contrast] = image
+    if not scan.grid.sized:
+        notes.append("The scan states no voxel size, so sizes are in pixels.")
+    ordered = {name: images[name] for name in CONTRASTS if name in images}
+    oriented = scan.grid.oriented and len(spacing) == 3
+    head = Head(ordered, spacing, oriented=oriented, judged=bool(unnamed))
+    return Prepared(head, voxels.unusable, tuple(notes), tuple(doubts))
+
+
+def mask_on(scan: Scan, mask: Any) -> Mask | None:
+    """A user's mask, if there is one, with the core's axes."""
+    if mask is None:
+        return None
+    inside = scan.grid.to_core(labels_on(mask, scan.grid, role="mask") != 0)
+    if not inside.any():
+        raise InputError("The mask is empty. Choose one that covers the brain, or give none.")
+    return inside
+
+
+def strokes_on(scan: Scan, strokes: Any) -> Labels | None:
+    """A user's strokes, if any are painted, with the core's axes."""
+    if strokes is None:
+        return None
+    painted = scan.grid.to_core(labels_on(strokes, scan.grid, role="strokes"))
+    return painted if painted.any() else None
+
+
+def history_with(
+    scan: Scan, step: str, options: Mapping[str, Any], inputs: Mapping[str, Any]
+) -> tuple[dict[str, Any], ...]:
+    """The scan's history and one more step, which its function and options repeat."""
+    given = [role for role, source in inputs.items() if source is not None]
+    record = {"step": step, "options": dict(options), "inputs": given, "version": __version__}
+    return (*scan.history, record)
+
+
+def paths_with(scan: Scan, inputs: Mapping[str, Any]) -> tuple[Path, ...]:
+    """Every file that a step read, so that no output replaces one."""
+    files = [Path(source) for source in inputs.values() if isinstance(source, str | PathLike)]
+    return (*scan.paths, *(file.resolve() for file in files))
+
+
+def result_of(
+    found: Segmentation,
+    scan: Scan,
+    step: str,
+    options: Mapping[str, Any],
+    inputs: Mapping[str, Any],
+) -> Result:
+    """Put the core's answer on the scan's own grid."""
+    return Result(
+        labels=scan.grid.from_core(found.labels),
+        grid=scan.grid,
+        kind=found.kind,
+        names=found.names,
+        name=scan.name,
+        stages=Stages(found.stages, scan.grid),
+        notes=(*scan.notes, *found.notes, *found.doubts),
+        doubts=found.doubts,
+        details=found.details,
+        history=history_with(scan, step, options, inputs),
+        paths=paths_with(scan, inputs),
+        build_probabilities=found.probabilities,
+    )

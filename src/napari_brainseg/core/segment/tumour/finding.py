@@ -1,0 +1,20 @@
+"""What the search of a slice or a volume gives."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from napari_brainseg.core.arrays import Image, Mask
+
+
+@dataclass(frozen=True, eq=False)
+class Finding:
+    """The whole tumour on the head's grid, before it is split into parts.
+
+    `probability` builds its map only when asked. `notes` and `doubts` are as in `Segmentation`.
+    """
+
+    tumour: Mask
+    brain: Mask
+    probability: Callable[[], Image]
+    notes: tuple[str, ...] = ()
+    doubts: tuple[str, ...] = ()
