@@ -16,7 +16,7 @@ from napari_brainseg.core.options import Option, options_of
 from napari_brainseg.core.segment import PIPELINES
 from napari_brainseg.result import Result
 
-_SEED = Option("The seed of every random choice.", least=0, name="rng", kind=int)
+_SEED = Option("The seed of every random choice.", least=0, name="rng", kind=int, default=0)
 
 
 def segment(

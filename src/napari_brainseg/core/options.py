@@ -19,7 +19,10 @@ from napari_brainseg.core.errors import InputError
 
 @dataclass(frozen=True)
 class Option:
-    """What a user may set. `options_of` fills in the name, type and default."""
+    """What a user may set. `options_of` fills in the name, type and default.
+
+    An option whose default is None may be left unset; its `kind` is the type of a set value.
+    """
 
     help: str
     least: float | None = None
@@ -47,6 +50,10 @@ class Option:
 
     def check(self, value: Any) -> Any:
         """Return `value`, which may be text, as this option's type, if it is allowed."""
+        if value is None and self.default is None:
+            return None
+        if type(value) is self.kind and value == self.default:
+            return value
         from pydantic import ValidationError
 
         try:
@@ -76,6 +83,8 @@ def options_of(function: Callable[..., Any]) -> Mapping[str, Option]:
     for name, parameter in inspect.signature(function).parameters.items():
         match get_args(hints.get(name)):
             case (kind, Option() as option):
+                if parameter.default is None:
+                    kind = get_args(kind)[0]
                 if get_origin(kind) is Literal:
                     kind, option = str, replace(option, choices=get_args(kind))
                 options[name] = replace(option, name=name, kind=kind, default=parameter.default)
