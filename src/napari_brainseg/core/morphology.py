@@ -1,0 +1,128 @@
+"""Binary morphology in mm, for slices and volumes with any voxel size.
+
+A radius becomes an ellipsoid of ``round(radius / spacing)`` voxels along each axis. The image's
+edge is not a boundary: a region that the field of view cuts off is not eroded from there.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage as ndi
+
+from napari_brainseg.core.arrays import Mask, Spacing
+
+_WORD = np.dtype("<u8")
+_BITS = 64
+
+
+def voxel_radii(radius: float, spacing: Spacing) -> tuple[int, ...]:
+    """A distance in mm as the nearest whole number of voxels along each axis."""
+    return tuple(int(radius / step + 0.5) for step in spacing)
+
+
+def memory_order(array: NDArray[Any]) -> tuple[list[int], tuple[slice, ...]]:
+    """The axes and flips for which ``array[flips].transpose(axes)`` is quickest to walk."""
+    axes = sorted(range(array.ndim), key=lambda axis: -abs(array.strides[axis]))
+    return axes, tuple(slice(None, None, -1 if stride < 0 else 1) for stride in array.strides)
+
+
+def dilate(mask: Mask, radius: float, spacing: Spacing) -> Mask:
+    """Add every voxel within `radius` mm of the mask."""
+    return _sweep(mask, radius, spacing, erosions=[False])
+
+
+def erode(mask: Mask, radius: float, spacing: Spacing) -> Mask:
+    """Remove every voxel within `radius` mm of the background."""
+    return _sweep(mask, radius, spacing, erosions=[True])
+
+
+def opening(mask: Mask, radius: float, spacing: Spacing) -> Mask:
+    """Remove the parts that a ball of `radius` mm does not fit in."""
+    return _sweep(mask, radius, spacing, erosions=[True, False])
+
+
+def closing(mask: Mask, radius: float, spacing: Spacing) -> Mask:
+    """Fill the gaps that a ball of `radius` mm does not fit in."""
+    return _sweep(mask, radius, spacing, erosions=[False, True])
+
+
+def bounding_box(mask: Mask, margin: float, spacing: Spacing) -> tuple[slice, ...]:
+    """The box around a mask and `margin` mm more. An empty mask gives the whole image."""
+    box = []
+    for axis, reach in enumerate(voxel_radii(margin, spacing)):
+        used = mask.any(axis=tuple(other for other in range(mask.ndim) if other != axis))
+        first, stop = int(used.argmax()), len(used) - int(used[::-1].argmax())
+        box.append(slice(max(first - reach, 0), min(stop + reach, len(used))))
+    return tuple(box)
+
+
+def fill_holes(mask: Mask) -> Mask:
+    """Fill the background that has no path, through faces, to the image's edge."""
+    box = bounding_box(mask, 0, (1.0,) * mask.ndim)
+    gaps, _ = ndi.label(np.pad(~mask[box], 1, constant_values=True))
+    filled = np.zeros_like(mask)
+    filled[box] = gaps[(slice(1, -1),) * mask.ndim] != gaps.flat[0]
+    return filled
+
+
+def largest_component(mask: Mask) -> Mask:
+    """The largest face-connected part of a mask. An empty mask stays empty."""
+    parts, _ = ndi.label(mask)
+    return parts == np.bincount(parts[mask], minlength=2)[1:].argmax() + 1
+
+
+def _sweep(mask: Mask, radius: float, spacing: Spacing, erosions: Sequence[bool]) -> Mask:
+    """Erode and dilate in turn, 64 voxels to a machine word."""
+    axes, flips = memory_order(mask)
+    radii = tuple(voxel_radii(radius, spacing)[axis] for axis in axes)
+    turned = np.asarray(mask, dtype=bool)[flips].transpose(axes)
+    *rows, length = turned.shape
+    # Empty padding after each axis lets a shift of the flat array stand for a shift in space.
+    padded = [size + reach for size, reach in zip(turned.shape, radii, strict=True)]
+    shape = (*padded[:-1], -(-padded[-1] // _BITS))
+    in_rows = tuple(map(slice, rows))
+
+    def packed(bits: Mask) -> NDArray[Any]:
+        words = np.zeros(shape, _WORD)
+        octets = np.packbits(bits, axis=-1, bitorder="little")
+        words.view(np.uint8)[*in_rows, : octets.shape[-1]] = octets
+        return words
+
+    words, image = packed(turned), packed(np.ones(length, dtype=bool))
+    for eroding in erosions:
+        words = image & (~_spread(words ^ image, radii) if eroding else _spread(words, radii))
+    bits = np.unpackbits(words.view(np.uint8)[in_rows], axis=-1, count=length, bitorder="little")
+    return bits.view(bool).transpose(np.argsort(axes))[flips]
+
+
+def _spread(words: NDArray[Any], radii: tuple[int, ...]) -> NDArray[Any]:
+    """Dilate packed bits. Rows are added longest first, so all share each widening."""
+    source, size = words.ravel(), words.size
+    out, runs = np.zeros_like(source), _runs(radii, words.shape)
+    for half_length in range(radii[-1], -1, -1):
+        for shift in runs.get(half_length, ()):
+            ahead, behind = max(shift, 0), max(-shift, 0)
+            out[ahead : size - behind] |= source[behind : size - ahead]
+        if half_length:
+            wider = out | (out << 1) | (out >> 1)
+            wider[1:] |= out[:-1] >> (_BITS - 1)
+            wider[:-1] |= out[1:] << (_BITS - 1)
+            out = wider
+    return out.reshape(words.shape)
+
+
+@lru_cache(maxsize=256)
+def _runs(radii: tuple[int, ...], shape: tuple[int, ...]) -> dict[int, list[int]]:
+    """The ellipsoid as runs along the last axis: for each half-length, their shifts in words."""
+    offsets = np.ogrid[tuple(slice(-reach, reach + 1) for reach in radii)]
+    distance = sum((step / max(reach, 1)) ** 2 for step, reach in zip(offsets, radii, strict=True))
+    lengths = np.sum(distance <= 1 + 1e-9, axis=-1)
+    strides = np.cumprod(shape[:0:-1])[::-1]
+    runs = defaultdict(list)
+    for row in np.argwhere(lengths):
+        runs[int(lengths[tuple(row)]) // 2].append(int((row - radii[:-1]) @ strides))
+    return dict(runs)
