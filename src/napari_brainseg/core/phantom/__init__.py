@@ -1,0 +1,1 @@
+"""Generated heads with known truth: a demonstration and a fixture, never evidence of accuracy."""
