@@ -1,15 +1,22 @@
 """Where an array lies in the world. All geometry is worked out here."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import product
 from typing import Any
 
 import numpy as np
 from nibabel import orientations
+from nibabel.affines import apply_affine
 from numpy.typing import NDArray
 
 from napari_brainseg.core.arrays import Spacing
+from napari_brainseg.core.errors import InputError
+
+# Direction cosines rounded to three decimals move a 256-voxel grid's far corner about this much.
+_VOXEL_TOLERANCE = 0.25
+_SPACING_TOLERANCE = 0.005
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +37,8 @@ class Grid:
         What a writer needs to keep the source file's geometry.
     placement : mapping
         The transform of the layer that the voxels came from, as napari's keywords.
+    stored : (Grid, callable), optional
+        For a layer that was turned for display: its file's grid, and what puts an array back on it.
     """
 
     shape: tuple[int, ...]
@@ -38,31 +47,162 @@ class Grid:
     oriented: bool = False
     source: Any = field(default=None, repr=False)
     placement: Mapping[str, Any] | None = None
+    stored: "tuple[Grid, Callable[[NDArray[Any]], NDArray[Any]]] | None" = field(
+        default=None, repr=False
+    )
 
     @property
     def spacing(self) -> Spacing:
         """The voxel's size along each axis, in world units."""
         return tuple(np.linalg.norm(self.affine[:3, : len(self.shape)], axis=0).tolist())
 
+    @property
+    def slice_shape(self) -> tuple[int, ...] | None:
+        """The two sizes of a slice or of a volume that is one voxel thick, and otherwise None."""
+        axes = self._axes
+        return tuple(self.shape[axis] for axis in axes) if len(axes) == 2 else None
+
+    @property
+    def located(self) -> bool:
+        """Whether the affine says where the voxels are, and not only how large."""
+        moved = self.placement is not None and not np.array_equal(self.affine, np.eye(4))
+        return self.oriented or self.source is not None or moved
+
+    @property
+    def sheared(self) -> bool:
+        """Whether the axes are not at right angles, as after a gantry tilt."""
+        axes = self.affine[:3, :3] / np.linalg.norm(self.affine[:3, :3], axis=0)
+        return not np.allclose(axes.T @ axes, np.eye(3), atol=1e-4)
+
+    @property
+    def _axes(self) -> list[int]:
+        """The axes that the core sees."""
+        axes = list(range(len(self.shape)))
+        if len(axes) == 3 and 1 in self.shape:
+            axes.remove(2 - self.shape[::-1].index(1))
+        return axes
+
     @cached_property
-    def _turn(self) -> NDArray[Any] | None:
-        known = self.oriented and len(self.shape) == 3
-        return orientations.io_orientation(self.affine) if known else None
+    def _turn(self) -> tuple[list[int], tuple[int, ...]]:
+        """The grid's axis behind each of the core's, and those of the core's that are reversed."""
+        axes = self._axes
+        if not self.oriented:
+            return axes, ()
+        world, sign = orientations.io_orientation(self.affine[:, [*axes, 3]]).T
+        if len(axes) == 3:
+            order, wanted = np.argsort(world), 1
+        else:
+            # As radiologists view it: rows run down or backwards, columns left or backwards.
+            order, wanted = np.argsort(-world), -1
+        return [axes[at] for at in order], tuple(np.flatnonzero(sign[order] != wanted).tolist())
 
     @property
     def core_spacing(self) -> Spacing:
         """`spacing` in the axis order of `to_core`."""
-        if self._turn is None:
-            return self.spacing
-        return tuple(self.spacing[axis] for axis in np.argsort(self._turn[:, 0]))
+        return tuple(self.spacing[axis] for axis in self._turn[0])
+
+    @property
+    def _order(self) -> list[int]:
+        axes = self._turn[0]
+        return axes + [axis for axis in range(len(self.shape)) if axis not in axes]
 
     def to_core(self, array: NDArray[Any]) -> NDArray[Any]:
         """View an array on this grid with its axes as `Head` wants them."""
-        return array if self._turn is None else orientations.apply_orientation(array, self._turn)
+        axes, reversed_axes = self._turn
+        turned = array.transpose(self._order)
+        return np.flip(turned if turned.ndim == len(axes) else turned[..., 0], reversed_axes)
 
     def from_core(self, array: NDArray[Any]) -> NDArray[Any]:
         """Undo `to_core`."""
-        if self._turn is None:
-            return array
-        back = orientations.ornt_transform(orientations.axcodes2ornt("RAS"), self._turn)
-        return orientations.apply_orientation(array, back)
+        turned = np.flip(array, self._turn[1])
+        full = turned if turned.ndim == len(self.shape) else turned[..., None]
+        return full.transpose(np.argsort(self._order))
+
+    def resampled(self, shape: Sequence[int]) -> "Grid":
+        """The same field of view with another number of voxels, in this grid's axis order."""
+        ndim = len(self.shape)
+        zoom, step = np.divide(self.shape, shape), np.eye(4)
+        step[:ndim, :ndim], step[:ndim, 3] = np.diag(zoom), (zoom - 1) / 2
+        return replace(self, shape=tuple(shape), affine=self.affine @ step, stored=None)
+
+    def with_spacing(self, spacing: Sequence[float]) -> "Grid":
+        """This grid with a voxel size in mm, which must agree with any that it has."""
+        try:
+            sizes = np.broadcast_to(np.asarray(spacing, dtype=float), len(self.shape))
+        except (TypeError, ValueError):
+            sizes = np.zeros(1)
+        if not (np.isfinite(sizes) & (sizes > 0)).all():
+            raise InputError(
+                f"The spacing {spacing} does not fit an image of shape {self.shape}. "
+                f"Give {len(self.shape)} positive sizes in mm."
+            )
+        if not self.sized:
+            zoom = np.ones(4)
+            zoom[: len(sizes)] = sizes / self.spacing
+            return replace(self, affine=self.affine * zoom, sized=True, stored=None)
+        if not np.allclose(sizes, self.spacing, rtol=_SPACING_TOLERANCE):
+            raise InputError(
+                f"The spacing {spacing} contradicts the image's own ({self}). Leave it out."
+            )
+        return self
+
+    def voxels_to(self, other: "Grid") -> NDArray[np.float64]:
+        """The (4, 4) matrix from this grid's indices to those of `other`."""
+        return np.linalg.solve(other.affine, self.affine)
+
+    def rearrange(self, array: NDArray[Any], onto: "Grid") -> NDArray[Any] | None:
+        """View an array of this grid on another that has the same voxels, or else give None.
+
+        Grids that say where they lie are compared in the world, whatever their axis order. One
+        that does not, such as a bare array's or a picture's, is matched index for index.
+        """
+        if self.located and onto.located:
+            turned = self._rearrange_in_world(array, onto)
+            layers = self.placement is not None and onto.placement is not None
+            if turned is not None or layers or (self.oriented and onto.oriented):
+                return turned
+        if (self.slice_shape or self.shape) != (onto.slice_shape or onto.shape):
+            return None
+        ours, theirs = ([grid.spacing[axis] for axis in grid._axes] for grid in (self, onto))
+        if self.sized and onto.sized and not np.allclose(ours, theirs, rtol=_SPACING_TOLERANCE):
+            return None
+        return array.reshape(onto.shape)
+
+    def _rearrange_in_world(self, array: NDArray[Any], onto: "Grid") -> NDArray[Any] | None:
+        matrix, volume = self.voxels_to(onto), np.atleast_3d(array)
+        ours, theirs = np.array(volume.shape), np.array((*onto.shape, 1)[:3])
+        order = np.abs(matrix[:3, :3]).argmax(axis=1)
+        if len(set(order)) < 3 or (ours[order] != theirs).any():
+            return None
+        backwards = matrix[range(3), order] < 0
+        corners = np.array(list(product(*((0, side - 1) for side in ours))))
+        expected = np.where(backwards, theirs - 1 - corners[:, order], corners[:, order])
+        if np.abs(apply_affine(matrix, corners) - expected).max() > _VOXEL_TOLERANCE:
+            return None
+        turned = np.flip(volume.transpose(order), tuple(np.flatnonzero(backwards)))
+        return turned.reshape(onto.shape)
+
+    def __str__(self) -> str:
+        said = " × ".join(map(str, self.shape)) + " voxels"
+        if self.sized:
+            said += f" of {' × '.join(f'{size:.4g}' for size in self.spacing)} mm"
+        if self.oriented:
+            said += f", {''.join(orientations.aff2axcodes(self.affine))}"
+        if self.located:
+            said += f", starting at ({', '.join(f'{at + 0:.5g}' for at in self.affine[:3, 3])})"
+        return said
+
+
+def completed(affine: NDArray[Any], shape: Sequence[int], name: object) -> NDArray[np.float64]:
+    """A copy of a header's affine that can be inverted. A slice may lack its third axis."""
+    affine = np.array(affine, dtype=np.float64)
+    if np.isfinite(affine).all():
+        if (*shape, 1)[2] == 1 and np.linalg.matrix_rank(affine[:3, :3]) == 2:
+            normal = np.cross(affine[:3, 0], affine[:3, 1])
+            affine[:3, 2] = normal / (np.linalg.norm(normal) or 1)
+        if np.linalg.matrix_rank(affine[:3, :3]) == 3:
+            return affine
+    raise InputError(
+        f"{name} has an impossible geometry: a voxel size is zero or not a number, or two axes "
+        "coincide. Repair its header, or export it again."
+    )

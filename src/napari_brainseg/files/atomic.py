@@ -1,0 +1,85 @@
+"""Files are written whole or not at all, and never over an input."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from os import PathLike
+from pathlib import Path
+
+from napari_brainseg.core.errors import InputError
+from napari_brainseg.files.formats import companions, ending_of, files_in, is_dicom
+
+
+def _replaces(path: Path, source: Path) -> bool:
+    """Whether `path` is the input `source`, by any name, or a file of the same image."""
+    if source.is_dir():
+        parts = list(files_in(source)) if is_dicom(path) else []
+        parts += [file for file in files_in(source, nested=False) if _is_slice(file)]
+    else:
+        parts = [source, *companions(source)]
+    return any(part.exists() and path.samefile(part) for part in parts)
+
+
+def _is_slice(file: Path) -> bool:
+    return bool(ending_of(file)) and any(map(str.isdigit, file.name))
+
+
+def check_destination(
+    path: str | PathLike[str], *, overwrite: bool, inputs: Iterable[str | PathLike[str]] = ()
+) -> Path:
+    """Refuse a path that cannot or must not be written, and give it with links followed."""
+    given = Path(path).expanduser()
+    target = Path(os.path.realpath(given))
+    try:
+        exists, has_folder = target.exists(), target.parent.is_dir()
+    except OSError as error:
+        raise _unwritable(given, error) from error
+    if not has_folder:
+        raise InputError(f"The folder {given.parent} does not exist. Create it, or choose another.")
+    if exists:
+        if not target.is_file():
+            raise InputError(f"{given} is a folder or a device. Give the name of a file.")
+        if any(_replaces(target, Path(source).expanduser()) for source in inputs):
+            raise InputError(f"{given} is an input, which is never replaced. Choose another name.")
+        if not overwrite:
+            raise InputError(
+                f"{given} already exists. Choose another name, or replace it with --overwrite "
+                "(overwrite=True in Python)."
+            )
+    if not os.access(target.parent, os.W_OK) or (exists and not os.access(target, os.W_OK)):
+        raise InputError(f"{given} may not be written. Check permissions, or choose another place.")
+    return target
+
+
+def _unwritable(path: object, error: OSError) -> InputError:
+    return InputError(
+        f"{path} could not be written: {error.strerror or error}. Nothing was changed. "
+        "Free some space, or choose another place."
+    )
+
+
+@contextmanager
+def writing_whole(
+    path: str | PathLike[str], *, overwrite: bool, inputs: Iterable[str | PathLike[str]] = ()
+) -> Iterator[Path]:
+    """Give a temporary path with the same ending, which becomes `path` if the block succeeds."""
+    target = check_destination(path, overwrite=overwrite, inputs=inputs)
+    ending = ending_of(path) or Path(path).suffix
+    temporary = target.with_name(f".partial-{secrets.token_hex(6)}{ending}")
+    try:
+        # Unlike tempfile's, this file gets the permissions that the umask asks for.
+        temporary.touch(exist_ok=False)
+        if target.exists():
+            shutil.copymode(target, temporary)
+        yield temporary
+        with temporary.open("rb+") as file:
+            os.fsync(file.fileno())  # Some file systems report a full disk only now.
+        # Another program may have taken the name in the meantime.
+        check_destination(path, overwrite=overwrite)
+        temporary.replace(target)
+    except OSError as error:
+        raise _unwritable(path, error) from error
+    finally:
+        temporary.unlink(missing_ok=True)

@@ -1,0 +1,88 @@
+"""Which format a file has. Nothing here imports a reader."""
+
+import os
+import re
+from collections.abc import Iterator
+from os import PathLike
+from pathlib import Path
+
+FORMATS = {
+    ".nii.gz": "nifti", ".nii": "nifti",
+    ".hdr.gz": "pair", ".hdr": "pair", ".img.gz": "pair", ".img": "pair",
+    ".mgz": "mgh", ".mgh": "mgh",
+    ".nrrd": "nrrd", ".nhdr": "nrrd",
+    ".mha": "metaimage", ".mhd": "metaimage",
+    ".png": "picture", ".jpg": "picture", ".jpeg": "picture", ".bmp": "picture",
+    ".tif": "picture", ".tiff": "picture", ".gif": "picture", ".webp": "picture",
+    ".dcm": "dicom", ".dicom": "dicom", ".ima": "dicom",
+}  # fmt: skip
+
+_PREAMBLE = 128
+# Without a preamble, a data set starts with an early element of group 2 or 8, little-endian.
+_BARE_DICOM = re.compile(rb"[\x02\x08]\x00[\x00-\x18]\x00(?:[A-Z]{2}|[\x00-\x7f]\x00\x00\x00)")
+_LONGEST_TEXT_HEADER = 1 << 16
+
+
+def ending_of(path: str | PathLike[str]) -> str:
+    """The image ending of a name, in lower case, or an empty string."""
+    name = os.fspath(path).lower()
+    return next((ending for ending in FORMATS if name.endswith(ending)), "")
+
+
+def is_image_path(path: str | PathLike[str]) -> bool:
+    """Whether the name is that of an image file, and not hidden or the data half of a pair."""
+    ending = ending_of(path)
+    return bool(ending) and not ending.startswith(".img") and not Path(path).name.startswith(".")
+
+
+def is_dicom(path: str | PathLike[str]) -> bool:
+    """Whether a file starts as DICOM does, whatever its name."""
+    if not Path(path).is_file() or not os.access(path, os.R_OK):
+        return False
+    with Path(path).open("rb") as file:
+        start = file.read(_PREAMBLE + 4)
+    if start[_PREAMBLE:] == b"DICM":
+        return True
+    return FORMATS.get(ending_of(path), "dicom") == "dicom" and bool(_BARE_DICOM.match(start))
+
+
+def files_in(folder: str | PathLike[str], *, nested: bool = True) -> Iterator[Path]:
+    """A folder's files in order of name, without the hidden ones."""
+    for parent, folders, names in os.walk(folder):
+        folders[:] = sorted(name for name in folders if nested and not name.startswith("."))
+        yield from (Path(parent, name) for name in sorted(names) if not name.startswith("."))
+
+
+def holds_dicom(folder: str | PathLike[str], *, nested: bool = True) -> bool:
+    """Whether a folder holds a DICOM file. The search stops at the first."""
+    return any(map(is_dicom, files_in(folder, nested=nested)))
+
+
+def format_of(path: Path) -> str:
+    """The format of a file. Pictures are often misnamed, so they are also the default."""
+    by_name = FORMATS.get(ending_of(path), "picture")
+    return "dicom" if is_dicom(path) else "picture" if by_name == "dicom" else by_name
+
+
+def header_fields(path: Path) -> dict[str, str]:
+    """The fields of a NRRD or MetaImage header, with their names in lower case and unspaced."""
+    with path.open("rb") as file:
+        text = re.split(rb"\r?\n\r?\n|(?<=LOCAL)\s", file.read(_LONGEST_TEXT_HEADER))[0]
+    fields = re.findall(r"(?m)^(\w[\w ]*?) *(?::=|[:=]) *(.*?)\s*$", os.fsdecode(text))
+    return {name.lower().replace(" ", ""): value for name, value in fields}
+
+
+def companions(path: str | PathLike[str]) -> list[Path]:
+    """The other files that hold part of this one's image."""
+    path = Path(path)
+    ending = ending_of(path)
+    if FORMATS.get(ending) == "pair":
+        base = path.name[: -len(ending)]
+        others = (".img", ".img.gz") if ending.startswith(".hdr") else (".hdr", ".hdr.gz")
+        names = [base + spelt for other in (*others, ".mat") for spelt in (other, other.upper())]
+    elif FORMATS.get(ending) in ("nrrd", "metaimage") and path.is_file():
+        fields = header_fields(path)
+        names = [fields[key] for key in ("datafile", "elementdatafile") if key in fields]
+    else:
+        return []
+    return [path.parent / name for name in names if (path.parent / name).is_file()]

@@ -1,0 +1,65 @@
+"""What a file's name or a series' description says about its image."""
+
+import re
+from os import PathLike
+from pathlib import Path
+
+from napari_brainseg.files.formats import ending_of
+
+_TRUTH_WORDS = {
+    "annotation", "consensus", "groundtruth", "gt", "label", "labelmap", "labels", "mask", "masks",
+    "dseg", "roi", "seg", "segm", "segmentation", "segmentations", "truth",
+}  # fmt: skip
+
+# Each is searched for in a name's words, which are joined by single spaces.
+_FLAIR = re.compile(r"flair|\b(t2 ?f|flr|dark ?fluid|da fl|spcir)\b")
+_T1 = re.compile(r"\b(?:[se]|w?ip|3d|ax|sag|cor)?t1(?!\d)|mp ?2?rage|spgr|\b(mpr ns|bravo|tfl)\b")
+_T2 = re.compile(r"\b(?:[se]|w?ip|3d|ax|sag|cor)?t2(?!\d)")
+_PD = re.compile(r"\bpd(w|wi)?\b|proton ?density")
+_AGENT = re.compile(
+    r"\b(t1 ?(w|wi)? ?(c|ce|gd|gad|gado|post|km)|ce ?t1w?|c|ce|gd|gad\w*|km|post\w*|contrast"
+    r"|enhanced)\b"
+)
+_NO_AGENT = re.compile(r"\b(pre(contrast|gad\w*|gd)?|non?|without|wo|nativ\w*|unenhanced)\b")
+# These name a T1 or T2 but do not look like one.
+_OTHER = re.compile(r"\b(t2 ?star\w*|t[12] ?(map|rho)|swi|swan|hemo|dwi|adc|dti|bold|perf\w*)\b")
+
+
+def stem(path: str | PathLike[str]) -> str:
+    """A file's name without its image ending, such as ``.nii.gz``."""
+    name = Path(path).name
+    return name[: len(name) - len(ending_of(name))]
+
+
+def _words(text: str) -> str:
+    text = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", text[: len(text) - len(ending_of(text))])
+    text = re.sub(r"(?i)(?<=\d)(?=t[12])", " ", text).replace("*", " star ")
+    return " ".join(re.findall(r"[^\W_]+", text.lower()))
+
+
+def contrast_from_name(text: str) -> str | None:
+    """The contrast that a name states, or None if it states none or several.
+
+    Examples
+    --------
+    >>> [contrast_from_name(name) for name in ("Ax T2 FLAIR", "sub-1_ce-gad_T1w.nii", "t1_t2")]
+    ['flair', 't1ce', None]
+    """
+    words = _words(text)
+    t1, t2, pd = (pattern.search(words) for pattern in (_T1, _T2, _PD))
+    if _OTHER.search(words):
+        return None
+    # A "T1 FLAIR" is T1-weighted. Further apart, "t1" is more often a visit or a target space.
+    if _FLAIR.search(words) and not re.search(r"\bt1w? ?flair|flair t1\b", words):
+        return "flair"
+    if sum(map(bool, (t1, t2, pd))) != 1:
+        return None
+    if t1:
+        return "t1ce" if _AGENT.search(words) and not _NO_AGENT.search(words) else "t1"
+    return "t2" if t2 else "pd"
+
+
+def is_truth_name(text: str) -> bool:
+    """Whether a name says that its file holds labels and not a scan."""
+    words = re.findall(r"[a-z]+", _words(text))
+    return any(word in _TRUTH_WORDS or word.endswith("mask") for word in words)

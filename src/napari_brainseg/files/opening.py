@@ -1,0 +1,65 @@
+"""From a path to the series that it holds."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+
+from napari_brainseg.core.errors import InputError
+from napari_brainseg.core.progress import announce
+from napari_brainseg.files import formats
+from napari_brainseg.files.names import contrast_from_name, stem
+from napari_brainseg.files.stored import Choice, Stored, reading
+
+
+def open_path(source: str | PathLike[str], *, labels: bool = False) -> list[Choice]:
+    """The series in a file or folder. Only DICOM can hold several."""
+    path = Path(source).expanduser()
+    with reading(path, "a file"):
+        if not str(source) or not (path.is_dir() or path.is_file()):
+            raise InputError(f"{source} does not exist as a file or folder. Check the path.")
+        dicom = formats.holds_dicom(path) if path.is_dir() else formats.is_dicom(path)
+    if dicom:
+        from napari_brainseg.files.dicom.study import open_dicom
+
+        return open_dicom([path], labels=labels)
+    files = _image_files(path) if path.is_dir() else [path]
+    if len(files) == 1:
+        path = files[0]
+    contrast = contrast_from_name(path.name)
+    return [Choice(1, stem(path), contrast, lambda: _read(path, files, labels))]
+
+
+def _image_files(folder: Path) -> list[Path]:
+    files = [file for file in formats.files_in(folder, nested=False) if formats.is_image_path(file)]
+    if not files:
+        raise InputError(
+            f"{folder} holds no DICOM files or images. Choose a scan, or a folder of its slices."
+        )
+    if len(files) > 1 and any(formats.format_of(file) != "picture" for file in files):
+        raise InputError(
+            f"{folder} holds several scans ({', '.join(file.name for file in files[:6])}). "
+            "Choose one, or give each by its contrast, as with --flair or flair=."
+        )
+    return files
+
+
+def _read(path: Path, files: Sequence[Path], labels: bool) -> Stored:
+    announce(f"Reading {path.name}")
+    if len(files) > 1:
+        from napari_brainseg.files.pictures import read_slices
+
+        stored = read_slices(path, files, labels=labels)
+    elif (kind := formats.format_of(path)) == "picture":
+        from napari_brainseg.files.pictures import read_picture
+
+        stored = read_picture(path, labels=labels)
+    elif kind in ("nrrd", "metaimage"):
+        from napari_brainseg.files.itk import read_itk
+
+        stored = read_itk(path)
+    else:
+        from napari_brainseg.files.nifti import read_nifti
+
+        stored = read_nifti(path)
+    return replace(stored, paths=tuple(f.resolve() for f in (*files, *formats.companions(path))))

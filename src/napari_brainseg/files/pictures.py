@@ -1,0 +1,220 @@
+"""PNG, JPEG, TIFF and BMP, alone or as a folder of numbered slices."""
+
+import re
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageOps
+
+from napari_brainseg.core.errors import InputError
+from napari_brainseg.core.progress import announce
+from napari_brainseg.files.names import is_truth_name, stem
+from napari_brainseg.files.stored import MOST_PIXELS, Stored, as_numbers, check_size, reading
+from napari_brainseg.grid import Grid
+
+_DECODERS = ("PNG", "JPEG", "TIFF", "BMP", "GIF", "WEBP")
+_TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_DARKEST_VISIBLE_GREY = 32
+# The share of a two-tone JPEG's pixels that compression may leave in the middle half of its range.
+_MOST_BLURRED = 0.005
+
+
+def read_picture(path: Path, *, labels: bool = False) -> Stored:
+    """Read a picture in grey, as a viewer shows it, or as the class numbers of a mask."""
+    with reading(path, "a picture or scan"):
+        with path.open("rb") as file:
+            tiff = file.read(4) in _TIFF_STARTS
+        images = (tiff and _numeric_tiff(path)) or [_shown(path, labels)]
+    images = [as_numbers(image, path) for image in images]
+    return Stored(images, Grid(images[0].shape), stem(path))
+
+
+def _numeric_tiff(path: Path) -> list[NDArray[Any]]:
+    """The arrays of a TIFF that holds plain numbers, many types of which Pillow does not know."""
+    import tifffile
+
+    with tifffile.TiffFile(path) as file:
+        page = file.pages.first
+        if (
+            page.photometric != tifffile.PHOTOMETRIC.MINISBLACK
+            or tifffile.EXTRASAMPLE.UNASSALPHA in page.extrasamples
+            or page.tags.valueof("Orientation", 1) != 1
+            or page.compression not in tifffile.TIFF.DECOMPRESSORS
+            or (len(file.series) > 1 and {each.shape for each in file.series} == {page.shape})
+        ):
+            return []
+        series = file.series[0]
+        channel = series.axes.find("C") if "C" in series.axes or series.ndim < 4 else 0
+        shape = [side for axis, side in enumerate(series.shape) if axis != channel]
+        if len(shape) not in (2, 3):
+            raise InputError(f"{path} has the axes {series.axes}. Save one slice or volume of it.")
+        check_size(shape, path, 1 if channel < 0 else series.shape[channel])
+        array = series.asarray()
+    return [array] if channel < 0 else list(np.moveaxis(array, channel, 0))
+
+
+def _shown(path: Path, labels: bool) -> NDArray[Any]:
+    try:
+        picture = Image.open(path, formats=_DECODERS)
+    except Image.DecompressionBombError as error:
+        raise InputError(
+            f"{path} is too large. The limit is {MOST_PIXELS:,} pixels. Crop or downsample it."
+        ) from error
+    with picture:
+        # The further frames of a JPEG are previews.
+        pages = 1 if picture.format == "MPO" else getattr(picture, "n_frames", 1)
+        check_size(picture.size, path)
+        check_size((pages, *picture.size), path)
+        planes = []
+        for page in range(pages):
+            picture.seek(page)
+            check_size(picture.size, path)
+            ImageOps.exif_transpose(picture, in_place=True)
+            planes.append(_classes(picture, path) if labels else np.asarray(_grey(picture)))
+    return _stacked(planes, path) if pages > 1 else planes[0]
+
+
+def _on_black(picture: Image.Image) -> Image.Image:
+    """The picture in RGB, with what is transparent as dark as the air around a head."""
+    if not picture.has_transparency_data:
+        return picture.convert("RGB")
+    black = Image.new("RGBA", picture.size, "black")
+    return Image.alpha_composite(black, picture.convert("RGBA")).convert("RGB")
+
+
+def _is_deep(picture: Image.Image) -> bool:
+    return picture.mode.startswith(("I", "F"))
+
+
+def _grey(picture: Image.Image) -> Image.Image:
+    if _is_deep(picture) or (picture.mode == "L" and not picture.has_transparency_data):
+        return picture
+    opaque = picture.mode == "RGBA" and picture.getchannel("A").getextrema()[0] == 255
+    plain = opaque or (picture.mode == "RGB" and not picture.has_transparency_data)
+    return (picture if plain else _on_black(picture)).convert("L")
+
+
+def _classes(picture: Image.Image, path: Path) -> NDArray[Any]:
+    if picture.format in ("JPEG", "MPO"):
+        return _two_tones(np.asarray(_grey(picture)), path)
+    if _is_deep(picture) or picture.mode in ("1", "L"):
+        return np.asarray(picture).astype(np.uint8) if picture.mode == "1" else np.asarray(picture)
+    if picture.mode == "P":
+        return _palette_classes(picture)
+    colours = np.asarray(picture.convert("RGBA"))
+    colours = colours[..., :3] * (colours[..., 3:] > 0)
+    if (colours == colours[..., :1]).all():
+        return colours[..., 0]
+    painted = colours.any(axis=-1)
+    if np.ptp(colours[painted], axis=0).any():
+        raise InputError(
+            f"{path} has several colours, which do not say their class numbers. "
+            "Save the mask as a grey or palette PNG."
+        )
+    return painted.astype(np.uint8)
+
+
+def _palette_classes(picture: Image.Image) -> NDArray[Any]:
+    """A palette's indices, unless it only packs the values of a grey mask, as optimisers do."""
+    indices, colours = np.asarray(picture), np.asarray(picture.convert("RGB"))
+    grey = colours[..., 0]
+    if (colours == grey[..., None]).all():
+        reordered = (indices[grey == 0] != 0).any()
+        if reordered or 0 < grey.max() < _DARKEST_VISIBLE_GREY:
+            return grey
+    return indices
+
+
+def _two_tones(grey: NDArray[Any], path: Path) -> NDArray[Any]:
+    top = int(grey.max())
+    blurred = np.mean((grey > top / 4) & (grey < top * 3 / 4))
+    if top and (top < 4 * _DARKEST_VISIBLE_GREY or blurred > _MOST_BLURRED):
+        raise InputError(
+            f"{path} is a JPEG, whose compression changes class numbers, and it is not plain "
+            "black and white. Save the mask as PNG."
+        )
+    return (grey > top / 2).astype(np.uint8)
+
+
+def _stacked(planes: Sequence[NDArray[Any]], path: Path) -> NDArray[Any]:
+    if len(shapes := {plane.shape for plane in planes}) > 1:
+        sizes = " and ".join(" × ".join(map(str, shape)) for shape in sorted(shapes)[:2])
+        raise InputError(f"The slices of {path} differ in size: {sizes}. Open them one by one.")
+    return np.stack(planes)
+
+
+def read_slices(folder: Path, files: Sequence[Path], *, labels: bool = False) -> Stored:
+    """Stack a folder's pictures in the order of their numbers, as (slice, row, column)."""
+    # Slices and their masks often share a folder.
+    files = [file for file in files if is_truth_name(file.name) == labels] or files
+    planes: list[NDArray[Any]] = []
+    for file in _in_order(folder, files):
+        announce("Reading slices")
+        picture = read_picture(file, labels=labels)
+        if len(picture.images) > 1 or len(picture.grid.shape) > 2:
+            raise InputError(f"{file} holds more than one slice. Open it by itself.")
+        check_size((len(files), *picture.grid.shape), folder)
+        planes += picture.images
+    volume = _stacked(planes, folder)
+    return Stored([volume], Grid(volume.shape), folder.resolve().name, paths=tuple(files))
+
+
+def _in_order(folder: Path, files: Sequence[Path]) -> list[Path]:
+    parts = [re.split(r"(\d+)", stem(file).lower()) for file in files]
+    varying = [at for at, column in enumerate(zip(*parts, strict=False)) if len(set(column)) > 1]
+    # Numbers are at the odd places of a split name.
+    if len({len(each) for each in parts}) > 1 or len(varying) != 1 or varying[0] % 2 == 0:
+        raise InputError(
+            f"The pictures in {folder} are not one run of numbered slices ({files[0].name}, "
+            f"{files[-1].name}). Choose one picture, or put each run in its own folder."
+        )
+    numbered = sorted(
+        (int(each[varying[0]]), file) for each, file in zip(parts, files, strict=True)
+    )
+    step = min(after[0] - before[0] for before, after in pairwise(numbered))
+    for (before, first), (after, second) in pairwise(numbered):
+        if step == 0 and before == after:
+            raise InputError(f"{first} and {second.name} are both slice {after}. Remove one.")
+        if step and after - before > step:
+            span = " to ".join(map(str, sorted({before + step, max(after - step, before + step)})))
+            raise InputError(
+                f"Slice {span} is missing from {folder}, between {first.name} and {second.name}. "
+                "Add it, or open one picture."
+            )
+    return [file for _, file in numbered]
+
+
+def write_png(path: Path, images: Mapping[str, NDArray[Any]], grid: Grid) -> None:
+    """Write one slice. Values that 16 bits cannot hold are stretched to fill them."""
+    (plane,) = images.values()
+    plane = plane.reshape(grid.slice_shape or ())
+    if plane.dtype not in (np.uint8, np.uint16):
+        finite = np.isfinite(plane)
+        low, high = (
+            (float(plane[finite].min()), float(plane[finite].max())) if finite.any() else (0, 0)
+        )
+        values, top = np.where(finite, plane, low), np.iinfo(np.uint16).max
+        if low < 0 or high > top or (values % 1).any():
+            values = np.round((values - low) * (top / (high - low or 1)))
+        plane = values.astype(np.uint16)
+    Image.fromarray(plane).save(path, format="PNG", compress_level=3)
+
+
+def write_tiff(path: Path, images: Mapping[str, NDArray[Any]], grid: Grid) -> None:
+    """Write the arrays exactly, with one page per index of the first axis."""
+    import tifffile
+
+    arrays, axes = list(images.values()), "ZYX"[-len(grid.shape) :]
+    voxels, axes = (np.stack(arrays), "C" + axes) if len(arrays) > 1 else (arrays[0], axes)
+    tifffile.imwrite(
+        path,
+        voxels,
+        photometric="minisblack",
+        compression="zlib",
+        compressionargs={"level": 1},
+        metadata={"axes": axes},
+    )
