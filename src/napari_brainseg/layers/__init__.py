@@ -1,0 +1,1 @@
+"""From napari layers to arrays on a grid, and back. Nothing here needs Qt."""

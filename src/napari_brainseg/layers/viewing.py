@@ -1,0 +1,62 @@
+"""Which plane and slice the viewer shows, and where the patient's sides are on it."""
+
+from typing import Any
+
+import numpy as np
+from nibabel.orientations import aff2axcodes
+
+from napari_brainseg.layers.reading import grid_of
+
+# The order of the viewer's axes that shows each plane of an oriented layer upright.
+PLANES = {"Axial": (0, 1, 2), "Coronal": (1, 0, 2), "Sagittal": (2, 0, 1)}
+_OPPOSITE = dict(zip("RLAPSI", "LRPAIS", strict=True))
+
+
+def show_plane(viewer: Any, plane: str) -> None:
+    """Turn to the axial, coronal or sagittal plane through the current point."""
+    leading = viewer.dims.ndim - 3
+    if leading >= 0:
+        viewer.dims.ndisplay = 2
+        viewer.dims.order = (*range(leading), *(leading + axis for axis in PLANES[plane]))
+        viewer.reset_view()
+
+
+def current_slice(viewer: Any, layer: Any) -> tuple[int, int]:
+    """The axis of a 3D layer that the slider moves along, and the index that it shows."""
+    leading = viewer.dims.ndim - 3
+    axis = next(axis - leading for axis in viewer.dims.order if axis >= leading)
+    index = round(layer.world_to_data(viewer.dims.point)[axis])
+    return axis, int(np.clip(index, 0, layer.data.shape[axis] - 1))
+
+
+def largest_slices(labels: np.ndarray) -> tuple[int, ...] | None:
+    """Along each axis, the slice that holds the most labelled voxels. None if there are none."""
+    inside = labels != 0
+    if labels.ndim != 3 or not inside.any():
+        return None
+    by_row = inside.sum(axis=2, dtype=np.int32)
+    areas = by_row.sum(axis=1), by_row.sum(axis=0), inside.sum(axis=(0, 1), dtype=np.int32)
+    return tuple(int(area.argmax()) for area in areas)
+
+
+def show_largest_slice(viewer: Any, layer: Any) -> None:
+    """Move every slider to the slice where a Labels layer is largest."""
+    if (voxel := largest_slices(np.asarray(layer.data))) is not None:
+        viewer.dims.set_point(range(-3, 0), layer.data_to_world(voxel))
+
+
+def sides(viewer: Any, layer: Any) -> tuple[str, str] | None:
+    """The patient's directions at the canvas's left and right edges, such as ``("R", "L")``.
+
+    None if the layer does not say, or if the view is 3D.
+    """
+    if viewer.dims.ndisplay != 2 or layer.ndim > 3 or not (grid := grid_of(layer)).oriented:
+        return None
+    across = viewer.dims.displayed[-1] - (viewer.dims.ndim - layer.ndim)
+    if across < 0:
+        return None
+    step = layer.world_to_data(np.eye(layer.ndim)[across]) - layer.world_to_data([0] * layer.ndim)
+    axis = int(np.abs(step * grid.spacing).argmax())
+    rising = aff2axcodes(grid.affine)[axis]
+    rightwards = (step[axis] > 0) == (viewer.scene.camera.orientation2d[1] == "right")
+    return (_OPPOSITE[rising], rising) if rightwards else (rising, _OPPOSITE[rising])
