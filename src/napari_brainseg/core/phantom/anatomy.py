@@ -73,7 +73,7 @@ def coverings(heights: Surfaces, marbling: Image) -> NDArray[np.uint8]:
         (Material.MUSCLE, in_head),
         (Material.FAT, in_head & ((heights.skin > -_FAT_MM) | (marbling > 1.2))),
         (Material.FAT, in_head & (heights.orbit < 0)),
-        (Material.AIR, heights.airway < 2 * marbling),
+        (Material.AIR, (heights.airway < 2 * marbling) & (heights.skin < -_FAT_MM)),
         (Material.SKIN, in_head & (heights.skin > -_SKIN_MM)),
         (Material.BONE, heights.brain < _SKULL_MM),
         (Material.MARROW, heights.brain < _MARROW_MM + 0.6 * marbling),

@@ -11,8 +11,7 @@ from napari_brainseg.core.arrays import Image
 from napari_brainseg.core.phantom.fields import ripple
 from napari_brainseg.core.phantom.materials import Material
 
-# The brain gives way to a tumour, but not within this depth of the skull.
-_HELD_MM = 15
+_HELD_MM = 12
 _LESION_RADII_MM = (2.5, 6.0)
 
 
@@ -42,13 +41,18 @@ class Tumour:
         return points - np.array(self.centre, dtype=np.float32)[:, None]
 
 
+def give(depth: Image) -> Image:
+    """How freely the brain moves at each depth, from 0 against the skull to 1."""
+    return np.clip(depth / _HELD_MM, 0, 1)
+
+
 def push_aside(points: Image, depth: Image, tumours: Sequence[Tumour]) -> Image:
     """Where the tissue at each point lay before the tumours displaced it."""
     origins = points.copy()
     for tumour in tumours:
         offsets = tumour.offsets(points)
         nearness = np.exp(np.einsum("ij,ij->j", offsets, offsets) / (-3 * tumour.radius**2))
-        origins -= offsets * (0.4 * nearness * np.clip(depth / _HELD_MM, 0, 1))
+        origins -= offsets * (0.4 * nearness * give(depth))
     return origins
 
 
@@ -70,11 +74,11 @@ def grow_tumour(
     near = np.flatnonzero(distance < 1.6 * (tumour.radius + tumour.oedema) + 4)
     offsets, radius = offsets[:, near], tumour.radius
     lobes, fringe, lining, mottle = (
-        ripple(offsets, wave, rng) for wave in (0.8 * radius, 9.0, 5.0, 3.5)
+        ripple(offsets, wave, rng) for wave in (1.0 * radius, 11.0, 5.0, 3.5)
     )
     in_core = radius * (1 + 0.13 * lobes) + 0.4 * lining - distance[near]
     # Oedema spreads along white matter, spares most of the cortex, and stops at fluid.
-    reach = tumour.oedema * (0.45 + 0.75 * shares[Material.WHITE, near] + 0.22 * fringe)
+    reach = tumour.oedema * (0.45 + 0.75 * shares[Material.WHITE, near] + 0.15 * fringe)
     solid = 1 - shares[Material.CSF, near]
     oedema = _step(in_core + reach, 3.0) * _step(solid - 0.5, 0.4)
     core = _step(in_core, 1.2)

@@ -11,7 +11,13 @@ from numpy.typing import NDArray
 from napari_brainseg.core.arrays import Image, Labels, Mask, Seed, Spacing
 from napari_brainseg.core.head import CONTRASTS, Head
 from napari_brainseg.core.phantom import anatomy
-from napari_brainseg.core.phantom.disease import Tumour, grow_tumour, push_aside, scatter_lesions
+from napari_brainseg.core.phantom.disease import (
+    Tumour,
+    give,
+    grow_tumour,
+    push_aside,
+    scatter_lesions,
+)
 from napari_brainseg.core.phantom.fields import random_field
 from napari_brainseg.core.phantom.materials import Material, brightness
 from napari_brainseg.core.progress import announce
@@ -23,8 +29,9 @@ _CENTRE_MM = (0, -13, 10)
 _SCALE = 0.94
 # Smooth things are worked out on a lattice this coarse, and interpolated.
 _COARSE_MM = 4
-# Each deformation's (width, size) in mm: the head's shape, then the lobes'.
-_WARPS_MM = ((50, 1.5), (14, 0.8))
+# Each deformation's (width, size) in mm.
+_HEAD_WARP_MM = (60, 1.3)
+_LOBE_WARP_MM = (14, 1.0)
 _BLUR_MM = 0.5
 
 
@@ -108,6 +115,7 @@ def generate_head(
 
     lattice, coarse_steps = _lattice(shape * steps, tilt, shift, shaping)
     coarse = anatomy.surfaces(lattice, coarse_steps)
+    lattice += _warp(coarse.brain.shape, *_LOBE_WARP_MM, shaping) * give(-coarse.brain)
     heights = anatomy.Surfaces(*(resample(each, fine_shape) for each in coarse))
     materials = anatomy.coverings(heights, random_field(fine_shape, fine_steps, 7, shaping))
     in_skull = heights.brain < anatomy.FLUID_MM
@@ -154,10 +162,11 @@ def _lattice(
     offsets = (np.indices(shape).T - (shape - 1) / 2) * steps - shift
     turn = euler2mat(*np.radians(tilt)[::-1])
     points = np.ascontiguousarray((offsets @ turn / _SCALE + _CENTRE_MM).T, dtype=np.float32)
-    for axis in points:
-        for width, size in _WARPS_MM:
-            axis += size * random_field(shape, (_COARSE_MM,) * 3, width, rng)
-    return points, tuple(steps)
+    return points + _warp(shape, *_HEAD_WARP_MM, rng), tuple(steps)
+
+
+def _warp(shape: Sequence[int], width: float, size: float, rng: np.random.Generator) -> Image:
+    return size * np.stack([random_field(shape, (_COARSE_MM,) * 3, width, rng) for _ in shape])
 
 
 def _scanned(clean: Image, sigma: float, bias: float, rng: np.random.Generator) -> Image:

@@ -1,0 +1,141 @@
+"""Distances between and across masks.
+
+`spacing` is the voxel size along each axis or, for a sheared grid, a matrix whose rows are the
+axes' steps in the world.
+"""
+
+from math import nan
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from napari_brainseg.core.arrays import Image, Mask
+from napari_brainseg.core.morphology import bounding_box, memory_order
+
+# Neighbours within this many voxels are looked up directly, and a tree finds the rest.
+_REACH = 3
+_CELL = 4
+
+
+def _steps(spacing: ArrayLike) -> Image:
+    steps = np.asarray(spacing, dtype=float)
+    return np.diag(steps) if steps.ndim == 1 else steps
+
+
+def hd95(found: Mask, truth: Mask, *, spacing: ArrayLike) -> float:
+    """The 95th-percentile Hausdorff distance, as MedPy defines it.
+
+    A surface voxel has a face on the background or on the image's edge. Each one's distance to
+    the other mask's surface is taken, and both directions are pooled.
+
+    Returns
+    -------
+    float
+        0 if both masks are empty, and NaN if just one is.
+    """
+    if not (found.any() and truth.any()):
+        return nan if found.any() or truth.any() else 0.0
+    boxes = (bounding_box(mask, 0, (1.0,) * mask.ndim) for mask in (found, truth))
+    box = tuple(
+        slice(min(a.start, b.start), max(a.stop, b.stop)) for a, b in zip(*boxes, strict=True)
+    )
+    axes, _ = memory_order(found)
+    steps = _steps(spacing)[axes]
+    surfaces = [_surface(mask[box].transpose(axes)) for mask in (found, truth)]
+    voxels = [np.flatnonzero(surface) for surface in surfaces]
+
+    # Only the two distances on either side of the percentile are needed, not every one.
+    position = 0.95 * (sum(map(len, voxels)) - 1)
+    ranks = np.array([np.floor(position), np.ceil(position)], dtype=int)
+    pending, lengths, tally, settled = voxels, [], [], 0
+    for length, shift in _neighbours(surfaces[0], steps):
+        pending = [
+            own[~other.take(own + shift)]
+            for own, other in zip(pending, surfaces[::-1], strict=True)
+        ]
+        settled = sum(map(len, voxels)) - sum(map(len, pending))
+        lengths.append(length)
+        tally.append(settled)
+        if settled > ranks[1]:
+            break
+    ends = [lengths[np.searchsorted(tally, rank, "right")] for rank in ranks[ranks < settled]]
+    if len(ends) < 2:
+        ends += _ranked(
+            pending, voxels[::-1], surfaces[0].shape, steps, ranks[len(ends) :] - settled
+        )
+    return float(ends[0] + (ends[1] - ends[0]) * (position - ranks[0]))
+
+
+def _surface(mask: Mask) -> Mask:
+    """The surface voxels, with a margin that makes a shift of the flat array a shift in space."""
+    padded = np.zeros(np.add(mask.shape, 2 * _REACH), dtype=bool)
+    padded[(slice(_REACH, -_REACH),) * mask.ndim] = mask
+    flat = padded.ravel()
+    inner = flat.copy()
+    for stride in padded.strides:
+        inner[stride:] &= flat[:-stride]
+        inner[:-stride] &= flat[stride:]
+    flat ^= inner
+    return padded
+
+
+def _neighbours(surface: Mask, steps: Image) -> list[tuple[float, int]]:
+    """The (length, flat shift) of every offset in a small ball, nearest first."""
+    offsets = np.argwhere(np.ones((2 * _REACH + 1,) * surface.ndim)) - _REACH
+    lengths = np.linalg.norm(offsets @ steps, axis=1)
+    # No offset beyond the margin is shorter than this.
+    near = lengths <= _REACH * np.linalg.svd(steps, compute_uv=False).min()
+    shifts = offsets[near] @ surface.strides
+    return sorted(zip(lengths[near].tolist(), shifts.tolist(), strict=True))
+
+
+def _ranked(
+    sources: list[NDArray[Any]],
+    targets: list[NDArray[Any]],
+    shape: tuple[int, ...],
+    steps: Image,
+    ranks: NDArray[Any],
+) -> list[float]:
+    """The distances of given ranks among those from each source voxel to its nearest target.
+
+    One voxel per cell is measured, which bounds the others' distances. Only those that may lie at
+    the ranks are then measured too.
+    """
+    from scipy.spatial import KDTree
+
+    sides = []
+    for source, target in zip(sources, targets, strict=True):
+        index, goals = (np.array(np.unravel_index(each, shape)) for each in (source, target))
+        tree = KDTree(goals.T @ steps, leafsize=32, balanced_tree=False)
+        cells = np.ravel_multi_index(tuple(index // _CELL), shape)
+        _, first, cell = np.unique(cells, return_index=True, return_inverse=True)
+        points = index.T @ steps
+        distance, nearest = tree.query(points[first])
+        least = distance[cell] - np.linalg.norm(points - points[first][cell], axis=1)
+        most = np.linalg.norm(points - tree.data[nearest][cell], axis=1)
+        sides.append((tree, points, least - 1e-9, most + 1e-9))
+    floor = np.partition(np.concatenate([side[2] for side in sides]), ranks[0])[ranks[0]]
+    ceiling = np.partition(np.concatenate([side[3] for side in sides]), ranks[-1])[ranks[-1]]
+    for tree, points, least, most in sides:
+        open_ = (most >= floor) & (least <= ceiling)
+        most[open_] = tree.query(points[open_])[0]
+    return np.sort(np.concatenate([side[3] for side in sides]))[ranks].tolist()
+
+
+def longest_diameter(mask: Mask, *, spacing: ArrayLike) -> float:
+    """The greatest distance between the faces of a mask's voxels: 10 for a row of ten."""
+    from scipy.spatial import ConvexHull
+    from scipy.spatial.distance import pdist
+
+    # A corner of the hull is first or last in its line of voxels along every axis.
+    index = np.array(np.nonzero(_surface(mask))) - _REACH
+    if not index.size:
+        return 0.0
+    for axis, size in enumerate(mask.shape):
+        line = tuple(np.delete(index, axis, axis=0))
+        first, from_end = mask.argmax(axis)[line], np.flip(mask, axis).argmax(axis)[line]
+        index = index[:, (index[axis] == first) | (index[axis] == size - 1 - from_end)]
+    faces = np.vstack([np.eye(mask.ndim), -np.eye(mask.ndim)]) / 2
+    points = (index.T[:, None] + faces).reshape(-1, mask.ndim)
+    return float(pdist(points[ConvexHull(points).vertices] @ _steps(spacing)).max())
