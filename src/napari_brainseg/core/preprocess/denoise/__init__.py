@@ -1,0 +1,21 @@
+"""The filters.
+
+Each is ``filter(image, *, spacing, mask=None, **options)`` and gives a new float32 image. Sizes
+are in mm and edges are reflected. With a mask, nothing outside it is used or changed.
+"""
+
+from napari_brainseg.core.options import Table
+
+FILTERS = Table(
+    "filter",
+    __name__,
+    {
+        "mean": "local:mean",
+        "median": "local:median",
+        "gaussian": "local:gaussian",
+        "nl-means": "nl_means:nl_means",
+        "snn": "local:snn",
+        "perona-malik": "flattening:perona_malik",
+        "toboggan": "flattening:toboggan",
+    },
+)
