@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from napari_brainseg.core.arrays import Image, Mask
+from napari_brainseg.core.arrays import Image, Mask, Spacing
 from napari_brainseg.core.morphology import bounding_box, memory_order
 
 # Neighbours within this many voxels are looked up directly, and a tree finds the rest.
@@ -139,3 +139,9 @@ def longest_diameter(mask: Mask, *, spacing: ArrayLike) -> float:
     faces = np.vstack([np.eye(mask.ndim), -np.eye(mask.ndim)]) / 2
     points = (index.T[:, None] + faces).reshape(-1, mask.ndim)
     return float(pdist(points[ConvexHull(points).vertices] @ _steps(spacing)).max())
+
+
+def longest_axial_diameter(mask: Mask, *, spacing: Spacing) -> float:
+    """The `longest_diameter` within any one slice across the last axis."""
+    slices = np.moveaxis(mask, 2, 0)
+    return max(longest_diameter(each, spacing=spacing[:2]) for each in slices)

@@ -2,15 +2,18 @@
 
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import Any, get_args
+from typing import Any, TypeAlias, get_args
 
 import numpy as np
 
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.head import Kind
 
+Values: TypeAlias = tuple[int, ...]
+
 KINDS: tuple[Kind, ...] = get_args(Kind)
 TUMOUR_PARTS = {1: "necrotic or non-enhancing core", 2: "oedema", 3: "enhancing"}
+AGREEMENT = {1: "hit", 2: "miss", 3: "false alarm"}
 BACKGROUND = "background"
 
 # BraTS wrote 4 for enhancing until 2021, and has written 3 since.
@@ -137,7 +140,7 @@ def _part(kind: Kind, word: str) -> str:
     return part
 
 
-def regions_of(kind: Kind | None, meanings: Mapping[int, str]) -> dict[str, tuple[int, ...]]:
+def regions_of(kind: Kind | None, meanings: Mapping[int, str]) -> dict[str, Values]:
     """The values in each region that is scored, `foreground` first."""
     groups: dict[str, Sequence[str]]
     everything = [part for part in meanings.values() if part != BACKGROUND]

@@ -1,0 +1,137 @@
+"""Labels against a truth, region by region."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import ndimage as ndi
+
+from napari_brainseg.core.arrays import Labels, Mask
+from napari_brainseg.core.evaluate.distance import hd95
+from napari_brainseg.core.evaluate.overlap import Contingency, ratio, select
+from napari_brainseg.core.evaluate.regions import Values, numbering, regions_of
+from napari_brainseg.core.head import Kind
+from napari_brainseg.core.progress import announce
+
+
+@dataclass(frozen=True, eq=False)
+class Pairing:
+    """Labels and truth, with the values that make up each region on either side."""
+
+    labels: Labels
+    truth: Labels
+    table: Contingency
+    regions: dict[str, tuple[Values, Values]]
+    kind: Kind | None
+    clustered: bool
+
+    @property
+    def classes(self) -> list[tuple[Values, Values]]:
+        """The regions but for the foreground, unless that is all there is."""
+        return list(self.regions.values())[1:] or [self.regions["foreground"]]
+
+    def scores(self, spacing: ArrayLike) -> dict[str, dict[str, Any]]:
+        """Each region's counts, overlap scores and HD95."""
+        # A clustering says nothing of the voxels that it left out.
+        inside = self.table.without_background() if self.clustered else self.table
+        overall = {
+            "overall_accuracy": inside.agreement(self.classes),
+            "minkowski": inside.minkowski(),
+        }
+
+        @cache
+        def distance(found: Values, true: Values) -> float:
+            announce("Measuring distances")
+            return hd95(select(self.labels, found), select(self.truth, true), spacing=spacing)
+
+        rows = {}
+        for region, pair in self.regions.items():
+            counts = (self.table if region == "foreground" else inside).confusion(*pair)
+            rows[region] = {
+                **counts.scores(),
+                "hd95": distance(*pair),
+                "outcome": counts.outcome,
+                **counts._asdict(),
+                **overall,
+            }
+        if self.kind == "lesions" and not self.clustered:
+            found, true = self.regions["foreground"]
+            detection = lesion_scores(select(self.labels, found), select(self.truth, true))
+            rows = {region: row | detection for region, row in rows.items()}
+        return rows
+
+    def agreement(self) -> Labels:
+        """A map of `AGREEMENT`. A voxel given to the wrong class of the truth is a miss."""
+        drawn = np.zeros_like(self.labels, dtype=np.uint8)
+        for found, true in self.classes[:1] if self.kind == "tumour" else self.classes:
+            ours, theirs = select(self.labels, found), select(self.truth, true)
+            drawn[ours & (drawn == 0)] = 3
+            drawn[theirs] = np.where(ours[theirs], 1, 2)
+        return drawn
+
+
+def pair_up(
+    labels: Labels,
+    truth: Labels,
+    meanings: Mapping[int, str],
+    *,
+    kind: Kind | None,
+    clustered: bool,
+    stated: Mapping[int, str],
+    total: int | None = None,
+) -> Pairing:
+    """Work out which values stand for each region.
+
+    Parameters
+    ----------
+    labels, truth : ndarray of int
+        They may be cut from `total` voxels that are otherwise 0.
+    meanings : mapping of int to str
+        The `numbering` of the labels.
+    kind : str, optional
+        What the truth shows.
+    clustered : bool
+        Whether the labels are clusters, which are matched to the truth's regions.
+    stated : mapping of int to str
+        The truth's numbering, as far as the user stated it.
+    """
+    table = Contingency.of(labels, truth, total)
+    ours = regions_of(None if clustered else kind, meanings)
+    theirs = regions_of(kind, numbering(kind, table.true[1:], stated, "truth"))
+    if clustered:
+        classes = {name: values for name, values in theirs.items() if name != "foreground"}
+        ours = {"foreground": ours["foreground"], **table.match(classes, nested=kind == "tumour")}
+        names = list(theirs)
+    elif kind is not None:
+        # A tumour's parts cannot be scored if one side does not tell them apart.
+        names = [name for name in ours if name in theirs]
+    else:
+        ours, theirs = _as_masks(ours, theirs)
+        names = sorted(ours | theirs, key=lambda name: (name != "foreground", len(name), name))
+    regions = {name: (ours.get(name, ()), theirs.get(name, ())) for name in names}
+    return Pairing(labels, truth, table, regions, kind, clustered)
+
+
+def _as_masks(ours: dict[str, Values], theirs: dict[str, Values]) -> list[dict[str, Values]]:
+    """Let the 255 of a black and white mask stand for whatever the other side has."""
+    for mask, other in ((ours, theirs), (theirs, ours)):
+        if list(mask) == ["foreground", "255"] and len(other) > 1 and "255" not in other:
+            if len(other) > 2:
+                return [{"foreground": side["foreground"]} for side in (ours, theirs)]
+            mask[list(other)[1]] = mask.pop("255")
+    return [ours, theirs]
+
+
+def lesion_scores(found: Mask, truth: Mask) -> dict[str, float]:
+    """How many lesions each side has, and the share of them that the other side touches."""
+    both = found & truth
+    (ours, count), (theirs, true_count) = ndi.label(found), ndi.label(truth)
+    return {
+        "lesions": count,
+        "truth_lesions": true_count,
+        "lesion_sensitivity": ratio(len(np.unique(theirs[both])), true_count),
+        "lesion_precision": ratio(len(np.unique(ours[both])), count),
+    }

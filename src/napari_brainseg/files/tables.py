@@ -1,0 +1,46 @@
+"""Tables that a spreadsheet opens as they were written."""
+
+from collections.abc import Iterable
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from napari_brainseg.files.atomic import writing_whole
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
+
+
+def _as_text(cell: Any) -> Any:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    text = str(cell) if isinstance(cell, PathLike) else cell
+    runs = isinstance(text, str) and (
+        text.lstrip().startswith(_FORMULA_STARTS) or text.startswith(("\t", "\r", "\n"))
+    )
+    return f"'{text}" if runs else cell
+
+
+def table_text(frame: "pd.DataFrame", sep: str = ",") -> str:
+    """A table as CSV or, with a tab for `sep`, as text to paste into a spreadsheet."""
+    words = frame.select_dtypes(exclude=["number", "bool"])
+    safe = frame.copy()
+    safe[words.columns] = words.astype(object).map(_as_text)
+    # With this line ending, text that holds either of its characters is quoted.
+    return safe.rename(columns=_as_text).to_csv(sep=sep, index=False, lineterminator="\r\n")
+
+
+def write_table(
+    frame: "pd.DataFrame",
+    path: str | PathLike[str],
+    *,
+    overwrite: bool = False,
+    inputs: Iterable[str | PathLike[str]] = (),
+) -> None:
+    """Write a table as CSV, or with tabs if the name ends in ``.tsv``."""
+    text = table_text(frame, "\t" if Path(path).suffix.lower() == ".tsv" else ",")
+    # Excel takes a file without the mark for its own code page; other readers trip over the mark.
+    encoding = "utf-8" if text.isascii() else "utf-8-sig"
+    with writing_whole(path, overwrite=overwrite, inputs=inputs) as temporary:
+        temporary.write_text(text, encoding, errors="backslashreplace", newline="")

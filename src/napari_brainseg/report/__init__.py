@@ -1,0 +1,1 @@
+"""Colours, pictures, plots and pages."""
