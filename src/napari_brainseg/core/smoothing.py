@@ -1,9 +1,10 @@
 """Separable linear operators as matrix products.
 
 At a head's size, one BLAS product per axis is many times faster than a sliding window, and its
-cost does not depend on the kernel's width.
+cost hardly depends on the kernel's width.
 """
 
+import math
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
@@ -13,6 +14,9 @@ from numpy.typing import NDArray
 from scipy import ndimage as ndi
 
 from napari_brainseg.core.arrays import Image, Spacing
+
+_BAND = 16
+_CACHED_LINES = 1024
 
 
 def along_axes(image: NDArray[Any], matrices: Sequence[Image | None]) -> Image:
@@ -28,13 +32,30 @@ def along_axes(image: NDArray[Any], matrices: Sequence[Image | None]) -> Image:
     out = np.asarray(out, dtype=np.float32)
     # Shrinking first and enlarging last keeps the intermediate arrays small.
     for axis, matrix in sorted(steps, key=lambda step: step[1].shape[0] / step[1].shape[1]):
-        before, after = out.shape[:axis], out.shape[axis + 1 :]
-        if after:
-            product = matrix @ out.reshape(int(np.prod(before)), out.shape[axis], -1)
-        else:
-            product = out.reshape(-1, out.shape[axis]) @ matrix.T
-        out = product.reshape(*before, len(matrix), *after)
+        out = _product(out, matrix, axis)
     return out.transpose(np.argsort(order))
+
+
+def _product(image: Image, matrix: Image, axis: int) -> Image:
+    """Multiply one axis, a band of rows at a time so that the matrix's zeros cost nothing."""
+    before, after = image.shape[:axis], image.shape[axis + 1 :]
+    source = image.reshape(math.prod(before), image.shape[axis], -1)
+    out = np.empty((len(source), len(matrix), source.shape[2]), np.float32)
+    bands = []
+    for start in range(0, len(matrix), _BAND):
+        rows = slice(start, start + _BAND)
+        used = matrix[rows].any(axis=0)
+        columns = slice(used.argmax(), len(used) - used[::-1].argmax())
+        bands.append((rows, columns, np.asfortranarray(matrix[rows, columns])))
+    if after:
+        for rows, columns, weights in bands:
+            np.matmul(weights, source[:, columns], out=out[:, rows])
+    else:
+        for start in range(0, len(source), _CACHED_LINES):
+            lines = slice(start, start + _CACHED_LINES)
+            for rows, columns, weights in bands:
+                np.matmul(source[lines, columns, 0], weights.T, out=out[lines, rows, 0])
+    return out.reshape(*before, len(matrix), *after)
 
 
 @lru_cache(maxsize=128)
