@@ -1,0 +1,85 @@
+"""Fuzzy c-means and fuzzy k-means."""
+
+from functools import partial
+from typing import Annotated
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from napari_brainseg.core.cluster.lloyd import MOST_ROUNDS, inertia, lloyd
+from napari_brainseg.core.cluster.problem import Clusters, Problem
+from napari_brainseg.core.evaluate.validity import TINY, Points
+from napari_brainseg.core.options import Option
+
+MEMBERSHIP_TOLERANCE = 5e-5  # root-mean-square change in one round
+CENTRE_TOLERANCE = 1e-5
+
+Softness = Annotated[
+    float, Option("How soft the memberships are, against the clusters' spread.", above=0, most=100)
+]
+
+
+def fcm(
+    problem: Problem,
+    *,
+    m: Annotated[
+        float, Option("Fuzziness, which must exceed 1. Near 1 it is k-means.", above=1, most=10)
+    ] = 2.0,
+) -> Clusters:
+    """Fuzzy c-means: memberships fall with a power of the distance (Bezdek 1981)."""
+    from skfuzzy import cmeans
+
+    first = fcm_memberships(problem.points, problem.first_centres(), m)
+    # With `init`, cmeans leaves NumPy's global generator alone.
+    centres, *_, rounds, _ = cmeans(
+        problem.points.T,
+        problem.k,
+        m,
+        error=MEMBERSHIP_TOLERANCE * np.sqrt(first.size),
+        maxiter=MOST_ROUNDS,
+        init=first,
+    )
+    memberships = partial(fcm_memberships, centres=centres, m=m)
+    return Clusters(centres, memberships=memberships, details={"rounds": rounds})
+
+
+def fcm_memberships(points: Points, centres: Points, m: float = 2.0) -> Points:
+    """The (k, n) memberships of fuzzy c-means."""
+    squares = np.maximum(cdist(centres, points, "sqeuclidean"), TINY**2)
+    # Ratios of at most 1 cannot overflow, however near m is to 1.
+    shares = (squares.min(axis=0) / squares) ** (1 / (m - 1))
+    return shares / shares.sum(axis=0)
+
+
+def fkm(problem: Problem, *, softness: Softness = 1.0) -> Clusters:
+    """Fuzzy k-means: memberships fall exponentially with distance (Li and Mukaidono 1995)."""
+    return fuzzy_kmeans(problem.points, problem.first_centres(), softness)
+
+
+def fuzzy_kmeans(
+    points: Points, start: Points, softness: float, weights: Points | None = None
+) -> Clusters:
+    """Entropy-regularised k-means on weighted points, from the k-means fit that `start` gives."""
+    weights = np.ones(len(points)) if weights is None else weights
+    centres = lloyd(points, start, weights)
+    variance = inertia(points, centres, weights) / (points.shape[1] * weights.sum())
+    temperature = max(2 * softness * variance, TINY)
+    for _ in range(MOST_ROUNDS):
+        shares = fkm_memberships(points, centres, temperature) * weights
+        centres, before = weighted_centres(points, shares), centres
+        if np.abs(centres - before).max() < CENTRE_TOLERANCE:
+            break
+    memberships = partial(fkm_memberships, centres=centres, temperature=temperature)
+    return Clusters(centres, memberships=memberships, details={"temperature": temperature})
+
+
+def fkm_memberships(points: Points, centres: Points, temperature: float) -> Points:
+    """The (k, n) memberships of fuzzy k-means, whose λ is `temperature`."""
+    squares = cdist(centres, points, "sqeuclidean")
+    shares = np.exp((squares.min(axis=0) - squares) / temperature)
+    return shares / shares.sum(axis=0)
+
+
+def weighted_centres(points: Points, shares: Points) -> Points:
+    """The mean of the points under each row of (k, n) weights."""
+    return shares @ points / np.maximum(shares.sum(axis=1, keepdims=True), TINY)

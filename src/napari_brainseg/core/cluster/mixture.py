@@ -1,0 +1,58 @@
+"""The Gaussian mixture."""
+
+import warnings
+from typing import Annotated
+
+import numpy as np
+
+from napari_brainseg.core.cluster.lloyd import nearest
+from napari_brainseg.core.cluster.problem import Clusters, Problem
+from napari_brainseg.core.evaluate.validity import Points
+from napari_brainseg.core.options import Option
+
+# One per cent of the range, squared. Without it a class can collapse onto one grey level.
+LEAST_VARIANCE = 1e-4
+
+
+def em(
+    problem: Problem,
+    *,
+    tolerance: Annotated[
+        float, Option("Stop when the mean log-likelihood gains less than this.", above=0, most=1)
+    ] = 1e-3,
+    rounds: Annotated[int, Option("The most rounds.", 1, most=1000)] = 200,
+) -> Clusters:
+    """Gaussian mixture: each class has its own spread and prior, found by EM."""
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.mixture import GaussianMixture
+
+    points, centres = problem.points, problem.first_centres()
+    labels = nearest(points, centres)[0]
+    offsets = [points[labels == label] - centre for label, centre in enumerate(centres)]
+    sizes = np.array([max(len(offset), 1) for offset in offsets])
+    covariances = np.array([offset.T @ offset for offset in offsets]) / sizes[:, None, None]
+    mixture = GaussianMixture(
+        problem.k,
+        tol=tolerance,
+        max_iter=rounds,
+        reg_covar=LEAST_VARIANCE,
+        weights_init=sizes / sizes.sum(),
+        means_init=centres,
+        precisions_init=np.linalg.inv(covariances + LEAST_VARIANCE * np.eye(points.shape[1])),
+        random_state=0,
+    )
+    # The details say whether it converged.
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        mixture.fit(points)
+    low, high = points.min(axis=0), points.max(axis=0)
+
+    def bounded(points: Points) -> Points:
+        # Far out the widest class always wins, which would call a hot voxel dark.
+        return np.clip(points, low, high)
+
+    return Clusters(
+        mixture.means_,
+        lambda points: mixture.predict(bounded(points)),
+        lambda points: mixture.predict_proba(bounded(points)).T,
+        {"rounds": mixture.n_iter_, "converged": bool(mixture.converged_)},
+    )

@@ -1,0 +1,126 @@
+"""A fitted clustering, which labels any number of points."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_brainseg.core.arrays import Image
+from napari_brainseg.core.cluster.problem import Clusters
+from napari_brainseg.core.cluster.summary import Scaling
+from napari_brainseg.core.evaluate.validity import Points
+from napari_brainseg.core.progress import announce
+
+CHUNK = 2**15  # points at a time, which stay in the processor's cache
+# The search for thresholds: so many probes at first, then rounds that each cut a gap into parts.
+PROBES, ROUNDS, PARTS = 2048, 4, 128
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """What `fit` returns. Clusters count from 0, by rising centre in the first channel.
+
+    Attributes
+    ----------
+    notes : tuple of str
+        What was assumed or went amiss.
+    """
+
+    _clusters: Clusters
+    _scaling: Scaling
+    notes: tuple[str, ...] = ()
+
+    @cached_property
+    def _order(self) -> NDArray[np.intp]:
+        return np.lexsort(self._clusters.centres.T[::-1])
+
+    @cached_property
+    def centres(self) -> Points:
+        """The (k, D) centres, in input units."""
+        return self._scaling.undo(self._clusters.centres[self._order])
+
+    @property
+    def soft(self) -> bool:
+        """Whether there are memberships."""
+        return self._clusters.memberships is not None
+
+    @property
+    def details(self) -> dict[str, Any]:
+        """The centres, and the method's own diagnostics."""
+        return {"centres": self.centres, **self._in_input_units(self._clusters.details)}
+
+    def predict(self, points: NDArray[Any]) -> NDArray[np.uint8]:
+        """The cluster of each of the finite (n, D) points."""
+        points = as_rows(points)
+        if points.shape[1] == 1 and len(points) > CHUNK:
+            return self._by_thresholds(points[:, 0])
+        rank = np.argsort(self._order).astype(np.uint8)
+        labels = np.empty(len(points), np.uint8)
+        for part in _chunks(len(points)):
+            labels[part] = rank.take(self._clusters.assign(self._scaling.apply(points[part])))
+        return labels
+
+    def memberships(self, points: NDArray[Any]) -> Image | None:
+        """The (k, n) memberships of the finite (n, D) points, or None for a hard method."""
+        if (soft := self._clusters.memberships) is None:
+            return None
+        points = as_rows(points)
+        shares = np.empty((len(self._order), len(points)), np.float32)
+        for part in _chunks(len(points)):
+            shares[:, part] = soft(self._scaling.apply(points[part]))[self._order]
+        return shares
+
+    def _by_thresholds(self, values: NDArray[Any]) -> NDArray[np.uint8]:
+        """On one channel any rule is a few thresholds, and comparing is all but free."""
+        first, thresholds, steps = self._thresholds(float(values.min()), float(values.max()))
+        if values.dtype == np.float32:
+            # The float32 at or just below each threshold splits the values at the same place.
+            near = thresholds.astype(np.float32)
+            thresholds = np.where(near > thresholds, np.nextafter(near, -np.inf), near)
+        labels = np.full(len(values), first, np.uint8)
+        for part in _chunks(len(values), 8 * CHUNK):
+            for threshold, step in zip(thresholds, steps, strict=True):
+                labels[part] += (values[part] > threshold).view(np.uint8) * step
+        return labels
+
+    def _thresholds(self, low: float, high: float) -> tuple[int, NDArray[Any], NDArray[np.uint8]]:
+        """The label at `low`, the values above which it changes, and by how much (modulo 256)."""
+        usual = self._scaling.undo(np.linspace(-1, 2, PROBES)[:, None]).ravel()
+        probes = np.unique(np.clip([low, high, *self.centres.ravel(), *usual], low, high))
+        for _ in range(ROUNDS):
+            gaps = np.flatnonzero(np.diff(self.predict(probes)))
+            finer = np.linspace(
+                probes[gaps], probes[gaps + 1], min(PARTS, CHUNK // (len(gaps) + 1))
+            )
+            probes = np.unique(np.append(finer, low))
+        labels = self.predict(probes)
+        gaps = np.flatnonzero(np.diff(labels))
+        return labels[0], probes[gaps], np.diff(labels)[gaps]
+
+    def _in_input_units(self, details: Any) -> Any:
+        if isinstance(details, list):
+            return [self._in_input_units(each) for each in details]
+        if not isinstance(details, Mapping):
+            return details
+        return {
+            key: self._scaling.undo(value)
+            if key in ("centres", "prototypes")
+            else self._in_input_units(value)
+            for key, value in details.items()
+        }
+
+
+def as_rows(points: NDArray[Any]) -> NDArray[Any]:
+    """View (n,) values as (n, 1) points."""
+    points = np.asarray(points)
+    return points[:, None] if points.ndim == 1 else points
+
+
+def _chunks(count: int, size: int = CHUNK) -> Iterator[slice]:
+    for begin in range(0, count, size):
+        if begin:
+            announce("Labelling voxels")
+        yield slice(begin, begin + size)

@@ -1,0 +1,108 @@
+"""What a clustering method takes and what it gives."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeVar
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from napari_brainseg.core.arrays import Labels
+from napari_brainseg.core.cluster.lloyd import best_kmeans, nearest
+from napari_brainseg.core.evaluate.validity import Points
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class Examples(NamedTuple):
+    """Points whose class is known. Classes count from 0."""
+
+    points: Points
+    classes: Labels
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """A clustering task on few enough points to fit directly.
+
+    Attributes
+    ----------
+    points : (n, D) ndarray of float64
+    choices : range
+        The numbers of clusters to choose from. It holds just one, unless the method `finds_k`.
+    rng : Generator
+    start : (k, D) ndarray, optional
+        Starting centres, for the least of the `choices`.
+    known : Examples, optional
+    """
+
+    points: Points
+    choices: range
+    rng: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
+    start: Points | None = None
+    known: Examples | None = None
+
+    @property
+    def k(self) -> int:
+        """The least of the `choices`."""
+        return self.choices[0]
+
+    def first_centres(self) -> Points:
+        """The starting centres if there are any, or else those of k-means."""
+        return best_kmeans(self.points, self.k, self.rng) if self.start is None else self.start
+
+
+@dataclass(frozen=True, eq=False)
+class Clusters:
+    """A method's answer, in the units of its problem and in any order.
+
+    Attributes
+    ----------
+    centres : (k, D) ndarray
+    rule : callable, optional
+        From (n, D) points to each one's cluster. By default, that of the nearest centre.
+    memberships : callable, optional
+        From (n, D) points to a (k, n) array whose columns sum to 1. Hard methods have none.
+    details : mapping
+        Diagnostics. At any depth, "centres" and "prototypes" are put back into input units.
+    """
+
+    centres: Points
+    rule: Callable[[Points], Labels] | None = None
+    memberships: Callable[[Points], Points] | None = None
+    details: Mapping[str, Any] = field(default_factory=dict)
+
+    def assign(self, points: Points) -> Labels:
+        """Each point's cluster, as a row of `centres`."""
+        return self.rule(points) if self.rule else nearest(points, self.centres)[0]
+
+
+@dataclass(frozen=True)
+class Traits:
+    """How a method differs from most, declared by using an instance as its decorator.
+
+    Attributes
+    ----------
+    finds_k : bool
+        It chooses the number of clusters itself, and does so by default.
+    needs_known : bool
+        It cannot run without examples of at least two classes.
+    most_points : int, optional
+        It needs a smaller summary than usual.
+    """
+
+    finds_k: bool = False
+    needs_known: bool = False
+    most_points: int | None = None
+
+    def __call__(self, method: F) -> F:
+        _declared[method] = self
+        return method
+
+
+_declared: WeakKeyDictionary[Callable[..., Any], Traits] = WeakKeyDictionary()
+
+
+def traits_of(method: Callable[..., Any]) -> Traits:
+    """What `method` declared."""
+    return _declared.get(method, Traits())
