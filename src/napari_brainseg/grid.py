@@ -8,12 +8,14 @@ from typing import Any
 
 import numpy as np
 from nibabel import orientations
-from nibabel.affines import apply_affine
+from nibabel.affines import apply_affine, from_matvec
 from numpy.typing import NDArray
 
 from napari_brainseg.core.arrays import Spacing
 from napari_brainseg.core.errors import InputError
 
+# DICOM and ITK measure towards the left and back. The matrix is its own inverse.
+LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 # Direction cosines rounded to three decimals move a 256-voxel grid's far corner about this much.
 _VOXEL_TOLERANCE = 0.25
 _SPACING_TOLERANCE = 0.005
@@ -175,12 +177,23 @@ class Grid:
         if len(set(order)) < 3 or (ours[order] != theirs).any():
             return None
         backwards = matrix[range(3), order] < 0
-        corners = np.array(list(product(*((0, side - 1) for side in ours))))
+        corners = _corners(self.shape)
         expected = np.where(backwards, theirs - 1 - corners[:, order], corners[:, order])
         if np.abs(apply_affine(matrix, corners) - expected).max() > _VOXEL_TOLERANCE:
             return None
         turned = np.flip(volume.transpose(order), tuple(np.flatnonzero(backwards)))
         return turned.reshape(onto.shape)
+
+    def padded(self, array: NDArray[Any], to: "Grid") -> tuple[NDArray[Any], "Grid"]:
+        """A volume and its grid, extended with zeros until they cover the grid `to`."""
+        reach = apply_affine(to.voxels_to(self), _corners(to.shape)).round().astype(int)
+        before = np.maximum(-reach.min(axis=0), 0)
+        after = np.maximum(reach.max(axis=0) + 1 - self.shape, 0)
+        if np.prod(before + after + self.shape, dtype=float) > np.prod(to.shape):
+            return array, self
+        array = np.pad(array, np.transpose([before, after]))
+        affine = self.affine @ from_matvec(np.eye(3), -before)
+        return array, replace(self, shape=array.shape, affine=affine)
 
     def __str__(self) -> str:
         said = " × ".join(map(str, self.shape)) + " voxels"
@@ -191,6 +204,10 @@ class Grid:
         if self.located:
             said += f", starting at ({', '.join(f'{at + 0:.5g}' for at in self.affine[:3, 3])})"
         return said
+
+
+def _corners(shape: Sequence[int]) -> NDArray[Any]:
+    return np.array(list(product(*((0, side - 1) for side in (*shape, 1)[:3]))))
 
 
 def completed(affine: NDArray[Any], shape: Sequence[int], name: object) -> NDArray[np.float64]:

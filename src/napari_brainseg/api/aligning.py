@@ -3,23 +3,114 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from napari_brainseg.core.errors import InputError
+from napari_brainseg.core.preprocess.align import (
+    Fit,
+    Placed,
+    coverage,
+    register,
+    resample_onto,
+    seems_aligned,
+)
 from napari_brainseg.grid import Grid
+
+# A picture or bare array is taken to span a usual field of view, if it is large enough for a head.
+_USUAL_VIEW_MM, _COARSEST_MM = 240.0, 2.5
+# A head cannot move further within its coil.
+_LONGEST_MOVE_MM, _WIDEST_TURN_DEGREES = 40.0, 30.0
+_FULL_COVERAGE, _LEAST_COVERAGE = 0.95, 0.2
 
 
 def aligned(
-    names: Sequence[str],
-    images: Sequence[NDArray[Any]],
-    grids: Sequence[Grid],
-    *,
-    check: bool = True,
+    names: Sequence[str], images: Sequence[NDArray[Any]], grids: Sequence[Grid]
 ) -> tuple[list[NDArray[Any]], list[str]]:
     """The images on the first one's grid, and notes on what was done."""
-    placed = []
-    for name, image, grid in zip(names, images, grids, strict=True):
-        if (same := grid.rearrange(image, grids[0])) is None:
-            raise InputError(f"The {name} has {grid}, but the {names[0]} has {grids[0]}.")
-        placed.append(same)
-    return placed, []
+    lead, placed, notes = grids[0], [images[0]], []
+    fixed = _placed(images[0], lead)
+    for name, image, grid in zip(names[1:], images[1:], grids[1:], strict=True):
+        pair = f"The {name}", f"the {names[0]}"
+        if (same := grid.rearrange(image, lead)) is not None:
+            moved, said = _after_motion(fixed, _placed(same, lead), *pair)
+        else:
+            _check_comparable(grid, lead, *pair)
+            moved, said = _from_other_grid(fixed, _placed(image, grid), *pair)
+        placed.append(same if moved is None else _on(lead, moved))
+        notes += said
+    return placed, notes
+
+
+def _on(grid: Grid, image: NDArray[Any]) -> NDArray[Any]:
+    return grid.from_core(image) if grid.slice_shape else image
+
+
+def _placed(image: NDArray[Any], grid: Grid) -> Placed:
+    scale = 1.0
+    if not grid.sized:
+        scale = min(_USUAL_VIEW_MM / max(np.multiply(grid.shape, grid.spacing)), _COARSEST_MM)
+    if not grid.slice_shape:
+        return Placed(image, np.diag([scale, scale, scale, 1]) @ grid.affine)
+    plane, spacing = grid.to_core(image), np.multiply(grid.core_spacing, scale)
+    affine = np.diag([*spacing, 1])
+    affine[:2, 2] = -spacing * (np.array(plane.shape) - 1) / 2
+    return Placed(plane, affine)
+
+
+def _check_comparable(grid: Grid, lead: Grid, name: str, other: str) -> None:
+    said = f"{name} has {grid}, but {other} has {lead}."
+    if bool(grid.slice_shape) != bool(lead.slice_shape):
+        raise InputError(f"{said} Give all contrasts as slices, or all as volumes.")
+    if not (grid.sized and lead.sized):
+        raise InputError(f"{said} Without voxel sizes they cannot be aligned. Give them one size.")
+    if grid.slice_shape and grid.oriented and lead.oriented:
+        axis = 2 - (*lead.shape, 1)[:3][::-1].index(1)
+        centre = (np.array((*grid.shape, 1)[:3]) - 1) / 2
+        across = grid.voxels_to(lead)[axis]
+        if abs(across @ (*centre, 1)) + np.abs(across[:3]) @ centre > 1:
+            raise InputError(f"{said} They are different slices. Give the same one of each.")
+
+
+def _after_motion(
+    fixed: Placed, moving: Placed, name: str, other: str
+) -> tuple[NDArray[Any] | None, list[str]]:
+    """Undo a move between two images on one grid. None means that the image stays as it is."""
+    if not (fixed.could_be_head and moving.could_be_head) or seems_aligned(fixed, moving):
+        return None, []
+    fit = register(fixed, moving)
+    if (
+        not fit.convincing
+        or fit.shift_mm > _LONGEST_MOVE_MM
+        or fit.turn_degrees > _WIDEST_TURN_DEGREES
+    ):
+        return None, [f"{name} does not match {other}. Check that they show the same head."]
+    if not fit.shift_mm:
+        return None, []
+    said = f"{name} was registered to {other}: {_moved(fit)}."
+    return resample_onto(fixed, moving, fit.motion), [said]
+
+
+def _from_other_grid(
+    fixed: Placed, moving: Placed, name: str, other: str
+) -> tuple[NDArray[Any], list[str]]:
+    motion, notes = np.eye(len(fixed.affine)), [f"{name} was resampled onto the grid of {other}."]
+    convincing = True
+    if fixed.could_be_head and moving.could_be_head:
+        fit = register(fixed, moving)
+        motion, convincing = fit.motion, fit.convincing
+        if fit.shift_mm:
+            notes = [f"{name} was registered to {other} and resampled: {_moved(fit)}."]
+    covered = coverage(fixed, moving, motion)
+    if not convincing or covered < _LEAST_COVERAGE:
+        raise InputError(
+            f"{name} is on another grid than {other}, and could not be registered to it. "
+            "Check that they show the same head, or leave it out."
+        )
+    if covered < _FULL_COVERAGE:
+        notes.append(f"{name} covers only {covered:.0%} of {other}, and is 0 elsewhere.")
+    return resample_onto(fixed, moving, motion), notes
+
+
+def _moved(fit: Fit) -> str:
+    return f"the head had moved by about {fit.shift_mm:.1f} mm and {fit.turn_degrees:.1f}°"

@@ -9,7 +9,6 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from napari_brainseg.api.aligning import aligned
 from napari_brainseg.api.sources import are_dicom_files, choices_in, is_path
 from napari_brainseg.core.arrays import Labels
 from napari_brainseg.core.errors import InputError
@@ -156,7 +155,9 @@ def _keys(parts: Sequence[_Part]) -> tuple[list[str], list[str]]:
             continue
         keys.append(part.contrast)
         if part.guessed:
-            notes.append(f"Going by its name, {part.title} was taken as {part.contrast.upper()}.")
+            notes.append(
+                f"Going by its name or header, {part.title} was taken as {part.contrast.upper()}."
+            )
     return keys, notes
 
 
@@ -166,8 +167,13 @@ def _scan_of(parts: Sequence[_Part], spacing: Sequence[float] | None) -> Scan:
     grids = [part.origin.grid for part in parts]
     if spacing is not None:
         grids = [grid.with_spacing(spacing) for grid in grids]
-    # A 4D file or array is one acquisition, or was put together after alignment.
-    images, moves = aligned(keys, [part.image for part in parts], grids, check=len(origins) > 1)
+    images = [part.image for part in parts]
+    moves: list[str] = []
+    # The volumes of a series, or a file's if they outnumber the contrasts, are one acquisition.
+    if len(origins) > 1 or (len(origins[0].paths) == 1 < len(parts) <= len(CONTRASTS)):
+        from napari_brainseg.api.aligning import aligned
+
+        images, moves = aligned(keys, images, grids)
     notes = [note for origin in origins for note in origin.notes]
     return Scan(
         {key: _frozen(image) for key, image in zip(keys, images, strict=True)},
@@ -231,6 +237,8 @@ def align(scan: Any, to: Any) -> Scan:
     Scan
         Images that were aligned already keep their values.
     """
+    from napari_brainseg.api.aligning import aligned
+
     moving, fixed = as_scan(scan), as_scan(to)
     reference = next(iter(fixed.images.values()))
     grids = [fixed.grid, *[moving.grid] * len(moving.images)]
@@ -269,10 +277,13 @@ def labels_on(source: Any, grid: Grid, role: str = "mask") -> Labels:
         file_grid = grid.stored[0]
         if (in_file := own.rearrange(labels, file_grid)) is not None:
             labels, own = in_file, file_grid
+    if getattr(own.source, "is_segmentation", False) and grid.oriented:
+        labels, own = own.padded(labels, grid)  # DICOM SEG may leave out its empty slices.
     placed = own.rearrange(labels, grid)
     if placed is None:
+        shown = f"{role} {source}" if is_path(source) else role
         raise InputError(
-            f"The {role}{f' {source}' if is_path(source) else ''} is on another grid: it has {own}, "
+            f"The {shown} is on another grid: it has {own}, "
             f"where the image has {grid}. Choose the {role} that was made for this image, or "
             "resample it onto the image by nearest neighbour."
         )

@@ -69,6 +69,8 @@ def by_contrast(choices: Sequence[Choice], source: object, wanted: str | None = 
                 f"{_listing(choices)}{_HOW}"
             )
         picks += [(choice, wanted) for choice in found]
+    if len({choice.visit for choice, _ in picks}) > 1:
+        raise InputError(f"{source} holds more than one patient or day:{_listing(choices)}{_HOW}")
     if not picks:
         raise InputError(
             f"{source} holds {len(choices)} images, and none says that it is "

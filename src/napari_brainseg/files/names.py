@@ -4,6 +4,7 @@ import re
 from os import PathLike
 from pathlib import Path
 
+from napari_brainseg.core.head import CONTRASTS
 from napari_brainseg.files.formats import ending_of
 
 _TRUTH_WORDS = {
@@ -63,3 +64,14 @@ def is_truth_name(text: str) -> bool:
     """Whether a name says that its file holds labels and not a scan."""
     words = re.findall(r"[a-z]+", _words(text))
     return any(word in _TRUTH_WORDS or word.endswith("mask") for word in words)
+
+
+def says_no_agent(text: str) -> bool:
+    """Whether a name says that no contrast agent had been given yet."""
+    return bool(_NO_AGENT.search(_words(text)))
+
+
+def contrasts_in(listed: str, count: int) -> list[str | None]:
+    """The contrasts that we listed in a file of `count` volumes, if it still has that many."""
+    names = listed.split(",")
+    return [name if name in CONTRASTS else None for name in names] if len(names) == count else []

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.head import CONTRASTS
 from napari_brainseg.files.formats import companions, ending_of, format_of
-from napari_brainseg.files.names import stem
+from napari_brainseg.files.names import contrasts_in, stem
 from napari_brainseg.files.stored import (
     Stored,
     as_numbers,
@@ -87,9 +87,9 @@ def from_nibabel(image: Any, path: Path) -> Stored:
     words = _own_words(image.header)
     grid, notes = _grid_of(image, words, path)
     images = volumes_of(as_numbers(_voxels(image.dataobj), path))
-    contrasts = [word if word in CONTRASTS else None for word in words.get("holds", "").split(",")]
-    stated = contrasts if len(contrasts) == len(images) else []
-    return Stored(images, grid, stem(path), stated, notes)
+    return Stored(
+        images, grid, stem(path), contrasts_in(words.get("holds", ""), len(images)), notes
+    )
 
 
 def _voxels(stored: Any) -> NDArray[Any]:

@@ -51,7 +51,7 @@ class Choice:
     """One of the series that a path holds, before its voxels are read.
 
     `title` is safe to show. `contrast` is what its name or description suggests, and `derived`
-    marks a reformat of another series.
+    marks a reformat of another series. `visit` tells apart patients and days of scanning.
     """
 
     number: int
@@ -59,6 +59,7 @@ class Choice:
     contrast: str | None
     load: Callable[[], Stored]
     derived: bool = False
+    visit: int = 0
 
 
 def check_size(shape: Sequence[int], name: object, volumes: int = 1) -> None:

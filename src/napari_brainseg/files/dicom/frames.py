@@ -1,0 +1,177 @@
+"""The planes in one DICOM file, and where each lies (PS3.3 C.7.6.2 and C.7.6.16)."""
+
+import math
+import warnings
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pydicom
+from numpy.typing import NDArray
+from pydicom import Dataset
+from pydicom.multival import MultiValue
+from pydicom.tag import BaseTag, Tag
+from pydicom.uid import UID
+
+from napari_brainseg.files.stored import check_size
+
+_PIXEL_KEYWORDS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
+_DEFERRED_BYTES = 2048
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """One plane. Vectors are in mm towards the patient's left, back and top (LPS).
+
+    `spacing` is between rows, then between columns. `order` sorts planes that share a position.
+    `tile` is the plane's number within a mosaic, and the mosaic's tiles a side.
+    """
+
+    path: Path
+    file: Dataset
+    index: int
+    shape: tuple[int, int]
+    position: tuple[float, ...]
+    orientation: tuple[float, ...]
+    spacing: tuple[float, ...]
+    step: float | None
+    slope: float
+    intercept: float
+    echo: float | None
+    order: tuple[float, ...]
+    segment: int = 1
+    tile: tuple[int, int] | None = None
+
+    @property
+    def placed(self) -> bool:
+        return len(self.position) == 3 and len(self.orientation) == 6 and any(self.orientation)
+
+    @property
+    def normal(self) -> NDArray[np.float64]:
+        normal = np.cross(self.orientation[:3], self.orientation[3:])
+        return normal / np.linalg.norm(normal)
+
+
+@cache
+def tag_of(keyword: str) -> BaseTag:
+    return Tag(keyword)
+
+
+def text_of(file: Dataset, keyword: str) -> str:
+    """An element that is stored as text, or an empty string.
+
+    The bytes are taken as they are. That is ten times as fast as pydicom's conversion, whose
+    warnings would also print the value, and that may be a patient's name.
+    """
+    element = file.get_item(tag_of(keyword))
+    value = None if element is None else element.value
+    if isinstance(value, bytes):
+        return value.decode("latin-1").strip(" \0")
+    if isinstance(value, MultiValue):
+        return "\\".join(map(str, value))
+    return "" if value is None else str(value)
+
+
+def numbers_of(file: Dataset, keyword: str) -> tuple[float, ...]:
+    """The values of a decimal or integer string. There are none if one is not a number."""
+    try:
+        numbers = tuple(map(float, text_of(file, keyword).split("\\")))
+    except ValueError:
+        return ()
+    return numbers if all(map(math.isfinite, numbers)) else ()
+
+
+def number_of(file: Dataset, keyword: str) -> float | None:
+    return next(iter(numbers_of(file, keyword)), None)
+
+
+def read_header(path: Path) -> Dataset:
+    """Read a file, but leave its pixels on disk."""
+    return pydicom.dcmread(path, defer_size=_DEFERRED_BYTES, force=True)
+
+
+def has_pixels(file: Dataset) -> bool:
+    return any(tag_of(keyword) in file for keyword in _PIXEL_KEYWORDS)
+
+
+def should_have_pixels(file: Dataset) -> bool:
+    """Whether the file is an image, and not a report, index or the like."""
+    kind = text_of(file, "SOPClassUID") or text_of(file.file_meta, "MediaStorageSOPClassUID")
+    return "Image Storage" in UID(kind, pydicom.config.IGNORE).name
+
+
+def frames_of(path: Path, file: Dataset) -> list[Frame]:
+    """Every plane of a classic, enhanced or mosaic image."""
+    shape, count = (int(file.Rows), int(file.Columns)), int(number_of(file, "NumberOfFrames") or 1)
+    check_size(shape, path, count)
+    own = file.get("PerFrameFunctionalGroupsSequence") or []
+    shared = list(file.get("SharedFunctionalGroupsSequence") or [])
+    if own or shared:
+        groups = [[own[index], *shared] if own else shared for index in range(count)]
+        return [_frame(path, file, index, shape, each) for index, each in enumerate(groups)]
+    first = _frame(path, file, 0, shape, [])
+    if "MOSAIC" in text_of(file, "ImageType") and first.placed:
+        return _tiles(first)
+    if count == 1:
+        return [first]
+    # An old multi-frame file states at most its first plane's position.
+    if not (first.placed and first.step):
+        return [replace(first, index=index, position=()) for index in range(count)]
+    positions = first.position + np.outer(range(count), first.normal * first.step)
+    return [replace(first, index=index, position=tuple(at)) for index, at in enumerate(positions)]
+
+
+def _frame(
+    path: Path, file: Dataset, index: int, shape: tuple[int, int], groups: list[Dataset]
+) -> Frame:
+    def macro(keyword: str) -> Dataset:
+        """The frame's own functional group, else the shared one, else the file's top level."""
+        for group in groups:
+            if (element := group.get(tag_of(keyword))) is not None and element.value:
+                return element.value[0]
+        return file
+
+    measures, rescale = macro("PixelMeasuresSequence"), macro("PixelValueTransformationSequence")
+    spacing = numbers_of(measures, "PixelSpacing") or numbers_of(file, "PixelSpacing")
+    step = number_of(measures, "SpacingBetweenSlices") or number_of(measures, "SliceThickness")
+    echo, time, segment = number_of(file, "EchoTime"), None, 1
+    if groups:
+        echo = macro("MREchoSequence").get("EffectiveEchoTime", echo)
+        time = macro("FrameContentSequence").get("TemporalPositionIndex")
+        segment = macro("SegmentIdentificationSequence").get("ReferencedSegmentNumber", 1)
+    order = (echo, time, number_of(file, "InstanceNumber"), number_of(file, "AcquisitionNumber"))
+    return Frame(
+        path,
+        file,
+        index,
+        shape,
+        position=numbers_of(macro("PlanePositionSequence"), "ImagePositionPatient"),
+        orientation=numbers_of(macro("PlaneOrientationSequence"), "ImageOrientationPatient"),
+        spacing=spacing if len(spacing) == 2 and min(spacing) > 0 else (),
+        step=abs(step) if step else None,
+        slope=number_of(rescale, "RescaleSlope") or 1.0,
+        intercept=number_of(rescale, "RescaleIntercept") or 0.0,
+        echo=echo,
+        order=tuple(each or 0 for each in order),
+        segment=segment,
+    )
+
+
+def _tiles(mosaic: Frame) -> list[Frame]:
+    """The slices that Siemens lays side by side in one picture."""
+    with warnings.catch_warnings(action="ignore"):  # nibabel calls its DICOM code experimental.
+        from nibabel.nicom import csareader
+
+    header = csareader.get_csa_header(mosaic.file)
+    count = csareader.get_n_mosaic(header)
+    side = math.ceil(math.sqrt(count))
+    shape = (mosaic.shape[0] // side, mosaic.shape[1] // side)
+    # The stated position is that of the whole mosaic, were it centred on the first slice.
+    down, across = np.subtract(mosaic.shape, shape) / 2 * mosaic.spacing
+    corner = mosaic.position + np.dot([across, down], np.reshape(mosaic.orientation, (2, 3)))
+    step = csareader.get_slice_normal(header) * mosaic.step
+    return [
+        replace(mosaic, shape=shape, position=tuple(corner + step * tile), tile=(tile, side))
+        for tile in range(count)
+    ]

@@ -1,0 +1,134 @@
+"""Ordering parallel planes into volumes on a grid."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_brainseg.core.errors import InputError
+from napari_brainseg.files.dicom.frames import Frame, text_of
+from napari_brainseg.files.dicom.pixels import intensities
+from napari_brainseg.files.stored import Stored, check_size
+from napari_brainseg.grid import LPS_TO_RAS, Grid, completed
+
+_SAME_PLACE_MM = 0.01
+# Positions are decimal strings, which some scanners round to 0.1 mm.
+_ROUNDING_MM, _UNEVENNESS = 0.11, 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class DicomOrigin:
+    """The file and frame number behind each slice, and the affine that they were read with."""
+
+    planes: tuple[tuple[Path, int], ...]
+    affine: NDArray[np.float64]
+    shape: tuple[int, ...]
+    is_segmentation: bool = False
+
+
+def by_position(frames: Sequence[Frame]) -> list[list[Frame]]:
+    """The frames at each position along the normal, in order of acquisition."""
+    if not frames[0].placed:
+        return [[frame] for frame in sorted(frames, key=lambda each: each.order[2])]
+    heights = np.array([frame.position for frame in frames]) @ frames[0].normal
+    order = np.argsort(heights, kind="stable")
+    groups = np.split(order, np.flatnonzero(np.diff(heights[order]) > _SAME_PLACE_MM) + 1)
+    return [sorted((frames[at] for at in sorted(group)), key=lambda f: f.order) for group in groups]
+
+
+def _without_copies(group: list[Frame]) -> list[Frame]:
+    """Drop the second copy of a file, as exporting twice leaves behind."""
+    firsts: dict[object, Frame] = {}
+    for frame in group:
+        instance = text_of(frame.file, "SOPInstanceUID") or frame.path
+        firsts.setdefault((instance, frame.index, frame.order), frame)
+    return list(firsts.values())
+
+
+def _distinct(group: list[Frame]) -> list[Frame]:
+    planes = intensities(group)
+    return list(
+        {plane.tobytes(): frame for plane, frame in zip(planes, group, strict=True)}.values()
+    )
+
+
+def volumes_in(frames: Sequence[Frame], title: str) -> list[list[Frame]]:
+    """One list of slices per echo or time point."""
+    groups = [group if len(group) == 1 else _without_copies(group) for group in by_position(frames)]
+    if min(map(len, groups)) == 1 < max(map(len, groups)):
+        groups = [group if len(group) == 1 else _distinct(group) for group in groups]
+    most = max(map(len, groups))
+    if short := [group[0] for group in groups if len(group) < most]:
+        raise InputError(
+            f"Slices are missing from {title}: it has {most} images at some positions, but fewer "
+            f"at those of {', '.join(frame.path.name for frame in short[:5])}. Export it again."
+        )
+    return [list(volume) for volume in zip(*groups, strict=True)]
+
+
+def _check_even(slices: Sequence[Frame], title: str) -> None:
+    positions = np.array([frame.position for frame in slices])
+    heights = positions @ slices[0].normal
+    gaps = np.diff(heights)
+    usual = np.sort(gaps)[(len(gaps) - 1) // 2]
+    tolerance = min(_ROUNDING_MM, usual / 4) + _UNEVENNESS * usual
+    faults = []
+    for (before, after), gap, height in zip(pairwise(slices), gaps, heights, strict=False):
+        if abs(gap - usual) <= tolerance:
+            continue
+        fault = f"a {gap:.3g} mm gap between {_named(before)} and {_named(after)}"
+        if (lost := round(gap / usual) - 1) > 0 and abs(gap - (lost + 1) * usual) <= tolerance:
+            places = ", ".join(f"{height + usual * (n + 1):.4g}" for n in range(min(lost, 8)))
+            fault += f", with {lost} missing at {places} mm"
+        faults.append(fault)
+    if faults:
+        raise InputError(
+            f"Slices are missing or uneven in {title}: among {usual:.3g} mm gaps there is "
+            f"{'; '.join(faults[:6])}. Export the whole series again."
+        )
+    line = np.linspace(positions[0], positions[-1], len(slices))
+    if np.abs(positions - line).max() > max(usual, *slices[0].spacing) / 2:
+        raise InputError(f"The slices of {title} do not form one stack. Export each by itself.")
+
+
+def _named(frame: Frame) -> str:
+    several = "PerFrameFunctionalGroupsSequence" in frame.file
+    return f"frame {frame.index + 1}" if several else frame.path.name
+
+
+def affine_of(first: Frame, step: NDArray[np.float64] | None) -> NDArray[np.float64]:
+    """From (column, row, slice) to RAS. A `step` that leans, as with gantry tilt, is kept."""
+    down, across = first.spacing or (1.0, 1.0)
+    if not first.placed:
+        return np.diag([across, down, first.step or 1.0, 1.0])
+    affine = np.eye(4)
+    affine[:3, :2] = np.reshape(first.orientation, (2, 3)).T * (across, down)
+    affine[:3, 2] = first.normal * (first.step or 1.0) if step is None else step
+    affine[:3, 3] = first.position
+    return completed(LPS_TO_RAS @ affine, (2, 2, 2), first.path)
+
+
+def read_volumes(volumes: Sequence[Sequence[Frame]], name: str, title: str, labels: bool) -> Stored:
+    """A volume is (column, row, slice), as NIfTI has it. A lone slice is (row, column)."""
+    slices, notes = volumes[0], []
+    first, count, step = slices[0], len(slices), None
+    check_size((*first.shape, count), title, len(volumes))
+    if not first.placed and count > 1:
+        notes.append(f"The slices of {title} state no position, so their numbers gave the order.")
+    elif count > 1:
+        _check_even(slices, title)
+        step = np.subtract(slices[-1].position, first.position) / (count - 1)
+    affine, shape = affine_of(first, step), (*first.shape[::-1], count)
+    stack = intensities([frame for volume in volumes for frame in volume], labels=labels)
+    images = [volume.T for volume in stack.reshape(len(volumes), count, *first.shape)]
+    if count == 1:
+        affine, shape, images = affine[:, [1, 0, 2, 3]], first.shape, list(stack)
+    sized = bool(first.spacing) and (first.placed or count == 1 or first.step is not None)
+    grid = Grid(shape, affine if sized or first.placed else np.eye(4), sized, first.placed)
+    if first.placed:
+        planes = tuple((frame.path.absolute(), frame.index) for frame in slices)
+        grid = replace(grid, source=DicomOrigin(planes, affine, shape))
+    return Stored(images, grid, name, notes=tuple(notes))

@@ -1,0 +1,192 @@
+"""Sorting DICOM files into series."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+
+from napari_brainseg.core.errors import InputError
+from napari_brainseg.core.progress import announce
+from napari_brainseg.files.dicom import describing
+from napari_brainseg.files.dicom.frames import (
+    Frame,
+    frames_of,
+    has_pixels,
+    number_of,
+    read_header,
+    should_have_pixels,
+    text_of,
+)
+from napari_brainseg.files.dicom.stacks import read_volumes, volumes_in
+from napari_brainseg.files.formats import files_in, is_dicom
+from napari_brainseg.files.names import stem
+from napari_brainseg.files.stored import Choice, Stored, reading
+
+_FEWEST_IN_A_STACK = 4
+_SAME_DIRECTION = 1e-3
+
+
+@dataclass
+class _Found:
+    """The frames of each series, and the files that could not be read, by series if known."""
+
+    series: dict[str, list[Frame]] = field(default_factory=lambda: defaultdict(list))
+    damaged: list[tuple[Path, str, InputError]] = field(default_factory=list)
+
+    def add(self, path: Path, only: str | None = None) -> None:
+        announce("Reading DICOM headers")
+        series = ""
+        try:
+            with reading(path, "DICOM"):
+                file = read_header(path)
+                series = text_of(file, "SeriesInstanceUID")
+                if only and series and series != only:
+                    return
+                if has_pixels(file):
+                    frames = frames_of(path, file)
+                    alone = text_of(file, "Modality") == "SEG"
+                    unnamed = f"{path.parent} {text_of(file, 'SeriesNumber')}"
+                    self.series[str(path) if alone else series or unnamed] += frames
+                elif should_have_pixels(file):
+                    raise ValueError("The file ends before its pixels.")
+        except InputError as error:
+            self.damaged.append((path, series, error))
+
+    def check_whole(self, frames: Sequence[Frame]) -> None:
+        """Refuse a series that a damaged file may belong to, since it could be an end slice."""
+        own = text_of(frames[0].file, "SeriesInstanceUID")
+        for path, series, error in self.damaged:
+            if own.startswith(series) if series else path.parent == frames[0].path.parent:
+                raise error
+
+
+def open_dicom(paths: Sequence[Path], *, labels: bool = False) -> list[Choice]:
+    """The series in a folder or a list of files. One file stands for its whole series."""
+    found, first = _Found(), paths[0]
+    single = len(paths) == 1 and first.is_file()
+    for path in filter(is_dicom, files_in(first)) if first.is_dir() else paths:
+        found.add(path)
+    if not found.series:
+        if found.damaged:
+            raise found.damaged[0][2]
+        raise InputError(
+            f"{first} holds DICOM but no images, only reports, outlines or an index. "
+            "Choose the folder with the scan."
+        )
+    if single:
+        _add_siblings(found, first)
+    stacks = [stack for frames in found.series.values() for stack in _stacks(frames)]
+    if single:
+        stacks = [stack for stack in stacks if any(frame.path == first for frame in stack)]
+    stacks = _wanted(stacks, labels)
+    alone = single and len({frame.path for stack in stacks for frame in stack}) == 1
+    name = stem(first) if alone else (first if first.is_dir() else first.parent).resolve().name
+    return list(_choices(found, stacks, name, first if single else None, labels))
+
+
+def _add_siblings(found: _Found, path: Path) -> None:
+    ((series, frames),) = found.series.items()
+    if (
+        len(frames) == 1
+        and frames[0].placed
+        and series == text_of(frames[0].file, "SeriesInstanceUID")
+    ):
+        for sibling in filter(is_dicom, files_in(path.parent, nested=False)):
+            if sibling.name != path.name:
+                found.add(sibling, only=series)
+
+
+def _stacks(frames: Sequence[Frame]) -> list[list[Frame]]:
+    """Split a series into sets of parallel planes of one size."""
+    stacks: dict[object, list[list[Frame]]] = defaultdict(list)
+    for frame in frames:
+        alike = stacks[
+            frame.shape, frame.placed, len(frame.spacing), describing.is_localiser(frame)
+        ]
+        stack = next((stack for stack in alike if _parallel(stack[0], frame)), None)
+        if stack is None:
+            alike.append([frame])
+        else:
+            stack.append(frame)
+    return [stack for alike in stacks.values() for stack in alike]
+
+
+def _parallel(first: Frame, second: Frame) -> bool:
+    pairs = zip(
+        first.spacing + first.orientation, second.spacing + second.orientation, strict=False
+    )
+    return all(abs(ours - theirs) < _SAME_DIRECTION for ours, theirs in pairs)
+
+
+def _wanted(stacks: list[list[Frame]], labels: bool) -> list[list[Frame]]:
+    """Leave out outlines, localisers and screen captures, unless there is nothing else."""
+    per_series = Counter(text_of(stack[0].file, "SeriesInstanceUID") for stack in stacks)
+
+    def is_stray(stack: list[Frame]) -> bool:
+        shared = per_series[text_of(stack[0].file, "SeriesInstanceUID")] > 1
+        return shared and len(stack) < _FEWEST_IN_A_STACK
+
+    for unwanted in (
+        lambda stack: (text_of(stack[0].file, "Modality") == "SEG") != labels,
+        lambda stack: describing.is_localiser(stack[0]),
+        lambda stack: not stack[0].placed,
+        is_stray,
+    ):
+        stacks = [stack for stack in stacks if not unwanted(stack)] or stacks
+    return stacks
+
+
+def _by_echo(stack: list[Frame]) -> list[tuple[list[Frame], str | None]]:
+    """A dual-echo series as its PD and its T2, and any other as it is."""
+    echoes = defaultdict(list)
+    for frame in stack:
+        echoes[frame.echo].append(frame)
+    parts = [(frames, describing.contrast_by_timing(frames[0])) for frames in echoes.values()]
+    dual = len(parts) == 2 and {contrast for _, contrast in parts} == {"pd", "t2"}
+    return parts if dual else [(stack, None)]
+
+
+def _visit(frame: Frame) -> tuple[str, ...]:
+    who = tuple(text_of(frame.file, key) for key in ("PatientID", "PatientName", "StudyDate"))
+    return who if any(who) else (text_of(frame.file, "StudyInstanceUID"),)
+
+
+def _choices(
+    found: _Found, stacks: list[list[Frame]], name: str, dropped: Path | None, labels: bool
+) -> Iterator[Choice]:
+    stacks.sort(key=lambda stack: number_of(stack[0].file, "SeriesNumber") or 0)
+    parts = [part for stack in stacks for part in _by_echo(stack)]
+    parts = [part for part in parts if dropped in (None, *(frame.path for frame in part[0]))]
+    numbers = [int(number_of(frames[0].file, "SeriesNumber") or 0) for frames, _ in parts]
+    if len(set(numbers)) < len(numbers) or min(numbers) < 1:
+        numbers = list(range(1, len(parts) + 1))
+    folders = Counter(frames[0].path.parent for frames, _ in parts)
+    visits = list(dict.fromkeys(_visit(frames[0]) for frames, _ in parts))
+    for number, (frames, contrast) in zip(numbers, parts, strict=True):
+        first, title = frames[0], describing.title_of(frames, number)
+        folder = first.path.parent.name if folders[first.path.parent] == 1 else ""
+        yield Choice(
+            number,
+            title,
+            contrast or describing.contrast_of(first, folder),
+            partial(_load, found, frames, name, title, dropped, labels),
+            describing.is_derived(first),
+            visits.index(_visit(first)),
+        )
+
+
+def _load(
+    found: _Found, frames: list[Frame], name: str, title: str, dropped: Path | None, labels: bool
+) -> Stored:
+    if text_of(frames[0].file, "Modality") == "SEG":
+        from napari_brainseg.files.dicom.seg import read_seg
+
+        return read_seg(frames, name)
+    found.check_whole(frames)
+    volumes = volumes_in(frames, title)
+    volumes = [volume for volume in volumes if dropped in (f.path for f in volume)] or volumes
+    stored = read_volumes(volumes, name, title, labels)
+    # No output may replace any file of the study, whether it was used or not.
+    others = {frame.path: None for series in found.series.values() for frame in series}
+    return replace(stored, paths=tuple(map(Path.absolute, others)))

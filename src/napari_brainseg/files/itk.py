@@ -1,0 +1,88 @@
+"""NRRD and MetaImage. SimpleITK reads both."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_brainseg.core.errors import InputError
+from napari_brainseg.files.formats import companions, format_of, header_fields
+from napari_brainseg.files.names import contrasts_in, stem
+from napari_brainseg.files.stored import Stored, as_numbers, check_size, grey_of, reading
+from napari_brainseg.grid import LPS_TO_RAS, Grid, completed
+
+_MM_PER_UNIT = {"m": 1000.0, "cm": 10.0, "um": 1e-3, "µm": 1e-3, "micron": 1e-3, "microns": 1e-3}
+_SIZE_FIELDS = {"spacedirections", "spacings", "elementspacing", "elementsize"}
+_DIRECTION_FIELDS = {"transformmatrix", "orientation", "rotation"}
+_ANATOMICAL = re.compile(r"(?i)(left|right)-|(LPS|RAS|LAS)T?$")
+
+
+def read_itk(path: Path) -> Stored:
+    """A volume is (x, y, z), as NIfTI has it. A slice is (row, column)."""
+    import SimpleITK as sitk
+
+    nrrd = format_of(path) == "nrrd"
+    with reading(path, "NRRD" if nrrd else "MetaImage"):
+        fields = header_fields(path)
+        data = fields.get("datafile") or fields.get("elementdatafile", "LOCAL")
+        if not re.match("(?i)LOCAL$|LIST|.*%", data) and not companions(path):
+            raise InputError(f"{path} keeps its voxels in {data}, which is missing. Copy both.")
+        reader = sitk.ImageFileReader()
+        reader.SetImageIO("NrrdImageIO" if nrrd else "MetaImageIO")
+        reader.SetFileName(str(path))
+        reader.ReadImageInformation()
+        size, channels = reader.GetSize(), reader.GetNumberOfComponents()
+        check_size(size[:3], path, channels * int(np.prod(size[3:])))
+        array = as_numbers(sitk.GetArrayFromImage(reader.Execute()), path)
+    if len(size) < 2:
+        raise InputError(f"{path} has only one axis. Give a slice or a volume.")
+    if "color" in fields.get("kinds", "").lower():
+        array, channels = grey_of(array), 1
+    shape = size[:3]
+    stack = np.moveaxis(array, -1, 0) if channels > 1 else array
+    images = [image if len(shape) == 2 else image.T for image in stack.reshape(-1, *shape[::-1])]
+    grid = _grid_of(reader, fields, path)
+    return Stored(images, grid, stem(path), contrasts_in(fields.get("contrasts", ""), len(images)))
+
+
+def _grid_of(reader: Any, fields: Mapping[str, str], path: Path) -> Grid:
+    full, shape = reader.GetDimension(), reader.GetSize()[:3]
+    ndim, affine = len(shape), np.eye(4)
+    axes = np.reshape(reader.GetDirection(), (full, full)) * reader.GetSpacing()
+    affine[:ndim, :ndim], affine[:ndim, 3] = axes[:ndim, :ndim], reader.GetOrigin()[:ndim]
+    units = re.findall(r'"([^"]+)"', fields.get("spaceunits") or fields.get("units", ""))
+    affine[:3] *= _MM_PER_UNIT.get(units[0], 1.0) if units else 1.0
+    sized = bool(_SIZE_FIELDS & set(fields)) and units[:1] != ["px"]
+    oriented = bool(_DIRECTION_FIELDS & set(fields) or _ANATOMICAL.match(fields.get("space", "")))
+    if ndim == 2:
+        shape, affine = shape[::-1], affine[:, [1, 0, 2, 3]]
+    affine = completed(LPS_TO_RAS @ affine if oriented else affine, shape, path)
+    return Grid(shape, affine, sized, oriented and ndim == 3)
+
+
+def write_nrrd(path: Path, images: Mapping[str, NDArray[Any]], grid: Grid) -> None:
+    """Write one image, or several as a list along the fastest axis, as 3D Slicer does."""
+    import nrrd
+
+    arrays = list(images.values())
+    if grid.oriented:
+        affine, arrays = LPS_TO_RAS @ grid.affine, [np.atleast_3d(array) for array in arrays]
+        header: dict[str, Any] = {"space": "left-posterior-superior"}
+        directions, origin = affine[:3, :3].T, affine[:3, 3]
+    else:
+        # A slice's columns are the fastest axis, as in a picture.
+        ndim = len(grid.shape)
+        arrays = [array.T for array in arrays] if ndim == 2 else arrays
+        header = {"space dimension": ndim}
+        directions, origin = np.diag(grid.spacing[:: -1 if ndim == 2 else 1]), np.zeros(ndim)
+    header["space units"] = ["mm" if grid.sized else "px"] * len(origin)
+    kinds, voxels = ["domain"] * len(origin), arrays[0]
+    if len(arrays) > 1:
+        kinds, voxels = ["list", *kinds], np.stack([array.T for array in arrays], axis=-1).T
+        directions = np.vstack([np.full(len(origin), np.nan), directions])
+        header["contrasts"] = ",".join(images)
+    header |= {"kinds": kinds, "space directions": directions, "space origin": origin}
+    nrrd.write(str(path), voxels, header, compression_level=1)
