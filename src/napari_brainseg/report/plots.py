@@ -1,0 +1,105 @@
+"""Plots that draw on given axes, in whatever text and background colours those have."""
+
+from collections.abc import Callable, Mapping, Sequence
+from io import BytesIO
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+from numpy.typing import NDArray
+
+from napari_brainseg.core.arrays import Labels
+from napari_brainseg.core.evaluate.overlap import values_in
+from napari_brainseg.report.colours import colour_number, label_colours
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_BINS = 96
+_MOST_VOXELS = 400_000
+_MOST_IN_LEGEND = 10
+# Each column's title, and whether high is good.
+_SWEPT = {
+    "dice": ("Dice", True),
+    "overall_accuracy": ("Accuracy", True),
+    "xie_beni": ("Xie-Beni", False),
+    "sym": ("Sym", True),
+    "i_index": ("I index", True),
+    "seconds": ("Seconds", None),
+}
+
+
+def as_png(draw: Callable[[Figure], object], size: tuple[float, float] = (5.0, 3.2)) -> bytes:
+    """A PNG of what `draw` puts on a new figure of `size` inches."""
+    figure, file = Figure(figsize=size, dpi=130, layout="constrained"), BytesIO()
+    draw(figure)
+    figure.savefig(file, format="png")
+    return file.getvalue()
+
+
+def _tidy(axes: Axes) -> None:
+    axes.spines[["top", "right"]].set_visible(False)
+
+
+def histogram(
+    axes: Axes,
+    image: NDArray[Any],
+    labels: Labels,
+    *,
+    kind: str = "clusters",
+    names: Mapping[int, str] | None = None,
+) -> None:
+    """The labelled voxels' intensities, stacked and coloured by label."""
+    inside = (labels != 0) & np.isfinite(image)
+    every = max(np.count_nonzero(inside) // _MOST_VOXELS, 1)
+    values, classes = image[inside][::every].astype(float), labels[inside][::every]
+    axes.set(xlabel="Intensity", ylabel="Voxels")
+    _tidy(axes)
+    if not values.size:
+        return
+    low, high = np.percentile(values, [0, 99.95])
+    edges = np.histogram_bin_edges(values, _BINS, (low, high))
+    if len(levels := np.unique(values)) > 1:
+        # Bins that hold unequal numbers of stored levels would draw a comb.
+        step = np.diff(levels).min()
+        width = step * np.ceil((edges[1] - edges[0]) / step)
+        edges = np.arange(low - step / 2, high + width + step, width)
+    below = np.zeros(len(edges) - 1)
+    colours = label_colours(kind, values_in(classes))
+    for value, colour in colours.items():
+        above = below + every * np.histogram(values[classes == value], edges)[0]
+        name = (names or {}).get(value, str(value))
+        axes.stairs(above, edges, baseline=below, fill=True, color=colour, label=name)
+        below = above
+    if len(colours) <= _MOST_IN_LEGEND:
+        axes.legend(frameon=False, fontsize="small")
+
+
+def bars(axes: Axes, names: Sequence[str], values: Sequence[float], label: str) -> None:
+    """One labelled bar per entry, the first on top."""
+    drawn = axes.barh(range(len(names)), values, color=colour_number(1))
+    axes.set_yticks(range(len(names)), names, parse_math=False)
+    axes.bar_label(drawn, fmt="%.3g", padding=3, fontsize="small")
+    axes.margins(x=0.15)
+    axes.invert_yaxis()
+    axes.set_xlabel(label)
+    _tidy(axes)
+
+
+def sweep_curves(figure: Figure, frame: "pd.DataFrame") -> None:
+    """Each measure in `sweep`'s table against k, with its best k marked."""
+    columns = [name for name in _SWEPT if name in frame and frame[name].notna().any()]
+    rows = -(-len(columns) // 2)
+    for number, column in enumerate(columns, 1):
+        axes, (title, high) = figure.add_subplot(rows, 2, number), _SWEPT[column]
+        axes.plot(frame["k"], frame[column], ".-", color=colour_number(6))
+        if high is not None:
+            best = frame.loc[frame[column].idxmax() if high else frame[column].idxmin()]
+            axes.plot(best["k"], best[column], "o", color=colour_number(2))
+            title += f" (best: {best['k']})"
+        axes.set_title(title, fontsize="medium")
+        axes.set_xlabel("Clusters, k" if number > len(columns) - 2 else "")
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        _tidy(axes)
