@@ -1,0 +1,1 @@
+"""Steps that turn intensities or clusters into regions. Scripts reach them as `bs.regions`."""

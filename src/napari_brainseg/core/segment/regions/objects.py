@@ -1,0 +1,70 @@
+"""Simaiya's steps on the objects of a mask."""
+
+import numpy as np
+from scipy import ndimage as ndi
+
+from napari_brainseg.core.arrays import Image, Mask, Spacing
+from napari_brainseg.core.morphology import bounding_box, fill_holes
+
+
+def count_objects(mask: Mask, *, spacing: Spacing) -> tuple[int, Mask]:
+    """Count a mask's objects, and find the one that would be the last to erode away.
+
+    Parameters
+    ----------
+    mask : (M, N[, P]) ndarray of bool
+    spacing : tuple of float
+        Voxel size in mm.
+
+    Returns
+    -------
+    count : int
+        The number of face-connected objects.
+    thickest : (M, N[, P]) ndarray of bool
+        That object, whole.
+    """
+    objects, count = ndi.label(mask)
+    if count < 2:
+        return count, objects > 0
+    return count, objects == objects.flat[_depth(objects > 0, spacing).argmax()]
+
+
+def away_from_skull(
+    mask: Mask, brain: Mask, *, spacing: Spacing, least_depth: float = 0.05
+) -> Mask:
+    """Drop the objects that lie along the brain's surface: the skull-distance test.
+
+    Parameters
+    ----------
+    mask, brain : (M, N[, P]) ndarray of bool
+    spacing : tuple of float
+        Voxel size in mm.
+    least_depth : float
+        The least median depth, as a share of the radius of a disc or ball of the brain's size.
+
+    Returns
+    -------
+    deep : (M, N[, P]) ndarray of bool
+    """
+    objects, count = ndi.label(mask)
+    if not count:
+        return objects > 0
+    filled = fill_holes(np.asarray(brain, dtype=bool))
+    unit_ball = np.pi if filled.ndim == 2 else 4 * np.pi / 3
+    radius = (filled.sum() * np.prod(spacing) / unit_ball) ** (1 / filled.ndim)
+    inside = objects > 0
+    depths = ndi.median(_depth(filled, spacing)[inside], objects[inside], range(1, count + 1))
+    return np.append(False, np.asarray(depths) >= least_depth * radius)[objects]
+
+
+def boundary(mask: Mask) -> Mask:
+    """The voxels of a mask that share a face with the background."""
+    return np.asarray(mask, dtype=bool) & ~ndi.binary_erosion(mask, border_value=1)
+
+
+def _depth(mask: Mask, spacing: Spacing) -> Image:
+    """Each voxel's distance in mm from the background or the image's edge."""
+    box, depth = bounding_box(mask, 0, spacing), np.zeros(mask.shape, np.float32)
+    inner = (slice(1, -1),) * mask.ndim
+    depth[box] = ndi.distance_transform_edt(np.pad(mask[box], 1), spacing)[inner]
+    return depth

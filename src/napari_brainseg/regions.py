@@ -1,0 +1,27 @@
+"""The papers' region steps, for scripts. They take and give NumPy arrays, with sizes in mm."""
+
+from napari_brainseg.core.morphology import closing, dilate, erode, fill_holes, opening
+from napari_brainseg.core.preprocess.gradient import deriche_gradient
+from napari_brainseg.core.segment.regions.asymmetry import fast_bounding_box
+from napari_brainseg.core.segment.regions.growing import grow_by_gradient, grow_region
+from napari_brainseg.core.segment.regions.level_set import level_set
+from napari_brainseg.core.segment.regions.objects import away_from_skull, boundary, count_objects
+from napari_brainseg.core.segment.regions.thresholds import direct_threshold, upper_half
+
+__all__ = [
+    "away_from_skull",
+    "boundary",
+    "closing",
+    "count_objects",
+    "deriche_gradient",
+    "dilate",
+    "direct_threshold",
+    "erode",
+    "fast_bounding_box",
+    "fill_holes",
+    "grow_by_gradient",
+    "grow_region",
+    "level_set",
+    "opening",
+    "upper_half",
+]
