@@ -1,0 +1,72 @@
+"""Landmarks on an image's scale of intensity."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage as ndi
+
+from napari_brainseg.core.arrays import Image
+
+_BINS = 256
+_ENOUGH_VALUES = 200_000
+_HALF_HEIGHT_WIDTHS = 2.355  # a Gaussian's full width at half height, in standard deviations
+_CONSTANT_SHARE = 0.25  # of the image's border
+_NEGATIVE_PERCENT = 5
+
+
+def peak(values: NDArray[Any]) -> tuple[float, float]:
+    """The mode of some intensities and the width of its peak.
+
+    ``(image - mode) / width`` is a z-score that a tumour, CSF or fat hardly moves.
+
+    Parameters
+    ----------
+    values : ndarray
+        Finite intensities, at least one.
+
+    Returns
+    -------
+    mode : float
+    width : float
+        The standard deviation of a Gaussian as wide at half height. Always positive.
+    """
+    values = np.ravel(values)
+    low, lower, upper, high = np.percentile(_some(values), [0.5, 25, 75, 99.5]).tolist()
+    if lower == upper:
+        return lower, float(values.std()) or 1.0
+    spread = upper - lower
+    low, high = max(low, lower - 3 * spread), min(high, upper + 3 * spread)
+    low, high = low - spread / 2, high + spread / 2
+    counts, edges = np.histogram(values, _BINS, (low, high))
+    step = (high - low) / _BINS
+    # Stored intensities are often whole numbers, whose comb must be smoothed away.
+    comb = np.median(np.diff(edges[:-1][counts > 0]))
+    blur = max(spread * max(0.06, 0.7 * values.size**-0.2), min(float(comb), spread / 2))
+    density = ndi.gaussian_filter1d(counts.astype(float), blur / step, mode="constant")
+    summit = np.clip(density - 0.9 * density.max(), 0, None) * _run_around_top(density, 0.9)
+    mode = low + step * (np.average(np.arange(_BINS), weights=summit) + 0.5)
+    half = _run_around_top(density, 0.5).sum() * step / _HALF_HEIGHT_WIDTHS
+    return float(mode), float(np.sqrt(max(half**2 - blur**2, blur**2 / 4)))
+
+
+def _run_around_top(density: Image, share: float) -> NDArray[np.bool_]:
+    runs, _ = ndi.label(density >= share * density.max())
+    return runs == runs[density.argmax()]
+
+
+def _some(values: NDArray[Any]) -> NDArray[Any]:
+    return values[:: 1 + values.size // _ENOUGH_VALUES]
+
+
+def constant_background(image: Image) -> float | None:
+    """The one value that fills the space around the head, if there is one."""
+    faces = [np.moveaxis(image, axis, 0)[[0, -1]].ravel() for axis in range(image.ndim)]
+    values, counts = np.unique(np.concatenate(faces), return_counts=True)
+    return float(values[counts.argmax()]) if counts.max() > _CONSTANT_SHARE * counts.sum() else None
+
+
+def no_signal(values: NDArray[Any]) -> float:
+    """The intensity that stands for no signal: 0, unless the brain's `values` were centred."""
+    lowest, low = np.percentile(_some(np.ravel(values)), [0.1, _NEGATIVE_PERCENT])
+    return float(lowest) if low < 0 else 0.0

@@ -1,0 +1,168 @@
+"""Affine registration of the template to a head or a bare brain, in any orientation."""
+
+from dataclasses import dataclass, replace
+from itertools import permutations, product
+
+import numpy as np
+from scipy import ndimage as ndi
+
+from napari_brainseg.core.arrays import Image, Mask, Spacing
+from napari_brainseg.core.preprocess.levels import constant_background, peak
+from napari_brainseg.core.preprocess.matching import (
+    CENTRE,
+    TYPICAL_SIZE,
+    Target,
+    agreement,
+    outline_probe,
+    refine,
+    tissue_probe,
+)
+from napari_brainseg.core.preprocess.silhouette import shows_skull, silhouette_of
+from napari_brainseg.core.progress import announce
+from napari_brainseg.core.smoothing import along_axes, gaussian, resample
+
+_CONVINCING = 1.0  # a rank that a wrong pose seldom reaches
+_UNMISTAKABLE_BRAIN = 0.25
+_BENEFIT_OF_DOUBT = 0.1
+_WORKING_MM = 3.0
+_LARGEST_SIDE = 128
+_BRIGHTEST = 1.15  # times the brain's level, so that neither fat nor a tumour leads the fit
+_COARSE, _FINE = (4.0, 5), (2.0, 3)  # blur in mm, and stride in template voxels
+_BULK_MM = 30.0
+_FINALISTS = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Registration:
+    """Where the template lies in an image.
+
+    Attributes
+    ----------
+    to_template : (4, 4) ndarray
+        Voxel index to template mm.
+    fit : float
+        The correlation between the image and the template's tissues inside the brain.
+    rank : float
+        What decides between two registrations of one image: `fit`, and the outline's fit too.
+    turned : bool
+        Whether the head does not lie as its header says.
+    """
+
+    to_template: Image
+    fit: float
+    rank: float
+    turned: bool = False
+
+
+class _Search:
+    """One image, made ready for fits from many starting poses."""
+
+    def __init__(self, image: Image, spacing: Spacing) -> None:
+        field = np.multiply(image.shape, spacing)
+        shape = np.clip(np.round(field / _WORKING_MM), 2, _LARGEST_SIDE).astype(int)
+        steps = field / shape
+        small = np.ascontiguousarray(resample(image, shape.tolist()))
+        outline = silhouette_of(small)
+        self.skull = constant_background(image) is None or shows_skull(small, outline, tuple(steps))
+        # The thickest part is the cranium, however much neck is in view.
+        bulk = _broad_blur(outline.solid, steps)
+        core = np.clip(bulk - 0.8 * bulk.max(), 0, None)
+        self.middle = (np.array(ndi.center_of_mass(core)) - (shape - 1) / 2) * steps
+        level = max(peak(small[core > 0])[0], (outline.air + outline.tissue) / 2)
+        small = np.clip((small - outline.air) / (level - outline.air), 0, _BRIGHTEST)
+        to_index = np.column_stack([np.diag(1 / steps), (shape - 1) / 2])
+        self.outline, self.coarse, self.fine = (
+            Target(gaussian(each, sigma, tuple(steps)), to_index)
+            for each, sigma in ((outline.solid, 5.0), (small, 3.5), (small, 1.5))
+        )
+        self.to_mm = np.diag([*spacing, 1.0])
+        self.to_mm[:3, 3] = (np.array(spacing) - field) / 2
+
+    def roughly(self, turn: Image, skull: bool) -> tuple[float, Image]:
+        announce("Registering the template")
+        pose = np.eye(4)
+        pose[:3, :3] = turn * TYPICAL_SIZE
+        pose[:3, 3] = self.middle + turn[:, 2] * (10 if skull else 0)
+        # A cranium is so round that its outline cannot tell how far it nods.
+        pose = refine(self.outline, outline_probe(skull=skull), pose, 6, steady_pitch=skull)
+        probe = tissue_probe(*_COARSE, skull=skull)
+        pose = refine(self.coarse, probe, pose, 10)
+        return sum(agreement(self.coarse, probe, pose)), pose
+
+    def finely(self, pose: Image, skull: bool) -> Registration:
+        announce("Registering the template")
+        pose = refine(self.coarse, tissue_probe(*_COARSE, skull=skull), pose, 15)
+        probe = tissue_probe(*_FINE, skull=skull)
+        pose = refine(self.fine, probe, pose, 12)
+        whole, within = agreement(self.fine, probe, pose)
+        to_template = np.linalg.solve(pose, self.to_mm)
+        to_template[:3, 3] += CENTRE
+        return Registration(to_template, within, whole + within)
+
+    def best(self, turns: list[Image]) -> Registration:
+        found = self._best(turns, self.skull)
+        if self.skull or found.fit > _UNMISTAKABLE_BRAIN:
+            return found
+        # A head with a faint skull may have passed for a large bare brain.
+        with_skull = self._best(turns, True)
+        return with_skull if with_skull.fit > found.fit + _BENEFIT_OF_DOUBT else found
+
+    def _best(self, turns: list[Image], skull: bool) -> Registration:
+        rough = sorted((self.roughly(turn, skull) for turn in turns), key=lambda each: -each[0])
+        finalists = rough[:_FINALISTS]
+        return max((self.finely(pose, skull) for _, pose in finalists), key=_rank)
+
+
+def _broad_blur(solid: Mask, steps: Image) -> Image:
+    """A blur that takes all beyond the field of view to be empty."""
+    places = [np.arange(size) * step for size, step in zip(solid.shape, steps, strict=True)]
+    kernels = [np.exp(-0.5 * ((mm[:, None] - mm) / _BULK_MM) ** 2) for mm in places]
+    return along_axes(solid, [kernel.astype(np.float32) for kernel in kernels])
+
+
+def _pitched(degrees: float) -> Image:
+    cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
+    return np.array([[1, 0, 0], [0, cos, -sin], [0, sin, cos]])
+
+
+def _right_angled_turns() -> list[Image]:
+    """The 24 rotations of a cube. The template is symmetric, so mirror images add nothing."""
+    turns = (
+        np.eye(3)[list(order)] * signs
+        for order in permutations(range(3))
+        for signs in product((1, -1), repeat=3)
+    )
+    return [turn for turn in turns if np.linalg.det(turn) > 0]
+
+
+def register(image: Image, spacing: Spacing, *, oriented: bool) -> Registration:
+    """Fit the template, searching more widely for as long as the fit is unconvincing.
+
+    Parameters
+    ----------
+    image : (M, N, P) ndarray
+        A head or a bare brain in any contrast, on a dark background.
+    spacing : tuple of float
+    oriented : bool
+        Whether the axes are said to run to the right, front and top.
+    """
+    search, turns = _Search(image, spacing), _right_angled_turns()
+    nods = [_pitched(degrees) for degrees in (0, -25, 25)]
+    stated = None
+    if oriented:
+        stated = search.best(nods)
+        if stated.rank >= _CONVINCING + _BENEFIT_OF_DOUBT:
+            return stated
+    found = search.best(turns)
+    if max(found.rank, stated.rank if stated else 0) < _CONVINCING:
+        nodding = [turn @ nod for turn in turns for nod in nods[1:]]
+        found = max(found, search.best(nodding), key=_rank)
+    if stated and found.rank < stated.rank + _BENEFIT_OF_DOUBT:
+        return stated
+    upright = np.abs(found.to_template[:3, :3] / spacing).argmax(axis=1).tolist() == [0, 1, 2]
+    upright &= bool((np.diag(found.to_template) > 0).all())
+    return replace(found, turned=oriented and not upright)
+
+
+def _rank(registration: Registration) -> float:
+    return registration.rank
