@@ -77,10 +77,8 @@ def _bar_plots(metrics: pd.DataFrame) -> dict[str, bytes]:
             (5.0, 0.8 + 0.3 * len(metrics)),
         )
 
-    return {
-        _BARS[column]: plot(column)
-        for column in [c for c in _BARS if c in metrics][:1] + ["seconds"]
-    }
+    merit = "dice" if "dice" in metrics else "psnr_db"
+    return {_BARS[column]: plot(column) for column in (merit, "seconds") if column in metrics}
 
 
 def _card(run: Run, scan: Scan, image: NDArray[Any], truth: Labels | None) -> dict[str, Any]:

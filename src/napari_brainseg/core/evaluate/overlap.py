@@ -71,6 +71,15 @@ def image_level(
     return row
 
 
+def minkowski(counts: NDArray[Any]) -> float:
+    """The Minkowski score of a (found, true) table of counts: 0 for the same partition."""
+    both, found, true = (
+        sum(size * (size - 1) for size in sizes[sizes > 1].tolist())
+        for sizes in (counts, counts.sum(axis=1), counts.sum(axis=0))
+    )
+    return sqrt(ratio(found + true - 2 * both, true))
+
+
 def values_in(labels: Labels) -> list[int]:
     """The non-zero values in a label image, rising."""
     flat = labels.ravel(order="K")
@@ -132,14 +141,6 @@ class Contingency:
         for found, true in regions:
             same &= np.isin(self.found, found)[:, None] == np.isin(self.true, true)
         return ratio(int(self.counts[same].sum()), int(self.counts.sum()))
-
-    def minkowski(self) -> float:
-        """The Minkowski score: 0 if the two partitions are the same, whatever their numbering."""
-        both, found, true = (
-            sum(size * (size - 1) for size in sizes[sizes > 1].tolist())
-            for sizes in (self.counts, self.counts.sum(axis=1), self.counts.sum(axis=0))
-        )
-        return sqrt(ratio(found + true - 2 * both, true))
 
     def match(
         self, regions: Mapping[str, Sequence[int]], *, nested: bool = False

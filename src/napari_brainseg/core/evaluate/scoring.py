@@ -11,7 +11,7 @@ from scipy import ndimage as ndi
 
 from napari_brainseg.core.arrays import Labels, Mask
 from napari_brainseg.core.evaluate.distance import hd95
-from napari_brainseg.core.evaluate.overlap import Contingency, ratio, select
+from napari_brainseg.core.evaluate.overlap import Contingency, minkowski, ratio, select
 from napari_brainseg.core.evaluate.regions import Values, numbering, regions_of
 from napari_brainseg.core.head import Kind
 from napari_brainseg.core.progress import announce
@@ -39,7 +39,7 @@ class Pairing:
         inside = self.table.without_background() if self.clustered else self.table
         overall = {
             "overall_accuracy": inside.agreement(self.classes),
-            "minkowski": inside.minkowski(),
+            "minkowski": minkowski(inside.counts),
         }
 
         @cache
