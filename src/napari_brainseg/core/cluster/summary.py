@@ -33,12 +33,12 @@ def evenly_ranked(points: NDArray[Any], size: int | None = None) -> Points:
         values = points[:, 0].astype(np.result_type(points.dtype, np.float32))
         values.sort()
         return values[ranks, None].astype(np.float64)
-    return points[representatives(points, size)].astype(np.float64)
+    ranks = _even_ranks(len(points), size or MANY_CHANNEL_SIZE)
+    return points[_sort_key(points).argsort()[ranks]].astype(np.float64)
 
 
-def representatives(points: NDArray[Any], size: int | None = None) -> Labels:
-    """The rows that `evenly_ranked` takes."""
-    # The later channels break ties in the first. One key sorts far faster than `lexsort`.
+def _sort_key(points: NDArray[Any]) -> Points:
+    """The first channel, with the others to break ties. It sorts far faster than `lexsort`."""
     key = np.zeros(len(points))
     weights = np.geomspace(1, LAST_CHANNEL_WEIGHT, points.shape[1])
     for channel, weight in zip(points.T, weights, strict=True):
@@ -46,7 +46,7 @@ def representatives(points: NDArray[Any], size: int | None = None) -> Labels:
         term = np.subtract(channel, low, dtype=np.float64)
         term *= weight / (high - low or 1)
         key += term
-    return key.argsort()[_even_ranks(len(points), size or MANY_CHANNEL_SIZE)]
+    return key
 
 
 def _even_ranks(count: int, size: int) -> Labels:

@@ -1,0 +1,105 @@
+"""Fuzzy-VGAPS: a genetic search over lists of centres, for the most symmetric clusters."""
+
+from functools import partial
+from typing import Annotated, NamedTuple
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from napari_brainseg.core.cluster.fuzzy import fcm_memberships, weighted_centres
+from napari_brainseg.core.cluster.lloyd import lloyd, nearest, spread_centres
+from napari_brainseg.core.cluster.mutation import mutate
+from napari_brainseg.core.cluster.problem import Clusters, Problem, Traits
+from napari_brainseg.core.cluster.summary import SYMMETRY_SIZE
+from napari_brainseg.core.evaluate.validity import Points, Symmetry, fuzzy_sym
+from napari_brainseg.core.options import Option
+from napari_brainseg.core.progress import announce
+
+STARTING_ROUNDS = 5
+
+
+class Individual(NamedTuple):
+    centres: Points
+    fitness: float
+
+
+@Traits(finds_k=True, most_points=SYMMETRY_SIZE)
+def fuzzy_vgaps(
+    problem: Problem,
+    *,
+    population: Annotated[int, Option("Individuals in each generation.", 2, most=200)] = 14,
+    generations: Annotated[int, Option("How many generations to breed.", 1, most=500)] = 15,
+) -> Clusters:
+    """Fuzzy-VGAPS: a genetic search for point-symmetric clusters (Saha and Bandyopadhyay 2007)."""
+    symmetry = Symmetry(problem.points)
+    judge = partial(_judged, symmetry=symmetry, limit=symmetry.widest_gap())
+    living = [judge(centres) for centres in _founders(problem, population)]
+    best = [_fittest(living)]
+    for _ in range(generations):
+        announce("Breeding")
+        living = [best[-1], *map(judge, _offspring(living, problem)[: population - 1])]
+        best.append(_fittest(living))
+    # A neighbour search for every voxel would cost minutes, and on one channel it is mostly noise.
+    centres = best[-1].centres
+    return Clusters(
+        centres,
+        memberships=partial(fcm_memberships, centres=centres),
+        details={"fitness": [individual.fitness for individual in best]},
+    )
+
+
+def _founders(problem: Problem, population: int) -> list[Points]:
+    """Short k-means fits, spread over the numbers of clusters."""
+    points = problem.points
+    counts = np.linspace(problem.k, problem.choices[-1], population).round().astype(int)
+    starts = [spread_centres(points, k, problem.rng, tries=1)[0] for k in counts]
+    if problem.start is not None:
+        starts[0] = problem.start
+    return [lloyd(points, start, rounds=STARTING_ROUNDS) for start in starts]
+
+
+def _judged(centres: Points, symmetry: Symmetry, limit: float) -> Individual:
+    """Make one fuzzy c-means update, then score the centres by FSym."""
+    points = symmetry.points
+    centres = weighted_centres(points, fcm_memberships(points, centres) ** 2)
+    # In order, the head of one parent and the tail of another cover the range between them.
+    centres = centres[np.lexsort(centres.T[::-1])]
+    if len(np.unique(nearest(points, centres)[0])) < len(centres):
+        return Individual(centres, 0.0)
+    asymmetry = symmetry.asymmetry(centres)
+    distances = asymmetry * cdist(centres, points)
+    best = distances.argmin(axis=0)
+    symmetric = asymmetry[best, np.arange(len(points))] < limit
+    crisp = best == np.arange(len(centres))[:, None]
+    memberships = np.where(symmetric, crisp, fcm_memberships(points, centres))
+    return Individual(centres, fuzzy_sym(distances, memberships, centres))
+
+
+def _fittest(living: list[Individual]) -> Individual:
+    return max(living, key=lambda individual: individual.fitness)
+
+
+def _offspring(living: list[Individual], problem: Problem) -> list[Points]:
+    """Select in proportion to fitness, and change the least fit the most."""
+    rng, fitness = problem.rng, np.array([individual.fitness for individual in living])
+    lead = fitness.max() - fitness.mean()
+    equal = lead <= 1e-9 * fitness.max()
+    chances = np.ones(len(living)) if equal else np.minimum(1, (fitness.max() - fitness) / lead)
+    shares = None if equal else fitness / fitness.sum()
+    children = []
+    for pair in rng.choice(len(living), (len(living) // 2, 2), p=shares):
+        first, second = (living[parent].centres for parent in pair)
+        if rng.random() < chances[pair].min():
+            first, second = _crossed(first, second, problem)
+        for child, parent in zip((first, second), pair, strict=True):
+            children.append(mutate(child, problem) if rng.random() < chances[parent] / 2 else child)
+    return children
+
+
+def _crossed(first: Points, second: Points, problem: Problem) -> tuple[Points, Points]:
+    """Swap the parents' tails, unless that takes a child's number of clusters out of range."""
+    one = problem.rng.integers(1, len(first))
+    other = one if len(problem.choices) == 1 else problem.rng.integers(1, len(second))
+    children = np.vstack([first[:one], second[other:]]), np.vstack([second[:other], first[one:]])
+    allowed = all(len(child) in problem.choices for child in children)
+    return children if allowed else (first, second)

@@ -1,0 +1,154 @@
+"""Training self-organising maps, fixed and adaptive."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial.distance import cdist
+
+from napari_brainseg.core.arrays import Labels, Mask
+from napari_brainseg.core.cluster.lloyd import nearest
+from napari_brainseg.core.evaluate.validity import TINY, Points, cluster_sums
+from napari_brainseg.core.progress import announce
+
+LAST_SIGMA = 0.3  # the neighbourhood's final width, in grid steps; it starts at half the side
+NO_EDGE = -1
+OLDEST_EDGE = 10
+MOVING_RATE = 0.01
+GROWING_INTERVAL = 5
+MOST_UNITS = 100
+SETTLED_SIGMA, SETTLED_CHANGE = 0.5, 1e-6
+SMOOTHING_EPOCHS = 10
+
+
+@dataclass(eq=False)
+class Map:
+    """The units of a map.
+
+    Attributes
+    ----------
+    weights : (M, D) ndarray
+        Each unit's prototype.
+    positions : (M, 2) ndarray
+        Where each unit lies on the map.
+    ages : (M, M) ndarray of int
+        The age of the edge between two units, or `NO_EDGE`.
+    """
+
+    weights: Points
+    positions: Points
+    ages: NDArray[np.int_]
+
+    @classmethod
+    def grid(cls, points: Points, side: int, rng: np.random.Generator) -> "Map":
+        """A square grid of units, started at random points."""
+        positions = np.indices((side, side), dtype=np.float64).reshape(2, -1).T
+        ages = np.where(cdist(positions, positions) == 1, 0, NO_EDGE)
+        return cls(points[rng.integers(len(points), size=side**2)], positions, ages)
+
+    @property
+    def edges(self) -> Mask:
+        """Which units are joined, as (M, M)."""
+        return self.ages != NO_EDGE
+
+    def learn(self, points: Points, winners: Labels, sigma: float, *, local: bool = False) -> None:
+        """One batch update. If `local`, only joined units pull on each other."""
+        pull = np.exp(-cdist(self.positions, self.positions, "sqeuclidean") / (2 * sigma**2))
+        if local:
+            pull *= self.edges | np.eye(len(pull), dtype=bool)
+        sums, hits = cluster_sums(points, winners, len(self.weights))
+        self.weights = _averaged(pull @ sums, pull @ hits, self.weights)
+
+    def connect(self, winners: Labels, runners_up: Labels) -> None:
+        """Age the winners' edges, and renew those between each point's two best units."""
+        won = np.bincount(winners, minlength=len(self.weights)) > 0
+        self.ages += self.edges & (won | won[:, None])
+        self.ages[winners, runners_up] = self.ages[runners_up, winners] = 0
+
+    def move(self, winners: Labels, sigma: float) -> None:
+        """Move each unit on the map towards the busy units with similar weights."""
+        pull = np.exp(-cdist(self.weights, self.weights, "sqeuclidean") / (4 * sigma**2))
+        pull *= np.bincount(winners, minlength=len(pull))
+        np.fill_diagonal(pull, 0)
+        goals = _averaged(pull @ self.positions, pull.sum(axis=1), self.positions)
+        self.positions = self.positions + MOVING_RATE * (goals - self.positions)
+
+    def prune(self, least: int) -> int:
+        """Delete old edges and the units left without any, if `least` remain. Return how many."""
+        ages = np.where(self.ages > OLDEST_EDGE, NO_EDGE, self.ages)
+        kept = (ages != NO_EDGE).any(axis=1)
+        if kept.sum() < least:
+            return 0
+        self.weights, self.positions = self.weights[kept], self.positions[kept]
+        self.ages = ages[np.ix_(kept, kept)]
+        return int(np.count_nonzero(~kept))
+
+    def grow(self, points: Points, threshold: float) -> int:
+        """Add a unit beside the worst, if its error exceeds `threshold`. Return how many."""
+        errors = np.bincount(*nearest(points, self.weights), minlength=len(self.weights))
+        worst = errors.argmax()
+        if errors[worst] <= threshold:
+            return 0
+        pair = [worst, np.where(self.edges[worst], errors, -1).argmax()]
+        self.weights = np.vstack([self.weights, self.weights[pair].mean(axis=0)])
+        self.positions = np.vstack([self.positions, self.positions[pair].mean(axis=0)])
+        self.ages = np.pad(self.ages, (0, 1), constant_values=NO_EDGE)
+        self.ages[pair, pair[::-1]] = NO_EDGE
+        self.ages[-1, pair] = self.ages[pair, -1] = 0
+        return 1
+
+
+def train_fixed(points: Points, side: int, epochs: int, rng: np.random.Generator) -> Map:
+    """Kohonen's batch map."""
+    units = Map.grid(points, side, rng)
+    for sigma in _widths(side, epochs):
+        units.learn(points, nearest(points, units.weights)[0], sigma)
+    return units
+
+
+def train_adaptive(
+    points: Points, side: int, epochs: int, spread: float, least: int, rng: np.random.Generator
+) -> tuple[Map, dict[str, int]]:
+    """The adaptive moving map of Spanakis and Weiss, and how many units were grown and pruned."""
+    units, changes, error = Map.grid(points, side, rng), {"grown": 0, "pruned": 0}, np.inf
+    threshold = growing_threshold(points.shape[1], spread)
+    for epoch, sigma in enumerate(_widths(side, epochs), start=1):
+        winners, runners_up, distances = _best_two(points, units.weights)
+        units.connect(winners, runners_up)
+        units.learn(points, winners, sigma)
+        units.move(winners, sigma)
+        changes["pruned"] += units.prune(least)
+        if epoch % GROWING_INTERVAL == 0 and len(units.weights) < max(MOST_UNITS, 2 * least):
+            changes["grown"] += units.grow(points, threshold)
+        error, before = distances.mean(), error
+        if sigma < SETTLED_SIGMA and abs(error - before) < SETTLED_CHANGE:
+            break
+    for _ in range(SMOOTHING_EPOCHS):
+        units.learn(points, nearest(points, units.weights)[0], LAST_SIGMA, local=True)
+    return units, changes
+
+
+def growing_threshold(channels: int, spread: float) -> float:
+    """The summed error above which a unit gets a new neighbour. One channel counts as two."""
+    return float(-np.log(max(channels, 2)) * np.log(spread))
+
+
+def _widths(side: int, epochs: int) -> Iterator[float]:
+    for sigma in np.geomspace(side / 2, LAST_SIGMA, epochs):
+        announce("Training the map")
+        yield sigma
+
+
+def _best_two(points: Points, weights: Points) -> tuple[Labels, Labels, Points]:
+    """Each point's best and second-best unit, and its distance from the best."""
+    squares, rows = cdist(points, weights, "sqeuclidean"), np.arange(len(points))
+    best = squares.argmin(axis=1)
+    distances = np.sqrt(squares[rows, best])
+    squares[rows, best] = np.inf
+    return best, squares.argmin(axis=1), distances
+
+
+def _averaged(sums: Points, totals: Points, otherwise: Points) -> Points:
+    """Weighted means, or `otherwise` where the total weight vanishes."""
+    return np.divide(sums, totals[:, None], out=otherwise.copy(), where=totals[:, None] > TINY)
