@@ -86,9 +86,9 @@ def _after_motion(
     ):
         return None, [f"{name} does not match {other}. Check that they show the same head."]
     if not fit.shift_mm:
-        return None, []
+        return None, _doubts(fit, name, other)
     said = f"{name} was registered to {other}: {_moved(fit)}."
-    return resample_onto(fixed, moving, fit.motion), [said]
+    return resample_onto(fixed, moving, fit.motion), [said, *_doubts(fit, name, other)]
 
 
 def _from_other_grid(
@@ -101,6 +101,7 @@ def _from_other_grid(
         motion, convincing = fit.motion, fit.convincing
         if fit.shift_mm:
             notes = [f"{name} was registered to {other} and resampled: {_moved(fit)}."]
+        notes += _doubts(fit, name, other)
     covered = coverage(fixed, moving, motion)
     if not convincing or covered < _LEAST_COVERAGE:
         raise InputError(
@@ -110,6 +111,10 @@ def _from_other_grid(
     if covered < _FULL_COVERAGE:
         notes.append(f"{name} covers only {covered:.0%} of {other}, and is 0 elsewhere.")
     return resample_onto(fixed, moving, motion), notes
+
+
+def _doubts(fit: Fit, name: str, other: str) -> list[str]:
+    return [f"{name} matches {other} only weakly. Check that they show the same head."] * fit.weak
 
 
 def _moved(fit: Fit) -> str:

@@ -9,11 +9,13 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from napari_brainseg import __version__
 from napari_brainseg.api.sources import are_dicom_files, choices_in, is_path
 from napari_brainseg.core.arrays import Labels
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.head import CONTRASTS
 from napari_brainseg.files.choosing import Series, by_contrast, by_number
+from napari_brainseg.files.formats import is_dicom
 from napari_brainseg.files.labels import whole_numbers
 from napari_brainseg.files.stored import Choice, Stored
 from napari_brainseg.grid import Grid
@@ -170,7 +172,8 @@ def _scan_of(parts: Sequence[_Part], spacing: Sequence[float] | None) -> Scan:
     images = [part.image for part in parts]
     moves: list[str] = []
     # The volumes of a series, or a file's if they outnumber the contrasts, are one acquisition.
-    if len(origins) > 1 or (len(origins[0].paths) == 1 < len(parts) <= len(CONTRASTS)):
+    few = 1 < len(parts) <= len(CONTRASTS)
+    if len(origins) > 1 or (few and origins[0].paths and not is_dicom(origins[0].paths[0])):
         from napari_brainseg.api.aligning import aligned
 
         images, moves = aligned(keys, images, grids)
@@ -217,9 +220,9 @@ def read_all(path: str | PathLike[str] | Sequence[str | PathLike[str]]) -> list[
         for number, part in enumerate(_parts_of(choice, stored), 1):
             several = [part.contrast or str(number)] * (len(stored.images) > 1)
             contrast = [part.contrast] if part.contrast and len(choices) > 1 else []
-            scans.append(
-                replace(_scan_of([part], None), name=" ".join([name, *(several or contrast)]))
-            )
+            own = " ".join([name, *(several or contrast)])
+            images = {part.contrast or "image": _frozen(part.image)}
+            scans.append(Scan(images, stored.grid, own, stored.notes, paths=stored.paths))
     if not scans:
         raise InputError("\n".join(faults))
     return [replace(scans[0], notes=(*faults, *scans[0].notes)), *scans[1:]]
@@ -245,11 +248,13 @@ def align(scan: Any, to: Any) -> Scan:
     images, notes = aligned(
         [fixed.name, *moving.images], [reference, *moving.images.values()], grids
     )
+    step = {"step": "align", "options": {}, "inputs": ["to"], "version": __version__}
     return replace(
         moving,
         images=dict(zip(moving.images, map(_frozen, images[1:]), strict=True)),
         grid=fixed.grid,
         notes=(*moving.notes, *notes),
+        history=(*moving.history, step),
         paths=(*moving.paths, *fixed.paths),
     )
 

@@ -9,7 +9,7 @@ from os import PathLike
 from pathlib import Path
 
 from napari_brainseg.core.errors import InputError
-from napari_brainseg.files.formats import companions, ending_of, files_in, is_dicom
+from napari_brainseg.files.formats import FORMATS, companions, ending_of, files_in, is_dicom
 
 
 def _replaces(path: Path, source: Path) -> bool:
@@ -23,7 +23,7 @@ def _replaces(path: Path, source: Path) -> bool:
 
 
 def _is_slice(file: Path) -> bool:
-    return bool(ending_of(file)) and any(map(str.isdigit, file.name))
+    return FORMATS.get(ending_of(file)) == "picture" and any(map(str.isdigit, file.name))
 
 
 def check_destination(

@@ -16,12 +16,16 @@ _TRUTH_WORDS = {
 _FLAIR = re.compile(r"flair|\b(t2 ?f|flr|dark ?fluid|da fl|spcir)\b")
 _T1 = re.compile(r"\b(?:[se]|w?ip|3d|ax|sag|cor)?t1(?!\d)|mp ?2?rage|spgr|\b(mpr ns|bravo|tfl)\b")
 _T2 = re.compile(r"\b(?:[se]|w?ip|3d|ax|sag|cor)?t2(?!\d)")
-_PD = re.compile(r"\bpd(w|wi)?\b|proton ?density")
+_PD = re.compile(r"\bpd(wi?\b|\b(?! \d+\b))|proton ?density")
 _AGENT = re.compile(
-    r"\b(t1 ?(w|wi)? ?(c|ce|gd|gad|gado|post|km)|ce ?t1w?|c|ce|gd|gad\w*|km|post\w*|contrast"
+    r"\b(t1 ?(w|wi)? ?(c|ce|gd|gad|gado|post|km)|ce ?t1w?|ce|gd|gad\w*|km|post(contrast|gad\w*|gd|c)?|contrast"
     r"|enhanced)\b"
 )
 _NO_AGENT = re.compile(r"\b(pre(contrast|gad\w*|gd)?|non?|without|wo|nativ\w*|unenhanced)\b")
+# Labels of subjects and visits, and "post-op", say nothing about the image.
+_ASIDE = re.compile(
+    r"(?i)(?<![a-z])(?:(?:sub|ses)-[a-z0-9]+(?=_)|(?:pre|post)[-_ ]?(?:op|surg|treat|rt)[a-z]*)"
+)
 # These name a T1 or T2 but do not look like one.
 _OTHER = re.compile(r"\b(t2 ?star\w*|t[12] ?(map|rho)|swi|swan|hemo|dwi|adc|dti|bold|perf\w*)\b")
 
@@ -34,6 +38,7 @@ def stem(path: str | PathLike[str]) -> str:
 
 def _words(text: str) -> str:
     text = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", text[: len(text) - len(ending_of(text))])
+    text = re.sub(r"(?i)\+ ?c(?![a-z])|(?<![a-z])c ?\+", " contrast ", text)
     text = re.sub(r"(?i)(?<=\d)(?=t[12])", " ", text).replace("*", " star ")
     return " ".join(re.findall(r"[^\W_]+", text.lower()))
 
@@ -46,7 +51,7 @@ def contrast_from_name(text: str) -> str | None:
     >>> [contrast_from_name(name) for name in ("Ax T2 FLAIR", "sub-1_ce-gad_T1w.nii", "t1_t2")]
     ['flair', 't1ce', None]
     """
-    words = _words(text)
+    words = _words(_ASIDE.sub(" ", text))
     t1, t2, pd = (pattern.search(words) for pattern in (_T1, _T2, _PD))
     if _OTHER.search(words):
         return None
@@ -68,7 +73,7 @@ def is_truth_name(text: str) -> bool:
 
 def says_no_agent(text: str) -> bool:
     """Whether a name says that no contrast agent had been given yet."""
-    return bool(_NO_AGENT.search(_words(text)))
+    return bool(_NO_AGENT.search(_words(_ASIDE.sub(" ", text))))
 
 
 def contrasts_in(listed: str, count: int) -> list[str | None]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,7 @@ from PIL import Image, ImageOps
 
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.progress import announce
-from napari_brainseg.files.names import is_truth_name, stem
+from napari_brainseg.files.names import contrast_from_name, is_truth_name, stem
 from napari_brainseg.files.stored import MOST_PIXELS, Stored, as_numbers, check_size, reading
 from napari_brainseg.grid import Grid
 
@@ -25,10 +25,9 @@ _MOST_BLURRED = 0.005
 
 def read_picture(path: Path, *, labels: bool = False) -> Stored:
     """Read a picture in grey, as a viewer shows it, or as the class numbers of a mask."""
-    with reading(path, "a picture or scan"):
-        with path.open("rb") as file:
-            tiff = file.read(4) in _TIFF_STARTS
-        images = (tiff and _numeric_tiff(path)) or [_shown(path, labels)]
+    with reading(path, "a picture or scan"), path.open("rb") as file:
+        tiff = file.read(4) in _TIFF_STARTS
+        images = (tiff and _numeric_tiff(path)) or [_shown(file, path, labels)]
     images = [as_numbers(image, path) for image in images]
     return Stored(images, Grid(images[0].shape), stem(path))
 
@@ -57,9 +56,10 @@ def _numeric_tiff(path: Path) -> list[NDArray[Any]]:
     return [array] if channel < 0 else list(np.moveaxis(array, channel, 0))
 
 
-def _shown(path: Path, labels: bool) -> NDArray[Any]:
+def _shown(file: IO[bytes], path: Path, labels: bool) -> NDArray[Any]:
     try:
-        picture = Image.open(path, formats=_DECODERS)
+        # Given a name, Pillow maps an uncompressed TIFF and scrambles it if it is rotated.
+        picture = Image.open(file, formats=_DECODERS)
     except Image.DecompressionBombError as error:
         raise InputError(
             f"{path} is too large. The limit is {MOST_PIXELS:,} pixels. Crop or downsample it."
@@ -166,8 +166,14 @@ def read_slices(folder: Path, files: Sequence[Path], *, labels: bool = False) ->
 def _in_order(folder: Path, files: Sequence[Path]) -> list[Path]:
     parts = [re.split(r"(\d+)", stem(file).lower()) for file in files]
     varying = [at for at, column in enumerate(zip(*parts, strict=False)) if len(set(column)) > 1]
+    contrasts = {contrast_from_name(file.name) for file in files}
     # Numbers are at the odd places of a split name.
-    if len({len(each) for each in parts}) > 1 or len(varying) != 1 or varying[0] % 2 == 0:
+    if (
+        len(contrasts) > 1
+        or len(set(map(len, parts))) > 1
+        or len(varying) != 1
+        or varying[0] % 2 == 0
+    ):
         raise InputError(
             f"The pictures in {folder} are not one run of numbered slices ({files[0].name}, "
             f"{files[-1].name}). Choose one picture, or put each run in its own folder."

@@ -29,7 +29,10 @@ _RADIUS_MM = 60.0
 _LEAST_OVERLAP = 0.1
 # A move that is smaller, or gains less, is within the method's own error.
 _LEAST_MOVE_MM, _LEAST_GAIN = 0.8, 1.02
-_LEAST_SIMILARITY = 0.06
+# A step of this length gains only if the head moved by more than half of it.
+_CHECK_STEP_MM = 2.5
+# Two contrasts of one head reach 0.2 to 0.3, and two different heads about 0.1.
+_LEAST_SIMILARITY, _WEAK_SIMILARITY = 0.06, 0.14
 _SMALLEST_HEAD_MM = 80.0
 
 
@@ -44,6 +47,10 @@ class Fit(NamedTuple):
     @property
     def convincing(self) -> bool:
         return self.similarity >= _LEAST_SIMILARITY
+
+    @property
+    def weak(self) -> bool:
+        return self.similarity < _WEAK_SIMILARITY
 
 
 @dataclass(frozen=True, eq=False)
@@ -166,7 +173,7 @@ class _Similarity:
 def seems_aligned(fixed: Placed, moving: Placed) -> bool:
     """Whether the images agree where they lie, and no small move helps. This takes milliseconds."""
     similarity, still = _Similarity(fixed, moving, _CHECK_LEVEL), np.eye(len(fixed.affine))
-    moved = similarity.probes(still, np.zeros(similarity.freedom), 1.5 * _LEAST_MOVE_MM)
+    moved = similarity.probes(still, np.zeros(similarity.freedom), _CHECK_STEP_MM)
     return similarity(still) >= max(moved.max(), _LEAST_SIMILARITY)
 
 

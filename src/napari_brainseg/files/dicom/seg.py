@@ -1,5 +1,6 @@
 """DICOM SEG, the one output that carries the patient's identity."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -44,10 +45,17 @@ def source_of(grid: Grid, path: object) -> DicomOrigin:
 
 def write_seg(path: Path, labels: Labels, grid: Grid, names: Mapping[int, str]) -> None:
     """Write one binary segment per label, with a frame for every slice of the source."""
+    # highdicom's and pydicom's warnings quote the value that they dislike: the patient's name.
+    with warnings.catch_warnings(action="ignore"), pydicom.config.disable_value_validation():
+        _segmentation(labels, grid, source_of(grid, path), names).save_as(path)
+
+
+def _segmentation(
+    labels: Labels, grid: Grid, origin: DicomOrigin, names: Mapping[int, str]
+) -> pydicom.Dataset:
     import highdicom as hd
     from pydicom.sr.coding import Code
 
-    origin = source_of(grid, path)
     planes = labels[None] if labels.ndim == 2 else labels.T
     affine = LPS_TO_RAS @ (grid.affine[:, [1, 0, 2, 3]] if labels.ndim == 2 else grid.affine)
     across, down, _ = np.linalg.norm(affine[:3, :3], axis=0)
@@ -88,7 +96,7 @@ def write_seg(path: Path, labels: Labels, grid: Grid, names: Mapping[int, str]) 
             ],
         }
     with reading(origin.planes[0][0], "the source of a DICOM SEG"):
-        seg = hd.seg.Segmentation(
+        return hd.seg.Segmentation(
             sources,
             numbers[planes[order]],
             hd.seg.SegmentationTypeValues.BINARY,
@@ -106,7 +114,6 @@ def write_seg(path: Path, labels: Labels, grid: Grid, names: Mapping[int, str]) 
             specific_character_set="ISO_IR 192",  # UTF-8
             **geometry,
         )
-    seg.save_as(path)
 
 
 def _segment_values(planes: Labels, names: Mapping[int, str]) -> list[int]:
@@ -135,6 +142,13 @@ def _headers(paths: Sequence[Path]) -> list[pydicom.Dataset]:
         for keyword, value in (dict.fromkeys((*_MAY_BE_EMPTY, "SliceThickness")) | shared).items():
             if not text_of(header, keyword):
                 setattr(header, keyword, value)
+        # highdicom looks for these among the shared groups only, and Philips states them per frame.
+        for keyword in ("PixelMeasuresSequence", "PlaneOrientationSequence"):
+            for own in header.get("PerFrameFunctionalGroupsSequence", [])[:1]:
+                if not header.get("SharedFunctionalGroupsSequence"):
+                    header.SharedFunctionalGroupsSequence = [pydicom.Dataset()]
+                if keyword in own:
+                    header.SharedFunctionalGroupsSequence[0][keyword] = own[keyword]
         headers.append(header)
     return headers
 

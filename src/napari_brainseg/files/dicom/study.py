@@ -19,7 +19,7 @@ from napari_brainseg.files.dicom.frames import (
     text_of,
 )
 from napari_brainseg.files.dicom.stacks import read_volumes, volumes_in
-from napari_brainseg.files.formats import files_in, is_dicom
+from napari_brainseg.files.formats import FORMATS, ending_of, files_in, is_dicom
 from napari_brainseg.files.names import stem
 from napari_brainseg.files.stored import Choice, Stored, reading
 
@@ -45,9 +45,8 @@ class _Found:
                     return
                 if has_pixels(file):
                     frames = frames_of(path, file)
-                    alone = text_of(file, "Modality") == "SEG"
                     unnamed = f"{path.parent} {text_of(file, 'SeriesNumber')}"
-                    self.series[str(path) if alone else series or unnamed] += frames
+                    self.series[str(path) if _is_seg(frames) else series or unnamed] += frames
                 elif should_have_pixels(file):
                     raise ValueError("The file ends before its pixels.")
         except InputError as error:
@@ -65,7 +64,7 @@ def open_dicom(paths: Sequence[Path], *, labels: bool = False) -> list[Choice]:
     """The series in a folder or a list of files. One file stands for its whole series."""
     found, first = _Found(), paths[0]
     single = len(paths) == 1 and first.is_file()
-    for path in filter(is_dicom, files_in(first)) if first.is_dir() else paths:
+    for path in filter(_may_be_slice, files_in(first)) if first.is_dir() else paths:
         found.add(path)
     if not found.series:
         if found.damaged:
@@ -85,6 +84,14 @@ def open_dicom(paths: Sequence[Path], *, labels: bool = False) -> list[Choice]:
     return list(_choices(found, stacks, name, first if single else None, labels))
 
 
+def _may_be_slice(path: Path) -> bool:
+    """Whether a file is DICOM, or is named so and was cut off within its blank preamble."""
+    if FORMATS.get(ending_of(path)) != "dicom":
+        return is_dicom(path)
+    with reading(path, "DICOM"), path.open("rb") as file:
+        return is_dicom(path) or not any(file.read(256))
+
+
 def _add_siblings(found: _Found, path: Path) -> None:
     ((series, frames),) = found.series.items()
     if (
@@ -92,9 +99,13 @@ def _add_siblings(found: _Found, path: Path) -> None:
         and frames[0].placed
         and series == text_of(frames[0].file, "SeriesInstanceUID")
     ):
-        for sibling in filter(is_dicom, files_in(path.parent, nested=False)):
+        for sibling in filter(_may_be_slice, files_in(path.parent, nested=False)):
             if sibling.name != path.name:
                 found.add(sibling, only=series)
+
+
+def _is_seg(frames: Sequence[Frame]) -> bool:
+    return text_of(frames[0].file, "Modality") == "SEG"
 
 
 def _stacks(frames: Sequence[Frame]) -> list[list[Frame]]:
@@ -128,7 +139,7 @@ def _wanted(stacks: list[list[Frame]], labels: bool) -> list[list[Frame]]:
         return shared and len(stack) < _FEWEST_IN_A_STACK
 
     for unwanted in (
-        lambda stack: (text_of(stack[0].file, "Modality") == "SEG") != labels,
+        lambda stack: _is_seg(stack) != labels,
         lambda stack: describing.is_localiser(stack[0]),
         lambda stack: not stack[0].placed,
         is_stray,
@@ -179,7 +190,7 @@ def _choices(
 def _load(
     found: _Found, frames: list[Frame], name: str, title: str, dropped: Path | None, labels: bool
 ) -> Stored:
-    if text_of(frames[0].file, "Modality") == "SEG":
+    if _is_seg(frames):
         from napari_brainseg.files.dicom.seg import read_seg
 
         return read_seg(frames, name)
@@ -187,6 +198,7 @@ def _load(
     volumes = volumes_in(frames, title)
     volumes = [volume for volume in volumes if dropped in (f.path for f in volume)] or volumes
     stored = read_volumes(volumes, name, title, labels)
-    # No output may replace any file of the study, whether it was used or not.
-    others = {frame.path: None for series in found.series.values() for frame in series}
+    # No output may replace any image of the study, whether it was used or not.
+    scans = [each for each in found.series.values() if not _is_seg(each)]
+    others = {frame.path: None for series in scans for frame in series}
     return replace(stored, paths=tuple(map(Path.absolute, others)))

@@ -1,0 +1,176 @@
+import errno
+import os
+import subprocess
+import sys
+
+import nibabel as nib
+import numpy as np
+import pytest
+import SimpleITK as sitk
+from PIL import Image
+from scipy.spatial.transform import Rotation
+
+import napari_brainseg as bs
+from napari_brainseg.api.reading import labels_on
+from napari_brainseg.files.atomic import writing_whole
+from napari_brainseg.files.writing import write_labels
+
+VOXELS = np.random.default_rng(0).uniform(1, 100, (9, 8, 3)).astype(np.float32)
+AFFINE = nib.affines.from_matvec(
+    Rotation.from_euler("xyz", [80, 10, 20], degrees=True).as_matrix() * [-1, 2, 3], [5, -6, 7]
+)
+posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions and limits")
+
+
+@pytest.fixture
+def source(tmp_path):
+    nib.save(nib.Nifti1Image(VOXELS, AFFINE), tmp_path / "scan.nii")
+    return tmp_path / "scan.nii"
+
+
+@pytest.mark.parametrize("ending", [".nii", ".NII.GZ", ".nrrd"])
+def test_itk_finds_labels_on_the_scan(source, ending):
+    result, path = bs.cluster(source), source.with_name(f"out{ending}")
+    result.save(path)
+    ours, theirs = (
+        sitk.ReadImage(path.rename(path.with_name(path.name.lower()))),
+        sitk.ReadImage(source),
+    )
+    np.testing.assert_array_equal(sitk.GetArrayFromImage(ours).T, result.labels)
+    for part in ("GetOrigin", "GetSpacing", "GetDirection"):
+        np.testing.assert_allclose(getattr(ours, part)(), getattr(theirs, part)(), atol=1e-4)
+
+
+def test_tiff_has_one_page_per_slice(source):
+    result = bs.cluster(source)
+    result.save(source.with_name("out.tif"))
+    np.testing.assert_array_equal(
+        sitk.GetArrayFromImage(sitk.ReadImage(source.with_name("out.tif"))), result.labels
+    )
+    np.testing.assert_array_equal(
+        labels_on(source.with_name("out.tif"), result.grid), result.labels
+    )
+
+
+@pytest.mark.parametrize("ending", [".png", ".tif", ".nii.gz", ".nrrd"])
+@pytest.mark.parametrize("top", [3, 300])
+def test_a_picture_gains_no_millimetres(tmp_path, ending, top):
+    Image.fromarray(VOXELS[..., 0].astype(np.uint8)).save(tmp_path / "scan.png")
+    grid, path = bs.read(tmp_path / "scan.png").grid, tmp_path / f"out{ending}"
+    labels = (VOXELS[..., 0] > 50) * top
+    write_labels(path, labels, grid)
+    np.testing.assert_array_equal(labels_on(path, grid), labels)
+    assert not bs.read(path).grid.sized
+    over_picture = sitk.Resample(sitk.ReadImage(path), sitk.ReadImage(tmp_path / "scan.png"))
+    np.testing.assert_array_equal(sitk.GetArrayFromImage(over_picture), labels)
+
+
+def test_the_header_keeps_its_geometry_and_nothing_else(tmp_path):
+    image = nib.Nifti1Image(VOXELS, AFFINE, dtype=np.uint8)
+    image.set_qform(np.diag([1, 2, 3, 1]), "scanner")
+    image.set_sform(AFFINE, "mni")
+    image.header["descrip"] = "Zebediah"
+    image.header.extensions.append(nib.nifti1.Nifti1Extension("comment", b"Zebediah"))
+    nib.save(image, tmp_path / "a.nii")
+    labels = np.resize(np.float32([0, 0.9882, 2.0235, 2.99995]), VOXELS.shape)
+    write_labels(tmp_path / "out.nii", labels, bs.read(tmp_path / "a.nii").grid)
+    saved = nib.load(tmp_path / "out.nii")
+    for form in ("get_qform", "get_sform"):
+        np.testing.assert_equal(getattr(saved, form)(coded=True), getattr(image, form)(coded=True))
+    assert (saved.get_data_dtype(), saved.dataobj.slope, saved.dataobj.inter) == (np.uint8, 1, 0)
+    assert np.unique(saved.dataobj).tolist() == [0, 1, 2, 3]
+    assert b"Zebediah" not in (tmp_path / "out.nii").read_bytes()
+
+
+def test_a_float_slice_fills_a_png(tmp_path):
+    bs.read(np.array([[-1, 0], [np.nan, 3]])).save(tmp_path / "a.png")
+    assert np.asarray(Image.open(tmp_path / "a.png")).tolist() == [[0, 16384], [0, 65535]]
+
+
+@pytest.mark.parametrize(
+    ("name", "said"),
+    [
+        ("a.jpg", "names no format"),
+        ("a", "names no format"),
+        ("a.png", "a PNG is one slice"),
+        ("no/a.nii", "does not exist"),
+        (".", "folder"),
+        ("a" * 300 + ".nii", "could not be written"),
+    ],
+)
+def test_impossible_outputs(source, name, said):
+    with pytest.raises(bs.InputError, match=said):
+        bs.read(source).save(source.parent / name)
+    assert list(source.parent.iterdir()) == [source]
+
+
+@posix
+def test_only_outputs_are_replaced_and_only_on_request(source):
+    scan, old = bs.read(source), source.with_name("old.nii")
+    old.write_text("corrected by hand")
+    with pytest.raises(bs.InputError, match="overwrite"):
+        scan.save(old)
+    assert old.read_text() == "corrected by hand"
+    source.with_name("soft.nii").symlink_to(source)
+    source.with_name("hard.nii").hardlink_to(source)
+    for name in ("scan.nii", "soft.nii", "hard.nii"):
+        with pytest.raises(bs.InputError, match="is an input"):
+            scan.save(source.with_name(name), overwrite=True)
+
+
+@posix
+def test_permissions_are_the_usual_ones(source):
+    path = source.with_name("out.nii")
+    bs.read(source).save(path)
+    assert path.stat().st_mode == source.stat().st_mode
+    path.chmod(0o600)
+    bs.read(source).save(path, overwrite=True)
+    assert path.stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize(
+    ("fault", "raised"),
+    [(KeyboardInterrupt(), KeyboardInterrupt), (OSError(errno.ENOSPC, "Full"), bs.InputError)],
+)
+def test_a_failed_write_leaves_the_old_file(tmp_path, fault, raised):
+    def write():
+        with writing_whole(tmp_path / "a.csv", overwrite=True) as temporary:
+            temporary.write_text("half")
+            raise fault
+
+    (tmp_path / "a.csv").write_text("old")
+    with pytest.raises(raised):
+        write()
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"a.csv": "old"}
+
+
+NO_ROOM = """
+import pathlib, resource, sys
+import numpy as np, napari_brainseg as bs
+scan = bs.read(np.random.default_rng(0).random((200, 200)))
+resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))
+for path in list(pathlib.Path(sys.argv[1]).iterdir()):
+    try:
+        scan.save(path, overwrite=True)
+    except bs.InputError as error:
+        print(error)
+"""
+
+
+@posix
+def test_every_writer_notices_that_there_is_no_room(tmp_path):
+    old = {f"a{ending}": "old" for ending in (".nii", ".nii.gz", ".nrrd", ".png", ".tif")}
+    for name, text in old.items():
+        (tmp_path / name).write_text(text)
+    said = subprocess.check_output([sys.executable, "-B", "-c", NO_ROOM, tmp_path], text=True)
+    assert said.count("could not be written") == len(old)
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == old
+
+
+def test_a_file_that_appears_meanwhile_is_kept(tmp_path):
+    with (
+        pytest.raises(bs.InputError, match="already exists"),
+        writing_whole(tmp_path / "a", overwrite=False),
+    ):
+        (tmp_path / "a").write_text("theirs")
+    assert (tmp_path / "a").read_text() == "theirs"
