@@ -12,6 +12,7 @@ from napari_brainseg.core.smoothing import along_axes, resample
 
 _WORKING_MM = 3.0
 _FEWEST_PER_AXIS = 24
+_DEGREE = 2
 _ROUNDS = 8
 _STIFFNESS = 1e-4
 _STRONGEST = np.log(3.0)
@@ -48,12 +49,16 @@ class Shading:
         ]
         return [legvander(place, self._degree).astype(np.float32) for place in places]
 
-    def fit(self, values: Image, weights: Image) -> Image:
-        """The coefficients of the field nearest to the samples' `values`."""
-        weighted = self.design * weights.astype(np.float32)
-        roughness = _STIFFNESS * weights.sum() * self._powers.sum(axis=0) ** 2 + 1e-6
-        normal = weighted @ self.design.T + np.diag(roughness)
-        return np.linalg.solve(normal, weighted @ values).astype(np.float32)
+    def fit(self, values: Image, weights: Image, degree: int) -> Image:
+        """The coefficients of the field of at most `degree` nearest to the samples' `values`."""
+        terms, used = self._powers.sum(axis=0) <= degree, np.flatnonzero(weights)
+        design = self.design[np.ix_(terms, used)]
+        weighted = design * weights[used].astype(np.float32)
+        roughness = _STIFFNESS * weights.sum() * self._powers[:, terms].sum(axis=0) ** 2 + 1e-6
+        coefficients = np.zeros(len(terms), np.float32)
+        normal = weighted @ design.T + np.diag(roughness)
+        coefficients[terms] = np.linalg.solve(normal, weighted @ values[used])
+        return coefficients
 
     def field(self, coefficients: Image, shape: tuple[int, ...]) -> Image:
         """The field over the same field of view, on a grid of any `shape`."""
@@ -99,13 +104,13 @@ def correct_bias(image: Image, *, mask: Mask, spacing: Spacing) -> Image:
     if not index[0].size:
         return image.copy()
     logs = np.log(small[index] - zero)
-    shading = Shading(index, shape, degree=2)
+    shading = Shading(index, shape, _DEGREE)
     coefficients = np.zeros(len(shading.design), np.float32)
     for _ in range(_ROUNDS):
         flat = logs - coefficients @ shading.design
         mode, width = peak(flat)
         weights = np.exp(-0.5 * ((flat - mode) / (1.5 * max(width, 1e-3))) ** 2)
-        coefficients = shading.fit(logs - mode, weights)
+        coefficients = shading.fit(logs - mode, weights, _DEGREE)
         coefficients[0] -= np.average(coefficients @ shading.design, weights=weights)
     field = np.empty_like(image)  # in the image's memory order, which makes the product quick
     field[...] = shading.field(coefficients, image.shape)

@@ -21,3 +21,12 @@ def brain_of(head: Head, mask: Mask | None = None) -> Mask:
     from napari_brainseg.core.preprocess.anatomy import anatomy_of
 
     return anatomy_of(head).brain
+
+
+def remarks_on_brain(head: Head, mask: Mask | None) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The notes and doubts that came of finding the brain."""
+    if mask is not None or head.lead.ndim == 2:
+        return (), ()
+    from napari_brainseg.core.preprocess.anatomy import anatomy_of
+
+    return anatomy_of(head).notes, anatomy_of(head).doubts
