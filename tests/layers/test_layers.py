@@ -11,11 +11,11 @@ from napari.components import ViewerModel
 from napari.layers import Image, Labels, Points
 from scipy.spatial.transform import Rotation
 
-from napari_brainseg import InputError, Result, Scan
+from napari_brainseg import InputError, Result, Scan, read
 from napari_brainseg.grid import Grid
 from napari_brainseg.layers import viewing
 from napari_brainseg.layers.reading import from_layer, grid_of, is_layer
-from napari_brainseg.layers.slicing import one_slice
+from napari_brainseg.plugin.inputs import one_slice
 
 SHAPE = (4, 5, 6)
 NUMBERED = np.arange(120, dtype=np.int16).reshape(SHAPE)
@@ -155,7 +155,6 @@ def test_multiscale_and_lazy_layers_are_read_at_full_resolution():
     levels = [da.from_array(NUMBERED), da.from_array(NUMBERED[::2, ::2, ::2])]
     layer = Image(levels, multiscale=True)
     np.testing.assert_array_equal(from_layer(layer).array, NUMBERED)
-    np.testing.assert_array_equal(one_slice(layer, 1, 2).data, NUMBERED[:, 2:3])
     assert grid_of(layer).shape == SHAPE
 
 
@@ -179,7 +178,7 @@ def test_labels_drawn_over_a_file_share_its_grid(grid):
 
 def test_a_slice_lies_where_it_was_cut():
     layer = Image(NUMBERED, **TRANSFORM)
-    cut = one_slice(layer, 2, 4)
+    (cut,) = one_slice(read(layer), 2, 4).add_to(ViewerModel())
     assert cut.data[1, 2, 0] == NUMBERED[1, 2, 4]
     np.testing.assert_allclose(cut.data_to_world((1, 2, 0)), layer.data_to_world((1, 2, 4)))
 
@@ -207,7 +206,7 @@ def test_the_view_moves_to_the_largest_slice():
     labels[1, 0, 0] = labels[7, 2:5, 2:5] = 1
     layer = viewer.add_labels(labels, scale=(-2, 1, 1), translate=(5, 0, 0))
     viewing.show_largest_slice(viewer, layer)
-    assert viewing.current_slice(viewer, layer) == (0, 7)
+    assert viewing.Slider.of(viewer).index_in(grid_of(layer)) == 7
 
 
 def test_a_layer_without_voxels_is_refused():

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_brainseg.core.head import CONTRASTS
+from napari_brainseg.files.names import contrast_from_name
 from napari_brainseg.grid import Grid
 from napari_brainseg.layers.placement import keywords_of, shown, to_viewer
 
@@ -48,17 +49,16 @@ def add_result(viewer: Any, result: "Result") -> Any:
 
 
 def scan_layers(scan: "Scan") -> list[LayerData]:
-    """One grey image for each contrast."""
-    return [
-        image_layer(
-            image,
-            scan.grid,
-            scan.name if len(scan.images) == 1 else f"{scan.name} {contrast}",
-            contrast=contrast if contrast in CONTRASTS else None,
-            **_record(scan),
-        )
-        for contrast, image in scan.images.items()
-    ]
+    """One grey image for each contrast, which its name states where it is known."""
+    layers = []
+    for key, image in scan.images.items():
+        contrast = key if key in CONTRASTS else None
+        said = len(scan.images) == 1 and contrast in (None, contrast_from_name(scan.name))
+        name = scan.name if said else f"{scan.name} {key}"
+        # Where the name says it, renaming the layer must be able to unsay it.
+        unsaid = None if contrast == contrast_from_name(name) else contrast
+        layers.append(image_layer(image, scan.grid, name, contrast=unsaid, **record_of(scan)))
+    return layers
 
 
 def result_layer(result: "Result") -> LayerData:
@@ -71,7 +71,7 @@ def result_layer(result: "Result") -> LayerData:
         f"{result.name} {result.kind}",
         kind=result.kind,
         names=dict(result.names),
-        **_record(result),
+        **record_of(result),
     )
     return with_legend(layer, result.names, label_colours(result.kind, result.names))
 
@@ -103,7 +103,8 @@ def _keywords(grid: Grid, name: str, metadata: Mapping[str, Any]) -> dict[str, A
     return {**keywords_of(grid), "name": name, "metadata": {"grid": shown(grid), **metadata}}
 
 
-def _record(made: "Scan | Result") -> dict[str, Any]:
+def record_of(made: "Scan | Result") -> dict[str, Any]:
+    """The metadata that says how something was made."""
     return {
         "history": list(made.history),
         "notes": list(made.notes),

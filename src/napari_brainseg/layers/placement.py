@@ -93,9 +93,25 @@ def _refitted(placement: Mapping[str, Any], shape: tuple[int, ...]) -> Mapping[s
     }
 
 
+def sliced(grid: Grid, axis: int, index: int) -> Grid:
+    """The grid of one slice of the layer that shows `grid`. It keeps three axes."""
+    grid = shown(grid)
+    shape = (*grid.shape[:axis], 1, *grid.shape[axis + 1 :])
+    step = np.eye(4)
+    step[axis, 3] = index
+    corner = (matrix_of({**placement_of(grid), "affine": None}) @ step)[:3, 3]
+    placement = {**placement_of(grid), "shape": shape, "translate": tuple(corner)}
+    return Grid(shape, grid.affine @ step, grid.sized, grid.oriented, placement=placement)
+
+
+def placement_of(grid: Grid) -> Mapping[str, Any]:
+    """The shape and transform of the layer that shows `grid`."""
+    return shown(grid).placement or {}
+
+
 def keywords_of(grid: Grid) -> dict[str, Any]:
     """The napari keywords that put a layer on `grid`."""
-    placement = shown(grid).placement or {}
+    placement = placement_of(grid)
     return {key: placement[key] for key in TRANSFORM_KEYS if key in placement}
 
 

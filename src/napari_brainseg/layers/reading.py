@@ -81,12 +81,17 @@ def grid_in(metadata: Mapping[str, Any]) -> Grid | None:
     return grid if isinstance(grid, Grid) else None
 
 
-def grid_of(layer: Any, like: Grid | None = None) -> Grid:
+def grid_of(layer: Any, neighbours: Iterable[Grid] = ()) -> Grid:
     """The grid that `from_layer` would give, without touching the voxels."""
     state = {key: getattr(layer, key) for key in placing.TRANSFORM_KEYS}
     state["affine"] = layer.affine.affine_matrix
     placement = _placement(tuple(layer.data.shape), state)
-    return _grid(placement, grid_in(layer.metadata), [like] if like else [])
+    return _grid(placement, grid_in(layer.metadata), neighbours)
+
+
+def grids_in(layers: Iterable[Any]) -> list[Grid]:
+    """The grids of those layers that this package made, from the top of the list down."""
+    return [grid_of(layer) for layer in reversed(list(layers)) if grid_in(layer.metadata)]
 
 
 def _placement(shape: tuple[int, ...], state: Mapping[str, Any]) -> dict[str, Any]:
@@ -107,14 +112,14 @@ def _grid(placement: Mapping[str, Any], own: Grid | None, neighbours: Iterable[G
     drawn = _drawn_grid(placement)
     if own is None or own.shape != drawn.shape:
         lying_under = (
-            grid
-            for grid in map(placing.shown, neighbours)
-            if placing.coincide(grid.placement or {}, placement)
+            placing.shown(grid)
+            for grid in neighbours
+            if placing.coincide(placing.placement_of(grid), placement)
         )
         own = next(lying_under, None)
     if own is None:
         return drawn
-    if placing.coincide(own.placement or {}, placement):
+    if placing.coincide(placing.placement_of(own), placement):
         return replace(own, placement=placement)
     if not (own.oriented or own.stored):
         return drawn

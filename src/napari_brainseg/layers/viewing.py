@@ -1,10 +1,13 @@
 """Which plane and slice the viewer shows, and where the patient's sides are on it."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from nibabel.orientations import aff2axcodes
+from numpy.typing import NDArray
 
+from napari_brainseg.grid import Grid
+from napari_brainseg.layers.placement import matrix_of, placement_of
 from napari_brainseg.layers.reading import grid_of
 
 # The order of the viewer's axes that shows each plane of an oriented layer upright.
@@ -21,15 +24,26 @@ def show_plane(viewer: Any, plane: str) -> None:
         viewer.reset_view()
 
 
-def current_slice(viewer: Any, layer: Any) -> tuple[int, int]:
-    """The axis of a 3D layer that the slider moves along, and the index that it shows."""
-    leading = viewer.dims.ndim - 3
-    axis = next(axis - leading for axis in viewer.dims.order if axis >= leading)
-    index = round(layer.world_to_data(viewer.dims.point)[axis])
-    return axis, int(np.clip(index, 0, layer.data.shape[axis] - 1))
+class Slider(NamedTuple):
+    """Which of the viewer's last three axes runs through the screen, and the point shown."""
+
+    axis: int
+    point: tuple[float, ...]
+
+    @classmethod
+    def of(cls, viewer: Any) -> "Slider":
+        leading = viewer.dims.ndim - 3
+        axis = next(axis - leading for axis in viewer.dims.order if axis >= leading)
+        return cls(axis, tuple(viewer.dims.point[-3:]))
+
+    def index_in(self, grid: Grid) -> int:
+        """The nearest slice of the layer that shows a volume on `grid`."""
+        placement = placement_of(grid)
+        voxel = np.linalg.solve(matrix_of(placement), (*self.point, 1))
+        return int(np.clip(round(voxel[self.axis]), 0, placement["shape"][self.axis] - 1))
 
 
-def largest_slices(labels: np.ndarray) -> tuple[int, ...] | None:
+def largest_slices(labels: NDArray[Any]) -> tuple[int, ...] | None:
     """Along each axis, the slice that holds the most labelled voxels. None if there are none."""
     inside = labels != 0
     if labels.ndim != 3 or not inside.any():
@@ -42,7 +56,12 @@ def largest_slices(labels: np.ndarray) -> tuple[int, ...] | None:
 def show_largest_slice(viewer: Any, layer: Any) -> None:
     """Move every slider to the slice where a Labels layer is largest."""
     if (voxel := largest_slices(np.asarray(layer.data))) is not None:
-        viewer.dims.set_point(range(-3, 0), layer.data_to_world(voxel))
+        show_voxel(viewer, layer, voxel)
+
+
+def show_voxel(viewer: Any, layer: Any, voxel: tuple[int, ...]) -> None:
+    """Move the sliders to one voxel of a 3D layer."""
+    viewer.dims.set_point(range(-3, 0), layer.data_to_world(voxel))
 
 
 def sides(viewer: Any, layer: Any) -> tuple[str, str] | None:

@@ -1,0 +1,80 @@
+name: napari-brainseg
+display_name: Brain Segmentation
+categories: [Segmentation, Image Processing, Measurement, IO]
+contributions:
+  commands:
+    - id: napari-brainseg.segment
+      title: Outline a brain tumour, tissues or lesions
+      python_name: napari_brainseg.plugin.widgets.segment:SegmentWidget
+    - id: napari-brainseg.preprocess
+      title: Preprocess a brain scan
+      python_name: napari_brainseg.plugin.widgets.preprocess:PreprocessWidget
+    - id: napari-brainseg.cluster
+      title: Cluster voxels by intensity
+      python_name: napari_brainseg.plugin.widgets.cluster:ClusterWidget
+    - id: napari-brainseg.evaluate
+      title: Measure, score and compare labels
+      python_name: napari_brainseg.plugin.widgets.evaluate:EvaluateWidget
+    - id: napari-brainseg.review
+      title: Review a cohort
+      python_name: napari_brainseg.plugin.widgets.review:ReviewWidget
+    - id: napari-brainseg.read
+      title: Open a brain scan
+      python_name: napari_brainseg.plugin.reader:get_reader
+    - id: napari-brainseg.write_labels
+      title: Save labels on the scan's own grid
+      python_name: napari_brainseg.plugin.writer:save_labels
+    - id: napari-brainseg.write_image
+      title: Save an image on the scan's own grid
+      python_name: napari_brainseg.plugin.writer:save_image
+    - id: napari-brainseg.sample
+      title: Generate a head with a tumour
+      python_name: napari_brainseg.plugin.reader:sample_layers
+
+  widgets:
+    - { command: napari-brainseg.segment, display_name: Segment }
+    - { command: napari-brainseg.preprocess, display_name: Preprocess }
+    - { command: napari-brainseg.cluster, display_name: Cluster }
+    - { command: napari-brainseg.evaluate, display_name: Evaluate }
+    - { command: napari-brainseg.review, display_name: Review cohort }
+
+  menus:
+    napari/layers/segment:
+      - command: napari-brainseg.segment
+      - command: napari-brainseg.cluster
+    napari/layers/filter:
+      - command: napari-brainseg.preprocess
+    napari/layers/register:
+      - command: napari-brainseg.preprocess
+    napari/layers/measure:
+      - command: napari-brainseg.evaluate
+
+  readers:
+    - command: napari-brainseg.read
+      accepts_directories: true
+      filename_patterns: [
+        "*.nii", "*.nii.gz", "*.hdr", "*.hdr.gz", "*.img", "*.img.gz", "*.mgz", "*.mgh",
+        "*.nrrd", "*.nhdr", "*.mha", "*.mhd",
+        "*.png", "*.jpg", "*.jpeg", "*.bmp", "*.tif", "*.tiff", "*.gif", "*.webp",
+        "*.dcm", "*.dicom", "*.ima",
+        # DICOM files often end in a number or have no ending. A bare "*" would claim every format.
+        "*.[0-9]", "*.[0-9][0-9]*",
+        "[!.]", "[!.][!.]", "[!.][!.][!.]", "[!.][!.][!.][!.]", "[!.][!.][!.][!.][!.]",
+        "[!.][!.][!.][!.][!.][!.]", "[!.][!.][!.][!.][!.][!.][!.]",
+        "*[!.][!.][!.][!.][!.][!.][!.][!.]",
+      ]
+
+  writers:
+    - command: napari-brainseg.write_labels
+      display_name: Labels on the scan's grid
+      layer_types: [labels]
+      filename_extensions: [.nii.gz, .nii, .nrrd, .png, .tif, .tiff, .dcm]
+    - command: napari-brainseg.write_image
+      display_name: Image on the scan's grid
+      layer_types: [image]
+      filename_extensions: [.nii.gz, .nii, .nrrd, .png, .tif, .tiff]
+
+  sample_data:
+    - key: head
+      display_name: Generated head with a tumour
+      command: napari-brainseg.sample

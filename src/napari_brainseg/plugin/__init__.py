@@ -1,0 +1,1 @@
+"""The napari plugin. Only `widgets` and `launch` need Qt."""

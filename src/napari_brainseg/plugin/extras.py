@@ -1,0 +1,77 @@
+"""The optional layers that go with a result."""
+
+from collections.abc import Callable, Iterator
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_brainseg.core.progress import announce
+from napari_brainseg.grid import Grid
+from napari_brainseg.layers.adding import (
+    LayerData,
+    image_layer,
+    labels_layer,
+    record_of,
+    with_legend,
+)
+from napari_brainseg.layers.placement import shown
+from napari_brainseg.plugin.guessing import AID
+from napari_brainseg.report.colours import label_colours
+from napari_brainseg.result import Result
+
+# Gives a result's extra layers, each with the title that ends its name.
+Builder: TypeAlias = Callable[[Result], Iterator[tuple[str, LayerData]]]
+
+LESION, NOT_LESION = 1, 2
+_STROKE_NAMES = {LESION: "lesion", NOT_LESION: "not lesion"}
+_STROKE_COLOURS = {LESION: "#ff40ff", NOT_LESION: "#00e5ff"}
+
+
+def probability_layers(result: Result) -> Iterator[tuple[str, LayerData]]:
+    """One map for each label, or one in all. Only a lone map starts visible."""
+    announce("Mapping the probabilities")
+    if (maps := result.probabilities) is None:
+        return
+    word = "membership" if result.kind == "clusters" else "probability"
+    titles = [word] if len(maps) == 1 else [f"{name} {word}" for name in result.names.values()]
+    for title, probability in zip(titles, maps, strict=True):
+        layer = _aid(result, probability, title)
+        looks = {"colormap": "inferno", "contrast_limits": (0, 1), "blending": "additive"}
+        yield title, layer.with_keywords(visible=len(maps) == 1, **looks)
+
+
+def stage_layers(result: Result) -> Iterator[tuple[str, LayerData]]:
+    """A pipeline's intermediate images in their order, hidden."""
+    for number, name in enumerate(result.stages, 1):
+        announce(f"Drawing the stage {name}")
+        title = f"stage {number}: {name}"
+        yield title, _aid(result, result.stages[name], title).with_keywords(visible=False)
+
+
+def _aid(result: Result, array: NDArray[np.generic], title: str) -> LayerData:
+    build = image_layer if array.dtype.kind == "f" else labels_layer
+    return build(array, result.grid, title, **{AID: title}, **record_of(result))
+
+
+def cluster_mask(clusters: Result, number: int) -> LayerData:
+    """One cluster as a mask of its own, in the cluster's colour."""
+    names = {1: f"cluster {number}"}
+    layer = labels_layer(
+        (clusters.labels == number).view(np.uint8),
+        clusters.grid,
+        f"{clusters.name} cluster {number}",
+        cluster=number,
+        **record_of(clusters),
+    )
+    return with_legend(layer, names, {1: label_colours("clusters", [number])[number]})
+
+
+def strokes_layer(grid: Grid, name: str, *, lesion_brushes: bool) -> LayerData:
+    """An empty layer to paint strokes on."""
+    grid = shown(grid)
+    layer = labels_layer(
+        np.zeros(grid.shape, np.uint8), grid, f"{name} strokes", **{AID: "strokes"}
+    )
+    layer = layer.with_keywords(opacity=0.9)
+    return with_legend(layer, _STROKE_NAMES, _STROKE_COLOURS) if lesion_brushes else layer

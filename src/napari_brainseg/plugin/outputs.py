@@ -1,0 +1,104 @@
+"""A widget's own layers: a rerun updates them, unless the user has changed them."""
+
+from collections.abc import Collection, Hashable
+from typing import Any, NamedTuple, TypeAlias
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from napari.layers import Image
+
+from napari_brainseg.layers.adding import LayerData, add
+from napari_brainseg.layers.placement import matrix_of, placement_of
+from napari_brainseg.plugin.inputs import checksum
+
+Key: TypeAlias = tuple[Hashable, ...]
+
+_MOVES = ("scale", "translate", "rotate", "shear", "affine", "units")
+_LOOKS = ("colormap", "features")
+
+
+class _Placed(NamedTuple):
+    key: Key
+    checksum: Hashable
+    name: str
+
+
+class Outputs:
+    """The layers that one widget has added to a viewer, each under a key."""
+
+    def __init__(self, viewer: Any) -> None:
+        self._viewer = viewer
+        self._placed: WeakKeyDictionary[Any, _Placed] = WeakKeyDictionary()
+
+    @property
+    def keys(self) -> list[Key]:
+        return [self._placed[layer].key for layer in self._viewer.layers if layer in self._placed]
+
+    def get(self, key: Key) -> Any:
+        """The layer last placed under `key`, if it is still in the viewer."""
+        own = (layer for layer in self._viewer.layers if layer in self._placed)
+        return next((layer for layer in own if self._placed[layer].key == key), None)
+
+    def is_edited(self, layer: Any) -> bool:
+        """Whether the voxels differ from those that were placed, by brush or by script."""
+        return checksum(layer.data) != self._placed[layer].checksum
+
+    def place(self, key: Key, new: LayerData, *, inputs: Collection[Any] = ()) -> Any:
+        """Update the layer under `key`, or add one. A brush in the user's hand stays there.
+
+        A layer that was edited, or is among the `inputs` of this run, is kept, and hidden.
+        """
+        layer = self.get(key)
+        if layer is not None and (layer in inputs or self.is_edited(layer)):
+            del self._placed[layer]
+            layer.visible = False
+            layer = None
+        if layer is not None and layer.ndim != new.data.ndim:
+            self._viewer.layers.remove(layer)
+            layer = None
+        if layer is None:
+            layer = self._add(new)
+            name = layer.name
+        else:
+            name = self._update(layer, new)
+        self._placed[layer] = _Placed(key, checksum(layer.data), name)
+        return layer
+
+    def remove(self, key: Key) -> None:
+        if (layer := self.get(key)) is not None and not self.is_edited(layer):
+            self._viewer.layers.remove(layer)
+
+    def _add(self, new: LayerData) -> Any:
+        layers = self._viewer.layers
+        active = layers.selection.active
+        painting = getattr(active, "mode", None) in ("paint", "erase", "fill", "polygon")
+        layer = add(self._viewer, new)
+        if new.kind == "image":
+            # Just above the other images, since it would cover any labels below it.
+            images = [at for at, each in enumerate(layers) if isinstance(each, Image)][:-1]
+            layers.move(len(layers) - 1, images[-1] + 1 if images else 0)
+        elif painting:
+            layers.move(len(layers) - 1, layers.index(active))
+        if painting and active.visible:
+            layers.selection.active = active
+        return layer
+
+    def _update(self, layer: Any, new: LayerData) -> str:
+        """Give back the name that the layer has unless the user renamed it."""
+        old = layer.metadata["grid"]
+        layer.metadata = {**layer.metadata, **new.keywords["metadata"]}
+        if not np.array_equal(*(matrix_of(placement_of(g)) for g in (old, layer.metadata["grid"]))):
+            for key in _MOVES:
+                if key in new.keywords:
+                    setattr(layer, key, new.keywords[key])
+        layer.data = new.data
+        for key in _LOOKS:
+            if key in new.keywords:
+                setattr(layer, key, new.keywords[key])
+        if new.kind == "image":
+            layer.contrast_limits_range = layer.contrast_limits = new.keywords["contrast_limits"]
+        layer.visible = new.keywords.get("visible", True)
+        if layer.name != self._placed[layer].name:
+            return self._placed[layer].name
+        layer.name = new.keywords["name"]
+        return layer.name

@@ -1,0 +1,114 @@
+"""The reader and the sample."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from napari_brainseg.files import formats
+
+if TYPE_CHECKING:
+    from napari_brainseg.layers.adding import LayerData
+
+# With more values than this, a file is taken for an image whatever its name says.
+_MOST_LABELS = 128
+
+
+def get_reader(path: str | Sequence[str]) -> Callable[[Any], list[Any]] | None:
+    """napari's hook: a function that reads `path`, if this package can."""
+    first = Path(path if isinstance(path, str) else path[0])
+    if first.is_dir():
+        known = any(map(formats.is_image_path, formats.files_in(first, nested=False)))
+        return _read if known or formats.holds_dicom(first) else None
+    return _read if formats.ending_of(first) or formats.is_dicom(first) else None
+
+
+def _read(path: str | Sequence[str]) -> list[Any]:
+    from napari import current_viewer
+    from napari.utils.notifications import show_warning
+
+    viewer = current_viewer()
+    if isinstance(path, str) and viewer and _is_open_as_sibling(Path(path), viewer.layers):
+        return [(None,)]
+    layers = layers_in([path] if isinstance(path, str) else path)
+    for note in notes_of(layers):
+        show_warning(note)
+    return [tuple(layer) for layer in layers]
+
+
+def _is_open_as_sibling(path: Path, layers: Sequence[Any]) -> bool:
+    """Each file of a DICOM series opens all of it, so dropping them all must open it once."""
+    file = str(path.resolve())
+    return formats.is_dicom(path) and any(
+        file in layer.metadata.get("paths", ()) and layer.metadata.get("opened", file) != file
+        for layer in layers
+    )
+
+
+def layers_in(paths: Sequence[str | Path]) -> "list[LayerData]":
+    """A layer for each image, series or volume in `paths`, with any labels on top."""
+    from napari_brainseg.api.sources import are_dicom_files
+
+    groups = [paths] if are_dicom_files(paths) else [[path] for path in paths]
+    layers = [layer for group in groups for layer in _layers_of(group)]
+    return sorted(layers, key=lambda layer: layer.kind == "labels")
+
+
+def notes_of(layers: "Sequence[LayerData]") -> list[str]:
+    """What was assumed or found amiss in reading, each said once."""
+    notes = (note for layer in layers for note in layer.keywords["metadata"].get("notes", ()))
+    return list(dict.fromkeys(notes))
+
+
+def _layers_of(group: Sequence[str | Path]) -> "list[LayerData]":
+    from napari_brainseg.api.reading import read_all
+    from napari_brainseg.layers.adding import scan_layers
+    from napari_brainseg.plugin.scripts import with_origin
+
+    path = Path(group[0]).expanduser().resolve()
+    if (labels := _labels_in(path)) is not None:
+        layers = [labels]
+    else:
+        scans = read_all(group if len(group) > 1 else group[0])
+        layers = [layer for scan in reversed(scans) for layer in scan_layers(scan)]
+    for layer in layers:
+        layer.keywords["metadata"] |= {"opened": str(path), "one of several": len(layers) > 1}
+    return [with_origin(layers[0], path)] if len(layers) == len(group) == 1 else layers
+
+
+def _labels_in(path: Path) -> "LayerData | None":
+    """A file as labels, if its name says so and its values agree."""
+    import numpy as np
+
+    from napari_brainseg.api.reading import read_labels
+    from napari_brainseg.core.errors import InputError
+    from napari_brainseg.files.names import is_truth_name, stem
+    from napari_brainseg.layers.adding import labels_layer
+
+    if not is_truth_name(path.name):
+        return None
+    try:
+        labels, grid = read_labels(path)
+    except InputError:
+        return None  # Read as an image, it either opens or gives its own message.
+    if np.unique(labels[labels != 0][::7]).size > _MOST_LABELS:
+        return None
+    return labels_layer(labels, grid, stem(path))
+
+
+def sample_layers(spacing: float = 1.0) -> list[Any]:
+    """napari's hook: a generated head in four contrasts, and its tumour's truth, hidden."""
+    from napari_brainseg.api.samples import sample
+    from napari_brainseg.api.scripts import Code
+    from napari_brainseg.layers.adding import result_layer, scan_layers
+    from napari_brainseg.plugin.scripts import with_origin
+
+    scan, truth = sample(spacing=spacing)
+    whole = Code(f"bs.sample(spacing={spacing!r}).scan")
+    layers = scan_layers(scan)
+    names = tuple(layer.keywords["name"] for layer in layers)
+    images = [
+        with_origin(layer, Code(f"bs.read({whole}, series={number})"), whole=whole, siblings=names)
+        for number, layer in enumerate(layers, 1)
+    ]
+    hidden = result_layer(truth).with_keywords(name="sample truth", visible=False)
+    return [tuple(layer) for layer in (*reversed(images), hidden)]

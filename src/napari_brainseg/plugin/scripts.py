@@ -1,0 +1,113 @@
+"""A run as Python that repeats it, and as a recipe."""
+
+from collections.abc import Hashable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_brainseg.api.recipes import Recipe
+from napari_brainseg.api.scripts import Code, Script
+from napari_brainseg.core.errors import InputError
+from napari_brainseg.layers import placement
+from napari_brainseg.layers.adding import LayerData
+from napari_brainseg.layers.reading import grid_in, grid_of
+from napari_brainseg.plugin.inputs import Fingerprint, checksum, one_slice, read_keywords
+from napari_brainseg.plugin.runs import Made
+
+
+class Origin(NamedTuple):
+    """How a script can read a layer without a viewer, while the layer is as it was opened.
+
+    If the layer is one contrast of a scan that `whole` gives, `siblings` names them all.
+    """
+
+    source: Path | Code
+    name: str
+    voxels: Hashable
+    whole: Code | None = None
+    siblings: tuple[str, ...] = ()
+
+
+def with_origin(layer: LayerData, source: Path | Code, **whole: Any) -> LayerData:
+    origin = Origin(source, layer.keywords["name"], checksum(layer.data), **whole)
+    return layer.with_keywords(metadata=layer.keywords["metadata"] | {"origin": origin})
+
+
+def script_of(made: Made, painted: NDArray[Any] | None = None) -> str:
+    """Python that leaves the run's outcome in `result`, with the user's `painted` changes to it.
+
+    It names the files if the layers are as they were opened, and otherwise the layers.
+    """
+    run, script = made.run, Script()
+    origins = {role: _origin(made, role) for role in run.sources}
+    known = {role: origin for role, origin in origins.items() if origin}
+    standalone = len(known) == len(origins)
+    script.read(_from_origins(known) if standalone else _from_viewer(made))
+    if made.cut:
+        script.statements += [
+            f"from {one_slice.__module__} import one_slice",
+            f"scan = one_slice(scan, axis={made.cut[0]}, index={made.cut[1]})",
+        ]
+
+    def stored(array: NDArray[Any]) -> str:
+        """An array of the layer's shape, in the axes of the scan that the script reads."""
+        in_file = made.scan.grid.stored if standalone else None
+        return script.source(in_file[1](array) if in_file else array)
+
+    for role, given in made.given.items():
+        said = stored(given) if isinstance(given, np.ndarray) else script.source(given)
+        script.statements.append(f"{role} = {said}")
+    script.statements += Recipe.from_history(made.output.history[-1:]).calls(made.given)
+    if painted is not None and hasattr(made.output, "labels"):
+        changes = np.where(painted == made.output.labels, -1, painted.astype(np.int32))
+        script.statements += [
+            f"by_hand = {stored(changes.astype(np.min_scalar_type(-int(painted.max()) - 1)))}",
+            "result.labels[by_hand >= 0] = by_hand[by_hand >= 0]",
+        ]
+    script.statements.append(
+        "# Now result.add_to(viewer) shows it, and result.save(path) saves it."
+    )
+    return str(script)
+
+
+def _origin(made: Made, role: str) -> Origin | None:
+    layer = made.run.sources[role]
+    origin, opened = layer.metadata.get("origin"), grid_in(layer.metadata)
+    if not isinstance(origin, Origin) or opened is None:
+        return None
+    places = placement.placement_of(opened), placement.placement_of(grid_of(layer))
+    # A name can state the contrast, so another name may be read differently.
+    same = layer.name.startswith(origin.name) and placement.coincide(*places)
+    return origin if same and origin.voxels == made.reading.fingerprints[role].voxels else None
+
+
+def _from_origins(origins: Mapping[str, Origin]) -> Any:
+    first = next(iter(origins.values()))
+    names = tuple(origin.name for origin in origins.values())
+    in_their_roles = all(origin.name.endswith(f" {role}") for role, origin in origins.items())
+    if first.whole and names == first.siblings and in_their_roles:
+        return first.whole
+    return read_keywords({role: origin.source for role, origin in origins.items()})
+
+
+def _from_viewer(made: Made) -> Any:
+    for role, layer in made.run.sources.items():
+        if Fingerprint.of(layer) != made.reading.fingerprints[role]:
+            raise InputError(f"{layer.name!r} has changed since the run. Run again, then copy.")
+    return read_keywords(made.run.sources)
+
+
+def save_recipe(made: Made, path: Path) -> None:
+    """Save every step from the opened files to the run's outcome."""
+    histories = [
+        list(layer.metadata.get("history", ())) if grid_in(layer.metadata) else []
+        for layer in made.run.sources.values()
+    ]
+    if any(history != histories[0] for history in histories):
+        raise InputError(
+            "A recipe treats every contrast alike, but these layers were prepared differently. "
+            "Prepare them alike, or use Copy as script."
+        )
+    Recipe.from_history(made.output.history).save(path, overwrite=True)

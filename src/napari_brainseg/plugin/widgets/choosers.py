@@ -1,0 +1,148 @@
+"""Dropdowns that follow the viewer's layers as they are added, removed and renamed."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from qtpy.QtCore import QSignalBlocker, Qt, Signal
+from qtpy.QtWidgets import QListWidget, QListWidgetItem
+
+from napari_brainseg.api.heads import SPELLING
+from napari_brainseg.core.head import CONTRASTS
+from napari_brainseg.plugin.guessing import UNNAMED, guess_contrasts, is_image
+from napari_brainseg.plugin.widgets.parts import Dropdown, Form
+
+_NONE = "(none)"
+_ROW_HEIGHT = 20
+
+
+class LayerChooser(Dropdown):
+    """Chooses one layer. Until the user does, `guess` chooses among the layers.
+
+    Its panel calls `refresh` whenever the layers change.
+    """
+
+    changed = Signal()
+    picked = Signal()
+
+    def __init__(
+        self,
+        accepts: Callable[[Any], bool],
+        tip: str,
+        *,
+        guess: Callable[[list[Any]], Any] | None = None,
+        optional: bool = True,
+    ) -> None:
+        super().__init__(tip=tip)
+        self._accepts, self._guess, self._optional = accepts, guess, optional
+        self._layers: list[Any] = []
+        self._by_user = False
+        self.currentIndexChanged.connect(self._on_pick)
+
+    @property
+    def layer(self) -> Any:
+        return self._layers[self.currentIndex()] if self._layers else None
+
+    def choose(self, layer: Any) -> None:
+        """Choose a layer or None on the user's behalf, without `picked`."""
+        before = self.layer
+        with QSignalBlocker(self):
+            self.setCurrentIndex(self._layers.index(layer) if layer in self._layers else 0)
+        if self.layer is not before:
+            self.changed.emit()
+
+    def refresh(self, layers: Iterable[Any]) -> None:
+        layers, before = list(layers), self.layer
+        self._by_user &= before is None or before in layers
+        wanted = self._guess(layers) if self._guess and not self._by_user else before
+        self._layers = [None] * self._optional + list(filter(self._accepts, layers[::-1]))
+        with QSignalBlocker(self):
+            self.clear()
+            self.addItems([_NONE if layer is None else layer.name for layer in self._layers])
+            self.setCurrentIndex(self._layers.index(wanted) if wanted in self._layers else 0)
+        if self.layer is not before:
+            self.changed.emit()
+
+    def _on_pick(self) -> None:
+        self._by_user = True
+        self.picked.emit()
+        self.changed.emit()
+
+
+class ContrastChooser(Form):
+    """A dropdown for each contrast. They fill themselves until the user changes one."""
+
+    changed = Signal()
+
+    def __init__(self) -> None:
+        super().__init__()
+        tips = {role: f"The {SPELLING[role]} image, if there is one." for role in CONTRASTS}
+        tips[UNNAMED] = "An image whose contrast you do not know. It is judged from its look."
+        self.choosers = {role: LayerChooser(is_image, tip) for role, tip in tips.items()}
+        self._by_user = False
+        for role, chooser in self.choosers.items():
+            self.add(SPELLING.get(role, "Unknown"), chooser)
+            chooser.picked.connect(self._on_pick)
+
+    @property
+    def sources(self) -> dict[str, Any]:
+        """The chosen layers by contrast, the lead first."""
+        chosen = {role: chooser.layer for role, chooser in self.choosers.items()}
+        return {role: layer for role, layer in chosen.items() if layer is not None}
+
+    @property
+    def lead(self) -> Any:
+        return next(iter(self.sources.values()), None)
+
+    def refresh(self, layers: Iterable[Any]) -> None:
+        layers, before = list(layers), self.sources
+        for chooser in self.choosers.values():
+            chooser.refresh(layers)
+        self._by_user &= bool(self.sources)
+        if not self._by_user:
+            guessed = guess_contrasts(layers)
+            for role, chooser in self.choosers.items():
+                chooser.choose(guessed.get(role))
+        if self.sources != before:
+            self.changed.emit()
+
+    def _on_pick(self) -> None:
+        picked: Any = self.sender()
+        for role, chooser in self.choosers.items():
+            # An unknown image that was only a guess gives way to the user's choice.
+            guessed = role == UNNAMED and not self._by_user
+            if chooser is not picked and (guessed or chooser.layer is picked.layer):
+                chooser.choose(None)
+        self._by_user = True
+        self.changed.emit()
+
+
+class CheckList(QListWidget):
+    """Entries to tick, in a list that scrolls beyond a few rows."""
+
+    def __init__(self, tip: str, most_rows: int) -> None:
+        super().__init__()
+        self._values: list[Any] = []
+        self._most_rows = most_rows
+        self.setToolTip(tip)
+        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.setSelectionMode(self.SelectionMode.NoSelection)
+
+    @property
+    def ticked(self) -> list[Any]:
+        states = (self.item(at).checkState() for at in range(self.count()))
+        pairs = zip(self._values, states, strict=True)
+        return [value for value, state in pairs if state == Qt.CheckState.Checked]
+
+    def offer(self, entries: Iterable[tuple[str, Any]], ticked: list[Any] | None = None) -> None:
+        """List each (text, value). Unless `ticked` is given, values keep their ticks."""
+        ticked = self.ticked if ticked is None else ticked
+        self.clear()
+        self._values = []
+        for text, value in entries:
+            self._values.append(value)
+            item = QListWidgetItem(text, self)
+            item.setCheckState(
+                Qt.CheckState.Checked if value in ticked else Qt.CheckState.Unchecked
+            )
+        height = max(self.sizeHintForRow(0), _ROW_HEIGHT)
+        self.setFixedHeight(height * min(max(self.count(), 1), self._most_rows) + 6)

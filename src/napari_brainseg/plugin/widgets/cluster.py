@@ -1,0 +1,176 @@
+"""The Cluster widget: any method on any layers, with its plots."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from qtpy.QtWidgets import QCheckBox
+
+import napari_brainseg as bs
+from napari_brainseg.core.cluster import METHODS
+from napari_brainseg.layers.adding import LayerData, result_layer
+from napari_brainseg.layers.viewing import Slider
+from napari_brainseg.plugin import extras, figures
+from napari_brainseg.plugin.guessing import AID, guess_image, has_voxels, is_image
+from napari_brainseg.plugin.inputs import result_from_layer
+from napari_brainseg.plugin.runs import Made, Run
+from napari_brainseg.plugin.widgets.choosers import CheckList, LayerChooser
+from napari_brainseg.plugin.widgets.correction import start_painting
+from napari_brainseg.plugin.widgets.export import Export
+from napari_brainseg.plugin.widgets.forms import ClusterCount, Picker, shared_options
+from napari_brainseg.plugin.widgets.legend import Legend
+from napari_brainseg.plugin.widgets.panel import Panel
+from napari_brainseg.plugin.widgets.parts import Form, Text, button, folded, row
+from napari_brainseg.plugin.widgets.plots import PlotView
+
+_SWEEP = "Sweep over k"
+
+
+class ClusterWidget(Panel):
+    """Cluster voxels by intensity."""
+
+    def __init__(self, napari_viewer: Any) -> None:
+        super().__init__(napari_viewer)
+        self.image = LayerChooser(is_image, "The image.", guess=guess_image, optional=False)
+        self.channels = CheckList("Tick further images to cluster them as channels.", most_rows=3)
+        self.mask = LayerChooser(has_voxels, "By default, all but the background is clustered.")
+        self.strokes = LayerChooser(has_voxels, "Examples, painted with one label for each class.")
+        self.method = Picker(METHODS, "fcm")
+        self.n_clusters = ClusterCount()
+        self.shared = shared_options(bs.cluster)
+        self.slice_only = QCheckBox("This slice only", toolTip="Cluster the slice in view.")
+        self.memberships = QCheckBox("Memberships", toolTip="Add a layer for each soft cluster.")
+        self.paint = button("Paint", "Paint examples, one label for each class.", self._paint)
+        self.sweep = button(_SWEEP, "Plot how well each number of clusters fits.", self._sweep)
+        self.legend = Legend()
+        self.plots = PlotView(self.viewer)
+        self.export = Export(self.outputs)
+        self.notes = Text("font-style: italic;")
+
+        self.runner.buttons.insertWidget(1, self.sweep)
+        self.image.changed.connect(self._follow_image)
+        self.memberships.toggled.connect(self._update_memberships)
+        self.legend.chosen.connect(self.lift)
+        self.lay_out(
+            Form(
+                ("Image", self.image),
+                ("Also use", self.channels),
+                ("Mask", self.mask),
+                ("Strokes", row(self.strokes, self.paint)),
+                ("Method", self.method),
+                ("Clusters", self.n_clusters),
+            ),
+            self.method.summary,
+            folded("Options", self.method.options, self.shared),
+            row(self.slice_only, self.memberships),
+            self.runner,
+            self.legend,
+            self.plots,
+            self.export,
+            self.notes,
+        )
+
+    def attach(self) -> None:
+        self.viewer.events.theme.connect(self.plots.redraw)
+        self.viewer.mouse_drag_callbacks.append(self._on_press)
+
+    def detach(self) -> None:
+        self.viewer.events.theme.disconnect(self.plots.redraw)
+        self.viewer.mouse_drag_callbacks.remove(self._on_press)
+        self._forget()
+
+    def refresh(self, layers: list[Any]) -> None:
+        for chooser in (self.image, self.mask, self.strokes):
+            chooser.refresh(layers)
+        self._follow_image()
+        if self.export.layer is not None and self.export.layer not in layers:
+            self._forget()
+
+    def run(self) -> None:
+        run, scans = self._asked("cluster", n_clusters=self.n_clusters.value), self.scans
+
+        def work() -> tuple[Made, LayerData]:
+            made = run.execute(scans)
+            name = f"{made.scan.name} {run.options['method']}"
+            return made, result_layer(made.output).with_keywords(name=name)
+
+        self.start(run.layers, work, self._show)
+
+    def lift(self, number: int) -> None:
+        """Add one cluster as a mask, and leave the clusters selected for the next click."""
+        clusters, key = self.export.layer, (self.export.layer.unique_id, "mask", number)
+
+        def done(mask: LayerData) -> None:
+            self.outputs.place(key, mask.with_keywords(opacity=1), inputs=[self.mask.layer])
+            self.viewer.layers.selection.active = clusters
+
+        self.start(
+            [clusters], lambda: extras.cluster_mask(result_from_layer(clusters), number), done
+        )
+
+    def _asked(self, step: str, **options: Any) -> Run:
+        layers = [layer for layer in (self.image.layer, *self.channels.ticked) if layer is not None]
+        sources = {f"channel {number}": layer for number, layer in enumerate(layers, 1)}
+        options |= {"method": self.method.currentText(), **self.method.values()}
+        inputs = {"mask": self.mask.layer, "strokes": self.strokes.layer}
+        sliced = self.slice_only.isChecked() and self.viewer.dims.ndim >= 3
+        slider = Slider.of(self.viewer) if sliced else None
+        return Run(step, sources, options | self.shared.values(), inputs, slider)
+
+    def _show(self, found: tuple[Made, LayerData]) -> Iterator[None]:
+        made, new = found
+        run = made.run
+        key = (run.lead.unique_id, run.options["method"], made.cut is None)
+        layer = self.outputs.place(key, new, inputs=run.layers)
+        if self.export.layer not in (None, layer):
+            self.export.layer.visible = False
+        yield
+        self.export.offer(made, layer)
+        self.legend.offer(made.output.names)
+        self.notes.say(made.output.notes)
+        self.plots.offer(figures.plots_of(made.scan, made.output))
+        if self.memberships.isChecked():
+            self._update_memberships()
+
+    def _update_memberships(self) -> None:
+        if self.export.made is not None:
+            builders = [extras.probability_layers] * self.memberships.isChecked()
+            self.add_extras(self.export.made, self.export.layer, builders)
+
+    def _sweep(self) -> None:
+        # Strokes would fix the number of clusters.
+        run = replace(self._asked("sweep"), inputs={"mask": self.mask.layer})
+
+        def done(made: Made) -> None:
+            self.plots.offer({**self.plots.plots, _SWEEP: figures.sweep_plot(made.output)}, _SWEEP)
+
+        self.start(run.layers, partial(run.execute, self.scans), done)
+
+    def _paint(self) -> None:
+        image, strokes = self.image.layer, self.strokes.layer
+        self.strokes.choose(start_painting(self.viewer, strokes, image, lesion_brushes=False))
+
+    def _follow_image(self) -> None:
+        image = self.image.layer
+        others = [each for each in self.viewer.layers if is_image(each) and each is not image]
+        self.channels.offer((each.name, each) for each in others[::-1] if AID not in each.metadata)
+        self.paint.setEnabled(image is not None)
+        self.slice_only.setEnabled(image is not None and image.ndim >= 3)
+
+    def _on_press(self, viewer: Any, event: Any) -> Iterator[None]:
+        """A click on the selected clusters lifts one. A drag still pans."""
+        layer = self.export.layer
+        if layer is None or layer is not viewer.layers.selection.active or event.button != 1:
+            return
+        yield
+        clicked = event.type == "mouse_release" and viewer.dims.ndisplay == 2
+        idle = layer.mode == "pan_zoom" and layer.visible and not self.runner.busy
+        if clicked and idle and (number := layer.get_value(event.position, world=True)):
+            self.lift(int(number))
+
+    def _forget(self) -> None:
+        self.export.offer(None)
+        self.legend.offer({})
+        self.plots.offer({})
+        self.notes.say("")

@@ -1,0 +1,143 @@
+"""The Evaluate widget: measures, scores against a truth, and comparisons of methods."""
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from napari.layers import Labels
+from qtpy.QtWidgets import QCheckBox, QLineEdit
+
+from napari_brainseg.core.cluster import METHODS
+from napari_brainseg.core.evaluate.regions import KINDS
+from napari_brainseg.core.segment import PIPELINES
+from napari_brainseg.layers.reading import grids_in
+from napari_brainseg.plugin import guessing
+from napari_brainseg.plugin.judging import Comparison, Verdict, compare, judge, merged_features
+from napari_brainseg.plugin.runs import Run
+from napari_brainseg.plugin.widgets.choosers import CheckList, ContrastChooser, LayerChooser
+from napari_brainseg.plugin.widgets.export import Saver, suggested_path
+from napari_brainseg.plugin.widgets.forms import ClusterCount
+from napari_brainseg.plugin.widgets.panel import Panel
+from napari_brainseg.plugin.widgets.parts import Dropdown, Form, folded
+from napari_brainseg.plugin.widgets.table import MetricsTable
+
+_COMPARED_AT_FIRST = ["tumour", "fcm", "kmeans"]
+
+
+class EvaluateWidget(Panel):
+    """Measure labels, score them, or compare methods."""
+
+    def __init__(self, napari_viewer: Any) -> None:
+        super().__init__(napari_viewer)
+        has_voxels = guessing.has_voxels
+        self.labels = LayerChooser(
+            has_voxels, "The labels to judge.", guess=guessing.guess_labels, optional=False
+        )
+        self.truth = LayerChooser(
+            has_voxels, "With none, the labels are measured.", guess=guessing.guess_truth
+        )
+        self.image = LayerChooser(
+            guessing.is_image, "Gives texture and validity.", guess=guessing.guess_image
+        )
+        self.kind = Dropdown(["auto", *KINDS], "How to read the labels. Results know their kind.")
+        self.truth_labels = QLineEdit(placeholderText="BraTS, or as the labels")
+        self.truth_labels.setToolTip("Another numbering: decathlon, or 1=oedema,2=core,3=enhancing")
+        self.agreement = QCheckBox("Map hits, misses and false alarms", checked=True)
+        self.agreement.setToolTip("Green marks a hit, blue a miss, and red a false alarm.")
+        self.contrasts = ContrastChooser()
+        self.methods = CheckList("The pipelines and methods to run.", most_rows=5)
+        self.methods.offer(((name, name) for name in (*PIPELINES, *METHODS)), _COMPARED_AT_FIRST)
+        self.n_clusters = ClusterCount()
+        self.saver = Saver()
+        self.compare = self.saver.add("Compare", "Run and score each method.", self._compare)
+        self.save_report = self.saver.add("Save report…", "Save it as one page.", self._report)
+        self.table = MetricsTable()
+        self._comparison: Any = None
+        self._measured: WeakKeyDictionary[Any, list[str]] = WeakKeyDictionary()
+
+        self.save_report.setEnabled(False)
+        self.truth.changed.connect(self._follow_truth)
+        self.compare_section = folded(
+            "Compare methods",
+            self.contrasts,
+            Form(("Methods", self.methods), ("Clusters", self.n_clusters)),
+            self.saver,
+        )
+        self.lay_out(
+            Form(
+                ("Labels", self.labels),
+                ("Truth", self.truth),
+                ("Image", self.image),
+                ("Kind", self.kind),
+                ("Truth labels", self.truth_labels),
+            ),
+            self.agreement,
+            self.runner,
+            self.compare_section,
+            self.table,
+            stretch=self.table,
+        )
+        self._follow_truth()
+
+    def refresh(self, layers: list[Any]) -> None:
+        for chooser in (self.labels, self.truth, self.image, self.contrasts):
+            chooser.refresh(layers)
+
+    def run(self) -> None:
+        labels, truth = self.labels.layer, self.truth.layer
+        if truth is labels:  # As when the truth is the only Labels layer, which is then measured.
+            truth = None
+        image = self.image.layer if truth is None else None
+        work = partial(
+            judge,
+            labels,
+            truth,
+            image,
+            self._scoring(),
+            neighbours=grids_in(self.viewer.layers),
+            map_agreement=self.agreement.isChecked(),
+        )
+        self.start([labels, truth, image], work, partial(self._show, labels))
+
+    def _scoring(self) -> dict[str, Any]:
+        kind = self.kind.currentText() if self.kind.currentIndex() else None
+        return {"kind": kind, "truth_labels": self.truth_labels.text().strip() or None}
+
+    def _show(self, labels: Any, verdict: Verdict) -> Iterator[None]:
+        self.table.gather(verdict.rows)
+        yield
+        if isinstance(labels, Labels):
+            stale = self._measured.get(labels, [])
+            labels.features = merged_features(labels.features, verdict.features, stale)
+            self._measured[labels] = list(verdict.features.columns.drop("index"))
+        if verdict.agreement:
+            yield
+            self.outputs.place(("agreement",), verdict.agreement, inputs=[labels])
+
+    def _compare(self) -> None:
+        options = {
+            "methods": self.methods.ticked,
+            "n_clusters": self.n_clusters.value,
+            **self._scoring(),
+        }
+        run = Run("compare", self.contrasts.sources, options, {"truth": self.truth.layer})
+
+        def done(comparison: Comparison) -> None:
+            self._comparison = comparison
+            self.table.gather(comparison.rows)
+            self.save_report.setEnabled(True)
+
+        self.start(run.layers, partial(compare, run, self.scans), done)
+
+    def _report(self) -> None:
+        lead = self.contrasts.lead
+        name = "comparison.html"
+        suggestion = Path(name) if lead is None else suggested_path(lead, name)
+        self.saver.save(suggestion, [".html"], self._comparison.save)
+
+    def _follow_truth(self) -> None:
+        scored = self.truth.layer is not None
+        self.truth_labels.setEnabled(scored)
+        self.agreement.setEnabled(scored)

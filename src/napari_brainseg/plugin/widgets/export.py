@@ -1,0 +1,102 @@
+"""Taking a result out of the viewer: as a file, a script or a recipe."""
+
+import re
+from collections.abc import Callable, Iterable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from napari.layers import Labels
+from qtpy.QtWidgets import QApplication, QPushButton, QVBoxLayout, QWidget
+
+from napari_brainseg.files.names import stem
+from napari_brainseg.files.writing import IMAGE_ENDINGS, LABEL_ENDINGS
+from napari_brainseg.plugin import scripts, writer
+from napari_brainseg.plugin.outputs import Outputs
+from napari_brainseg.plugin.runs import Made
+from napari_brainseg.plugin.widgets.parts import Text, ask_where_to_save, button, row
+from napari_brainseg.plugin.widgets.runner import Background
+
+
+class Saver(QWidget):
+    """A row of buttons that write in the background, and say what became of it."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.message = Text()
+        self._buttons = row()
+        self._background = Background(self)
+        self._background.failed.connect(self.message.say)
+        self._background.busy_changed.connect(self.setDisabled)
+        layout = QVBoxLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.addLayout(self._buttons)
+        layout.addWidget(self.message)
+
+    def add(self, text: str, tip: str, clicked: Callable[[], None]) -> QPushButton:
+        self._buttons.addWidget(added := button(text, tip, clicked))
+        return added
+
+    def save(self, suggestion: Path, endings: Iterable[str], write: Callable[[Path], Any]) -> None:
+        """Ask for a path, and `write` to it."""
+        if path := ask_where_to_save(self, suggestion, endings):
+            self.message.say("Saving…")
+            self._background.start(
+                partial(write, path), lambda _: self.message.say(f"Saved {path}")
+            )
+
+    def copy(self, compose: Callable[[], str], said: str) -> None:
+        """Put the text from `compose` on the clipboard."""
+
+        def done(text: str) -> None:
+            QApplication.clipboard().setText(text)
+            self.message.say(said)
+
+        self._background.start(compose, done)
+
+
+def suggested_path(layer: Any, name: str) -> Path:
+    """A file beside the one that `layer` came from, or else in the working folder."""
+    origin = layer.metadata.get("opened") or layer.source.path
+    return (Path(origin).parent if origin else Path.cwd()) / re.sub(r"[^\w.+-]+", "_", name)
+
+
+class Export(Saver):
+    """Save, Copy as script and Save recipe, for the last run. Hidden until there is one."""
+
+    def __init__(self, outputs: Outputs) -> None:
+        super().__init__()
+        self.save_layer = self.add("Save…", "Save the layer on the scan's own grid.", self._save)
+        self.copy_script = self.add("Copy as script", "Python that makes it again.", self._script)
+        self.save_recipe = self.add("Save recipe…", "The steps, for --recipe.", self._recipe)
+        self._outputs = outputs
+        self.made: Any = None
+        self.layer: Any = None
+        self.hide()
+
+    def offer(self, made: Made | None, layer: Any = None) -> None:
+        self.made, self.layer = made, layer
+        self.message.say("")
+        self.setVisible(made is not None)
+
+    def _save(self) -> None:
+        is_labels = isinstance(self.layer, Labels)
+        data, state, _ = self.layer.as_layer_data_tuple()
+        name = stem(self.layer.name) + (" labels" if is_labels else "")
+        # A JPEG's or PNG's user expects a picture back, and only TIFF holds fractions.
+        picture = self.layer.ndim == 2 and not self.made.scan.grid.sized
+        ending = (".png" if is_labels else ".tif") if picture else ".nii.gz"
+        endings = dict.fromkeys([ending, *(LABEL_ENDINGS if is_labels else IMAGE_ENDINGS)])
+        write = writer.save_labels if is_labels else writer.save_image
+        suggestion = suggested_path(self.made.run.lead, name + ending)
+        self.save(suggestion, endings, lambda path: write(str(path), data, state))
+
+    def _script(self) -> None:
+        painted = self.layer.data.copy() if self._outputs.is_edited(self.layer) else None
+        said = "Copied the script." if painted is None else "Copied the script, with your painting."
+        self.copy(partial(scripts.script_of, self.made, painted), said)
+
+    def _recipe(self) -> None:
+        made = self.made
+        suggestion = suggested_path(made.run.lead, "recipe.json")
+        self.save(suggestion, [".json"], lambda path: scripts.save_recipe(made, path))

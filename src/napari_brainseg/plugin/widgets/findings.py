@@ -1,0 +1,57 @@
+"""What was found, kept up to date while the user paints on it."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from qtpy.QtWidgets import QVBoxLayout, QWidget
+
+from napari_brainseg.plugin.inputs import result_from_layer
+from napari_brainseg.plugin.summaries import Summary, summarise
+from napari_brainseg.plugin.widgets.edits import EditWatcher
+from napari_brainseg.plugin.widgets.parts import Text
+from napari_brainseg.plugin.widgets.runner import Background
+from napari_brainseg.result import Result
+
+
+class Findings(QWidget):
+    """The sizes and any doubts. The owner lays out the `notes`, which matter less."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.headline = Text("font-size: 15px; font-weight: bold;")
+        self.regions = Text()
+        self.doubts = Text(accent="#e69f00")
+        self.notes = Text("font-style: italic;")
+        layout = QVBoxLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.setSpacing(3)
+        for text in (self.headline, self.regions, self.doubts):
+            layout.addWidget(text)
+        self._watcher = EditWatcher(self)
+        self._watcher.edited.connect(self._measure)
+        self._background = Background(self)
+        self._background.failed.connect(self._show_fault)
+
+    def report(self, result: Result, layer: Any, summary: Summary, notes: Iterable[str]) -> None:
+        self._background.cancel()
+        self._watcher.watch(layer)
+        self._show(summary)
+        self.doubts.say(result.doubts)
+        self.notes.say(notes)
+
+    def clear(self) -> None:
+        self._background.cancel()
+        self._watcher.watch(None)
+        for text in (self.headline, self.regions, self.doubts, self.notes):
+            text.say("")
+
+    def _measure(self) -> None:
+        layer = self._watcher.layer
+        self._background.start(lambda: summarise(result_from_layer(layer)), self._show)
+
+    def _show(self, summary: Summary) -> None:
+        self.headline.say(summary.headline)
+        self.regions.say(summary.lines)
+
+    def _show_fault(self, message: str) -> None:
+        self._show(Summary("", [message]))

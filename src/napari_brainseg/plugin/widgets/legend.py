@@ -1,0 +1,40 @@
+"""A button for each cluster, in its colour."""
+
+from collections.abc import Mapping
+
+from qtpy.QtCore import Signal
+from qtpy.QtGui import QColor, QIcon, QPixmap
+from qtpy.QtWidgets import QButtonGroup, QGridLayout, QLabel, QPushButton, QWidget
+
+from napari_brainseg.report.colours import label_colours
+
+_COLUMNS = 6
+_SWATCH = 12
+
+
+class Legend(QWidget):
+    chosen = Signal(int)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.buttons = QButtonGroup(self)
+        self.buttons.idClicked.connect(self.chosen)
+        self._grid = QGridLayout(self)
+        self._grid.setContentsMargins(0, 0, 0, 0)
+        self._grid.setSpacing(3)
+        hint = QLabel("Click a cluster, here or in the image, to get its mask.", wordWrap=True)
+        self._grid.addWidget(hint, 0, 0, 1, _COLUMNS)
+        self.hide()
+
+    def offer(self, names: Mapping[int, str]) -> None:
+        for old in self.buttons.buttons():
+            self.buttons.removeButton(old)
+            old.hide()
+            old.deleteLater()
+        for at, (number, colour) in enumerate(label_colours("clusters", names).items()):
+            swatch = QPixmap(_SWATCH, _SWATCH)
+            swatch.fill(QColor(colour))
+            new = QPushButton(QIcon(swatch), str(number))
+            self.buttons.addButton(new, number)
+            self._grid.addWidget(new, 1 + at // _COLUMNS, at % _COLUMNS)
+        self.setVisible(bool(names))

@@ -1,0 +1,149 @@
+"""What the four dock widgets share."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+from qtpy.QtCore import QEvent, QSize, Qt, QTimer
+from qtpy.QtWidgets import QFrame, QLayout, QScrollArea, QSizePolicy, QVBoxLayout, QWidget
+
+from napari_brainseg.layers.adding import LayerData
+from napari_brainseg.plugin.extras import Builder
+from napari_brainseg.plugin.inputs import ScanCache
+from napari_brainseg.plugin.outputs import Outputs
+from napari_brainseg.plugin.runs import Made
+from napari_brainseg.plugin.widgets.runner import Background, Runner
+
+_SIZE = QSize(340, 640)
+_LEAST_WIDTH = 300
+
+
+class Panel(QWidget):
+    """A scrolling column with a Run button. Closing it cancels its work.
+
+    A subclass builds its parts, calls `lay_out`, and implements `run` and `refresh`.
+    """
+
+    def __init__(self, viewer: Any) -> None:
+        super().__init__()
+        # napari hands plugins a proxy that wraps every layer anew, so that none is another.
+        self.viewer = getattr(viewer, "__wrapped__", viewer)
+        self.scans = ScanCache()
+        self.outputs = Outputs(self.viewer)
+        self.runner = Runner()
+        self.runner.button.clicked.connect(self._on_run)
+        self._extras = Background(self)
+        self._extras.failed.connect(self.runner.error.say)
+        self._reading: list[Any] = []
+        self._open = False
+
+    def lay_out(self, *parts: QWidget | QLayout, stretch: QWidget | None = None) -> None:
+        """Stack the parts, giving spare height to `stretch`, and start to follow the viewer."""
+        self.content = QWidget()
+        column = QVBoxLayout(self.content)
+        column.setContentsMargins(4, 4, 4, 4)
+        column.setSpacing(5)
+        for part in parts:
+            if isinstance(part, QLayout):
+                column.addLayout(part)
+            else:
+                column.addWidget(part, int(part is stretch))
+        if stretch is None:
+            column.addStretch()
+        self.scroll_area = QScrollArea(widgetResizable=True, frameShape=QFrame.Shape.NoFrame)
+        self.scroll_area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.scroll_area.setWidget(self.content)
+        layout = QVBoxLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.addWidget(self.scroll_area)
+        self.setMinimumWidth(_LEAST_WIDTH)
+        self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
+        self._set_open(True)
+
+    def run(self) -> None:
+        raise NotImplementedError
+
+    def refresh(self, layers: list[Any]) -> None:
+        """Follow a change in the viewer's layers."""
+        raise NotImplementedError
+
+    def attach(self) -> None:
+        """Connect to whatever else in the viewer the panel follows."""
+
+    def detach(self) -> None:
+        """Undo `attach`."""
+
+    @property
+    def busy(self) -> bool:
+        """Whether any work is under way or about to start, such as a preview or a plot."""
+        return any(timer.isActive() for timer in self.findChildren(QTimer))
+
+    def start(
+        self, layers: Iterable[Any], work: Callable[[], Any], done: Callable[[Any], Any]
+    ) -> None:
+        """Start work that reads `layers`. Removing one of them cancels it."""
+        self._extras.cancel()
+        self._reading = [layer for layer in layers if layer is not None]
+        self.runner.start(work, done)
+
+    def add_extras(self, made: Made, beside: Any, builders: Sequence[Builder]) -> None:
+        """Make the layers that `builders` give the only extra ones beside a result's layer."""
+        group, result = (beside.unique_id, "extra"), made.output
+
+        def done(built: list[dict[str, LayerData]]) -> Iterator[None]:
+            titled = {title: layer for layers in built for title, layer in layers.items()}
+            for key in self.outputs.keys:
+                if key[:-1] == group and key[-1] not in titled:
+                    self.outputs.remove(key)
+                    yield
+            selected = self.viewer.layers.selection.active
+            for title, layer in titled.items():
+                named = layer.with_keywords(name=f"{beside.name} {title}")
+                self.outputs.place((*group, title), named, inputs=made.run.layers)
+                if selected in self.viewer.layers:
+                    self.viewer.layers.selection.active = selected
+                yield
+            if not all(built):
+                self.runner.stage.say("This method does not give every layer that is ticked.")
+
+        self._extras.start(lambda: [dict(build(result)) for build in builders], done)
+
+    def sizeHint(self) -> QSize:
+        return _SIZE
+
+    def event(self, event: QEvent) -> bool:
+        # napari closes a dock by taking its widget away from its parent.
+        if event.type() == QEvent.Type.ParentChange:
+            self._set_open(self.parent() is not None)
+        elif event.type() in (QEvent.Type.Close, QEvent.Type.Show):
+            self._set_open(event.type() == QEvent.Type.Show)
+        return super().event(event)
+
+    def _set_open(self, is_open: bool) -> None:
+        if is_open == self._open:
+            return
+        self._open = is_open
+        events = self.viewer.layers.events
+        for emitter in (events.inserted, events.removed, events.renamed, events.reordered):
+            (emitter.connect if is_open else emitter.disconnect)(self._on_layers)
+        if is_open:
+            self.attach()
+            self._on_layers()
+            return
+        for background in self.findChildren(Background):
+            background.cancel()
+        self.scans.clear()
+        self.detach()
+
+    def _on_run(self) -> None:
+        self.run()
+
+    def _on_layers(self, event: Any = None) -> None:
+        layers = list(self.viewer.layers)
+        if any(layer not in layers for layer in self._reading):
+            if self.runner.busy:
+                self.runner.cancel()
+                self.runner.stage.say("Cancelled, because a layer that it read was removed.")
+            self._extras.cancel()
+            self._reading = []
+            self.scans.clear()
+        self.refresh(layers)

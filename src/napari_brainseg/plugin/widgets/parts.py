@@ -1,0 +1,111 @@
+"""Small pieces that every widget uses."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import (
+    QComboBox,
+    QFileDialog,
+    QFormLayout,
+    QHBoxLayout,
+    QLabel,
+    QPushButton,
+    QSizePolicy,
+    QWidget,
+)
+from superqt import QCollapsible
+
+_LABEL_WIDTH = 84
+
+
+class Text(QLabel):
+    """Wrapped text that can be copied and takes no room when empty. It is never read as markup."""
+
+    def __init__(self, style: str = "", *, accent: str = "") -> None:
+        super().__init__()
+        self.setTextFormat(Qt.TextFormat.PlainText)
+        self.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        self.setWordWrap(True)
+        self.setMinimumWidth(1)  # A long path must not widen the dock.
+        if accent:
+            style += f"border-left: 3px solid {accent}; border-radius: 0; padding-left: 4px;"
+        self.setStyleSheet(f"QLabel {{{style}}}")
+        self.hide()
+
+    def say(self, text: str | Iterable[str]) -> None:
+        self.setText(text if isinstance(text, str) else "\n".join(text))
+        self.setVisible(bool(self.text()))
+
+
+class Dropdown(QComboBox):
+    """A dropdown that a long entry does not widen."""
+
+    def __init__(self, entries: Iterable[str] = (), tip: str = "") -> None:
+        super().__init__()
+        self.setSizeAdjustPolicy(self.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+        self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
+        self.setMaxVisibleItems(20)
+        self.addItems(list(entries))
+        self.setToolTip(tip)
+
+
+def button(text: str, tip: str, clicked: Callable[..., object]) -> QPushButton:
+    made = QPushButton(text)
+    made.setToolTip(tip)
+    made.clicked.connect(clicked)
+    return made
+
+
+def row(*widgets: QWidget) -> QHBoxLayout:
+    layout = QHBoxLayout()
+    layout.setContentsMargins(0, 0, 0, 0)
+    layout.setSpacing(4)
+    for widget in widgets:
+        layout.addWidget(widget)
+    return layout
+
+
+class Form(QWidget):
+    """Labelled fields, one to a line. The fields of all forms line up."""
+
+    def __init__(self, *rows: tuple[str, QWidget | QHBoxLayout]) -> None:
+        super().__init__()
+        self.rows = QFormLayout(self)
+        self.rows.setContentsMargins(0, 0, 0, 0)
+        self.rows.setVerticalSpacing(3)
+        self.rows.setFieldGrowthPolicy(QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow)
+        for title, field in rows:
+            self.add(title, field)
+
+    def add(self, title: str, field: QWidget | QHBoxLayout) -> None:
+        label = QLabel(title)
+        label.setMinimumWidth(_LABEL_WIDTH)
+        label.setWordWrap(len(title) > 13)
+        if isinstance(field, QWidget):
+            label.setToolTip(field.toolTip())
+            label.setBuddy(field)
+        self.rows.addRow(label, field)
+
+
+def folded(title: str, *widgets: QWidget) -> QCollapsible:
+    """A section that starts closed."""
+    section = QCollapsible(title)
+    section.setDuration(0)
+    section.layout().setContentsMargins(0, 0, 0, 0)
+    section.content().layout().setContentsMargins(0, 0, 0, 0)
+    for widget in widgets:
+        section.addWidget(widget)
+    return section
+
+
+def ask_where_to_save(parent: QWidget, suggestion: Path, endings: Iterable[str]) -> Path | None:
+    """A path with one of the `endings`. The user has agreed to replace any file that it names."""
+    endings = tuple(endings)
+    pattern = " ".join(f"*{ending}" for ending in endings)
+    while name := QFileDialog.getSaveFileName(parent, "Save", str(suggestion), pattern)[0]:
+        suggestion = Path(name if name.lower().endswith(endings) else name + endings[0])
+        # The dialog asked only about the name as it was typed.
+        if suggestion == Path(name) or not suggestion.exists():
+            return suggestion
+    return None

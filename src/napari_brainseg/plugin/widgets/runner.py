@@ -1,0 +1,135 @@
+"""Running work off the main thread, and showing how it is getting on."""
+
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from qtpy.QtCore import QCoreApplication, QObject, QTimer, Signal
+from qtpy.QtWidgets import QProgressBar, QPushButton, QVBoxLayout, QWidget
+
+from napari_brainseg.plugin.tasks import Task, explain
+from napari_brainseg.plugin.widgets.parts import Text, row
+
+_POLL_MS = 10
+
+
+class Background(QObject):
+    """Runs one piece of work at a time. A new one cancels the last.
+
+    The work is polled and sends no signal, so no error can strand it and it may outlive this.
+    """
+
+    staged = Signal(str)
+    failed = Signal(str)
+    busy_changed = Signal(bool)
+
+    def __init__(self, parent: QObject) -> None:
+        super().__init__(parent)
+        self._executor = ThreadPoolExecutor(1, "brainseg")
+        self._tasks: list[Task] = []
+        self._steps: Iterator[None] | None = None
+        self._timer = QTimer(self, interval=_POLL_MS)
+        self._timer.timeout.connect(self._advance)
+        tasks = self._tasks
+        self.destroyed.connect(lambda: [task.cancel() for task in tasks])
+        QCoreApplication.instance().aboutToQuit.connect(self.cancel)
+
+    @property
+    def busy(self) -> bool:
+        return self._steps is not None
+
+    def start(self, work: Callable[[], Any], done: Callable[[Any], Any]) -> None:
+        """Call `work` on another thread, then `done` with its value on this one.
+
+        If `done` is a generator, the window gets a turn at each ``yield``.
+        """
+        self.cancel()
+        self._tasks.append(task := Task(work, self._executor))
+        self._steps = self._follow(task, done)
+        self._timer.start()
+        self.busy_changed.emit(True)
+
+    def cancel(self) -> None:
+        """Drop the work's result now. The work itself stops when it next can."""
+        while self._tasks:
+            self._tasks.pop().cancel()
+        if self.busy:
+            self._steps = None
+            self._timer.stop()
+            self.busy_changed.emit(False)
+
+    def _follow(self, task: Task, done: Callable[[Any], Any]) -> Iterator[None]:
+        stage = ""
+        while not task.future.done():
+            if task.stage != stage:
+                self.staged.emit(stage := task.stage)
+            yield
+        if isinstance(rest := done(task.future.result()), Generator):
+            yield from rest
+
+    def _advance(self) -> None:
+        steps = self._steps
+        # A step that opens a dialog lets the timer fire again within it.
+        if not isinstance(steps, Generator) or steps.gi_running:  # type: ignore[attr-defined]
+            return
+        try:
+            next(steps)
+        except Exception as error:
+            if steps is self._steps:
+                self.cancel()
+            if not isinstance(error, StopIteration):
+                self.failed.emit(explain(error))
+
+
+class Runner(QWidget):
+    """The Run button, with progress and Cancel while it works, and any error afterwards."""
+
+    def __init__(self, text: str = "Run") -> None:
+        super().__init__()
+        self.button = QPushButton(text)
+        self.button.setStyleSheet("font-weight: bold; padding: 6px")
+        self.cancel_button = QPushButton("Cancel")
+        self.progress = QProgressBar(maximum=0, textVisible=False)
+        self.progress.setFixedHeight(6)
+        self.stage = Text()
+        self.error = Text(accent="#e5484d")
+        self.buttons = row(self.button, self.cancel_button)
+        self.buttons.setStretch(0, 1)
+
+        layout = QVBoxLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.addLayout(self.buttons)
+        for part in (self.progress, self.stage, self.error):
+            layout.addWidget(part)
+
+        self._background = Background(self)
+        self._background.staged.connect(self._show_stage)
+        self._background.failed.connect(self.error.say)
+        self._background.busy_changed.connect(self._show_busy)
+        self.cancel_button.clicked.connect(self._cancel_by_hand)
+        self._show_busy(False)
+
+    @property
+    def busy(self) -> bool:
+        return self._background.busy
+
+    def start(self, work: Callable[[], Any], done: Callable[[Any], Any]) -> None:
+        """As `Background.start`. An error in either function is shown here."""
+        self.error.say("")
+        self._background.start(work, done)
+
+    def cancel(self) -> None:
+        self._background.cancel()
+
+    def _cancel_by_hand(self) -> None:
+        self.cancel()
+        self.stage.say("Cancelled.")
+
+    def _show_stage(self, stage: str) -> None:
+        self.stage.say(f"{stage or 'Working'}…")
+
+    def _show_busy(self, busy: bool) -> None:
+        self.button.setEnabled(not busy)
+        self.cancel_button.setVisible(busy)
+        self.progress.setVisible(busy)
+        self.stage.say("Working…" if busy else "")

@@ -1,0 +1,192 @@
+"""The Segment widget: from the scans to an outline, its volume, and corrections."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+from qtpy.QtWidgets import QCheckBox, QFileDialog
+
+import napari_brainseg as bs
+from napari_brainseg.core.segment import PIPELINES
+from napari_brainseg.layers.adding import LayerData, add, result_layer
+from napari_brainseg.layers.viewing import largest_slices, show_voxel
+from napari_brainseg.plugin import extras, reader
+from napari_brainseg.plugin.guessing import has_voxels
+from napari_brainseg.plugin.marks import SideMarks
+from napari_brainseg.plugin.runs import Made, Run
+from napari_brainseg.plugin.summaries import Summary, summarise
+from napari_brainseg.plugin.widgets.choosers import ContrastChooser, LayerChooser
+from napari_brainseg.plugin.widgets.correction import Brushes, start_painting
+from napari_brainseg.plugin.widgets.edits import EditWatcher
+from napari_brainseg.plugin.widgets.export import Export
+from napari_brainseg.plugin.widgets.findings import Findings
+from napari_brainseg.plugin.widgets.forms import Picker, shared_options
+from napari_brainseg.plugin.widgets.panel import Panel
+from napari_brainseg.plugin.widgets.parts import Form, button, folded, row
+from napari_brainseg.plugin.widgets.planes import PlaneButtons
+
+
+class _Outline(NamedTuple):
+    made: Made
+    layer: LayerData
+    summary: Summary
+    centre: tuple[int, ...] | None
+
+
+class SegmentWidget(Panel):
+    """Outline a tumour, the tissues or lesions."""
+
+    def __init__(self, napari_viewer: Any) -> None:
+        super().__init__(napari_viewer)
+        self.setAcceptDrops(True)
+        self.contrasts = ContrastChooser()
+        self.pipeline = Picker(PIPELINES, "tumour")
+        self.mask = LayerChooser(has_voxels, "Trusted as the brain. By default it is found.")
+        self.strokes = LayerChooser(has_voxels, "1 marks lesion, and 2 marks not lesion.")
+        self.shared = shared_options(bs.segment)
+        self.probability = QCheckBox("Probability", toolTip="Add a layer of how sure it is.")
+        self.stages = QCheckBox("Stages", toolTip="Add a hidden layer for each stage's image.")
+        self.findings = Findings()
+        self.correct = button("Correct", "Paint strokes that the outline follows.", self._correct)
+        self.brushes = Brushes(self.viewer)
+        self.planes = PlaneButtons(self.viewer)
+        self.export = Export(self.outputs)
+        self._stroke_watcher = EditWatcher(self)
+        self._lead: Any = None
+        self._marks: Any = None
+
+        self.contrasts.changed.connect(self._follow_lead)
+        self.strokes.changed.connect(self._follow_strokes)
+        self._stroke_watcher.edited.connect(self._rerun)
+        self.probability.toggled.connect(self._update_extras)
+        self.stages.toggled.connect(self._update_extras)
+        inputs = Form(("Brain mask", self.mask), ("Strokes", self.strokes))
+        self.lay_out(
+            row(
+                button("Open files…", "Open scans. You can also drop them here.", self._ask_files),
+                button("Open folder…", "Open a DICOM study or series.", self._ask_folder),
+            ),
+            self.contrasts,
+            Form(("Pipeline", self.pipeline)),
+            self.pipeline.summary,
+            folded("Options", self.pipeline.options, inputs, self.shared),
+            row(self.probability, self.stages),
+            self.runner,
+            self.findings,
+            self.planes,
+            row(self.correct, self.brushes),
+            self.export,
+            self.findings.notes,
+        )
+        self._follow_lead()
+
+    def attach(self) -> None:
+        self._marks = SideMarks(self.viewer)
+        self._follow_strokes()
+
+    def detach(self) -> None:
+        self._marks.close()
+        self._stroke_watcher.watch(None)
+        self.brushes.follow(None)
+        self._forget()
+
+    def refresh(self, layers: list[Any]) -> None:
+        for chooser in (self.mask, self.strokes, self.contrasts):
+            chooser.refresh(layers)
+        if self.export.layer is not None and self.export.layer not in layers:
+            self._forget()
+
+    def run(self, *, move_view: bool = True) -> None:
+        options = {"pipeline": self.pipeline.currentText(), **self.pipeline.values()}
+        inputs = {"mask": self.mask.layer, "strokes": self.strokes.layer}
+        run = Run("segment", self.contrasts.sources, options | self.shared.values(), inputs)
+        scans = self.scans
+
+        def work() -> _Outline:
+            made = run.execute(scans)
+            layer = result_layer(made.output)
+            layer = layer.with_keywords(name=f"{run.lead.name} {options['pipeline']}")
+            located = move_view and made.output.kind != "tissue"
+            centre = largest_slices(layer.data) if located else None
+            return _Outline(made, layer, summarise(made.output), centre)
+
+        self.start(run.layers, work, self._show)
+
+    def open(self, paths: list[str]) -> None:
+        """Read scans in the background with this plugin's reader, and add them."""
+
+        def done(layers: list[LayerData]) -> Iterator[None]:
+            for layer in layers:
+                add(self.viewer, layer)
+                yield
+            self.findings.doubts.say(reader.notes_of(layers))
+
+        if paths:
+            self.start([], partial(reader.layers_in, paths), done)
+
+    def dragEnterEvent(self, event: Any) -> None:
+        event.setAccepted(any(url.isLocalFile() for url in event.mimeData().urls()))
+
+    def dropEvent(self, event: Any) -> None:
+        self.open([url.toLocalFile() for url in event.mimeData().urls() if url.isLocalFile()])
+
+    def _ask_files(self) -> None:
+        self.open(QFileDialog.getOpenFileNames(self, "Open scans")[0])
+
+    def _ask_folder(self) -> None:
+        if folder := QFileDialog.getExistingDirectory(self, "Open a DICOM folder"):
+            self.open([folder])
+
+    def _rerun(self) -> None:
+        self.run(move_view=False)
+
+    def _show(self, outline: _Outline) -> Iterator[None]:
+        made, run = outline.made, outline.made.run
+        key = (run.lead.unique_id, run.options["pipeline"])
+        before = self.outputs.get(key)
+        layer = self.outputs.place(key, outline.layer, inputs=run.layers)
+        if self.export.layer not in (None, layer):
+            self.export.layer.visible = False
+        notes = made.notes
+        if before not in (None, layer) and before in self.viewer.layers:
+            notes.insert(0, f"{before.name!r} was changed by hand, so it is kept, hidden.")
+        self.export.offer(made, layer)
+        self.findings.report(made.output, layer, outline.summary, notes)
+        yield
+        if outline.centre:
+            show_voxel(self.viewer, layer, outline.centre)
+        if self.probability.isChecked() or self.stages.isChecked():
+            self._update_extras()
+
+    def _update_extras(self) -> None:
+        made, layer = self.export.made, self.export.layer
+        if made is None:
+            return
+        asked = {extras.probability_layers: self.probability, extras.stage_layers: self.stages}
+        builders = [build for build, box in asked.items() if box.isChecked()]
+        self.add_extras(made, layer, builders)
+
+    def _correct(self) -> None:
+        lead = self.contrasts.lead
+        self.strokes.choose(
+            start_painting(self.viewer, self.strokes.layer, lead, lesion_brushes=True)
+        )
+
+    def _follow_lead(self) -> None:
+        lead = self.contrasts.lead
+        if self._lead not in (None, lead):
+            # They were made for another image, perhaps another patient's.
+            self.mask.choose(None)
+            self.strokes.choose(None)
+            self._forget()
+        self._lead = lead
+        self.correct.setEnabled(lead is not None)
+        self.planes.follow(lead)
+
+    def _follow_strokes(self) -> None:
+        self._stroke_watcher.watch(self.strokes.layer)
+        self.brushes.follow(self.strokes.layer)
+
+    def _forget(self) -> None:
+        self.export.offer(None)
+        self.findings.clear()

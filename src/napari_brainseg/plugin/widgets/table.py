@@ -1,0 +1,118 @@
+"""A sortable table that gathers the rows of many runs."""
+
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from qtpy.QtCore import QAbstractTableModel, QModelIndex, Qt
+from qtpy.QtWidgets import QTableView, QVBoxLayout, QWidget
+
+from napari_brainseg.files.tables import table_text, write_table
+from napari_brainseg.plugin.widgets.export import Saver
+
+_TOP = QModelIndex()
+_LEAST_HEIGHT = 150
+_WIDEST_COLUMN = 130
+_PADDING = 22
+
+
+class FrameModel(QAbstractTableModel):
+    """Shows numbers rounded, and sorts them by their full value."""
+
+    def __init__(self, parent: QWidget) -> None:
+        super().__init__(parent)
+        self.frame = pd.DataFrame()
+        self._cells = self.frame.to_numpy()
+
+    def show(self, frame: pd.DataFrame) -> None:
+        self.beginResetModel()
+        self.frame, self._cells = frame, frame.to_numpy(object)
+        self.endResetModel()
+
+    def rowCount(self, parent: QModelIndex = _TOP) -> int:
+        return 0 if parent.isValid() else self._cells.shape[0]
+
+    def columnCount(self, parent: QModelIndex = _TOP) -> int:
+        return 0 if parent.isValid() else self._cells.shape[1]
+
+    def data(self, index: QModelIndex, role: int = Qt.ItemDataRole.DisplayRole) -> Any:
+        if role == Qt.ItemDataRole.DisplayRole:
+            return _text(self._cells[index.row(), index.column()])
+        return None
+
+    def headerData(self, at: int, side: Any, role: int = Qt.ItemDataRole.DisplayRole) -> Any:
+        if role == Qt.ItemDataRole.DisplayRole and side == Qt.Orientation.Horizontal:
+            return str(self.frame.columns[at])
+        return None
+
+    def sort(self, column: int, order: Any = Qt.SortOrder.AscendingOrder) -> None:
+        if 0 <= column < self.columnCount():
+            rising = order == Qt.SortOrder.AscendingOrder
+            name = self.frame.columns[column]
+            self.show(self.frame.sort_values(name, ascending=rising, kind="stable"))
+
+
+def _text(cell: Any) -> str:
+    if not isinstance(cell, Real):
+        return "" if cell is None or cell is pd.NA else str(cell)
+    if pd.isna(cell):
+        return ""
+    return f"{float(cell):.0f}" if abs(cell) >= 1000 else f"{float(cell):.3g}"
+
+
+class MetricsTable(QWidget):
+    """The table, with Copy, Save CSV and Clear."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.model = FrameModel(self)
+        self.view = QTableView(wordWrap=False, minimumHeight=_LEAST_HEIGHT)
+        self.view.setModel(self.model)
+        self.view.verticalHeader().hide()
+        self.view.verticalHeader().setDefaultSectionSize(22)
+        self.view.setTextElideMode(Qt.TextElideMode.ElideMiddle)
+        self.view.setSortingEnabled(True)
+        self.saver = Saver()
+        self.copy = self.saver.add("Copy", "Copy the table, for a spreadsheet.", self._copy)
+        self.save = self.saver.add("Save CSV…", "Save the table at full precision.", self._save)
+        self.saver.add("Clear", "Remove every row.", self.clear)
+        layout = QVBoxLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.addWidget(self.view)
+        layout.addWidget(self.saver)
+        self.clear()
+
+    @property
+    def frame(self) -> pd.DataFrame:
+        """The rows in the order shown."""
+        return self.model.frame
+
+    def gather(self, rows: pd.DataFrame) -> None:
+        """Put a run's rows on top, numbered. Its columns come first, so that they are in view."""
+        number = 1 if self.frame.empty else int(self.frame["run"].max()) + 1
+        rows = rows.assign(run=number)
+        self._show(rows if self.frame.empty else pd.concat([rows, self.frame], ignore_index=True))
+        metrics = self.view.fontMetrics()
+        for at, name in enumerate(rows.columns):
+            texts = (str(name), *map(_text, rows[name].head(10)))
+            width = max(map(metrics.horizontalAdvance, texts)) + _PADDING
+            self.view.setColumnWidth(at, min(width, _WIDEST_COLUMN))
+
+    def clear(self) -> None:
+        self._show(pd.DataFrame())
+
+    def _show(self, frame: pd.DataFrame) -> None:
+        self.view.horizontalHeader().setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
+        self.model.show(frame)
+        self.saver.message.say("")
+        self.saver.setEnabled(not frame.empty)
+
+    def _copy(self) -> None:
+        frame = self.frame
+        self.saver.copy(lambda: table_text(frame, "\t"), f"Copied {len(frame)} rows.")
+
+    def _save(self) -> None:
+        frame = self.frame
+        suggestion = Path.cwd() / "metrics.csv"
+        self.saver.save(suggestion, [".csv"], lambda path: write_table(frame, path, overwrite=True))

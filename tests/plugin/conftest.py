@@ -1,0 +1,55 @@
+import os
+
+import pytest
+from driving import HAS_DISPLAY, PLUGIN, click
+from napari.components import ViewerModel
+from npe2 import PluginManager, PluginManifest
+
+if not HAS_DISPLAY:
+    os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
+
+
+@pytest.fixture
+def viewer():
+    """A viewer with no canvas, which is all that the widgets need."""
+    if PLUGIN not in (plugins := PluginManager.instance()):
+        plugins.register(PluginManifest.from_distribution(PLUGIN))
+    return ViewerModel()
+
+
+@pytest.fixture
+def dock(qtbot, viewer):
+    def show(widget_class):
+        widget = widget_class(viewer)
+        qtbot.addWidget(widget)
+        widget.show()
+        return widget
+
+    return show
+
+
+@pytest.fixture
+def save_as(monkeypatch):
+    """Answer the next Save dialogs with a path."""
+    from qtpy.QtWidgets import QFileDialog
+
+    def answer(path):
+        monkeypatch.setattr(QFileDialog, "getSaveFileName", lambda *_: (str(path), ""))
+        return path
+
+    return answer
+
+
+@pytest.fixture
+def copied_script(qtbot, qapp):
+    """Click Copy as script, run the script, and give its text and its result."""
+
+    def run(widget, **namespace):
+        qapp.clipboard().clear()
+        click(qtbot, widget, widget.export.copy_script)
+        text = qapp.clipboard().text()
+        assert text, widget.export.message.text()
+        exec(text, namespace)
+        return text, namespace["result"]
+
+    return run

@@ -1,0 +1,36 @@
+import numpy as np
+import pytest
+from driving import PLUGIN, write_nifti
+
+from napari_brainseg.plugin.guessing import guess_contrasts, guess_labels, guess_truth
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        (["p/flair", "p/t1", "p/t1ce", "p/truth"], {"flair": 0, "t1": 1, "t1ce": 2}),
+        (["flair/p", "p/X-t2f", "p/X-t1c"], {"flair": 1, "t1ce": 2}),
+        (["a/flair", "b/t2"], {"flair": 0, "t2": 1}),
+        (["p/scan", "p/other"], {"image": 1}),
+        # Two patients are never mixed, whether folders or names tell them apart.
+        (["a/flair", "a/t2", "b/flair"], {"flair": 2}),
+        (["a/t1", "a/t2", "b/flair"], {"flair": 2}),
+        (["all/p1_flair", "all/p1_t2", "all/p2_flair"], {"flair": 2}),
+        (["all/p1_flair", "all/p1_t2", "all/p2_t2", "all/p2_flair"], {"flair": 3, "t2": 2}),
+    ],
+)
+def test_contrasts_are_guessed_for_the_topmost_patient(viewer, tmp_path, files, expected):
+    for name in files:
+        path = write_nifti(tmp_path / f"{name}.nii", np.ones((2, 2, 2), np.uint8))
+        viewer.open(path, plugin=PLUGIN)
+    guessed = guess_contrasts(viewer.layers)
+    assert guessed == {role: viewer.layers[at] for role, at in expected.items()}
+
+
+def test_the_truth_is_told_from_the_labels(viewer):
+    voxels = np.ones((2, 2), np.uint8)
+    found = viewer.add_labels(voxels, name="Labels")
+    truth = viewer.add_image(voxels * 255.0, name="case_seg")
+    viewer.add_image(voxels, name="flair")
+    assert guess_truth(viewer.layers) is truth
+    assert guess_labels(viewer.layers) is found

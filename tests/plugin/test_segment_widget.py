@@ -1,0 +1,150 @@
+import re
+
+import nibabel as nib
+import numpy as np
+import pytest
+from driving import PLUGIN, choose, click, entries, labels_in, settle, slabs, write_nifti
+from napari.components import ViewerModel
+from qtpy.QtCore import QMimeData, QPointF, Qt, QUrl
+from qtpy.QtGui import QDropEvent
+
+import napari_brainseg as bs
+from napari_brainseg.api.samples import sample_of
+from napari_brainseg.core.phantom.head import generate_head
+from napari_brainseg.plugin.widgets.segment import SegmentWidget
+
+
+def millilitres(widget):
+    return float(re.search(r"([\d.]+) mL", widget.findings.headline.text())[1])
+
+
+def side_marks(viewer):
+    marks = (viewer.canvas.overlays[f"brainseg_{side}"] for side in ("left", "right"))
+    return "".join(mark.text for mark in marks if mark.visible)
+
+
+@pytest.fixture(scope="module")
+def flair(sample, tmp_path_factory):
+    path = tmp_path_factory.mktemp("patient") / "flair.nii"
+    return write_nifti(path, sample.scan.images["flair"], sample.scan.grid.affine)
+
+
+@pytest.fixture
+def outlined(qtbot, viewer, dock, flair):
+    viewer.open(flair, plugin=PLUGIN)
+    widget = dock(SegmentWidget)
+    click(qtbot, widget)
+    return widget
+
+
+def test_dropdowns_fill_themselves_until_the_user_chooses(viewer, dock):
+    widget = dock(SegmentWidget)
+    a, b = (viewer.add_image(slabs()[0], name=name) for name in "ab")
+    assert widget.contrasts.sources == {"image": b}
+    a.name, b.name = "p_T2w", "p_t1ce"
+    assert widget.contrasts.sources == {"t2": a, "t1ce": b}
+    choose(widget.contrasts.choosers["flair"], "p_t1ce")
+    b.name = "c"
+    viewer.layers.remove(a)
+    assert widget.contrasts.sources == {"flair": b}
+    assert entries(widget.contrasts.choosers["flair"]) == ["(none)", "c"]
+
+
+def test_one_click_outlines_the_sample(qtbot, viewer, dock, copied_script):
+    truth = viewer.open_sample(PLUGIN, "head", spacing=3)[-1].data
+    widget = dock(SegmentWidget)
+    click(qtbot, widget)
+    layer = viewer.layers["sample flair tumour"]
+    found = layer.data > 0
+    assert 2 * (found & (truth > 0)).sum() / (found.sum() + (truth > 0).sum()) > 0.7
+    assert millilitres(widget) == pytest.approx(found.sum() * 27 / 1000, abs=0.5)
+    assert viewer.dims.current_step[0] == found.sum(axis=(1, 2)).argmax()
+    assert "oedema" in layer.features["region"].tolist()
+    np.testing.assert_array_equal(copied_script(widget)[1].add_to(ViewerModel()).data, layer.data)
+
+
+def test_a_healthy_head_has_none(qtbot, viewer, dock):
+    sample_of(generate_head(spacing=3, tumours=(), contrasts=("flair",))).scan.add_to(viewer)
+    widget = dock(SegmentWidget)
+    click(qtbot, widget)
+    assert widget.findings.headline.text() == "No tumour was found."
+
+
+def test_strokes_update_the_outline(qtbot, viewer, outlined, copied_script):
+    (layer,) = labels_in(viewer)
+    scan, before = outlined.export.made.scan, layer.data.copy()
+    inside = tuple(np.median(np.argwhere(before), axis=0).astype(int))
+    outlined.correct.click()
+    strokes = viewer.layers.selection.active
+    outlined.brushes.buttons[2].click()
+    strokes.paint(inside, strokes.selected_label)
+    settle(qtbot, outlined)
+    assert before[inside]
+    assert not layer.data[strokes.data == 2].any()
+    assert outlined.export.made.scan is scan
+    assert labels_in(viewer) == [layer, strokes]
+    assert (viewer.layers.selection.active, strokes.mode) == (strokes, "paint")
+    np.testing.assert_array_equal(copied_script(outlined)[1].add_to(ViewerModel()).data, layer.data)
+    strokes.undo()
+    settle(qtbot, outlined)
+    np.testing.assert_array_equal(layer.data, before)
+
+    viewer.add_image(slabs()[0], name="flair of another")
+    assert outlined.strokes.layer is None
+
+
+def test_painting_is_measured_kept_and_saved(qtbot, viewer, outlined, flair, tmp_path, save_as):
+    (layer,) = labels_in(viewer)
+    before = millilitres(outlined)
+    layer.brush_size = 20
+    layer.paint((5, 20, 20), 1)
+    settle(qtbot, outlined)
+    assert before < millilitres(outlined) == pytest.approx(layer.data.sum() * 0.008, abs=0.5)
+
+    save_as(tmp_path / "labels.nii.gz")
+    click(qtbot, outlined, outlined.export.save_layer)
+    saved = nib.load(tmp_path / "labels.nii.gz")
+    np.testing.assert_allclose(saved.affine, nib.load(flair).affine)
+    np.testing.assert_array_equal(saved.dataobj, np.flip(layer.data).T)
+    save_as(flair)
+    click(qtbot, outlined, outlined.export.save_layer)
+    assert "is an input" in outlined.export.message.text()
+
+    click(qtbot, outlined)
+    assert len(labels_in(viewer)) == 2
+    assert layer.data[5, 20, 20] == 1
+    assert millilitres(outlined) == before
+
+    click(qtbot, outlined, outlined.probability)
+    probability = viewer.layers[f"{outlined.export.layer.name} probability"].data
+    assert probability[outlined.export.layer.data > 0].mean() > 0.5 > probability.mean()
+
+
+def test_a_papers_stages_are_optional_layers(qtbot, viewer, dock, sample):
+    index = (sample.truth.labels > 0).sum(axis=(0, 1)).argmax()
+    image = viewer.add_image(sample.scan.images["flair"][..., index].T, name="flair", scale=(2, 2))
+    widget = dock(SegmentWidget)
+    choose(widget.pipeline, "hkmfsrt")
+    widget.stages.setChecked(True)
+    click(qtbot, widget)
+    stages = bs.segment(image, "hkmfsrt").stages
+    for number, (name, expected) in enumerate(stages.items(), 1):
+        layer = viewer.layers[f"flair hkmfsrt stage {number}: {name}"]
+        np.testing.assert_array_equal(layer.data, expected)
+    assert len(viewer.layers) == 2 + len(stages) > 4
+
+
+def test_planes_and_sides_are_named_only_where_the_file_says(qtbot, viewer, dock, tmp_path):
+    widget = dock(SegmentWidget)
+    files = QMimeData()
+    files.setUrls([QUrl.fromLocalFile(str(write_nifti(tmp_path / "t2.nii", slabs()[0])))])
+    held = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
+    widget.dropEvent(QDropEvent(QPointF(), Qt.DropAction.CopyAction, files, *held))
+    settle(qtbot, widget)
+    for plane, order, marks in [("Sagittal", (2, 0, 1), "AP"), ("Coronal", (1, 0, 2), "RL")]:
+        widget.planes.buttons[plane].click()
+        assert (viewer.dims.order, side_marks(viewer)) == (order, marks)
+    viewer.layers.clear()
+    viewer.add_image(slabs()[0])
+    assert side_marks(viewer) == ""
+    assert not widget.planes.isEnabled()
