@@ -192,3 +192,13 @@ def test_agreement_map():
     np.testing.assert_array_equal(agreement(found, truth, kind="tumour").labels, expected)
     classes = agreement(renumbered(BANDS, 2, 1, 1), BANDS, kind="clusters").labels
     np.testing.assert_array_equal(classes, renumbered(BANDS, 1, 2, 1))
+
+
+def test_a_scan_is_not_taken_for_labels():
+    with pytest.raises(bs.InputError, match="suggests a scan"):
+        bs.evaluate(np.ones((99, 99), int), np.arange(99 * 99).reshape(99, 99))
+
+
+def test_a_new_painted_value_joins_the_whole_tumour(sample):
+    painted = replace(sample.truth, labels=renumbered(sample.truth.labels, 1, 9, 3))
+    assert (bs.evaluate(painted, sample.truth)["dice"] == 1).all()

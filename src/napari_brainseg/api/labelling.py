@@ -49,8 +49,10 @@ class Labelling:
 
     def meanings(self, kind: Kind | None, values: Collection[int]) -> dict[int, str]:
         """What the values that are present mean when the labels are read as `kind`."""
-        if kind == self.kind == "tumour" and len(self.names) == 1:
-            return dict.fromkeys(sorted({*values, *self.names}), "tumour")
+        if kind == self.kind == "tumour" and self.names:
+            # A new value that the user paints on our outline belongs to the whole, and to no part.
+            parts = numbering(kind, self.names.keys(), {}, "labels")
+            return {value: parts.get(value, "painted") for value in sorted({*values, *parts})}
         named = self.names.keys() if kind == self.kind != "clusters" else set()
         return numbering(kind, {*values, *named}, {}, "labels")
 

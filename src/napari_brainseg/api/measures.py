@@ -11,10 +11,9 @@ from numpy.typing import NDArray
 from napari_brainseg.api.labelling import Labelling, box_around
 from napari_brainseg.api.sizes import Region, has_diameter, largest_piece, regions_in, size_of
 from napari_brainseg.core.arrays import Labels, Mask
-from napari_brainseg.core.cluster import summary
+from napari_brainseg.core.cluster.quality import validity_of
 from napari_brainseg.core.cluster.voxels import to_points
 from napari_brainseg.core.errors import InputError
-from napari_brainseg.core.evaluate import validity
 from napari_brainseg.core.evaluate.distance import longest_axial_diameter
 from napari_brainseg.core.evaluate.overlap import values_in
 from napari_brainseg.core.evaluate.quantisation import PEAK, mse, psnr
@@ -114,19 +113,4 @@ def partition_quality(
     clusters = labels[box][inside]
     values = PEAK * unit_range(images[contrast][box], inside)[inside]
     error = mse(values, np.searchsorted(values_in(clusters), clusters))
-    return {"mse": error, "psnr_db": psnr(error), **_validity(points, clusters)}
-
-
-def _validity(points: NDArray[Any], clusters: Labels) -> dict[str, float]:
-    """The indices on the scaled summary that methods fit. It is the same for any clustering."""
-    rows = summary.representatives(points)
-    scaled = summary.Scaling.of(points[rows].astype(float)).apply(points[rows])
-    _, labels = np.unique(clusters[rows], return_inverse=True)
-    centres = validity.cluster_means(scaled, labels)
-    few = summary.representatives(scaled, summary.SYMMETRY_SIZE)
-    varied = np.ptp(scaled[few], axis=0).any()
-    return {
-        "xie_beni": validity.xie_beni(scaled, labels, centres),
-        "i_index": validity.i_index(scaled, labels, centres),
-        "sym": validity.Symmetry(scaled[few]).sym(labels[few], centres) if varied else nan,
-    }
+    return {"mse": error, "psnr_db": psnr(error), **validity_of(points, clusters)}

@@ -20,15 +20,17 @@ if TYPE_CHECKING:
 _BINS = 96
 _MOST_VOXELS = 400_000
 _MOST_IN_LEGEND = 10
-# Each column's title, and whether high is good.
-_SWEPT = {
+# Each measure's title, and whether high is good.
+_MEASURES = {
     "dice": ("Dice", True),
     "overall_accuracy": ("Accuracy", True),
     "xie_beni": ("Xie-Beni", False),
     "sym": ("Sym", True),
     "i_index": ("I index", True),
+    "minkowski": ("Minkowski score", False),
     "seconds": ("Seconds", None),
 }
+_SWEPT = ("dice", "overall_accuracy", "xie_beni", "sym", "i_index", "seconds")
 
 
 def as_png(draw: Callable[[Figure], object], size: tuple[float, float] = (5.0, 3.2)) -> bytes:
@@ -93,7 +95,7 @@ def sweep_curves(figure: Figure, frame: "pd.DataFrame") -> None:
     columns = [name for name in _SWEPT if name in frame and frame[name].notna().any()]
     rows = -(-len(columns) // 2)
     for number, column in enumerate(columns, 1):
-        axes, (title, high) = figure.add_subplot(rows, 2, number), _SWEPT[column]
+        axes, (title, high) = figure.add_subplot(rows, 2, number), _MEASURES[column]
         axes.plot(frame["k"], frame[column], ".-", color=colour_number(6))
         if high is not None:
             best = frame.loc[frame[column].idxmax() if high else frame[column].idxmin()]
@@ -103,3 +105,20 @@ def sweep_curves(figure: Figure, frame: "pd.DataFrame") -> None:
         axes.set_xlabel("Clusters, k" if number > len(columns) - 2 else "")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         _tidy(axes)
+
+
+def pareto_front(axes: Axes, archive: Sequence[Mapping[str, Any]]) -> None:
+    """The first and last objectives of a result's ``details["archive"]``, coloured by k."""
+    across, *_, up = (name for name in _MEASURES if name in archive[0])
+    for k in sorted({member["n_clusters"] for member in archive}):
+        points = [(each[across], each[up]) for each in archive if each["n_clusters"] == k]
+        axes.plot(*np.transpose(points), "o", ms=4, color=colour_number(k), label=f"k = {k}")
+    chosen = next(member for member in archive if member["chosen"])
+    ring = {"ms": 11, "mfc": "none", "color": axes.xaxis.label.get_color()}
+    axes.plot(chosen[across], chosen[up], "o", label="chosen", **ring)
+    for axis, name in ((axes.xaxis, across), (axes.yaxis, up)):
+        title, high = _MEASURES[name]
+        axis.set_label_text(f"{title} ({'high' if high else 'low'} is good)")
+    axes.margins(0.1)
+    axes.legend(frameon=False, fontsize="small")
+    _tidy(axes)

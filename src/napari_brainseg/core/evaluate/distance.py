@@ -4,7 +4,7 @@
 axes' steps in the world.
 """
 
-from math import nan
+from math import ceil, floor, nan
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,8 @@ from napari_brainseg.core.morphology import bounding_box, memory_order
 
 # Neighbours within this many voxels are looked up directly, and a tree finds the rest.
 _REACH = 3
-_CELL = 4
+_CELL = 3
+_FEW_PAIRS = 200_000
 
 
 def _steps(spacing: ArrayLike) -> Image:
@@ -34,37 +35,54 @@ def hd95(found: Mask, truth: Mask, *, spacing: ArrayLike) -> float:
     float
         0 if both masks are empty, and NaN if just one is.
     """
-    if not (found.any() and truth.any()):
-        return nan if found.any() or truth.any() else 0.0
-    boxes = (bounding_box(mask, 0, (1.0,) * mask.ndim) for mask in (found, truth))
-    box = tuple(
-        slice(min(a.start, b.start), max(a.stop, b.stop)) for a, b in zip(*boxes, strict=True)
-    )
-    axes, _ = memory_order(found)
+    box, (axes, _) = bounding_box(found | truth, 0, (1.0,) * found.ndim), memory_order(found)
     steps = _steps(spacing)[axes]
     surfaces = [_surface(mask[box].transpose(axes)) for mask in (found, truth)]
     voxels = [np.flatnonzero(surface) for surface in surfaces]
-
+    count, pairs = len(voxels[0]) + len(voxels[1]), len(voxels[0]) * len(voxels[1])
+    if not pairs:
+        return nan if count else 0.0
     # Only the two distances on either side of the percentile are needed, not every one.
-    position = 0.95 * (sum(map(len, voxels)) - 1)
-    ranks = np.array([np.floor(position), np.ceil(position)], dtype=int)
-    pending, lengths, tally, settled = voxels, [], [], 0
+    position = 0.95 * (count - 1)
+    ranks = np.array([floor(position), ceil(position)])
+    search = _from_all_pairs if pairs <= _FEW_PAIRS else _from_neighbours
+    below, above = search(surfaces, voxels, steps, ranks)
+    return float(below + (above - below) * (position - ranks[0]))
+
+
+def _from_all_pairs(
+    surfaces: list[Mask], voxels: list[NDArray[Any]], steps: Image, ranks: NDArray[Any]
+) -> list[float]:
+    """The surface distances of given ranks, for outlines as short as a slice's."""
+    from scipy.spatial.distance import cdist
+
+    points = (_indices(each, surfaces[0].shape) @ steps for each in voxels)
+    squares = cdist(*points, "sqeuclidean")
+    nearest = np.concatenate([squares.min(axis=0), squares.min(axis=1)])
+    return np.sqrt(np.sort(nearest)[ranks]).tolist()
+
+
+def _from_neighbours(
+    surfaces: list[Mask], voxels: list[NDArray[Any]], steps: Image, ranks: NDArray[Any]
+) -> list[float]:
+    """The same, by looking ever further around each voxel until the ranks are reached."""
+    pending, lengths, tally, count = voxels, [], [], sum(map(len, voxels))
     for length, shift in _neighbours(surfaces[0], steps):
-        pending = [
-            own[~other.take(own + shift)]
-            for own, other in zip(pending, surfaces[::-1], strict=True)
-        ]
-        settled = sum(map(len, voxels)) - sum(map(len, pending))
+        sides = zip(pending, surfaces[::-1], strict=True)
+        pending = [own[~other.take(own + shift)] for own, other in sides]
         lengths.append(length)
-        tally.append(settled)
-        if settled > ranks[1]:
+        tally.append(settled := count - sum(map(len, pending)))
+        if settled > ranks[-1]:
             break
-    ends = [lengths[np.searchsorted(tally, rank, "right")] for rank in ranks[ranks < settled]]
-    if len(ends) < 2:
-        ends += _ranked(
-            pending, voxels[::-1], surfaces[0].shape, steps, ranks[len(ends) :] - settled
-        )
-    return float(ends[0] + (ends[1] - ends[0]) * (position - ranks[0]))
+    near = [lengths[np.searchsorted(tally, rank, "right")] for rank in ranks[ranks < settled]]
+    if len(near) == len(ranks):
+        return near
+    far = ranks[len(near) :] - settled
+    return near + _from_trees(pending, voxels[::-1], surfaces[0].shape, steps, far)
+
+
+def _indices(voxels: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
+    return np.array(np.unravel_index(voxels, shape)).T
 
 
 def _surface(mask: Mask) -> Mask:
@@ -90,7 +108,7 @@ def _neighbours(surface: Mask, steps: Image) -> list[tuple[float, int]]:
     return sorted(zip(lengths[near].tolist(), shifts.tolist(), strict=True))
 
 
-def _ranked(
+def _from_trees(
     sources: list[NDArray[Any]],
     targets: list[NDArray[Any]],
     shape: tuple[int, ...],
@@ -106,20 +124,20 @@ def _ranked(
 
     sides = []
     for source, target in zip(sources, targets, strict=True):
-        index, goals = (np.array(np.unravel_index(each, shape)) for each in (source, target))
-        tree = KDTree(goals.T @ steps, leafsize=32, balanced_tree=False)
-        cells = np.ravel_multi_index(tuple(index // _CELL), shape)
+        index, goals = _indices(source, shape), _indices(target, shape)
+        tree = KDTree(goals @ steps, leafsize=32, balanced_tree=False)
+        cells = np.ravel_multi_index(tuple(index.T // _CELL), shape)
         _, first, cell = np.unique(cells, return_index=True, return_inverse=True)
-        points = index.T @ steps
+        points = index @ steps
         distance, nearest = tree.query(points[first])
         least = distance[cell] - np.linalg.norm(points - points[first][cell], axis=1)
         most = np.linalg.norm(points - tree.data[nearest][cell], axis=1)
         sides.append((tree, points, least - 1e-9, most + 1e-9))
-    floor = np.partition(np.concatenate([side[2] for side in sides]), ranks[0])[ranks[0]]
-    ceiling = np.partition(np.concatenate([side[3] for side in sides]), ranks[-1])[ranks[-1]]
+    low = np.partition(np.concatenate([side[2] for side in sides]), ranks[0])[ranks[0]]
+    high = np.partition(np.concatenate([side[3] for side in sides]), ranks[-1])[ranks[-1]]
     for tree, points, least, most in sides:
-        open_ = (most >= floor) & (least <= ceiling)
-        most[open_] = tree.query(points[open_])[0]
+        undecided = (most >= low) & (least <= high)
+        most[undecided] = tree.query(points[undecided])[0]
     return np.sort(np.concatenate([side[3] for side in sides]))[ranks].tolist()
 
 
@@ -129,7 +147,8 @@ def longest_diameter(mask: Mask, *, spacing: ArrayLike) -> float:
     from scipy.spatial.distance import pdist
 
     # A corner of the hull is first or last in its line of voxels along every axis.
-    index = np.array(np.nonzero(_surface(mask))) - _REACH
+    surface = _surface(mask)
+    index = _indices(np.flatnonzero(surface), surface.shape).T - _REACH
     if not index.size:
         return 0.0
     for axis, size in enumerate(mask.shape):

@@ -37,6 +37,7 @@ _SYNONYMS = {
     BACKGROUND: ("none", "0"),
 }
 _MEANT = {word: part for part, words in _SYNONYMS.items() for word in words}
+_MOST_VALUES = 1000
 _EXAMPLE = '"1=oedema,2=core,3=enhancing"'
 
 
@@ -108,6 +109,11 @@ def numbering(
     kind: Kind | None, values: Collection[int], stated: Mapping[int, str], role: str
 ) -> dict[int, str]:
     """The meaning of each non-zero value: as `stated`, or else the usual one for this kind."""
+    if len(values) > _MOST_VALUES:
+        raise InputError(
+            f"There are {len(values):,} different values in the {role}, which suggests a scan. "
+            "Choose a label image."
+        )
     if kind is None or kind == "clusters":
         return {value: stated.get(value, str(value)) for value in sorted(values)}
     usual = _NUMBERINGS.get(kind, {})

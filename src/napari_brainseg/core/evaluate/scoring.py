@@ -11,7 +11,7 @@ from scipy import ndimage as ndi
 
 from napari_brainseg.core.arrays import Labels, Mask
 from napari_brainseg.core.evaluate.distance import hd95
-from napari_brainseg.core.evaluate.overlap import Contingency, minkowski, ratio, select
+from napari_brainseg.core.evaluate.overlap import Contingency, minkowski, ratio, select, values_in
 from napari_brainseg.core.evaluate.regions import Values, numbering, regions_of
 from napari_brainseg.core.head import Kind
 from napari_brainseg.core.progress import announce
@@ -98,9 +98,9 @@ def pair_up(
     stated : mapping of int to str
         The truth's numbering, as far as the user stated it.
     """
-    table = Contingency.of(labels, truth, total)
     ours = regions_of(None if clustered else kind, meanings)
-    theirs = regions_of(kind, numbering(kind, table.true[1:], stated, "truth"))
+    theirs = regions_of(kind, numbering(kind, values_in(truth), stated, "truth"))
+    table = Contingency.of(labels, truth, total)
     if clustered:
         classes = {name: values for name, values in theirs.items() if name != "foreground"}
         ours = {"foreground": ours["foreground"], **table.match(classes, nested=kind == "tumour")}
