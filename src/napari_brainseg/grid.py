@@ -210,14 +210,19 @@ def _corners(shape: Sequence[int]) -> NDArray[Any]:
     return np.array(list(product(*((0, side - 1) for side in (*shape, 1)[:3]))))
 
 
+def _is_flat(affine: NDArray[Any]) -> bool:
+    axes = affine[:3, :3]
+    return bool(abs(np.linalg.det(axes)) <= 1e-6 * np.linalg.norm(axes, axis=0).prod())
+
+
 def completed(affine: NDArray[Any], shape: Sequence[int], name: object) -> NDArray[np.float64]:
     """A copy of a header's affine that can be inverted. A slice may lack its third axis."""
     affine = np.array(affine, dtype=np.float64)
     if np.isfinite(affine).all():
-        if (*shape, 1)[2] == 1 and np.linalg.matrix_rank(affine[:3, :3]) == 2:
+        if (*shape, 1)[2] == 1 and _is_flat(affine):
             normal = np.cross(affine[:3, 0], affine[:3, 1])
             affine[:3, 2] = normal / (np.linalg.norm(normal) or 1)
-        if np.linalg.matrix_rank(affine[:3, :3]) == 3:
+        if not _is_flat(affine):
             return affine
     raise InputError(
         f"{name} has an impossible geometry: a voxel size is zero or not a number, or two axes "

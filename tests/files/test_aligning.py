@@ -67,6 +67,12 @@ def test_another_grid_comes_back_on_the_flair(head, elsewhere):
     )
 
 
+def test_a_thin_slab_is_left_alone(head):
+    middle = head["flair"].shape[2] // 2
+    slabs = {name: image.slicer[..., middle : middle + 2] for name, image in head.items()}
+    assert bs.read(**slabs).notes == ()
+
+
 def test_a_moved_slice(head):
     flair, t1 = (head[name].get_fdata()[..., head[name].shape[2] // 2] for name in ("flair", "t1"))
     turned = ndi.shift(ndi.rotate(t1, 4, reshape=False, order=1), (2, -1), order=1)

@@ -20,7 +20,7 @@ FORMATS = {
 _PREAMBLE = 128
 # Without a preamble, a data set starts with an early element of group 2 or 8, little-endian.
 _BARE_DICOM = re.compile(rb"[\x02\x08]\x00[\x00-\x18]\x00(?:[A-Z]{2}|[\x00-\x7f]\x00\x00\x00)")
-_LONGEST_TEXT_HEADER = 1 << 16
+_LONGEST_TEXT_HEADER = 1 << 14
 
 
 def ending_of(path: str | PathLike[str]) -> str:
@@ -59,9 +59,9 @@ def holds_dicom(folder: str | PathLike[str], *, nested: bool = True) -> bool:
 
 
 def format_of(path: Path) -> str:
-    """The format of a file. Pictures are often misnamed, so they are also the default."""
+    """The format of a file that is not DICOM. Pictures are often misnamed, so are the default."""
     by_name = FORMATS.get(ending_of(path), "picture")
-    return "dicom" if is_dicom(path) else "picture" if by_name == "dicom" else by_name
+    return "picture" if by_name == "dicom" else by_name
 
 
 def header_fields(path: Path) -> dict[str, str]:

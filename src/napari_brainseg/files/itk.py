@@ -3,13 +3,14 @@
 import re
 from collections.abc import Mapping
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from napari_brainseg.core.errors import InputError
-from napari_brainseg.files.formats import companions, format_of, header_fields
+from napari_brainseg.files.formats import FORMATS, companions, ending_of, header_fields
 from napari_brainseg.files.names import contrasts_in, stem
 from napari_brainseg.files.stored import Stored, as_numbers, check_size, grey_of, reading
 from napari_brainseg.grid import LPS_TO_RAS, Grid, completed
@@ -24,7 +25,7 @@ def read_itk(path: Path) -> Stored:
     """A volume is (x, y, z), as NIfTI has it. A slice is (row, column)."""
     import SimpleITK as sitk
 
-    nrrd = format_of(path) == "nrrd"
+    nrrd = FORMATS[ending_of(path)] == "nrrd"
     with reading(path, "NRRD" if nrrd else "MetaImage"):
         fields = header_fields(path)
         data = fields.get("datafile") or fields.get("elementdatafile", "LOCAL")
@@ -36,7 +37,7 @@ def read_itk(path: Path) -> Stored:
         reader.ReadImageInformation()
         size, channels = reader.GetSize(), reader.GetNumberOfComponents()
         check_size(size[:3], path, channels * int(np.prod(size[3:])))
-        array = as_numbers(sitk.GetArrayFromImage(reader.Execute()), path)
+        array = as_numbers(_shared(reader.Execute()), path)
     if len(size) < 2:
         raise InputError(f"{path} has only one axis. Give a slice or a volume.")
     if "color" in fields.get("kinds", "").lower():
@@ -46,6 +47,16 @@ def read_itk(path: Path) -> Stored:
     images = [image if len(shape) == 2 else image.T for image in stack.reshape(-1, *shape[::-1])]
     grid = _grid_of(reader, fields, path)
     return Stored(images, grid, stem(path), contrasts_in(fields.get("contrasts", ""), len(images)))
+
+
+def _shared(image: Any) -> NDArray[Any]:
+    """An ITK image's voxels without a copy. The array keeps the image alive."""
+    import SimpleITK as sitk
+
+    view = sitk.GetArrayViewFromImage(image)
+    return np.asarray(
+        SimpleNamespace(__array_interface__=view.__array_interface__, of=(image, view))
+    )
 
 
 def _grid_of(reader: Any, fields: Mapping[str, str], path: Path) -> Grid:

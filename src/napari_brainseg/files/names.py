@@ -24,7 +24,8 @@ _AGENT = re.compile(
 _NO_AGENT = re.compile(r"\b(pre(contrast|gad\w*|gd)?|non?|without|wo|nativ\w*|unenhanced)\b")
 # Labels of subjects and visits, and "post-op", say nothing about the image.
 _ASIDE = re.compile(
-    r"(?i)(?<![a-z])(?:(?:sub|ses)-[a-z0-9]+(?=_)|(?:pre|post)[-_ ]?(?:op|surg|treat|rt)[a-z]*)"
+    r"(?i)(?<![a-z])(?:(?:sub|ses)-[a-z0-9]+(?=_)"
+    r"|(?:pre|post)[-_ ]?(?:op|surg|treat|rt)[a-z]*)"
 )
 # These name a T1 or T2 but do not look like one.
 _OTHER = re.compile(r"\b(t2 ?star\w*|t[12] ?(map|rho)|swi|swan|hemo|dwi|adc|dti|bold|perf\w*)\b")

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import nibabel as nib
 import numpy as np
@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.head import CONTRASTS
-from napari_brainseg.files.formats import companions, ending_of, format_of
+from napari_brainseg.files.formats import FORMATS, companions, ending_of
 from napari_brainseg.files.names import contrasts_in, stem
 from napari_brainseg.files.stored import (
     Stored,
@@ -34,6 +34,7 @@ _GEOMETRY = (
     "qoffset_z", "srow_x", "srow_y", "srow_z", "pixdim", "xyzt_units", "dim_info",
 )  # fmt: skip
 _MM_PER_UNIT = {1: 1000.0, 3: 0.001}  # by the low three bits of xyzt_units: metre, micron
+_PIECE_BYTES = 2**18
 _LONGEST_NIFTI1_SIDE = 2**15 - 1
 # NIfTI has no field for these facts, so the files that we write say them in `descrip`.
 _MARK, _UNSIZED, _UNORIENTED = "brainseg:", "unsized", "unoriented"
@@ -50,16 +51,25 @@ class HeaderGeometry:
     affine: NDArray[np.float64]
 
 
-def _opened(path: Path) -> IO[bytes]:
+class _Inflating(igzip.IGzipFile):
+    """gzip through ISA-L, which is faster than zlib, in pieces, which halves the memory."""
+
+    def readinto(self, buffer: Any) -> int:
+        view, done = memoryview(buffer).cast("B"), 0
+        while done < len(view) and (count := super().readinto(view[done : done + _PIECE_BYTES])):
+            done += count
+        return done
+
+
+def _opened(path: Path) -> Any:
     with path.open("rb") as file:
         zipped = file.read(2) == b"\x1f\x8b"
-    # ISA-L inflates about three times as fast as zlib.
-    return igzip.open(path) if zipped else path.open("rb")
+    return _Inflating(path) if zipped else path.open("rb")
 
 
 def read_nifti(path: Path) -> Stored:
     """Read a NIfTI, Analyze or MGZ file."""
-    kind = format_of(path)
+    kind = FORMATS[ending_of(path)]
     with reading(path, "MGZ" if kind == "mgh" else "NIfTI or Analyze"), ExitStack() as stack:
         if kind == "pair":
             if not companions(path):

@@ -62,4 +62,4 @@ def _read(path: Path, files: Sequence[Path], labels: bool) -> Stored:
         from napari_brainseg.files.nifti import read_nifti
 
         stored = read_nifti(path)
-    return replace(stored, paths=tuple(f.resolve() for f in (*files, *formats.companions(path))))
+    return replace(stored, paths=tuple(f.absolute() for f in (*files, *formats.companions(path))))

@@ -33,7 +33,7 @@ _LEAST_MOVE_MM, _LEAST_GAIN = 0.8, 1.02
 _CHECK_STEP_MM = 2.5
 # Two contrasts of one head reach 0.2 to 0.3, and two different heads about 0.1.
 _LEAST_SIMILARITY, _WEAK_SIMILARITY = 0.06, 0.14
-_SMALLEST_HEAD_MM = 80.0
+_SMALLEST_HEAD_MM, _THINNEST_SLAB_MM = 80.0, 30.0
 
 
 class Fit(NamedTuple):
@@ -107,13 +107,13 @@ class Placed:
 
     @property
     def could_be_head(self) -> bool:
-        """Whether the foreground is wide enough, along two axes at least, to register."""
+        """Whether the foreground is large enough to register. A thin slab tilts at random."""
         coarse = self.coarse(_CHECK_LEVEL[0])
         boxes = ndi.find_objects(coarse.foreground.view(np.uint8))
-        sides = [[side.stop - side.start for side in box] for box in boxes]
-        return (
-            bool(sides) and np.sort(sides[0] * voxel_sizes(coarse.affine))[-2] >= _SMALLEST_HEAD_MM
-        )
+        if not boxes:
+            return False
+        sides = np.sort([side.stop - side.start for side in boxes[0]] * voxel_sizes(coarse.affine))
+        return bool(sides[-2] >= _SMALLEST_HEAD_MM and sides[0] >= _THINNEST_SLAB_MM)
 
 
 class _Similarity:

@@ -98,7 +98,8 @@ def has_pixels(file: Dataset) -> bool:
 def should_have_pixels(file: Dataset) -> bool:
     """Whether the file is an image, and not a report, index or the like."""
     kind = text_of(file.file_meta, "MediaStorageSOPClassUID") or text_of(file, "SOPClassUID")
-    return not len(file) or "Image Storage" in UID(kind, pydicom.config.IGNORE).name
+    blank = max(file.keys(), default=0) == 0
+    return blank or "Image Storage" in UID(kind, pydicom.config.IGNORE).name
 
 
 def frames_of(path: Path, file: Dataset) -> list[Frame]:
