@@ -44,7 +44,7 @@ def compare(
     methods : list of str or of (str, dict), optional
         Names of methods and pipelines, each alone or with its options:
         ``["kmeans", ("fcm", {"m": 1.5}), "tumour"]``. By default ``kmeans``, ``fcm`` and ``em``,
-        with the pipeline of the truth's `kind` if that is known, or ``tumour`` if there is no truth.
+        with the pipeline of the truth's `kind` if that is known, or ``tumour`` with no truth.
     n_clusters : int or "auto", optional
         For every clustering method that is not given its own.
     mask, strokes : optional

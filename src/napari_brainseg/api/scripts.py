@@ -72,7 +72,7 @@ class Script:
             self.statements.append(f"scan = {scan}")
             return
         given = scan if isinstance(scan, Mapping) else {"source": scan}
-        arguments = []
+        arguments: list[str] = []
         for name, value in given.items():
             plain = name in ("series", "spacing", "channel_axis")
             said = repr(np.asarray(value).tolist()) if plain else self.source(value)

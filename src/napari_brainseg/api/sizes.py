@@ -42,7 +42,9 @@ def regions_in(labelling: Labelling, kind: Kind | None) -> Iterator[Region]:
     def mask_of(values: Values) -> Mask:
         return select(labels, values)
 
-    owners = {values: name for name, values in groups.items() if len(values) == 1}
+    owners: dict[Values, str] = {
+        values: name for name, values in groups.items() if len(values) == 1
+    }
     for name, values in groups.items():
         label = values[0] if owners.get(values) == name != "foreground" else None
         yield Region(name, label, mask_of(values), box)

@@ -114,11 +114,12 @@ def pareto_front(axes: Axes, archive: Sequence[Mapping[str, Any]]) -> None:
         points = [(each[across], each[up]) for each in archive if each["n_clusters"] == k]
         axes.plot(*np.transpose(points), "o", ms=4, color=colour_number(k), label=f"k = {k}")
     chosen = next(member for member in archive if member["chosen"])
-    ring = {"ms": 11, "mfc": "none", "color": axes.xaxis.label.get_color()}
+    ring: dict[str, Any] = {"ms": 11, "mfc": "none", "color": axes.xaxis.label.get_color()}
     axes.plot(chosen[across], chosen[up], "o", label="chosen", **ring)
     for axis, name in ((axes.xaxis, across), (axes.yaxis, up)):
         title, high = _MEASURES[name]
         axis.set_label_text(f"{title} ({'high' if high else 'low'} is good)")
     axes.margins(0.1)
-    axes.legend(frameon=False, fontsize="small")
+    # A frame keeps the legend's dots from passing for members.
+    axes.legend(fontsize="small", framealpha=0.5)
     _tidy(axes)

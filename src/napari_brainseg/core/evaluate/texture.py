@@ -60,7 +60,7 @@ def texture_features(image: Image, mask: Mask) -> dict[str, float]:
         NaN where the region has too few voxels, or no two that touch.
     """
     values = image[mask]
-    first = [np.nan] * 3
+    first: list[Any] = [np.nan] * 3
     if values.size:
         spread = values.std(ddof=1, dtype=float) if values.size > 1 else np.nan
         first = [values.mean(dtype=float), spread, np.median(values)]

@@ -55,7 +55,7 @@ class GeneratedHead:
 
     images: dict[str, Image]
     spacing: Spacing
-    affine: Image
+    affine: NDArray[np.float64]
     brain: Mask
     tissue: Labels
     tumour: Labels
@@ -113,7 +113,7 @@ def generate_head(
     layers = np.where(steps >= 2 * steps.min(), 3, 1)
     fine_shape, fine_steps = tuple(shape * layers), tuple(steps / layers)
 
-    lattice, coarse_steps = _lattice(shape * steps, tilt, shift, shaping)
+    lattice, coarse_steps = _lattice(steps * shape, tilt, shift, shaping)
     coarse = anatomy.surfaces(lattice, coarse_steps)
     lattice += _warp(coarse.brain.shape, *_LOBE_WARP_MM, shaping) * give(-coarse.brain)
     heights = anatomy.Surfaces(*(resample(each, fine_shape) for each in coarse))
