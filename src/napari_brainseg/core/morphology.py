@@ -52,11 +52,12 @@ def closing(mask: Mask, radius: float, spacing: Spacing) -> Mask:
 
 def bounding_box(mask: Mask, margin: float, spacing: Spacing) -> tuple[slice, ...]:
     """The box around a mask and `margin` mm more. An empty mask gives the whole image."""
-    box = []
-    for axis, reach in enumerate(voxel_radii(margin, spacing)):
-        used = mask.any(axis=tuple(other for other in range(mask.ndim) if other != axis))
+    box, reaches = [slice(0, size) for size in mask.shape], voxel_radii(margin, spacing)
+    # Each axis narrows the box, so only the first reads the whole mask.
+    for axis in memory_order(mask)[0]:
+        used = mask[*box].any(axis=tuple(other for other in range(mask.ndim) if other != axis))
         first, stop = int(used.argmax()), len(used) - int(used[::-1].argmax())
-        box.append(slice(max(first - reach, 0), min(stop + reach, len(used))))
+        box[axis] = slice(max(first - reaches[axis], 0), min(stop + reaches[axis], len(used)))
     return tuple(box)
 
 

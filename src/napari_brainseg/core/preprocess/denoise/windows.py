@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage as ndi
 
-from napari_brainseg.core.arrays import Image, Mask, Spacing
+from napari_brainseg.core.arrays import Image, Labels, Mask, Spacing
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.morphology import bounding_box, memory_order, voxel_radii
 from napari_brainseg.core.progress import announce
@@ -36,17 +36,17 @@ def confined(
     out, mask = image.astype(np.float32), np.asarray(mask, dtype=bool)
     if mask.any():
         box = bounding_box(mask, 0, spacing)
-        filtered = confined(extended(out[box], mask[box], spacing), spacing, None, apply)
+        filtered = confined(out[box][nearest_inside(mask[box], spacing)], spacing, None, apply)
         np.copyto(out[box], filtered, where=mask[box])
     return out
 
 
-def extended(image: Image, mask: Mask, spacing: Spacing) -> Image:
-    """The image with each voxel outside the mask set to the nearest one inside."""
+def nearest_inside(mask: Mask, spacing: Spacing) -> tuple[Labels, ...]:
+    """The index that gives each voxel the value of the nearest one inside the mask."""
     nearest = ndi.distance_transform_edt(
         ~mask, spacing, return_distances=False, return_indices=True
     )
-    return image[tuple(nearest)]
+    return tuple(nearest)
 
 
 def window_radii(radius: float, spacing: Spacing) -> tuple[int, ...]:

@@ -1,4 +1,6 @@
-"""The fast bounding box (Saha, Ray, Greiner, Murtha and Zhang 2012)."""
+"""Comparing the hemispheres: the mirror image, and the fast bounding box (Saha et al. 2012)."""
+
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,15 +34,10 @@ def fast_bounding_box(
         None if the hemispheres are alike.
     """
     mask = np.asarray(mask, dtype=bool)
-    places = np.nonzero(mask)
-    across = round(2 * places[axis].mean())  # a voxel's index plus its mirror image's
-    opposite = across - places[axis]
-    paired = (places[axis] < opposite) & (opposite < mask.shape[axis])
-    near, far = ([place[paired] for place in places] for _ in range(2))
-    far[axis] = opposite[paired]
-    both = mask[*far]
-    near, far = ([place[both] for place in side] for side in (near, far))
-    values = np.array([image[*near], image[*far]], dtype=float)
+    across = _across(mask, axis)
+    near = np.nonzero(mask & mirrored(mask, mask, axis))
+    near = tuple(place[2 * near[axis] < across] for place in near)
+    values = np.array([image[near], mirrored(image, mask, axis)[near]], dtype=float)
     if not values.size or not np.ptp(values):
         return None
     bins = np.minimum(_BINS * (values - values.min()) / np.ptp(values), _BINS - 1).astype(int)
@@ -56,6 +53,25 @@ def fast_bounding_box(
         side = box[axis]
         box[axis] = slice(across + 1 - side.stop, across + 1 - side.start)
     return tuple(box)
+
+
+def mirror_axis(mask: Mask) -> int:
+    """The axis across which a brain's outline is most nearly symmetric."""
+    return max(range(mask.ndim), key=lambda axis: np.sum(mask & mirrored(mask, mask, axis)))
+
+
+def mirrored(image: NDArray[Any], mask: Mask, axis: int) -> NDArray[Any]:
+    """The image reflected across `axis` about the mask's centroid, and 0 where it has no source."""
+    source = _across(mask, axis) - np.arange(mask.shape[axis])
+    reflected = image.take(source, axis=axis, mode="clip")
+    np.moveaxis(reflected, axis, 0)[(source < 0) | (source >= len(source))] = 0
+    return reflected
+
+
+def _across(mask: Mask, axis: int) -> int:
+    """A voxel's index plus that of its mirror image."""
+    sizes = mask.sum(axis=tuple(other for other in range(mask.ndim) if other != axis))
+    return round(2 * (sizes @ np.arange(len(sizes))) / max(sizes.sum(), 1))
 
 
 def _extent(place: NDArray[np.intp], bins: NDArray[np.intp]) -> tuple[int, int, float]:

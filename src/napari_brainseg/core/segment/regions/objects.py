@@ -26,7 +26,7 @@ def count_objects(mask: Mask, *, spacing: Spacing) -> tuple[int, Mask]:
     objects, count = ndi.label(mask)
     if count < 2:
         return count, objects > 0
-    return count, objects == objects.flat[_depth(objects > 0, spacing).argmax()]
+    return count, objects == objects.flat[depth_of(objects > 0, spacing).argmax()]
 
 
 def away_from_skull(
@@ -50,10 +50,9 @@ def away_from_skull(
     if not count:
         return objects > 0
     filled = fill_holes(np.asarray(brain, dtype=bool))
-    unit_ball = np.pi if filled.ndim == 2 else 4 * np.pi / 3
-    radius = (filled.sum() * np.prod(spacing) / unit_ball) ** (1 / filled.ndim)
+    radius = ball_radius(np.count_nonzero(filled), spacing)
     inside = objects > 0
-    depths = ndi.median(_depth(filled, spacing)[inside], objects[inside], range(1, count + 1))
+    depths = ndi.median(depth_of(filled, spacing)[inside], objects[inside], range(1, count + 1))
     return np.append(False, np.asarray(depths) >= least_depth * radius)[objects]
 
 
@@ -62,9 +61,15 @@ def boundary(mask: Mask) -> Mask:
     return np.asarray(mask, dtype=bool) & ~ndi.binary_erosion(mask, border_value=1)
 
 
-def _depth(mask: Mask, spacing: Spacing) -> Image:
+def depth_of(mask: Mask, spacing: Spacing) -> Image:
     """Each voxel's distance in mm from the background or the image's edge."""
     box, depth = bounding_box(mask, 0, spacing), np.zeros(mask.shape, np.float32)
     inner = (slice(1, -1),) * mask.ndim
     depth[box] = ndi.distance_transform_edt(np.pad(mask[box], 1), spacing)[inner]
     return depth
+
+
+def ball_radius(voxels: int, spacing: Spacing) -> float:
+    """The radius in mm of the disc or ball that holds so many voxels."""
+    unit_ball = np.pi if len(spacing) == 2 else 4 * np.pi / 3
+    return float((voxels * np.prod(spacing) / unit_ball) ** (1 / len(spacing)))
