@@ -1,3 +1,4 @@
+from . import regions as regions
 from .api.comparing import compare as compare
 from .api.comparing import sweep as sweep
 from .api.reading import align as align

@@ -16,7 +16,7 @@ from napari_brainseg.core.options import Option, options_of
 from napari_brainseg.core.segment import PIPELINES
 from napari_brainseg.result import Result
 
-_SEED = Option("The seed of every random choice.", least=0, name="rng", kind=int, default=0)
+SEED = Option("The seed of every random choice.", least=0, name="rng", kind=int, default=0)
 
 
 def segment(
@@ -87,7 +87,7 @@ def cluster(
     strokes: Any = None,
     smoothing: Annotated[
         float,
-        Option("Smooth a soft method's memberships by this many mm, against speckle.", 0, most=10),
+        Option("Smooth the memberships by this many mm, against speckle.", 0, most=10),
     ] = 0.0,
     spacing: Sequence[float] | None = None,
     channel_axis: int | None = None,
@@ -109,7 +109,7 @@ def cluster(
     strokes : path, array or layer, optional
         Examples, with one value per class.
     smoothing : float
-        The Gaussian width in mm by which a soft method's memberships are smoothed.
+        The Gaussian width in mm by which the memberships are smoothed.
     spacing, channel_axis, rng
         As in `segment`.
     **options
@@ -172,7 +172,7 @@ def _seed(rng: Seed | None) -> int:
     """A plain number, so that the history can repeat the run."""
     if rng is None or isinstance(rng, np.random.Generator):
         return int(np.random.default_rng(rng).integers(2**31))
-    return _SEED.check(rng)
+    return SEED.check(rng)
 
 
 def _completed(found: Segmentation, prepared: Prepared) -> Segmentation:

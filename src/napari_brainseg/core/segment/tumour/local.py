@@ -1,0 +1,65 @@
+"""Small operations on neighbourhoods, for slices and volumes alike."""
+
+from collections.abc import Callable
+from itertools import product
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage as ndi
+
+from napari_brainseg.core.arrays import Image, Mask, Spacing
+from napari_brainseg.core.smoothing import gaussian
+
+
+def mean_within(
+    image: NDArray[Any], mask: Mask, sigma: float, spacing: Spacing, *, doubt: float = 1e-3
+) -> Image:
+    """A Gaussian mean of the mask's voxels. It falls to 0 where they weigh less than `doubt`."""
+    return gaussian(image * mask, sigma, spacing) / (gaussian(mask, sigma, spacing) + doubt)
+
+
+def connected(mask: Mask, seeds: Mask) -> Mask:
+    """The parts of a mask that hold a seed."""
+    parts, count = ndi.label(mask)
+    kept = np.zeros(count + 1, bool)
+    kept[parts[seeds & mask]] = True
+    return kept.take(parts)
+
+
+def brightest_near(image: Image) -> Image:
+    """The maximum over each voxel and its neighbours."""
+    return _extreme(image, np.maximum)
+
+
+def without_thin(image: Image) -> Image:
+    """A grey-level opening, which removes bright sheets such as cortex, sulci and vessels."""
+    return _extreme(_extreme(image, np.minimum), np.maximum)
+
+
+def _extreme(image: Image, pick: Callable[..., Any]) -> Image:
+    # Shifted views are ten times as fast as SciPy's rank filters at this size.
+    for axis in range(image.ndim):
+        source = image.swapaxes(0, axis)
+        image = image.copy()
+        out = image.swapaxes(0, axis)
+        pick(out[1:], source[:-1], out=out[1:])
+        pick(out[:-1], source[1:], out=out[:-1])
+    return image
+
+
+def enclosure(mask: Mask) -> Image:
+    """The share of the rays from each voxel, along axes and diagonals, that meet the mask.
+
+    Unlike filling holes, this sees the inside of a broken ring.
+    """
+    directions = [way for way in product((-1, 0, 1), repeat=mask.ndim) if any(way)]
+    hits = np.zeros(mask.shape, np.uint8)
+    for way in directions:
+        shadow, step = mask.copy(), 1
+        while step < max(mask.shape):
+            sides = (slice(None), slice(step, None), slice(None, -step))
+            shadow[tuple(sides[w] for w in way)] |= shadow[tuple(sides[-w] for w in way)]
+            step *= 2
+        hits += shadow
+    return hits / np.float32(len(directions))

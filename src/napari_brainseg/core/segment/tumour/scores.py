@@ -1,0 +1,55 @@
+"""Intensities as z-scores against the patient's own healthy tissue."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from napari_brainseg.core.arrays import Image, Mask
+from napari_brainseg.core.preprocess.bias import Shading
+from napari_brainseg.core.preprocess.levels import no_signal, peak
+from napari_brainseg.core.segment.tumour.survey import Box, Survey
+
+_ROUNDS = 4
+_LEAST_WIDTH = 0.04  # of the mode; without noise, the peak's width says nothing about tissue
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """One contrast, freed of shading, in widths of its histogram's peak above the mode.
+
+    `z` is on the coarse grid. It is ``(image - zero) * gain - offset``, so `offset` is also
+    the mode's distance from no signal.
+    """
+
+    z: Image
+    zero: float
+    gain: Image
+    offset: float
+
+    def fine(self, image: Image, survey: Survey, window: Box) -> Image:
+        """The same scores within a window of the head's own image."""
+        return (image[window] - self.zero) * survey.enlarged(self.gain, window) - self.offset
+
+
+def scores_of(survey: Survey, contrast: str, healthy: Mask, *, degree: int = 2) -> Scores:
+    """Fit the shading and the scale to the `healthy` voxels alone, lest a tumour bend them."""
+    image = survey.images[contrast]
+    # Every other voxel along each axis is plenty for ten coefficients.
+    some = (slice(None, None, 2),) * 3
+    index = tuple(2 * at for at in np.nonzero(survey.brain[some]))
+    zero = no_signal(image[index])
+    values = image[index] - zero
+    used = healthy[index] & (values > 0) & (survey.csf[index] < 0.5)
+    shading = Shading(index, image.shape, degree)
+    logs = np.log(values, out=np.zeros_like(values), where=used)
+    coefficients = np.zeros(len(shading.design), np.float32)
+    for _ in range(_ROUNDS):
+        flat = logs - coefficients @ shading.design
+        mode, width = peak(flat[used])
+        weights = used * np.exp(-0.5 * ((flat - mode) / max(width, _LEAST_WIDTH)) ** 2)
+        coefficients = shading.fit(logs - mode, weights, degree)
+    gain = np.exp(-shading.field(coefficients, image.shape))
+    mode, width = peak((values * gain[index])[used])
+    width = max(width, _LEAST_WIDTH * mode)
+    gain /= width
+    return Scores(((image - zero) * gain - mode / width) * survey.brain, zero, gain, mode / width)
