@@ -49,10 +49,14 @@ class Anatomy:
         return template().warped(name, self.to_template @ rescaling(self.brain.shape, shape), shape)
 
 
+def mask_key(mask: Mask | None) -> bytes | None:
+    """What stands for a mask in a head's memory."""
+    return None if mask is None else np.packbits(mask).tobytes()
+
+
 def anatomy_of(head: Head, mask: Mask | None = None) -> Anatomy:
     """Register the template to a volume and find its brain, once per head and mask."""
-    key = ("anatomy", None if mask is None else np.packbits(mask).tobytes())
-    return head.remember(key, lambda: _find(head, mask))
+    return head.remember(("anatomy", mask_key(mask)), lambda: _find(head, mask))
 
 
 def _find(head: Head, mask: Mask | None) -> Anatomy:
