@@ -77,30 +77,24 @@ def evaluate(
     return pd.DataFrame(rows)
 
 
-def agreement(
-    labels: Any,
-    truth: Any,
-    *,
-    kind: str | None = None,
-    truth_labels: Mapping[Any, Any] | str | None = None,
-    mask: Any = None,
-    spacing: Sequence[float] | None = None,
-) -> Result:
+def agreement(labels: Any, truth: Any, **options: Any) -> Result:
     """Map where labels and truth agree: 1 hit, 2 miss, 3 false alarm. A tumour counts as a whole.
 
-    Parameters
-    ----------
-    labels, truth, kind, truth_labels, mask, spacing
-        As in `evaluate`.
+    It takes the arguments of `evaluate`.
     """
-    labelling, pairing, box = _paired(labels, truth, kind, truth_labels, mask, spacing)
+    labelling, pairing, box = _paired(labels, truth, **options)
     drawn = np.zeros(labelling.grid.shape, dtype=np.uint8)
     labelling.flat(drawn)[box] = pairing.agreement()
     return Result(drawn, labelling.grid, "mask", AGREEMENT, name="agreement")
 
 
 def _paired(
-    labels: Any, truth: Any, kind: str | None, truth_labels: Any, mask: Any, spacing: Any
+    labels: Any,
+    truth: Any,
+    kind: str | None = None,
+    truth_labels: Any = None,
+    mask: Any = None,
+    spacing: Any = None,
 ) -> tuple[Labelling, Pairing, tuple[slice, ...]]:
     announce("Comparing with the truth")
     asked, stated = check_kind(kind), parse_numbering(truth_labels)

@@ -24,8 +24,7 @@ class Material(IntEnum):
 
 
 _COLUMNS = ("flair", "t2", "t1ce", "t1", "pd")
-_BRIGHTNESS = {
-    Material.AIR: (0, 0, 0, 0, 0),
+_IN_SKULL = {
     Material.CSF: (70, 950, 130, 140, 760),
     Material.GREY: (480, 450, 385, 420, 720),
     Material.WHITE: (400, 310, 490, 570, 590),
@@ -33,6 +32,9 @@ _BRIGHTNESS = {
     Material.OEDEMA: (800, 700, 400, 440, 800),
     Material.ENHANCING: (700, 570, 900, 380, 770),
     Material.LESION: (780, 640, 380, 420, 820),
+}
+_COVERINGS = {
+    Material.AIR: (0, 0, 0, 0, 0),
     Material.BONE: (30, 30, 45, 45, 50),
     Material.MARROW: (270, 260, 400, 420, 380),
     Material.MUSCLE: (220, 170, 370, 330, 480),
@@ -43,5 +45,5 @@ _BRIGHTNESS = {
 
 def brightness(contrast: str) -> Image:
     """Each material's intensity in one contrast, indexed by `Material`."""
-    column = _COLUMNS.index(contrast)
-    return np.array([_BRIGHTNESS[material][column] for material in Material], dtype=np.float32)
+    column, rows = _COLUMNS.index(contrast), _IN_SKULL | _COVERINGS
+    return np.array([rows[material][column] for material in Material], dtype=np.float32)
