@@ -160,9 +160,11 @@ def _examples(points: NDArray[Any], known: Labels) -> Examples | None:
             f"{MOST_CLUSTERS} classes. Check that they are labels and not an image."
         )
     groups = [
-        evenly_ranked(marked[marks == value], max(2, size * MOST_EXAMPLES // len(rows)))
+        evenly_ranked(marked[marks == value], size * MOST_EXAMPLES // len(rows) + 1)
         for value, size in zip(values, sizes, strict=True)
     ]
+    # The Minkowski score counts pairs, so a single click counts twice.
+    groups = [group if len(group) > 1 else group.repeat(2, axis=0) for group in groups]
     # The values that were painted with are arbitrary, so they must not set the order.
     groups.sort(key=lambda group: group.mean(axis=0).tolist())
     classes = np.repeat(np.arange(len(groups)), [len(group) for group in groups])

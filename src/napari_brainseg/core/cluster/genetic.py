@@ -16,6 +16,7 @@ from napari_brainseg.core.options import Option
 from napari_brainseg.core.progress import announce
 
 STARTING_ROUNDS = 5
+EQUAL_FITNESS = 1e-4  # a smaller relative lead is rounding, and must not steer the search
 
 
 class Individual(NamedTuple):
@@ -32,7 +33,8 @@ def fuzzy_vgaps(
 ) -> Clusters:
     """Fuzzy-VGAPS: a genetic search for point-symmetric clusters (Saha and Bandyopadhyay 2007)."""
     symmetry = Symmetry(problem.points)
-    judge = partial(_judged, symmetry=symmetry, limit=symmetry.widest_gap())
+    # Between grey levels d_sym can equal the gap exactly, which must not be left to rounding.
+    judge = partial(_judged, symmetry=symmetry, limit=0.999 * symmetry.widest_gap())
     living = [judge(centres) for centres in _founders(problem, population)]
     best = [_fittest(living)]
     for _ in range(generations):
@@ -83,7 +85,7 @@ def _offspring(living: list[Individual], problem: Problem) -> list[Points]:
     """Select in proportion to fitness, and change the least fit the most."""
     rng, fitness = problem.rng, np.array([individual.fitness for individual in living])
     lead = fitness.max() - fitness.mean()
-    equal = lead <= 1e-9 * fitness.max()
+    equal = lead <= EQUAL_FITNESS * fitness.max()
     chances = np.ones(len(living)) if equal else np.minimum(1, (fitness.max() - fitness) / lead)
     shares = None if equal else fitness / fitness.sum()
     children = []

@@ -75,7 +75,9 @@ def cluster_image(
     def probabilities() -> Image:
         return np.stack([order.restore(place(share)) for share in memberships()])
 
-    labels = _largest(memberships()) if smoothing else model.predict(found.points)
+    labels = (
+        memberships().argmax(axis=0).astype(np.uint8) if smoothing else model.predict(found.points)
+    )
     return Segmentation(
         order.restore(place(labels + 1)),
         "clusters",
@@ -159,10 +161,6 @@ def _smoothed(
         row[:] = to_points([gaussian(place(share), sigma, spacing)], mask)[:, 0]
     smooth /= smooth.sum(axis=0)
     return smooth
-
-
-def _largest(shares: Image) -> Labels:
-    return shares.argmax(axis=0).astype(np.uint8)
 
 
 def _require_one_shape(arrays: Sequence[NDArray[Any] | None]) -> None:

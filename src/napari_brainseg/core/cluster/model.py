@@ -15,6 +15,7 @@ from napari_brainseg.core.evaluate.validity import Points
 from napari_brainseg.core.progress import announce
 
 CHUNK = 2**15  # points at a time, which stay in the processor's cache
+FURTHEST = 1e6  # from much further out, rounding puts every centre at the same distance
 # The search for thresholds: so many probes at first, then rounds that each cut a gap into parts.
 PROBES, ROUNDS, PARTS = 2048, 4, 128
 
@@ -60,7 +61,7 @@ class Model:
         rank = np.argsort(self._order).astype(np.uint8)
         labels = np.empty(len(points), np.uint8)
         for part in _chunks(len(points)):
-            labels[part] = rank.take(self._clusters.assign(self._scaling.apply(points[part])))
+            labels[part] = rank.take(self._clusters.assign(self._scaled(points[part])))
         return labels
 
     def memberships(self, points: NDArray[Any]) -> Image | None:
@@ -70,8 +71,13 @@ class Model:
         points = as_rows(points)
         shares = np.empty((len(self._order), len(points)), np.float32)
         for part in _chunks(len(points)):
-            shares[:, part] = soft(self._scaling.apply(points[part]))[self._order]
+            shares[:, part] = soft(self._scaled(points[part]))[self._order]
         return shares
+
+    def _scaled(self, points: NDArray[Any]) -> Points:
+        reach = FURTHEST * max(1, np.abs(self._clusters.centres).max())
+        scaled = self._scaling.apply(points)
+        return scaled.clip(-reach, reach, out=scaled)
 
     def _by_thresholds(self, values: NDArray[Any]) -> NDArray[np.uint8]:
         """On one channel any rule is a few thresholds, and comparing is all but free."""

@@ -10,7 +10,7 @@ from napari_brainseg.core.arrays import Labels
 from napari_brainseg.core.cluster.amosa import Archive, Member, anneal
 from napari_brainseg.core.cluster.lloyd import best_kmeans, lloyd, nearest
 from napari_brainseg.core.cluster.mutation import mutate
-from napari_brainseg.core.cluster.problem import Clusters, Problem, Traits
+from napari_brainseg.core.cluster.problem import Clusters, Examples, Problem, Traits
 from napari_brainseg.core.cluster.summary import SYMMETRY_SIZE
 from napari_brainseg.core.evaluate.validity import (
     Points,
@@ -119,8 +119,8 @@ def _starts(problem: Problem, sub_centres: int, *, guided: bool) -> Iterator[Poi
     fits = [
         best_kmeans(points, k, rng, starts=1) for k in problem.choices for _ in range(STARTS_PER_K)
     ]
-    if guided and problem.start is not None:
-        yield np.repeat(problem.start[:, None], sub_centres, axis=1)
+    if guided and problem.start is not None and problem.known is not None:
+        yield _from_examples(problem.start, problem.known, sub_centres, rng)
         fits.append(lloyd(points, problem.start))
     for centres in fits:
         labels = nearest(points, centres)[0]
@@ -128,6 +128,16 @@ def _starts(problem: Problem, sub_centres: int, *, guided: bool) -> Iterator[Poi
         for label, cluster in enumerate(solution):
             cluster[1:] = (cluster[1:] + rng.choice(points[labels == label], sub_centres - 1)) / 2
         yield solution
+
+
+def _from_examples(
+    centres: Points, known: Examples, sub_centres: int, rng: np.random.Generator
+) -> Points:
+    """A solution in which each known class's sub-centres are spread over its examples."""
+    solution = np.repeat(centres[:, None], sub_centres, axis=1)
+    for label in np.unique(known.classes):
+        solution[label] = best_kmeans(known.points[known.classes == label], sub_centres, rng)
+    return solution
 
 
 def _sizes(solution: Points, points: Points) -> Labels:

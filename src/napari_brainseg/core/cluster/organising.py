@@ -13,6 +13,7 @@ from napari_brainseg.core.evaluate.validity import TINY, Points, cluster_sums
 from napari_brainseg.core.progress import announce
 
 LAST_SIGMA = 0.3  # the neighbourhood's final width, in grid steps; it starts at half the side
+JITTER = 0.001
 NO_EDGE = -1
 OLDEST_EDGE = 10
 MOVING_RATE = 0.01
@@ -45,7 +46,9 @@ class Map:
         """A square grid of units, started at random points."""
         positions = np.indices((side, side), dtype=np.float64).reshape(2, -1).T
         ages = np.where(cdist(positions, positions) == 1, 0, NO_EDGE)
-        return cls(points[rng.integers(len(points), size=side**2)], positions, ages)
+        weights = points[rng.integers(len(points), size=side**2)]
+        # A grey level often lies midway between two others, and rounding must not pick its unit.
+        return cls(weights + rng.normal(0, JITTER, weights.shape), positions, ages)
 
     @property
     def edges(self) -> Mask:

@@ -8,6 +8,7 @@ from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist, pdist
 
 from napari_brainseg.core.arrays import Labels
+from napari_brainseg.core.evaluate.overlap import minkowski
 
 Points: TypeAlias = NDArray[np.float64]
 
@@ -64,10 +65,9 @@ def minkowski_score(truth: Labels, labels: Labels) -> float:
 
     It is 0 for any renumbering of the truth. Both are flat arrays of non-negative integers.
     """
-    width = int(labels.max()) + 1
-    cells = truth.astype(np.intp) * width + labels.astype(np.intp)
-    both, true, found = (_pairs_within(groups) for groups in (cells, truth, labels))
-    return float(np.sqrt((true + found - 2 * both) / max(true, TINY)))
+    shape = int(labels.max()) + 1, int(truth.max()) + 1
+    cells = np.ravel_multi_index((labels, truth), shape)
+    return minkowski(np.bincount(cells, minlength=shape[0] * shape[1]).reshape(shape))
 
 
 class Symmetry:
@@ -120,8 +120,3 @@ def _separation_over(scatter: float, centres: Points) -> float:
     if len(centres) < 2:
         return np.nan
     return float(pdist(centres).max() / max(len(centres) * scatter, TINY))
-
-
-def _pairs_within(groups: Labels) -> int:
-    sizes = np.bincount(groups)
-    return int(np.sum(sizes * (sizes - 1))) // 2
