@@ -1,0 +1,21 @@
+"""Finding the scan that lies under a result."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from napari_brainseg.api.recipes import Recipe
+from napari_brainseg.scan import Scan
+
+_RESIZING = ("resample", "resize", "super_resolve")
+
+
+def scan_under(history: Sequence[Mapping[str, Any]], scan: Scan, **inputs: Any) -> Scan:
+    """The scan as it was read or, if the steps in `history` moved it to another grid, as moved.
+
+    `inputs` are the keywords that `Recipe.run` was given.
+    """
+    early = history[:-1]
+    if not any(s["step"] == "align" or any(map(s["options"].get, _RESIZING)) for s in early):
+        return scan
+    used = {role: inputs.get(role) for step in early for role in step["inputs"]}
+    return Recipe.from_history(early).run(scan, **used)

@@ -1,0 +1,71 @@
+"""The ``brainseg`` command.
+
+Its modules import nothing numerical until a command runs, so that ``--help`` answers at once.
+"""
+
+import io
+import signal
+import sys
+from typing import Any
+
+import click
+
+from napari_brainseg import __version__
+from napari_brainseg.cli import cohorts, running, scoring, window
+from napari_brainseg.core.errors import InputError
+
+_INTERRUPTED = 128 + signal.SIGINT
+
+
+class _Fault(click.ClickException):
+    exit_code = 2
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # Click ends quietly on this one.
+        except (InputError, OSError) as error:
+            raise _Fault(str(error)) from error
+        except MemoryError as error:
+            raise _Fault("There is not enough memory. Free some, or resample the scan.") from error
+        except KeyboardInterrupt:
+            click.echo("Interrupted. No file was left half written.", err=True)
+            ctx.exit(_INTERRUPTED)
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+@click.group(
+    cls=_Commands,
+    commands=[
+        window.view,
+        running.segment,
+        running.cluster,
+        running.brain_mask,
+        running.preprocess,
+        scoring.evaluate,
+        scoring.measure,
+        scoring.compare,
+        scoring.sweep,
+        cohorts.batch,
+        cohorts.sample,
+    ],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog="Try: brainseg segment --sample --show",
+)
+@click.version_option(__version__)
+def brainseg() -> None:
+    """Outline tumours, tissues and lesions in brain MRI. For research, not diagnosis."""
+
+
+def main() -> None:
+    """Run the command line, and exit."""
+    # A job scheduler's stop then tidies up as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A file's name may fit no encoding.
+    brainseg(prog_name="brainseg")

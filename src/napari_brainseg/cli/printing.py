@@ -1,0 +1,84 @@
+"""What the commands say. All of it is plain text, so no name can be taken for markup."""
+
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from napari_brainseg.core.progress import listening
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from napari_brainseg.result import Result
+
+_SCORES = r"^(region|dice|jaccard|sensitivity|precision|hd95_.*|(truth_)?(volume|area|labels).*)$"
+_MOST_LESIONS = 10
+
+
+@contextmanager
+def working() -> Iterator[None]:
+    """On a terminal, show what is being done."""
+    if not sys.stderr.isatty():
+        yield
+        return
+    from rich.console import Console
+    from rich.text import Text
+
+    with Console(stderr=True).status("") as status, listening(lambda s: status.update(Text(s))):
+        yield
+
+
+def findings(result: "Result") -> None:
+    """What was found, and its size."""
+    from napari_brainseg.api.sizes import describe, sizes
+
+    whole, *regions = sizes(result)
+    title = {"mask": "brain", "tissue": "brain tissue"}.get(result.kind, result.kind)
+    if not whole["voxels"]:
+        click.echo(f"No {title} found in {result.name}.")
+        return
+    lesions = [row for row in regions if row["region"].startswith("lesion ")]
+    if result.kind == "lesions":
+        title = f"{len(lesions)} {'lesion' if len(lesions) == 1 else 'lesions'}"
+        whole = {key: value for key, value in whole.items() if not key.startswith("diameter")}
+        regions = lesions[:_MOST_LESIONS]
+    elif len(result.names) == 1:
+        regions = []
+    click.echo(f"{title.capitalize()} in {result.name}: {describe(whole)}")
+    for row in regions:
+        name = result.names.get(row["label"], row["region"])
+        label = "" if str(row["label"] or "") in name else f" (label {row['label']})"
+        if name != "whole":
+            click.echo(f"  {name}{label}: {describe(row)}")
+    if len(lesions) > _MOST_LESIONS:
+        click.echo(f"  and {len(lesions) - _MOST_LESIONS} smaller ones; --table lists them all")
+
+
+def remarks(notes: Iterable[str], doubts: Iterable[str] = ()) -> None:
+    """What was assumed, and why a person should check."""
+    for note in notes:
+        if note not in doubts:
+            click.echo(f"Note: {note}")
+    for doubt in doubts:
+        click.secho(f"Check: {doubt}", fg="yellow")
+
+
+def table(frame: "pd.DataFrame", *, turned: bool = False) -> None:
+    """A table, `turned` to one line per column if it has too many to fit."""
+    from napari_brainseg.report.page import number
+
+    cells = frame.astype(object).where(frame.notna(), None).map(number)
+    click.echo(cells.T.to_string(header=False) if turned else cells.to_string(index=False))
+
+
+def scores(frame: "pd.DataFrame") -> None:
+    """The main columns of `evaluate`, with the numbering that it used."""
+    table(frame.filter(regex=_SCORES))
+
+
+def wrote(path: Path) -> None:
+    click.echo(f"Wrote {path}")

@@ -1,0 +1,160 @@
+"""Carrying out steps on one scan, with all the files that may be asked for."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import napari_brainseg as bs
+from napari_brainseg.cli import printing, window
+from napari_brainseg.cli.flags import Source, given
+from napari_brainseg.cli.outputs import TABLE_ENDINGS, Outputs, probability_writer, stage_files
+from napari_brainseg.core.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from napari_brainseg.api.recipes import Recipe
+    from napari_brainseg.result import Result
+    from napari_brainseg.scan import Scan
+
+_PICTURE_PIXELS = 768
+
+
+@dataclass(frozen=True)
+class Request:
+    """The flags of segment, cluster, brain-mask and preprocess. Those a command lacks are None."""
+
+    recipe: Path | None
+    align_to: Path | None
+    mask: Path | None
+    strokes: Path | None
+    truth: Path | None
+    kind: str | None
+    truth_labels: str | None
+    output: Path | None
+    picture: Path | None
+    table: Path | None
+    probabilities: Path | None
+    stages: Path | None
+    record: Path | None
+    save_recipe: Path | None
+    script: Path | None
+    show: bool
+    overwrite: bool
+
+    def carry_out(self, source: Source, step: str, options: dict[str, Any]) -> None:
+        """Check everything, do the work, write the files and say what was found."""
+        from napari_brainseg.api.reading import labels_on
+        from napari_brainseg.api.replaying import scan_under
+        from napari_brainseg.core.evaluate.regions import check_kind, parse_numbering
+
+        recipe = self._recipe(step, options)
+        scoring = {
+            "kind": check_kind(self.kind),
+            "truth_labels": parse_numbering(self.truth_labels),
+        }
+        outputs = self._outputs(source, labels=recipe.gives_labels)
+        if self.show:
+            window.check_window()
+        with printing.working():
+            scan, _ = source.read()
+            outputs.check_against(scan.paths, scan.grid, (self.output, self.probabilities))
+            if self.truth and len(recipe.steps) == 1:
+                labels_on(self.truth, scan.grid, role="truth")
+            drawn = {"mask": self.mask, "strokes": self.strokes, "to": self.align_to}
+            made = recipe.run(scan, **drawn)
+            outputs.add(self.output, made.save)
+            self._add_history(outputs, made, source, drawn)
+            if recipe.gives_labels:
+                scan = scan_under(made.history, scan, **drawn)
+                scores = bs.evaluate(made, self.truth, **scoring) if self.truth else None
+                self._add_results(outputs, made, scan, scores)
+            outputs.write()
+
+        if recipe.gives_labels:
+            printing.findings(made)
+            if scores is not None:
+                printing.scores(scores)
+        printing.remarks(made.notes, getattr(made, "doubts", ()))
+        outputs.announce()
+        if self.show:
+            window.show(
+                **({"scan": scan, "result": made} if recipe.gives_labels else {"scan": made})
+            )
+
+    def _recipe(self, step: str, options: dict[str, Any]) -> "Recipe":
+        if not self.recipe:
+            first = [{"step": "align"}] if self.align_to else []
+            return bs.Recipe.from_history([*first, {"step": step, "options": options}])
+        if options:
+            flag = next(iter(options)).replace("_", "-")
+            raise InputError(f"A recipe holds its own options. Leave out --{flag} or --recipe.")
+        recipe = bs.Recipe.load(self.recipe)
+        if recipe.gives_labels == (step == "preprocess"):
+            gives, other = (
+                ("labels", "segment") if recipe.gives_labels else ("a scan", "preprocess")
+            )
+            raise InputError(f"{self.recipe} gives {gives}. Run it with brainseg {other}.")
+        return recipe
+
+    def _outputs(self, source: Source, *, labels: bool) -> Outputs:
+        from napari_brainseg.files.writing import IMAGE_ENDINGS, LABEL_ENDINGS
+
+        if not (self.output or self.show or self.picture or self.table):
+            raise InputError("There is nowhere to put the result. Give -o FILE, or --show.")
+        others = (self.recipe, self.align_to, self.mask, self.strokes, self.truth)
+        outputs = Outputs([*source.files.values(), *others], self.overwrite)
+        outputs.claim(self.output, LABEL_ENDINGS if labels else IMAGE_ENDINGS)
+        outputs.claim(self.picture, (".png",))
+        outputs.claim(self.table, TABLE_ENDINGS)
+        outputs.claim(self.probabilities, tuple(e for e in IMAGE_ENDINGS if e != ".png"))
+        outputs.claim(self.record, (".json",))
+        outputs.claim(self.save_recipe, ("",))
+        outputs.claim(self.script, (".py",))
+        outputs.claim_folder(self.stages)
+        return outputs
+
+    def _add_history(
+        self, outputs: Outputs, made: "Result | Scan", source: Source, drawn: dict[str, Any]
+    ) -> None:
+        from napari_brainseg.api.scripts import Code
+
+        recipe = bs.Recipe.from_history(made.history)
+        outputs.add(self.save_recipe, recipe.save)
+        if self.script:
+            reading = {name: Code(repr(value)) for name, value in source.reading.items()}
+            scan = Code("bs.sample().scan") if source.sample else source.files | reading
+            outputs.add_bytes(self.script, recipe.script(scan, **given(**drawn)).encode())
+
+    def _add_results(
+        self, outputs: Outputs, result: "Result", scan: "Scan", scores: "pd.DataFrame | None"
+    ) -> None:
+        if self.picture:
+            from napari_brainseg.api.reading import labels_on
+            from napari_brainseg.report.pictures import overlay_png
+
+            truth = labels_on(self.truth, scan.grid, role="truth") if self.truth else None
+            lead = next(iter(scan.images.values()))
+            picture = overlay_png(
+                lead, result.labels, scan.grid, kind=result.kind, size=_PICTURE_PIXELS, truth=truth
+            )
+            outputs.add_bytes(self.picture, picture)
+        if self.table:
+            outputs.add_table(self.table, bs.measure(result, scan) if scores is None else scores)
+        if self.probabilities:
+            outputs.add(self.probabilities, probability_writer(result))
+        if self.stages:
+            outputs.add_within(self.stages, stage_files(result))
+        if self.record:
+            outputs.add_bytes(self.record, _record_of(result))
+
+
+def _record_of(result: "Result") -> bytes:
+    import numpy as np
+    from pydantic_core import to_json
+
+    names = ("kind", "names", "notes", "doubts", "history", "details")
+    record = {name: getattr(result, name) for name in names}
+    return to_json(
+        record, indent=1, inf_nan_mode="null", fallback=lambda value: np.asarray(value).tolist()
+    )

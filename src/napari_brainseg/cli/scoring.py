@@ -1,0 +1,183 @@
+"""The commands that give a table."""
+
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import napari_brainseg as bs
+from napari_brainseg.cli import flags, printing
+from napari_brainseg.cli.declared import Chooser, Declared
+from napari_brainseg.cli.flags import PATH, Source, file, given
+from napari_brainseg.cli.outputs import TABLE_ENDINGS, Outputs
+from napari_brainseg.core.cluster import METHODS
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_table = file("-o", "--output", help="Save the whole table as CSV.")
+_counted = file("--mask", help="Only the voxels inside it count.")
+_DETAIL = "dice_.*|jaccard|sensitivity|precision|overall_accuracy|minkowski|scored_on|error"
+
+
+@click.command()
+@click.argument("labels", type=PATH)
+@click.argument("truth", type=PATH)
+@flags.kind
+@flags.truth_labels
+@_counted
+@flags.spacing
+@_table
+@file("--agreement", help="Save a map of hits (1), misses (2) and false alarms (3).")
+@flags.overwrite
+def evaluate(output: Path | None, agreement: Path | None, overwrite: bool, **asked: Any) -> None:
+    """Score labels against a truth."""
+    from napari_brainseg.api import scoring
+    from napari_brainseg.files.writing import IMAGE_ENDINGS
+
+    outputs = Outputs(asked.values(), overwrite)
+    outputs.claim(output, TABLE_ENDINGS)
+    outputs.claim(agreement, IMAGE_ENDINGS)
+    frame = scoring.evaluate(**asked)
+    outputs.add_table(output, frame)
+    if agreement:
+        outputs.add(agreement, scoring.agreement(**asked).save)
+    outputs.write()
+    printing.scores(frame)
+    outputs.announce()
+
+
+@click.command()
+@click.argument("labels", type=PATH)
+@flags.source
+@flags.kind
+@click.option("--contrast", metavar="NAME", help="Whose texture to take.  [default the first]")
+@file("--mask", help="The brain, for each region's share of it.")
+@_table
+@flags.overwrite
+def measure(source: Source, output: Path | None, overwrite: bool, **asked: Any) -> None:
+    """Give each region's size, place and texture.
+
+    Texture needs SCAN.
+    """
+    outputs = Outputs([*source.files.values(), *asked.values()], overwrite)
+    outputs.claim(output, TABLE_ENDINGS)
+    with printing.working():
+        scan = source.read()[0] if source.files or source.sample else None
+        frame = bs.measure(scan=scan, spacing=source.spacing, **asked)
+    outputs.add_table(output, frame)
+    outputs.write()
+    printing.table(frame, turned=True)
+    outputs.announce()
+
+
+def entries(text: str) -> list[tuple[str, dict[str, str]]]:
+    """``kmeans,fcm:m=1.5`` as names with their options."""
+    found = []
+    for entry in filter(None, map(str.strip, text.split(","))):
+        name, *settings = entry.split(":")
+        if not all("=" in setting for setting in settings):
+            raise ValueError(f"{entry!r} is no method with options. Write it as fcm:m=1.5.")
+        pairs = (setting.partition("=") for setting in settings)
+        options: dict[str, Any] = {key.replace("-", "_"): value for key, _, value in pairs}
+        if count := options.pop("k", None) or options.pop("n_clusters", None):
+            options["n_clusters"] = flags.number_of_clusters(count)
+        found.append((name, options))
+    return found
+
+
+@click.command()
+@flags.source
+@click.option(
+    "--methods",
+    type=entries,
+    metavar="A,B,...",
+    help="Methods and pipelines, each with any options: kmeans,fcm:m=1.5:k=4,tumour.",
+)
+@flags.clusters
+@flags.mask
+@file("--strokes", help="Painted examples or corrections, given to every entry.")
+@flags.seed
+@flags.truth
+@flags.kind
+@flags.truth_labels
+@file("-o", "--output", help="The report: one HTML page.")
+@file("--table", help="Save the whole table as CSV.")
+@flags.overwrite
+def compare(
+    source: Source, output: Path | None, table: Path | None, overwrite: bool, **asked: Any
+) -> None:
+    """Run several methods on one scan, side by side.
+
+    The sample brings its own truth.
+    """
+    outputs = Outputs([*source.files.values(), *asked.values()], overwrite)
+    outputs.claim(output, (".html", ".htm"))
+    outputs.claim(table, TABLE_ENDINGS)
+    with printing.working():
+        scan, truth = source.read()
+        asked = {"truth": truth} | given(**asked)
+        frame = bs.compare(scan, report=output, overwrite=overwrite, **asked)
+    outputs.add_table(table, frame)
+    outputs.write()
+    _print_runs(frame)
+    printing.remarks(scan.notes)
+    if output:
+        printing.wrote(output)
+    outputs.announce()
+
+
+def counts(text: str) -> list[int]:
+    """``2-5,8`` as 2, 3, 4, 5 and 8."""
+    if not re.fullmatch(r"\d{1,3}(-\d{1,3})?(,\d{1,3}(-\d{1,3})?)*", text):
+        raise ValueError(f"{text!r} is no list of numbers of clusters. Write it as 2-10 or 3,5,8.")
+    spans = [span.split("-") for span in text.split(",")]
+    return [k for span in spans for k in range(int(span[0]), int(span[-1]) + 1)]
+
+
+@click.command(
+    cls=Declared, shared="napari_brainseg:cluster", choosers=[Chooser("method", METHODS, "fcm")]
+)
+@flags.source
+@click.option("--method", metavar="NAME", help="One of those below.  [default fcm]")
+@click.option("-k", "--n-clusters", type=counts, metavar="A-B,C", help="Which k.  [default 2-10]")
+@_counted
+@flags.seed
+@flags.truth
+@flags.kind
+@flags.truth_labels
+@_table
+@file("--picture", help="A PNG of each measure against k.")
+@flags.overwrite
+def sweep(
+    source: Source,
+    output: Path | None,
+    picture: Path | None,
+    overwrite: bool,
+    options: dict[str, Any],
+    **asked: Any,
+) -> None:
+    """Run one method at each number of clusters."""
+    outputs = Outputs([*source.files.values(), *asked.values()], overwrite)
+    outputs.claim(output, TABLE_ENDINGS)
+    outputs.claim(picture, (".png",))
+    with printing.working():
+        scan, truth = source.read()
+        frame = bs.sweep(scan, **{"truth": truth} | given(**asked), **options)
+    outputs.add_table(output, frame)
+    if picture:
+        from napari_brainseg.report.plots import as_png, sweep_curves
+
+        outputs.add_bytes(picture, as_png(lambda figure: sweep_curves(figure, frame), (8, 7)))
+    outputs.write()
+    _print_runs(frame)
+    printing.remarks(scan.notes)
+    outputs.announce()
+
+
+def _print_runs(frame: "pd.DataFrame") -> None:
+    printing.table(frame.loc[:, ~frame.columns.str.fullmatch(_DETAIL)])
+    for title, error in zip(frame.iloc[:, 0], frame["error"], strict=True):
+        if error:
+            click.echo(f"{title}: {error}")

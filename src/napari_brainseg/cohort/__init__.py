@@ -1,0 +1,1 @@
+"""Finding a cohort's cases, running them on Dask, and gathering what they give."""

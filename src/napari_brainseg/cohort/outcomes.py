@@ -1,0 +1,86 @@
+"""How each case stands, for the report and the review."""
+
+from dataclasses import dataclass, field
+from math import inf
+from pathlib import Path
+from typing import Any
+
+from napari_brainseg.api.sizes import describe
+from napari_brainseg.cohort.records import Entry, Record, Status
+from napari_brainseg.core.errors import InputError
+
+# Two experts' outlines of a tumour agree at about 0.8.
+POOR_DICE = 0.5
+
+
+@dataclass
+class Outcome:
+    """A case without its measures.
+
+    Attributes
+    ----------
+    expected, found : bool, optional
+        Whether the case lies in a ``yes`` folder, and whether the automatic labels hold anything.
+    summary : str
+        The foreground's size in words. Empty if there are no current labels.
+    """
+
+    name: str
+    folder: str
+    status: Status
+    cause: str = ""
+    doubts: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    expected: bool | None = None
+    found: bool | None = None
+    summary: str = ""
+    dice: float | None = None
+    kind: str | None = None
+    names: dict[int, str] = field(default_factory=dict)
+
+    @property
+    def group(self) -> str:
+        """The status, or "doubtful" for a finished case that a person should check."""
+        return "doubtful" if self.doubts and self.status in ("ok", "corrected") else self.status
+
+    @property
+    def urgency(self) -> tuple[int, float]:
+        """A sorting key that puts first what most needs a look."""
+        return GROUPS.index(self.group), inf if self.dice is None else self.dice
+
+
+GROUPS = ("failed", "doubtful", "pending", "ok", "corrected")
+
+
+def outcome_of(entry: Entry, output: Path) -> tuple[Outcome, list[dict[str, Any]]]:
+    """A case's outcome, and its rows of the table."""
+    if entry.status:
+        return Outcome(entry.name, entry.folder, entry.status, entry.cause), []
+    try:
+        record = Record.load(output / entry.folder)
+    except InputError as error:
+        return Outcome(entry.name, entry.folder, "failed", str(error)), []
+    if record is None or not record.rows:
+        return Outcome(entry.name, entry.folder, "pending"), []
+
+    run, whole, expected = record.run, record.rows[0], record.case.expected
+    doubts, dice = list(record.doubts), whole.get("dice")
+    if record.status == "ok" and expected not in (None, run.found):
+        said = "Nothing was found in a 'yes' case." if expected else "Found in a 'no' case."
+        doubts.append(said)
+    if record.status == "ok" and dice is not None and dice < POOR_DICE:
+        doubts.append("The labels agree poorly with the truth.")
+    return Outcome(
+        entry.name,
+        entry.folder,
+        record.status,
+        record.cause,
+        doubts,
+        notes=[note for note in run.notes if note not in run.doubts],
+        expected=expected,
+        found=run.found,
+        summary=describe(whole) if whole.get("voxels") != 0 else "nothing found",
+        dice=dice,
+        kind=run.kind,
+        names=run.names,
+    ), record.rows
