@@ -150,7 +150,7 @@ class Grid:
 
     def voxels_to(self, other: "Grid") -> NDArray[np.float64]:
         """The (4, 4) matrix from this grid's indices to those of `other`."""
-        return np.linalg.solve(other.affine, self.affine)
+        return np.asarray(np.linalg.solve(other.affine, self.affine), np.float64)
 
     def rearrange(self, array: NDArray[Any], onto: "Grid") -> NDArray[Any] | None:
         """View an array of this grid on another that has the same voxels, or else give None.

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from napari_brainseg.grid import Grid
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Scan:
     """One slice or volume in one or more aligned contrasts, as `read` gives it.
 
@@ -49,3 +49,6 @@ class Scan:
         from napari_brainseg.layers.adding import add_scan
 
         return add_scan(viewer, self)
+
+    def __repr__(self) -> str:
+        return f"<Scan: {', '.join(self.images)} of {self.name!r}, {self.grid}>"

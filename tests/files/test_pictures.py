@@ -1,6 +1,7 @@
 import struct
 import zlib
 
+import imagecodecs
 import numpy as np
 import pytest
 import tifffile
@@ -60,6 +61,16 @@ def test_exif_rotation(tmp_path, ending, code, turns):
     exif[0x0112] = code
     Image.fromarray(BANDS[:16]).save(tmp_path / f"a{ending}", exif=exif, quality=100)
     np.testing.assert_allclose(shown(tmp_path / f"a{ending}"), np.rot90(BANDS[:16], turns), atol=3)
+
+
+@pytest.mark.parametrize("samples", [2, 3, 4])
+def test_sixteen_bit_colour_is_kept(tmp_path, samples):
+    grey = BANDS.astype(np.uint16) + 300
+    layers = [grey] * (1 if samples == 2 else 3) + [np.full_like(grey, 65535)] * (samples != 3)
+    (tmp_path / "a.png").write_bytes(imagecodecs.png_encode(np.dstack(layers)))
+    tifffile.imwrite(tmp_path / "a.tif", np.dstack([grey] * 3), photometric="rgb")
+    for path in tmp_path.iterdir():
+        np.testing.assert_array_equal(shown(path), grey)
 
 
 def test_what_is_transparent_is_dark(tmp_path):
@@ -135,7 +146,7 @@ def test_numbered_slices(tmp_path):
         bs.read(tmp_path)
 
 
-@pytest.mark.parametrize("names", [(), ("t1", "t2"), ("cat", "dog"), ("a1_1", "a1_2", "a2_1")])
+@pytest.mark.parametrize("names", [(), ("cat", "dog"), ("a1_1", "a1_2", "a2_1")])
 def test_other_folders_are_not_stacked(tmp_path, names):
     for name in names:
         Image.fromarray(BANDS).save(tmp_path / f"{name}.png")
@@ -153,3 +164,18 @@ def test_a_huge_picture_is_refused_from_its_header(tmp_path, side):
     (tmp_path / "a.png").write_bytes(content)
     with pytest.raises(bs.InputError, match="too large"):
         bs.read(tmp_path / "a.png")
+
+
+@pytest.mark.parametrize("writer", ["tifffile", "pillow"])
+def test_a_stack_that_is_cut_between_pages_is_refused(tmp_path, writer):
+    path, pages = tmp_path / "a.tif", [Image.fromarray(BANDS)] * 6
+    if writer == "pillow":
+        pages[0].save(path, save_all=True, append_images=pages[1:])
+    else:
+        tifffile.imwrite(path, np.array(pages), compression="zlib")
+    assert shown(path).shape == (6, 32, 32)
+    with tifffile.TiffFile(path) as file:
+        cut = file.pages[4].offset
+    path.write_bytes(path.read_bytes()[:cut])
+    with pytest.raises(bs.InputError, match="truncated"):
+        bs.read(path)

@@ -153,19 +153,22 @@ def test_endings_may_be_upper_case_or_lie_about_gzip(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name", ["a.nii", "a.nii.gz", "a.mgz", "a.nrrd", "a.mha", "a.tif", "a.png"]
+    "name", ["a.nii", "a.nii.gz", "a.mgz", "a.nrrd", "a.mha", "z.mha", "a.tif", "a.png"]
 )
 @pytest.mark.parametrize("share", [0, 0.02, 0.6])
-def test_truncated_files(tmp_path, name, share):
+def test_truncated_files(tmp_path, capfd, caplog, name, share):
     path = tmp_path / name
     if name == "a.mgz":
         nifti(path, kind=nib.MGHImage)
     else:
         voxels = (VOXELS * 600).astype(np.uint16)
-        sitk.WriteImage(sitk.GetImageFromArray(voxels[0] if name == "a.png" else voxels), path)
+        sitk.WriteImage(
+            sitk.GetImageFromArray(voxels[0] if name == "a.png" else voxels), path, name == "z.mha"
+        )
     path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size)])
     with pytest.raises(bs.InputError, match=name):
         bs.read(path)
+    assert (capfd.readouterr().err, caplog.text) == ("", "")
 
 
 def test_a_flipped_bit_is_noticed(tmp_path):
@@ -250,3 +253,29 @@ def test_a_name_suggests_the_contrast_but_a_keyword_decides(tmp_path):
     assert "FLAIR" in bs.read(path).notes[0]
     assert list(bs.read(t2=path).images) == ["t2"]
     assert list(bs.read([path, path]).images) == ["flair", "image"]
+
+
+def test_a_folder_of_one_patient(tmp_path):
+    for name in ("x_t1.nii", "x_flair.nii", "x_flair_seg.nii"):
+        nifti(tmp_path / name)
+    assert list(bs.read(tmp_path).images) == ["flair", "t1"]
+    assert [scan.name for scan in read_all(tmp_path)] == ["x_flair", "x_flair_seg", "x_t1"]
+    nifti(tmp_path / "y_flair.nii")
+    with pytest.raises(bs.InputError, match="y_flair"):
+        bs.read(tmp_path)
+
+
+def test_no_voxel_size_is_not_one_millimetre(tmp_path):
+    content = bytearray(nifti(tmp_path / "a.nii", affine=None).read_bytes())
+    content[80:92] = bytes(12)
+    (tmp_path / "a.nii").write_bytes(content)
+    assert not bs.read(tmp_path / "a.nii").grid.sized
+
+
+def test_non_finite_voxels_are_left_out_and_counted(tmp_path):
+    clean = np.broadcast_to(np.repeat(np.float32([100, 200, 300]), [5, 5, 6]), (16, 16, 16))
+    faulty = clean.copy()
+    faulty[3, 3, 3], faulty[9, 9, 9] = np.nan, np.inf
+    result = bs.cluster(nifti(tmp_path / "a.nii", faulty))
+    np.testing.assert_array_equal(result.labels, bs.cluster(clean).labels * np.isfinite(faulty))
+    assert "2 non-finite" in " ".join(result.notes)

@@ -34,10 +34,11 @@ def aligned(
         pair = f"The {name}", f"the {names[0]}"
         if (same := grid.rearrange(image, lead)) is not None:
             moved, said = _after_motion(fixed, _placed(same, lead), *pair)
+            placed.append(same if moved is None else _on(lead, moved))
         else:
             _check_comparable(grid, lead, *pair)
             moved, said = _from_other_grid(fixed, _placed(image, grid), *pair)
-        placed.append(same if moved is None else _on(lead, moved))
+            placed.append(_on(lead, moved))
         notes += said
     return placed, notes
 

@@ -110,7 +110,7 @@ def _parts(
     )
     for choice, stated in picks:
         stored = choice.load()
-        if len(choices) > 1:
+        if len(choices) > 1 and (stated or not choice.contrast):
             took = f"Took {choice.title}, one of {len(choices)} in {shown}."
             stored = replace(stored, notes=(took, *stored.notes))
         if stated and len(stored.images) > 1:
@@ -149,7 +149,8 @@ def _keys(parts: Sequence[_Part]) -> tuple[list[str], list[str]]:
     stated = [part.contrast for part in parts if part.contrast and not part.guessed]
     if twice := [contrast for contrast in CONTRASTS if stated.count(contrast) > 1]:
         raise InputError(f"The {twice[0].upper()} is given twice. Give each contrast once.")
-    keys, notes = [], []
+    keys: list[str] = []
+    notes = []
     spare = ("image" if number == 1 else f"image {number}" for number in count(1))
     for part in parts:
         if part.contrast is None or (part.guessed and part.contrast in (*stated, *keys)):
@@ -209,20 +210,21 @@ def read_all(path: str | PathLike[str] | Sequence[str | PathLike[str]]) -> list[
 
     `path` may also list DICOM files. Why a series could not be read is noted on the first scan.
     """
-    choices, scans, faults = choices_in(path), [], []
-    for choice in choices:
+    loaded, faults, scans = [], [], []
+    for choice in choices_in(path):
         try:
-            stored = choice.load()
+            loaded.append((choice, choice.load()))
         except InputError as error:
             faults.append(str(error))
-            continue
-        name = stored.name if len(choices) == 1 else f"{stored.name} series {choice.number}"
+    names = [stored.name for _, stored in loaded]
+    for choice, stored in loaded:
+        series = [f"series {choice.number}"] * (names.count(stored.name) > 1)
         for number, part in enumerate(_parts_of(choice, stored), 1):
-            several = [part.contrast or str(number)] * (len(stored.images) > 1)
-            contrast = [part.contrast] if part.contrast and len(choices) > 1 else []
-            own = " ".join([name, *(several or contrast)])
+            told_apart = part.contrast if series or len(stored.images) > 1 else None
+            volume = told_apart or (str(number) if len(stored.images) > 1 else "")
+            name = " ".join([stored.name, *series, volume]).strip()
             images = {part.contrast or "image": _frozen(part.image)}
-            scans.append(Scan(images, stored.grid, own, stored.notes, paths=stored.paths))
+            scans.append(Scan(images, stored.grid, name, stored.notes, paths=stored.paths))
     if not scans:
         raise InputError("\n".join(faults))
     return [replace(scans[0], notes=(*faults, *scans[0].notes)), *scans[1:]]

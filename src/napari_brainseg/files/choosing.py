@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from numbers import Integral
 from typing import TypeAlias
 
 from napari_brainseg.core.errors import InputError
@@ -26,12 +25,10 @@ def _listing(choices: Sequence[Choice]) -> str:
 def _requests(series: Series) -> list[tuple[str | None, int]]:
     if isinstance(series, Mapping):
         text = ",".join(f"{name}={number}" for name, number in series.items())
+    elif isinstance(series, list | tuple):
+        text = ",".join(map(str, series))
     else:
-        text = (
-            str(series)
-            if isinstance(series, str | Integral | float)
-            else ",".join(map(str, series))
-        )
+        text = str(series)
     matches = [
         re.fullmatch(r"(?:(\w+)=)?(\d+)", part) for part in text.lower().replace(" ", "").split(",")
     ]

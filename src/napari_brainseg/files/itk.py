@@ -1,5 +1,6 @@
 """NRRD and MetaImage. SimpleITK reads both."""
 
+import math
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -31,12 +32,14 @@ def read_itk(path: Path) -> Stored:
         data = fields.get("datafile") or fields.get("elementdatafile", "LOCAL")
         if not re.match("(?i)LOCAL$|LIST|.*%", data) and not companions(path):
             raise InputError(f"{path} keeps its voxels in {data}, which is missing. Copy both.")
+        if not nrrd:
+            _check_metaimage(path, fields)
         reader = sitk.ImageFileReader()
         reader.SetImageIO("NrrdImageIO" if nrrd else "MetaImageIO")
         reader.SetFileName(str(path))
         reader.ReadImageInformation()
         size, channels = reader.GetSize(), reader.GetNumberOfComponents()
-        check_size(size[:3], path, channels * int(np.prod(size[3:])))
+        check_size(size[:3], path, channels * math.prod(size[3:]))
         array = as_numbers(_shared(reader.Execute()), path)
     if len(size) < 2:
         raise InputError(f"{path} has only one axis. Give a slice or a volume.")
@@ -47,6 +50,18 @@ def read_itk(path: Path) -> Stored:
     images = [image if len(shape) == 2 else image.T for image in stack.reshape(-1, *shape[::-1])]
     grid = _grid_of(reader, fields, path)
     return Stored(images, grid, stem(path), contrasts_in(fields.get("contrasts", ""), len(images)))
+
+
+def _check_metaimage(path: Path, fields: Mapping[str, str]) -> None:
+    """Raise on a file that is cut short, about which ITK would print its own complaints."""
+    sides = [int(side) for side in fields["dimsize"].split()]
+    check_size(sides[:3], path, math.prod(sides[3:]))
+    width = {"CHAR": 1, "SHORT": 2, "DOUBLE": 8}.get(re.sub("MET_U?", "", fields["elementtype"]), 4)
+    packed = fields.get("compresseddata", "").lower() == "true"
+    needed = int(fields.get("compresseddatasize", 0)) if packed else math.prod(sides) * width
+    holders = [path] if fields["elementdatafile"] == "LOCAL" else companions(path)
+    if any(holder.stat().st_size < needed for holder in holders):
+        raise ValueError("The data is shorter than the header says.")
 
 
 def _shared(image: Any) -> NDArray[Any]:

@@ -18,14 +18,13 @@ _T1 = re.compile(r"\b(?:[se]|w?ip|3d|ax|sag|cor)?t1(?!\d)|mp ?2?rage|spgr|\b(mpr
 _T2 = re.compile(r"\b(?:[se]|w?ip|3d|ax|sag|cor)?t2(?!\d)")
 _PD = re.compile(r"\bpd(wi?\b|\b(?! \d+\b))|proton ?density")
 _AGENT = re.compile(
-    r"\b(t1 ?(w|wi)? ?(c|ce|gd|gad|gado|post|km)|ce ?t1w?|ce|gd|gad\w*|km|post(contrast|gad\w*|gd|c)?|contrast"
-    r"|enhanced)\b"
+    r"\b(t1 ?(w|wi)? ?(c|ce|gd|gad|gado|post|km)|ce ?t1w?|ce|gd|gad\w*|km"
+    r"|post(contrast|gad\w*|gd|c)?|contrast|enhanced)\b"
 )
 _NO_AGENT = re.compile(r"\b(pre(contrast|gad\w*|gd)?|non?|without|wo|nativ\w*|unenhanced)\b")
 # Labels of subjects and visits, and "post-op", say nothing about the image.
 _ASIDE = re.compile(
-    r"(?i)(?<![a-z])(?:(?:sub|ses)-[a-z0-9]+(?=_)"
-    r"|(?:pre|post)[-_ ]?(?:op|surg|treat|rt)[a-z]*)"
+    r"(?i)(?<![a-z])((sub|ses)-[a-z0-9]+(?=_)|(pre|post)[-_ ]?(op|surg|treat|rt)[a-z]*)"
 )
 # These name a T1 or T2 but do not look like one.
 _OTHER = re.compile(r"\b(t2 ?star\w*|t[12] ?(map|rho)|swi|swan|hemo|dwi|adc|dti|bold|perf\w*)\b")

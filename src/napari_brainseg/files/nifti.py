@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -67,6 +67,16 @@ def _opened(path: Path) -> Any:
     return _Inflating(path) if zipped else path.open("rb")
 
 
+def _nifti_version(stream: Any) -> Any:
+    start = stream.read(nib.Nifti1Header.sizeof_hdr)
+    stream.seek(0)
+    if start[4:7] == b"n+2":
+        return nib.Nifti2Image
+    if start[344:347] == b"n+1":
+        return nib.Nifti1Image
+    raise ValueError("No NIfTI signature.")  # nibabel would first log a page of complaints.
+
+
 def read_nifti(path: Path) -> Stored:
     """Read a NIfTI, Analyze or MGZ file."""
     kind = FORMATS[ending_of(path)]
@@ -77,14 +87,16 @@ def read_nifti(path: Path) -> Stored:
                 raise InputError(f"{path} has no {other} file beside it. Copy both halves.")
             return from_nibabel(nib.load(path, mmap=False), path)
         stream = stack.enter_context(_opened(path))
-        second = stream.read(8)[4:7] == b"n+2"
-        stream.seek(0)
-        reader: Any = (
-            nib.MGHImage if kind == "mgh" else nib.Nifti2Image if second else nib.Nifti1Image
-        )
+        reader: Any = nib.MGHImage if kind == "mgh" else _nifti_version(stream)
         image = reader.from_file_map(reader.make_file_map({"image": stream}), mmap=False)
         stored = from_nibabel(image, path)
         stream.read(1)  # gzip's checksum is tested only at the end of the stream.
+        if kind == "nifti" and not image.header["sform_code"]:
+            # nibabel puts 1 mm where the header has no voxel size.
+            stream.seek(0)
+            sizes = reader.header_class.from_fileobj(stream, check=False)["pixdim"][1:3]
+            if not sizes.all():
+                return replace(stored, grid=replace(stored.grid, sized=False))
         return stored
 
 
@@ -145,8 +157,7 @@ def write_nifti(
 ) -> None:
     """Write one image, or several along a fourth axis, with the source header's geometry."""
     arrays, source = list(images.values()), grid.source
-    kept = isinstance(source, HeaderGeometry) and source.fields
-    kept = kept and np.array_equal(source.affine, grid.affine)
+    kept = bool(getattr(source, "fields", None)) and np.array_equal(source.affine, grid.affine)
     if len(arrays) > 1:
         voxels = np.stack([np.atleast_3d(array).T for array in arrays]).T
     else:

@@ -2,18 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.progress import announce
 from napari_brainseg.files import formats
-from napari_brainseg.files.names import contrast_from_name, stem
+from napari_brainseg.files.names import contrast_from_name, is_truth_name
 from napari_brainseg.files.stored import Choice, Stored, reading
 
 
 def open_path(source: str | PathLike[str], *, labels: bool = False) -> list[Choice]:
-    """The series in a file or folder. Only DICOM can hold several."""
+    """The scans in a file or folder: its DICOM series, its image files, or its slices as one."""
     path = Path(source).expanduser()
     with reading(path, "a file"):
         if not str(source) or not (path.is_dir() or path.is_file()):
@@ -22,12 +23,17 @@ def open_path(source: str | PathLike[str], *, labels: bool = False) -> list[Choi
     if dicom:
         from napari_brainseg.files.dicom.study import open_dicom
 
-        return open_dicom([path], labels=labels)
+        return open_dicom([path.parent if path.name == "DICOMDIR" else path], labels=labels)
     files = _image_files(path) if path.is_dir() else [path]
-    if len(files) == 1:
-        path = files[0]
-    contrast = contrast_from_name(path.name)
-    return [Choice(1, stem(path), contrast, lambda: _read(path, files, labels))]
+    named = [None if is_truth_name(file.name) else contrast_from_name(file.name) for file in files]
+    pictures = all(formats.format_of(file) == "picture" for file in files)
+    if len(files) > 1 and pictures and len(set(named) - {None}) < 2:
+        contrast = contrast_from_name(path.name) or next(filter(None, named), None)
+        return [Choice(1, path.name, contrast, partial(_read, path, files, labels))]
+    return [
+        Choice(number, file.name, contrast, partial(_read, file, [file], labels))
+        for number, (file, contrast) in enumerate(zip(files, named, strict=True), 1)
+    ]
 
 
 def _image_files(folder: Path) -> list[Path]:
@@ -36,18 +42,13 @@ def _image_files(folder: Path) -> list[Path]:
         raise InputError(
             f"{folder} holds no DICOM files or images. Choose a scan, or a folder of its slices."
         )
-    if len(files) > 1 and any(formats.format_of(file) != "picture" for file in files):
-        raise InputError(
-            f"{folder} holds several scans ({', '.join(file.name for file in files[:6])}). "
-            "Choose one, or give each by its contrast, as with --flair or flair=."
-        )
     return files
 
 
 def _read(path: Path, files: Sequence[Path], labels: bool) -> Stored:
     announce(f"Reading {path.name}")
     if len(files) > 1:
-        from napari_brainseg.files.pictures import read_slices
+        from napari_brainseg.files.slices import read_slices
 
         stored = read_slices(path, files, labels=labels)
     elif (kind := formats.format_of(path)) == "picture":

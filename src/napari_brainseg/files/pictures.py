@@ -1,8 +1,10 @@
-"""PNG, JPEG, TIFF and BMP, alone or as a folder of numbered slices."""
+"""PNG, JPEG, TIFF and BMP."""
 
+import logging
 import re
-from collections.abc import Mapping, Sequence
-from itertools import pairwise
+import struct
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
@@ -11,13 +13,20 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
 from napari_brainseg.core.errors import InputError
-from napari_brainseg.core.progress import announce
-from napari_brainseg.files.names import contrast_from_name, is_truth_name, stem
-from napari_brainseg.files.stored import MOST_PIXELS, Stored, as_numbers, check_size, reading
+from napari_brainseg.files.names import stem
+from napari_brainseg.files.stored import (
+    MOST_PIXELS,
+    Stored,
+    as_numbers,
+    check_size,
+    grey_of,
+    reading,
+)
 from napari_brainseg.grid import Grid
 
 _DECODERS = ("PNG", "JPEG", "TIFF", "BMP", "GIF", "WEBP")
 _TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_PNG_HEADER = struct.Struct(">4s12xIIBB")  # signature, width, height, bit depth, colour type
 _DARKEST_VISIBLE_GREY = 32
 # The share of a two-tone JPEG's pixels that compression may leave in the middle half of its range.
 _MOST_BLURRED = 0.005
@@ -26,20 +35,50 @@ _MOST_BLURRED = 0.005
 def read_picture(path: Path, *, labels: bool = False) -> Stored:
     """Read a picture in grey, as a viewer shows it, or as the class numbers of a mask."""
     with reading(path, "a picture or scan"), path.open("rb") as file:
-        tiff = file.read(4) in _TIFF_STARTS
-        images = (tiff and _numeric_tiff(path)) or [_shown(file, path, labels)]
+        start = file.read(_PNG_HEADER.size)
+        images = _numeric_tiff(path) if start[:4] in _TIFF_STARTS else _deep_png(start, path)
+        images = images or [_shown(file, path, labels)]
     images = [as_numbers(image, path) for image in images]
     return Stored(images, Grid(images[0].shape), stem(path))
+
+
+def _deep_png(start: bytes, path: Path) -> list[NDArray[Any]]:
+    """A 16-bit PNG with colour or alpha, of which Pillow would keep only the top 8 bits."""
+    signature, width, height, depth, colour_type = _PNG_HEADER.unpack(start)
+    if (signature, depth) != (b"\x89PNG", 16) or not colour_type:
+        return []
+    import imagecodecs
+
+    check_size((width, height), path)
+    samples = imagecodecs.png_decode(path.read_bytes())
+    grey = samples[..., 0] if samples.shape[-1] == 2 else grey_of(samples)
+    opacity = 1 if samples.shape[-1] == 3 else samples[..., -1] / np.iinfo(np.uint16).max
+    return [np.round(grey * opacity).astype(np.uint16)]
+
+
+@contextmanager
+def _strict(logger: logging.Logger) -> Iterator[None]:
+    """Raise if an error is logged: tifffile only logs a cut-off stack, and gives what is left."""
+    records: list[logging.LogRecord] = []
+    logger.addFilter(keep := records.append)
+    try:
+        yield
+    finally:
+        logger.removeFilter(keep)
+    for record in records:
+        if record.levelno >= logging.ERROR and re.search("page|IFD|series", record.getMessage()):
+            raise ValueError(record.getMessage())
 
 
 def _numeric_tiff(path: Path) -> list[NDArray[Any]]:
     """The arrays of a TIFF that holds plain numbers, many types of which Pillow does not know."""
     import tifffile
 
-    with tifffile.TiffFile(path) as file:
+    with _strict(tifffile.logger()), tifffile.TiffFile(path) as file:
         page = file.pages.first
+        deep = page.photometric == tifffile.PHOTOMETRIC.RGB and page.bitspersample > 8
         if (
-            page.photometric != tifffile.PHOTOMETRIC.MINISBLACK
+            (page.photometric != tifffile.PHOTOMETRIC.MINISBLACK and not deep)
             or tifffile.EXTRASAMPLE.UNASSALPHA in page.extrasamples
             or page.tags.valueof("Orientation", 1) != 1
             or page.compression not in tifffile.TIFF.DECOMPRESSORS
@@ -47,12 +86,15 @@ def _numeric_tiff(path: Path) -> list[NDArray[Any]]:
         ):
             return []
         series = file.series[0]
-        channel = series.axes.find("C") if "C" in series.axes or series.ndim < 4 else 0
+        channel = series.axes.find("S" if deep else "C")
+        channel = 0 if channel < 0 and series.ndim == 4 else channel
         shape = [side for axis, side in enumerate(series.shape) if axis != channel]
         if len(shape) not in (2, 3):
             raise InputError(f"{path} has the axes {series.axes}. Save one slice or volume of it.")
         check_size(shape, path, 1 if channel < 0 else series.shape[channel])
         array = series.asarray()
+    if deep:
+        return [grey_of(np.moveaxis(array, channel, -1))]
     return [array] if channel < 0 else list(np.moveaxis(array, channel, 0))
 
 
@@ -75,7 +117,7 @@ def _shown(file: IO[bytes], path: Path, labels: bool) -> NDArray[Any]:
             check_size(picture.size, path)
             ImageOps.exif_transpose(picture, in_place=True)
             planes.append(_classes(picture, path) if labels else np.asarray(_grey(picture)))
-    return _stacked(planes, path) if pages > 1 else planes[0]
+    return stacked(planes, path) if pages > 1 else planes[0]
 
 
 def _on_black(picture: Image.Image) -> Image.Image:
@@ -140,58 +182,11 @@ def _two_tones(grey: NDArray[Any], path: Path) -> NDArray[Any]:
     return (grey > top / 2).astype(np.uint8)
 
 
-def _stacked(planes: Sequence[NDArray[Any]], path: Path) -> NDArray[Any]:
+def stacked(planes: Sequence[NDArray[Any]], path: Path) -> NDArray[Any]:
     if len(shapes := {plane.shape for plane in planes}) > 1:
         sizes = " and ".join(" × ".join(map(str, shape)) for shape in sorted(shapes)[:2])
         raise InputError(f"The slices of {path} differ in size: {sizes}. Open them one by one.")
     return np.stack(planes)
-
-
-def read_slices(folder: Path, files: Sequence[Path], *, labels: bool = False) -> Stored:
-    """Stack a folder's pictures in the order of their numbers, as (slice, row, column)."""
-    # Slices and their masks often share a folder.
-    files = [file for file in files if is_truth_name(file.name) == labels] or files
-    planes: list[NDArray[Any]] = []
-    for file in _in_order(folder, files):
-        announce("Reading slices")
-        picture = read_picture(file, labels=labels)
-        if len(picture.images) > 1 or len(picture.grid.shape) > 2:
-            raise InputError(f"{file} holds more than one slice. Open it by itself.")
-        check_size((len(files), *picture.grid.shape), folder)
-        planes += picture.images
-    volume = _stacked(planes, folder)
-    return Stored([volume], Grid(volume.shape), folder.resolve().name, paths=tuple(files))
-
-
-def _in_order(folder: Path, files: Sequence[Path]) -> list[Path]:
-    parts = [re.split(r"(\d+)", stem(file).lower()) for file in files]
-    varying = [at for at, column in enumerate(zip(*parts, strict=False)) if len(set(column)) > 1]
-    contrasts = {contrast_from_name(file.name) for file in files}
-    # Numbers are at the odd places of a split name.
-    if (
-        len(contrasts) > 1
-        or len(set(map(len, parts))) > 1
-        or len(varying) != 1
-        or varying[0] % 2 == 0
-    ):
-        raise InputError(
-            f"The pictures in {folder} are not one run of numbered slices ({files[0].name}, "
-            f"{files[-1].name}). Choose one picture, or put each run in its own folder."
-        )
-    numbered = sorted(
-        (int(each[varying[0]]), file) for each, file in zip(parts, files, strict=True)
-    )
-    step = min(after[0] - before[0] for before, after in pairwise(numbered))
-    for (before, first), (after, second) in pairwise(numbered):
-        if step == 0 and before == after:
-            raise InputError(f"{first} and {second.name} are both slice {after}. Remove one.")
-        if step and after - before > step:
-            span = " to ".join(map(str, sorted({before + step, max(after - step, before + step)})))
-            raise InputError(
-                f"Slice {span} is missing from {folder}, between {first.name} and {second.name}. "
-                "Add it, or open one picture."
-            )
-    return [file for _, file in numbered]
 
 
 def write_png(path: Path, images: Mapping[str, NDArray[Any]], grid: Grid) -> None:

@@ -5,11 +5,13 @@ import warnings
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pydicom
 from numpy.typing import NDArray
 from pydicom import Dataset
+from pydicom.dataelem import RawDataElement
 from pydicom.multival import MultiValue
 from pydicom.tag import BaseTag, Tag
 from pydicom.uid import UID
@@ -17,6 +19,7 @@ from pydicom.uid import UID
 from napari_brainseg.files.stored import check_size
 
 _PIXEL_KEYWORDS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
+_FUNCTIONAL_GROUPS = Tag("PerFrameFunctionalGroupsSequence"), Tag("SharedFunctionalGroupsSequence")
 _DEFERRED_BYTES = 2048
 
 
@@ -86,6 +89,14 @@ def number_of(file: Dataset, keyword: str) -> float | None:
     return next(iter(numbers_of(file, keyword)), None)
 
 
+def short_of(file: Dataset, keyword: str) -> int:
+    """An unsigned short, or 0 if it is absent. As with text, pydicom's conversion is skipped."""
+    element: Any = file.get_item(tag_of(keyword))
+    if isinstance(element, RawDataElement) and element.value:
+        return int.from_bytes(element.value[:2], "little" if element.is_little_endian else "big")
+    return int(element.value or 0) if element is not None else 0
+
+
 def read_header(path: Path) -> Dataset:
     """Read a file, but leave its pixels on disk."""
     return pydicom.dcmread(path, defer_size=_DEFERRED_BYTES, force=True)
@@ -104,10 +115,12 @@ def should_have_pixels(file: Dataset) -> bool:
 
 def frames_of(path: Path, file: Dataset) -> list[Frame]:
     """Every plane of a classic, enhanced or mosaic image."""
-    shape, count = (int(file.Rows), int(file.Columns)), int(number_of(file, "NumberOfFrames") or 1)
+    shape, count = (
+        (short_of(file, "Rows"), short_of(file, "Columns")),
+        int(number_of(file, "NumberOfFrames") or 1),
+    )
     check_size(shape, path, count)
-    own = file.get("PerFrameFunctionalGroupsSequence") or []
-    shared = list(file.get("SharedFunctionalGroupsSequence") or [])
+    own, shared = (_items(file, tag) for tag in _FUNCTIONAL_GROUPS)
     if own or shared:
         groups = [[own[index], *shared] if own else shared for index in range(count)]
         return [_frame(path, file, index, shape, each) for index, each in enumerate(groups)]
@@ -123,14 +136,18 @@ def frames_of(path: Path, file: Dataset) -> list[Frame]:
     return [replace(first, index=index, position=tuple(at)) for index, at in enumerate(positions)]
 
 
+def _items(file: Dataset, sequence: BaseTag) -> list[Dataset]:
+    return list(file[sequence].value) if sequence in file else []
+
+
 def _frame(
     path: Path, file: Dataset, index: int, shape: tuple[int, int], groups: list[Dataset]
 ) -> Frame:
     def macro(keyword: str) -> Dataset:
         """The frame's own functional group, else the shared one, else the file's top level."""
         for group in groups:
-            if (element := group.get(tag_of(keyword))) is not None and element.value:
-                return element.value[0]
+            if items := _items(group, tag_of(keyword)):
+                return items[0]
         return file
 
     measures, rescale = macro("PixelMeasuresSequence"), macro("PixelValueTransformationSequence")

@@ -1,5 +1,6 @@
 """From a file's pixel data to intensities (PS3.5 section 8, PS3.3 C.7.6.3 and C.11.1)."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,7 +14,7 @@ from pydicom.pixels import apply_color_lut, apply_modality_lut, pixel_array
 
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.progress import announce
-from napari_brainseg.files.dicom.frames import Frame, number_of, tag_of, text_of
+from napari_brainseg.files.dicom.frames import Frame, number_of, short_of, tag_of, text_of
 from napari_brainseg.files.stored import grey_of, reading
 
 # pydicom decodes lossless JPEG only through a GPL library, so imagecodecs does this family.
@@ -50,12 +51,13 @@ def intensities(frames: Sequence[Frame], *, labels: bool = False) -> NDArray[Any
 def _tile(plane: NDArray[Any], frame: Frame) -> NDArray[Any]:
     if frame.tile is None:
         return plane
-    top, left = np.multiply(divmod(*frame.tile), frame.shape)
+    number, side = frame.tile
+    top, left = np.multiply(divmod(number, side), frame.shape)
     return plane[top : top + frame.shape[0], left : left + frame.shape[1]]
 
 
 def _syntax(path: Path, file: Dataset) -> uid.UID:
-    syntax = uid.UID(text_of(file.file_meta, "TransferSyntaxUID"))
+    syntax = file.file_meta.get("TransferSyntaxUID")
     if not syntax:  # A file without meta information is never compressed.
         implicit, little = file.original_encoding
         syntax = _PLAIN[not implicit] if little else uid.ExplicitVRBigEndian
@@ -71,9 +73,13 @@ def _syntax(path: Path, file: Dataset) -> uid.UID:
 def _planes(path: Path, file: Dataset, labels: bool) -> NDArray[Any]:
     """All of a file's planes in grey, before rescaling."""
     syntax, shade = _syntax(path, file), text_of(file, "PhotometricInterpretation")
-    shape = (int(number_of(file, "NumberOfFrames") or 1), file.Rows, file.Columns)
+    shape = (
+        int(number_of(file, "NumberOfFrames") or 1),
+        short_of(file, "Rows"),
+        short_of(file, "Columns"),
+    )
     grey = shade.startswith("MONOCHROME") or not shade
-    whole = tag_of("PixelData") in file and file.BitsAllocated in (8, 16, 32)
+    whole = tag_of("PixelData") in file and short_of(file, "BitsAllocated") in (8, 16, 32)
     if grey and whole and (syntax in _PLAIN or syntax in _CODECS):
         planes = _integers(path, file, syntax, shape)
     elif shade == "RGB" and syntax in (uid.JPEGLossless, uid.JPEGLosslessSV1):
@@ -93,13 +99,13 @@ def _planes(path: Path, file: Dataset, labels: bool) -> NDArray[Any]:
 
 
 def _integers(path: Path, file: Dataset, syntax: uid.UID, shape: tuple[int, ...]) -> NDArray[Any]:
-    allocated = file.BitsAllocated
-    kind = np.dtype(f"<{'i' if file.get('PixelRepresentation') else 'u'}{allocated // 8}")
+    allocated = short_of(file, "BitsAllocated")
+    kind = np.dtype(f"<{'i' if short_of(file, 'PixelRepresentation') else 'u'}{allocated // 8}")
     element: Any = file.get_item(tag_of("PixelData"), keep_deferred=True)
     if syntax in _PLAIN:
-        if element.length < np.prod(shape) * kind.itemsize:
+        if element.length < math.prod(shape) * kind.itemsize:
             raise ValueError("The pixel data is shorter than the image.")
-        planes = np.fromfile(path, kind, np.prod(shape), offset=element.value_tell).reshape(shape)
+        planes = np.fromfile(path, kind, math.prod(shape), offset=element.value_tell).reshape(shape)
     else:
         import imagecodecs
 
@@ -111,7 +117,7 @@ def _integers(path: Path, file: Dataset, syntax: uid.UID, shape: tuple[int, ...]
             for plane, data in zip(planes, encoded, strict=True):
                 plane[:] = decode(data).reshape(plane.shape)
     # Shifting up and back drops the unused high bits, or extends the sign into them.
-    if unused := allocated - (file.get("BitsStored") or allocated):
+    if unused := allocated - (short_of(file, "BitsStored") or allocated):
         planes <<= unused
         planes >>= unused
     return planes

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pydicom
@@ -60,7 +61,7 @@ def _segmentation(
     affine = LPS_TO_RAS @ (grid.affine[:, [1, 0, 2, 3]] if labels.ndim == 2 else grid.affine)
     across, down, _ = np.linalg.norm(affine[:3, :3], axis=0)
     directions = affine[:3, :2] / (across, down)
-    step = abs(np.cross(*directions.T) @ affine[:3, 2])
+    step = float(abs(np.cross(*directions.T) @ affine[:3, 2]))
     # In the source's own order of frames, each frame of the SEG refers to the one beneath it.
     order = sorted(range(len(planes)), key=lambda at: origin.planes[at][1])
     sources = _headers(list(dict.fromkeys(origin.planes[at][0] for at in order)))
@@ -83,7 +84,7 @@ def _segmentation(
         )
         for number, value in enumerate(values, 1)
     ]
-    geometry = {}
+    geometry: dict[str, Any] = {}
     if len(planes) != len(sources) or "PerFrameFunctionalGroupsSequence" in sources[0]:
         geometry = {
             "pixel_measures": hd.PixelMeasuresSequence((down, across), step, step),
@@ -132,7 +133,7 @@ def _segment_values(planes: Labels, names: Mapping[int, str]) -> list[int]:
 
 def _headers(paths: Sequence[Path]) -> list[pydicom.Dataset]:
     shared = {key: generate_uid() for key in ("StudyInstanceUID", "FrameOfReferenceUID")}
-    headers = []
+    headers: list[pydicom.Dataset] = []
     for path in paths:
         if not path.is_file():
             raise InputError(f"{path} is gone, and a DICOM SEG needs it. Put it back.")

@@ -121,6 +121,7 @@ def read_volumes(volumes: Sequence[Sequence[Frame]], name: str, title: str, labe
     elif count > 1:
         _check_even(slices, title)
         step = np.subtract(slices[-1].position, first.position) / (count - 1)
+    shape: tuple[int, ...]
     affine, shape = affine_of(first, step), (*first.shape[::-1], count)
     stack = intensities([frame for volume in volumes for frame in volume], labels=labels)
     images = [volume.T for volume in stack.reshape(len(volumes), count, *first.shape)]

@@ -1,5 +1,6 @@
 """Sorting DICOM files into series."""
 
+import os
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -85,11 +86,13 @@ def open_dicom(paths: Sequence[Path], *, labels: bool = False) -> list[Choice]:
 
 
 def _may_be_slice(path: Path) -> bool:
-    """Whether a file is DICOM, or is named so and was cut off within its blank preamble."""
+    """Whether a file is DICOM, cannot be looked at, or was cut off within its blank preamble."""
+    if is_dicom(path) or (path.is_file() and not os.access(path, os.R_OK)):
+        return True
     if FORMATS.get(ending_of(path)) != "dicom":
-        return is_dicom(path)
+        return False
     with reading(path, "DICOM"), path.open("rb") as file:
-        return is_dicom(path) or not any(file.read(256))
+        return not any(file.read(256))
 
 
 def _add_siblings(found: _Found, path: Path) -> None:
@@ -196,7 +199,7 @@ def _load(
         return read_seg(frames, name)
     found.check_whole(frames)
     volumes = volumes_in(frames, title)
-    volumes = [volume for volume in volumes if dropped in (f.path for f in volume)] or volumes
+    volumes = [volume for volume in volumes if any(f.path == dropped for f in volume)] or volumes
     stored = read_volumes(volumes, name, title, labels)
     # No output may replace any image of the study, whether it was used or not.
     scans = [each for each in found.series.values() if not _is_seg(each)]
