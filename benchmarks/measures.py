@@ -28,12 +28,13 @@ def _surface_distance(found: Any, truth: Any, spacing: tuple[float, ...]) -> flo
 
 
 def _against_peers(pairs: dict[str, tuple[Any, Any]]) -> Table:
-    rows = []
+    # A slice takes under a millisecond, so it needs many runs.
+    rows, best_of = [], partial(timed, repeats=30, budget=1.0)
     for name, (found, truth) in pairs.items():
         spacing = MM[: truth.ndim]
-        ours = timed(partial(hd95, found, truth, spacing=spacing))
-        theirs = timed(partial(medpy.hd95, found, truth, spacing))
-        other = timed(partial(_surface_distance, found, truth, spacing))
+        ours = best_of(partial(hd95, found, truth, spacing=spacing))
+        theirs = best_of(partial(medpy.hd95, found, truth, spacing))
+        other = best_of(partial(_surface_distance, found, truth, spacing))
         if not np.isclose(ours.value, theirs.value):
             raise AssertionError(f"{name}: {ours.value} mm, where MedPy gives {theirs.value}")
         rows.append(

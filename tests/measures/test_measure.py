@@ -96,6 +96,10 @@ def test_lesions_get_a_row_each_and_no_diameter_spans_two():
     assert list(table["centre_0"][2:]) == [24.5, 3]
 
 
+def test_lesions_that_touch_by_a_corner_are_one():
+    assert list(bs.measure(np.eye(4, dtype=int), kind="lesions")["region"][2:]) == ["lesion 1"]
+
+
 def test_quality_of_a_clustering():
     image, split = np.array([[0, 1, 2], [7, 10, 12.0]]), np.array([[1] * 3, [2] * 3])
     row = bs.measure(split, image, kind="clusters").iloc[0]

@@ -10,7 +10,7 @@ from scipy import ndimage as ndi
 from napari_brainseg.api.labelling import Labelling, box_around
 from napari_brainseg.core.arrays import Mask
 from napari_brainseg.core.evaluate.distance import longest_diameter
-from napari_brainseg.core.evaluate.overlap import select, values_in
+from napari_brainseg.core.evaluate.overlap import pieces_of, select, values_in
 from napari_brainseg.core.evaluate.regions import Values, check_kind, regions_of
 from napari_brainseg.core.head import Kind
 
@@ -53,7 +53,7 @@ def regions_in(labelling: Labelling, kind: Kind | None) -> Iterator[Region]:
 
 
 def _lesions(mask: Mask, box: tuple[slice, ...]) -> Iterator[Region]:
-    pieces, _ = ndi.label(mask)
+    pieces, _ = pieces_of(mask)
     boxes = ndi.find_objects(pieces)
     largest_first = np.argsort(-np.bincount(pieces[mask])[1:], kind="stable")
     for rank, index in enumerate(largest_first, 1):
@@ -69,11 +69,11 @@ def has_diameter(kind: Kind | None) -> bool:
 
 
 def largest_piece(mask: Mask) -> Mask:
-    """The largest piece that hangs together, if only by corners, cut to its box.
+    """The largest piece, cut to its box.
 
     A diameter of the whole mask would span the gap between two tumours.
     """
-    pieces, count = ndi.label(mask, np.ones((3,) * mask.ndim))
+    pieces, count = pieces_of(mask)
     piece = mask if count < 2 else pieces == np.bincount(pieces[mask]).argmax()
     return piece[box_around(piece.view(np.uint8))]
 

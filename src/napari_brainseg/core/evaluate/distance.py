@@ -35,7 +35,10 @@ def hd95(found: Mask, truth: Mask, *, spacing: ArrayLike) -> float:
     float
         0 if both masks are empty, and NaN if just one is.
     """
-    box, (axes, _) = bounding_box(found | truth, 0, (1.0,) * found.ndim), memory_order(found)
+    boxes = (bounding_box(mask, 0, (1.0,) * mask.ndim) for mask in (found, truth))
+    sides = zip(*boxes, strict=True)
+    box = tuple(slice(min(a.start, b.start), max(a.stop, b.stop)) for a, b in sides)
+    axes, _ = memory_order(found)
     steps = _steps(spacing)[axes]
     surfaces = [_surface(mask[box].transpose(axes)) for mask in (found, truth)]
     voxels = [np.flatnonzero(surface) for surface in surfaces]
@@ -125,7 +128,7 @@ def _from_trees(
     sides = []
     for source, target in zip(sources, targets, strict=True):
         index, goals = _indices(source, shape), _indices(target, shape)
-        tree = KDTree(goals @ steps, leafsize=32, balanced_tree=False)
+        tree = KDTree(goals @ steps, leafsize=32, compact_nodes=False, balanced_tree=False)
         cells = np.ravel_multi_index(tuple(index.T // _CELL), shape)
         _, first, cell = np.unique(cells, return_index=True, return_inverse=True)
         points = index @ steps

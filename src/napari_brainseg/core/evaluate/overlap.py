@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy import ndimage as ndi
 
 from napari_brainseg.core.arrays import Labels, Mask
 
@@ -86,6 +87,11 @@ def values_in(labels: Labels) -> list[int]:
     # Labels lie in long runs, so looking only where they change skips nearly every voxel.
     starts = np.concatenate([flat[:1], flat[1:][flat[1:] != flat[:-1]]])
     return [int(value) for value in np.unique(starts) if value]
+
+
+def pieces_of(mask: Mask) -> tuple[Labels, int]:
+    """A mask's pieces numbered from 1, and how many there are. Touching corners are enough."""
+    return ndi.label(mask, np.ones((3,) * mask.ndim))
 
 
 def select(labels: Labels, values: Collection[int]) -> Mask:

@@ -7,11 +7,17 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import ndimage as ndi
 
 from napari_brainseg.core.arrays import Labels, Mask
 from napari_brainseg.core.evaluate.distance import hd95
-from napari_brainseg.core.evaluate.overlap import Contingency, minkowski, ratio, select, values_in
+from napari_brainseg.core.evaluate.overlap import (
+    Contingency,
+    minkowski,
+    pieces_of,
+    ratio,
+    select,
+    values_in,
+)
 from napari_brainseg.core.evaluate.regions import Values, numbering, regions_of
 from napari_brainseg.core.head import Kind
 from napari_brainseg.core.progress import announce
@@ -128,7 +134,7 @@ def _as_masks(ours: dict[str, Values], theirs: dict[str, Values]) -> list[dict[s
 def lesion_scores(found: Mask, truth: Mask) -> dict[str, float]:
     """How many lesions each side has, and the share of them that the other side touches."""
     both = found & truth
-    (ours, count), (theirs, true_count) = ndi.label(found), ndi.label(truth)
+    (ours, count), (theirs, true_count) = pieces_of(found), pieces_of(truth)
     return {
         "lesions": count,
         "truth_lesions": true_count,

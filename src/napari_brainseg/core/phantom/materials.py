@@ -23,27 +23,18 @@ class Material(IntEnum):
     SKIN = 12
 
 
-_COLUMNS = ("flair", "t2", "t1ce", "t1", "pd")
-_IN_SKULL = {
-    Material.CSF: (70, 950, 130, 140, 760),
-    Material.GREY: (480, 450, 385, 420, 720),
-    Material.WHITE: (400, 310, 490, 570, 590),
-    Material.NECROSIS: (600, 850, 250, 270, 800),
-    Material.OEDEMA: (800, 700, 400, 440, 800),
-    Material.ENHANCING: (700, 570, 900, 380, 770),
-    Material.LESION: (780, 640, 380, 420, 820),
+# fmt: off
+_BRIGHTNESS = {
+    #         air  CSF  grey  white  necr.  oedema  enh.  lesion  bone  marrow  muscle  fat  skin
+    "flair": (  0,  70,  480,   400,   600,    800,  700,    780,   30,    270,    220, 680,  330),
+    "t2":    (  0, 950,  450,   310,   850,    700,  570,    640,   30,    260,    170, 620,  300),
+    "t1ce":  (  0, 130,  385,   490,   250,    400,  900,    380,   45,    400,    370, 900,  480),
+    "t1":    (  0, 140,  420,   570,   270,    440,  380,    420,   45,    420,    330, 930,  450),
+    "pd":    (  0, 760,  720,   590,   800,    800,  770,    820,   50,    380,    480, 860,  560),
 }
-_COVERINGS = {
-    Material.AIR: (0, 0, 0, 0, 0),
-    Material.BONE: (30, 30, 45, 45, 50),
-    Material.MARROW: (270, 260, 400, 420, 380),
-    Material.MUSCLE: (220, 170, 370, 330, 480),
-    Material.FAT: (680, 620, 900, 930, 860),
-    Material.SKIN: (330, 300, 480, 450, 560),
-}
+# fmt: on
 
 
 def brightness(contrast: str) -> Image:
     """Each material's intensity in one contrast, indexed by `Material`."""
-    column, rows = _COLUMNS.index(contrast), _IN_SKULL | _COVERINGS
-    return np.array([rows[material][column] for material in Material], dtype=np.float32)
+    return np.array(_BRIGHTNESS[contrast], dtype=np.float32)
