@@ -8,11 +8,11 @@ from scipy import ndimage as ndi
 from napari_brainseg.core.arrays import Image, Mask
 from napari_brainseg.core.morphology import bounding_box, erode
 from napari_brainseg.core.segment.tumour.local import brightest_near, without_thin
+from napari_brainseg.core.segment.tumour.signals import PLAIN
 from napari_brainseg.core.segment.tumour.survey import Survey
 from napari_brainseg.core.smoothing import gaussian
 
-_PLAIN = 4.0  # a stronger signal is no better evidence
-K = dict(sigma=7.0, sym=1.2, side=10.0, sec=0.5, needed=dict(flair=0.8, t2=0.4, pd=0.4, t1=0.6, t1ce=0.6), grey=dict(flair=1.0, t2=0.2, pd=0.2, t1=0.0, t1ce=0.0))
+K = dict(sigma=7.0, sym=1.2, side=10.0, sec=0.5, needed=dict(flair=0.8, t2=0.4, pd=0.4, t1=0.6, t1ce=0.6, uptake=0.7), grey=dict(flair=1.0, t2=0.2, pd=0.2, t1=0.0, t1ce=0.0, uptake=0.3))
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +45,7 @@ class Evidence:
 def weigh(survey: Survey, signal: Image, contrast: str) -> Evidence:
     """Compare each neighbourhood's signal with that of its mirror image."""
     inner = erode(survey.brain, min(survey.spacing), survey.spacing)
-    mass = without_thin(np.clip(signal, 0, _PLAIN) * inner)
+    mass = without_thin(np.clip(signal, 0, PLAIN) * inner)
     grey = K["grey"][contrast]
     near = gaussian(mass * (grey + (1 - grey) * survey.white), K["sigma"], survey.spacing)
     # A tumour across the midline is its own mirror image, so there the other side explains only

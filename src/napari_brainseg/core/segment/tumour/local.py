@@ -48,16 +48,17 @@ def _extreme(image: Image, pick: Callable[..., Any]) -> Image:
     return image
 
 
-def enclosure(mask: Mask) -> Image:
+def enclosure(mask: Mask, reach: int | None = None) -> Image:
     """The share of the rays from each voxel, along axes and diagonals, that meet the mask.
 
-    Unlike filling holes, this sees the inside of a broken ring.
+    Unlike filling holes, this sees the inside of a broken ring. Rays run for `reach` voxels,
+    a power of two, or by default to the edge.
     """
     directions = [way for way in product((-1, 0, 1), repeat=mask.ndim) if any(way)]
     hits = np.zeros(mask.shape, np.uint8)
     for way in directions:
         shadow, step = mask.copy(), 1
-        while step < max(mask.shape):
+        while step < (reach or max(mask.shape)):
             sides = (slice(None), slice(step, None), slice(None, -step))
             shadow[tuple(sides[w] for w in way)] |= shadow[tuple(sides[-w] for w in way)]
             step *= 2

@@ -18,7 +18,7 @@ from napari_brainseg.core.segment.tumour.local import mean_within
 from napari_brainseg.core.smoothing import gaussian
 
 _SAMPLES = 2000
-K = dict(k=3, sg=3.0, it=2, w=1.0, cap=4.0, ps=1.0, bw=10.0, off=0.0, reg=0.1, pc=0.01, band=6.0)
+K = dict(k=3, sg=3.0, it=2, w=1.0, cap=4.0, ps=0.6, bw=10.0, off=0.0, reg=0.1, pc=0.01, band=6.0)
 
 
 def clusters_of(points: Image, method: str, k: int, rng: Seed) -> np.ndarray:

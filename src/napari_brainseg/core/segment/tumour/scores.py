@@ -9,6 +9,7 @@ from napari_brainseg.core.preprocess.bias import Shading
 from napari_brainseg.core.preprocess.levels import no_signal, peak
 from napari_brainseg.core.segment.tumour.survey import Box, Survey
 
+K = dict(white=('t1ce','t1','t2','pd'), w=0.6)
 _ROUNDS = 4
 _LEAST_WIDTH = 0.04  # of the mode; without noise, the peak's width says nothing about tissue
 
@@ -40,6 +41,8 @@ def scores_of(survey: Survey, contrast: str, healthy: Mask, *, degree: int = 2) 
     zero = no_signal(image[index])
     values = image[index] - zero
     used = healthy[index] & (values > 0) & (survey.csf[index] < 0.5)
+    if contrast in K['white']:
+        used &= survey.white[index] > K['w']
     shading = Shading(index, image.shape, degree)
     logs = np.log(values, out=np.zeros_like(values), where=used)
     coefficients = np.zeros(len(shading.design), np.float32)

@@ -6,39 +6,62 @@ Every signal is about 0 in healthy tissue and 3 or more in a plain tumour.
 import numpy as np
 
 from napari_brainseg.core.arrays import Image, Mask
-from napari_brainseg.core.morphology import dilate
+from napari_brainseg.core.morphology import dilate, erode, opening
 from napari_brainseg.core.preprocess.levels import peak
-from napari_brainseg.core.segment.tumour.local import brightest_near, without_thin
+from napari_brainseg.core.segment.tumour.local import (
+    brightest_near,
+    enclosure,
+    mean_within,
+    without_thin,
+)
 from napari_brainseg.core.segment.tumour.survey import Survey
 
+PLAIN = 4.0  # a stronger signal is no better evidence
 _FLUID = 10.0  # the signal of pure CSF, where that is not suppressed
 _VENTRICLE_REACH = 10.0
 _VENTRICLE_DEPTH = 20.0
-K = dict(gl=1.0, vent=0.8, cap=0.6)
+K = dict(gl=1.0, vent=0.8, cap=0.6, up=0.15, ray=0.68, F=10.0)
 
 
 def tumour_signal(survey: Survey, contrast: str, z: Image, healthy: Mask) -> Image:
-    """The signal of one contrast's z-scores."""
-    return z if contrast == "flair" else _wetness(survey, z, healthy, contrast in ("t2", "pd"))
+    """The signal of tumour and oedema in one contrast's z-scores.
 
-
-def _wetness(survey: Survey, z: Image, healthy: Mask, bright: bool) -> Image:
-    """How far a voxel lies from its expected tissue towards CSF, if it is not CSF itself.
-
-    Only FLAIR sets a tumour apart from CSF by intensity. Here sulci go because they are thin,
-    and ventricles because the template expects them.
+    Only FLAIR sets them apart from CSF by intensity. In the other contrasts, sulci are dropped
+    because they are thin, and ventricles because the template expects them.
     """
-    wet = z if bright else -z
-    ventricles = survey.brain & (survey.csf > 0.5) & (survey.depth > _VENTRICLE_DEPTH)
-    white = peak(_sample(wet, healthy & (survey.white > 0.9), survey.brain))[0]
+    if contrast == "flair":
+        return z
+    wet = _wetness(survey, z if contrast in ("t2", "pd") else -z, healthy)
     grey = np.median(_sample(wet, healthy & (survey.white + survey.csf < 0.2), survey.brain))
-    fluid = max(np.percentile(_sample(wet, ventricles, survey.brain), 85), white + 3)
-    share = (wet - white) / np.float32(fluid - white)
-    in_ventricle = dilate(ventricles, _VENTRICLE_REACH, survey.spacing) & (share > K["vent"])
-    share *= survey.brain & ~dilate(in_ventricle, min(survey.spacing), survey.spacing)
-    share = np.minimum(share, brightest_near(without_thin(np.minimum(share, K["cap"]))))
-    expected = np.float32(max(grey - white, 0) / (fluid - white)) * (1 - survey.white)
-    return _FLUID * (share - K["gl"] * expected) * survey.brain
+    ventricles = dilate(_ventricles(survey), _VENTRICLE_REACH, survey.spacing) & (wet > K["vent"])
+    wet *= survey.brain & ~dilate(ventricles, min(survey.spacing), survey.spacing)
+    wet = np.minimum(wet, brightest_near(without_thin(np.minimum(wet, K["cap"]))))
+    return K["F"] * (wet - K["gl"] * max(grey, 0) * (1 - survey.white)) * survey.brain
+
+
+def uptake_signal(survey: Survey, z: Image, healthy: Mask) -> Image:
+    """The signal of a mass or ring that takes up contrast agent, in T1ce z-scores."""
+    spacing = survey.spacing
+    bright = -_wetness(survey, -z, healthy)
+    # Enhancement can be faint, so it is measured against the white matter nearby.
+    white = survey.brain & (survey.white > 0.5) & (bright > -0.1) & (bright < 0.4)
+    bright -= mean_within(bright, white, 10.0, spacing, doubt=0.01)
+    off_the_dura = erode(survey.brain, min(spacing), spacing) & (survey.aside > 2)
+    enhancing = (bright > K["up"]) & off_the_dura
+    # A ring is as thin as a vessel until it is filled.
+    solid = opening(enhancing | (enclosure(enhancing, reach=8) > K["ray"]), 3.0, spacing)
+    return solid * np.float32(PLAIN)
+
+
+def _wetness(survey: Survey, z: Image, healthy: Mask) -> Image:
+    """Scores in which CSF is bright, on a scale from 0 in white matter to 1 in CSF."""
+    white = peak(_sample(z, healthy & (survey.white > 0.9), survey.brain))[0]
+    fluid = max(np.percentile(_sample(z, _ventricles(survey), survey.brain), 85), white + 3)
+    return (z - white) / np.float32(fluid - white)
+
+
+def _ventricles(survey: Survey) -> Mask:
+    return survey.brain & (survey.csf > 0.5) & (survey.depth > _VENTRICLE_DEPTH)
 
 
 def _sample(image: Image, wanted: Mask, otherwise: Mask) -> Image:

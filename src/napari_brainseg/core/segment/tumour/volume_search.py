@@ -1,81 +1,67 @@
 """Finding the whole tumour in a volume."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from napari_brainseg.core.arrays import Image, Labels, Mask, Seed
 from napari_brainseg.core.head import Head
-from napari_brainseg.core.morphology import dilate
 from napari_brainseg.core.preprocess.anatomy import anatomy_of
-from napari_brainseg.core.progress import announce
-from napari_brainseg.core.segment.tumour.evidence import weigh
+from napari_brainseg.core.segment.tumour.draft import Draft, draft_of
 from napari_brainseg.core.segment.tumour.finding import Finding
-from napari_brainseg.core.segment.tumour.growth import grow, unexplained, with_centre
 from napari_brainseg.core.segment.tumour.outline import draw_outline
-from napari_brainseg.core.segment.tumour.scores import Scores, scores_of
-from napari_brainseg.core.segment.tumour.signals import tumour_signal
-from napari_brainseg.core.segment.tumour.survey import Survey, survey
+from napari_brainseg.core.segment.tumour.survey import survey
 from napari_brainseg.core.smoothing import gaussian
 
-K = dict(ex=(14.0, 8.0), d0=1, sm=0.7, reseed=0, fine=1)
-_TELLING = ("flair", "t2", "pd", "t1", "t1ce")
-
-
-@dataclass(frozen=True, eq=False)
-class Draft:
-    survey: Survey
-    scores: dict[str, Scores]
-    signal: Image
-    healthy: Mask
-    region: Mask
-    strength: float
-
-
-def _draft(view: Survey) -> Draft:
-    announce("Comparing the hemispheres")
-    contrast = next(name for name in _TELLING if name in view.images)
-    healthy = view.brain
-    lead = scores_of(view, contrast, healthy, degree=K["d0"])
-    signal = tumour_signal(view, contrast, lead.z, healthy)
-    evidence = weigh(view, signal, contrast)
-    seeds = regions = evidence.seeds()
-    region = np.zeros_like(healthy)
-    for margin in K["ex"] if seeds else ():
-        announce("Growing the tumour")
-        healthy = view.brain & ~dilate(np.logical_or.reduce(regions), margin, view.spacing)
-        lead = scores_of(view, contrast, healthy)
-        signal = unexplained(view, tumour_signal(view, contrast, lead.z, healthy), healthy)
-        regions = [grow(view, signal, s, r, healthy) for s, r in zip(seeds, regions, strict=True)]
-    for each in regions:
-        region |= with_centre(view, each)
-    scores = {n: lead if n == contrast else scores_of(view, n, healthy) for n in view.images}
-    return Draft(view, scores, signal, healthy, region, float(evidence.strength.max()))
+_MARGIN = 12.0
+_NEARLY, _SURE = 0.7, 2.0  # evidence, where 1 is just enough
+K = dict(sm=0.7, fine=1)
 
 
 def find_in_volume(
     head: Head, *, mask: Mask | None, strokes: Labels | None, method: str, rng: Seed
 ) -> Finding:
+    """Search a volume at about 2 mm, and draw what is found at full resolution."""
     anatomy = anatomy_of(head, mask)
-    draft = head.remember(("tumour", anatomy), lambda: _draft(survey(head, anatomy)))
+    draft = head.remember(("tumour", anatomy), lambda: draft_of(survey(head, anatomy)))
     view = draft.survey
-    tumour = np.zeros_like(anatomy.brain)
-    window = view.window(draft.region, 12.0)
-    chance = np.zeros_like(tumour[window], np.float32)
-    if draft.region.any():
+    region, banned = (draft.region, None) if strokes is None else _corrected(draft, strokes)
+    window = view.window(region, _MARGIN)
+    chance = np.zeros_like(anatomy.brain[window], np.float32)
+    if region.any():
         spacing = view.fine_spacing
         images = [
             gaussian(scores.fine(head.images[name], view, window), K["sm"], spacing)
             for name, scores in draft.scores.items()
         ]
-        brain = np.ascontiguousarray(anatomy.brain[window])
-        rough = brain & (view.enlarged(draft.region, window) > 0.5)
+        brain = np.array(anatomy.brain[window], order="C")
+        if banned is not None:
+            brain &= view.enlarged(banned, window) < 0.5
+        rough = brain & (view.enlarged(region, window) > 0.5)
         chance = draw_outline(images, rough, brain, spacing, method=method, rng=rng) if K["fine"] else rough
-        tumour[window] = chance > 0.5
+    tumour = np.zeros_like(anatomy.brain)
+    tumour[window] = chance > 0.5
 
     def probability() -> Image:
         whole = np.zeros(tumour.shape, np.float32)
         whole[window] = chance
         return whole
 
-    return Finding(tumour, anatomy.brain, probability, anatomy.notes, anatomy.doubts)
+    doubts = _doubts(draft.strength) if strokes is None else ()
+    return Finding(tumour, anatomy.brain, probability, anatomy.notes, (*anatomy.doubts, *doubts))
+
+
+def _corrected(draft: Draft, strokes: Labels) -> tuple[Mask, Mask]:
+    """The rough region after the strokes, and what they took from it."""
+    from napari_brainseg.core.segment.tumour.corrections import added, removed
+
+    lesion, other = (draft.survey.shrunk(strokes == value) > 0 for value in (1, 2))
+    region = added(draft, lesion & draft.survey.brain)
+    banned = removed(draft, region, lesion, other)
+    return region & ~banned, banned
+
+
+def _doubts(strength: float) -> tuple[str, ...]:
+    if _NEARLY < strength < 1:
+        return ("No tumour was outlined, but one place came near the threshold. Check the scan.",)
+    if 1 <= strength < _SURE:
+        return ("The evidence for a tumour is near the threshold. Check the outline.",)
+    return ()

@@ -1,0 +1,69 @@
+"""Carrying strokes on one slice into the rough outline of a volume."""
+
+import numpy as np
+from scipy import ndimage as ndi
+from skimage.segmentation import watershed
+
+from napari_brainseg.core.arrays import Mask
+from napari_brainseg.core.morphology import bounding_box, dilate, opening
+from napari_brainseg.core.segment.tumour.draft import Draft
+from napari_brainseg.core.segment.tumour.growth import grow, with_centre
+from napari_brainseg.core.segment.tumour.local import connected, mean_within
+
+K = dict(bright=1.0, reach=0.6, least=6.0, tol=1.0, miss=0.1, heart=0.8)
+
+
+def added(draft: Draft, lesion: Mask) -> Mask:
+    """The draft's region, and what each stroke of lesion that it misses belongs to."""
+    survey, region = draft.survey, draft.region
+    strokes, count = ndi.label(dilate(lesion, 2 * K["least"], survey.spacing))
+    for number in range(1, count + 1):
+        stroke = lesion & (strokes == number)
+        missed = stroke & ~region
+        if missed.sum() <= K["miss"] * stroke.sum():
+            continue
+        part = _alike(draft, missed, stroke)
+        if np.median(draft.signal[missed]) > K["bright"]:
+            part = missed
+            for _ in range(2):
+                healthy = draft.healthy & ~dilate(part, 8.0, survey.spacing)
+                part = grow(survey, draft.signal, missed, part, healthy)
+        region = region | with_centre(survey, connected(region | part | stroke, stroke))
+    return region
+
+
+def _alike(draft: Draft, missed: Mask, stroke: Mask) -> Mask:
+    """What looks like a stroke, near it. A longer stroke speaks for more."""
+    survey = draft.survey
+    length = np.linalg.norm(np.ptp(np.argwhere(stroke), axis=0) * survey.spacing)
+    reach = max(K["least"], K["reach"] * length)
+    box = bounding_box(missed, reach, survey.spacing)
+    brain, missed = survey.brain[box], missed[box]
+    alike = brain & (ndi.distance_transform_edt(~missed, survey.spacing) < reach)
+    for scores in draft.scores.values():
+        z = mean_within(scores.z[box], brain, 1.5, survey.spacing)
+        low, high = np.percentile(z[missed], [10, 90])
+        alike &= (z > low - K["tol"]) & (z < high + K["tol"])
+    part = np.zeros_like(survey.brain)
+    part[box] = connected(opening(alike, 3.0, survey.spacing) | missed, missed)
+    return part
+
+
+def removed(draft: Draft, region: Mask, lesion: Mask, other: Mask) -> Mask:
+    """What strokes of not lesion take from a region: each the lobe or island that it lies on."""
+    spacing = draft.survey.spacing
+    touched = connected(region, other & ~lesion)
+    gone = np.zeros_like(region)
+    if not touched.any():
+        return gone
+    box = bounding_box(touched, 2 * max(spacing), spacing)
+    islands, count = ndi.label(touched[box])
+    depth = ndi.distance_transform_edt(touched[box], spacing)
+    markers = np.where(other[box], 2, 0)
+    for number in range(1, count + 1):
+        island = islands == number
+        heart = island & (depth >= K["heart"] * depth[island].max())
+        markers[heart & ~connected(heart, other[box])] = 1
+    markers[lesion[box]] = 1
+    gone[box] = watershed(-depth, markers, mask=touched[box]) == 2
+    return gone

@@ -1,0 +1,75 @@
+"""The rough answer on the coarse grid: whether there are tumours, and about where they end."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from napari_brainseg.core.arrays import Image, Mask
+from napari_brainseg.core.morphology import dilate
+from napari_brainseg.core.progress import announce
+from napari_brainseg.core.segment.tumour.evidence import weigh
+from napari_brainseg.core.segment.tumour.growth import grow, unexplained, with_centre
+from napari_brainseg.core.segment.tumour.local import connected
+from napari_brainseg.core.segment.tumour.scores import Scores, scores_of
+from napari_brainseg.core.segment.tumour.signals import tumour_signal, uptake_signal
+from napari_brainseg.core.segment.tumour.survey import Survey
+
+K = dict(ex=(14.0, 8.0), d0=1, up=1, again=0.0)
+_BEST_FIRST = ("flair", "t2", "pd", "t1", "t1ce")
+
+
+@dataclass(frozen=True, eq=False)
+class Draft:
+    """What does not depend on strokes or on the method, so that a rerun can start from it.
+
+    Attributes
+    ----------
+    survey : Survey
+    scores : dict of str to Scores
+    signal : ndarray
+        The best contrast's signal.
+    healthy, region : ndarray of bool
+        The brain well away from the tumours, and the tumours.
+    strength : float
+        The strongest evidence, where 1 is just enough.
+    """
+
+    survey: Survey
+    scores: dict[str, Scores]
+    signal: Image
+    healthy: Mask
+    region: Mask
+    strength: float
+
+
+def draft_of(survey: Survey) -> Draft:
+    """Search the contrast that shows tumours best, and T1ce for enhancement."""
+    announce("Comparing the hemispheres")
+    contrast = next(name for name in _BEST_FIRST if name in survey.images)
+    healthy = survey.brain
+    # A curved shading could swallow a large tumour before its place is known.
+    lead = scores_of(survey, contrast, healthy, degree=K["d0"])
+    signal = tumour_signal(survey, contrast, lead.z, healthy)
+    evidence = weigh(survey, signal, contrast)
+    strength = float(evidence.strength.max())
+    seeds = regions = evidence.seeds()
+    for margin in K["ex"] if seeds else ():
+        announce("Growing the tumour")
+        healthy = survey.brain & ~dilate(np.logical_or.reduce(regions), margin, survey.spacing)
+        lead = scores_of(survey, contrast, healthy)
+        signal = unexplained(survey, tumour_signal(survey, contrast, lead.z, healthy), healthy)
+        regions = [grow(survey, signal, s, r, healthy) for s, r in zip(seeds, regions, strict=True)]
+    scores = {n: lead if n == contrast else scores_of(survey, n, healthy) for n in survey.images}
+
+    if "t1ce" in scores and K["up"]:
+        announce("Looking for enhancement")
+        uptake = uptake_signal(survey, scores["t1ce"].z, healthy)
+        evidence = weigh(survey, uptake, "uptake")
+        strength = max(strength, float(evidence.strength.max()))
+        cores = [connected(uptake > 0, seed) for seed in evidence.seeds()]
+        # In T1ce alone, oedema is too faint to outline beside a core that enhances.
+        regions = cores if cores and contrast == "t1ce" else regions + cores
+    region = np.zeros_like(healthy)
+    for each in regions:
+        region |= with_centre(survey, each)
+    return Draft(survey, scores, signal, healthy, region, strength)
