@@ -93,7 +93,7 @@ def test_an_image_is_saved_as_it_was_read_but_never_over_its_file(viewer, tmp_pa
     (layer,) = viewer.open(path, plugin=PLUGIN)
     layer.save(str(tmp_path / "copy.nii"), plugin=PLUGIN)
     np.testing.assert_array_equal(nib.load(tmp_path / "copy.nii").dataobj, slabs()[0])
-    with pytest.raises(bs.InputError, match="is an input"):
+    with pytest.raises(OSError, match="is an input"):
         layer.save(str(path), plugin=PLUGIN)
 
 
@@ -122,7 +122,7 @@ def test_labels_drawn_by_hand_are_saved_on_the_scan_below(viewer, tmp_path, monk
     saved = nib.load(tmp_path / "drawn.nii.gz")
     np.testing.assert_array_equal(saved.dataobj, expected == 3)
     np.testing.assert_allclose(saved.affine, AFFINE, atol=1e-5)
-    with pytest.raises(bs.InputError, match="is an input"):
+    with pytest.raises(OSError, match="is an input"):
         drawn.save(str(path), plugin=PLUGIN)
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from driving import PLUGIN, write_nifti
 
-from napari_brainseg.plugin.guessing import guess_contrasts, guess_labels, guess_truth
+from napari_brainseg.plugin.guessing import guess_contrasts, guess_image, guess_labels, guess_truth
 
 
 @pytest.mark.parametrize(
@@ -34,3 +34,14 @@ def test_the_truth_is_told_from_the_labels(viewer):
     viewer.add_image(voxels, name="flair")
     assert guess_truth(viewer.layers) is truth
     assert guess_labels(viewer.layers) is found
+
+
+def test_labels_are_judged_with_their_own_patients_image_and_truth(viewer, tmp_path):
+    first, truth, second = (
+        viewer.open(write_nifti(tmp_path / name, np.ones((2, 2, 2), np.uint8)), plugin=PLUGIN)[0]
+        for name in ("a/flair.nii", "a/truth.nii", "b/flair.nii")
+    )
+    for image, its_truth in [(first, truth), (second, None)]:
+        labels = viewer.add_labels(truth.data, name=f"{image.name} tumour")
+        assert guess_image(viewer.layers, labels) is image
+        assert guess_truth(viewer.layers, image) is its_truth

@@ -49,7 +49,7 @@ def test_resampling_keeps_the_field_of_view(qtbot, viewer, dock, tmp_path, save_
     )
     edges = (nib.affines.apply_affine(each.affine, (-0.5,) * 3) for each in (saved, original))
     np.testing.assert_allclose(*edges, atol=1e-4)
-    np.testing.assert_allclose(copied_script(widget)[1].add_to(viewer)[0].data, output.data)
+    np.testing.assert_array_equal(copied_script(widget)[1].add_to(viewer)[0].data, output.data)
     assert image.data.shape != output.data.shape
 
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from napari_brainseg.core.head import CONTRASTS
 from napari_brainseg.files.names import contrast_from_name
 from napari_brainseg.grid import Grid
+from napari_brainseg.layers.copying import copy_of
 from napari_brainseg.layers.placement import keywords_of, shown, to_viewer
 
 if TYPE_CHECKING:
@@ -78,7 +79,7 @@ def result_layer(result: "Result") -> LayerData:
 
 def image_layer(image: NDArray[Any], grid: Grid, name: str, **metadata: Any) -> LayerData:
     """A copy of an array on `grid` as an Image layer."""
-    data = np.array(to_viewer(grid, image), order="C")
+    data = copy_of(to_viewer(grid, image))
     keywords = {"rgb": False, "contrast_limits": _contrast_limits(data)}
     return LayerData(data, _keywords(grid, name, metadata) | keywords, "image")
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.grid import Grid
 from napari_brainseg.layers import placement as placing
+from napari_brainseg.layers.copying import copy_of
 
 
 class LayerImage(NamedTuple):
@@ -62,7 +63,7 @@ def from_layer_data(
 ) -> LayerImage:
     """As `from_layer`, from the data and keywords that napari hands to a writer."""
     # np.asarray of multiscale data would give its coarsest level.
-    array = np.array(data[0] if state.get("multiscale") else data)
+    array = copy_of(data[0] if state.get("multiscale") else data)
     known = state["metadata"] if grid_in(state["metadata"]) else {}
     return LayerImage(
         array,

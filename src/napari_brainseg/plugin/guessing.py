@@ -87,30 +87,38 @@ def _other_words(layer: Any) -> list[str]:
     return [word for word in words if not contrast_from_name(word)]
 
 
-def guess_image(layers: Iterable[Any]) -> Any:
-    """The topmost patient's lead contrast, or None."""
+def guess_image(layers: Iterable[Any], labels: Any = None) -> Any:
+    """The image that `labels` are named after, or else the topmost patient's lead contrast."""
+    layers = list(layers)
+    name = "" if labels is None else labels.name
+    parents = [each for each in layers if is_image(each) and name.startswith(f"{each.name} ")]
     found = guess_contrasts(layers)
-    return next((found[role] for role in (*CONTRASTS, UNNAMED) if role in found), None)
+    lead = next((found[role] for role in (*CONTRASTS, UNNAMED) if role in found), None)
+    return max(parents, key=lambda layer: len(layer.name), default=lead)
 
 
 def guess_labels(layers: Iterable[Any]) -> Any:
-    """The topmost labels to be judged, or None."""
+    """The topmost labels to be judged, or None. A truth is the last resort."""
     candidates = _inputs_among(layers)
     labels = [layer for layer in candidates if isinstance(layer, Labels)]
     made = [layer for layer in labels if _was_made(layer)]
-    not_truth = [layer for layer in labels if layer is not guess_truth(candidates[::-1])]
+    not_truth = [layer for layer in labels if not _is_truth(layer)]
     masks = [layer for layer in candidates if is_truth_name(layer.name)]
     return next(iter(made or not_truth or labels or masks), None)
 
 
-def guess_truth(layers: Iterable[Any]) -> Any:
-    """The topmost layer whose name says that it is the truth, or None."""
-    masks = [
-        layer
-        for layer in _inputs_among(layers)
-        if is_truth_name(layer.name) and not _was_made(layer)
-    ]
-    # "Labels" is also napari's name for a new layer, and a "mask" is as often the brain's.
+def guess_truth(layers: Iterable[Any], image: Any = None) -> Any:
+    """The topmost layer that is named as a truth, but not one from another patient's folder."""
+    candidates = _inputs_among(layers)
+    scans = [layer for layer in candidates if is_image(layer) and not is_truth_name(layer.name)]
+    own = None if image is None else _folder(image)
+    others = {_folder(layer) for layer in scans} - {own, None} if own else set()
     return next(
-        (each for each in masks if re.search(r"(?i)truth|gt|seg|consensus", each.name)), None
+        (each for each in candidates if _is_truth(each) and _folder(each) not in others), None
     )
+
+
+def _is_truth(layer: Any) -> bool:
+    # "Labels" is also napari's name for a new layer, and a "mask" is as often the brain's.
+    plainly = re.search("truth|gt|seg|consensus", layer.name.lower())
+    return bool(plainly) and is_truth_name(layer.name) and not _was_made(layer)

@@ -1,30 +1,21 @@
 """From the chosen layers to the scan that the API takes."""
 
-import zlib
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeAlias
-
-import numpy as np
 
 import napari_brainseg as bs
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.head import CONTRASTS
 from napari_brainseg.core.progress import announce
 from napari_brainseg.layers import placement
+from napari_brainseg.layers.copying import checksum
 from napari_brainseg.layers.reading import from_layer, grid_of
 from napari_brainseg.result import Result
 from napari_brainseg.scan import Scan
 
 # Layers by contrast, or by any other key where the contrast is not stated.
 Sources: TypeAlias = Mapping[str, Any]
-
-
-def checksum(data: Any) -> Hashable:
-    """A value that changes when the voxels do. Lazy data is not read, but known by identity."""
-    if not isinstance(data, np.ndarray):
-        return id(data)
-    return data.shape, data.dtype.str, zlib.crc32(np.ascontiguousarray(data).data)
 
 
 class Fingerprint(NamedTuple):

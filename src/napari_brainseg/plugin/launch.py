@@ -61,8 +61,12 @@ def view(
 
 def dock_widgets(viewer: Any) -> dict[str, Any]:
     """Dock the four widgets as tabs with Segment in front, and return them by name."""
+    from qtpy.QtWidgets import QApplication
+
     docked = {
         name: viewer.window.add_plugin_dock_widget(PLUGIN, name, tabify=True) for name in WIDGETS
     }
+    # Qt makes the tabs on its next turn, and only then can one be brought to the front.
+    QApplication.processEvents()
     docked["Segment"][0].raise_()
     return {name: widget for name, (_, widget) in docked.items()}

@@ -8,8 +8,8 @@ import numpy as np
 from napari.layers import Image
 
 from napari_brainseg.layers.adding import LayerData, add
+from napari_brainseg.layers.copying import checksum
 from napari_brainseg.layers.placement import matrix_of, placement_of
-from napari_brainseg.plugin.inputs import checksum
 
 Key: TypeAlias = tuple[Hashable, ...]
 

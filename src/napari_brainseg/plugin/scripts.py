@@ -12,8 +12,9 @@ from napari_brainseg.api.scripts import Code, Script
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.layers import placement
 from napari_brainseg.layers.adding import LayerData
+from napari_brainseg.layers.copying import checksum
 from napari_brainseg.layers.reading import grid_in, grid_of
-from napari_brainseg.plugin.inputs import Fingerprint, checksum, one_slice, read_keywords
+from napari_brainseg.plugin.inputs import Fingerprint, one_slice, read_keywords
 from napari_brainseg.plugin.runs import Made
 
 

@@ -12,7 +12,6 @@ from napari_brainseg.plugin.guessing import UNNAMED, guess_contrasts, is_image
 from napari_brainseg.plugin.widgets.parts import Dropdown, Form
 
 _NONE = "(none)"
-_ROW_HEIGHT = 20
 
 
 class LayerChooser(Dropdown):
@@ -144,5 +143,5 @@ class CheckList(QListWidget):
             item.setCheckState(
                 Qt.CheckState.Checked if value in ticked else Qt.CheckState.Unchecked
             )
-        height = max(self.sizeHintForRow(0), _ROW_HEIGHT)
-        self.setFixedHeight(height * min(max(self.count(), 1), self._most_rows) + 6)
+        height = max(self.sizeHintForRow(0), self.fontMetrics().height())
+        self.setFixedHeight(height * min(max(self.count(), 1), self._most_rows) + 8)

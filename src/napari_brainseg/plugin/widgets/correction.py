@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QButtonGroup, QPushButton, QWidget
 
 from napari_brainseg.layers.adding import add
@@ -42,6 +43,7 @@ class Brushes(QWidget):
         self._group = QButtonGroup(self, exclusive=False)
         for value, brush in self.buttons.items():
             brush.setCheckable(True)
+            brush.setFocusPolicy(Qt.FocusPolicy.TabFocus)
             brush.setToolTip(_BRUSHES[value][1])
             self._group.addButton(brush, value)
         self._group.idClicked.connect(self._take)

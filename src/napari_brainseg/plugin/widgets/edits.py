@@ -5,7 +5,7 @@ from typing import Any
 
 from qtpy.QtCore import QObject, QTimer, Signal
 
-from napari_brainseg.plugin.inputs import checksum
+from napari_brainseg.layers.copying import checksum
 
 _SETTLE_MS = 60
 

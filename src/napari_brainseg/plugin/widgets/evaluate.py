@@ -36,10 +36,10 @@ class EvaluateWidget(Panel):
             has_voxels, "The labels to judge.", guess=guessing.guess_labels, optional=False
         )
         self.truth = LayerChooser(
-            has_voxels, "With none, the labels are measured.", guess=guessing.guess_truth
+            has_voxels, "With none, the labels are measured.", guess=self._guess_truth
         )
         self.image = LayerChooser(
-            guessing.is_image, "Gives texture and validity.", guess=guessing.guess_image
+            guessing.is_image, "Gives texture and validity.", guess=self._guess_image
         )
         self.kind = Dropdown(["auto", *KINDS], "How to read the labels. Results know their kind.")
         self.truth_labels = QLineEdit(placeholderText="BraTS, or as the labels")
@@ -58,6 +58,7 @@ class EvaluateWidget(Panel):
         self._measured: WeakKeyDictionary[Any, list[str]] = WeakKeyDictionary()
 
         self.save_report.setEnabled(False)
+        self.labels.picked.connect(self._on_layers)
         self.truth.changed.connect(self._follow_truth)
         self.compare_section = folded(
             "Compare methods",
@@ -82,7 +83,7 @@ class EvaluateWidget(Panel):
         self._follow_truth()
 
     def refresh(self, layers: list[Any]) -> None:
-        for chooser in (self.labels, self.truth, self.image, self.contrasts):
+        for chooser in (self.labels, self.image, self.truth, self.contrasts):
             chooser.refresh(layers)
 
     def run(self) -> None:
@@ -136,6 +137,12 @@ class EvaluateWidget(Panel):
         name = "comparison.html"
         suggestion = Path(name) if lead is None else suggested_path(lead, name)
         self.saver.save(suggestion, [".html"], self._comparison.save)
+
+    def _guess_image(self, layers: list[Any]) -> Any:
+        return guessing.guess_image(layers, self.labels.layer)
+
+    def _guess_truth(self, layers: list[Any]) -> Any:
+        return guessing.guess_truth(layers, self.image.layer)
 
     def _follow_truth(self) -> None:
         scored = self.truth.layer is not None

@@ -6,7 +6,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from napari.layers import Labels
 from qtpy.QtWidgets import QApplication, QPushButton, QVBoxLayout, QWidget
 
 from napari_brainseg.files.names import stem
@@ -25,7 +24,7 @@ class Saver(QWidget):
         super().__init__()
         self.message = Text()
         self._buttons = row()
-        self._background = Background(self)
+        self._background = Background(self, stoppable=False)
         self._background.failed.connect(self.message.say)
         self._background.busy_changed.connect(self.setDisabled)
         layout = QVBoxLayout(self)
@@ -80,16 +79,15 @@ class Export(Saver):
         self.setVisible(made is not None)
 
     def _save(self) -> None:
-        is_labels = isinstance(self.layer, Labels)
-        data, state, _ = self.layer.as_layer_data_tuple()
+        data, state, kind = self.layer.as_layer_data_tuple()
+        is_labels = kind == "labels"
         name = stem(self.layer.name) + (" labels" if is_labels else "")
         # A JPEG's or PNG's user expects a picture back, and only TIFF holds fractions.
         picture = self.layer.ndim == 2 and not self.made.scan.grid.sized
         ending = (".png" if is_labels else ".tif") if picture else ".nii.gz"
         endings = dict.fromkeys([ending, *(LABEL_ENDINGS if is_labels else IMAGE_ENDINGS)])
-        write = writer.save_labels if is_labels else writer.save_image
         suggestion = suggested_path(self.made.run.lead, name + ending)
-        self.save(suggestion, endings, lambda path: write(str(path), data, state))
+        self.save(suggestion, endings, lambda path: writer.save(path, data, state, kind))
 
     def _script(self) -> None:
         painted = self.layer.data.copy() if self._outputs.is_edited(self.layer) else None

@@ -8,7 +8,7 @@ from magicgui import widgets
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QCheckBox, QLabel, QSpinBox, QVBoxLayout, QWidget
 
-from napari_brainseg.api.running import _SEED as SEED
+from napari_brainseg.api.running import SEED
 from napari_brainseg.core.cluster.fitting import MOST_CLUSTERS
 from napari_brainseg.core.options import Option, Table, options_of
 from napari_brainseg.plugin.widgets.parts import Dropdown, Form, row

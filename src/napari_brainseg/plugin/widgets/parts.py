@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from qtpy.QtCore import Qt
+from qtpy.QtGui import QIcon
 from qtpy.QtWidgets import (
     QComboBox,
     QFileDialog,
@@ -53,6 +54,7 @@ class Dropdown(QComboBox):
 def button(text: str, tip: str, clicked: Callable[..., object]) -> QPushButton:
     made = QPushButton(text)
     made.setToolTip(tip)
+    made.setFocusPolicy(Qt.FocusPolicy.TabFocus)  # A click leaves the keys with the canvas.
     made.clicked.connect(clicked)
     return made
 
@@ -90,7 +92,10 @@ class Form(QWidget):
 
 def folded(title: str, *widgets: QWidget) -> QCollapsible:
     """A section that starts closed."""
-    section = QCollapsible(title)
+    # superqt's own arrows are black in napari's dark theme.
+    section = QCollapsible(f"▸ {title}", expandedIcon=QIcon(), collapsedIcon=QIcon())
+    toggle = section.toggleButton()
+    section.toggled.connect(lambda is_open: toggle.setText(f"{'▾' if is_open else '▸'} {title}"))
     section.setDuration(0)
     section.layout().setContentsMargins(0, 0, 0, 0)
     section.content().layout().setContentsMargins(0, 0, 0, 0)

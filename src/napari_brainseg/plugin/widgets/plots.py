@@ -13,7 +13,7 @@ from qtpy.QtWidgets import QLabel, QSizePolicy, QTabBar, QVBoxLayout, QWidget
 from napari_brainseg.plugin.figures import Plot, render
 from napari_brainseg.plugin.widgets.runner import Background
 
-_HEIGHT = 190
+_HEIGHT = 200
 _LEAST_WIDTH = 280
 _SETTLE_MS = 150
 
@@ -26,7 +26,7 @@ class PlotView(QWidget):
         self._viewer = viewer
         self._plots: dict[str, Plot] = {}
         self._drawn_width = 0
-        self.tabs = QTabBar(drawBase=False)
+        self.tabs = QTabBar(drawBase=False, autoHide=True)
         self.picture = QLabel(wordWrap=True)
         self.picture.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
         self.picture.setFixedHeight(_HEIGHT)

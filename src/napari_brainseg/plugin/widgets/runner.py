@@ -1,5 +1,6 @@
 """Running work off the main thread, and showing how it is getting on."""
 
+import time
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -11,20 +12,26 @@ from napari_brainseg.plugin.tasks import Task, explain
 from napari_brainseg.plugin.widgets.parts import Text, row
 
 _POLL_MS = 10
+# Each redraw repaints the whole window, which without a graphics card slows the work down.
+_REPORT_SECONDS = 0.5
+# How long the work will take is not known, so the bar covers half of what is left in this time.
+_HALF_WAY_SECONDS = 3
 
 
 class Background(QObject):
     """Runs one piece of work at a time. A new one cancels the last.
 
     The work is polled and sends no signal, so no error can strand it and it may outlive this.
+    Work that is not `stoppable`, such as saving, is always finished.
     """
 
-    staged = Signal(str)
+    progressed = Signal(str, float)
     failed = Signal(str)
     busy_changed = Signal(bool)
 
-    def __init__(self, parent: QObject) -> None:
+    def __init__(self, parent: QObject, *, stoppable: bool = True) -> None:
         super().__init__(parent)
+        self._stoppable = stoppable
         self._executor = ThreadPoolExecutor(1, "brainseg")
         self._tasks: list[Task] = []
         self._steps: Iterator[None] | None = None
@@ -44,7 +51,9 @@ class Background(QObject):
         If `done` is a generator, the window gets a turn at each ``yield``.
         """
         self.cancel()
-        self._tasks.append(task := Task(work, self._executor))
+        task = Task(work, self._executor)
+        if self._stoppable:
+            self._tasks.append(task)
         self._steps = self._follow(task, done)
         self._timer.start()
         self.busy_changed.emit(True)
@@ -59,10 +68,11 @@ class Background(QObject):
             self.busy_changed.emit(False)
 
     def _follow(self, task: Task, done: Callable[[Any], Any]) -> Iterator[None]:
-        stage = ""
+        started = reported = time.monotonic()
         while not task.future.done():
-            if task.stage != stage:
-                self.staged.emit(stage := task.stage)
+            if time.monotonic() - reported > _REPORT_SECONDS:
+                reported = time.monotonic()
+                self.progressed.emit(task.stage, reported - started)
             yield
         if isinstance(rest := done(task.future.result()), Generator):
             yield from rest
@@ -89,7 +99,7 @@ class Runner(QWidget):
         self.button = QPushButton(text)
         self.button.setStyleSheet("font-weight: bold; padding: 6px")
         self.cancel_button = QPushButton("Cancel")
-        self.progress = QProgressBar(maximum=0, textVisible=False)
+        self.progress = QProgressBar(textVisible=False)
         self.progress.setFixedHeight(6)
         self.stage = Text()
         self.error = Text(accent="#e5484d")
@@ -103,7 +113,7 @@ class Runner(QWidget):
             layout.addWidget(part)
 
         self._background = Background(self)
-        self._background.staged.connect(self._show_stage)
+        self._background.progressed.connect(self._show_progress)
         self._background.failed.connect(self.error.say)
         self._background.busy_changed.connect(self._show_busy)
         self.cancel_button.clicked.connect(self._cancel_by_hand)
@@ -125,11 +135,13 @@ class Runner(QWidget):
         self.cancel()
         self.stage.say("Cancelled.")
 
-    def _show_stage(self, stage: str) -> None:
+    def _show_progress(self, stage: str, seconds: float) -> None:
+        self.progress.setValue(round(100 * (1 - 0.5 ** (seconds / _HALF_WAY_SECONDS))))
         self.stage.say(f"{stage or 'Working'}…")
 
     def _show_busy(self, busy: bool) -> None:
         self.button.setEnabled(not busy)
         self.cancel_button.setVisible(busy)
+        self.progress.setValue(0)
         self.progress.setVisible(busy)
         self.stage.say("Working…" if busy else "")

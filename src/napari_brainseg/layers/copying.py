@@ -1,0 +1,31 @@
+"""Copies and checksums that follow an array's order in memory.
+
+Rounding depends on that order. Keeping it lets a file give exactly the same result whether it is
+read directly or through the layer that shows it turned.
+"""
+
+import zlib
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+def _backwards(array: NDArray[Any]) -> tuple[int, ...]:
+    return tuple(axis for axis, stride in enumerate(array.strides) if stride < 0)
+
+
+def copy_of(data: Any) -> NDArray[Any]:
+    """A writable copy with the same order and direction of axes in memory."""
+    if not isinstance(data, np.ndarray):
+        return np.array(data)
+    return np.flip(np.array(np.flip(data, _backwards(data))), _backwards(data))
+
+
+def checksum(data: Any) -> Hashable:
+    """A value that changes when the voxels do. Lazy data is not read, but known by identity."""
+    if not isinstance(data, np.ndarray):
+        return id(data)
+    voxels = np.flip(np.asarray(data), _backwards(data)).ravel("K")
+    return data.shape, data.strides, data.dtype.str, zlib.crc32(voxels.data)
