@@ -125,6 +125,5 @@ def _scores(regions: pd.DataFrame) -> tuple[dict[str, Any], dict[str, Any]]:
     headline = {key: counted[key].mean(skipna=False) for key in _HEADLINE if key in table}
     detail = {key: table[key].iloc[0] for key in ("overall_accuracy", "minkowski")}
     detail["scored_on"] = ", ".join(counted.index)
-    if len(classes) > 1:
-        detail |= {f"dice_{name}": dice for name, dice in classes["dice"].items()}
+    detail |= {f"dice_{name}": dice for name, dice in classes["dice"].items()}
     return headline, detail
