@@ -8,9 +8,9 @@ import numpy as np
 
 from napari_brainseg.core.arrays import Labels
 from napari_brainseg.core.cluster.amosa import Archive, Member, anneal
-from napari_brainseg.core.cluster.lloyd import best_kmeans, lloyd, nearest
+from napari_brainseg.core.cluster.lloyd import best_kmeans, nearest
 from napari_brainseg.core.cluster.mutation import mutate
-from napari_brainseg.core.cluster.problem import Clusters, Examples, Problem, Traits
+from napari_brainseg.core.cluster.problem import Clusters, Problem, Traits
 from napari_brainseg.core.cluster.summary import SYMMETRY_SIZE
 from napari_brainseg.core.evaluate.validity import (
     Points,
@@ -24,6 +24,7 @@ from napari_brainseg.core.options import Option
 
 STARTS_PER_K = 3
 SMALLEST_CLUSTER = 2
+CLIMBING_STEPS = 200
 FREE_STEPS, FIXED_STEPS = 50, 10
 MAXIMISED = ("sym", "i_index")
 
@@ -61,7 +62,9 @@ def _search(
     points, symmetry = problem.points, Symmetry(problem.points)
     signs = np.array([-1 if name in MAXIMISED else 1 for name in objectives])
     # Examples guide the search only where they are an objective.
-    starts = list(_starts(problem, sub_centres, guided="minkowski" in objectives))
+    starts = list(_starts(problem, sub_centres))
+    if "minkowski" in objectives:
+        starts += _guided_starts(problem, starts)
     smallest = min(SMALLEST_CLUSTER, max(_sizes(start, points).min() for start in starts))
 
     def scored(solution: Points) -> Member | None:
@@ -113,16 +116,11 @@ def _disagreement(solution: Points, problem: Problem) -> float:
     return minkowski_score(problem.known.classes, assign(solution, problem.known.points))
 
 
-def _starts(problem: Problem, sub_centres: int, *, guided: bool) -> Iterator[Points]:
-    """Solutions from k-means fits at every k, and from the starting centres if `guided`."""
+def _starts(problem: Problem, sub_centres: int) -> Iterator[Points]:
+    """Solutions from k-means fits at every k."""
     points, rng = problem.points, problem.rng
-    fits = [
-        best_kmeans(points, k, rng, starts=1) for k in problem.choices for _ in range(STARTS_PER_K)
-    ]
-    if guided and problem.start is not None and problem.known is not None:
-        yield _from_examples(problem.start, problem.known, sub_centres, rng)
-        fits.append(lloyd(points, problem.start))
-    for centres in fits:
+    for k in np.repeat(problem.choices, STARTS_PER_K):
+        centres = best_kmeans(points, k, rng, starts=1)
         labels = nearest(points, centres)[0]
         solution = np.repeat(centres[:, None], sub_centres, axis=1)
         for label, cluster in enumerate(solution):
@@ -130,14 +128,21 @@ def _starts(problem: Problem, sub_centres: int, *, guided: bool) -> Iterator[Poi
         yield solution
 
 
-def _from_examples(
-    centres: Points, known: Examples, sub_centres: int, rng: np.random.Generator
-) -> Points:
-    """A solution in which each known class's sub-centres are spread over its examples."""
-    solution = np.repeat(centres[:, None], sub_centres, axis=1)
-    for label in np.unique(known.classes):
-        solution[label] = best_kmeans(known.points[known.classes == label], sub_centres, rng)
-    return solution
+def _guided_starts(problem: Problem, others: list[Points]) -> list[Points]:
+    """A solution spread over each class's examples, and the best start after a hill climb."""
+    assert problem.known is not None
+    assert problem.start is not None
+    (points, classes), sub_centres = problem.known, others[0].shape[1]
+    spread = np.repeat(problem.start[:, None], sub_centres, axis=1)
+    for label in np.unique(classes):
+        spread[label] = best_kmeans(points[classes == label], sub_centres, problem.rng)
+    best = min([*others, spread], key=partial(_disagreement, problem=problem))
+    score = _disagreement(best, problem)
+    for _ in range(CLIMBING_STEPS):
+        tried = mutate(best, problem)
+        if (new := _disagreement(tried, problem)) < score and _sizes(tried, problem.points).all():
+            best, score = tried, new
+    return [spread, best]
 
 
 def _sizes(solution: Points, points: Points) -> Labels:
