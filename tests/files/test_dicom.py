@@ -60,7 +60,10 @@ def test_gantry_tilt_is_kept_as_shear(tmp_path):
     for at, plane in enumerate(noise()):
         own = {"SeriesInstanceUID": "1.2", "ImagePositionPatient": [0, at * 0.5, at * 2]}
         save(image(plane, **own), tmp_path / f"{at}.dcm")
-    np.testing.assert_allclose(bs.read(tmp_path).grid.affine[:3, 2], [0, -0.5, 2])
+    result = bs.cluster(tmp_path)
+    np.testing.assert_allclose(result.grid.affine[:3, 2], [0, -0.5, 2])
+    result.save(tmp_path / "seg.dcm")
+    np.testing.assert_array_equal(labels_on(tmp_path / "seg.dcm", result.grid), result.labels)
 
 
 def test_two_series_are_never_stacked(tmp_path):
@@ -351,11 +354,15 @@ def test_a_seg_without_its_empty_slices_is_padded(tmp_path):
     ]
 
 
-def test_an_empty_seg_is_written(tmp_path):
+def test_even_an_empty_seg_refers_to_each_source_slice(tmp_path):
     write_series(tmp_path, noise())
     grid = bs.read(tmp_path).grid
     write_labels(tmp_path / "seg.dcm", np.zeros(grid.shape, np.uint8), grid)
-    assert not pydicom.dcmread(tmp_path / "seg.dcm").pixel_array.any()
+    seg = pydicom.dcmread(tmp_path / "seg.dcm")
+    assert not seg.pixel_array.any()
+    derived = [frame.DerivationImageSequence[0] for frame in seg.PerFrameFunctionalGroupsSequence]
+    referred = {each.SourceImageSequence[0].ReferencedSOPInstanceUID for each in derived}
+    assert referred == {pydicom.dcmread(path).SOPInstanceUID for path in tmp_path.glob("IM*")}
 
 
 def test_seg_needs_dicom_and_never_replaces_it(tmp_path):

@@ -19,7 +19,9 @@ _HOW = (
 
 
 def _listing(choices: Sequence[Choice]) -> str:
-    return "".join(f"\n  {choice.number}: {choice.title}" for choice in choices) + "\n"
+    guesses = [f", likely {each.contrast.upper()}" if each.contrast else "" for each in choices]
+    lines = zip(choices, guesses, strict=True)
+    return "".join(f"\n  {each.number}: {each.title}{guess}" for each, guess in lines) + "\n"
 
 
 def _requests(series: Series) -> list[tuple[str | None, int]]:

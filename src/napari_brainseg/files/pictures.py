@@ -60,7 +60,12 @@ def _deep_png(start: bytes, path: Path) -> list[NDArray[Any]]:
 def _strict(logger: logging.Logger) -> Iterator[None]:
     """Raise if an error is logged: tifffile only logs a cut-off stack, and gives what is left."""
     records: list[logging.LogRecord] = []
-    logger.addFilter(keep := records.append)
+
+    def keep(record: logging.LogRecord) -> bool:
+        records.append(record)
+        return False
+
+    logger.addFilter(keep)
     try:
         yield
     finally:

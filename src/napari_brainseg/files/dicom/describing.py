@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 
@@ -41,7 +42,7 @@ def title_of(frames: Sequence[Frame], number: int) -> str:
     if first.placed:
         words.insert(0, ("sagittal", "coronal", "axial")[np.abs(first.normal).argmax()])
     size = f"{len(frames)} slice{'s' * (len(frames) > 1)} of {first.shape[0]} × {first.shape[1]}"
-    parts = (" ".join(words), size, f"with {first.path.name}")
+    parts = (" ".join(words), size, f"with {Path(*first.path.parts[-2:])}")
     return f"series {number} ({', '.join(filter(None, parts))})"
 
 

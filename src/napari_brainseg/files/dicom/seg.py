@@ -65,6 +65,8 @@ def _segmentation(
     # In the source's own order of frames, each frame of the SEG refers to the one beneath it.
     order = sorted(range(len(planes)), key=lambda at: origin.planes[at][1])
     sources = _headers(list(dict.fromkeys(origin.planes[at][0] for at in order)))
+    for source in sources:
+        source.SpacingBetweenSlices = f"{step:.6f}"  # The positions know better than the header.
 
     values = _segment_values(planes, names)
     numbers = np.zeros(max(values) + 1, np.uint8)
