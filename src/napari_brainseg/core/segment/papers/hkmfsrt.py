@@ -6,9 +6,8 @@ from typing import Annotated
 import numpy as np
 
 from napari_brainseg.core.arrays import Image, Labels, Mask, Seed, Spacing
-from napari_brainseg.core.cluster.fuzzy import fcm
+from napari_brainseg.core.cluster.fuzzy import fcm_memberships, weighted_centres
 from napari_brainseg.core.cluster.lloyd import lloyd
-from napari_brainseg.core.cluster.problem import Problem
 from napari_brainseg.core.cluster.summary import count_distinct, evenly_ranked
 from napari_brainseg.core.head import Head, Segmentation
 from napari_brainseg.core.options import Option
@@ -30,6 +29,7 @@ THINNEST_SLICE_MM = 3.0
 # A patch is examined if it has this many mm² at this z.
 LEAST_BRIGHT_MM2, BRIGHT_Z = 10.0, 2.5
 SUMMARY_SIZE = 512
+FUZZY_ROUNDS = 10  # k-means finishes the fit
 THRESHOLDS = (0.25, 0.5, 0.75)  # of the way from the middle centre to the top one
 
 
@@ -40,7 +40,7 @@ def hkmfsrt(
     strokes: Labels | None = None,
     rng: Seed = 0,
     patch: Annotated[float, Option("A patch's side in mm.", least=16, most=256)] = 32.0,
-    votes: Annotated[int, Option("How many of its 6 votes a voxel needs.", 1, most=6)] = 4,
+    votes: Annotated[int, Option("How many of its 6 votes a voxel needs.", 1, most=6)] = 2,
     least_evidence: Evidence = LEAST_EVIDENCE,
     least_diameter: Diameter = LEAST_DIAMETER_MM / 2,
 ) -> Segmentation:
@@ -92,7 +92,9 @@ def _votes(large: Image, inside: Mask, start: Image, steps: Spacing) -> Labels:
     summary = evenly_ranked(large[inside][:, None], SUMMARY_SIZE)
     centres = start
     if count_distinct(summary, K) == K:
-        centres = lloyd(summary, fcm(Problem(summary, range(K, K + 1), start=start)).centres)
+        for _ in range(FUZZY_ROUNDS):
+            centres = weighted_centres(summary, fcm_memberships(summary, centres) ** 2)
+        centres = lloyd(summary, centres)
     _, middle, top = np.sort(centres[:, 0])
     cast = np.zeros((len(large) // 2, large.shape[1] // 2), np.uint8)
     for share in THRESHOLDS:
