@@ -165,7 +165,7 @@ def growth(images: dict[str, Any], folder: Path) -> Iterator[dict[str, Any]]:
 def motion(data: Path) -> Iterator[dict[str, Any]]:
     """The cost in Dice of moving one contrast by 5 mm and 5°, with its header unchanged."""
     names, rng = ("flair", "t2", "t1", "t1ce"), np.random.default_rng(0)
-    for number, case in enumerate(sorted((data / "glioma").iterdir())[:3]):
+    for number, case in enumerate(sorted((data / "glioma").iterdir())[:6]):
         files: dict[str, Any] = {name: case / f"{name}.nii.gz" for name in names}
         name, (axis, way) = names[1 + number % 3], Rotation.random(rng=rng).as_matrix()[:2]
         image, turn = (

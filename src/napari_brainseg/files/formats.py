@@ -17,6 +17,8 @@ FORMATS = {
     ".dcm": "dicom", ".dicom": "dicom", ".ima": "dicom",
 }  # fmt: skip
 
+_ENDING = re.compile(f"({'|'.join(map(re.escape, FORMATS))})$")
+_LONGEST_ENDING = max(map(len, FORMATS))
 _PREAMBLE = 128
 # Without a preamble, a data set starts with an early element of group 2 or 8, little-endian.
 _BARE_DICOM = re.compile(rb"[\x02\x08]\x00[\x00-\x18]\x00(?:[A-Z]{2}|[\x00-\x7f]\x00\x00\x00)")
@@ -25,8 +27,8 @@ _LONGEST_TEXT_HEADER = 1 << 14
 
 def ending_of(path: str | PathLike[str]) -> str:
     """The image ending of a name, in lower case, or an empty string."""
-    name = os.fspath(path).lower()
-    return next((ending for ending in FORMATS if name.endswith(ending)), "")
+    match = _ENDING.search(os.fspath(path)[-_LONGEST_ENDING:].lower())
+    return match[0] if match else ""
 
 
 def is_image_path(path: str | PathLike[str]) -> bool:
@@ -74,8 +76,7 @@ def header_fields(path: Path) -> dict[str, str]:
 
 def companions(path: str | PathLike[str]) -> list[Path]:
     """The other files that hold part of this one's image."""
-    path = Path(path)
-    ending = ending_of(path)
+    ending, path = ending_of(path), Path(path)
     if FORMATS.get(ending) == "pair":
         base = path.name[: -len(ending)]
         others = (".img", ".img.gz") if ending.startswith(".hdr") else (".hdr", ".hdr.gz")

@@ -17,14 +17,15 @@ def open_path(source: str | PathLike[str], *, labels: bool = False) -> list[Choi
     """The scans in a file or folder: its DICOM series, its image files, or its slices as one."""
     path = Path(source).expanduser()
     with reading(path, "a file"):
-        if not str(source) or not (path.is_dir() or path.is_file()):
+        folder = path.is_dir()
+        if not str(source) or not (folder or path.is_file()):
             raise InputError(f"{source} does not exist as a file or folder. Check the path.")
-        dicom = formats.holds_dicom(path) if path.is_dir() else formats.is_dicom(path)
+        dicom = formats.holds_dicom(path) if folder else formats.is_dicom(path)
     if dicom:
         from napari_brainseg.files.dicom.study import open_dicom
 
         return open_dicom([path.parent if path.name == "DICOMDIR" else path], labels=labels)
-    files = _image_files(path) if path.is_dir() else [path]
+    files = _image_files(path) if folder else [path]
     named = [None if is_truth_name(file.name) else contrast_from_name(file.name) for file in files]
     pictures = all(formats.format_of(file) == "picture" for file in files)
     if len(files) > 1 and pictures and len(set(named) - {None}) < 2:
