@@ -7,8 +7,6 @@ from itertools import product
 from typing import Any
 
 import numpy as np
-from nibabel import orientations
-from nibabel.affines import apply_affine, from_matvec
 from numpy.typing import NDArray
 
 from napari_brainseg.core.arrays import Spacing
@@ -90,7 +88,9 @@ class Grid:
         axes = self._axes
         if not self.oriented:
             return axes, ()
-        world, sign = orientations.io_orientation(self.affine[:, [*axes, 3]]).T
+        from nibabel import io_orientation
+
+        world, sign = io_orientation(self.affine[:, [*axes, 3]]).T
         if len(axes) == 3:
             order, wanted = np.argsort(world), 1
         else:
@@ -179,20 +179,21 @@ class Grid:
         backwards = matrix[range(3), order] < 0
         corners = _corners(self.shape)
         expected = np.where(backwards, theirs - 1 - corners[:, order], corners[:, order])
-        if np.abs(apply_affine(matrix, corners) - expected).max() > _VOXEL_TOLERANCE:
+        if np.abs(_mapped(matrix, corners) - expected).max() > _VOXEL_TOLERANCE:
             return None
         turned = np.flip(volume.transpose(order), tuple(np.flatnonzero(backwards)))
         return turned.reshape(onto.shape)
 
     def padded(self, array: NDArray[Any], to: "Grid") -> tuple[NDArray[Any], "Grid"]:
         """A volume and its grid, extended with zeros until they cover the grid `to`."""
-        reach = apply_affine(to.voxels_to(self), _corners(to.shape)).round().astype(int)
+        reach = _mapped(to.voxels_to(self), _corners(to.shape)).round().astype(int)
         before = np.maximum(-reach.min(axis=0), 0)
         after = np.maximum(reach.max(axis=0) + 1 - self.shape, 0)
         if np.prod(before + after + self.shape, dtype=float) > np.prod(to.shape):
             return array, self
         array = np.pad(array, np.transpose([before, after]))
-        affine = self.affine @ from_matvec(np.eye(3), -before)
+        affine = self.affine.copy()
+        affine[:3, 3] = _mapped(self.affine, -before)
         return array, replace(self, shape=array.shape, affine=affine)
 
     def __str__(self) -> str:
@@ -200,10 +201,17 @@ class Grid:
         if self.sized:
             said += f" of {' × '.join(f'{size:.4g}' for size in self.spacing)} mm"
         if self.oriented:
-            said += f", {''.join(orientations.aff2axcodes(self.affine))}"
+            from nibabel import aff2axcodes
+
+            said += f", {''.join(aff2axcodes(self.affine))}"
         if self.located:
             said += f", starting at ({', '.join(f'{at + 0:.5g}' for at in self.affine[:3, 3])})"
         return said
+
+
+def _mapped(matrix: NDArray[Any], points: NDArray[Any]) -> NDArray[Any]:
+    # nibabel has this, but takes 0.2 s to import, which a picture should not cost.
+    return points @ matrix[:3, :3].T + matrix[:3, 3]
 
 
 def _corners(shape: Sequence[int]) -> NDArray[Any]:

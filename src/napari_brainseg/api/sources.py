@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from nibabel.spatialimages import SpatialImage
 from numpy.typing import NDArray
 
 from napari_brainseg.core.errors import InputError
@@ -56,7 +55,7 @@ def _in_memory(source: Any, channel_axis: int | None, like: Grid | None) -> Stor
         return Stored([source.labels.copy()], source.grid, source.name, paths=source.paths)
     if is_layer(source):
         return _from_layer(source, channel_axis, like)
-    if isinstance(source, SpatialImage):
+    if hasattr(source, "dataobj") and hasattr(source, "affine"):
         from napari_brainseg.files.nifti import from_nibabel
 
         file = source.get_filename()

@@ -11,6 +11,7 @@ from typing import Any
 import nibabel as nib
 import numpy as np
 from isal import igzip
+from nibabel.filebasedimages import ImageFileError
 from numpy.lib.recfunctions import structured_to_unstructured
 from numpy.typing import NDArray
 
@@ -82,10 +83,14 @@ def read_nifti(path: Path) -> Stored:
     kind = FORMATS[ending_of(path)]
     with reading(path, "MGZ" if kind == "mgh" else "NIfTI or Analyze"), ExitStack() as stack:
         if kind == "pair":
-            if not companions(path):
-                other = ".img" if ending_of(path).startswith(".hdr") else ".hdr"
-                raise InputError(f"{path} has no {other} file beside it. Copy both halves.")
-            return from_nibabel(nib.load(path, mmap=False), path)
+            try:
+                return from_nibabel(nib.load(path, mmap=False), path)
+            except (FileNotFoundError, ImageFileError) as error:
+                if companions(path):
+                    raise
+                raise InputError(
+                    f"{path} is half of a .hdr and .img pair, and the other is missing. Copy both."
+                ) from error
         stream = stack.enter_context(_opened(path))
         reader: Any = nib.MGHImage if kind == "mgh" else _nifti_version(stream)
         image = reader.from_file_map(reader.make_file_map({"image": stream}), mmap=False)
