@@ -131,7 +131,7 @@ def batch(
             if waiting:
                 task = partial(run_case, job=job, output=folder, overwrite=overwrite)
                 bar = stack.enter_context(progress_bar(len(entries), len(waiting), shown=progress))
-                for case, error in pool.run(task, waiting, idle=bar.show_workers):
+                for case, error in pool.run(task, waiting, watch=bar.show_workers):
                     entry = entries[case.name]
                     entry.status, entry.cause = ("failed", _cause(error)) if error else (None, "")
                     bar.advance(failed=error is not None)
@@ -183,12 +183,12 @@ def _check_output(
         raise InputError(f"{nearest} is not a folder that may be written. Choose another output.")
     if nearest != output:
         return {}
-    inputs = {path.resolve() for case in cases for path in case.paths}
-    inputs |= {absolute(source).resolve() for source in sources}
+    inputs = {os.path.realpath(path) for case in cases for path in case.paths}
+    inputs |= {os.path.realpath(absolute(source)) for source in sources}
     folders = [output / case.folder for case in cases]
     written = [file for each in folders for file in (each / RECORD, *outputs_in(each))]
     for path in (*written, *(output / name for name in (INDEX, METRICS, REPORT))):
-        if path.resolve() in inputs:
+        if os.path.realpath(path) in inputs:
             raise InputError(f"{path} is an input, which is never replaced. Choose another folder.")
     try:
         earlier = Index.load(output)

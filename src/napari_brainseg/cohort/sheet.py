@@ -2,6 +2,7 @@
 
 import csv
 import io
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -84,7 +85,7 @@ def _header_and_rows(text: str, path: Path) -> tuple[list[str], Rows]:
 def _rows(text: str, separator: str) -> Rows:
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
     for cells in reader:
-        yield reader.line_num, [cell.strip() for cell in cells]
+        yield reader.line_num, [re.sub(r"[\x00-\x1f]+", " ", cell).strip() for cell in cells]
 
 
 def _role(title: str) -> str | None:
@@ -94,4 +95,4 @@ def _role(title: str) -> str | None:
 
 def _located(cell: str, folder: Path) -> Path:
     # Windows' "Copy as path" adds the quotes, and its backslashes may be read on Linux.
-    return folder / Path(cell.strip('"').replace("\\", "/")).expanduser()
+    return folder / os.path.expanduser(cell.strip('"').replace("\\", "/"))  # noqa: PTH111

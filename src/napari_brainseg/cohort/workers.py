@@ -10,11 +10,12 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
 import psutil
 from dask.system import CPU_COUNT
-from distributed import Client, KilledWorker, LocalCluster, wait
+from distributed import Client, Future, KilledWorker, LocalCluster
 from distributed.system import MEMORY_LIMIT
 
 from napari_brainseg.core.errors import InputError
@@ -26,6 +27,7 @@ _WORKER_BYTES = 2e9  # twice what four contrasts at 1 mm need
 _BACKLOG = 64  # tasks beyond the running ones: the queue on which an adaptive cluster grows
 _POLL_SECONDS = 1
 _PATIENCE_SECONDS = 30
+_LOST = "The scheduler stopped or restarted. Run the same command again to do what is missing."
 
 # The cores are shared out between cases, so no case gets a second thread.
 _ONE_THREAD = dict.fromkeys(
@@ -54,50 +56,56 @@ class Workers:
     check: Callable[[], None] = lambda: None
 
     def run(
-        self, task: Callable[[T], Any], items: Iterable[T], *, idle: Callable[[int], None]
+        self, task: Callable[[T], Any], items: Iterable[T], *, watch: Callable[[int], None]
     ) -> Iterator[tuple[T, BaseException | None]]:
         """Run `task` on each item, and yield each as it ends, with its exception if it had one.
 
-        While nothing ends, `idle` is told the number of workers' threads about once a second.
+        `watch` is told the number of the workers' threads at least once a second.
         """
         killed = []
-        for item, error in self._run(task, items, idle, alone=False):
+        for item, error in self._run(task, items, watch, alone=False):
             if isinstance(error, KilledWorker):
                 killed.append(item)
             else:
                 yield item, error
         # Dask also blames the tasks that only waited on a dying worker, and a case that ran out
         # of memory beside others may fit by itself.
-        yield from self._run(task, killed, idle, alone=True)
+        yield from self._run(task, killed, watch, alone=True)
 
     def _run(
         self,
         task: Callable[[T], Any],
         items: Iterable[T],
-        idle: Callable[[int], None],
+        watch: Callable[[int], None],
         *,
         alone: bool,
     ) -> Iterator[tuple[T, BaseException | None]]:
-        waiting, running = iter(items), dict[Any, T]()
+        waiting, running, ended = iter(items), dict[Future, T](), SimpleQueue[Future]()
         while True:
-            self.check()
-            if self.client.status != "running":
-                raise InputError(
-                    "The connection to the scheduler was lost. "
-                    "Run the same command again to do the cases that are missing."
-                )
-            threads = sum(self.client.nthreads().values())
+            watch(threads := self._threads())
             room = (1 if alone else 2 * threads + _BACKLOG) - len(running)
             for item in islice(waiting, max(room, 0)):
                 # Wrapped, or Dask would take the item's fields apart in search of tasks.
-                running[self.client.submit(_Call(task, item), pure=False)] = item
+                future = self.client.submit(_Call(task, item), pure=False)
+                future.add_done_callback(ended.put)
+                running[future] = item
             if not running:
                 return
-            with suppress(TimeoutError):
-                wait(list(running), timeout=_POLL_SECONDS, return_when="FIRST_COMPLETED")
-            idle(threads)
-            for future in [future for future in running if future.status in ("finished", "error")]:
-                yield running.pop(future), future.exception()
+            try:
+                future = ended.get(timeout=_POLL_SECONDS)
+            except Empty:
+                continue
+            if future.cancelled():
+                raise InputError(_LOST)
+            yield running.pop(future), future.exception() if future.status == "error" else None
+            future.release()
+
+    def _threads(self) -> int:
+        self.check()
+        with suppress(OSError):
+            if self.client.status == "running":
+                return sum(self.client.nthreads().values())
+        raise InputError(_LOST)
 
 
 @dataclass
