@@ -6,6 +6,7 @@ from napari_brainseg.core.segment.regions.asymmetry import fast_bounding_box
 from napari_brainseg.core.segment.regions.growing import grow_by_gradient, grow_region
 from napari_brainseg.core.segment.regions.level_set import level_set
 from napari_brainseg.core.segment.regions.objects import away_from_skull, boundary, count_objects
+from napari_brainseg.core.segment.regions.rule import tumour_rule, z_scores
 from napari_brainseg.core.segment.regions.thresholds import direct_threshold, upper_half
 
 __all__ = [
@@ -23,5 +24,7 @@ __all__ = [
     "grow_region",
     "level_set",
     "opening",
+    "tumour_rule",
     "upper_half",
+    "z_scores",
 ]

@@ -118,3 +118,38 @@ def test_a_symmetric_brain_has_no_box():
 @pytest.mark.parametrize("step", [regions.grow_region, regions.level_set, regions.grow_by_gradient])
 def test_an_empty_seed_stays_empty(step):
     assert not step(noisy(disc(9)), np.zeros((64, 64), bool), spacing=MM).any()
+
+
+def by_rule(image, brain):
+    z = regions.z_scores(image, mask=brain)
+    return regions.tumour_rule(z > 2, z, mask=brain, spacing=MM, least_diameter=6)
+
+
+@given(gain=st.sampled_from([1e-3, 1, 4000]), offset=st.sampled_from([-5, 0, 3]))
+def test_tumour_rule_finds_the_tumour_on_any_scale(gain, offset):
+    image, brain, tumour, _ = phantom()
+    found = by_rule(gain * (image + offset), brain)
+    assert dice(found, tumour) > 0.97
+    np.testing.assert_array_equal(found, by_rule(image, brain))
+
+
+def test_tumour_rule_rejects_a_lone_bright_voxel_and_a_bright_cortex():
+    image, brain, *_ = phantom(radius=0)
+    image[50, 85] = 100
+    assert not by_rule(image, brain).any()
+
+
+@pytest.mark.parametrize(("centre", "radius", "kept"), [((85, 45), 10, True), ((85, 45), 5, False)])
+def test_tumour_rule_keeps_a_second_tumour_only_if_it_is_comparable(centre, radius, kept):
+    image, brain, *_ = phantom()
+    image[ball(image.shape, centre, radius)] = 0.9
+    found = by_rule(image, brain)
+    assert found[50, 85]
+    assert found[centre] == kept
+
+
+def test_tumour_rule_finds_a_bright_tumour_on_the_midline():
+    image, brain, *_ = phantom(radius=0)
+    tumour = ball(image.shape, (64, 64), 12)
+    image[tumour] = 0.9
+    assert dice(by_rule(image, brain), tumour) > 0.95

@@ -63,6 +63,7 @@ def bounding_box(mask: Mask, margin: float, spacing: Spacing) -> tuple[slice, ..
 
 def fill_holes(mask: Mask) -> Mask:
     """Fill the background that has no path, through faces, to the image's edge."""
+    mask = np.asarray(mask, dtype=bool)
     box = bounding_box(mask, 0, (1.0,) * mask.ndim)
     gaps, _ = ndi.label(np.pad(~mask[box], 1, constant_values=True))
     filled = np.zeros_like(mask)
@@ -74,6 +75,14 @@ def largest_component(mask: Mask) -> Mask:
     """The largest face-connected part of a mask. An empty mask stays empty."""
     parts, _ = ndi.label(mask)
     return parts == np.bincount(parts[mask], minlength=2)[1:].argmax() + 1
+
+
+def touching(mask: Mask, seed: Mask) -> Mask:
+    """The face-connected objects of `mask` that overlap `seed`."""
+    objects, count = ndi.label(mask)
+    kept = np.bincount(objects[seed], minlength=count + 1) > 0
+    kept[0] = False
+    return kept[objects]
 
 
 def _sweep(mask: Mask, radius: float, spacing: Spacing, erosions: Sequence[bool]) -> Mask:

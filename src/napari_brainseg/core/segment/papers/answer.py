@@ -6,19 +6,16 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage as ndi
 
 from napari_brainseg.core.arrays import Labels, Mask
 from napari_brainseg.core.head import Head, Segmentation
-from napari_brainseg.core.morphology import dilate, fill_holes, opening
+from napari_brainseg.core.morphology import dilate, fill_holes, opening, touching
 from napari_brainseg.core.segment.papers.brain import Brain
-from napari_brainseg.core.segment.regions.growing import touching
-from napari_brainseg.core.segment.regions.objects import boundary, depth_of
+from napari_brainseg.core.segment.regions.objects import boundary, lobes_under
 from napari_brainseg.core.segment.regions.rule import OPENING_MM
 
 LESION, NOT_LESION = 1, 2
 STROKE_REACH_MM = 20.0
-MIDDLE = 0.7  # of an object's greatest depth
 
 NEGATED = "A tumour is dark on T1, so the image was negated, with its CSF left out."
 NOT_FLAIR = (
@@ -38,7 +35,8 @@ def answer(
     """The result of a pipeline whose `tumour` and `stages` lie on the grid of `brain`."""
     found = brain.restored(tumour)
     if strokes is not None:
-        found = _without_rejected(_with_painted(head, brain, found, strokes), strokes, head)
+        found, rejected = _with_painted(head, brain, found, strokes), strokes == NOT_LESION
+        found &= ~lobes_under(found, rejected, strokes == LESION, spacing=head.spacing)
     size = int(np.count_nonzero(found))
     notes = [NEGATED] if brain.negated else []
     notes += [] if size else ["No tumour was found."]
@@ -49,7 +47,7 @@ def answer(
         {1: "tumour"},
         stages={name: partial(_stage, brain, image) for name, image in shown.items()}
         | {"boundary": lambda: boundary(found).view(np.uint8)},
-        notes=tuple(notes),
+        notes=(*brain.notes, *notes),
         doubts=(*brain.doubts, *([NOT_FLAIR] if size and head.contrast != "flair" else [])),
         details={
             "found": size > 0,
@@ -76,19 +74,3 @@ def _with_painted(head: Head, brain: Brain, found: Mask, strokes: Labels) -> Mas
     near = dilate(missed, STROKE_REACH_MM, head.spacing)
     grown = touching(missed | opening(alike & near, OPENING_MM, head.spacing), missed)
     return found | painted | fill_holes(grown)
-
-
-def _without_rejected(found: Mask, strokes: Labels, head: Head) -> Mask:
-    """Remove each lobe that a not-lesion stroke lies on, up to its neck."""
-    from skimage.segmentation import watershed
-
-    rejected = strokes == NOT_LESION
-    objects, _ = ndi.label(touching(found, rejected))
-    kept = found & ~rejected
-    for number, box in enumerate(ndi.find_objects(objects), start=1):
-        part = objects[box] == number
-        depth, markers = depth_of(part, head.spacing), strokes[box] * part
-        middle = depth >= MIDDLE * depth.max()
-        markers[middle & ~touching(middle, rejected[box])] = LESION
-        kept[box] &= watershed(-depth, markers, mask=part) != NOT_LESION
-    return kept

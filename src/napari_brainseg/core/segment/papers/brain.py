@@ -9,20 +9,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_brainseg.core.arrays import Image, Labels, Mask, Seed, Spacing
-from napari_brainseg.core.cluster.fitting import Count, fit
+from napari_brainseg.core.cluster.fitting import Count, TooFewValuesError, fit
 from napari_brainseg.core.cluster.model import Model
 from napari_brainseg.core.cluster.voxels import to_image, to_points
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.head import Head
 from napari_brainseg.core.morphology import bounding_box
 from napari_brainseg.core.options import Option
-from napari_brainseg.core.preprocess.anatomy import anatomy_of
 from napari_brainseg.core.preprocess.denoise import FILTERS
 from napari_brainseg.core.preprocess.denoise.windows import nearest_inside
 from napari_brainseg.core.preprocess.levels import no_signal, peak
 from napari_brainseg.core.preprocess.normalise import intensity_range
 from napari_brainseg.core.preprocess.resampling import in_plane_axes, resample_to
-from napari_brainseg.core.preprocess.skull import brain_of
+from napari_brainseg.core.preprocess.skull import brain_of, remarks_on_brain
 from napari_brainseg.core.progress import announce
 from napari_brainseg.core.segment.regions.rule import tumour_rule
 
@@ -52,7 +51,7 @@ class Brain:
     box : tuple of slice
         Where the images lie on that grid.
     negated : bool
-    doubts : tuple of str
+    notes, doubts : tuple of str
         Those of the skull removal.
     """
 
@@ -62,6 +61,7 @@ class Brain:
     whole: Mask
     box: tuple[slice, ...]
     negated: bool
+    notes: tuple[str, ...]
     doubts: tuple[str, ...]
 
     @classmethod
@@ -69,7 +69,6 @@ class Brain:
         """Cut out the `given` brain, or find it. Slices are made at least `thinnest` mm thick."""
         announce("Removing the skull")
         whole = brain_of(head, given)
-        doubts = anatomy_of(head).doubts if given is None and whole.ndim == 3 else ()
         box = bounding_box(whole, 0, head.spacing)
         size = whole[box].shape
         shape = _working_shape(size, head.spacing, thinnest)
@@ -91,7 +90,7 @@ class Brain:
             (image - low) / (high - low or 1)
             for image, (low, high) in zip(images, ranges, strict=True)
         ]
-        return cls(images, mask, spacing, whole, box, negated, doubts)
+        return cls(images, mask, spacing, whole, box, negated, *remarks_on_brain(head, given))
 
     @cached_property
     def peak(self) -> tuple[float, float]:
@@ -120,7 +119,12 @@ class Brain:
         self, points: Image, method: str, n_clusters: Count, rng: Seed
     ) -> tuple[Labels, Model]:
         """An image of the clusters of the brain's `points`, numbered from 1, and their model."""
-        model = fit(points, method, n_clusters, scale=False, rng=rng)
+        try:
+            model = fit(points, method, n_clusters, scale=False, rng=rng)
+        except TooFewValuesError:  # as in a drawing, or a small mask that a filter has flattened
+            model = fit(
+                points, method, max(len(np.unique(points, axis=0)), 2), scale=False, rng=rng
+            )
         return self.painted(model.predict(points) + 1), model
 
     def bright(self, clusters: Labels, model: Model) -> Mask:

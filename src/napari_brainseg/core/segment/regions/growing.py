@@ -4,7 +4,7 @@ import numpy as np
 from scipy import ndimage as ndi
 
 from napari_brainseg.core.arrays import Image, Mask, Spacing
-from napari_brainseg.core.morphology import bounding_box, dilate, erode
+from napari_brainseg.core.morphology import bounding_box, dilate, erode, touching
 from napari_brainseg.core.preprocess.gradient import deriche_gradient
 from napari_brainseg.core.progress import announce
 
@@ -91,14 +91,6 @@ def grow_by_gradient(
         gradient = deriche_gradient(image[box], spacing=spacing, alpha=alpha)
         region[box] = core | (watershed(gradient, markers, mask=contested) == 1)
     return region
-
-
-def touching(mask: Mask, seed: Mask) -> Mask:
-    """The face-connected objects of `mask` that overlap `seed`."""
-    objects, count = ndi.label(mask)
-    kept = np.bincount(objects[seed], minlength=count + 1) > 0
-    kept[0] = False
-    return kept[objects]
 
 
 def _near(seed: Mask, reach: float, spacing: Spacing, mask: Mask | None) -> Mask:

@@ -4,7 +4,9 @@ import numpy as np
 from scipy import ndimage as ndi
 
 from napari_brainseg.core.arrays import Image, Mask, Spacing
-from napari_brainseg.core.morphology import bounding_box, fill_holes
+from napari_brainseg.core.morphology import bounding_box, fill_holes, touching
+
+_HEART = 0.8  # of an object's greatest depth
 
 
 def count_objects(mask: Mask, *, spacing: Spacing) -> tuple[int, Mask]:
@@ -54,6 +56,24 @@ def away_from_skull(
     inside = objects > 0
     depths = ndi.median(depth_of(filled, spacing)[inside], objects[inside], range(1, count + 1))
     return np.append(False, np.asarray(depths) >= least_depth * radius)[objects]
+
+
+def lobes_under(mask: Mask, rejected: Mask, accepted: Mask, *, spacing: Spacing) -> Mask:
+    """What a stroke takes from a mask: the lobe that it lies on, up to its neck.
+
+    An object's heart stays unless it is `rejected` too, and `accepted` voxels always stay.
+    """
+    from skimage.segmentation import watershed
+
+    objects, _ = ndi.label(touching(mask, rejected))
+    gone = np.zeros_like(mask)
+    for number, box in enumerate(ndi.find_objects(objects), start=1):
+        part = objects[box] == number
+        depth = depth_of(part, spacing)
+        heart = depth >= _HEART * depth.max()
+        stays = accepted[box] | (heart & ~touching(heart, rejected[box]))
+        gone[box] |= watershed(-depth, np.where(stays, 1, 2 * rejected[box]), mask=part) == 2
+    return gone
 
 
 def boundary(mask: Mask) -> Mask:

@@ -8,6 +8,7 @@ from scipy import ndimage as ndi
 from napari_brainseg.core.arrays import Image, Mask, Spacing
 from napari_brainseg.core.morphology import closing, fill_holes, opening
 from napari_brainseg.core.options import Option
+from napari_brainseg.core.preprocess.levels import peak
 from napari_brainseg.core.progress import announce
 from napari_brainseg.core.segment.regions.asymmetry import mirror_axis, mirrored
 from napari_brainseg.core.segment.regions.objects import away_from_skull, ball_radius, depth_of
@@ -29,7 +30,7 @@ HIGHEST_Z = 6.0  # or a speck of fat would outweigh a tumour
 # Normal bright tissue is symmetric. At 1, no tumour on the midline could be found.
 MIRROR_WEIGHT, MIRROR_SIGMA_MM = 0.7, 2.0
 MOST_OF_BRAIN = 0.6
-SECOND_SHARE = 0.6  # of the strongest object's brightness in all
+SECOND_SHARE = 0.6  # of the strongest object's evidence
 
 
 def tumour_rule(
@@ -44,8 +45,9 @@ def tumour_rule(
 ) -> Mask:
     """Choose the tumour among bright voxels, or answer that there is none.
 
-    Faint voxels and thin parts are removed. Each object that is left is weighed by its z, less
-    most of the z of its mirror image. The strongest is returned, with any nearly as strong.
+    Faint voxels and thin parts are removed. An object's evidence is its inner radius in mm times
+    its mean z, less most of the z of its mirror image. The object with most evidence is
+    returned, and any with nearly as much.
 
     Parameters
     ----------
@@ -57,7 +59,7 @@ def tumour_rule(
     spacing : tuple of float
         Voxel size in mm.
     least_evidence : float
-        The least product of an object's inner radius in mm and its mean weight.
+        Lower finds fainter and thinner tumours, and more false ones.
     least_diameter : float
         The least diameter in mm of a disc or ball of an object's size.
     skull_test : bool
@@ -69,30 +71,31 @@ def tumour_rule(
         With its gaps and holes filled. Empty means no tumour.
     """
     announce("Choosing the tumour")
+    candidates, mask = np.asarray(candidates, dtype=bool), np.asarray(mask, dtype=bool)
     z = np.where(mask, z, np.float32(0))
     level = np.clip(LEVEL_SHARE * gaussian(z, PATCH_SIGMA_MM, spacing).max(), *LEVEL_LIMITS)
     solid = opening(candidates & (z > level), OPENING_MM, spacing)
     if skull_test:
         solid = away_from_skull(solid, mask, spacing=spacing)
-    objects, _ = ndi.label(solid)
-    totals = np.bincount(objects[solid], _weights(z, mask, spacing)[solid])[1:]
-    boxes, brain_size = ndi.find_objects(objects), np.count_nonzero(mask)
-
-    tumour, enough = np.zeros_like(solid), 0.0
-    for index in np.argsort(-totals):
-        if totals[index] <= enough:
-            break
-        part = objects[boxes[index]] == index + 1
+    objects, count = ndi.label(solid)
+    weights, brain_size = _weights(z, mask, spacing), np.count_nonzero(mask)
+    evidence = np.zeros(count)
+    for index, box in enumerate(ndi.find_objects(objects)):
+        part = objects[box] == index + 1
         filled = fill_holes(part)
         size = np.count_nonzero(filled)
-        if (
-            size <= MOST_OF_BRAIN * brain_size  # cortex encloses the brain
-            and 2 * ball_radius(size, spacing) >= least_diameter
-            and depth_of(filled, spacing).max() * totals[index] >= least_evidence * part.sum()
-        ):
-            tumour[boxes[index]] |= filled
-            enough = enough or SECOND_SHARE * totals[index]
+        # Cortex encloses the brain, and so is too large once it is filled.
+        if 2 * ball_radius(size, spacing) >= least_diameter and size <= MOST_OF_BRAIN * brain_size:
+            evidence[index] = depth_of(filled, spacing).max() * weights[box][part].mean()
+    enough = max(least_evidence, SECOND_SHARE * evidence.max(initial=0))
+    tumour = np.append(False, evidence > enough)[objects]
     return fill_holes(closing(tumour, CLOSING_MM, spacing)) & mask
+
+
+def z_scores(image: Image, *, mask: Mask) -> Image:
+    """Intensity above the mode inside `mask`, in widths of the mode's peak."""
+    mode, width = peak(image[np.asarray(mask, dtype=bool)])
+    return (image.astype(np.float32) - mode) / width
 
 
 def _weights(z: Image, mask: Mask, spacing: Spacing) -> Image:

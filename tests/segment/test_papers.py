@@ -1,0 +1,144 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from phantoms import ball, dice, phantom
+
+import napari_brainseg as bs
+from napari_brainseg import regions
+from napari_brainseg.core.segment.papers.hkmfsrt import patches
+
+STAGES = {
+    "amsom-texture": ["denoised", "texture", "clusters", "candidates"],
+    "cluster-contour": ["median", "clusters", "upper half", "seed", "grown", "level set"],
+    "hkmfsrt": ["clusters", "mean", "votes", "candidates"],
+    "gradient-growing": ["snn", "toboggan", "clusters", "candidates", "seed", "gradient"],
+}
+every_paper = pytest.mark.parametrize("pipeline", STAGES)
+
+
+def run(pipeline, case, contrast="flair", **options):
+    scan = bs.read(**{contrast: case.image}, spacing=case.spacing)
+    return bs.segment(scan, pipeline, mask=case.mask, **options)
+
+
+@every_paper
+@pytest.mark.parametrize("spacing", [(1, 1), (0.25, 0.4), (2, 2, 2), (4, 1.5, 1.5)])
+def test_the_phantom_is_found_and_its_healthy_twin_is_clear(pipeline, spacing):
+    case = phantom(spacing=spacing, radius=10 if len(spacing) == 2 else 14)
+    assert dice(run(pipeline, case).labels, case.tumour) > 0.9
+    healthy = run(pipeline, phantom(spacing=spacing, radius=0))
+    assert not healthy.labels.any()
+    assert "No tumour was found." in healthy.notes
+    assert not healthy.details["found"]
+
+
+@every_paper
+def test_stages_and_area(pipeline):
+    result = run(pipeline, phantom())
+    assert list(result.stages) == ["skull removed", *STAGES[pipeline], "boundary"]
+    np.testing.assert_array_equal(result.stages["clusters"] > 0, phantom().mask)
+    np.testing.assert_array_equal(result.stages["boundary"], regions.boundary(result.labels))
+    assert result.details["percent_of_image"] == pytest.approx(1.935, rel=0.15)
+
+
+@every_paper
+@settings(max_examples=4)
+@given(turns=st.integers(1, 3), gain=st.sampled_from([1e-3, 4000]))
+def test_turning_and_gain_hardly_matter(pipeline, turns, gain):
+    case = phantom()
+    turned = case._replace(
+        image=np.rot90(case.image, turns) * gain, mask=np.rot90(case.mask, turns)
+    )
+    assert dice(run(pipeline, turned).labels, np.rot90(run(pipeline, case).labels, turns)) > 0.97
+
+
+@every_paper
+def test_a_tumour_that_is_dark_on_t1_is_found_and_csf_is_not(pipeline):
+    case = phantom(noise=0.015)
+    case.image[case.tumour] -= 0.65
+    result = run(pipeline, case, "t1")
+    assert dice(result.labels, case.tumour) > 0.85
+    assert any("suits FLAIR" in doubt for doubt in result.doubts)
+
+
+@every_paper
+def test_a_dab_adds_a_missed_lesion_and_removes_a_false_one(pipeline):
+    case, missed = phantom(), ball((128, 128), (90, 50), 5)
+    case.image[missed] += 0.25
+    strokes = np.zeros((128, 128), np.uint8)
+    strokes[90, 49:52], strokes[50, 84:87] = 1, 2
+    assert dice(run(pipeline, case, strokes=strokes).labels, missed) > 0.85
+
+
+def test_a_dab_on_the_rim_does_not_remove_the_tumour():
+    case, strokes = phantom(), np.zeros((128, 128), np.uint8)
+    strokes[50, 93:99] = 2
+    assert dice(run("cluster-contour", case, strokes=strokes).labels, case.tumour) > 0.9
+
+
+@every_paper
+def test_a_mask_over_nothing_is_refused(pipeline):
+    case = phantom()
+    with pytest.raises(bs.InputError, match="constant inside the brain mask"):
+        run(pipeline, case._replace(mask=~case.mask))
+
+
+@every_paper
+@pytest.mark.parametrize("box", [np.s_[30:34, 60:64], np.s_[64:65, 20:100]])
+def test_a_tiny_or_flat_mask_holds_no_tumour(pipeline, box):
+    case, mask = phantom(), np.zeros((128, 128), bool)
+    mask[box] = True
+    assert not run(pipeline, case._replace(mask=mask)).labels.any()
+
+
+@pytest.mark.parametrize(
+    ("pipeline", "options", "stage"),
+    [
+        ("cluster-contour", {"method": "fcm", "denoise": "mean"}, "mean"),
+        ("cluster-contour", {"method": "kmeans", "box": True}, "box"),
+        ("gradient-growing", {"flatten": "perona-malik", "n_clusters": 4}, "perona-malik"),
+        ("hkmfsrt", {"patch": 64, "votes": 4}, "votes"),
+    ],
+)
+def test_the_papers_alternatives_work(pipeline, options, stage):
+    result = run(pipeline, phantom(), **options)
+    assert dice(result.labels, phantom().tumour) > 0.9
+    assert result.stages[stage][50, 85]
+
+
+@every_paper
+@pytest.mark.parametrize("gate", [{"least_evidence": 100}, {"least_diameter": 25}])
+def test_either_gate_can_refuse_the_tumour(pipeline, gate):
+    assert not run(pipeline, phantom(), **gate).labels.any()
+
+
+def test_without_texture_kumar_is_amsom_fkm_on_the_denoised_image():
+    case = phantom()
+    plain, textured = (run("amsom-texture", case, texture_weight=weight) for weight in (0, 0.1))
+    alone = bs.cluster(plain.stages["denoised"], "amsom-fkm", 3, mask=case.mask)
+    assert np.mean(plain.stages["clusters"] == alone.labels) > 0.999
+    assert (plain.stages["clusters"] != textured.stages["clusters"]).any()
+    features = textured.details["texture"]
+    assert len(features["tumour"]) == 22
+    assert features["tumour"]["mean"] > 2 * features["brain"]["mean"]
+
+
+def test_simaiya_finds_a_small_tumour():
+    case = phantom(radius=4)
+    assert dice(run("hkmfsrt", case).labels, case.tumour) > 0.85
+
+
+@given(shape=st.tuples(*[st.integers(1, 200)] * 2), step=st.sampled_from([0.5, 1, 3, 40]))
+def test_patches_cover_every_voxel(shape, step):
+    covered = np.zeros(shape, bool)
+    for box in patches(shape, 32, (step, 1)):
+        covered[box] = True
+    assert covered.all()
+
+
+@every_paper
+def test_a_drawing_with_fewer_values_than_clusters(pipeline):
+    case = phantom(noise=0)
+    assert dice(run(pipeline, case).labels, case.tumour) > 0.9
+    assert not run(pipeline, phantom(noise=0, radius=0)).labels.any()
