@@ -20,6 +20,7 @@ JUMP_MM = 6
 BONE, FAT = 0.45, 1.35
 SCALP_MM = 6
 SCALP_AND_SKULL_MM = 12
+DEEP_MM = 20
 
 
 def slice_brain(head: Head) -> Mask:
@@ -44,7 +45,7 @@ def _find_brain(head: Head) -> Mask:
     image /= np.median(image[even])
     # A face or neck is as bright as brain but less even, so it hardly draws the centre.
     centre = ndi.center_of_mass(even * gaussian(even, 15, MM) ** 2)
-    worth = _worth(image, depth)
+    worth = _worth(image, depth, even)
     for _ in range(2):
         rays = Rays(np.array(centre), np.arange(float(REACH_MM)), RAYS)
         gain = _edge(rays.sample(image * (depth > 0))) + np.cumsum(
@@ -55,9 +56,16 @@ def _find_brain(head: Head) -> Mask:
         centre = ndi.center_of_mass(within > -1)
     brain = (view.give(within, -1) > -0.5) & outline.inside
     signal = fill_holes(head.lead > head.lead.min())
-    # With the skull gone, the constant background begins at the brain's edge.
-    beyond = view.take(signal)[(within < -3) & (within > -5)]
-    return signal if beyond.sum() < beyond.size / 2 and brain.sum() > signal.sum() / 2 else brain
+    # Stripping leaves a constant background, and no layer of bone or fat under the surface.
+    if signal.sum() < min(1.3 * outline.inside.sum(), 0.85 * signal.size):
+        unlike_brain = ndi.mean(
+            (image < BONE) | (image > FAT),
+            depth.astype(int),
+            np.arange(3, min(16, int(depth.max()))),
+        )
+        if brain.sum() > 0.9 * signal.sum() or unlike_brain.max(initial=0) < 0.3:
+            return signal
+    return brain
 
 
 def _even_tissue(image: Image, depth: Image) -> Mask:
@@ -68,10 +76,15 @@ def _even_tissue(image: Image, depth: Image) -> Mask:
     return tissue & (roughness <= np.median(roughness[tissue]))
 
 
-def _worth(image: Image, depth: Image) -> Image:
+def _worth(image: Image, depth: Image, even: Mask) -> Image:
     """What an outline gains by each millimetre that it takes in."""
     bright = np.where(depth < SCALP_AND_SKULL_MM, -4, 0)
-    return 0.006 * np.select([depth == 0, image < BONE, image > FAT], [-3, -1, bright], 1)
+    # A face is ragged, but so is a tumour: it neither pays nor costs, and the edges decide.
+    detail = gaussian(np.abs(image - gaussian(image, 3, MM)), 4, MM)
+    ragged = (detail > 1.5 * np.median(detail[even]) + 0.02) & (depth > DEEP_MM)
+    return 0.006 * np.select(
+        [depth == 0, image < BONE, image > FAT, ragged], [-3, -1, bright, 0], 1
+    )
 
 
 def _edge(polar: Image) -> Image:

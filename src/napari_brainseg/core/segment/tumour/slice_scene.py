@@ -1,0 +1,33 @@
+"""A slice as the search sees it: pixels of 1 mm, normal brain at 1, and a midline."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from napari_brainseg.core.arrays import Image, Mask
+from napari_brainseg.core.head import Head
+from napari_brainseg.core.preprocess.levels import peak
+from napari_brainseg.core.preprocess.slice_view import MM, View, view_of
+from napari_brainseg.core.segment.tumour.local import mean_within
+from napari_brainseg.core.segment.tumour.slice_mirror import Mirror, find_mirror
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    """`brightness` is the lead contrast as a share of normal brain's, and 1 outside `brain`."""
+
+    view: View
+    brain: Mask
+    brightness: Image
+    mirror: Mirror
+
+
+def scene_of(head: Head, brain: Mask) -> Scene:
+    view = view_of(head, brain)
+    cover = view.take(brain)
+    inside = cover >= min(0.5, cover.max())
+    image = view.take(head.lead - head.lead[view.box].min())
+    smooth = mean_within(image, inside, 1, MM)
+    normal = peak(smooth[inside])[0] or 1.0
+    brightness = np.where(inside, smooth / normal, 1)
+    return Scene(view, inside, brightness, find_mirror(image / normal, inside))

@@ -1,0 +1,112 @@
+"""The search for tumours in a single slice."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage as ndi
+
+from napari_brainseg.core.arrays import Image, Labels, Mask, Seed
+from napari_brainseg.core.head import Head
+from napari_brainseg.core.morphology import dilate
+from napari_brainseg.core.preprocess.slice_skull import slice_brain
+from napari_brainseg.core.preprocess.slice_view import MM
+from napari_brainseg.core.progress import announce
+from napari_brainseg.core.segment.tumour.finding import Finding
+from napari_brainseg.core.segment.tumour.slice_evidence import Evidence, weigh
+from napari_brainseg.core.segment.tumour.slice_growth import grow
+from napari_brainseg.core.segment.tumour.slice_scene import Scene, scene_of
+from napari_brainseg.core.segment.tumour.slice_strokes import corrected, loops_of
+from napari_brainseg.core.smoothing import gaussian
+
+MOST_TUMOURS = 6
+SEED_LEVEL = 0.4
+APART_MM = 10
+# Evidence as a multiple of the threshold: below the first there is plainly nothing, and above
+# the second plainly something. Only what is plain counts as a further tumour.
+FAINT, PLAIN = 0.7, 1.6
+# What a dark mass counts for against a bright one. Ventricles and sulci are dark too.
+DARK_WEIGHTS = {"t1": 3.0, "t1ce": 0.25}
+
+
+@dataclass(frozen=True, eq=False)
+class Tumour:
+    """One tumour on the slice's grid, with its evidence as a multiple of the threshold."""
+
+    region: Mask
+    evidence: float
+
+
+def find_in_slice(
+    head: Head, *, mask: Mask | None, strokes: Labels | None, method: str, rng: Seed
+) -> Finding:
+    """Outline the tumours in a slice, and correct them by any strokes."""
+    announce("Finding the brain")
+    brain = slice_brain(head) if mask is None else mask
+    key = np.packbits(brain).tobytes()
+    announce("Comparing the hemispheres")
+    scene = head.remember(("slice scene", key), lambda: scene_of(head, brain))
+    dark_weight = DARK_WEIGHTS.get("t1ce" if head.judged else head.contrast, 0.0)
+    evidence = head.remember(("slice evidence", key), lambda: weigh(scene, dark_weight))
+    tumours = head.remember(
+        ("slice tumours", key, method, rng), lambda: _tumours(scene, evidence, method, rng)
+    )
+    loops = [] if strokes is None else loops_of(strokes)
+    whole = np.zeros_like(brain)
+    for tumour in tumours:
+        # A loop says where the lesion is, which overrules a doubtful find elsewhere.
+        if not loops or (tumour.evidence >= PLAIN and scene.mirror.is_midline):
+            whole |= tumour.region & brain
+    if strokes is not None:
+        whole = corrected(head, whole, strokes, loops, method, rng)
+    pointed_out = strokes is not None and (strokes == 1).any()
+    return Finding(
+        tumour=whole,
+        brain=brain | whole,
+        probability=lambda: _probability(head, whole, scene.view.give(evidence.local), strokes),
+        notes=(f"The evidence for a tumour is {evidence.overall:.2f} times the threshold.",),
+        doubts=() if pointed_out else _doubts(scene, evidence),
+    )
+
+
+def _tumours(scene: Scene, evidence: Evidence, method: str, rng: Seed) -> list[Tumour]:
+    found: list[Tumour] = []
+    unexplained = scene.brain.copy()
+    while evidence.overall >= 1 and len(found) < MOST_TUMOURS:
+        start = evidence.start * unexplained
+        parts, _ = ndi.label(start > SEED_LEVEL * start.max())
+        seed = (parts == parts.flat[start.argmax()]) & (parts > 0)
+        strength = float(evidence.local[seed].max(initial=0))
+        if not seed.any() or (found and strength < PLAIN):
+            break
+        announce("Outlining the tumour")
+        region = grow(scene, seed, evidence.sign, method, rng)
+        found.append(Tumour(scene.view.give(region) > 0.5, strength))
+        unexplained &= ~dilate(region | seed, APART_MM, MM)
+    return found
+
+
+def _probability(head: Head, tumour: Mask, evidence: Image, strokes: Labels | None) -> Image:
+    """Above one half in the outline, and raised wherever a tumour was nearly found."""
+    soft = gaussian(tumour, 1.5, head.spacing)
+    nearly = 0.45 * np.minimum(evidence, 1) ** 3
+    chance = np.where(tumour, np.clip(soft, 0.51, 1), np.clip(soft, nearly, 0.49))
+    return chance if strokes is None else np.where(strokes, strokes == 1, chance)
+
+
+def _doubts(scene: Scene, evidence: Evidence) -> tuple[str, ...]:
+    doubts = []
+    if FAINT < evidence.overall < 1:
+        doubts.append(
+            "No tumour was outlined, but the evidence is near the threshold. The probability map "
+            "shows where; a stroke of 1 there outlines it."
+        )
+    elif 1 <= evidence.overall < PLAIN:
+        doubts.append("The evidence for a tumour is near the threshold, so check the outline.")
+    if not scene.mirror.is_midline:
+        doubts.append(
+            "No midline was found, as in a sagittal slice or beside a large mass, so the "
+            "hemispheres could not be compared. Check the result."
+        )
+    if evidence.sign < 0 and evidence.overall >= 1:
+        doubts.append("The outlined region is darker than brain, as fluid is too. Check it.")
+    return tuple(doubts)
