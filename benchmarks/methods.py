@@ -50,7 +50,8 @@ def score(case: Case, method: str, regions: Mapping[str, list[int]], k: int, **h
         labels = case.cluster(method, k, rng=seed, **how).labels[hidden]
         table = Contingency.of(labels, truth)
         matched = table.match(regions)
-        dice = [table.confusion(matched[name], true).dice for name, true in regions.items()]
+        pairs = [table.confusion(matched[name], true) for name, true in regions.items()]
+        dice = [pair.scores()["dice"] for pair in pairs]
         runs.append([np.mean(dice), minkowski(table.counts), psnr(mse(values, labels))])
     means = dict(zip(("Dice", "Minkowski", "PSNR"), np.mean(runs, axis=0), strict=True))
     return means | {"worst Dice": np.min(runs, axis=0)[0]}

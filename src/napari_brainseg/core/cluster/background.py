@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage as ndi
 
 from napari_brainseg.core.arrays import Mask
+from napari_brainseg.core.morphology import fill_holes
 
 LEAST_BORDER_SHARE = 0.25
 
@@ -23,13 +23,8 @@ def foreground(images: Sequence[NDArray[Any]]) -> Mask | None:
     head = images[0] != values[0]
     for image, value in zip(images[1:], values[1:], strict=True):
         head |= image != value
-    if not head.any():
-        return None
-    box = ndi.find_objects(head.view(np.uint8))[0]
-    # The padding joins all that touches a side into region 1. One slice is a picture, not all side.
-    regions = ndi.label(np.pad(~head[box].squeeze(), 1, constant_values=True))[0]
-    head[box] = (regions[(slice(1, -1),) * regions.ndim] != 1).reshape(head[box].shape)
-    return head
+    # A volume of one slice is a picture, in which holes are enclosed.
+    return fill_holes(head.squeeze()).reshape(head.shape) if head.any() else None
 
 
 def _surrounding_value(image: NDArray[Any]) -> Any:

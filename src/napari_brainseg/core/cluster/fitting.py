@@ -28,6 +28,7 @@ DEFAULT_K = 3
 AUTO_MOST = 8
 MOST_CLUSTERS = 255  # labels are 8-bit
 MOST_EXAMPLES = 1000
+LEAST_EXAMPLES = 25  # of each class, so that a small stroke is not lost beside a large one
 
 
 class TooFewValuesError(InputError):
@@ -159,9 +160,10 @@ def _examples(points: NDArray[Any], known: Labels) -> Examples | None:
             f"The strokes hold {len(values)} different values, but there can be at most "
             f"{MOST_CLUSTERS} classes. Check that they are labels and not an image."
         )
+    shares = np.maximum(sizes * MOST_EXAMPLES // len(rows), LEAST_EXAMPLES)
     groups = [
-        evenly_ranked(marked[marks == value], size * MOST_EXAMPLES // len(rows) + 1)
-        for value, size in zip(values, sizes, strict=True)
+        evenly_ranked(marked[marks == value], share)
+        for value, share in zip(values, shares, strict=True)
     ]
     # The Minkowski score counts pairs, so a single click counts twice.
     groups = [group if len(group) > 1 else group.repeat(2, axis=0) for group in groups]

@@ -4,11 +4,10 @@ from functools import partial
 from typing import Annotated
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from napari_brainseg.core.cluster.lloyd import MOST_ROUNDS, inertia, lloyd
 from napari_brainseg.core.cluster.problem import Clusters, Problem
-from napari_brainseg.core.evaluate.validity import TINY, Points
+from napari_brainseg.core.evaluate.validity import TINY, Points, squared_distances
 from napari_brainseg.core.options import Option
 
 MEMBERSHIP_TOLERANCE = 5e-5  # root-mean-square change in one round
@@ -45,7 +44,7 @@ def fcm(
 
 def fcm_memberships(points: Points, centres: Points, m: float = 2.0) -> Points:
     """The (k, n) memberships of fuzzy c-means."""
-    squares = np.maximum(cdist(centres, points, "sqeuclidean"), TINY**2)
+    squares = np.maximum(squared_distances(centres, points), TINY**2)
     # Ratios of at most 1 cannot overflow, however near m is to 1.
     shares = (squares.min(axis=0) / squares) ** (1 / (m - 1))
     return shares / shares.sum(axis=0)
@@ -75,7 +74,7 @@ def fuzzy_kmeans(
 
 def fkm_memberships(points: Points, centres: Points, temperature: float) -> Points:
     """The (k, n) memberships of fuzzy k-means, whose λ is `temperature`."""
-    squares = cdist(centres, points, "sqeuclidean")
+    squares = squared_distances(centres, points)
     shares = np.exp((squares.min(axis=0) - squares) / temperature)
     return shares / shares.sum(axis=0)
 

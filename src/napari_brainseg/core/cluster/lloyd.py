@@ -5,11 +5,10 @@ a summary takes to fit, and its sums depend on the number of threads.
 """
 
 import numpy as np
-from scipy.cluster.vq import vq
-from scipy.spatial.distance import cdist
+import scipy
 
 from napari_brainseg.core.arrays import Labels
-from napari_brainseg.core.evaluate.validity import Points, cluster_sums
+from napari_brainseg.core.evaluate.validity import Points, cluster_sums, squared_distances
 
 STARTS = 10
 MOST_ROUNDS = 300
@@ -20,7 +19,7 @@ TRIAL_ROUNDS = 8
 
 def nearest(points: Points, centres: Points) -> tuple[Labels, Points]:
     """Each point's nearest centre, and its distance from it."""
-    return vq(points, centres, check_finite=False)
+    return scipy.cluster.vq.vq(points, centres, check_finite=False)
 
 
 def inertia(points: Points, centres: Points, weights: Points | None = None) -> float:
@@ -63,10 +62,10 @@ def spread_centres(
         return points[(running < rng.random((tries, 1)) * running[..., -1:]).sum(axis=1)]
 
     chosen = [draw(weights)] if first is None else [np.tile(row, (tries, 1)) for row in first]
-    squares = np.min([cdist(centres, points, "sqeuclidean") for centres in chosen], axis=0)
+    squares = np.min([squared_distances(centres, points) for centres in chosen], axis=0)
     while len(chosen) < k:
         chosen.append(draw(squares * weights))
-        squares = np.minimum(squares, cdist(chosen[-1], points, "sqeuclidean"))
+        squares = np.minimum(squares, squared_distances(chosen[-1], points))
     return np.stack(chosen, axis=1)
 
 

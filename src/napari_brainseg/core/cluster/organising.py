@@ -5,11 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.spatial.distance import cdist
 
 from napari_brainseg.core.arrays import Labels, Mask
 from napari_brainseg.core.cluster.lloyd import nearest
-from napari_brainseg.core.evaluate.validity import TINY, Points, cluster_sums
+from napari_brainseg.core.evaluate.validity import TINY, Points, cluster_sums, squared_distances
 from napari_brainseg.core.progress import announce
 
 LAST_SIGMA = 0.3  # the neighbourhood's final width, in grid steps; it starts at half the side
@@ -45,7 +44,7 @@ class Map:
     def grid(cls, points: Points, side: int, rng: np.random.Generator) -> "Map":
         """A square grid of units, started at random points."""
         positions = np.indices((side, side), dtype=np.float64).reshape(2, -1).T
-        ages = np.where(cdist(positions, positions) == 1, 0, NO_EDGE)
+        ages = np.where(squared_distances(positions, positions) == 1, 0, NO_EDGE)
         weights = points[rng.integers(len(points), size=side**2)]
         # A grey level often lies midway between two others, and rounding must not pick its unit.
         return cls(weights + rng.normal(0, JITTER, weights.shape), positions, ages)
@@ -57,7 +56,7 @@ class Map:
 
     def learn(self, points: Points, winners: Labels, sigma: float, *, local: bool = False) -> None:
         """One batch update. If `local`, only joined units pull on each other."""
-        pull = np.exp(-cdist(self.positions, self.positions, "sqeuclidean") / (2 * sigma**2))
+        pull = np.exp(-squared_distances(self.positions, self.positions) / (2 * sigma**2))
         if local:
             pull *= self.edges | np.eye(len(pull), dtype=bool)
         sums, hits = cluster_sums(points, winners, len(self.weights))
@@ -71,7 +70,7 @@ class Map:
 
     def move(self, winners: Labels, sigma: float) -> None:
         """Move each unit on the map towards the busy units with similar weights."""
-        pull = np.exp(-cdist(self.weights, self.weights, "sqeuclidean") / (4 * sigma**2))
+        pull = np.exp(-squared_distances(self.weights, self.weights) / (4 * sigma**2))
         pull *= np.bincount(winners, minlength=len(pull))
         np.fill_diagonal(pull, 0)
         goals = _averaged(pull @ self.positions, pull.sum(axis=1), self.positions)
@@ -145,7 +144,7 @@ def _widths(side: int, epochs: int) -> Iterator[float]:
 
 def _best_two(points: Points, weights: Points) -> tuple[Labels, Labels, Points]:
     """Each point's best and second-best unit, and its distance from the best."""
-    squares, rows = cdist(points, weights, "sqeuclidean"), np.arange(len(points))
+    squares, rows = squared_distances(points, weights), np.arange(len(points))
     best = squares.argmin(axis=1)
     distances = np.sqrt(squares[rows, best])
     squares[rows, best] = np.inf

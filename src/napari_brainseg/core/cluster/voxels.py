@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_brainseg.core.arrays import Mask
+from napari_brainseg.core.morphology import memory_order
 
 
 class MemoryOrder:
@@ -16,8 +17,7 @@ class MemoryOrder:
     """
 
     def __init__(self, image: NDArray[Any]) -> None:
-        self.axes = np.argsort([-abs(stride) for stride in image.strides], kind="stable")
-        self._flips = tuple(slice(None, None, -1 if step < 0 else 1) for step in image.strides)
+        self.axes, self._flips = memory_order(image)
 
     def view(self, array: NDArray[Any]) -> NDArray[Any]:
         """From the image's axes to those of its memory."""

@@ -3,9 +3,8 @@
 from typing import TypeAlias
 
 import numpy as np
+import scipy  # loads its submodules on first use, so listing the methods' options stays quick
 from numpy.typing import NDArray
-from scipy.spatial import KDTree
-from scipy.spatial.distance import cdist, pdist
 
 from napari_brainseg.core.arrays import Labels
 from napari_brainseg.core.evaluate.overlap import minkowski
@@ -13,6 +12,11 @@ from napari_brainseg.core.evaluate.overlap import minkowski
 Points: TypeAlias = NDArray[np.float64]
 
 TINY = 1e-12  # the floor of every denominator
+
+
+def squared_distances(first: Points, second: Points) -> Points:
+    """The squared distance from each row of `first` to each row of `second`."""
+    return scipy.spatial.distance.cdist(first, second, "sqeuclidean")
 
 
 def cluster_sums(
@@ -56,8 +60,8 @@ def xie_beni(points: Points, memberships: Points | Labels, centres: Points) -> f
     if memberships.ndim == 1:
         scatter = within_squares(points, memberships.astype(np.intp), centres)
     else:
-        scatter = np.sum(memberships**2 * cdist(centres, points, "sqeuclidean"))
-    return float(scatter / max(len(points) * pdist(centres).min() ** 2, TINY))
+        scatter = np.sum(memberships**2 * squared_distances(centres, points))
+    return float(scatter / max(len(points) * _gaps(centres).min() ** 2, TINY))
 
 
 def minkowski_score(truth: Labels, labels: Labels) -> float:
@@ -83,7 +87,7 @@ class Symmetry:
         self.points = points
         # A duplicate would count as both neighbours of a mirror point. Repeats are measured once.
         self._distinct, self._repeats = np.unique(points, axis=0, return_inverse=True)
-        self._tree = KDTree(self._distinct)
+        self._tree = scipy.spatial.KDTree(self._distinct)
 
     def widest_gap(self) -> float:
         """The largest distance from a point to its nearest neighbour."""
@@ -119,4 +123,8 @@ def fuzzy_sym(distances: Points, memberships: Points, centres: Points) -> float:
 def _separation_over(scatter: float, centres: Points) -> float:
     if len(centres) < 2:
         return np.nan
-    return float(pdist(centres).max() / max(len(centres) * scatter, TINY))
+    return float(_gaps(centres).max() / max(len(centres) * scatter, TINY))
+
+
+def _gaps(centres: Points) -> Points:
+    return scipy.spatial.distance.pdist(centres)
