@@ -62,7 +62,15 @@ def install_python_packages(*groups: str) -> None:
     if not shutil.which("uv", path=SCRIPTS):
         venv.create(SCRIPTS.parent, with_pip=True, symlinks=os.name != "nt")
         run(PYTHON, "-m", "pip", "install", "--quiet", "uv")
-    install = [SCRIPTS / "uv", "pip", "install", "--quiet", "--compile-bytecode", "--python", PYTHON]
+    install = [
+        SCRIPTS / "uv",
+        "pip",
+        "install",
+        "--quiet",
+        "--compile-bytecode",
+        "--python",
+        PYTHON,
+    ]
     run(*install, "--editable", ".[all]", *(f"--group={group}" for group in groups))
 
 

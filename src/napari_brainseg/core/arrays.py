@@ -9,4 +9,5 @@ Image: TypeAlias = NDArray[np.floating[Any]]
 Mask: TypeAlias = NDArray[np.bool_]
 Labels: TypeAlias = NDArray[np.integer[Any]]
 Spacing: TypeAlias = tuple[float, ...]
+Box: TypeAlias = tuple[slice, ...]
 Seed: TypeAlias = int | np.random.Generator

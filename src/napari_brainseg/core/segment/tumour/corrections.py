@@ -10,20 +10,24 @@ from napari_brainseg.core.segment.tumour.draft import Draft
 from napari_brainseg.core.segment.tumour.growth import grow, with_centre
 from napari_brainseg.core.segment.tumour.local import connected, mean_within
 
-K = dict(bright=1.0, reach=0.6, least=6.0, tol=1.0, miss=0.1, heart=0.8)
+_LEAST_REACH_MM = 6.0
+_REACH = 0.6  # of a stroke's length
+_SLIP = 0.1  # of a stroke may lie outside the outline without asking for more
+_HEART = 0.8  # of an island's greatest depth
 
 
 def added(draft: Draft, lesion: Mask) -> Mask:
     """The draft's region, and what each stroke of lesion that it misses belongs to."""
     survey, region = draft.survey, draft.region
-    strokes, count = ndi.label(dilate(lesion, 2 * K["least"], survey.spacing))
+    strokes, count = ndi.label(dilate(lesion, 2 * _LEAST_REACH_MM, survey.spacing))
     for number in range(1, count + 1):
         stroke = lesion & (strokes == number)
         missed = stroke & ~region
-        if missed.sum() <= K["miss"] * stroke.sum():
+        if missed.sum() <= _SLIP * stroke.sum():
             continue
-        part = _alike(draft, missed, stroke)
-        if np.median(draft.signal[missed]) > K["bright"]:
+        if np.median(draft.signal[missed]) < 1:
+            part = _alike(draft, missed, stroke)
+        else:
             part = missed
             for _ in range(2):
                 healthy = draft.healthy & ~dilate(part, 8.0, survey.spacing)
@@ -36,14 +40,14 @@ def _alike(draft: Draft, missed: Mask, stroke: Mask) -> Mask:
     """What looks like a stroke, near it. A longer stroke speaks for more."""
     survey = draft.survey
     length = np.linalg.norm(np.ptp(np.argwhere(stroke), axis=0) * survey.spacing)
-    reach = max(K["least"], K["reach"] * length)
+    reach = max(_LEAST_REACH_MM, _REACH * length)
     box = bounding_box(missed, reach, survey.spacing)
     brain, missed = survey.brain[box], missed[box]
     alike = brain & (ndi.distance_transform_edt(~missed, survey.spacing) < reach)
     for scores in draft.scores.values():
         z = mean_within(scores.z[box], brain, 1.5, survey.spacing)
         low, high = np.percentile(z[missed], [10, 90])
-        alike &= (z > low - K["tol"]) & (z < high + K["tol"])
+        alike &= (z > low - 1) & (z < high + 1)
     part = np.zeros_like(survey.brain)
     part[box] = connected(opening(alike, 3.0, survey.spacing) | missed, missed)
     return part
@@ -62,7 +66,7 @@ def removed(draft: Draft, region: Mask, lesion: Mask, other: Mask) -> Mask:
     markers = np.where(other[box], 2, 0)
     for number in range(1, count + 1):
         island = islands == number
-        heart = island & (depth >= K["heart"] * depth[island].max())
+        heart = island & (depth >= _HEART * depth[island].max())
         markers[heart & ~connected(heart, other[box])] = 1
     markers[lesion[box]] = 1
     gone[box] = watershed(-depth, markers, mask=touched[box]) == 2

@@ -5,17 +5,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from napari_brainseg.core.arrays import Image, Mask
-from napari_brainseg.core.morphology import dilate
+from napari_brainseg.core.morphology import dilate, opening
 from napari_brainseg.core.progress import announce
 from napari_brainseg.core.segment.tumour.evidence import weigh
 from napari_brainseg.core.segment.tumour.growth import grow, unexplained, with_centre
 from napari_brainseg.core.segment.tumour.local import connected
 from napari_brainseg.core.segment.tumour.scores import Scores, scores_of
-from napari_brainseg.core.segment.tumour.signals import tumour_signal, uptake_signal
+from napari_brainseg.core.segment.tumour.signals import PLAIN, tumour_signal, uptake_signal
 from napari_brainseg.core.segment.tumour.survey import Survey
 
-K = dict(ex=(14.0, 8.0), d0=1, up=1, again=0.0)
 _BEST_FIRST = ("flair", "t2", "pd", "t1", "t1ce")
+_MARGINS_MM = (14.0, 8.0)  # kept out of the healthy tissue, in each round of growth
+_FLUID = 0.75  # of the commonest tissue's intensity
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,12 +49,12 @@ def draft_of(survey: Survey) -> Draft:
     contrast = next(name for name in _BEST_FIRST if name in survey.images)
     healthy = survey.brain
     # A curved shading could swallow a large tumour before its place is known.
-    lead = scores_of(survey, contrast, healthy, degree=K["d0"])
+    lead = scores_of(survey, contrast, healthy, degree=1)
     signal = tumour_signal(survey, contrast, lead.z, healthy)
     evidence = weigh(survey, signal, contrast)
     strength = float(evidence.strength.max())
     seeds = regions = evidence.seeds()
-    for margin in K["ex"] if seeds else ():
+    for margin in _MARGINS_MM if seeds else ():
         announce("Growing the tumour")
         healthy = survey.brain & ~dilate(np.logical_or.reduce(regions), margin, survey.spacing)
         lead = scores_of(survey, contrast, healthy)
@@ -61,15 +62,29 @@ def draft_of(survey: Survey) -> Draft:
         regions = [grow(survey, signal, s, r, healthy) for s, r in zip(seeds, regions, strict=True)]
     scores = {n: lead if n == contrast else scores_of(survey, n, healthy) for n in survey.images}
 
-    if "t1ce" in scores and K["up"]:
+    if "t1ce" in scores:
         announce("Looking for enhancement")
         uptake = uptake_signal(survey, scores["t1ce"].z, healthy)
         evidence = weigh(survey, uptake, "uptake")
         strength = max(strength, float(evidence.strength.max()))
         cores = [connected(uptake > 0, seed) for seed in evidence.seeds()]
+        if regions and contrast == "flair":
+            cores += _satellites(survey, signal, uptake, np.logical_or.reduce(regions))
         # In T1ce alone, oedema is too faint to outline beside a core that enhances.
         regions = cores if cores and contrast == "t1ce" else regions + cores
+
+    dark = None
+    if contrast not in ("t2", "pd"):
+        dark = survey.brain & (lead.z < (_FLUID - 1) * lead.offset)
     region = np.zeros_like(healthy)
     for each in regions:
-        region |= with_centre(survey, each)
+        region |= with_centre(survey, each, dark)
     return Draft(survey, scores, signal, healthy, region, strength)
+
+
+def _satellites(survey: Survey, signal: Image, uptake: Image, found: Mask) -> list[Mask]:
+    """Foci too small for either witness alone, which are bright on FLAIR and also enhance."""
+    bright = signal > PLAIN / 2
+    both = bright & (uptake > 0) & (survey.csf < 0.5)
+    both = opening(both, min(survey.spacing), survey.spacing) & ~found
+    return [dilate(both, 6.0, survey.spacing) & bright] if both.any() else []

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from napari_brainseg.core.arrays import Image, Mask
+from napari_brainseg.core.arrays import Box, Image, Mask
 
 
 @dataclass(frozen=True, eq=False)
@@ -11,6 +11,8 @@ class Finding:
     """The whole tumour on the head's grid, before it is split into parts.
 
     `probability` builds its map only when asked. `notes` and `doubts` are as in `Segmentation`.
+    `scores` gives a contrast within a box, free of shading and in standard deviations of healthy
+    tissue, if the search has worked that out.
     """
 
     tumour: Mask
@@ -18,3 +20,4 @@ class Finding:
     probability: Callable[[], Image]
     notes: tuple[str, ...] = ()
     doubts: tuple[str, ...] = ()
+    scores: Callable[[str, Box], Image] | None = None

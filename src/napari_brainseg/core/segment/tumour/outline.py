@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import expit, logit
 
-from napari_brainseg.core.arrays import Image, Mask, Seed, Spacing
+from napari_brainseg.core.arrays import Image, Labels, Mask, Seed, Spacing
 from napari_brainseg.core.cluster.fitting import TooFewValuesError, fit, needs_known
 from napari_brainseg.core.cluster.summary import evenly_ranked
 from napari_brainseg.core.morphology import dilate, erode
@@ -18,10 +18,19 @@ from napari_brainseg.core.segment.tumour.local import mean_within
 from napari_brainseg.core.smoothing import gaussian
 
 _SAMPLES = 2000
-K = dict(k=3, sg=3.0, it=2, w=1.0, cap=4.0, ps=0.6, bw=10.0, off=0.0, reg=0.1, pc=0.01, band=6.0)
+_CLUSTERS = 3  # on each side
+_ROUNDS = 2
+_LEAST_VARIANCE = 0.1
+_MOST_LOG_ODDS = 4.0  # that one voxel's intensities may claim
+
+# Lengths in mm.
+_SURROUNDINGS = 10.0
+_BORDER = 4.0
+_NEIGHBOURS = 3.0
+_SPECKLE = 0.6
 
 
-def clusters_of(points: Image, method: str, k: int, rng: Seed) -> np.ndarray:
+def clusters_of(points: Image, method: str, k: int, rng: Seed) -> Labels:
     """Each of the (n, D) points' cluster, from 0 by rising first channel."""
     known = None
     if needs_known(method):
@@ -39,12 +48,12 @@ def clusters_of(points: Image, method: str, k: int, rng: Seed) -> np.ndarray:
 def _log_likelihood(features: Image, side: Mask, targets: Image, method: str, rng: Seed) -> Image:
     """How well the (D, n) `targets` fit one Gaussian per cluster of the `side`'s features."""
     points = evenly_ranked(features[:, side].T, _SAMPLES)
-    clusters = clusters_of(points, method, K["k"], rng)
+    clusters = clusters_of(points, method, _CLUSTERS, rng)
     density = np.full(targets.shape[1], 1e-9, np.float32)
     for cluster in np.unique(clusters):
         members = points[clusters == cluster]
         mean = members.mean(axis=0)
-        spread = np.cov(members.T, ddof=0) + K["reg"] * np.eye(len(mean))
+        spread = np.cov(members.T, ddof=0) + _LEAST_VARIANCE * np.eye(len(mean))
         whiten = np.linalg.inv(np.linalg.cholesky(spread)).astype(np.float32)
         offsets = whiten @ targets
         offsets -= (whiten @ mean).astype(np.float32)[:, None]
@@ -75,12 +84,12 @@ def draw_outline(
     probability : (M, N[, P]) ndarray of float32
         Above one half in the tumour.
     """
-    near = dilate(region, K["bw"], spacing) & brain
+    near = dilate(region, _SURROUNDINGS, spacing) & brain
     features = np.stack([np.clip(image[near], -8, 10) for image in images])
-    border = dilate(region, K["band"], spacing) & ~erode(region | ~brain, K["band"], spacing) & brain
+    border = dilate(region, _BORDER, spacing) & ~erode(region | ~brain, _BORDER, spacing) & brain
     targets = features[:, border[near]]
     probability = region.astype(np.float32)
-    for _ in range(K["it"]):
+    for _ in range(_ROUNDS):
         announce("Drawing the outline")
         inside = region[near]
         if inside.all() or not inside.any():
@@ -88,10 +97,10 @@ def draw_outline(
         tumour, rest = (
             _log_likelihood(features, side, targets, method, rng) for side in (inside, ~inside)
         )
-        prior = mean_within(region, brain, K["sg"], spacing)
-        odds = logit(np.clip(prior, K["pc"], 1 - K["pc"]))
-        odds[border] += K["w"] * np.clip(tumour - rest, -K["cap"], K["cap"]) + K["off"]
-        odds = gaussian(odds, K["ps"], spacing)
+        prior = mean_within(region, brain, _NEIGHBOURS, spacing)
+        odds = logit(np.clip(prior, 0.01, 0.99))
+        odds[border] += np.clip(tumour - rest, -_MOST_LOG_ODDS, _MOST_LOG_ODDS)
+        odds = gaussian(odds, _SPECKLE, spacing)
         region = near & (odds > 0)
         probability = expit(odds) * near
     return probability

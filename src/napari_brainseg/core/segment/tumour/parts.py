@@ -1,58 +1,79 @@
 """Splitting a tumour into its enhancing part, the rest of its core, and oedema."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Collection
 
 import numpy as np
 from scipy import ndimage as ndi
 
-from napari_brainseg.core.arrays import Image, Labels, Mask, Seed, Spacing
+from napari_brainseg.core.arrays import Box, Image, Labels, Mask, Seed, Spacing
 from napari_brainseg.core.cluster.summary import evenly_ranked
-from napari_brainseg.core.morphology import bounding_box
+from napari_brainseg.core.morphology import bounding_box, opening
 from napari_brainseg.core.progress import announce
 from napari_brainseg.core.segment.tumour.local import enclosure
 from napari_brainseg.core.segment.tumour.outline import clusters_of
 from napari_brainseg.core.smoothing import gaussian, resample
 
-CORE, OEDEMA, ENHANCING = 1, 2, 3
-NAMES = {CORE: "core", OEDEMA: "oedema", ENHANCING: "enhancing"}
-K = dict(t1=0.5, floor=0.8, cap=3.0, small=0.1, ray=0.65, little=0.08, sm=0.5, dep=1.0)
+_CORE, _OEDEMA, _ENHANCING = 1, 2, 3
+
+# Uptake, in standard deviations of healthy tissue.
+_LEAST_UPTAKE = 1.5
+_FULL_UPTAKE = 5.0  # brighter voxels would take a cluster to themselves
+_T1_WEIGHT = 0.5  # about the slope of T1ce on T1 in healthy tissue
+
+_SPECK = 0.1  # of the largest enhancing piece
+_ENCLOSED = 0.7  # of the rays from a voxel
+_LEAST_CORE = 0.05  # of the tumour
+_RAY_MM = 2.0
 
 
 def split(
-    images: Mapping[str, Image], tumour: Mask, brain: Mask, spacing: Spacing, *, method: str, rng: Seed
+    scores: Callable[[str, Box], Image],
+    contrasts: Collection[str],
+    tumour: Mask,
+    spacing: Spacing,
+    *,
+    method: str,
+    rng: Seed,
 ) -> Labels:
+    """Label a tumour 1 in necrotic or non-enhancing core, 2 in oedema and 3 where it enhances.
+
+    `scores` gives a contrast within a box, in standard deviations of healthy tissue. The
+    `contrasts` include T1ce.
+    """
     announce("Splitting the tumour")
     box = bounding_box(tumour, 4.0, spacing)
     whole = np.ascontiguousarray(tumour[box])
-    some = (slice(None, None, 3 if tumour.ndim == 3 else 1),) * tumour.ndim
-    healthy = brain[some] & ~tumour[some]
+    z = {name: scores(name, box) for name in ("t1ce", "t1") if name in contrasts}
 
-    def z(name: str, sigma: float) -> Image:
-        values = images[name][some][healthy]
-        middle = np.median(values)
-        spread = 1.4826 * np.median(np.abs(values - middle))
-        return np.ascontiguousarray(gaussian(images[name][box], sigma, spacing) - middle) / spread
+    def upper(image: Image) -> Mask:
+        """The tumour's voxels in the higher of two clusters."""
+        points = evenly_ranked(image[whole][:, None])
+        share = np.mean(clusters_of(points, method, 2, rng))
+        return whole & (image > np.quantile(points, 1 - share))
 
-    uptake = z("t1ce", K["sm"]) - (K["t1"] * z("t1", K["sm"]) if "t1" in images else 0)
-    level = _divide(np.minimum(uptake[whole], K["cap"]), method, rng)
-    enhancing = whole & (uptake > max(level, K["floor"]))
-    parts, _ = ndi.label(enhancing)
-    sizes = np.bincount(parts[enhancing], minlength=2)
-    enhancing &= (sizes >= K["small"] * sizes.max()).take(parts)
-    shape = tuple(np.clip(np.round(np.multiply(whole.shape, spacing) / 2), 1, whole.shape).astype(int))
-    core = enhancing | whole & (resample(enclosure(resample(enhancing, shape) > 0.3), whole.shape) > K["ray"])
-    if core.sum() < K["little"] * whole.sum():
-        wet = sum(sign * z(name, 2.0) for name, sign in (("t2", 1), ("t1" if "t1" in images else "t1ce", -1)) if name in images)
-        small = tuple(np.multiply(spacing, whole.shape) / shape)
-        depth = resample(ndi.distance_transform_edt(resample(whole | ~brain[box], shape) > 0.5, small), whole.shape)
-        score = wet / wet[whole].std() + K["dep"] * depth / depth[whole].std()
-        core |= whole & (score > _divide(score[whole], method, rng))
+    uptake = gaussian(z["t1ce"] - _T1_WEIGHT * z.get("t1", 0), 0.5, spacing)
+    uptake = np.ascontiguousarray(np.minimum(uptake, _FULL_UPTAKE))
+    enhancing = np.zeros_like(whole)
+    # A vessel is bright too, but too thin to raise the mean around it.
+    if gaussian(np.clip(uptake, 0, 3) * whole, 2.5, spacing).max() > _LEAST_UPTAKE:
+        enhancing = _without_specks(upper(uptake) & (uptake > _LEAST_UPTAKE))
+    core = whole & _with_inside(enhancing, spacing)
+    if opening(core, 3.0, spacing).sum() <= max(core.sum(), _LEAST_CORE * whole.sum()) / 2:
+        # With no enhancing mass to go by, the core is the part that holds most water.
+        wet = (scores("t2", box) if "t2" in contrasts else 0) - z.get("t1", z["t1ce"])
+        core |= upper(gaussian(wet, 2.0, spacing))
     labels = np.zeros_like(tumour, np.uint8)
-    labels[box] = np.select([enhancing, core, whole], [ENHANCING, CORE, OEDEMA])
+    labels[box] = np.select([enhancing, core, whole], [_ENHANCING, _CORE, _OEDEMA])
     return labels
 
 
-def _divide(values: Image, method: str, rng: Seed) -> float:
-    points = evenly_ranked(values[:, None], 2000)
-    upper = clusters_of(points, method, 2, rng) > 0
-    return float(np.quantile(points, 1 - upper.mean()))
+def _without_specks(mask: Mask) -> Mask:
+    pieces, _ = ndi.label(mask)
+    sizes = np.bincount(pieces[mask], minlength=1)
+    return mask & (sizes >= _SPECK * sizes.max()).take(pieces)
+
+
+def _with_inside(ring: Mask, spacing: Spacing) -> Mask:
+    wanted = np.round(np.multiply(ring.shape, spacing) / _RAY_MM)
+    coarse = resample(ring, np.clip(wanted, 1, ring.shape).astype(int).tolist()) > 0.3
+    return ring | (resample(enclosure(coarse), ring.shape) > _ENCLOSED)

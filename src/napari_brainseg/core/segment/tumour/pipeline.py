@@ -4,11 +4,13 @@ from typing import Annotated
 
 import numpy as np
 
-from napari_brainseg.core.arrays import Labels, Mask, Seed
+from napari_brainseg.core.arrays import Box, Image, Labels, Mask, Seed
 from napari_brainseg.core.cluster import METHODS
+from napari_brainseg.core.evaluate.regions import TUMOUR_PARTS
 from napari_brainseg.core.head import Head, Segmentation
 from napari_brainseg.core.options import Option
-from napari_brainseg.core.segment.tumour import parts
+from napari_brainseg.core.segment.tumour.parts import split
+from napari_brainseg.core.segment.tumour.scores import median_and_spread
 
 
 def tumour(
@@ -32,11 +34,20 @@ def tumour(
     has_parts = "t1ce" in head.images and len(head.images) > 1
     labels = whole.astype(np.uint8)
     if has_parts and whole.any():
-        labels = parts.split(head.images, whole, found.brain, head.spacing, method=method, rng=rng)
+
+        def plain_scores(name: str, box: Box) -> Image:
+            healthy = found.brain & ~whole
+            median, spread = median_and_spread(
+                head.images[name][healthy if healthy.any() else whole]
+            )
+            return (head.images[name][box] - median) / spread
+
+        scores = found.scores or plain_scores
+        labels = split(scores, head.images, whole, head.spacing, method=method, rng=rng)
     return Segmentation(
         labels,
         "tumour",
-        parts.NAMES if has_parts else {1: "tumour"},
+        TUMOUR_PARTS if has_parts else {1: "tumour"},
         probabilities=lambda: found.probability()[None],
         notes=found.notes,
         doubts=found.doubts,

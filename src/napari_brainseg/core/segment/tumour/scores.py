@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from napari_brainseg.core.arrays import Image, Mask
+from napari_brainseg.core.arrays import Box, Image, Mask
 from napari_brainseg.core.preprocess.bias import Shading
 from napari_brainseg.core.preprocess.levels import no_signal, peak
-from napari_brainseg.core.segment.tumour.survey import Box, Survey
+from napari_brainseg.core.segment.tumour.survey import Survey
 
-K = dict(white=('t1ce','t1','t2','pd'), w=0.6)
 _ROUNDS = 4
+_FEWEST_SAMPLES = 100
 _LEAST_WIDTH = 0.04  # of the mode; without noise, the peak's width says nothing about tissue
 
 
@@ -19,13 +19,16 @@ class Scores:
     """One contrast, freed of shading, in widths of its histogram's peak above the mode.
 
     `z` is on the coarse grid. It is ``(image - zero) * gain - offset``, so `offset` is also
-    the mode's distance from no signal.
+    the mode's distance from no signal. `median` and `spread` describe the scores of grey and
+    white matter together.
     """
 
     z: Image
     zero: float
     gain: Image
     offset: float
+    median: float
+    spread: float
 
     def fine(self, image: Image, survey: Survey, window: Box) -> Image:
         """The same scores within a window of the head's own image."""
@@ -40,9 +43,10 @@ def scores_of(survey: Survey, contrast: str, healthy: Mask, *, degree: int = 2) 
     index = tuple(2 * at for at in np.nonzero(survey.brain[some]))
     zero = no_signal(image[index])
     values = image[index] - zero
-    used = healthy[index] & (values > 0) & (survey.csf[index] < 0.5)
-    if contrast in K['white']:
-        used &= survey.white[index] > K['w']
+    used = tissue = _narrowed(values > 0, healthy[index] & (survey.csf[index] < 0.5))
+    if contrast != "flair":
+        # Grey and white matter have a peak each here, and the fit must not slip between them.
+        used = _narrowed(tissue, survey.white[index] > 0.6)
     shading = Shading(index, image.shape, degree)
     logs = np.log(values, out=np.zeros_like(values), where=used)
     coefficients = np.zeros(len(shading.design), np.float32)
@@ -55,4 +59,16 @@ def scores_of(survey: Survey, contrast: str, healthy: Mask, *, degree: int = 2) 
     mode, width = peak((values * gain[index])[used])
     width = max(width, _LEAST_WIDTH * mode)
     gain /= width
-    return Scores(((image - zero) * gain - mode / width) * survey.brain, zero, gain, mode / width)
+    z = ((image - zero) * gain - mode / width) * survey.brain
+    return Scores(z, zero, gain, mode / width, *median_and_spread(z[index][tissue]))
+
+
+def _narrowed(samples: Mask, wanted: Mask) -> Mask:
+    """The wanted samples, unless a thin slab or a small mask holds too few of them."""
+    return samples & wanted if np.count_nonzero(samples & wanted) >= _FEWEST_SAMPLES else samples
+
+
+def median_and_spread(values: Image) -> tuple[float, float]:
+    """A robust mean and standard deviation. The latter is positive."""
+    median = float(np.median(values))
+    return median, 1.4826 * float(np.median(np.abs(values - median))) or 1.0

@@ -17,10 +17,15 @@ from napari_brainseg.core.segment.tumour.local import (
 from napari_brainseg.core.segment.tumour.survey import Survey
 
 PLAIN = 4.0  # a stronger signal is no better evidence
-_FLUID = 10.0  # the signal of pure CSF, where that is not suppressed
-_VENTRICLE_REACH = 10.0
-_VENTRICLE_DEPTH = 20.0
-K = dict(gl=1.0, vent=0.8, cap=0.6, up=0.15, ray=0.68, F=10.0)
+
+# On a scale from 0 in white matter to 1 in CSF.
+_VENTRICLE_LEVEL = 0.8
+_OEDEMA_LEVEL = 0.6
+_UPTAKE_LEVEL = -0.15
+_SIGNAL_OF_CSF = 10.0
+
+_VENTRICLE_REACH_MM = 10.0
+_VENTRICLE_DEPTH_MM = 20.0
 
 
 def tumour_signal(survey: Survey, contrast: str, z: Image, healthy: Mask) -> Image:
@@ -31,25 +36,29 @@ def tumour_signal(survey: Survey, contrast: str, z: Image, healthy: Mask) -> Ima
     """
     if contrast == "flair":
         return z
-    wet = _wetness(survey, z if contrast in ("t2", "pd") else -z, healthy)
+    bright = contrast in ("t2", "pd")
+    wet = _wetness(survey, z if bright else -z, healthy)
     grey = np.median(_sample(wet, healthy & (survey.white + survey.csf < 0.2), survey.brain))
-    ventricles = dilate(_ventricles(survey), _VENTRICLE_REACH, survey.spacing) & (wet > K["vent"])
+    # Cortex shares its voxels with CSF, which shows most where CSF is bright.
+    expected = (1.6 if bright else 1.2) * max(grey, 0) * (1 - survey.white)
+    ventricles = dilate(_ventricles(survey), _VENTRICLE_REACH_MM, survey.spacing)
+    ventricles &= wet > _VENTRICLE_LEVEL
     wet *= survey.brain & ~dilate(ventricles, min(survey.spacing), survey.spacing)
-    wet = np.minimum(wet, brightest_near(without_thin(np.minimum(wet, K["cap"]))))
-    return K["F"] * (wet - K["gl"] * max(grey, 0) * (1 - survey.white)) * survey.brain
+    wet = np.minimum(wet, brightest_near(without_thin(np.minimum(wet, _OEDEMA_LEVEL))))
+    return _SIGNAL_OF_CSF * (wet - expected) * survey.brain
 
 
 def uptake_signal(survey: Survey, z: Image, healthy: Mask) -> Image:
     """The signal of a mass or ring that takes up contrast agent, in T1ce z-scores."""
     spacing = survey.spacing
-    bright = -_wetness(survey, -z, healthy)
+    wet = _wetness(survey, -z, healthy)
     # Enhancement can be faint, so it is measured against the white matter nearby.
-    white = survey.brain & (survey.white > 0.5) & (bright > -0.1) & (bright < 0.4)
-    bright -= mean_within(bright, white, 10.0, spacing, doubt=0.01)
+    white = survey.brain & (survey.white > 0.5) & (wet < 0.1) & (wet > -0.4)
+    wet -= mean_within(wet, white, 10.0, spacing, doubt=0.01)
     off_the_dura = erode(survey.brain, min(spacing), spacing) & (survey.aside > 2)
-    enhancing = (bright > K["up"]) & off_the_dura
+    enhancing = (wet < _UPTAKE_LEVEL) & off_the_dura
     # A ring is as thin as a vessel until it is filled.
-    solid = opening(enhancing | (enclosure(enhancing, reach=8) > K["ray"]), 3.0, spacing)
+    solid = opening(enhancing | (enclosure(enhancing, reach=8) > 0.68), 3.0, spacing)
     return solid * np.float32(PLAIN)
 
 
@@ -61,7 +70,7 @@ def _wetness(survey: Survey, z: Image, healthy: Mask) -> Image:
 
 
 def _ventricles(survey: Survey) -> Mask:
-    return survey.brain & (survey.csf > 0.5) & (survey.depth > _VENTRICLE_DEPTH)
+    return survey.brain & (survey.csf > 0.5) & (survey.depth > _VENTRICLE_DEPTH_MM)
 
 
 def _sample(image: Image, wanted: Mask, otherwise: Mask) -> Image:

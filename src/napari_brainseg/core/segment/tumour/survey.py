@@ -1,19 +1,17 @@
 """A volume's brain on a coarse grid, with what the template expects at each voxel."""
 
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_brainseg.core.arrays import Image, Mask, Spacing
+from napari_brainseg.core.arrays import Box, Image, Mask, Spacing
 from napari_brainseg.core.head import Head
 from napari_brainseg.core.morphology import bounding_box
 from napari_brainseg.core.preprocess.anatomy import Anatomy
 from napari_brainseg.core.preprocess.template import rescaling, template
 from napari_brainseg.core.smoothing import along_axes, resample, resampling_matrix
-
-Box: TypeAlias = tuple[slice, ...]
 
 _COARSE_MM = 2.2
 
@@ -72,9 +70,11 @@ class Survey:
         )
 
     def enlarged(self, image: NDArray[Any], window: Box) -> Image:
-        """A coarse image within a window of the head's grid."""
+        """A coarse image within a window of the head's grid, held level beyond the box."""
         matrices = [
-            resampling_matrix(size, _length(whole))[part.start - whole.start :][: _length(part)]
+            resampling_matrix(size, _length(whole)).take(
+                np.arange(part.start, part.stop) - whole.start, axis=0, mode="clip"
+            )
             for whole, part, size in zip(self.box, window, image.shape, strict=True)
         ]
         return along_axes(image, matrices)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from napari_brainseg.core.arrays import Image, Labels, Mask, Seed
+from napari_brainseg.core.arrays import Box, Image, Labels, Mask, Seed
 from napari_brainseg.core.head import Head
 from napari_brainseg.core.preprocess.anatomy import anatomy_of
 from napari_brainseg.core.segment.tumour.draft import Draft, draft_of
@@ -11,9 +11,9 @@ from napari_brainseg.core.segment.tumour.outline import draw_outline
 from napari_brainseg.core.segment.tumour.survey import survey
 from napari_brainseg.core.smoothing import gaussian
 
-_MARGIN = 12.0
+_MARGIN_MM = 12.0
+_NOISE_MM = 0.7
 _NEARLY, _SURE = 0.7, 2.0  # evidence, where 1 is just enough
-K = dict(sm=0.7, fine=1)
 
 
 def find_in_volume(
@@ -24,19 +24,19 @@ def find_in_volume(
     draft = head.remember(("tumour", anatomy), lambda: draft_of(survey(head, anatomy)))
     view = draft.survey
     region, banned = (draft.region, None) if strokes is None else _corrected(draft, strokes)
-    window = view.window(region, _MARGIN)
+    window = view.window(region, _MARGIN_MM)
     chance = np.zeros_like(anatomy.brain[window], np.float32)
     if region.any():
         spacing = view.fine_spacing
         images = [
-            gaussian(scores.fine(head.images[name], view, window), K["sm"], spacing)
+            gaussian(scores.fine(head.images[name], view, window), _NOISE_MM, spacing)
             for name, scores in draft.scores.items()
         ]
         brain = np.array(anatomy.brain[window], order="C")
         if banned is not None:
             brain &= view.enlarged(banned, window) < 0.5
         rough = brain & (view.enlarged(region, window) > 0.5)
-        chance = draw_outline(images, rough, brain, spacing, method=method, rng=rng) if K["fine"] else rough
+        chance = draw_outline(images, rough, brain, spacing, method=method, rng=rng)
     tumour = np.zeros_like(anatomy.brain)
     tumour[window] = chance > 0.5
 
@@ -45,8 +45,12 @@ def find_in_volume(
         whole[window] = chance
         return whole
 
-    doubts = _doubts(draft.strength) if strokes is None else ()
-    return Finding(tumour, anatomy.brain, probability, anatomy.notes, (*anatomy.doubts, *doubts))
+    def standard(name: str, box: Box) -> Image:
+        scores = draft.scores[name]
+        return (scores.fine(head.images[name], view, box) - scores.median) / scores.spread
+
+    doubts = (*anatomy.doubts, *(_doubts(draft.strength) if strokes is None else ()))
+    return Finding(tumour, anatomy.brain, probability, anatomy.notes, doubts, standard)
 
 
 def _corrected(draft: Draft, strokes: Labels) -> tuple[Mask, Mask]:
