@@ -118,6 +118,9 @@ def is_alive(process):
 def test_a_case_that_kills_its_worker_fails_alone():
     with dask.config.set({"distributed.scheduler.allowed-failures": 0}), workers.local(1) as pool:
         ends = dict(pool.run(lambda n: n == 2 and os._exit(1), range(5), watch=lambda _: None))
+        (settings,) = pool.client.run(lambda: dict(os.environ)).values()
+    assert settings["OMP_NUM_THREADS"] == "1"
+    assert settings.get("MALLOC_TRIM_THRESHOLD_") == os.environ.get("MALLOC_TRIM_THRESHOLD_")
     assert isinstance(ends.pop(2), KilledWorker)
     assert ends == dict.fromkeys([0, 1, 3, 4])
 

@@ -51,7 +51,7 @@ def batch(options: dict[str, Any], **asked: Any) -> None:
     frame = bs.batch(**given(**asked), **options)
     if asked["dry_run"]:
         _print_listing(frame)
-    elif _print_outcome(frame, asked["output"].expanduser()):
+    elif _print_outcome(frame, asked["output"]):
         raise click.exceptions.Exit(1)
 
 
@@ -104,7 +104,7 @@ def sample(output: Path, overwrite: bool, options: dict[str, Any]) -> None:
     outputs.claim_folder(output)
     scan, truth = bs.sample(**options)
     parts = {name: replace(scan, images={name: image}) for name, image in scan.images.items()}
-    saved = {**parts, "truth": truth}
+    saved: dict[str, Any] = {**parts, "truth": truth}
     outputs.add_within(output, [(f"{name}.nii.gz", each.save) for name, each in saved.items()])
     outputs.write()
     outputs.announce()

@@ -1,5 +1,6 @@
 """The flags that several commands share."""
 
+import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, fields
@@ -18,8 +19,17 @@ if TYPE_CHECKING:
 
 Decorator = Callable[[Callable[..., Any]], Any]
 
-# Click checks nothing, so that a bad file has the same message here as in Python and napari.
-PATH = click.Path(readable=False, path_type=Path)
+
+class _Path(click.Path):
+    """It opens nothing, so that a bad file has the same message here as in Python and napari."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Path:
+        if value == "":  # An unset shell variable, which would pass for the current folder.
+            self.fail("The path is empty.", param, ctx)
+        return Path(os.path.expanduser(value))  # noqa: PTH111
+
+
+PATH = _Path()
 _CONTRASTS = {"flair": "FLAIR", "t2": "T2", "t1": "T1", "t1ce": "enhanced T1", "pd": "PD"}
 
 
@@ -104,7 +114,7 @@ class Source:
     spacing: tuple[float, ...] | None
 
     @property
-    def files(self) -> dict[str, Path]:
+    def files(self) -> dict[str, Any]:
         """By `read`'s keywords."""
         return given(source=self.scan, **{name: getattr(self, name) for name in _CONTRASTS})
 

@@ -50,7 +50,8 @@ def findings(result: "Result") -> None:
         regions = []
     click.echo(f"{title.capitalize()} in {result.name}: {describe(whole)}")
     for row in regions:
-        name = result.names.get(row["label"], row["region"])
+        name = row["region"]
+        name = result.names.get(row["label"], name) if name.isdigit() else name
         label = "" if str(row["label"] or "") in name else f" (label {row['label']})"
         if name != "whole":
             click.echo(f"  {name}{label}: {describe(row)}")

@@ -49,7 +49,7 @@ class Request:
         from napari_brainseg.core.evaluate.regions import check_kind, parse_numbering
 
         recipe = self._recipe(step, options)
-        scoring = {
+        scoring: dict[str, Any] = {
             "kind": check_kind(self.kind),
             "truth_labels": parse_numbering(self.truth_labels),
         }

@@ -164,7 +164,8 @@ def sweep(
     outputs.claim(picture, (".png",))
     with printing.working():
         scan, truth = source.read()
-        frame = bs.sweep(scan, **{"truth": truth} | given(**asked), **options)
+        asked = {"truth": truth} | given(**asked)
+        frame = bs.sweep(scan, **asked, **options)
     outputs.add_table(output, frame)
     if picture:
         from napari_brainseg.report.plots import as_png, sweep_curves

@@ -54,7 +54,7 @@ def view(files: tuple[Path, ...]) -> None:
     """
     from napari_brainseg.cohort.cases import INDEX
 
-    if missing := [file for file in files if not file.expanduser().exists()]:
+    if missing := [file for file in files if not file.exists()]:
         raise InputError(f"{missing[0]} does not exist. Check the path.")
     check_window()
     cohorts = [file for file in files if (file / INDEX).is_file()][:1]

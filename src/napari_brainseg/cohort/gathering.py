@@ -22,7 +22,7 @@ def gather(index: Index, output: Path) -> pd.DataFrame:
         outcome, measures = outcome_of(entry, output)
         outcomes.append(outcome)
         first = {"case": outcome.name, "status": outcome.status}
-        last = {"doubts": " ".join(outcome.doubts), "cause": outcome.cause}
+        last: dict[str, str | None] = {"doubts": " ".join(outcome.doubts), "cause": outcome.cause}
         if outcome.expected is not None:
             last |= {"expected": _answer(outcome.expected), "found": _answer(outcome.found)}
         rows += [first | row | last for row in measures or [{"region": "foreground"}]]

@@ -94,7 +94,7 @@ def _distributions(frame: pd.DataFrame) -> Iterator[Distribution]:
 
 def _summary(title: str, region: str, values: pd.Series) -> dict[str, Any]:
     row = {"measure": title, "region": region, "cases": len(values)}
-    statistics = values.describe().drop("count").rename({"std": "SD", "50%": "median"})
+    statistics = values.describe().round(9).drop("count").rename({"std": "SD", "50%": "median"})
     return row | {"undefined": int(values.isna().sum()), **statistics.to_dict()}
 
 

@@ -64,7 +64,8 @@ def cases_in_sheet(path: Path) -> Cohort:
                 "Give each case a name of its own."
             )
         else:
-            cohort.cases.append(Case(name, scans, *map(files.get, _LABELS)))
+            truth, mask, strokes = map(files.get, _LABELS)
+            cohort.cases.append(Case(name, scans, truth, mask, strokes))
     return cohort
 
 

@@ -40,6 +40,12 @@ _ONE_THREAD = dict.fromkeys(
     ),
     "1",
 )
+# By default Dask makes the C library hand every freed array back to the system, which nearly
+# doubles a case's time.
+_TUNING = {
+    "DASK_DISTRIBUTED__NANNY__PRE_SPAWN_ENVIRON": repr({"MALLOC_TRIM_THRESHOLD_": None}),
+    "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
+}
 
 
 def workers_that_fit() -> int:
@@ -176,7 +182,7 @@ def _worker_command(address: str, count: int, scratch: Path) -> Iterator[Callabl
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,
-            env=os.environ | _ONE_THREAD,
+            env=_TUNING | os.environ | _ONE_THREAD,
         )
     try:
         yield check

@@ -64,7 +64,8 @@ class ReviewWidget(QWidget):
         self.save_button.clicked.connect(self.save)
         self.revert_button.clicked.connect(self.revert)
         self._viewer.layers.events.removing.connect(self._before_removal)
-        QCoreApplication.instance().aboutToQuit.connect(self._finish)
+        if application := QCoreApplication.instance():
+            application.aboutToQuit.connect(self._finish)
         self._show_state()
         if folder is not None:
             self.open_folder(folder)
@@ -146,15 +147,16 @@ class ReviewWidget(QWidget):
 
     def _relist(self, _: None) -> None:
         for index, outcome in enumerate(self._review.outcomes if self._review else ()):
-            self.cases.item(index).setText(_line(outcome))
+            if item := self.cases.item(index):
+                item.setText(_line(outcome))
         self._show_state()
 
     def _show_state(self) -> None:
         index, count = self.cases.currentRow(), self.cases.count()
         self.back.setEnabled(index > 0)
         self.forward.setEnabled(index < count - 1)
-        for button in (self.save_button, self.revert_button):
-            button.setEnabled(self.labels is not None)
+        self.save_button.setEnabled(self.labels is not None)
+        self.revert_button.setEnabled(index >= 0)
         if self._review and index >= 0:
             outcome = self._review.outcomes[index]
             about = [f"{index + 1} of {count}: {outcome.name}", outcome.summary, *outcome.notes]
@@ -187,7 +189,7 @@ class ReviewWidget(QWidget):
 
     def hideEvent(self, event: Any) -> None:
         # A docked widget gets no close event of its own.
-        if self.window().isVisible() and self.parentWidget() is not None:
+        if (window := self.window()) and window is not self and window.isVisible():
             self.save()
         else:
             self._finish()
