@@ -1,20 +1,31 @@
 """What the template says about a volume: its brain, its midline and where its tissues should be."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
-from scipy import ndimage as ndi
 
 from napari_brainseg.core.arrays import Image, Mask
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.head import Head
+from napari_brainseg.core.morphology import fill_holes
 from napari_brainseg.core.preprocess.levels import constant_background
-from napari_brainseg.core.preprocess.registration import register
+from napari_brainseg.core.preprocess.registration import (
+    BENEFIT_OF_DOUBT,
+    CONVINCING,
+    Registration,
+    register,
+)
 from napari_brainseg.core.preprocess.silhouette import on_dark_background
-from napari_brainseg.core.preprocess.template import rescaling, template
+from napari_brainseg.core.preprocess.size import estimate_spacing
+from napari_brainseg.core.preprocess.template import rescaling, template, voxel_size
 
-_NO_HEAD = 0.5
-_POOR = 0.75
+_NO_HEAD_RANK, _NO_HEAD_FIT = 0.5, 0.0
+_POOR_RANK = 0.8
+_WRONG_SIZE = np.log(1.4)
+_SPARSE_MM = 5.0
+_SKULL_MM = 8.0
+_LEFTOVERS = 0.1  # of a stripped scan's voxels
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,19 +71,57 @@ def anatomy_of(head: Head, mask: Mask | None = None) -> Anatomy:
 
 
 def _find(head: Head, mask: Mask | None) -> Anatomy:
-    from napari_brainseg.core.preprocess.skull_surface import strip_skull
-
     image = on_dark_background(head.lead)
-    found = register(image, head.spacing, oriented=head.oriented)
+    found, doubts = head.remember("registration", lambda: _registered(image, head))
     if mask is not None:
-        return Anatomy(mask, False, found.to_template, found.fit)
-    if found.rank < _NO_HEAD:
-        raise InputError("This volume does not look like a head. Give a brain mask.")
-    background = constant_background(head.lead)
-    if background is not None:
-        sparse = head.lead[::3, ::3, ::3] != background
-        depth = template().warped("depth", found.to_template @ np.diag([3, 3, 3, 1]), sparse.shape)
-        if np.mean(depth[sparse] < -8) < 0.08:
-            return Anatomy(head.lead != background, True, found.to_template, found.fit)
-    brain = strip_skull(image, head.spacing, found.to_template)
-    return Anatomy(brain, False, found.to_template, found.fit)
+        if found.rank < CONVINCING and not mask.all():
+            bare = _registered(np.where(mask, image, image.min()), head)
+            found, doubts = bare if bare[0].fit > found.fit else (found, doubts)
+        return Anatomy(
+            mask, _is_stripped(head.lead, found), found.to_template, found.fit, (), doubts
+        )
+    if found.rank < _NO_HEAD_RANK or found.fit < _NO_HEAD_FIT:
+        raise InputError(
+            "The volume does not look like a head: no brain could be matched to it. "
+            "Check that it is the right file, or give a brain mask."
+        )
+    if _is_stripped(head.lead, found):
+        brain = fill_holes(head.lead != constant_background(head.lead))
+        notes = ("The skull was already gone, so the scan's own outline was kept.",)
+        return Anatomy(brain, True, found.to_template, found.fit, notes, doubts)
+    from napari_brainseg.core.preprocess.skull_stripping import strip_skull
+
+    brain = strip_skull(image, found.to_template, bright_fluid=head.contrast == "t2")
+    return Anatomy(brain, False, found.to_template, found.fit, (), doubts)
+
+
+def _registered(image: Image, head: Head) -> tuple[Registration, tuple[str, ...]]:
+    """The best registration, and the reasons to check it."""
+    attempt = partial(register, image, oriented=head.oriented, bright_fluid=head.contrast == "t2")
+    found, doubts = attempt(head.spacing), []
+    if found.rank < CONVINCING:
+        spacing = estimate_spacing(image)
+        if np.abs(np.log(np.divide(spacing, head.spacing))).max() > _WRONG_SIZE:
+            resized = attempt(spacing)
+            if resized.rank > found.rank + BENEFIT_OF_DOUBT:
+                found = resized
+                doubts.append("The voxel size does not suit an adult head. Check it.")
+    if found.turned:
+        doubts.append(
+            "The head does not lie as its header says, so its pose was found from the image. "
+            "Left and right may be swapped."
+        )
+    if found.rank < _POOR_RANK:
+        doubts.append("The brain template fits this scan poorly. Check the brain's outline.")
+    return found, tuple(doubts)
+
+
+def _is_stripped(image: Image, found: Registration) -> bool:
+    """Whether next to nothing but a constant lies well outside the registered brain."""
+    background = constant_background(image)
+    if background is None:
+        return False
+    strides = np.maximum(np.round(_SPARSE_MM / np.array(voxel_size(found.to_template))), 1)
+    content = image[tuple(slice(None, None, int(each)) for each in strides)] != background
+    depth = template().warped("depth", found.to_template @ np.diag([*strides, 1]), content.shape)
+    return bool(np.sum(depth[content] < -_SKULL_MM) < _LEFTOVERS * content.sum())

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage as ndi
 
-from napari_brainseg.core.arrays import Image, Mask, Spacing
+from napari_brainseg.core.arrays import Image, Spacing
+from napari_brainseg.core.preprocess.noise import masked_gaussian
 from napari_brainseg.core.preprocess.silhouette import (
     on_dark_background,
     shows_skull,
@@ -85,10 +86,6 @@ def _slices(image: Image, spacing: Spacing) -> Iterator[tuple[Image, Spacing]]:
             yield np.moveaxis(image, axis, 0)[index], (*spacing[:axis], *spacing[axis + 1 :])
 
 
-def _local_mean(image: Image, mask: Mask, sigma: float) -> Image:
-    return gaussian(image * mask, sigma, _MM) / (gaussian(mask, sigma, _MM) + 1e-6)
-
-
 def _signs_of(image: Image, spacing: Spacing) -> _Signs | None:
     shape = np.clip(np.round(np.multiply(image.shape, spacing)), 2, _LARGEST_SIDE)
     image = resample(image, shape.astype(int).tolist())
@@ -100,11 +97,13 @@ def _signs_of(image: Image, spacing: Spacing) -> _Signs | None:
         return None
     image /= level
     tissue = brain & (image > 0.6) & (image < 1.35)
-    low, middle, high = np.percentile((image - _local_mean(image, brain, 4))[brain], [5, 50, 95])
+    low, middle, high = np.percentile(
+        (image - masked_gaussian(image, brain, 4, _MM))[brain], [5, 50, 95]
+    )
     ordinary, specks = np.percentile((image - ndi.grey_opening(image, 5))[brain], [90, 99.7])
     if not tissue.any() or ordinary < 1e-4 or low == high:
         return None
-    flat = image[tissue] / _local_mean(image, tissue, 12)[tissue]
+    flat = image[tissue] / masked_gaussian(image, tissue, 12, _MM)[tissue]
     roughness = gaussian(np.hypot(*np.gradient(image)), 2, _MM)[tissue]
     white = np.median(flat[roughness <= np.percentile(roughness, 25)])
     skew = (high + low - 2 * middle) / (high - low)

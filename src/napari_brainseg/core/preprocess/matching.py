@@ -9,11 +9,10 @@ from functools import cache
 
 import numpy as np
 from scipy import ndimage as ndi
-from scipy.special import expit
 
 from napari_brainseg.core.arrays import Image, Mask
 from napari_brainseg.core.preprocess.template import template
-from napari_brainseg.core.smoothing import gaussian
+from napari_brainseg.core.smoothing import along_axes
 
 CENTRE = np.array([0.0, -20.0, 12.0])  # of the template's brain
 TYPICAL_SIZE = 0.92  # The template is larger than most brains.
@@ -52,24 +51,30 @@ class Probe:
 
 def _probe(maps: list[Image], region: Mask, sigma: float, stride: int, *, shading: bool) -> Probe:
     model = template()
-    lattice = np.zeros(region.shape, bool)
-    lattice[region.shape[0] // 2 % stride :: stride, ::stride, ::stride] = True
-    index = np.argwhere(region & lattice).T
-    smooth = np.stack([gaussian(each, sigma, model.spacing) for each in maps])
-
-    def at(offset: Image) -> Image:
-        return smooth[:, *np.clip(index.T + offset, 0, np.subtract(region.shape, 1)).T]
-
-    steps = zip(np.eye(3, dtype=int), model.spacing, strict=True)
-    slopes = np.stack([(at(step) - at(-step)) / (2 * size) for step, size in steps], axis=1)
+    lattice = (slice(region.shape[0] // 2 % stride, None, stride), *[slice(0, None, stride)] * 2)
+    chosen = region[lattice]
+    # Only the rows of each blur that fall on the lattice are worked out.
+    blurs, rates = [], []
+    for size, step, rows in zip(region.shape, model.spacing, lattice, strict=True):
+        blur = ndi.gaussian_filter1d(np.eye(size, dtype=np.float32), sigma / step, axis=0)
+        blurs.append(blur[rows])
+        rates.append(np.gradient(blur, step, axis=0)[rows])
+    values = [along_axes(each, blurs)[chosen] for each in maps]
+    slopes = [
+        [along_axes(each, [*blurs[:k], rates[k], *blurs[k + 1 :]])[chosen] for k in range(3)]
+        for each in maps
+    ]
+    index = np.argwhere(chosen).T * stride + [[rows.start] for rows in lattice]
     points = model.affine @ np.vstack([index, np.ones(index.shape[1])])
     points[:3] -= CENTRE[:, None]
-    values = [*smooth[:, *index], points[3]]
+    values.append(points[3])
     if shading:
         place, tissue = points[:3] / _RADIUS_MM, values[0] + values[1]
         values += [*(tissue * place), *(tissue * place**2)]
     interior = model.maps["depth"][*index] > 1.5 * sigma
-    return Probe(points.astype(np.float32), np.array(values, np.float32), slopes, interior)
+    return Probe(
+        points.astype(np.float32), np.array(values, np.float32), np.array(slopes), interior
+    )
 
 
 @cache
@@ -81,6 +86,18 @@ def _vault() -> Mask:
     return z > 0.25 * y - 5
 
 
+def _within(reach: float) -> Image:
+    """1 up to `reach` mm beyond the brain, fading to 0."""
+    return np.clip((template().maps["depth"] + reach) / 5 + 0.5, 0, 1)
+
+
+@cache
+def _coverings() -> list[Image]:
+    """Bone and scalp over the vault, and whatever lies under the brain."""
+    outside, bone = 1 - template().maps["brain"], _within(_SKULL_MM)
+    return [outside * bone * _vault(), (_within(_SCALP_MM) - bone) * _vault(), outside * ~_vault()]
+
+
 @cache
 def outline_probe(*, skull: bool) -> Probe:
     """The silhouette of a head or of a bare brain."""
@@ -88,7 +105,7 @@ def outline_probe(*, skull: bool) -> Probe:
     region = (depth > -16) & (depth < 30)
     if skull:
         region &= _vault() | (depth > _SCALP_MM)
-    return _probe([expit(depth)], region, 5.0, 6, shading=False)
+    return _probe([_within(_SCALP_MM if skull else 0)], region, 5.0, 6, shading=False)
 
 
 @cache
@@ -99,9 +116,7 @@ def tissue_probe(sigma: float, stride: int, *, skull: bool) -> Probe:
     layers = [maps["grey"], maps["white"], maps["csf"]]
     region = depth > -_SKULL_MM
     if skull:
-        outside = 1 - maps["brain"]
-        bone, scalp = (expit(depth + reach) for reach in (_SKULL_MM, _SCALP_MM))
-        layers += [outside * bone * _vault(), (scalp - bone) * _vault(), outside * ~_vault()]
+        layers += _coverings()
         region |= _vault() & (depth > -_SKULL_MM - 3.5 * sigma)
     return _probe(layers, region, sigma, stride, shading=True)
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from itertools import permutations, product
+from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage as ndi
@@ -21,12 +22,13 @@ from napari_brainseg.core.preprocess.silhouette import shows_skull, silhouette_o
 from napari_brainseg.core.progress import announce
 from napari_brainseg.core.smoothing import along_axes, gaussian, resample
 
-_CONVINCING = 1.0  # a rank that a wrong pose seldom reaches
+CONVINCING = 1.0  # a rank that a wrong pose seldom reaches
 _UNMISTAKABLE_BRAIN = 0.25
-_BENEFIT_OF_DOUBT = 0.1
+BENEFIT_OF_DOUBT = 0.1
 _WORKING_MM = 3.0
 _LARGEST_SIDE = 128
 _BRIGHTEST = 1.15  # times the brain's level, so that neither fat nor a tumour leads the fit
+_FAT, _DIMMED_FAT = 1.25, 0.3  # In a whole head, what is brighter still is made dark, like bone.
 _COARSE, _FINE = (4.0, 5), (2.0, 3)  # blur in mm, and stride in template voxels
 _BULK_MM = 30.0
 _FINALISTS = 3
@@ -54,10 +56,15 @@ class Registration:
     turned: bool = False
 
 
+class _Targets(NamedTuple):
+    coarse: Target
+    fine: Target
+
+
 class _Search:
     """One image, made ready for fits from many starting poses."""
 
-    def __init__(self, image: Image, spacing: Spacing) -> None:
+    def __init__(self, image: Image, spacing: Spacing, bright_fluid: bool) -> None:
         field = np.multiply(image.shape, spacing)
         shape = np.clip(np.round(field / _WORKING_MM), 2, _LARGEST_SIDE).astype(int)
         steps = field / shape
@@ -69,12 +76,22 @@ class _Search:
         core = np.clip(bulk - 0.8 * bulk.max(), 0, None)
         self.middle = (np.array(ndi.center_of_mass(core)) - (shape - 1) / 2) * steps
         level = max(peak(small[core > 0])[0], (outline.air + outline.tissue) / 2)
-        small = np.clip((small - outline.air) / (level - outline.air), 0, _BRIGHTEST)
+        if self.skull:
+            # Bone and fat are thin, and would blur into something like brain.
+            small = resample(image, np.minimum(2 * shape, image.shape).tolist())
+        small = (small - outline.air) / (level - outline.air)
         to_index = np.column_stack([np.diag(1 / steps), (shape - 1) / 2])
-        self.outline, self.coarse, self.fine = (
-            Target(gaussian(each, sigma, tuple(steps)), to_index)
-            for each, sigma in ((outline.solid, 5.0), (small, 3.5), (small, 1.5))
-        )
+        self.outline = Target(gaussian(outline.solid, 5.0, tuple(steps)), to_index)
+
+        def targets(ceiling: Image | float) -> _Targets:
+            capped = resample(np.clip(small, 0, ceiling), shape.tolist())
+            return _Targets(
+                *(Target(gaussian(capped, mm, tuple(steps)), to_index) for mm in (3.5, 1.5))
+            )
+
+        self.plain = self.lean = targets(_BRIGHTEST)
+        if self.skull and not bright_fluid:
+            self.lean = targets(np.clip(_BRIGHTEST - 2 * (small - _FAT), _DIMMED_FAT, _BRIGHTEST))
         self.to_mm = np.diag([*spacing, 1.0])
         self.to_mm[:3, 3] = (np.array(spacing) - field) / 2
 
@@ -86,18 +103,21 @@ class _Search:
         # A cranium is so round that its outline cannot tell how far it nods.
         pose = refine(self.outline, outline_probe(skull=skull), pose, 6, steady_pitch=skull)
         probe = tissue_probe(*_COARSE, skull=skull)
-        pose = refine(self.coarse, probe, pose, 10)
-        return sum(agreement(self.coarse, probe, pose)), pose
+        pose = refine(self.lean.coarse, probe, pose, 10)
+        return sum(agreement(self.lean.coarse, probe, pose)), pose
 
     def finely(self, pose: Image, skull: bool) -> Registration:
         announce("Registering the template")
-        pose = refine(self.coarse, tissue_probe(*_COARSE, skull=skull), pose, 15)
         probe = tissue_probe(*_FINE, skull=skull)
-        pose = refine(self.fine, probe, pose, 12)
-        whole, within = agreement(self.fine, probe, pose)
+        pose = refine(self.lean.coarse, tissue_probe(*_COARSE, skull=skull), pose, 15)
+        pose = refine(self.lean.fine, probe, pose, 8)
+        lean = sum(agreement(self.lean.fine, probe, pose))
+        # Dimming fat also dims a tumour or a bright cortex, which the last steps must see.
+        pose = refine(self.plain.fine, probe, pose, 12)
+        whole, within = agreement(self.plain.fine, probe, pose)
         to_template = np.linalg.solve(pose, self.to_mm)
         to_template[:3, 3] += CENTRE
-        return Registration(to_template, within, whole + within)
+        return Registration(to_template, within, (whole + within + lean) / 2)
 
     def best(self, turns: list[Image]) -> Registration:
         found = self._best(turns, self.skull)
@@ -105,7 +125,7 @@ class _Search:
             return found
         # A head with a faint skull may have passed for a large bare brain.
         with_skull = self._best(turns, True)
-        return with_skull if with_skull.fit > found.fit + _BENEFIT_OF_DOUBT else found
+        return with_skull if with_skull.fit > found.fit + BENEFIT_OF_DOUBT else found
 
     def _best(self, turns: list[Image], skull: bool) -> Registration:
         rough = sorted((self.roughly(turn, skull) for turn in turns), key=lambda each: -each[0])
@@ -135,7 +155,7 @@ def _right_angled_turns() -> list[Image]:
     return [turn for turn in turns if np.linalg.det(turn) > 0]
 
 
-def register(image: Image, spacing: Spacing, *, oriented: bool) -> Registration:
+def register(image: Image, spacing: Spacing, *, oriented: bool, bright_fluid: bool) -> Registration:
     """Fit the template, searching more widely for as long as the fit is unconvincing.
 
     Parameters
@@ -145,19 +165,21 @@ def register(image: Image, spacing: Spacing, *, oriented: bool) -> Registration:
     spacing : tuple of float
     oriented : bool
         Whether the axes are said to run to the right, front and top.
+    bright_fluid : bool
+        Whether CSF is as bright as fat, as on T2.
     """
-    search, turns = _Search(image, spacing), _right_angled_turns()
+    search, turns = _Search(image, spacing, bright_fluid), _right_angled_turns()
     nods = [_pitched(degrees) for degrees in (0, -25, 25)]
     stated = None
     if oriented:
         stated = search.best(nods)
-        if stated.rank >= _CONVINCING + _BENEFIT_OF_DOUBT:
+        if stated.rank >= CONVINCING + BENEFIT_OF_DOUBT:
             return stated
     found = search.best(turns)
-    if max(found.rank, stated.rank if stated else 0) < _CONVINCING:
+    if max(found.rank, stated.rank if stated else 0) < CONVINCING:
         nodding = [turn @ nod for turn in turns for nod in nods[1:]]
         found = max(found, search.best(nodding), key=_rank)
-    if stated and found.rank < stated.rank + _BENEFIT_OF_DOUBT:
+    if stated and found.rank < stated.rank + BENEFIT_OF_DOUBT:
         return stated
     upright = np.abs(found.to_template[:3, :3] / spacing).argmax(axis=1).tolist() == [0, 1, 2]
     upright &= bool((np.diag(found.to_template) > 0).all())

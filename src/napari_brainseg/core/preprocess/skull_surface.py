@@ -12,16 +12,23 @@ from scipy import ndimage as ndi
 from scipy import sparse
 from scipy.spatial import KDTree
 
-from napari_brainseg.core.arrays import Image, Mask, Spacing
-from napari_brainseg.core.preprocess.levels import peak
-from napari_brainseg.core.preprocess.template import rescaling, template
-from napari_brainseg.core.progress import announce
-from napari_brainseg.core.smoothing import gaussian, resample
+from napari_brainseg.core.arrays import Image
+from napari_brainseg.core.preprocess.silhouette import silhouette_of
+from napari_brainseg.core.preprocess.template import rescaling, template, voxel_size
+from napari_brainseg.core.smoothing import gaussian
 
-_OFFSETS_MM = np.arange(-18, 15, dtype=np.float32)
-_SAMPLING_MM = 1.3
-_FIELD_MM = 3.0
-P = dict(rounds=((12, 9.0), (4, 5.0), (1, 3.0)), gap=0.5, top=0.8, out=1.0, fat=0.5, sig=3.0, w=3)
+# Lengths are in the template's mm, and intensities are shares of the brain's level.
+_OFFSETS = np.arange(-18, 15, dtype=np.float32)
+_EDGE_MM = 3
+_SOLID_TISSUE = 0.9
+_SURELY_INSIDE_MM = -10
+_CROSSING_COST = 2.0
+_THINNEST_COVER, _COVER_COST = 0.7, 0.3
+# Each round: how often neighbours pool their scores, and how far a node may then stray.
+_ROUNDS = ((12, 7.0), (4, 4.5), (1, 3.0))
+_DECISIVENESS = 30
+_FLUID = (1.4, 2.0)
+_FLUID_MM = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,65 +58,87 @@ def _surface() -> _Surface:
     return _Surface(points, normals, averaging)
 
 
-def _shape_at(shape: tuple[int, ...], spacing: Spacing, step: float) -> tuple[int, ...]:
-    sizes = np.clip(np.round(np.multiply(shape, spacing) / step), 1, shape)
-    return tuple(sizes.astype(int).tolist())
+def fitted_depth(image: Image, coarse: Image, to_template: Image, *, bright_fluid: bool) -> Image:
+    """The depth in mm below the brain's edge, negative outside it, on the grid of `coarse`.
 
-
-def _edge_scores(profiles: Image) -> Image:
-    """How much each offset along each profile looks like the last of the brain."""
-    tissue = np.clip(profiles / P["top"], 0, 1)
-    w = P["w"]
-    padded = np.pad(tissue, ((0, 0), (w, w)), mode="edge")
-    count = tissue.shape[1]
-    before = sum(padded[:, k : k + count] for k in range(w)) / w
-    after = sum(padded[:, w + k : w + k + count] for k in range(1, w + 1)) / w
-    darkest = ndi.minimum_filter1d(tissue, 11, axis=1, origin=5, mode="nearest")
-    crossed = np.maximum.accumulate(np.clip(before - darkest, 0, 1), axis=1) * 0 + np.clip(
-        before - darkest, 0, 1
+    Parameters
+    ----------
+    image : (M, N, P) ndarray
+        A whole head, with air at 0 and the brain at about 1.
+    coarse : ndarray
+        The same at about 3 mm.
+    to_template : (4, 4) ndarray
+        From the voxel indices of `coarse` to template mm.
+    bright_fluid : bool
+        Whether CSF is bright, as on T2.
+    """
+    surface, steps = _surface(), voxel_size(to_template)
+    rays = surface.points[:, None] + surface.normals[:, None] * _OFFSETS[:, None]
+    profiles = _sampled(image, to_template @ rescaling(coarse.shape, image.shape), rays)
+    cover = _sampled(
+        ndi.distance_transform_edt(silhouette_of(coarse).solid, steps), to_template, rays
     )
-    return before - after - P["gap"] * crossed
+    # Where thick slices blur the skull away, its place is still known from the skin.
+    least_cover = _THINNEST_COVER * np.percentile(cover[:, _OFFSETS == 0], 30)
+    scores = (
+        _falls(profiles)
+        - _CROSSING_COST
+        * _valleys_crossed(surface.averaging @ (surface.averaging @ profiles.clip(0, 1.3)))
+        - _COVER_COST * np.maximum(least_cover - cover, 0)
+    )
+    shifts = _best_shifts(scores.astype(np.float32), surface.averaging)
+    if bright_fluid:
+        shifts -= np.clip(surface.averaging @ _fluid_thickness(profiles, shifts), 0, 4)
+    nodes = _indices(to_template, surface.points + surface.normals * shifts[:, None])
+    cells = np.ravel_multi_index(tuple(np.round(nodes).astype(int)), coarse.shape, mode="clip")
+    total, count = (
+        gaussian(heaps, 3.0, steps) + 0.05 * gaussian(heaps, 8.0, steps)
+        for heaps in (
+            np.bincount(cells, each, coarse.size).reshape(coarse.shape) for each in (shifts, None)
+        )
+    )
+    return template().warped("depth", to_template, coarse.shape) + total / (count + 1e-7)
 
 
-def strip_skull(image: Image, spacing: Spacing, to_template: Image) -> Mask:
-    """The brain of a whole head, given the map from its voxel indices to template mm."""
-    announce("Finding the brain's edge")
-    surface, model = _surface(), template()
-    coarse = _shape_at(image.shape, spacing, _FIELD_MM)
-    coarse_to_template = to_template @ rescaling(image.shape, coarse)
-    depth = model.warped("depth", coarse_to_template, coarse)
-    small = resample(image, _shape_at(image.shape, spacing, _SAMPLING_MM))
-    rough = resample(small, coarse)
-    air, level = np.percentile(rough, 5), peak(rough[depth > min(5, depth.max() / 2)])[0]
+def _indices(to_template: Image, points: Image) -> Image:
+    back = np.linalg.inv(to_template)
+    return np.moveaxis(points @ back[:3, :3].T + back[:3, 3], -1, 0)
 
-    to_small = np.linalg.inv(to_template @ rescaling(image.shape, small.shape))
-    rays = surface.points[:, None] + surface.normals[:, None] * _OFFSETS_MM[:, None]
-    index = np.moveaxis(rays @ to_small[:3, :3].T + to_small[:3, 3], -1, 0)
-    profiles = (ndi.map_coordinates(small, index, order=1, mode="nearest") - air) / (level - air)
-    scores = _edge_scores(profiles)
 
+def _sampled(image: Image, to_template: Image, points: Image) -> Image:
+    return ndi.map_coordinates(image, _indices(to_template, points), order=1, mode="nearest")
+
+
+def _falls(profiles: Image) -> Image:
+    """How far each profile falls at each offset. The root lets a faint skull compete with skin."""
+    kernel = np.array([1] * _EDGE_MM + [0] + [-1] * _EDGE_MM) / _EDGE_MM
+    fall = ndi.correlate1d(np.clip(profiles / _SOLID_TISSUE, 0, 1), kernel, mode="nearest")
+    return np.sign(fall) * np.abs(fall) ** 0.7
+
+
+def _valleys_crossed(profiles: Image) -> Image:
+    """The depth of the deepest valley on the way out to each offset: bone, once sulci are pooled."""
+    start = profiles[:, _OFFSETS == _SURELY_INSIDE_MM]
+    # A rise above the starting level is a tumour, and no far side of a valley.
+    capped = np.where(_OFFSETS < _SURELY_INSIDE_MM, start, np.minimum(profiles, start))
+    return np.maximum.accumulate(capped - np.minimum.accumulate(capped, axis=1), axis=1)
+
+
+def _best_shifts(scores: Image, averaging: sparse.csr_array) -> Image:
+    """Each node's offset: first what a wide patch agrees on, then the detail near to that."""
     shifts = np.zeros(len(scores), np.float32)
-    for passes, reach in P["rounds"]:
+    for passes, reach in _ROUNDS:
         pooled = scores
         for _ in range(passes):
-            pooled = surface.averaging @ pooled
-        odds = pooled - 0.25 * ((_OFFSETS_MM - shifts[:, None]) / reach) ** 2
-        odds = np.exp(30 * (odds - odds.max(axis=1, keepdims=True)))
-        shifts = (
-            surface.averaging @ (odds @ _OFFSETS_MM / odds.sum(axis=1))
-            if passes > 1
-            else odds @ _OFFSETS_MM / odds.sum(axis=1)
-        )
+            pooled = averaging @ pooled
+        worth = pooled - 0.25 * ((_OFFSETS - (averaging @ shifts)[:, None]) / reach) ** 2
+        odds = np.exp(np.maximum(_DECISIVENESS * (worth - worth.max(axis=1, keepdims=True)), -30))
+        shifts = odds @ _OFFSETS / odds.sum(axis=1)
+    return shifts
 
-    to_coarse = np.linalg.inv(coarse_to_template)
-    nodes = surface.points + surface.normals * shifts[:, None]
-    cells = np.round(nodes @ to_coarse[:3, :3].T + to_coarse[:3, 3]).astype(int)
-    cells = np.ravel_multi_index(cells.T, coarse, mode="clip")
-    steps = tuple(np.multiply(spacing, image.shape) / coarse)
-    total, count = (
-        gaussian(np.bincount(cells, weights, depth.size).reshape(coarse), P["sig"], steps)
-        for weights in (shifts, None)
-    )
-    wide_total, wide_count = (gaussian(each, 8.0, steps) for each in (total, count))
-    field = (total + 0.05 * wide_total) / (count + 0.05 * wide_count + 1e-7)
-    return resample(depth + field, image.shape) > -P["out"]
+
+def _fluid_thickness(profiles: Image, shifts: Image) -> Image:
+    """The mm of CSF under the skull. A tumour is as bright but goes deeper, and so cancels."""
+    fluid = np.interp(profiles, _FLUID, (0, 1))
+    layer = np.ceil((shifts[:, None] - _OFFSETS) / _FLUID_MM)
+    return (fluid * (layer == 1)).sum(axis=1) - (fluid * (layer == 2)).sum(axis=1)

@@ -42,8 +42,7 @@ class Template:
         """A map on a grid of `shape`, whose voxel indices `to_template` takes to template mm."""
         # Interpolating along the axes is far cheaper than doing so obliquely, so a fine grid is
         # reached by way of one as coarse as the template.
-        extent = np.linalg.norm(to_template[:3, :3], axis=0) * shape
-        coarse = tuple(np.clip(np.round(extent / _WARPING_MM), 1, shape).astype(int).tolist())
+        coarse = coarser(shape, voxel_size(to_template), _WARPING_MM)
         matrix = np.linalg.solve(self.affine, to_template @ rescaling(shape, coarse))
         source = self.maps[name]
         moved = ndi.affine_transform(source, matrix, 0, coarse, order=1, cval=source[0, 0, 0])
@@ -70,6 +69,17 @@ def rescaling(old: tuple[int, ...], new: tuple[int, ...]) -> Image:
     matrix = np.diag([*ratio, 1.0])
     matrix[:3, 3] = (ratio - 1) / 2
     return matrix
+
+
+def voxel_size(to_template: Image) -> Spacing:
+    """The size of a registered image's voxels in template mm."""
+    return tuple(np.linalg.norm(to_template[:3, :3], axis=0).tolist())
+
+
+def coarser(shape: tuple[int, ...], spacing: Spacing, step: float) -> tuple[int, ...]:
+    """The shape with voxels of about `step` mm, except where they are already larger."""
+    sizes = np.clip(np.round(np.multiply(shape, spacing) / step), 1, shape)
+    return tuple(sizes.astype(int).tolist())
 
 
 @cache

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage as ndi
 
 from napari_brainseg.core.arrays import Image, Mask, Spacing
 from napari_brainseg.core.head import Head
@@ -14,6 +13,7 @@ from napari_brainseg.core.preprocess.levels import no_signal, peak
 from napari_brainseg.core.preprocess.noise import masked_gaussian, suppress_noise
 from napari_brainseg.core.preprocess.skull import brain_of
 from napari_brainseg.core.progress import announce
+from napari_brainseg.core.segment.regions.objects import depth_of
 from napari_brainseg.core.smoothing import gaussian
 
 _FLUID = 0.72  # of white matter's brightness
@@ -57,8 +57,7 @@ def evidence_of(head: Head, mask: Mask | None) -> Evidence:
     if brain.ndim == 3:
         white = gaussian(anatomy_of(head, mask).prior("white")[box], _MISREGISTRATION_MM, spacing)
     else:
-        depth = ndi.distance_transform_edt(np.pad(brain, 1), spacing)[1:-1, 1:-1]
-        white = 0.85 * np.minimum(depth / _CORTEX_MM, 1).astype(np.float32)
+        white = 0.85 * np.minimum(depth_of(brain, spacing) / _CORTEX_MM, 1)
     deep = brain & (white >= 0.9 * white[brain].max())
 
     flair, z = _standardised(head.images["flair"][box], brain, deep, spacing)

@@ -3,22 +3,25 @@
 from typing import Annotated
 
 import numpy as np
-from scipy import ndimage as ndi
 from scipy.special import expit
 
 from napari_brainseg.core.arrays import Image, Labels, Mask, Seed, Spacing
 from napari_brainseg.core.errors import InputError
+from napari_brainseg.core.evaluate.overlap import pieces_of
 from napari_brainseg.core.head import Head, Segmentation
-from napari_brainseg.core.morphology import dilate
+from napari_brainseg.core.morphology import dilate, touching
 from napari_brainseg.core.options import Option
 from napari_brainseg.core.preprocess.anatomy import mask_key
+from napari_brainseg.core.preprocess.noise import masked_gaussian
 from napari_brainseg.core.preprocess.skull import remarks_on_brain
 from napari_brainseg.core.segment.lesion_evidence import Evidence, evidence_of
+from napari_brainseg.core.segment.regions.objects import ball_radius, lobes_under
 from napari_brainseg.core.smoothing import gaussian
 
 _SPECK_MM = 0.7
 _BODY = 0.9  # of the threshold
 _RIM_MM, _RIM_Z, _RIM_ALLOWANCE = 2.0, 1.5, 0.3
+_RIM_SHARE = 0.45  # of a bright lesion's own level, where its blurred edge is taken to lie
 _STROKE_REACH_MM = 6.0
 
 
@@ -84,7 +87,7 @@ def lesions(
         soft = whole(expit(2 * (excess - _BODY * threshold)))
         return np.where(labels, np.maximum(soft, 0.51), np.minimum(soft, 0.49))[None]
 
-    count = _parts(labels > 0)[1]
+    count = pieces_of(labels > 0)[1]
     notes, doubts = remarks_on_brain(head, mask)
     if labels.ndim == 2:
         notes += ("A single slice has no template, so bright cortex may pass for lesion.",)
@@ -103,27 +106,17 @@ def lesions(
     )
 
 
-def _parts(mask: Mask) -> tuple[Labels, int]:
-    return ndi.label(mask, np.ones((3,) * mask.ndim))
-
-
-def _touching(mask: Mask, seeds: Mask) -> Mask:
-    """The parts of `mask` that hold a seed."""
-    parts, count = ndi.label(mask)
-    kept = np.zeros(count + 1, bool)
-    kept[parts[seeds & mask]] = True
-    return kept[parts]
-
-
 def _outline(evidence: Evidence, threshold: float, min_diameter: float, spacing: Spacing) -> Mask:
     z, brain = evidence.z, evidence.brain
     expected = evidence.surroundings + evidence.allowance
     seeds = gaussian(z, _SPECK_MM, spacing) > expected + threshold
-    bodies = _touching(brain & (z > expected + _BODY * threshold), seeds)
+    bodies = touching(brain & (z > expected + _BODY * threshold), seeds)
     # Next to a lesion, brightness needs less excuse.
-    rims = dilate(bodies, _RIM_MM, spacing) & (z > _RIM_Z + _RIM_ALLOWANCE * evidence.allowance)
-    parts, _ = _parts(_touching(bodies | rims & brain, bodies))
-    least = np.pi * min_diameter**z.ndim / (2 * z.ndim) / np.prod(spacing)
+    edge = np.maximum(_RIM_Z, _RIM_SHARE * masked_gaussian(z, bodies, _RIM_MM, spacing))
+    rims = dilate(bodies, _RIM_MM, spacing) & (z > edge + _RIM_ALLOWANCE * evidence.allowance)
+    bodies &= z > edge
+    parts, _ = pieces_of(touching(bodies | rims & brain, bodies))
+    least = (min_diameter / 2 / ball_radius(1, spacing)) ** z.ndim
     large = np.bincount(parts.ravel()) >= least
     large[0] = False
     return large[parts]
@@ -132,9 +125,8 @@ def _outline(evidence: Evidence, threshold: float, min_diameter: float, spacing:
 def _corrected(found: Mask, strokes: Labels, evidence: Evidence, spacing: Spacing) -> Mask:
     wanted, unwanted = strokes == 1, strokes == 2
     near_wanted = dilate(wanted, _STROKE_REACH_MM, spacing)
-    doomed = found & dilate(unwanted, _STROKE_REACH_MM, spacing) & ~near_wanted
-    found = found & ~_touching(doomed, unwanted)
+    found = found & ~lobes_under(found, unwanted, wanted, spacing=spacing)
     if (painted := wanted & evidence.brain).any():
         level = max(float(np.median(evidence.z[painted])) / 2, _RIM_Z / 2)
-        found |= _touching(near_wanted & evidence.brain & ~unwanted & (evidence.z > level), wanted)
+        found |= touching(near_wanted & evidence.brain & ~unwanted & (evidence.z > level), wanted)
     return found
