@@ -54,5 +54,5 @@ def test_normalising_uses_only_the_mask():
 
 @pytest.mark.parametrize("normalise", [zscore, rescale])
 def test_a_constant_cannot_be_normalised(normalise):
-    with pytest.raises(InputError, match="no intensity variation"):
+    with pytest.raises(InputError, match="constant over its 16 masked voxels"):
         normalise(np.ones((4, 4)))

@@ -3,9 +3,8 @@
 import numpy as np
 
 from napari_brainseg.core.arrays import Image, Mask
+from napari_brainseg.core.cluster.summary import Scaling
 from napari_brainseg.core.errors import InputError
-
-_RANGE_PERCENTILES = (0.5, 99.9)
 
 
 def zscore(image: Image, *, mask: Mask | None = None) -> Image:
@@ -32,22 +31,21 @@ def rescale(image: Image, *, mask: Mask | None = None) -> Image:
 
     The parameters and the result are as in `zscore`.
     """
-    low, high = intensity_range(_varying(image, mask))
-    return _scaled(image, mask, low, high - low)
+    return _scaled(image, mask, *intensity_range(_varying(image, mask)))
 
 
 def intensity_range(image: Image, *, mask: Mask | None = None) -> tuple[float, float]:
-    """The 0.5th and 99.9th percentiles, or the extremes if those coincide."""
+    """The start and the positive span of the range that `rescale` maps to 0 to 1."""
     values = image if mask is None else image[np.asarray(mask, dtype=bool)]
-    low, high = np.percentile(values, _RANGE_PERCENTILES).tolist()
-    return (low, high) if low < high else (float(values.min()), float(values.max()))
+    scaling = Scaling.of(values.ravel("K")[:, None].astype(np.float64))
+    return float(scaling.low[0]), float(scaling.span[0])
 
 
 def _varying(image: Image, mask: Mask | None) -> Image:
     values = image.ravel() if mask is None else image[np.asarray(mask, dtype=bool)]
     if values.size == 0 or values.min() == values.max():
         raise InputError(
-            f"Cannot normalise: there is no intensity variation in the {values.size} masked "
+            f"Cannot normalise: the image is constant over its {values.size} masked "
             "voxels. Choose a mask that covers the brain in this image."
         )
     return values

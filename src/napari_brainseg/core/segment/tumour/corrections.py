@@ -2,18 +2,16 @@
 
 import numpy as np
 from scipy import ndimage as ndi
-from skimage.segmentation import watershed
 
 from napari_brainseg.core.arrays import Mask
-from napari_brainseg.core.morphology import bounding_box, dilate, opening
+from napari_brainseg.core.morphology import bounding_box, dilate, opening, touching
 from napari_brainseg.core.segment.tumour.draft import Draft
 from napari_brainseg.core.segment.tumour.growth import grow, with_centre
-from napari_brainseg.core.segment.tumour.local import connected, mean_within
+from napari_brainseg.core.segment.tumour.local import mean_within
 
 _LEAST_REACH_MM = 6.0
 _REACH = 0.6  # of a stroke's length
 _SLIP = 0.1  # of a stroke may lie outside the outline without asking for more
-_HEART = 0.8  # of an island's greatest depth
 
 
 def added(draft: Draft, lesion: Mask) -> Mask:
@@ -32,7 +30,7 @@ def added(draft: Draft, lesion: Mask) -> Mask:
             for _ in range(2):
                 healthy = draft.healthy & ~dilate(part, 8.0, survey.spacing)
                 part = grow(survey, draft.signal, missed, part, healthy)
-        region = region | with_centre(survey, connected(region | part | stroke, stroke))
+        region = region | with_centre(survey, touching(region | part | stroke, stroke))
     return region
 
 
@@ -49,25 +47,5 @@ def _alike(draft: Draft, missed: Mask, stroke: Mask) -> Mask:
         low, high = np.percentile(z[missed], [10, 90])
         alike &= (z > low - 1) & (z < high + 1)
     part = np.zeros_like(survey.brain)
-    part[box] = connected(opening(alike, 3.0, survey.spacing) | missed, missed)
+    part[box] = touching(opening(alike, 3.0, survey.spacing) | missed, missed)
     return part
-
-
-def removed(draft: Draft, region: Mask, lesion: Mask, other: Mask) -> Mask:
-    """What strokes of not lesion take from a region: each the lobe or island that it lies on."""
-    spacing = draft.survey.spacing
-    touched = connected(region, other & ~lesion)
-    gone = np.zeros_like(region)
-    if not touched.any():
-        return gone
-    box = bounding_box(touched, 2 * max(spacing), spacing)
-    islands, count = ndi.label(touched[box])
-    depth = ndi.distance_transform_edt(touched[box], spacing)
-    markers = np.where(other[box], 2, 0)
-    for number in range(1, count + 1):
-        island = islands == number
-        heart = island & (depth >= _HEART * depth[island].max())
-        markers[heart & ~connected(heart, other[box])] = 1
-    markers[lesion[box]] = 1
-    gone[box] = watershed(-depth, markers, mask=touched[box]) == 2
-    return gone

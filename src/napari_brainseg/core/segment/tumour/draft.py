@@ -5,11 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from napari_brainseg.core.arrays import Image, Mask
-from napari_brainseg.core.morphology import dilate, opening
+from napari_brainseg.core.morphology import dilate, opening, touching
 from napari_brainseg.core.progress import announce
 from napari_brainseg.core.segment.tumour.evidence import weigh
 from napari_brainseg.core.segment.tumour.growth import grow, unexplained, with_centre
-from napari_brainseg.core.segment.tumour.local import connected
 from napari_brainseg.core.segment.tumour.scores import Scores, scores_of
 from napari_brainseg.core.segment.tumour.signals import PLAIN, tumour_signal, uptake_signal
 from napari_brainseg.core.segment.tumour.survey import Survey
@@ -62,19 +61,22 @@ def draft_of(survey: Survey) -> Draft:
         regions = [grow(survey, signal, s, r, healthy) for s, r in zip(seeds, regions, strict=True)]
     scores = {n: lead if n == contrast else scores_of(survey, n, healthy) for n in survey.images}
 
+    core_only = False
     if "t1ce" in scores:
         announce("Looking for enhancement")
         uptake = uptake_signal(survey, scores["t1ce"].z, healthy)
         evidence = weigh(survey, uptake, "uptake")
         strength = max(strength, float(evidence.strength.max()))
-        cores = [connected(uptake > 0, seed) for seed in evidence.seeds()]
+        cores = [touching(uptake > 0, seed) for seed in evidence.seeds()]
         if regions and contrast == "flair":
             cores += _satellites(survey, signal, uptake, np.logical_or.reduce(regions))
         # In T1ce alone, oedema is too faint to outline beside a core that enhances.
-        regions = cores if cores and contrast == "t1ce" else regions + cores
+        core_only = bool(cores) and contrast == "t1ce"
+        regions = cores if core_only else regions + cores
 
+    # Darkness marks a cyst only where the tumour was found by being bright.
     dark = None
-    if contrast not in ("t2", "pd"):
+    if contrast == "flair" or core_only:
         dark = survey.brain & (lead.z < (_FLUID - 1) * lead.offset)
     region = np.zeros_like(healthy)
     for each in regions:

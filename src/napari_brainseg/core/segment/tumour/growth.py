@@ -4,8 +4,15 @@ import numpy as np
 from scipy import ndimage as ndi
 
 from napari_brainseg.core.arrays import Image, Mask
-from napari_brainseg.core.morphology import bounding_box, dilate, erode, fill_holes, opening
-from napari_brainseg.core.segment.tumour.local import connected, enclosure, mean_within
+from napari_brainseg.core.morphology import (
+    bounding_box,
+    dilate,
+    erode,
+    fill_holes,
+    opening,
+    touching,
+)
+from napari_brainseg.core.segment.tumour.local import enclosure, mean_within
 from napari_brainseg.core.segment.tumour.survey import Survey
 
 # Lengths in mm.
@@ -36,15 +43,15 @@ def grow(survey: Survey, signal: Image, seed: Mask, known: Mask, healthy: Mask) 
 
     # The opening stops leaks along the cortex; the fingers that it cuts are then given back.
     above = signal > level
-    region = connected(opening(above, _NECK, spacing), seed)
+    region = touching(opening(above, _NECK, spacing), seed)
     if not region.any():
-        region = connected(above, seed)
+        region = touching(above, seed)
     for _ in range(3):
         region = dilate(region, step, spacing) & above
     vote = np.clip(signal / level, 0, 2) - 1
     for _ in range(3):
         neighbours = 2 * mean_within(region, brain, _NECK, spacing) - 1
-        region = connected(brain & (vote + _NEIGHBOUR_WEIGHT * neighbours > 0), seed)
+        region = touching(brain & (vote + _NEIGHBOUR_WEIGHT * neighbours > 0), seed)
     grown = np.zeros_like(survey.brain)
     grown[box] = region if region.any() else seed
     return grown

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage as ndi
 
 from napari_brainseg.core.arrays import Image, Mask, Spacing
 from napari_brainseg.core.smoothing import gaussian
@@ -17,14 +16,6 @@ def mean_within(
 ) -> Image:
     """A Gaussian mean of the mask's voxels. It falls to 0 where they weigh less than `doubt`."""
     return gaussian(image * mask, sigma, spacing) / (gaussian(mask, sigma, spacing) + doubt)
-
-
-def connected(mask: Mask, seeds: Mask) -> Mask:
-    """The parts of a mask that hold a seed."""
-    parts, count = ndi.label(mask)
-    kept = np.zeros(count + 1, bool)
-    kept[parts[seeds & mask]] = True
-    return kept.take(parts)
 
 
 def brightest_near(image: Image) -> Image:

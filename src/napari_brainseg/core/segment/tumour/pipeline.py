@@ -1,8 +1,10 @@
 """The `tumour` pipeline."""
 
-from typing import Annotated
+from functools import partial
+from typing import Annotated, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from napari_brainseg.core.arrays import Box, Image, Labels, Mask, Seed
 from napari_brainseg.core.cluster import METHODS
@@ -30,25 +32,27 @@ def tumour(
         from napari_brainseg.core.segment.tumour.volume_search import find_in_volume as find
 
     found = find(head, mask=mask, strokes=strokes, method=method, rng=rng)
-    whole = found.tumour if strokes is None else np.where(strokes, strokes == 1, found.tumour)
+    whole = _as_painted(found.tumour, strokes)
     has_parts = "t1ce" in head.images and len(head.images) > 1
     labels = whole.astype(np.uint8)
     if has_parts and whole.any():
-
-        def plain_scores(name: str, box: Box) -> Image:
-            healthy = found.brain & ~whole
-            median, spread = median_and_spread(
-                head.images[name][healthy if healthy.any() else whole]
-            )
-            return (head.images[name][box] - median) / spread
-
-        scores = found.scores or plain_scores
+        scores = found.scores or partial(_plain_scores, head, found.brain, whole)
         labels = split(scores, head.images, whole, head.spacing, method=method, rng=rng)
     return Segmentation(
         labels,
         "tumour",
         TUMOUR_PARTS if has_parts else {1: "tumour"},
-        probabilities=lambda: found.probability()[None],
+        probabilities=lambda: _as_painted(found.probability(), strokes)[None],
         notes=found.notes,
         doubts=found.doubts,
     )
+
+
+def _as_painted(found: NDArray[Any], strokes: Labels | None) -> NDArray[Any]:
+    return found if strokes is None else np.where(strokes, strokes == 1, found)
+
+
+def _plain_scores(head: Head, brain: Mask, tumour: Mask, contrast: str, box: Box) -> Image:
+    healthy = brain & ~tumour
+    median, spread = median_and_spread(head.images[contrast][healthy if healthy.any() else tumour])
+    return (head.images[contrast][box] - median) / spread

@@ -14,6 +14,10 @@ from napari_brainseg.core.smoothing import gaussian
 _MARGIN_MM = 12.0
 _NOISE_MM = 0.7
 _NEARLY, _SURE = 0.7, 2.0  # evidence, where 1 is just enough
+_CAVEATS: dict[tuple[str, ...], tuple[str, ...]] = {
+    ("t1",): ("T1 alone shows tumours poorly. Add FLAIR or T2 if you have one.",),
+    ("t1ce",): ("In T1ce alone, the outline of a tumour that enhances leaves its oedema out.",),
+}
 
 
 def find_in_volume(
@@ -50,16 +54,18 @@ def find_in_volume(
         return (scores.fine(head.images[name], view, box) - scores.median) / scores.spread
 
     doubts = (*anatomy.doubts, *(_doubts(draft.strength) if strokes is None else ()))
-    return Finding(tumour, anatomy.brain, probability, anatomy.notes, doubts, standard)
+    notes = (*anatomy.notes, *_CAVEATS.get(tuple(head.images), ()))
+    return Finding(tumour, anatomy.brain, probability, notes, doubts, standard)
 
 
 def _corrected(draft: Draft, strokes: Labels) -> tuple[Mask, Mask]:
     """The rough region after the strokes, and what they took from it."""
-    from napari_brainseg.core.segment.tumour.corrections import added, removed
+    from napari_brainseg.core.segment.regions.objects import lobes_under
+    from napari_brainseg.core.segment.tumour.corrections import added
 
     lesion, other = (draft.survey.shrunk(strokes == value) > 0 for value in (1, 2))
     region = added(draft, lesion & draft.survey.brain)
-    banned = removed(draft, region, lesion, other)
+    banned = lobes_under(region, other & ~lesion, lesion, spacing=draft.survey.spacing)
     return region & ~banned, banned
 
 
