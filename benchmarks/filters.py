@@ -53,7 +53,7 @@ def _peers(image: np.ndarray, shape: tuple[int, ...]) -> dict[str, Calls]:
     ones, sigma = [1] * image.ndim, noise_level(image, (1.0,) * image.ndim)
     # ITK's conductance is in units of the root-mean-square gradient, and has a 2 under it.
     slope = np.sqrt(sum(np.mean(part**2) for part in np.gradient(image)))
-    conductance = float(0.1 * np.ptp(intensity_range(image)) / slope / np.sqrt(2))
+    conductance = float(0.1 * intensity_range(image)[1] / slope / np.sqrt(2))
     time_step = 0.5 ** (image.ndim + 1)  # the largest that ITK accepts
     diffusion = (time_step, conductance, 10, 10)
     zoom = np.divide(shape, image.shape)

@@ -152,3 +152,5 @@ def test_faults_name_their_remedy():
         FILTERS.settings("median", {"radius": -1})
     with pytest.raises(InputError, match="one spacing for each"):
         FILTERS["mean"](W, spacing=(1, 1, 1))
+    with pytest.raises(InputError, match="voxel size is in mm"):
+        FILTERS["median"](W, spacing=(0.001, 0.001))

@@ -57,3 +57,8 @@ def test_largest_component():
     mask = np.array([[1, 0, 1, 1], [0, 1, 0, 0]], bool)
     assert morphology.largest_component(mask).tolist() == [[0, 0, 1, 1], [0, 0, 0, 0]]
     assert not morphology.largest_component(np.zeros((3, 3), bool)).any()
+
+
+def test_a_negative_radius_is_refused():
+    with pytest.raises(ValueError, match="at least 0"):
+        morphology.dilate(np.eye(3, dtype=bool), -2, (1, 1))

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from scipy import ndimage as ndi
 
 from napari_brainseg.core.arrays import Mask, Spacing
+from napari_brainseg.core.errors import InputError
 
 _WORD = np.dtype("<u8")
 _BITS = 64
@@ -21,6 +22,8 @@ _BITS = 64
 
 def voxel_radii(radius: float, spacing: Spacing) -> tuple[int, ...]:
     """A distance in mm as the nearest whole number of voxels along each axis."""
+    if radius < 0:
+        raise InputError(f"A radius must be at least 0 mm, not {radius:g}.")
     return tuple(int(radius / step + 0.5) for step in spacing)
 
 
@@ -55,7 +58,8 @@ def bounding_box(mask: Mask, margin: float, spacing: Spacing) -> tuple[slice, ..
     box, reaches = [slice(0, size) for size in mask.shape], voxel_radii(margin, spacing)
     # Each axis narrows the box, so only the first reads the whole mask.
     for axis in memory_order(mask)[0]:
-        used = mask[*box].any(axis=tuple(other for other in range(mask.ndim) if other != axis))
+        others = tuple(other for other in range(mask.ndim) if other != axis)
+        used = np.asarray(mask[*box].any(axis=others))
         first, stop = int(used.argmax()), len(used) - int(used[::-1].argmax())
         box[axis] = slice(max(first - reaches[axis], 0), min(stop + reaches[axis], len(used)))
     return tuple(box)

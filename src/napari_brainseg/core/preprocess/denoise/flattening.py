@@ -5,7 +5,7 @@ from typing import Annotated
 
 import numpy as np
 
-from napari_brainseg.core.arrays import Image, Mask, Spacing
+from napari_brainseg.core.arrays import Image, Labels, Mask, Spacing
 from napari_brainseg.core.options import Option
 from napari_brainseg.core.preprocess.denoise.windows import Padded, confined
 from napari_brainseg.core.preprocess.gradient import Alpha, deriche_gradient
@@ -27,8 +27,7 @@ def perona_malik(
     """Perona-Malik diffusion: smooths gentle slopes and stops at steep ones."""
 
     def apply(part: Image, spacing: Spacing) -> Image:
-        low, high = intensity_range(image, mask=mask)
-        edge = kappa * (high - low) or 1.0
+        edge = kappa * intensity_range(image, mask=mask)[1]
         part = part / edge
         for _ in range(steps):
             padded = Padded.of(part, (1,) * part.ndim)
@@ -69,7 +68,8 @@ def slide(image: Image, height: Image) -> Image:
     padded = Padded.of(height, (1,) * image.ndim)
     flat = padded.flat
     # A margin voxel is as high as the one beside it, so it is never stepped to.
-    targets = np.arange(flat.size, dtype=np.int32 if flat.size < 2**31 else np.int64)
+    index_type: type = np.int32 if flat.size < 2**31 else np.int64
+    targets: Labels = np.arange(flat.size, dtype=index_type)
     for start, stop in padded.runs("Tobogganing"):
         lowest, step = flat[start:stop], np.zeros(stop - start, targets.dtype)
         for shift in (sign * stride for stride in padded.strides for sign in (-1, 1)):

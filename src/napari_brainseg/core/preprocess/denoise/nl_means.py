@@ -49,7 +49,7 @@ def noise_level(image: Image, spacing: Spacing, mask: Mask | None = None) -> flo
         background = constant_background(image)
         mask = np.ones(image.shape, bool) if background is None else image != background
     axis = min(range(image.ndim), key=lambda axis: (image.shape[axis] == 1, spacing[axis]))
-    lines, inside = (np.moveaxis(array, axis, -1) for array in (image, mask.astype(bool)))
+    lines, inside = np.moveaxis(image, axis, -1), np.moveaxis(mask.astype(bool), axis, -1)
     differences = np.diff(lines.astype(np.float32))[inside[..., 1:] & inside[..., :-1]]
     if not differences.size:
         return 0.0

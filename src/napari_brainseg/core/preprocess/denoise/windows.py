@@ -5,6 +5,8 @@ contiguous runs of voxels, short enough to stay in the processor's cache.
 """
 
 import itertools
+import math
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -16,7 +18,8 @@ from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.morphology import bounding_box, memory_order, voxel_radii
 from napari_brainseg.core.progress import announce
 
-_RUN = 32_768
+_RUN = 49_152
+_FURTHEST = 64  # voxels
 
 
 def confined(
@@ -51,7 +54,13 @@ def nearest_inside(mask: Mask, spacing: Spacing) -> tuple[Labels, ...]:
 
 def window_radii(radius: float, spacing: Spacing) -> tuple[int, ...]:
     """A window's reach in voxels: at least one along the finest axis, or it would do nothing."""
-    return voxel_radii(max(radius, min(spacing)), spacing)
+    radii = voxel_radii(max(radius, min(spacing)), spacing)
+    if max(radii) > _FURTHEST:
+        raise InputError(
+            f"A window of {radius:g} mm reaches {max(radii)} voxels of {min(spacing):g} mm, and "
+            f"the most is {_FURTHEST}. Check that the voxel size is in mm, or use a smaller window."
+        )
+    return radii
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +79,7 @@ class Padded:
     @property
     def strides(self) -> list[int]:
         """The shift to the next voxel along each axis."""
-        return [*np.cumprod(self.shape[:0:-1])[::-1].tolist(), 1]
+        return [math.prod(self.shape[axis + 1 :]) for axis in range(len(self.shape))]
 
     def shifts(self, radii: Sequence[int]) -> list[int]:
         """The shift to every voxel of a window, rising, so opposite voxels are at opposite ends."""
@@ -82,7 +91,7 @@ class Padded:
 
     def runs(self, stage: str, *, length: int = _RUN, before: int = 0) -> Iterator[tuple[int, int]]:
         """The start and stop of runs that cover the image, and `before` voxels ahead of it."""
-        edge = int(np.dot(self.margins, self.strides))
+        edge = sum(map(operator.mul, self.margins, self.strides))
         for start in range(edge - before, self.flat.size - edge, length):
             announce(stage)
             yield start, min(start + length, self.flat.size - edge)

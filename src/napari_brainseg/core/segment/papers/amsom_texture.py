@@ -41,7 +41,7 @@ def amsom_texture(
     brain = Brain.of(head, mask)
     denoised = brain.filtered("nl-means")
     points, levels = brain.points(denoised), unit_range(denoised[0], brain.mask)
-    stages = {"denoised": denoised[0]}
+    stages: dict[str, np.ndarray] = {"denoised": denoised[0]}
     if texture_weight and (components := _texture_components(levels, brain)):
         texture = np.column_stack([component[brain.mask] for component in components])
         texture *= np.sqrt(texture_weight * points[:, 0].var() / texture.var(axis=0).sum())

@@ -73,4 +73,4 @@ def _with_painted(head: Head, brain: Brain, found: Mask, strokes: Labels) -> Mas
     alike = brain.whole & (np.abs(z - np.median(z[missed])) < np.abs(z)) & (strokes != NOT_LESION)
     near = dilate(missed, STROKE_REACH_MM, head.spacing)
     grown = touching(missed | opening(alike & near, OPENING_MM, head.spacing), missed)
-    return found | painted | fill_holes(grown)
+    return found | painted | (fill_holes(grown) & brain.whole)

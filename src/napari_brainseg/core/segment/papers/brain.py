@@ -85,11 +85,9 @@ class Brain:
         negated = head.contrast == "t1" and not head.judged
         if negated:
             images[0] = _negated_without_csf(images[0], mask)
-        ranges = [intensity_range(image, mask=mask) for image in images]
-        images = [
-            (image - low) / (high - low or 1)
-            for image, (low, high) in zip(images, ranges, strict=True)
-        ]
+        for index, image in enumerate(images):
+            low, span = intensity_range(image, mask=mask)
+            images[index] = (image - low) / span
         return cls(images, mask, spacing, whole, box, negated, *remarks_on_brain(head, given))
 
     @cached_property

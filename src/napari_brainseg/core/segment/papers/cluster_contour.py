@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 import numpy as np
 
 from napari_brainseg.core.arrays import Labels, Mask, Seed
+from napari_brainseg.core.cluster.fitting import Count
 from napari_brainseg.core.head import Head, Segmentation
 from napari_brainseg.core.morphology import fill_holes
 from napari_brainseg.core.options import Option
@@ -51,7 +52,7 @@ def cluster_contour(
     brain = Brain.of(head, mask)
     filtered = brain.filtered(denoise)
     lead, spacing = filtered[0], brain.spacing
-    count = n_clusters or ("auto" if method == "adaptive-kmeans" else FIXED_K)
+    count: Count = n_clusters or ("auto" if method == "adaptive-kmeans" else FIXED_K)
     clusters, model = brain.clustered(brain.points(filtered), method, count, rng)
     candidates, z = upper_half(clusters, model.centres), brain.z(lead)
     stages = {denoise: lead, "clusters": clusters, "upper half": candidates}

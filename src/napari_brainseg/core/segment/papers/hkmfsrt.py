@@ -9,6 +9,7 @@ from napari_brainseg.core.arrays import Image, Labels, Mask, Seed, Spacing
 from napari_brainseg.core.cluster.fuzzy import fcm_memberships, weighted_centres
 from napari_brainseg.core.cluster.lloyd import lloyd
 from napari_brainseg.core.cluster.summary import count_distinct, evenly_ranked
+from napari_brainseg.core.evaluate.validity import Points
 from napari_brainseg.core.head import Head, Segmentation
 from napari_brainseg.core.options import Option
 from napari_brainseg.core.preprocess.resampling import in_plane_axes
@@ -87,7 +88,7 @@ def patches(shape: tuple[int, ...], side: float, steps: Spacing) -> list[tuple[s
     return list(itertools.product(*spans))
 
 
-def _votes(large: Image, inside: Mask, start: Image, steps: Spacing) -> Labels:
+def _votes(large: Image, inside: Mask, start: Points, steps: Spacing) -> Labels:
     """From 0 to 3 for each voxel of a patch, which is given at twice its size."""
     summary = evenly_ranked(large[inside][:, None], SUMMARY_SIZE)
     centres = start

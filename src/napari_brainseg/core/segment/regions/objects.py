@@ -52,7 +52,7 @@ def away_from_skull(
     if not count:
         return objects > 0
     filled = fill_holes(np.asarray(brain, dtype=bool))
-    radius = ball_radius(np.count_nonzero(filled), spacing)
+    radius = ball_radius(int(np.count_nonzero(filled)), spacing)
     inside = objects > 0
     depths = ndi.median(depth_of(filled, spacing)[inside], objects[inside], range(1, count + 1))
     return np.append(False, np.asarray(depths) >= least_depth * radius)[objects]

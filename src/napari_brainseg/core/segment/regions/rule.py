@@ -83,7 +83,7 @@ def tumour_rule(
     for index, box in enumerate(ndi.find_objects(objects)):
         part = objects[box] == index + 1
         filled = fill_holes(part)
-        size = np.count_nonzero(filled)
+        size = int(np.count_nonzero(filled))
         # Cortex encloses the brain, and so is too large once it is filled.
         if 2 * ball_radius(size, spacing) >= least_diameter and size <= MOST_OF_BRAIN * brain_size:
             evidence[index] = depth_of(filled, spacing).max() * weights[box][part].mean()
