@@ -3,17 +3,25 @@ import os
 import pytest
 from driving import HAS_DISPLAY, PLUGIN, click
 from napari.components import ViewerModel
+from napari.settings import get_settings
 from npe2 import PluginManager, PluginManifest
 
+# Real viewers, here and in child processes, must not save over the user's preferences.
+os.environ["NAPARI_CONFIG"] = ""
+get_settings().config_path = None
 if not HAS_DISPLAY:
     os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
+
+
+@pytest.fixture(autouse=True)
+def _registered():
+    if PLUGIN not in (plugins := PluginManager.instance()):
+        plugins.register(PluginManifest.from_distribution(PLUGIN))
 
 
 @pytest.fixture
 def viewer():
     """A viewer with no canvas, which is all that the widgets need."""
-    if PLUGIN not in (plugins := PluginManager.instance()):
-        plugins.register(PluginManifest.from_distribution(PLUGIN))
     return ViewerModel()
 
 

@@ -71,7 +71,7 @@ def test_channels_and_a_float_mask(qtbot, viewer, widget):
     viewer.add_image(halves * 500.0 + IMAGE / 100, name="second")
     viewer.add_image((SLABS < 3) * 255.0, name="mask")
     choose(widget.image, "t1")
-    choose(widget.mask, "mask")
+    choose(widget.mask_chooser, "mask")
     (item,) = widget.channels.findItems("second", Qt.MatchFlag.MatchExactly)
     item.setCheckState(Qt.CheckState.Checked)
     widget.n_clusters.number.setValue(4)
@@ -104,6 +104,11 @@ def test_the_slice_in_view_is_clustered_where_it_lies(qtbot, viewer, dock, tmp_p
         corner = step * np.eye(3)[order[0]]
         np.testing.assert_allclose(layer.data_to_world((0, 0, 0)), image.data_to_world(corner))
     np.testing.assert_array_equal(copied_script(widget)[1].labels, layer.data)
+    click(qtbot, widget, widget.legend.buttons.button(2))
+    lifted = viewer.layers[-1]
+    choose(widget.mask_chooser, lifted.name)
+    click(qtbot, widget)
+    np.testing.assert_array_equal(layer.data > 0, lifted.data)
 
 
 def test_multiscale_lazy_layers_are_clustered_at_full_resolution(qtbot, viewer, dock):
@@ -151,7 +156,7 @@ def test_the_script_of_a_file_needs_no_viewer(qtbot, viewer, dock, tmp_path, cop
     (image,) = viewer.open(write_nifti(tmp_path / "it's.nii", IMAGE), plugin=PLUGIN)
     mask = viewer.add_labels(image.data > 104, scale=image.scale, translate=image.translate)
     widget = dock(ClusterWidget)
-    choose(widget.mask, mask.name)
+    choose(widget.mask_chooser, mask.name)
     click(qtbot, widget)
     layer = widget.export.layer
     layer.paint((3, 3, 3), 0)

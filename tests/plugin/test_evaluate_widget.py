@@ -7,6 +7,7 @@ from driving import PLUGIN, choose, click, settle, slabs, write_nifti
 from qtpy.QtCore import Qt
 
 import napari_brainseg as bs
+from napari_brainseg.plugin.inputs import one_slice
 from napari_brainseg.plugin.widgets.evaluate import EvaluateWidget
 
 IMAGE, SLABS = slabs()
@@ -105,3 +106,14 @@ def test_compare_gives_rows_and_a_report(qtbot, viewer, dock, tmp_path, save_as)
     save_as(tmp_path / "report.html")
     click(qtbot, widget, widget.save_report)
     assert "data:image/png" in (tmp_path / "report.html").read_text()
+
+
+def test_one_slices_clusters_are_judged_on_that_slice(qtbot, viewer, dock):
+    image = viewer.add_image(IMAGE, name="t1", scale=(2, 1, 1))
+    bs.cluster(one_slice(bs.read(image), 0, 6), "kmeans", 3).add_to(viewer)
+    widget = dock(EvaluateWidget)
+    click(qtbot, widget)
+    assert widget.table.frame["mean_t1"][0] == pytest.approx(IMAGE[6].mean())
+    viewer.add_labels(SLABS * (np.arange(9) == 6)[:, None, None], name="truth", scale=(2, 1, 1))
+    click(qtbot, widget)
+    assert widget.table.frame["dice"].head(4).tolist() == [1] * 4

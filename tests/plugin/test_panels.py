@@ -163,3 +163,19 @@ def test_closing_the_widget_and_the_viewer_mid_run_is_safe():
     done = subprocess.run([sys.executable, "-c", CLOSE_MID_RUN], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "Error" not in done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("widget_class", WIDGETS)
+def test_a_deleted_widget_no_longer_follows_the_viewer(qtbot, viewer, widget_class):
+    def listeners():
+        return [
+            len(each.callbacks) for each in (viewer.layers.events.removed, viewer.layers.events)
+        ]
+
+    before = listeners()
+    widget = widget_class(viewer)
+    assert listeners() != before
+    with qtbot.waitSignal(widget.destroyed):
+        widget.deleteLater()
+    assert listeners() == before
+    viewer.add_image(slabs()[0])

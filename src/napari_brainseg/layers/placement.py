@@ -52,7 +52,7 @@ def shown(grid: Grid) -> Grid:
     translate = np.linalg.lstsq(affine[:3, :ndim] / scale, affine[:3, 3])[0]
     placement = {"shape": shape, "scale": tuple(scale), "translate": tuple(translate)}
     if grid.sized:
-        placement["units"] = ("mm",) * ndim
+        placement["units"] = ("millimeter",) * ndim
     if grid.oriented and ndim == 3:
         placement["axis_labels"] = AXIS_LABELS
     stored = (grid, partial(from_viewer, grid))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -148,6 +149,7 @@ def _drawn_grid(placement: Mapping[str, Any]) -> Grid:
     )
 
 
+@cache
 def _millimetres(unit: str) -> float | None:
     """The length of one unit, or None if it is no length, as a pixel is not."""
     import pint

@@ -3,7 +3,6 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from nibabel.orientations import aff2axcodes
 from numpy.typing import NDArray
 
 from napari_brainseg.grid import Grid
@@ -15,13 +14,19 @@ PLANES = {"Axial": (0, 1, 2), "Coronal": (1, 0, 2), "Sagittal": (2, 0, 1)}
 _OPPOSITE = dict(zip("RLAPSI", "LRPAIS", strict=True))
 
 
-def show_plane(viewer: Any, plane: str) -> None:
-    """Turn to the axial, coronal or sagittal plane through the current point."""
+def show_plane(viewer: Any, plane: str, layer: Any = None) -> None:
+    """Turn to the axial, coronal or sagittal plane, and fit one layer or all into the view."""
     leading = viewer.dims.ndim - 3
     if leading >= 0:
         viewer.dims.ndisplay = 2
         viewer.dims.order = (*range(leading), *(leading + axis for axis in PLANES[plane]))
-        viewer.reset_view()
+        fit_into_view(viewer, layer)
+
+
+def fit_into_view(viewer: Any, layer: Any) -> None:
+    """Zoom to one layer. napari can do so only if it has all the viewer's axes."""
+    whole = layer is not None and layer.ndim == viewer.dims.ndim
+    viewer.fit_to_view(layers=[layer] if whole else None)
 
 
 class Slider(NamedTuple):
@@ -69,6 +74,8 @@ def sides(viewer: Any, layer: Any) -> tuple[str, str] | None:
 
     None if the layer does not say, or if the view is 3D.
     """
+    from nibabel.orientations import aff2axcodes
+
     if viewer.dims.ndisplay != 2 or layer.ndim > 3 or not (grid := grid_of(layer)).oriented:
         return None
     across = viewer.dims.displayed[-1] - (viewer.dims.ndim - layer.ndim)

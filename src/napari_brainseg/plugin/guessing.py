@@ -30,6 +30,14 @@ def contrast_of(layer: Any) -> str | None:
     return contrast_from_name(layer.name) or stated
 
 
+def as_channels(layers: Iterable[Any]) -> dict[str, Any]:
+    """Sources in the given order. A lone image also states its contrast, if it has one."""
+    chosen = [layer for layer in layers if layer is not None]
+    if len(chosen) == 1 and chosen[0].ndim <= 3:
+        return {contrast_of(chosen[0]) or UNNAMED: chosen[0]}
+    return {f"{UNNAMED} {number}": layer for number, layer in enumerate(chosen, 1)}
+
+
 def _was_made(layer: Any) -> bool:
     return bool(grid_in(layer.metadata) and layer.metadata.get("history"))
 

@@ -9,13 +9,15 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 import napari_brainseg as bs
+from napari_brainseg.api.reading import as_scan
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.files.atomic import writing_whole
 from napari_brainseg.grid import Grid
 from napari_brainseg.layers.adding import LayerData, result_layer
-from napari_brainseg.layers.reading import from_layer_data, grid_in
+from napari_brainseg.layers.reading import from_layer_data, grid_in, grid_of
+from napari_brainseg.layers.viewing import Slider
 from napari_brainseg.plugin.guessing import AID
-from napari_brainseg.plugin.inputs import ScanCache
+from napari_brainseg.plugin.inputs import ScanCache, one_slice
 from napari_brainseg.plugin.runs import Run
 from napari_brainseg.scan import Scan
 
@@ -45,11 +47,12 @@ def judge(
         raise InputError("No labels are chosen. Run Segment or Cluster first, or open a mask.")
     grids = list(neighbours)
     found = _placed(labels, grids)
-    measures = bs.measure(found, image if truth is None else None, kind=options.get("kind"))
+    scan = _beside(labels, image) if truth is None and image is not None else None
+    measures = bs.measure(found, scan, kind=options.get("kind"))
     features = measures.dropna(subset="label").rename(columns={"label": "index"})
     if truth is None:
         return Verdict(_named(measures.drop(columns="label"), layer=labels.name), features, None)
-    true = _placed(truth, grids)
+    true = _beside(labels, _placed(truth, grids))
     rows = _named(bs.evaluate(found, true, **options), layer=labels.name)
     rows["truth"] = truth.name
     if not map_agreement:
@@ -91,8 +94,21 @@ def _placed(layer: Any, neighbours: list[Grid]) -> Any:
     """The layer, or if it was drawn by hand over a file, its voxels on that file's grid."""
     if grid_in(layer.metadata) or getattr(layer, "rgb", False):
         return layer
-    image = from_layer_data(*layer.as_layer_data_tuple()[:2], neighbours)
+    data, state, _ = layer.as_layer_data_tuple()
+    image = from_layer_data(data, state, neighbours)
     return Scan({"image": image.array}, image.grid, layer.name) if image.grid.stored else layer
+
+
+def _beside(labels: Any, source: Any) -> Any:
+    """`source`, cut down to one slice if the labels are one slice of a volume."""
+    shape = grid_of(labels).shape
+    if len(shape) < 3 or 1 not in shape:
+        return source
+    scan, axis = as_scan(source), shape.index(1)
+    if scan.grid.slice_shape:
+        return source
+    index = Slider(axis, labels.data_to_world((0, 0, 0))).index_in(scan.grid)
+    return one_slice(scan, axis, index)
 
 
 def _named(rows: pd.DataFrame, **columns: str) -> pd.DataFrame:

@@ -7,7 +7,7 @@ from napari.components.overlays import TextOverlay
 from napari_brainseg.layers.viewing import sides
 from napari_brainseg.plugin.guessing import is_image
 
-POSITIONS = {"brainseg_left": "middle_left", "brainseg_right": "middle_right"}
+_POSITIONS = {"brainseg_left": "middle_left", "brainseg_right": "middle_right"}
 _COLOUR = "#ffb000"
 _CHANGES = {
     *("order", "ndisplay", "orientation"),
@@ -16,23 +16,21 @@ _CHANGES = {
 
 
 class SideMarks:
-    """Keeps the letters true to the topmost visible image, and blank if it does not say."""
+    """Letters for the topmost visible image, or none if it does not say how it lies.
+
+    Its owner connects `emitters` to `follow`.
+    """
 
     def __init__(self, viewer: Any) -> None:
         self._viewer = viewer
-        self._events = (
+        self.emitters = (
             viewer.dims.events.order,
             viewer.dims.events.ndisplay,
             viewer.scene.camera.events.orientation,
             viewer.layers.events,
         )
-        for emitter in self._events:
-            emitter.connect(self._on_event)
-        self.update()
 
-    def close(self) -> None:
-        for emitter in self._events:
-            emitter.disconnect(self._on_event)
+    def hide(self) -> None:
         self._show(None)
 
     def update(self) -> None:
@@ -40,13 +38,13 @@ class SideMarks:
         ready = images and images[-1].ndim <= self._viewer.dims.ndim
         self._show(sides(self._viewer, images[-1]) if ready else None)
 
-    def _on_event(self, event: Any) -> None:
+    def follow(self, event: Any) -> None:
         if event.type in _CHANGES:
             self.update()
 
     def _show(self, letters: tuple[str, str] | None) -> None:
         overlays = self._viewer.canvas.overlays
-        for (name, position), letter in zip(POSITIONS.items(), letters or ("", ""), strict=True):
+        for (name, position), letter in zip(_POSITIONS.items(), letters or ("", ""), strict=True):
             if letter and name not in overlays:
                 overlays[name] = TextOverlay(position=position, color=_COLOUR, font_size=16)
             if name in overlays:

@@ -1,20 +1,19 @@
 """A widget's own layers: a rerun updates them, unless the user has changed them."""
 
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Iterable
 from typing import Any, NamedTuple, TypeAlias
 from weakref import WeakKeyDictionary
 
-import numpy as np
 from napari.layers import Image
 
 from napari_brainseg.layers.adding import LayerData, add
 from napari_brainseg.layers.copying import checksum
-from napari_brainseg.layers.placement import matrix_of, placement_of
+from napari_brainseg.layers.placement import coincide, placement_of
+from napari_brainseg.layers.reading import grid_of
 
 Key: TypeAlias = tuple[Hashable, ...]
 
 _MOVES = ("scale", "translate", "rotate", "shear", "affine", "units")
-_LOOKS = ("colormap", "features")
 
 
 class _Placed(NamedTuple):
@@ -60,7 +59,11 @@ class Outputs:
             layer = self._add(new)
             name = layer.name
         else:
-            name = self._update(layer, new)
+            self._update(layer, new)
+            name = self._placed[layer].name
+            if layer.name == name:  # The user has not renamed it.
+                layer.name = new.keywords["name"]
+                name = layer.name
         self._placed[layer] = _Placed(key, checksum(layer.data), name)
         return layer
 
@@ -83,22 +86,24 @@ class Outputs:
             layers.selection.active = active
         return layer
 
-    def _update(self, layer: Any, new: LayerData) -> str:
-        """Give back the name that the layer has unless the user renamed it."""
-        old = layer.metadata["grid"]
-        layer.metadata = {**layer.metadata, **new.keywords["metadata"]}
-        if not np.array_equal(*(matrix_of(placement_of(g)) for g in (old, layer.metadata["grid"]))):
-            for key in _MOVES:
-                if key in new.keywords:
-                    setattr(layer, key, new.keywords[key])
+    def _update(self, layer: Any, new: LayerData) -> None:
+        """Set only what differs, since napari redraws the layer for each."""
+        old, metadata = dict(layer.metadata), new.keywords["metadata"]
+        now, wanted = placement_of(grid_of(layer)), placement_of(metadata["grid"])
+        layer.metadata = old | metadata
+        if not coincide(now, wanted) or now["units"] != wanted.get("units", now["units"]):
+            _set(layer, new, _MOVES)
         layer.data = new.data
-        for key in _LOOKS:
-            if key in new.keywords:
-                setattr(layer, key, new.keywords[key])
+        _set(layer, new, ["colormap"] * (old.get("names") != metadata.get("names")))
+        _set(layer, new, ["features"])
         if new.kind == "image":
             layer.contrast_limits_range = layer.contrast_limits = new.keywords["contrast_limits"]
-        layer.visible = new.keywords.get("visible", True)
-        if layer.name != self._placed[layer].name:
-            return self._placed[layer].name
-        layer.name = new.keywords["name"]
-        return layer.name
+        # Where the first visibility is stated, the user's later choice stands.
+        if not layer.visible and "visible" not in new.keywords:
+            layer.visible = True
+
+
+def _set(layer: Any, new: LayerData, keys: Iterable[str]) -> None:
+    for key in keys:
+        if key in new.keywords:
+            setattr(layer, key, new.keywords[key])

@@ -1,6 +1,7 @@
 """The reader and the sample."""
 
 from collections.abc import Callable, Sequence
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -44,13 +45,21 @@ def _is_open_as_sibling(path: Path, layers: Sequence[Any]) -> bool:
     )
 
 
-def layers_in(paths: Sequence[str | Path]) -> "list[LayerData]":
-    """A layer for each image, series or volume in `paths`, with any labels on top."""
+def layers_in(paths: Sequence[str | PathLike[str]]) -> "list[LayerData]":
+    """A layer for each image, series or volume in `paths`, with labels and FLAIR on top."""
     from napari_brainseg.api.sources import are_dicom_files
 
     groups = [paths] if are_dicom_files(paths) else [[path] for path in paths]
     layers = [layer for group in groups for layer in _layers_of(group)]
-    return sorted(layers, key=lambda layer: layer.kind == "labels")
+    return sorted(layers, key=_height)
+
+
+def _height(layer: "LayerData") -> tuple[bool, int]:
+    from napari_brainseg.core.head import CONTRASTS
+    from napari_brainseg.files.names import contrast_from_name
+
+    contrast = contrast_from_name(layer.keywords["name"])
+    return layer.kind == "labels", -(*CONTRASTS, None).index(contrast)
 
 
 def notes_of(layers: "Sequence[LayerData]") -> list[str]:
@@ -59,7 +68,7 @@ def notes_of(layers: "Sequence[LayerData]") -> list[str]:
     return list(dict.fromkeys(notes))
 
 
-def _layers_of(group: Sequence[str | Path]) -> "list[LayerData]":
+def _layers_of(group: Sequence[str | PathLike[str]]) -> "list[LayerData]":
     from napari_brainseg.api.reading import read_all
     from napari_brainseg.layers.adding import scan_layers
     from napari_brainseg.plugin.scripts import with_origin

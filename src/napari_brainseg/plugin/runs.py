@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 import napari_brainseg as bs
 from napari_brainseg.api.reading import labels_on
 from napari_brainseg.grid import Grid
-from napari_brainseg.layers.placement import to_viewer
+from napari_brainseg.layers.placement import sliced, to_viewer
+from napari_brainseg.layers.reading import grid_of
 from napari_brainseg.layers.viewing import Slider
 from napari_brainseg.plugin.inputs import Reading, ScanCache, Sources, one_slice
 from napari_brainseg.scan import Scan
@@ -85,5 +86,7 @@ class Made:
 
 
 def _labels(layer: Any, grid: Grid, role: str, cut: tuple[int, int] | None) -> NDArray[Any]:
+    if cut and grid_of(layer).slice_shape:  # It was made from one slice itself.
+        return labels_on(layer, sliced(grid, *cut), role=role)
     labels = labels_on(layer, grid, role=role)
     return to_viewer(grid, labels).take([cut[1]], cut[0]) if cut else labels

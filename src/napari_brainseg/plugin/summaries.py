@@ -3,15 +3,23 @@
 from typing import NamedTuple
 
 from napari_brainseg.api.sizes import describe, sizes
+from napari_brainseg.report.colours import label_colours
 from napari_brainseg.result import Result
 
 _NOUNS = {"tumour": "tumour", "lesions": "lesion", "tissue": "tissue", "mask": "brain"}
 _MOST_LINES = 6
 
 
+class Line(NamedTuple):
+    """A region's size, with its colour if it is one label."""
+
+    text: str
+    colour: str | None = None
+
+
 class Summary(NamedTuple):
     headline: str
-    lines: list[str]
+    lines: list[Line]
 
 
 def summarise(result: Result) -> Summary:
@@ -26,7 +34,11 @@ def summarise(result: Result) -> Summary:
         title = f"{count} lesion{'s' * (count != 1)}"
     if result.kind not in ("tissue", "clusters"):
         regions = regions[1:]  # The first is the total again.
-    lines = [f"{row['region']}: {describe(row)}" for row in regions]
+    colours = label_colours(result.kind, result.names)
+    lines = [
+        Line(f"{row['region']}: {describe(row)}", colours.get(row["label"])) for row in regions
+    ]
+    lines.sort(key=lambda line: line.colour is None)
     if len(lines) > _MOST_LINES:
-        lines[_MOST_LINES - 1 :] = [f"Evaluate lists all {len(lines)}."]
+        lines[_MOST_LINES - 1 :] = [Line(f"Evaluate lists all {len(lines)}.")]
     return Summary(f"{title}: {describe(total)}", lines)

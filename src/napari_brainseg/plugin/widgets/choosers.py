@@ -11,6 +11,7 @@ from napari_brainseg.core.head import CONTRASTS
 from napari_brainseg.plugin.guessing import UNNAMED, guess_contrasts, is_image
 from napari_brainseg.plugin.widgets.parts import Dropdown, Form
 
+_TICKED = Qt.CheckState.Checked
 _NONE = "(none)"
 
 
@@ -120,7 +121,7 @@ class CheckList(QListWidget):
 
     def __init__(self, tip: str, most_rows: int) -> None:
         super().__init__()
-        self._values: list[Any] = []
+        self._entries: list[tuple[QListWidgetItem, Any]] = []
         self._most_rows = most_rows
         self.setToolTip(tip)
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
@@ -128,20 +129,16 @@ class CheckList(QListWidget):
 
     @property
     def ticked(self) -> list[Any]:
-        states = (self.item(at).checkState() for at in range(self.count()))
-        pairs = zip(self._values, states, strict=True)
-        return [value for value, state in pairs if state == Qt.CheckState.Checked]
+        return [value for item, value in self._entries if item.checkState() == _TICKED]
 
     def offer(self, entries: Iterable[tuple[str, Any]], ticked: list[Any] | None = None) -> None:
         """List each (text, value). Unless `ticked` is given, values keep their ticks."""
         ticked = self.ticked if ticked is None else ticked
         self.clear()
-        self._values = []
+        self._entries = []
         for text, value in entries:
-            self._values.append(value)
             item = QListWidgetItem(text, self)
-            item.setCheckState(
-                Qt.CheckState.Checked if value in ticked else Qt.CheckState.Unchecked
-            )
+            self._entries.append((item, value))
+            item.setCheckState(_TICKED if value in ticked else Qt.CheckState.Unchecked)
         height = max(self.sizeHintForRow(0), self.fontMetrics().height())
         self.setFixedHeight(height * min(max(self.count(), 1), self._most_rows) + 8)

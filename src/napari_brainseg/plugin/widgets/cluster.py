@@ -5,14 +5,12 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from qtpy.QtWidgets import QCheckBox
-
 import napari_brainseg as bs
 from napari_brainseg.core.cluster import METHODS
 from napari_brainseg.layers.adding import LayerData, result_layer
 from napari_brainseg.layers.viewing import Slider
 from napari_brainseg.plugin import extras, figures
-from napari_brainseg.plugin.guessing import AID, guess_image, has_voxels, is_image
+from napari_brainseg.plugin.guessing import AID, as_channels, guess_image, has_voxels, is_image
 from napari_brainseg.plugin.inputs import result_from_layer
 from napari_brainseg.plugin.runs import Made, Run
 from napari_brainseg.plugin.widgets.choosers import CheckList, LayerChooser
@@ -21,7 +19,7 @@ from napari_brainseg.plugin.widgets.export import Export
 from napari_brainseg.plugin.widgets.forms import ClusterCount, Picker, shared_options
 from napari_brainseg.plugin.widgets.legend import Legend
 from napari_brainseg.plugin.widgets.panel import Panel
-from napari_brainseg.plugin.widgets.parts import Form, Text, button, folded, row
+from napari_brainseg.plugin.widgets.parts import Form, Text, button, checkbox, folded, row
 from napari_brainseg.plugin.widgets.plots import PlotView
 
 _SWEEP = "Sweep over k"
@@ -34,13 +32,15 @@ class ClusterWidget(Panel):
         super().__init__(napari_viewer)
         self.image = LayerChooser(is_image, "The image.", guess=guess_image, optional=False)
         self.channels = CheckList("Tick further images to cluster them as channels.", most_rows=3)
-        self.mask = LayerChooser(has_voxels, "By default, all but the background is clustered.")
+        self.mask_chooser = LayerChooser(
+            has_voxels, "By default, all but the background is clustered."
+        )
         self.strokes = LayerChooser(has_voxels, "Examples, painted with one label for each class.")
         self.method = Picker(METHODS, "fcm")
         self.n_clusters = ClusterCount()
         self.shared = shared_options(bs.cluster)
-        self.slice_only = QCheckBox("This slice only", toolTip="Cluster the slice in view.")
-        self.memberships = QCheckBox("Memberships", toolTip="Add a layer for each soft cluster.")
+        self.slice_only = checkbox("This slice only", "Cluster the slice in view.")
+        self.memberships = checkbox("Memberships", "Add a layer for each soft cluster.")
         self.paint = button("Paint", "Paint examples, one label for each class.", self._paint)
         self.sweep = button(_SWEEP, "Plot how well each number of clusters fits.", self._sweep)
         self.legend = Legend()
@@ -56,7 +56,7 @@ class ClusterWidget(Panel):
             Form(
                 ("Image", self.image),
                 ("Also use", self.channels),
-                ("Mask", self.mask),
+                ("Mask", self.mask_chooser),
                 ("Strokes", row(self.strokes, self.paint)),
                 ("Method", self.method),
                 ("Clusters", self.n_clusters),
@@ -72,16 +72,15 @@ class ClusterWidget(Panel):
         )
 
     def attach(self) -> None:
-        self.viewer.events.theme.connect(self.plots.redraw)
+        self.links.add([self.viewer.events.theme], self.plots.redraw)
         self.viewer.mouse_drag_callbacks.append(self._on_press)
 
     def detach(self) -> None:
-        self.viewer.events.theme.disconnect(self.plots.redraw)
         self.viewer.mouse_drag_callbacks.remove(self._on_press)
         self._forget()
 
     def refresh(self, layers: list[Any]) -> None:
-        for chooser in (self.image, self.mask, self.strokes):
+        for chooser in (self.image, self.mask_chooser, self.strokes):
             chooser.refresh(layers)
         self._follow_image()
         if self.export.layer is not None and self.export.layer not in layers:
@@ -102,7 +101,7 @@ class ClusterWidget(Panel):
         clusters, key = self.export.layer, (self.export.layer.unique_id, "mask", number)
 
         def done(mask: LayerData) -> None:
-            self.outputs.place(key, mask.with_keywords(opacity=1), inputs=[self.mask.layer])
+            self.outputs.place(key, mask.with_keywords(opacity=1), inputs=[self.mask_chooser.layer])
             self.viewer.layers.selection.active = clusters
 
         self.start(
@@ -110,10 +109,9 @@ class ClusterWidget(Panel):
         )
 
     def _asked(self, step: str, **options: Any) -> Run:
-        layers = [layer for layer in (self.image.layer, *self.channels.ticked) if layer is not None]
-        sources = {f"channel {number}": layer for number, layer in enumerate(layers, 1)}
+        sources = as_channels([self.image.layer, *self.channels.ticked])
         options |= {"method": self.method.currentText(), **self.method.values()}
-        inputs = {"mask": self.mask.layer, "strokes": self.strokes.layer}
+        inputs = {"mask": self.mask_chooser.layer, "strokes": self.strokes.layer}
         sliced = self.slice_only.isChecked() and self.viewer.dims.ndim >= 3
         slider = Slider.of(self.viewer) if sliced else None
         return Run(step, sources, options | self.shared.values(), inputs, slider)
@@ -140,7 +138,7 @@ class ClusterWidget(Panel):
 
     def _sweep(self) -> None:
         # Strokes would fix the number of clusters.
-        run = replace(self._asked("sweep"), inputs={"mask": self.mask.layer})
+        run = replace(self._asked("sweep"), inputs={"mask": self.mask_chooser.layer})
 
         def done(made: Made) -> None:
             self.plots.offer({**self.plots.plots, _SWEEP: figures.sweep_plot(made.output)}, _SWEEP)

@@ -3,12 +3,14 @@
 from typing import Any
 
 import numpy as np
+from napari.layers import Labels
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QButtonGroup, QPushButton, QWidget
 
 from napari_brainseg.layers.adding import add
 from napari_brainseg.layers.reading import grid_of
 from napari_brainseg.plugin.extras import LESION, NOT_LESION, strokes_layer
+from napari_brainseg.plugin.widgets.links import Links
 from napari_brainseg.plugin.widgets.parts import row
 
 # Of the image's width: about 5 mm on a head.
@@ -22,7 +24,7 @@ _BRUSHES = {
 
 def start_painting(viewer: Any, strokes: Any, image: Any, *, lesion_brushes: bool) -> Any:
     """Put the brush in the user's hand, on `strokes` or else on a new layer over `image`."""
-    if not hasattr(strokes, "brush_size"):
+    if not isinstance(strokes, Labels):
         new = strokes_layer(grid_of(image), image.name, lesion_brushes=lesion_brushes)
         strokes = add(viewer, new)
         strokes.brush_size = max(1, round(np.max(strokes.data.shape) * _BRUSH_SHARE))
@@ -39,8 +41,10 @@ class Brushes(QWidget):
         super().__init__()
         self._viewer = viewer
         self._strokes: Any = None
+        self._links = Links(self)
         self.buttons = {value: QPushButton(text) for value, (text, _) in _BRUSHES.items()}
-        self._group = QButtonGroup(self, exclusive=False)
+        self._group = QButtonGroup(self)
+        self._group.setExclusive(False)
         for value, brush in self.buttons.items():
             brush.setCheckable(True)
             brush.setFocusPolicy(Qt.FocusPolicy.TabFocus)
@@ -52,17 +56,12 @@ class Brushes(QWidget):
 
     def follow(self, strokes: Any) -> None:
         """Work on this layer, or hide if it cannot be painted."""
-        for emitter in self._emitters():
-            emitter.disconnect(self._show_brush)
-        self._strokes = strokes if hasattr(strokes, "brush_size") else None
-        for emitter in self._emitters():
-            emitter.connect(self._show_brush)
+        self._links.clear()
+        self._strokes = strokes if isinstance(strokes, Labels) else None
+        if self._strokes is not None:
+            self._links.add([strokes.events.mode, strokes.events.selected_label], self._show_brush)
         self.setVisible(self._strokes is not None)
         self._show_brush()
-
-    def _emitters(self) -> list[Any]:
-        layer = self._strokes
-        return [] if layer is None else [layer.events.mode, layer.events.selected_label]
 
     def _take(self, value: int) -> None:
         start_painting(self._viewer, self._strokes, None, lesion_brushes=True)

@@ -3,9 +3,12 @@
 from collections.abc import Hashable
 from typing import Any
 
-from qtpy.QtCore import QObject, QTimer, Signal
+from napari.layers import Labels
+from qtpy.QtCore import QObject, Signal
 
 from napari_brainseg.layers.copying import checksum
+from napari_brainseg.plugin.widgets.links import Links
+from napari_brainseg.plugin.widgets.parts import delay
 
 _SETTLE_MS = 60
 
@@ -19,22 +22,18 @@ class EditWatcher(QObject):
         super().__init__(parent)
         self.layer: Any = None
         self._seen: Hashable = None
-        self._timer = QTimer(self, singleShot=True, interval=_SETTLE_MS)
-        self._timer.timeout.connect(self._compare)
+        self._links = Links(self)
+        self._timer = delay(self, _SETTLE_MS, self._compare)
 
     def watch(self, layer: Any) -> None:
         """Start afresh on a layer, or on none."""
-        for emitter in self._emitters():
-            emitter.disconnect(self._on_event)
+        self._links.clear()
         self._timer.stop()
-        self.layer, self._seen = layer, None if layer is None else checksum(layer.data)
-        for emitter in self._emitters():
-            emitter.connect(self._on_event)
-
-    def _emitters(self) -> list[Any]:
-        # An undo announces itself only as a redraw, as does every move to another slice.
-        events = getattr(self.layer, "events", None)
-        return [getattr(events, name) for name in ("paint", "set_data") if hasattr(events, name)]
+        self.layer = layer
+        if isinstance(layer, Labels):
+            self._seen = checksum(layer.data)
+            # An undo announces itself only as a redraw, as does every move to another slice.
+            self._links.add([layer.events.paint, layer.events.set_data], self._on_event)
 
     def _on_event(self, event: Any) -> None:
         self._timer.start()

@@ -7,7 +7,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from napari.layers import Labels
-from qtpy.QtWidgets import QCheckBox, QLineEdit
+from qtpy.QtWidgets import QLineEdit
 
 from napari_brainseg.core.cluster import METHODS
 from napari_brainseg.core.evaluate.regions import KINDS
@@ -20,7 +20,7 @@ from napari_brainseg.plugin.widgets.choosers import CheckList, ContrastChooser, 
 from napari_brainseg.plugin.widgets.export import Saver, suggested_path
 from napari_brainseg.plugin.widgets.forms import ClusterCount
 from napari_brainseg.plugin.widgets.panel import Panel
-from napari_brainseg.plugin.widgets.parts import Dropdown, Form, folded
+from napari_brainseg.plugin.widgets.parts import Dropdown, Form, checkbox, folded
 from napari_brainseg.plugin.widgets.table import MetricsTable
 
 _COMPARED_AT_FIRST = ["tumour", "fcm", "kmeans"]
@@ -42,10 +42,14 @@ class EvaluateWidget(Panel):
             guessing.is_image, "Gives texture and validity.", guess=self._guess_image
         )
         self.kind = Dropdown(["auto", *KINDS], "How to read the labels. Results know their kind.")
-        self.truth_labels = QLineEdit(placeholderText="BraTS, or as the labels")
+        self.truth_labels = QLineEdit()
+        self.truth_labels.setPlaceholderText("BraTS, or as the labels")
         self.truth_labels.setToolTip("Another numbering: decathlon, or 1=oedema,2=core,3=enhancing")
-        self.agreement = QCheckBox("Map hits, misses and false alarms", checked=True)
-        self.agreement.setToolTip("Green marks a hit, blue a miss, and red a false alarm.")
+        self.agreement = checkbox(
+            "Map hits, misses and false alarms",
+            "Green marks a hit, blue a miss, and red a false alarm.",
+        )
+        self.agreement.setChecked(True)
         self.contrasts = ContrastChooser()
         self.methods = CheckList("The pipelines and methods to run.", most_rows=5)
         self.methods.offer(((name, name) for name in (*PIPELINES, *METHODS)), _COMPARED_AT_FIRST)

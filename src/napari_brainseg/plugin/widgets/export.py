@@ -48,8 +48,9 @@ class Saver(QWidget):
         """Put the text from `compose` on the clipboard."""
 
         def done(text: str) -> None:
-            QApplication.clipboard().setText(text)
-            self.message.say(said)
+            if clipboard := QApplication.clipboard():
+                clipboard.setText(text)
+                self.message.say(said)
 
         self._background.start(compose, done)
 

@@ -8,11 +8,10 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QVBoxLayout, QWidget
 
 from napari_brainseg.plugin.inputs import result_from_layer
-from napari_brainseg.plugin.summaries import Summary, summarise
+from napari_brainseg.plugin.summaries import Line, Summary, summarise
 from napari_brainseg.plugin.widgets.edits import EditWatcher
 from napari_brainseg.plugin.widgets.parts import Text
 from napari_brainseg.plugin.widgets.runner import Background
-from napari_brainseg.report.colours import label_colours
 from napari_brainseg.result import Result
 
 
@@ -23,14 +22,13 @@ class Findings(QWidget):
         super().__init__()
         self.headline = Text("font-size: 15px; font-weight: bold;")
         self.regions = Text()
-        self.key = Text()
-        self.key.setTextFormat(Qt.TextFormat.RichText)
+        self.regions.setTextFormat(Qt.TextFormat.RichText)
         self.doubts = Text(accent="#e69f00")
         self.notes = Text("font-style: italic;")
         layout = QVBoxLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)
         layout.setSpacing(3)
-        for text in (self.headline, self.regions, self.key, self.doubts):
+        for text in (self.headline, self.regions, self.doubts):
             layout.addWidget(text)
         self._watcher = EditWatcher(self)
         self._watcher.edited.connect(self._measure)
@@ -41,14 +39,13 @@ class Findings(QWidget):
         self._background.cancel()
         self._watcher.watch(layer)
         self._show(summary)
-        self.key.say(_key(result) if len(result.names) > 1 and summary.lines else "")
         self.doubts.say(result.doubts)
         self.notes.say(notes)
 
     def clear(self) -> None:
         self._background.cancel()
         self._watcher.watch(None)
-        for text in (self.headline, self.regions, self.key, self.doubts, self.notes):
+        for text in (self.headline, self.regions, self.doubts, self.notes):
             text.say("")
 
     def _measure(self) -> None:
@@ -57,15 +54,11 @@ class Findings(QWidget):
 
     def _show(self, summary: Summary) -> None:
         self.headline.say(summary.headline)
-        self.regions.say(summary.lines)
+        self.regions.say("<br>".join(map(_markup, summary.lines)))
 
     def _show_fault(self, message: str) -> None:
-        self._show(Summary("", [message]))
+        self._show(Summary("", [Line(message)]))
 
 
-def _key(result: Result) -> str:
-    """Each label's colour and name, as markup."""
-    return "&emsp;".join(
-        f'<span style="color: {colour}">■</span>&nbsp;{escape(result.names[value])}'
-        for value, colour in label_colours(result.kind, result.names).items()
-    )
+def _markup(line: Line) -> str:
+    return f'<span style="color: {line.colour or "transparent"}">■</span> {escape(line.text)}'

@@ -6,12 +6,11 @@ from typing import Any
 
 from magicgui import widgets
 from qtpy.QtCore import Signal
-from qtpy.QtWidgets import QCheckBox, QLabel, QSpinBox, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QSpinBox, QVBoxLayout, QWidget
 
 from napari_brainseg.api.running import SEED
-from napari_brainseg.core.cluster.fitting import MOST_CLUSTERS
 from napari_brainseg.core.options import Option, Table, options_of
-from napari_brainseg.plugin.widgets.parts import Dropdown, Form, row
+from napari_brainseg.plugin.widgets.parts import Dropdown, Form, caption, checkbox, row
 
 # magicgui's fields stop at 0 and about 1000 unless they are told otherwise.
 _NO_LIMIT = 2**31 - 1
@@ -111,7 +110,7 @@ class Picker(Dropdown):
     def __init__(self, table: Table, default: str) -> None:
         super().__init__(table)
         self._table = table
-        self.summary = QLabel(wordWrap=True, styleSheet="font-style: italic;")
+        self.summary = caption()
         self.options = Pages()
         self.setCurrentText(default)
         self.currentIndexChanged.connect(self._follow)
@@ -133,8 +132,10 @@ class ClusterCount(QWidget):
         super().__init__()
         self.setToolTip("By default the number of classes in the strokes, or the method's own.")
         # At its minimum, the box shows its special text.
-        self.number = QSpinBox(minimum=1, maximum=MOST_CLUSTERS, specialValueText="default")
-        self.auto = QCheckBox("auto", toolTip="Find the number that fits best.")
+        self.number = QSpinBox()
+        self.number.setMinimum(1)
+        self.number.setSpecialValueText("default")
+        self.auto = checkbox("auto", "Find the number that fits best.")
         self.auto.toggled.connect(self.number.setDisabled)
         self.setLayout(layout := row(self.number, self.auto))
         layout.setStretch(0, 1)

@@ -4,8 +4,9 @@ from collections.abc import Mapping
 
 from qtpy.QtCore import Signal
 from qtpy.QtGui import QColor, QIcon, QPixmap
-from qtpy.QtWidgets import QButtonGroup, QGridLayout, QLabel, QPushButton, QWidget
+from qtpy.QtWidgets import QButtonGroup, QGridLayout, QPushButton, QWidget
 
+from napari_brainseg.plugin.widgets.parts import caption
 from napari_brainseg.report.colours import label_colours
 
 _COLUMNS = 6
@@ -22,7 +23,7 @@ class Legend(QWidget):
         self._grid = QGridLayout(self)
         self._grid.setContentsMargins(0, 0, 0, 0)
         self._grid.setSpacing(3)
-        hint = QLabel("Click a cluster, here or in the image, to get its mask.", wordWrap=True)
+        hint = caption("Click a cluster, here or in the image, to get its mask.")
         self._grid.addWidget(hint, 0, 0, 1, _COLUMNS)
         self.hide()
 

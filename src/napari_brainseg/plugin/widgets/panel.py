@@ -11,6 +11,7 @@ from napari_brainseg.plugin.extras import Builder
 from napari_brainseg.plugin.inputs import ScanCache
 from napari_brainseg.plugin.outputs import Outputs
 from napari_brainseg.plugin.runs import Made
+from napari_brainseg.plugin.widgets.links import Links
 from napari_brainseg.plugin.widgets.runner import Background, Runner
 
 _SIZE = QSize(340, 640)
@@ -29,6 +30,7 @@ class Panel(QWidget):
         self.viewer = getattr(viewer, "__wrapped__", viewer)
         self.scans = ScanCache()
         self.outputs = Outputs(self.viewer)
+        self.links = Links(self)
         self.runner = Runner()
         self.runner.button.clicked.connect(self._on_run)
         self._extras = Background(self)
@@ -49,7 +51,9 @@ class Panel(QWidget):
                 column.addWidget(part, int(part is stretch))
         if stretch is None:
             column.addStretch()
-        self.scroll_area = QScrollArea(widgetResizable=True, frameShape=QFrame.Shape.NoFrame)
+        self.scroll_area = QScrollArea()
+        self.scroll_area.setWidgetResizable(True)
+        self.scroll_area.setFrameShape(QFrame.Shape.NoFrame)
         self.scroll_area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.scroll_area.setWidget(self.content)
         layout = QVBoxLayout(self)
@@ -67,10 +71,10 @@ class Panel(QWidget):
         raise NotImplementedError
 
     def attach(self) -> None:
-        """Connect to whatever else in the viewer the panel follows."""
+        """Add `links` to whatever else in the viewer the panel follows."""
 
     def detach(self) -> None:
-        """Undo `attach`."""
+        """Take away what the panel showed only while it was open."""
 
     @property
     def busy(self) -> bool:
@@ -86,13 +90,13 @@ class Panel(QWidget):
         self.runner.start(work, done)
 
     def add_extras(self, made: Made, beside: Any, builders: Sequence[Builder]) -> None:
-        """Make the layers that `builders` give the only extra ones beside a result's layer."""
-        group, result = (beside.unique_id, "extra"), made.output
+        """Make the layers that `builders` give the only extra ones, named after `beside`."""
+        group, result = ("extra", beside.unique_id), made.output
 
         def done(built: list[dict[str, LayerData]]) -> Iterator[None]:
             titled = {title: layer for layers in built for title, layer in layers.items()}
             for key in self.outputs.keys:
-                if key[:-1] == group and key[-1] not in titled:
+                if key[0] == "extra" and (key[:-1] != group or key[-1] not in titled):
                     self.outputs.remove(key)
                     yield
             selected = self.viewer.layers.selection.active
@@ -102,15 +106,15 @@ class Panel(QWidget):
                 if selected in self.viewer.layers:
                     self.viewer.layers.selection.active = selected
                 yield
-            if not all(built):
-                self.runner.stage.say("This method does not give every layer that is ticked.")
+            lacking = "This method does not give every layer that is ticked."
+            self.runner.stage.say("" if all(built) else lacking)
 
         self._extras.start(lambda: [dict(build(result)) for build in builders], done)
 
     def sizeHint(self) -> QSize:
         return _SIZE
 
-    def event(self, event: QEvent) -> bool:
+    def event(self, event: Any) -> bool:
         # napari closes a dock by taking its widget away from its parent.
         if event.type() == QEvent.Type.ParentChange:
             self._set_open(self.parent() is not None)
@@ -122,10 +126,11 @@ class Panel(QWidget):
         if is_open == self._open:
             return
         self._open = is_open
-        events = self.viewer.layers.events
-        for emitter in (events.inserted, events.removed, events.renamed, events.reordered):
-            (emitter.connect if is_open else emitter.disconnect)(self._on_layers)
+        self.links.clear()
         if is_open:
+            events = self.viewer.layers.events
+            changes = events.inserted, events.removed, events.renamed, events.reordered
+            self.links.add(changes, self._on_layers)
             self.attach()
             self._on_layers()
             return

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from qtpy.QtCore import Qt
-from qtpy.QtGui import QIcon
+from qtpy.QtCore import QObject, QSize, Qt, QTimer
 from qtpy.QtWidgets import (
+    QCheckBox,
     QComboBox,
     QFileDialog,
     QFormLayout,
@@ -13,6 +13,7 @@ from qtpy.QtWidgets import (
     QLabel,
     QPushButton,
     QSizePolicy,
+    QVBoxLayout,
     QWidget,
 )
 from superqt import QCollapsible
@@ -59,6 +60,30 @@ def button(text: str, tip: str, clicked: Callable[..., object]) -> QPushButton:
     return made
 
 
+def checkbox(text: str, tip: str) -> QCheckBox:
+    made = QCheckBox(text)
+    made.setToolTip(tip)
+    return made
+
+
+def caption(text: str = "") -> QLabel:
+    """A line of help, which is always in view."""
+    made = QLabel(text)
+    made.setTextFormat(Qt.TextFormat.PlainText)
+    made.setWordWrap(True)
+    made.setStyleSheet("font-style: italic;")
+    return made
+
+
+def delay(parent: QObject, milliseconds: int, then: Callable[[], object]) -> QTimer:
+    """A timer that calls `then` once it has not been restarted for so long."""
+    timer = QTimer(parent)
+    timer.setSingleShot(True)
+    timer.setInterval(milliseconds)
+    timer.timeout.connect(then)
+    return timer
+
+
 def row(*widgets: QWidget) -> QHBoxLayout:
     layout = QHBoxLayout()
     layout.setContentsMargins(0, 0, 0, 0)
@@ -93,12 +118,13 @@ class Form(QWidget):
 def folded(title: str, *widgets: QWidget) -> QCollapsible:
     """A section that starts closed."""
     # superqt's own arrows are black in napari's dark theme.
-    section = QCollapsible(f"▸ {title}", expandedIcon=QIcon(), collapsedIcon=QIcon())
+    section = QCollapsible(f"▸ {title}", expandedIcon=" ", collapsedIcon=" ")
     toggle = section.toggleButton()
+    toggle.setIconSize(QSize(0, 0))
     section.toggled.connect(lambda is_open: toggle.setText(f"{'▾' if is_open else '▸'} {title}"))
     section.setDuration(0)
-    section.layout().setContentsMargins(0, 0, 0, 0)
-    section.content().layout().setContentsMargins(0, 0, 0, 0)
+    for layout in section.findChildren(QVBoxLayout):
+        layout.setContentsMargins(0, 0, 0, 0)
     for widget in widgets:
         section.addWidget(widget)
     return section

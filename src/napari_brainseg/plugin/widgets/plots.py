@@ -6,11 +6,11 @@ from typing import Any
 
 from napari.utils.theme import get_theme
 from numpy.typing import NDArray
-from qtpy.QtCore import QTimer
 from qtpy.QtGui import QImage, QPixmap
-from qtpy.QtWidgets import QLabel, QSizePolicy, QTabBar, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QSizePolicy, QTabBar, QVBoxLayout, QWidget
 
 from napari_brainseg.plugin.figures import Plot, render
+from napari_brainseg.plugin.widgets.parts import caption, delay
 from napari_brainseg.plugin.widgets.runner import Background
 
 _HEIGHT = 200
@@ -26,8 +26,10 @@ class PlotView(QWidget):
         self._viewer = viewer
         self._plots: dict[str, Plot] = {}
         self._drawn_width = 0
-        self.tabs = QTabBar(drawBase=False, autoHide=True)
-        self.picture = QLabel(wordWrap=True)
+        self.tabs = QTabBar()
+        self.tabs.setDrawBase(False)
+        self.tabs.setAutoHide(True)
+        self.picture = caption()
         self.picture.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
         self.picture.setFixedHeight(_HEIGHT)
         layout = QVBoxLayout(self)
@@ -37,8 +39,7 @@ class PlotView(QWidget):
         layout.addWidget(self.picture)
         self._background = Background(self)
         self._background.failed.connect(self.picture.setText)
-        self._resized = QTimer(self, singleShot=True, interval=_SETTLE_MS)
-        self._resized.timeout.connect(self._fit)
+        self._resized = delay(self, _SETTLE_MS, self._fit)
         self.tabs.currentChanged.connect(self.redraw)
         self.hide()
 
@@ -74,7 +75,7 @@ class PlotView(QWidget):
         self._resized.start()
 
     def _width(self) -> int:
-        return max(self.parentWidget().contentsRect().width() - 8, _LEAST_WIDTH)
+        return max(self.width(), _LEAST_WIDTH)
 
     def _fit(self) -> None:
         if self._width() != self._drawn_width:
@@ -82,6 +83,7 @@ class PlotView(QWidget):
 
     def _show(self, pixels: NDArray[Any]) -> None:
         height, width, _ = pixels.shape
-        image = QImage(pixels.data, width, height, QImage.Format.Format_RGBA8888).copy()
+        stored = pixels.tobytes()
+        image = QImage(stored, width, height, QImage.Format.Format_RGBA8888).copy()
         image.setDevicePixelRatio(self.devicePixelRatioF())
         self.picture.setPixmap(QPixmap.fromImage(image))

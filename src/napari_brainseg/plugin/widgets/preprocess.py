@@ -5,14 +5,11 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from qtpy.QtCore import QTimer
-from qtpy.QtWidgets import QCheckBox, QLabel
-
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.preprocess.denoise import FILTERS
 from napari_brainseg.layers.adding import LayerData, scan_layers
 from napari_brainseg.layers.viewing import Slider
-from napari_brainseg.plugin.guessing import AID, guess_image, has_voxels, is_image
+from napari_brainseg.plugin.guessing import AID, as_channels, guess_image, has_voxels, is_image
 from napari_brainseg.plugin.inputs import ScanCache
 from napari_brainseg.plugin.runs import Made, Run
 from napari_brainseg.plugin.steps import ALIGN, DENOISE, STEPS
@@ -20,7 +17,7 @@ from napari_brainseg.plugin.widgets.choosers import LayerChooser
 from napari_brainseg.plugin.widgets.export import Export
 from napari_brainseg.plugin.widgets.forms import Pages, Picker
 from napari_brainseg.plugin.widgets.panel import Panel
-from napari_brainseg.plugin.widgets.parts import Dropdown, Form, Text
+from napari_brainseg.plugin.widgets.parts import Dropdown, Form, Text, caption, checkbox, delay
 from napari_brainseg.plugin.widgets.runner import Background
 
 _PREVIEW = ("preview",)
@@ -37,28 +34,29 @@ class PreprocessWidget(Panel):
         for name, step in STEPS.items():
             self.step.addItem(step.title, name)
         self.step.setCurrentIndex(list(STEPS).index(DENOISE))
-        self.summary = QLabel(wordWrap=True, styleSheet="font-style: italic;")
+        self.summary = caption()
         self.values = Pages()
         self.filter = Picker(FILTERS, "gaussian")
         self.target = LayerChooser(is_image, "The image whose grid the result takes.")
-        self.mask = LayerChooser(has_voxels, "Trusted as the brain. Filters stay inside it.")
-        self.preview = QCheckBox("Preview on this slice")
-        self.preview.setToolTip(
-            "It uses this slice alone, so a volume's result may differ a little."
+        self.mask_chooser = LayerChooser(
+            has_voxels, "Trusted as the brain. Filters stay inside it."
+        )
+        self.preview = checkbox(
+            "Preview on this slice",
+            "It uses this slice alone, so a volume's result may differ a little.",
         )
         self.export = Export(self.outputs)
         self.notes = Text("font-style: italic;")
         self._filter_row = Form(("Filter", self.filter))
         self._target_row = Form(("Align to", self.target))
-        self._mask_row = Form(("Brain mask", self.mask))
+        self._mask_row = Form(("Brain mask", self.mask_chooser))
         self._previewing = Background(self)
         self._previewed: Hashable = None
-        self._settle = QTimer(self, singleShot=True, interval=_SETTLE_MS)
+        self._settle = delay(self, _SETTLE_MS, self._update_preview)
 
-        self._settle.timeout.connect(self._update_preview)
         self._previewing.failed.connect(self._preview_failed)
         self.step.currentIndexChanged.connect(self._follow_step)
-        for part in (self.image, self.mask, self.values, self.filter.options):
+        for part in (self.image, self.mask_chooser, self.values, self.filter.options):
             part.changed.connect(self._ask_preview)
         self.preview.toggled.connect(self._ask_preview)
         self.lay_out(
@@ -78,17 +76,15 @@ class PreprocessWidget(Panel):
         self._follow_step()
 
     def attach(self) -> None:
-        for emitter in (self.viewer.dims.events.point, self.viewer.dims.events.order):
-            emitter.connect(self._ask_preview)
+        events = self.viewer.dims.events
+        self.links.add([events.point, events.order], self._ask_preview)
 
     def detach(self) -> None:
-        for emitter in (self.viewer.dims.events.point, self.viewer.dims.events.order):
-            emitter.disconnect(self._ask_preview)
         self.preview.setChecked(False)
         self._update_preview()
 
     def refresh(self, layers: list[Any]) -> None:
-        for chooser in (self.image, self.target, self.mask):
+        for chooser in (self.image, self.target, self.mask_chooser):
             chooser.refresh(layers)
         if self.export.layer is not None and self.export.layer not in layers:
             self.export.offer(None)
@@ -110,13 +106,13 @@ class PreprocessWidget(Panel):
 
     def _asked(self) -> Run:
         name = self.step.currentData()
-        sources = {} if self.image.layer is None else {"image": self.image.layer}
+        sources = as_channels([self.image.layer])
         if name == ALIGN:
             return Run(ALIGN, sources, inputs={"to": self.target.layer})
         options = self.values.form.values() or {name: True}
         if name == DENOISE:
             options = {name: self.filter.currentText(), **self.filter.values()}
-        return Run("preprocess", sources, options, {"mask": self.mask.layer})
+        return Run("preprocess", sources, options, {"mask": self.mask_chooser.layer})
 
     def _follow_step(self) -> None:
         name = self.step.currentData()

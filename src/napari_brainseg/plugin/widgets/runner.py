@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 from qtpy.QtCore import QCoreApplication, QObject, QTimer, Signal
@@ -16,6 +17,11 @@ _POLL_MS = 10
 _REPORT_SECONDS = 0.5
 # How long the work will take is not known, so the bar covers half of what is left in this time.
 _HALF_WAY_SECONDS = 3
+
+
+def _cancel_all(tasks: list[Task], *_: object) -> None:
+    while tasks:
+        tasks.pop().cancel()
 
 
 class Background(QObject):
@@ -35,11 +41,11 @@ class Background(QObject):
         self._executor = ThreadPoolExecutor(1, "brainseg")
         self._tasks: list[Task] = []
         self._steps: Iterator[None] | None = None
-        self._timer = QTimer(self, interval=_POLL_MS)
+        self._timer = QTimer(self)
         self._timer.timeout.connect(self._advance)
-        tasks = self._tasks
-        self.destroyed.connect(lambda: [task.cancel() for task in tasks])
-        QCoreApplication.instance().aboutToQuit.connect(self.cancel)
+        self.destroyed.connect(partial(_cancel_all, self._tasks))
+        if application := QCoreApplication.instance():
+            application.aboutToQuit.connect(self.cancel)
 
     @property
     def busy(self) -> bool:
@@ -55,13 +61,12 @@ class Background(QObject):
         if self._stoppable:
             self._tasks.append(task)
         self._steps = self._follow(task, done)
-        self._timer.start()
+        self._timer.start(_POLL_MS)
         self.busy_changed.emit(True)
 
     def cancel(self) -> None:
         """Drop the work's result now. The work itself stops when it next can."""
-        while self._tasks:
-            self._tasks.pop().cancel()
+        _cancel_all(self._tasks)
         if self.busy:
             self._steps = None
             self._timer.stop()
@@ -99,7 +104,8 @@ class Runner(QWidget):
         self.button = QPushButton(text)
         self.button.setStyleSheet("font-weight: bold; padding: 6px")
         self.cancel_button = QPushButton("Cancel")
-        self.progress = QProgressBar(textVisible=False)
+        self.progress = QProgressBar()
+        self.progress.setTextVisible(False)
         self.progress.setFixedHeight(6)
         self.stage = Text()
         self.error = Text(accent="#e5484d")

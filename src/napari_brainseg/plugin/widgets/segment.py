@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
-from qtpy.QtWidgets import QCheckBox, QFileDialog
+from qtpy.QtWidgets import QFileDialog
 
 import napari_brainseg as bs
 from napari_brainseg.core.segment import PIPELINES
 from napari_brainseg.layers.adding import LayerData, add, result_layer
-from napari_brainseg.layers.viewing import largest_slices, show_voxel
+from napari_brainseg.layers.viewing import fit_into_view, largest_slices, show_voxel
 from napari_brainseg.plugin import extras, reader
 from napari_brainseg.plugin.guessing import has_voxels
 from napari_brainseg.plugin.marks import SideMarks
@@ -22,7 +22,7 @@ from napari_brainseg.plugin.widgets.export import Export
 from napari_brainseg.plugin.widgets.findings import Findings
 from napari_brainseg.plugin.widgets.forms import Picker, shared_options
 from napari_brainseg.plugin.widgets.panel import Panel
-from napari_brainseg.plugin.widgets.parts import Form, button, folded, row
+from napari_brainseg.plugin.widgets.parts import Form, button, checkbox, folded, row
 from napari_brainseg.plugin.widgets.planes import PlaneButtons
 
 
@@ -41,11 +41,13 @@ class SegmentWidget(Panel):
         self.setAcceptDrops(True)
         self.contrasts = ContrastChooser()
         self.pipeline = Picker(PIPELINES, "tumour")
-        self.mask = LayerChooser(has_voxels, "Trusted as the brain. By default it is found.")
+        self.mask_chooser = LayerChooser(
+            has_voxels, "Trusted as the brain. By default it is found."
+        )
         self.strokes = LayerChooser(has_voxels, "1 marks lesion, and 2 marks not lesion.")
         self.shared = shared_options(bs.segment)
-        self.probability = QCheckBox("Probability", toolTip="Add a layer of how sure it is.")
-        self.stages = QCheckBox("Stages", toolTip="Add a hidden layer for each stage's image.")
+        self.probability = checkbox("Probability", "Add a layer of how sure it is.")
+        self.stages = checkbox("Stages", "Add a hidden layer for each stage's image.")
         self.findings = Findings()
         self.correct = button("Correct", "Paint strokes that the outline follows.", self._correct)
         self.brushes = Brushes(self.viewer)
@@ -53,14 +55,14 @@ class SegmentWidget(Panel):
         self.export = Export(self.outputs)
         self._stroke_watcher = EditWatcher(self)
         self._lead: Any = None
-        self._marks: Any = None
+        self._marks = SideMarks(self.viewer)
 
         self.contrasts.changed.connect(self._follow_lead)
         self.strokes.changed.connect(self._follow_strokes)
         self._stroke_watcher.edited.connect(self._rerun)
         self.probability.toggled.connect(self._update_extras)
         self.stages.toggled.connect(self._update_extras)
-        inputs = Form(("Brain mask", self.mask), ("Strokes", self.strokes))
+        inputs = Form(("Brain mask", self.mask_chooser), ("Strokes", self.strokes))
         self.lay_out(
             row(
                 button("Open files…", "Open scans. You can also drop them here.", self._ask_files),
@@ -81,24 +83,25 @@ class SegmentWidget(Panel):
         self._follow_lead()
 
     def attach(self) -> None:
-        self._marks = SideMarks(self.viewer)
+        self.links.add(self._marks.emitters, self._marks.follow)
+        self._marks.update()
         self._follow_strokes()
 
     def detach(self) -> None:
-        self._marks.close()
+        self._marks.hide()
         self._stroke_watcher.watch(None)
         self.brushes.follow(None)
         self._forget()
 
     def refresh(self, layers: list[Any]) -> None:
-        for chooser in (self.mask, self.strokes, self.contrasts):
+        for chooser in (self.mask_chooser, self.strokes, self.contrasts):
             chooser.refresh(layers)
         if self.export.layer is not None and self.export.layer not in layers:
             self._forget()
 
     def run(self, *, move_view: bool = True) -> None:
         options = {"pipeline": self.pipeline.currentText(), **self.pipeline.values()}
-        inputs = {"mask": self.mask.layer, "strokes": self.strokes.layer}
+        inputs = {"mask": self.mask_chooser.layer, "strokes": self.strokes.layer}
         run = Run("segment", self.contrasts.sources, options | self.shared.values(), inputs)
         scans = self.scans
 
@@ -117,8 +120,11 @@ class SegmentWidget(Panel):
 
         def done(layers: list[LayerData]) -> Iterator[None]:
             for layer in layers:
-                add(self.viewer, layer)
+                added = add(self.viewer, layer)
                 yield
+            fit_into_view(self.viewer, added)
+            if added.ndim == 3:
+                show_voxel(self.viewer, added, tuple(size // 2 for size in added.data.shape))
             self.findings.doubts.say(reader.notes_of(layers))
 
         if paths:
@@ -155,6 +161,8 @@ class SegmentWidget(Panel):
         yield
         if outline.centre:
             show_voxel(self.viewer, layer, outline.centre)
+            if before is None:  # The view may be on another patient.
+                fit_into_view(self.viewer, layer)
         if self.probability.isChecked() or self.stages.isChecked():
             self._update_extras()
 
@@ -176,7 +184,7 @@ class SegmentWidget(Panel):
         lead = self.contrasts.lead
         if self._lead not in (None, lead):
             # They were made for another image, perhaps another patient's.
-            self.mask.choose(None)
+            self.mask_chooser.choose(None)
             self.strokes.choose(None)
             self._forget()
         self._lead = lead

@@ -14,6 +14,7 @@ from napari_brainseg.plugin.widgets.export import Saver
 _TOP = QModelIndex()
 _LEAST_HEIGHT = 150
 _WIDEST_COLUMN = 130
+_ROW_HEIGHT = 22
 _PADDING = 22
 
 
@@ -58,7 +59,7 @@ def _text(cell: Any) -> str:
         return "" if cell is None or cell is pd.NA else str(cell)
     if pd.isna(cell):
         return ""
-    return f"{float(cell):.0f}" if abs(cell) >= 1000 else f"{float(cell):.3g}"
+    return f"{float(cell):.0f}" if abs(float(cell)) >= 1000 else f"{float(cell):.3g}"
 
 
 class MetricsTable(QWidget):
@@ -67,10 +68,13 @@ class MetricsTable(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self.model = FrameModel(self)
-        self.view = QTableView(wordWrap=False, minimumHeight=_LEAST_HEIGHT)
+        self.view = QTableView()
+        self.view.setWordWrap(False)
+        self.view.setMinimumHeight(_LEAST_HEIGHT)
         self.view.setModel(self.model)
-        self.view.verticalHeader().hide()
-        self.view.verticalHeader().setDefaultSectionSize(22)
+        if numbers := self.view.verticalHeader():
+            numbers.hide()
+            numbers.setDefaultSectionSize(_ROW_HEIGHT)
         self.view.setTextElideMode(Qt.TextElideMode.ElideMiddle)
         self.view.setSortingEnabled(True)
         self.saver = Saver()
@@ -103,7 +107,7 @@ class MetricsTable(QWidget):
         self._show(pd.DataFrame())
 
     def _show(self, frame: pd.DataFrame) -> None:
-        self.view.horizontalHeader().setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
+        self.view.sortByColumn(-1, Qt.SortOrder.AscendingOrder)
         self.model.show(frame)
         self.saver.message.say("")
         self.saver.setEnabled(not frame.empty)

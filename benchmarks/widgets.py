@@ -1,0 +1,189 @@
+"""The widgets in a real viewer: start-up, opening, overhead, and how long the window stalls.
+
+With no display, the viewers run under xvfb-run.
+"""
+
+import os
+import pickle
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+from benchmarks.harness import Table, main, timed
+
+PLUGIN = "napari-brainseg"
+WIDGETS = ("Segment", "Preprocess", "Cluster", "Evaluate")
+TICK_MS = 10
+
+
+def in_viewer_process(function: Callable[..., Any], *arguments: str) -> Any:
+    """Call a function of this module in a new process with a display and default preferences."""
+    has_display = sys.platform != "linux" or any(map(os.getenv, ("DISPLAY", "WAYLAND_DISPLAY")))
+    display = [] if has_display else ["xvfb-run", "-a", "-s", "-screen 0 1366x768x24"]
+    with tempfile.TemporaryDirectory() as folder:
+        answer = Path(folder, "answer")
+        code = (
+            f"import pathlib, pickle; from benchmarks.widgets import {function.__name__} as call; "
+            f"pathlib.Path({str(answer)!r}).write_bytes(pickle.dumps(call(*{arguments!r})))"
+        )
+        environment = os.environ | {"NAPARI_CONFIG": ""}
+        subprocess.run([*display, sys.executable, "-c", code], check=True, env=environment)
+        return pickle.loads(answer.read_bytes())
+
+
+def small_viewer() -> Any:
+    import napari
+    from qtpy.QtWidgets import QApplication
+
+    viewer = napari.Viewer()
+    viewer.window.resize(1000, 700)
+    QApplication.processEvents()
+    return viewer
+
+
+def opening(name: str) -> dict[str, Any]:
+    """One widget's first opening in a new napari, imports included."""
+    from npe2 import PluginManifest
+    from qtpy.QtWidgets import QApplication
+
+    viewer = small_viewer()
+    loaded = [module for module in sys.modules if module.startswith("napari_brainseg")]
+    manifest = timed(partial(PluginManifest.from_distribution, PLUGIN), repeats=1).first
+
+    def dock() -> None:
+        viewer.window.add_plugin_dock_widget(PLUGIN, name)
+        QApplication.processEvents()
+
+    seconds = timed(dock, repeats=1).first
+    viewer.close()
+    return {
+        "widget": name,
+        "first opening, s": seconds,
+        "our modules loaded by napari's start-up": len(loaded),
+        "reading the manifest, s": manifest,
+    }
+
+
+def clicked(widget: Any) -> tuple[float, float]:
+    """Seconds from the click until Run works again, and the longest gap between timer ticks."""
+    from qtpy.QtCore import QEventLoop, QTimer
+
+    loop, ticks, ended = QEventLoop(), [time.perf_counter()], []
+
+    def tick() -> None:
+        ticks.append(time.perf_counter())
+        if not ended and not widget.runner.busy:
+            ended.append(ticks[-1])
+        if ended and not widget.busy:
+            loop.quit()
+
+    timer = QTimer(interval=TICK_MS)
+    timer.timeout.connect(tick)
+    timer.start()
+    widget.runner.button.click()
+    loop.exec()
+    timer.stop()
+    if error := widget.runner.error.text():
+        raise RuntimeError(error)
+    return ended[0] - ticks[0], max(b - a for a, b in pairwise(ticks))
+
+
+def compared(job: str, widget: Any, direct: Callable[[], Any]) -> dict[str, Any]:
+    """A first click, which adds a layer, and a second, which updates it, against the bare call.
+
+    Neither the second click nor the call reuses anything from an earlier run.
+    """
+    first, first_stall = clicked(widget)
+    widget.scans.clear()
+    again, stall = clicked(widget)
+    bare = timed(direct, repeats=1).first
+    return {
+        "job": job,
+        "Python, s": bare,
+        "widget, s": again,
+        "overhead, s": again - bare,
+        "overhead, %": 100 * (again / bare - 1),
+        "longest stall, s": stall,
+        "first click, s": first,
+        "its longest stall, s": first_stall,
+    }
+
+
+def adding(viewer: Any, labels: Any) -> float:
+    """Seconds for which napari itself holds the window when any plugin adds a layer."""
+    return timed(partial(viewer.add_labels, labels.data, units="mm"), repeats=1).first
+
+
+def jobs(size: str) -> list[dict[str, Any]]:
+    """Every method, filter and pipeline on a slice, or each widget's defaults on a volume."""
+    import numpy as np
+
+    import napari_brainseg as bs
+    from napari_brainseg.core.cluster import METHODS
+    from napari_brainseg.core.preprocess.denoise import FILTERS
+    from napari_brainseg.core.segment import PIPELINES
+    from napari_brainseg.grid import Grid
+    from napari_brainseg.plugin.launch import dock_widgets
+
+    scan, truth = bs.sample()
+    every = size == "slice"
+    if every:
+        index = np.count_nonzero(truth.labels, axis=(0, 1)).argmax()
+        images = {name: image[:, ::-1, index].T for name, image in scan.images.items()}
+        labels = truth.labels[:, ::-1, index].T
+        grid = Grid(labels.shape, sized=True)
+        scan, truth = bs.Scan(images, grid), replace(truth, labels=labels, grid=grid)
+    viewer = small_viewer()
+    layers = dict(zip(scan.images, scan.add_to(viewer), strict=True))
+    true = truth.add_to(viewer)
+    true.name, true.visible = "truth", False
+    segment, preprocess, cluster, evaluate = dock_widgets(viewer).values()
+    flair, kept = layers["flair"], list(viewer.layers)
+    rows = []
+
+    def measure(job: str, widget: Any, direct: Callable[[], Any]) -> None:
+        widget.parentWidget().raise_()
+        rows.append(compared(job, widget, direct))
+
+    def tidy() -> None:
+        for layer in [layer for layer in viewer.layers if layer not in kept]:
+            viewer.layers.remove(layer)
+
+    for name in FILTERS if every else ["gaussian"]:
+        preprocess.filter.setCurrentText(name)
+        measure(f"Preprocess: {name}", preprocess, partial(bs.preprocess, flair, denoise=name))
+        tidy()
+    for name in METHODS if every else ["fcm"]:
+        cluster.method.setCurrentText(name)
+        # Strokes are what this method learns its classes from.
+        strokes = viewer.add_labels(true.data, units="mm") if name == "semi-mrimoo" else None
+        cluster.strokes.choose(strokes)
+        measure(f"Cluster: {name}", cluster, partial(bs.cluster, flair, name, strokes=strokes))
+        tidy()
+    for name in reversed(list(PIPELINES)) if every else ["tumour"]:
+        tidy()
+        segment.pipeline.setCurrentText(name)
+        measure(f"Segment: {name}", segment, lambda name=name: bs.segment(bs.read(**layers), name))
+    measure("Evaluate", evaluate, partial(bs.evaluate, segment.export.layer, true))
+    rows.append(
+        {"job": "napari alone, adding labels", "its longest stall, s": adding(viewer, true)}
+    )
+    viewer.close()
+    return rows
+
+
+def tables(data: Path | None) -> Iterator[Table]:
+    yield Table("Opening a widget", [in_viewer_process(opening, name) for name in WIDGETS])
+    yield Table("Widgets on a 1 mm volume", in_viewer_process(jobs, "volume"))
+    yield Table("Widgets on a slice", in_viewer_process(jobs, "slice"))
+
+
+if __name__ == "__main__":
+    main(tables)
