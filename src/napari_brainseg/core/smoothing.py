@@ -5,6 +5,7 @@ cost hardly depends on the kernel's width.
 """
 
 import math
+import weakref
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
@@ -17,6 +18,8 @@ from napari_brainseg.core.arrays import Image, Spacing
 
 _BAND = 16
 _CACHED_LINES = 1024
+
+_known_bands: dict[int, list[tuple[slice, slice, Image]]] = {}
 
 
 def along_axes(image: NDArray[Any], matrices: Sequence[Image | None]) -> Image:
@@ -41,12 +44,7 @@ def _product(image: Image, matrix: Image, axis: int) -> Image:
     before, after = image.shape[:axis], image.shape[axis + 1 :]
     source = image.reshape(math.prod(before), image.shape[axis], -1)
     out = np.empty((len(source), len(matrix), source.shape[2]), np.float32)
-    bands = []
-    for start in range(0, len(matrix), _BAND):
-        rows = slice(start, start + _BAND)
-        used = matrix[rows].any(axis=0)
-        columns = slice(used.argmax(), len(used) - used[::-1].argmax())
-        bands.append((rows, columns, np.asfortranarray(matrix[rows, columns])))
+    bands = _bands(matrix)
     if after:
         for rows, columns, weights in bands:
             np.matmul(weights, source[:, columns], out=out[:, rows])
@@ -56,6 +54,21 @@ def _product(image: Image, matrix: Image, axis: int) -> Image:
             for rows, columns, weights in bands:
                 np.matmul(source[lines, columns, 0], weights.T, out=out[lines, rows, 0])
     return out.reshape(*before, len(matrix), *after)
+
+
+def _bands(matrix: Image) -> list[tuple[slice, slice, Image]]:
+    """The rows, columns and weights of each band, kept for as long as the matrix lives."""
+    key = id(matrix)
+    if key not in _known_bands:
+        bands = []
+        for start in range(0, len(matrix), _BAND):
+            rows = slice(start, start + _BAND)
+            used = matrix[rows].any(axis=0)
+            columns = slice(int(used.argmax()), len(used) - int(used[::-1].argmax()))
+            bands.append((rows, columns, matrix[rows, columns].copy(order="F")))
+        _known_bands[key] = bands
+        weakref.finalize(matrix, _known_bands.pop, key, None)
+    return _known_bands[key]
 
 
 @lru_cache(maxsize=128)
