@@ -7,10 +7,10 @@ import pytest
 from matplotlib.figure import Figure
 from PIL import Image, ImageColor
 
+from napari_brainseg.colours import label_colours
 from napari_brainseg.files.tables import table_text, write_table
 from napari_brainseg.grid import Grid
 from napari_brainseg.report import plots
-from napari_brainseg.report.colours import label_colours
 from napari_brainseg.report.pictures import overlay_png
 
 

@@ -64,7 +64,7 @@ def scan_layers(scan: "Scan") -> list[LayerData]:
 
 def result_layer(result: "Result") -> LayerData:
     """A result's labels, named and coloured by their meaning."""
-    from napari_brainseg.report.colours import label_colours
+    from napari_brainseg.colours import label_colours
 
     layer = labels_layer(
         result.labels,

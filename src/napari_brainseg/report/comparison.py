@@ -8,10 +8,10 @@ from typing import Any
 import pandas as pd
 from numpy.typing import NDArray
 
+from napari_brainseg.colours import label_colours
 from napari_brainseg.core.arrays import Labels
 from napari_brainseg.core.progress import announce
 from napari_brainseg.report import plots
-from napari_brainseg.report.colours import label_colours
 from napari_brainseg.report.page import environment, write_page
 from napari_brainseg.report.pictures import overlay_png
 from napari_brainseg.result import Result

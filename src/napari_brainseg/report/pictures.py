@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 from PIL import Image, ImageColor, ImageDraw
 from skimage.segmentation import find_boundaries
 
+from napari_brainseg.colours import label_colours
 from napari_brainseg.core.arrays import Labels
 from napari_brainseg.core.evaluate.overlap import values_in
 from napari_brainseg.grid import Grid
-from napari_brainseg.report.colours import label_colours
 
 _FILL_OPACITY = 0.35
 # Clusters cover the whole head, where outlines would hide everything.

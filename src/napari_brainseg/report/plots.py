@@ -10,9 +10,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
+from napari_brainseg.colours import colour_number, label_colours
 from napari_brainseg.core.arrays import Labels
 from napari_brainseg.core.evaluate.overlap import values_in
-from napari_brainseg.report.colours import colour_number, label_colours
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -35,11 +35,12 @@ def clusters_of(points: Image, method: str, k: int, rng: Seed) -> Labels:
     known = None
     if needs_known(method):
         # No class is truly known, so the two ends of the first channel stand in.
-        low, high = np.percentile(points[:, 0], [15, 85])
-        known = (points[:, 0] <= low) + 2 * (points[:, 0] > high)
+        low, high = np.percentile(points[:, 0], [1, 99])
+        quarter = (high - low) / 4
+        known = (points[:, 0] < low + quarter) + 2 * (points[:, 0] > high - quarter)
+    if known is not None and not known.any():
+        return np.zeros(len(points), np.uint8)
     try:
-        if known is not None and known.max() < 2:
-            raise TooFewValuesError
         return fit(points, method, k, known=known, rng=rng).predict(points)
     except TooFewValuesError:
         return np.zeros(len(points), np.uint8)
