@@ -20,7 +20,7 @@ STROKE_REACH_MM = 20.0
 NEGATED = "A tumour is dark on T1, so the image was negated, with its CSF left out."
 NOT_FLAIR = (
     "This pipeline outlines what is brightest, which suits FLAIR. On other contrasts it can "
-    "take CSF, fat or vessels for tumour."
+    "take CSF, cortex, fat or vessels for tumour."
 )
 
 

@@ -6,7 +6,7 @@ from scipy import ndimage as ndi
 from napari_brainseg.core.arrays import Image, Mask, Spacing
 from napari_brainseg.core.morphology import bounding_box, fill_holes, touching
 
-_HEART = 0.8  # of an object's greatest depth
+_HEART, _BODY = 0.8, 0.5  # of an object's greatest depth
 
 
 def count_objects(mask: Mask, *, spacing: Spacing) -> tuple[int, Mask]:
@@ -61,7 +61,7 @@ def away_from_skull(
 def lobes_under(mask: Mask, rejected: Mask, accepted: Mask, *, spacing: Spacing) -> Mask:
     """What a stroke takes from a mask: the lobe that it lies on, up to its neck.
 
-    An object's heart stays unless it is `rejected` too, and `accepted` voxels always stay.
+    An object's heart stays unless the body around it is `rejected`, and `accepted` voxels always stay.
     """
     from skimage.segmentation import watershed
 
@@ -71,7 +71,7 @@ def lobes_under(mask: Mask, rejected: Mask, accepted: Mask, *, spacing: Spacing)
         part = objects[box] == number
         depth = depth_of(part, spacing)
         heart = depth >= _HEART * depth.max()
-        stays = accepted[box] | (heart & ~touching(heart, rejected[box]))
+        stays = accepted[box] | (heart & ~touching(depth >= _BODY * depth.max(), rejected[box]))
         gone[box] |= watershed(-depth, np.where(stays, 1, 2 * rejected[box]), mask=part) == 2
     return gone
 
