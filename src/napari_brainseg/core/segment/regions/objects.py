@@ -61,7 +61,7 @@ def away_from_skull(
 def lobes_under(mask: Mask, rejected: Mask, accepted: Mask, *, spacing: Spacing) -> Mask:
     """What a stroke takes from a mask: the lobe that it lies on, up to its neck.
 
-    An object's heart stays unless the body around it is `rejected`, and `accepted` voxels always stay.
+    An object's heart stays unless the body around it is `rejected`. What is `accepted` stays.
     """
     from skimage.segmentation import watershed
 
