@@ -20,7 +20,6 @@ from napari_brainseg.core.preprocess.silhouette import on_dark_background
 from napari_brainseg.core.preprocess.size import estimate_spacing
 from napari_brainseg.core.preprocess.template import rescaling, template, voxel_size
 
-_NO_HEAD_RANK, _NO_HEAD_FIT = 0.5, 0.0
 _POOR_RANK = 0.8
 _WRONG_SIZE = np.log(1.4)
 _SPARSE_MM = 5.0
@@ -80,7 +79,7 @@ def _find(head: Head, mask: Mask | None) -> Anatomy:
         return Anatomy(
             mask, _is_stripped(head.lead, found), found.to_template, found.fit, (), doubts
         )
-    if found.rank < _NO_HEAD_RANK or found.fit < _NO_HEAD_FIT:
+    if not found.is_head:
         raise InputError(
             "The volume does not look like a head: no brain could be matched to it. "
             "Check that it is the right file, or give a brain mask."

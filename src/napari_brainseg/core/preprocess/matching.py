@@ -213,6 +213,14 @@ def agreement(target: Target, probe: Probe, pose: Image) -> tuple[float, float]:
     )
 
 
+def overlap(target: Target, probe: Probe, pose: Image) -> float:
+    """The correlation between an `outline_probe` and a silhouette, where it is in view."""
+    values, seen = target.sample(pose, probe.points)
+    if np.count_nonzero(seen) < _FEWEST_POINTS or np.ptp(values[seen]) < 0.5:
+        return 0.0
+    return float(np.corrcoef(values[seen], probe.maps[0, seen])[0, 1])
+
+
 def _gain(plain: Image, full: Image, values: Image, seen: Mask) -> float:
     before, after = (np.abs(_explain(maps, values, seen)[1]) @ seen for maps in (plain, full))
     return float(np.sqrt(max(0, 1 - (after / before) ** 2))) if before > 1e-4 * seen.sum() else 0.0

@@ -15,6 +15,7 @@ from napari_brainseg.core.preprocess.matching import (
     Target,
     agreement,
     outline_probe,
+    overlap,
     refine,
     tissue_probe,
 )
@@ -31,7 +32,9 @@ _BRIGHTEST = 1.15  # times the brain's level, so that neither fat nor a tumour l
 _FAT, _DIMMED_FAT = 1.25, 0.3  # In a whole head, what is brighter still is made dark, like bone.
 _COARSE, _FINE = (4.0, 5), (2.0, 3)  # blur in mm, and stride in template voxels
 _BULK_MM = 30.0
-_FINALISTS = 3
+_FINALISTS, _OUT_OF_THE_RUNNING = 3, 0.4
+_LEVERS = (70, 70, 70, 1)  # turn a change of pose into mm at the brain's surface
+_USUAL_OUTLINE = 0.9
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +48,9 @@ class Registration:
     fit : float
         The correlation between the image and the template's tissues inside the brain.
     rank : float
-        What decides between two registrations of one image: `fit`, and the outline's fit too.
+        What decides between two registrations of one image: `fit`, and the edge's fit too.
+    outline : float
+        The correlation between the silhouettes of the image and the template.
     turned : bool
         Whether the head does not lie as its header says.
     """
@@ -53,7 +58,14 @@ class Registration:
     to_template: Image
     fit: float
     rank: float
+    outline: float
     turned: bool = False
+
+    @property
+    def is_head(self) -> bool:
+        """Whether the image has a brain's inner pattern, or a head's shape and some of that."""
+        patterned = self.fit > 0.4 and self.rank > 0.8
+        return patterned or (self.outline > 0.8 and self.fit > 0.05)
 
 
 class _Targets(NamedTuple):
@@ -117,7 +129,11 @@ class _Search:
         whole, within = agreement(self.plain.fine, probe, pose)
         to_template = np.linalg.solve(pose, self.to_mm)
         to_template[:3, 3] += CENTRE
-        return Registration(to_template, within, (whole + within + lean) / 2)
+        outline = max(
+            overlap(self.outline, outline_probe(skull=each), pose) for each in {skull, False}
+        )
+        rank = (whole + within + lean - max(_USUAL_OUTLINE - outline, 0)) / 2
+        return Registration(to_template, within, rank, outline)
 
     def best(self, turns: list[Image]) -> Registration:
         found = self._best(turns, self.skull)
@@ -129,8 +145,12 @@ class _Search:
 
     def _best(self, turns: list[Image], skull: bool) -> Registration:
         rough = sorted((self.roughly(turn, skull) for turn in turns), key=lambda each: -each[0])
-        finalists = rough[:_FINALISTS]
-        return max((self.finely(pose, skull) for _, pose in finalists), key=_rank)
+        finalists: list[Image] = []
+        for score, pose in rough[:_FINALISTS]:
+            repeated = any(np.abs((pose - other)[:3] * _LEVERS).max() < 2 for other in finalists)
+            if score > rough[0][0] - _OUT_OF_THE_RUNNING and not repeated:
+                finalists.append(pose)
+        return max((self.finely(pose, skull) for pose in finalists), key=_rank)
 
 
 def _broad_blur(solid: Mask, steps: Image) -> Image:

@@ -117,7 +117,7 @@ def _falls(profiles: Image) -> Image:
 
 
 def _valleys_crossed(profiles: Image) -> Image:
-    """The depth of the deepest valley on the way out to each offset: bone, once sulci are pooled."""
+    """The deepest valley on the way out to each offset: bone, once sulci are pooled away."""
     start = profiles[:, _OFFSETS == _SURELY_INSIDE_MM]
     # A rise above the starting level is a tumour, and no far side of a valley.
     capped = np.where(_OFFSETS < _SURELY_INSIDE_MM, start, np.minimum(profiles, start))
