@@ -35,6 +35,12 @@ def run_batch(cases: Path, output: Path, *options: str) -> tuple[float, float]:
     return time.perf_counter() - start, peak / 1e6
 
 
+def steady_rate(output: Path, workers: int) -> float:
+    """Cases per minute after each worker's first, which also loads the libraries."""
+    ends = sorted(path.stat().st_mtime for path in output.glob("*/record.json"))[workers - 1 :]
+    return 60 * (len(ends) - 1) / (ends[-1] - ends[0])
+
+
 def throughput(scratch: Path, data: Path | None, count: int = 40, spacing: float = 1.0) -> Table:
     """Scans are repeated to make up the count. Nothing is kept from one case to the next."""
     folder = data / "glioma" if data else scratch / "sample"
@@ -50,6 +56,7 @@ def throughput(scratch: Path, data: Path | None, count: int = 40, spacing: float
         )[0]
         for workers in (1, 2)
     }
+    steady = {workers: steady_rate(scratch / f"by{workers}", workers) for workers in seconds}
     one, two = (pd.read_csv(scratch / f"by{workers}" / "metrics.csv") for workers in seconds)
     rows = [
         {
@@ -57,11 +64,15 @@ def throughput(scratch: Path, data: Path | None, count: int = 40, spacing: float
             "seconds": taken,
             "scans per minute": 60 * count / taken,
             "speed-up": seconds[1] / taken,
+            "per minute once started": steady[workers],
+            "speed-up once started": steady[workers] / steady[1],
             "same table": one.equals(two),
         }
         for workers, taken in seconds.items()
     ]
-    return Table(f"batch: {count} volumes in four contrasts, scored, start-up included", rows)
+    return Table(
+        f"batch: {count} volumes in four contrasts, read, segmented, scored and saved", rows
+    )
 
 
 def driver_memory(scratch: Path, counts: tuple[int, ...] = (100, 1000)) -> Table:

@@ -15,6 +15,7 @@ from napari_brainseg.core.preprocess.align import (
     resample_onto,
     seems_aligned,
 )
+from napari_brainseg.core.threads import one_blas_thread
 from napari_brainseg.grid import Grid
 
 # A picture or bare array is taken to span a usual field of view, if it is large enough for a head.
@@ -24,6 +25,7 @@ _LONGEST_MOVE_MM, _WIDEST_TURN_DEGREES = 40.0, 30.0
 _FULL_COVERAGE, _LEAST_COVERAGE = 0.95, 0.2
 
 
+@one_blas_thread()
 def aligned(
     names: Sequence[str], images: Sequence[NDArray[Any]], grids: Sequence[Grid]
 ) -> tuple[list[NDArray[Any]], list[str]]:

@@ -14,8 +14,8 @@ from matplotlib.ticker import MaxNLocator
 from napari_brainseg.cohort.cases import METRICS
 from napari_brainseg.cohort.outcomes import GROUPS, Outcome
 from napari_brainseg.cohort.records import THUMBNAIL, Index
+from napari_brainseg.colours import colour_number, label_colours
 from napari_brainseg.core.evaluate.overlap import image_level
-from napari_brainseg.report.colours import colour_number, label_colours
 from napari_brainseg.report.page import environment, write_page
 from napari_brainseg.report.plots import as_png
 

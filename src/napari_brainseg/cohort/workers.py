@@ -17,6 +17,7 @@ import psutil
 from dask.system import CPU_COUNT
 from distributed import Client, Future, KilledWorker, LocalCluster
 from distributed.system import MEMORY_LIMIT
+from distributed.utils import silence_logging_cmgr
 
 from napari_brainseg.core.errors import InputError
 
@@ -134,7 +135,8 @@ def joined(address: Any) -> Iterator[Workers]:
             f"No Dask scheduler answers at {address}. Start one with `dask scheduler` and give "
             "the address that it prints, or leave the scheduler out to work on this computer."
         ) from error
-    with client:
+    # A client that loses its scheduler logs tracebacks, where one message says it all.
+    with silence_logging_cmgr(logging.CRITICAL), client:
         yield Workers(client)
 
 

@@ -1,0 +1,34 @@
+"""Keeping results the same on any number of cores."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache
+
+import numpy  # noqa: F401  # The controller sees only the libraries that are loaded.
+from threadpoolctl import ThreadpoolController
+
+_controller = cache(ThreadpoolController)
+_lock, _limit = threading.Lock(), ExitStack()
+_users: list[None] = []
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Run a block, or a decorated function, with one BLAS thread.
+
+    A matrix product rounds differently when it is shared between threads, and registration
+    magnifies that into other labels. The limit is the whole process's, so it is lifted only when
+    the last of several threads leaves.
+    """
+    with _lock:
+        if not _users:
+            _limit.enter_context(_controller().limit(limits=1, user_api="blas"))
+        _users.append(None)
+    try:
+        yield
+    finally:
+        with _lock:
+            _users.pop()
+            if not _users:
+                _limit.close()
