@@ -191,3 +191,11 @@ def test_a_recipe_holds_the_preprocessing_too(qtbot, viewer, dock, tmp_path, sav
     assert [step["step"] for step in recipe.steps] == ["preprocess", "cluster"]
     again = recipe.run(bs.read(IMAGE, spacing=(1, 1, 1)))
     np.testing.assert_array_equal(again.labels, widget.export.layer.data)
+
+
+def test_removing_the_clusters_takes_their_controls_away(qtbot, viewer, widget):
+    click(qtbot, widget)
+    parts = widget.legend, widget.plots, widget.export
+    assert all(part.isVisible() for part in parts)
+    viewer.layers.remove("t1 fcm")
+    assert not any(part.isVisible() for part in parts)

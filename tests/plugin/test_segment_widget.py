@@ -148,3 +148,12 @@ def test_planes_and_sides_are_named_only_where_the_file_says(qtbot, viewer, dock
     viewer.add_image(slabs()[0])
     assert side_marks(viewer) == ""
     assert not widget.planes.isEnabled()
+
+
+def test_a_result_from_elsewhere_can_be_saved(qtbot, viewer, dock, sample, tmp_path, save_as):
+    widget = dock(SegmentWidget)
+    widget.present(sample.truth)
+    assert millilitres(widget) == pytest.approx((sample.truth.labels > 0).sum() * 0.008, abs=0.5)
+    save_as(tmp_path / "labels.nii")
+    click(qtbot, widget, widget.export.save_layer)
+    np.testing.assert_array_equal(nib.load(tmp_path / "labels.nii").dataobj, sample.truth.labels)

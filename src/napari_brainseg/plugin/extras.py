@@ -6,6 +6,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_brainseg.colours import label_colours
 from napari_brainseg.core.progress import announce
 from napari_brainseg.grid import Grid
 from napari_brainseg.layers.adding import (
@@ -17,7 +18,6 @@ from napari_brainseg.layers.adding import (
 )
 from napari_brainseg.layers.placement import shown
 from napari_brainseg.plugin.guessing import AID
-from napari_brainseg.report.colours import label_colours
 from napari_brainseg.result import Result
 
 # Gives a result's extra layers, each with the title that ends its name.

@@ -7,9 +7,7 @@ from typing import TYPE_CHECKING, Any
 import napari
 
 from napari_brainseg.layers.adding import LayerData, add
-from napari_brainseg.layers.viewing import show_largest_slice
 from napari_brainseg.plugin import reader
-from napari_brainseg.plugin.summaries import summarise
 
 if TYPE_CHECKING:
     from napari_brainseg.result import Result
@@ -49,9 +47,7 @@ def view(
     segment = dock_widgets(viewer)["Segment"]
     segment.findings.doubts.say(reader.notes_of(layers))
     if result is not None:
-        layer = result.add_to(viewer)
-        show_largest_slice(viewer, layer)
-        segment.findings.report(result, layer, summarise(result), [])
+        segment.present(result)
     if cohort is not None:
         from napari_brainseg.plugin.widgets.review import ReviewWidget
 

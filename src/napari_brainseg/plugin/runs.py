@@ -78,12 +78,6 @@ class Made:
     given: Mapping[str, Any]
     output: Any
 
-    @property
-    def notes(self) -> list[str]:
-        """What was assumed, without the doubts."""
-        doubts = getattr(self.output, "doubts", ())
-        return [note for note in self.output.notes if note not in doubts]
-
 
 def _labels(layer: Any, grid: Grid, role: str, cut: tuple[int, int] | None) -> NDArray[Any]:
     if cut and grid_of(layer).slice_shape:  # It was made from one slice itself.

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from napari_brainseg.api.sizes import describe, sizes
-from napari_brainseg.report.colours import label_colours
+from napari_brainseg.colours import label_colours
 from napari_brainseg.result import Result
 
 _NOUNS = {"tumour": "tumour", "lesions": "lesion", "tissue": "tissue", "mask": "brain"}
@@ -42,3 +42,8 @@ def summarise(result: Result) -> Summary:
     if len(lines) > _MOST_LINES:
         lines[_MOST_LINES - 1 :] = [Line(f"Evaluate lists all {len(lines)}.")]
     return Summary(f"{title}: {describe(total)}", lines)
+
+
+def notes_of(result: Result) -> list[str]:
+    """What was assumed, without the doubts, which are shown more prominently."""
+    return [note for note in result.notes if note not in result.doubts]

@@ -49,6 +49,7 @@ class ClusterWidget(Panel):
         self.notes = Text("font-style: italic;")
 
         self.runner.buttons.insertWidget(1, self.sweep)
+        self.export.lost.connect(self._forget)
         self.image.changed.connect(self._follow_image)
         self.memberships.toggled.connect(self._update_memberships)
         self.legend.chosen.connect(self.lift)
@@ -80,11 +81,9 @@ class ClusterWidget(Panel):
         self._forget()
 
     def refresh(self, layers: list[Any]) -> None:
-        for chooser in (self.image, self.mask_chooser, self.strokes):
-            chooser.refresh(layers)
+        for part in (self.image, self.mask_chooser, self.strokes, self.export):
+            part.refresh(layers)
         self._follow_image()
-        if self.export.layer is not None and self.export.layer not in layers:
-            self._forget()
 
     def run(self) -> None:
         run, scans = self._asked("cluster", n_clusters=self.n_clusters.value), self.scans

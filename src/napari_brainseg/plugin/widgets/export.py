@@ -6,10 +6,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QApplication, QPushButton, QVBoxLayout, QWidget
 
 from napari_brainseg.files.names import stem
 from napari_brainseg.files.writing import IMAGE_ENDINGS, LABEL_ENDINGS
+from napari_brainseg.layers.reading import grid_of
 from napari_brainseg.plugin import scripts, writer
 from napari_brainseg.plugin.outputs import Outputs
 from napari_brainseg.plugin.runs import Made
@@ -64,6 +66,8 @@ def suggested_path(layer: Any, name: str) -> Path:
 class Export(Saver):
     """Save, Copy as script and Save recipe, for the last run. Hidden until there is one."""
 
+    lost = Signal()
+
     def __init__(self, outputs: Outputs) -> None:
         super().__init__()
         self.save_layer = self.add("Save…", "Save the layer on the scan's own grid.", self._save)
@@ -75,19 +79,28 @@ class Export(Saver):
         self.hide()
 
     def offer(self, made: Made | None, layer: Any = None) -> None:
+        """Show the buttons for a layer. One that no run here `made` can only be saved."""
         self.made, self.layer = made, layer
         self.message.say("")
-        self.setVisible(made is not None)
+        self.setVisible(layer is not None)
+        for each in (self.copy_script, self.save_recipe):
+            each.setEnabled(made is not None)
+
+    def refresh(self, layers: list[Any]) -> None:
+        """Hide, and say `lost`, if the layer is no longer among `layers`."""
+        if self.layer is not None and self.layer not in layers:
+            self.offer(None)
+            self.lost.emit()
 
     def _save(self) -> None:
         data, state, kind = self.layer.as_layer_data_tuple()
         is_labels = kind == "labels"
         name = stem(self.layer.name) + (" labels" if is_labels else "")
         # A JPEG's or PNG's user expects a picture back, and only TIFF holds fractions.
-        picture = self.layer.ndim == 2 and not self.made.scan.grid.sized
+        picture = self.layer.ndim == 2 and not grid_of(self.layer).sized
         ending = (".png" if is_labels else ".tif") if picture else ".nii.gz"
         endings = dict.fromkeys([ending, *(LABEL_ENDINGS if is_labels else IMAGE_ENDINGS)])
-        suggestion = suggested_path(self.made.run.lead, name + ending)
+        suggestion = suggested_path(self.made.run.lead if self.made else self.layer, name + ending)
         self.save(suggestion, endings, lambda path: writer.save(path, data, state, kind))
 
     def _script(self) -> None:

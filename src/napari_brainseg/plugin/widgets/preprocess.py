@@ -84,10 +84,8 @@ class PreprocessWidget(Panel):
         self._update_preview()
 
     def refresh(self, layers: list[Any]) -> None:
-        for chooser in (self.image, self.target, self.mask_chooser):
-            chooser.refresh(layers)
-        if self.export.layer is not None and self.export.layer not in layers:
-            self.export.offer(None)
+        for part in (self.image, self.target, self.mask_chooser, self.export):
+            part.refresh(layers)
 
     def run(self) -> None:
         self.preview.setChecked(False)
@@ -100,7 +98,7 @@ class PreprocessWidget(Panel):
                 key = (run.lead.unique_id, word, number)
                 layer = self.outputs.place(key, new, inputs=run.layers)
             self.export.offer(made, layer)
-            self.notes.say(made.notes)
+            self.notes.say(made.output.notes)
 
         self.start(run.layers, partial(_processed, run, self.scans, word), done)
 

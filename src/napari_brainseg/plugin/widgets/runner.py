@@ -12,9 +12,9 @@ from qtpy.QtWidgets import QProgressBar, QPushButton, QVBoxLayout, QWidget
 from napari_brainseg.plugin.tasks import Task, explain
 from napari_brainseg.plugin.widgets.parts import Text, row
 
-_POLL_MS = 10
+_POLL_MS, _SLOW_POLL_MS = 10, 30
 # Each redraw repaints the whole window, which without a graphics card slows the work down.
-_REPORT_SECONDS = 0.5
+_REPORT_SECONDS = 0.8
 # How long the work will take is not known, so the bar covers half of what is left in this time.
 _HALF_WAY_SECONDS = 3
 
@@ -78,6 +78,7 @@ class Background(QObject):
             if time.monotonic() - reported > _REPORT_SECONDS:
                 reported = time.monotonic()
                 self.progressed.emit(task.stage, reported - started)
+                self._timer.setInterval(_SLOW_POLL_MS)
             yield
         if isinstance(rest := done(task.future.result()), Generator):
             yield from rest

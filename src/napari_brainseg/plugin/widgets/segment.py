@@ -9,12 +9,17 @@ from qtpy.QtWidgets import QFileDialog
 import napari_brainseg as bs
 from napari_brainseg.core.segment import PIPELINES
 from napari_brainseg.layers.adding import LayerData, add, result_layer
-from napari_brainseg.layers.viewing import fit_into_view, largest_slices, show_voxel
+from napari_brainseg.layers.viewing import (
+    fit_into_view,
+    largest_slices,
+    show_largest_slice,
+    show_voxel,
+)
 from napari_brainseg.plugin import extras, reader
 from napari_brainseg.plugin.guessing import has_voxels
 from napari_brainseg.plugin.marks import SideMarks
 from napari_brainseg.plugin.runs import Made, Run
-from napari_brainseg.plugin.summaries import Summary, summarise
+from napari_brainseg.plugin.summaries import Summary, notes_of, summarise
 from napari_brainseg.plugin.widgets.choosers import ContrastChooser, LayerChooser
 from napari_brainseg.plugin.widgets.correction import Brushes, start_painting
 from napari_brainseg.plugin.widgets.edits import EditWatcher
@@ -24,6 +29,7 @@ from napari_brainseg.plugin.widgets.forms import Picker, shared_options
 from napari_brainseg.plugin.widgets.panel import Panel
 from napari_brainseg.plugin.widgets.parts import Form, button, checkbox, folded, row
 from napari_brainseg.plugin.widgets.planes import PlaneButtons
+from napari_brainseg.result import Result
 
 
 class _Outline(NamedTuple):
@@ -57,6 +63,7 @@ class SegmentWidget(Panel):
         self._lead: Any = None
         self._marks = SideMarks(self.viewer)
 
+        self.export.lost.connect(self._forget)
         self.contrasts.changed.connect(self._follow_lead)
         self.strokes.changed.connect(self._follow_strokes)
         self._stroke_watcher.edited.connect(self._rerun)
@@ -94,10 +101,8 @@ class SegmentWidget(Panel):
         self._forget()
 
     def refresh(self, layers: list[Any]) -> None:
-        for chooser in (self.mask_chooser, self.strokes, self.contrasts):
-            chooser.refresh(layers)
-        if self.export.layer is not None and self.export.layer not in layers:
-            self._forget()
+        for part in (self.mask_chooser, self.strokes, self.contrasts, self.export):
+            part.refresh(layers)
 
     def run(self, *, move_view: bool = True) -> None:
         options = {"pipeline": self.pipeline.currentText(), **self.pipeline.values()}
@@ -130,6 +135,15 @@ class SegmentWidget(Panel):
         if paths:
             self.start([], partial(reader.layers_in, paths), done)
 
+    def present(self, result: Result) -> None:
+        """Show a result that was made elsewhere, ready to be corrected and saved."""
+        layer = result.add_to(self.viewer)
+        show_largest_slice(self.viewer, layer)
+        for step in result.history[-1:]:
+            self.pipeline.setCurrentText(step["options"].get("pipeline", ""))
+        self.export.offer(None, layer)
+        self.findings.report(result, layer, summarise(result), notes_of(result))
+
     def dragEnterEvent(self, event: Any) -> None:
         event.setAccepted(any(url.isLocalFile() for url in event.mimeData().urls()))
 
@@ -153,7 +167,7 @@ class SegmentWidget(Panel):
         layer = self.outputs.place(key, outline.layer, inputs=run.layers)
         if self.export.layer not in (None, layer):
             self.export.layer.visible = False
-        notes = made.notes
+        notes = notes_of(made.output)
         if before not in (None, layer) and before in self.viewer.layers:
             notes.insert(0, f"{before.name!r} was changed by hand, so it is kept, hidden.")
         self.export.offer(made, layer)
