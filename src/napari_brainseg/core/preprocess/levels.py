@@ -38,7 +38,7 @@ def peak(values: NDArray[Any]) -> tuple[float, float]:
     spread = upper - lower
     low, high = max(low, lower - 3 * spread), min(high, upper + 3 * spread)
     low, high = low - spread / 2, high + spread / 2
-    counts, edges = np.histogram(values, _BINS, (low, high))
+    counts, edges = np.histogram(values - np.float64(low), _BINS, (0, high - low))
     step = (high - low) / _BINS
     # Stored intensities are often whole numbers, whose comb must be smoothed away.
     comb = np.median(np.diff(edges[:-1][counts > 0]))

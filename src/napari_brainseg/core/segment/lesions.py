@@ -19,9 +19,8 @@ from napari_brainseg.core.segment.regions.objects import ball_radius, lobes_unde
 from napari_brainseg.core.smoothing import gaussian
 
 _SPECK_MM = 0.7
-_BODY = 0.9  # of the threshold
-_RIM_MM, _RIM_Z, _RIM_ALLOWANCE = 2.0, 1.5, 0.3
-_RIM_SHARE = 0.45  # of a bright lesion's own level, where its blurred edge is taken to lie
+_RIM_MM, _RIM_Z, _RIM_ALLOWANCE = 3.0, 1.3, 0.2
+_RIM_SHARE = 0.4  # of a bright lesion's own level, where its blurred edge is taken to lie
 _STROKE_REACH_MM = 6.0
 
 
@@ -34,7 +33,7 @@ def lesions(
     threshold: Annotated[
         float,
         Option("How far a lesion must stand out, as z. Lower finds fainter ones.", 1, most=10),
-    ] = 2.3,
+    ] = 2.0,
     min_diameter: Annotated[
         float, Option("Leave out lesions smaller than a ball this wide, in mm.", 0, most=50)
     ] = 3.0,
@@ -84,7 +83,7 @@ def lesions(
 
     def probabilities() -> Image:
         excess = evidence.z - evidence.surroundings - evidence.allowance
-        soft = whole(expit(2 * (excess - _BODY * threshold)))
+        soft = whole(expit(2 * (excess - threshold)))
         return np.where(labels, np.maximum(soft, 0.51), np.minimum(soft, 0.49))[None]
 
     count = pieces_of(labels > 0)[1]
@@ -110,7 +109,7 @@ def _outline(evidence: Evidence, threshold: float, min_diameter: float, spacing:
     z, brain = evidence.z, evidence.brain
     expected = evidence.surroundings + evidence.allowance
     seeds = gaussian(z, _SPECK_MM, spacing) > expected + threshold
-    bodies = touching(brain & (z > expected + _BODY * threshold), seeds)
+    bodies = touching(brain & (z > expected + threshold), seeds)
     # Next to a lesion, brightness needs less excuse.
     edge = np.maximum(_RIM_Z, _RIM_SHARE * masked_gaussian(z, bodies, _RIM_MM, spacing))
     rims = dilate(bodies, _RIM_MM, spacing) & (z > edge + _RIM_ALLOWANCE * evidence.allowance)

@@ -1,0 +1,133 @@
+"""Registration and the brain mask, against generated heads whose truth is known."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from phantoms import dice
+from skimage import data
+
+import napari_brainseg as bs
+from napari_brainseg.core.head import Head
+from napari_brainseg.core.phantom.disease import Tumour
+from napari_brainseg.core.phantom.head import generate_head
+from napari_brainseg.core.preprocess.anatomy import anatomy_of
+from napari_brainseg.core.preprocess.skull import brain_of
+
+SPACING = (2.5, 2.5, 2.5)
+
+
+@cache
+def upright():
+    return generate_head(spacing=SPACING, rng=3)
+
+
+def anatomy(image, spacing=SPACING, contrast="flair", oriented=True, mask=None):
+    return anatomy_of(Head({contrast: image.astype(np.float32)}, spacing, oriented), mask)
+
+
+@cache
+def reference():
+    return anatomy(upright().images["flair"])
+
+
+@pytest.mark.parametrize("contrast", ["flair", "t2", "t1ce", "t1"])
+def test_the_brain_is_found_in_every_contrast(contrast):
+    found = anatomy(upright().images[contrast], contrast=contrast)
+    assert dice(found.brain, upright().brain) > 0.96
+    assert not found.stripped
+    assert not found.doubts
+
+
+def test_the_midline_and_the_priors_lie_on_the_anatomy():
+    head, found = upright(), reference()
+    middle = (np.array(head.brain.shape) - 1) / 2
+    for offset in ((0, 0, 0), (0, 20, 0), (0, -20, 10)):
+        assert abs((found.to_template @ [*(middle + offset), 1])[0]) < 3
+    assert dice(found.prior("white") > 0.5, head.tissue == 3) > 0.75
+    assert found.prior("grey", (20, 30, 20)).shape == (20, 30, 20)
+
+
+def test_a_tilted_head_in_thick_slices_keeps_a_tumour_at_the_skull():
+    head = generate_head(
+        spacing=(1.5, 1.5, 6),
+        contrasts=["flair"],
+        tumours=[Tumour(centre=(55, -20, 30), radius=16)],
+        tilt=(20, 10, -15),
+        bias=0.3,
+        rng=1,
+    )
+    brain = brain_of(head.head)
+    assert dice(brain, head.brain) > 0.95
+    assert brain[head.tumour > 0].mean() > 0.99
+
+
+@pytest.mark.parametrize("slices", [slice(38, None), slice(0, 42), slice(32, 48)])
+def test_a_partial_field_of_view(slices):
+    found = anatomy(upright().images["t1"][..., slices], contrast="t1")
+    assert dice(found.brain, upright().brain[..., slices]) > 0.95
+
+
+def test_a_long_neck():
+    image, extra = upright().images["t1"], [(0, 0), (0, 0), (60, 0)]
+    found = anatomy(np.pad(image, extra, "edge"), contrast="t1")
+    assert dice(found.brain, np.pad(upright().brain, extra)) > 0.95
+
+
+@settings(max_examples=4)
+@given(st.permutations(range(3)), st.sets(st.integers(0, 2)), st.sampled_from([1e-3, 1, 300]))
+def test_flips_axis_order_and_intensity_scale_change_nothing(order, flips, scale):
+    def turned(array):
+        return np.flip(array, tuple(flips)).transpose(order)
+
+    found = anatomy(turned(upright().images["flair"]) * scale, oriented=False)
+    assert dice(found.brain, turned(reference().brain)) > 0.995
+    assert not found.doubts
+
+
+def test_a_wrong_orientation_in_the_header_is_overcome_and_reported():
+    found = anatomy(upright().images["flair"][:, :, ::-1])
+    assert dice(found.brain[:, :, ::-1], reference().brain) > 0.99
+    assert "header" in found.doubts[0]
+
+
+def test_a_wrong_voxel_size_is_overcome_and_reported():
+    found = anatomy(upright().images["flair"], spacing=(1.0, 1.0, 1.0))
+    assert dice(found.brain, upright().brain) > 0.95
+    assert "voxel size" in found.doubts[0]
+
+
+@pytest.mark.parametrize(
+    ("centred", "background"), [(False, 0), (False, 50), (False, np.nan), (True, 0), (True, -9)]
+)
+def test_a_stripped_scan_is_left_whole(centred, background):
+    image, brain = upright().images["t1"], upright().brain
+    if centred:
+        image = (image - image[brain].mean()) / image[brain].std()
+    result = bs.brain_mask(bs.read(t1=np.where(brain, image, background), spacing=SPACING))
+    assert result.labels[brain].all()
+    assert dice(result.labels, brain) > 0.999
+    assert any("already gone" in note for note in result.notes)
+
+
+def not_heads():
+    noise = np.random.default_rng(0).normal(size=(48, 48, 48))
+    cube = np.pad(np.ones((32, 32, 32)), 8)
+    photograph = np.repeat(data.camera()[::8, ::8, None], 48, axis=2)
+    return {"noise": noise, "cube": 100 * cube + 3 * noise, "photograph": photograph}
+
+
+@pytest.mark.parametrize("name", not_heads())
+def test_what_is_no_head_is_refused(name):
+    with pytest.raises(bs.InputError, match="does not look like a head"):
+        anatomy(not_heads()[name], spacing=(4.0, 4.0, 4.0))
+
+
+def test_a_given_mask_is_trusted_whatever_the_image():
+    image = np.random.default_rng(0).normal(size=(9, 8, 3))
+    found = anatomy(image, mask=image > 0)
+    np.testing.assert_array_equal(found.brain, image > 0)
+    assert np.isfinite(found.prior("white")).all()
+    assert found.doubts
