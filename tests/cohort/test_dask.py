@@ -118,11 +118,20 @@ def is_alive(process):
 def test_a_case_that_kills_its_worker_fails_alone():
     with dask.config.set({"distributed.scheduler.allowed-failures": 0}), workers.local(1) as pool:
         ends = dict(pool.run(lambda n: n == 2 and os._exit(1), range(5), watch=lambda _: None))
+        until(lambda: pool.check() or pool.client.nthreads())
         (settings,) = pool.client.run(lambda: dict(os.environ)).values()
     assert settings["OMP_NUM_THREADS"] == "1"
     assert settings.get("MALLOC_TRIM_THRESHOLD_") == os.environ.get("MALLOC_TRIM_THRESHOLD_")
     assert isinstance(ends.pop(2), KilledWorker)
     assert ends == dict.fromkeys([0, 1, 3, 4])
+
+
+def test_local_workers_that_die_at_the_start_are_started_again():
+    before = set(psutil.Process().children())
+    with workers.local(1) as pool:
+        (command,) = set(psutil.Process().children()) - before
+        command.kill()
+        assert dict(pool.run(abs, [1], watch=lambda _: None)) == {1: None}
 
 
 @pytest.mark.parametrize(("cores", "gigabytes", "expected"), [(8, 64, 8), (8, 5, 2), (8, 1, 1)])

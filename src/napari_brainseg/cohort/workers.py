@@ -27,6 +27,7 @@ LOOPBACK = "127.0.0.1"
 _WORKER_BYTES = 2e9  # twice what four contrasts at 1 mm need
 _BACKLOG = 64  # tasks beyond the running ones: the queue on which an adaptive cluster grows
 _POLL_SECONDS = 1
+_MOST_STARTS = 5
 _PATIENCE_SECONDS = 30
 _LOST = "The scheduler stopped or restarted. Run the same command again to do what is missing."
 
@@ -57,7 +58,7 @@ def workers_that_fit() -> int:
 
 @dataclass
 class Workers:
-    """A cluster's client, and a check that raises if the cluster can never answer."""
+    """A cluster's client, and a check that revives its workers, or raises if it cannot."""
 
     client: Client
     check: Callable[[], None] = lambda: None
@@ -171,25 +172,29 @@ def _worker_command(address: str, count: int, scratch: Path) -> Iterator[Callabl
     # Dask cannot spill a running case's arrays, so a limit could only pause or kill a sound case.
     command += ["--nthreads=1", "--memory-limit=0", f"--local-directory={scratch}"]
     command += [f"--death-timeout={4 * _PATIENCE_SECONDS}"]
-    log = scratch / "workers.log"
+    log, environment = scratch / "workers.log", _TUNING | os.environ | _ONE_THREAD
+    starts: list[subprocess.Popen[bytes]] = []
 
-    def check() -> None:
-        if process.poll() is not None:
+    def keep_running() -> None:
+        """The command itself ends if a worker dies while it is still starting."""
+        if starts and starts[-1].poll() is None:
+            return
+        if len(starts) == _MOST_STARTS:
             said = log.read_text(errors="replace")[-2000:]
-            raise RuntimeError(f"The local workers have stopped. Their log ends:\n{said}")
+            raise RuntimeError(f"The local workers keep stopping. Their log ends:\n{said}")
+        with log.open("wb") as output:
+            streams: dict[str, Any] = {
+                "stdin": subprocess.DEVNULL,
+                "stdout": output,
+                "stderr": output,
+            }
+            starts.append(subprocess.Popen(command, env=environment, **streams))
 
-    with log.open("wb") as output:
-        process = subprocess.Popen(
-            command,
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=output,
-            env=_TUNING | os.environ | _ONE_THREAD,
-        )
+    keep_running()
     try:
-        yield check
+        yield keep_running
     finally:
-        process.terminate()
+        starts[-1].terminate()
         with suppress(subprocess.TimeoutExpired):
-            process.wait(_PATIENCE_SECONDS)
-        process.kill()
+            starts[-1].wait(_PATIENCE_SECONDS)
+        starts[-1].kill()
