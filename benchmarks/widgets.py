@@ -3,6 +3,7 @@
 With no display, the viewers run under xvfb-run.
 """
 
+import math
 import os
 import pickle
 import subprocess
@@ -95,15 +96,18 @@ def clicked(widget: Any) -> tuple[float, float]:
     return ended[0] - ticks[0], max(b - a for a, b in pairwise(ticks))
 
 
-def compared(job: str, widget: Any, direct: Callable[[], Any]) -> dict[str, Any]:
-    """A first click, which adds a layer, and a second, which updates it, against the bare call.
+def compared(job: str, widget: Any, direct: Callable[[], Any], repeats: int) -> dict[str, Any]:
+    """A first click, which adds a layer, and the best later one, against the best bare call.
 
-    Neither the second click nor the call reuses anything from an earlier run.
+    Later clicks update the layer. Neither they nor the calls reuse a scan's registration.
     """
     first, first_stall = clicked(widget)
-    widget.scans.clear()
-    again, stall = clicked(widget)
-    bare = timed(direct, repeats=1).first
+    clicks = []
+    for _ in range(repeats):
+        widget.scans.clear()
+        clicks.append(clicked(widget))
+    again, stall = min(seconds for seconds, _ in clicks), max(gap for _, gap in clicks)
+    bare = timed(direct, repeats=repeats, budget=math.inf).best
     return {
         "job": job,
         "Python, s": bare,
@@ -150,7 +154,7 @@ def jobs(size: str) -> list[dict[str, Any]]:
 
     def measure(job: str, widget: Any, direct: Callable[[], Any]) -> None:
         widget.parentWidget().raise_()
-        rows.append(compared(job, widget, direct))
+        rows.append(compared(job, widget, direct, repeats=1 if every else 3))
 
     def tidy() -> None:
         for layer in [layer for layer in viewer.layers if layer not in kept]:
