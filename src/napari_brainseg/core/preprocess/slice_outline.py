@@ -37,8 +37,11 @@ def head_outline(image: Image, spacing: Spacing) -> Outline:
     smooth = gaussian(preview, 0.7, PIXEL)
     values = smooth[picture] if picture.any() else smooth.ravel()
     air = float(np.percentile(values, 5))
-    tissue = float(np.median(values[values >= min(values.mean(), values.max())]))
-    solid = picture & (smooth > air + 0.25 * (tissue - air))
+    middle = smooth[tuple(slice(size // 4, -size // 4) for size in smooth.shape)]
+    tissue = max(_bright_median(values), min(_bright_median(middle), 2 * _bright_median(values)))
+    # Some scanners amplify the noise towards the corners.
+    noise = min(1.3 * _corners(smooth * picture)[1], 0.5 * tissue)
+    solid = picture & (smooth > max(air + 0.25 * (tissue - air), noise))
     filled = fill_holes(closing(np.pad(solid, 4), 2, PIXEL))
     inside = largest_component(opening(filled, 5, PIXEL))[4:-4, 4:-4]
     return Outline(
@@ -53,8 +56,10 @@ def _bars(preview: Image) -> Mask:
     bars = np.zeros(preview.shape, bool)
     for lines, marked in ((preview, bars), (preview.T, bars.T)):
         low, high = np.percentile(lines, (10, 90), axis=1)
-        near_side = np.abs(np.linspace(-1, 1, len(lines))) > 0.4
-        marked[near_side & (low > 0.15) & (low > 0.7 * high)] = True
+        outwards = np.abs(np.linspace(-1, 1, len(lines)))
+        # Away from the very edge, a line through a tightly cropped brain is fairly even too.
+        evenness = np.where(outwards > 0.85, 0.7, 0.93)
+        marked[(outwards > 0.4) & (low > 0.15) & (low > evenness * high)] = True
     return bars
 
 
@@ -71,13 +76,24 @@ def _fault(preview: Image, tissue: float, inside: Mask, bars: Mask) -> str | Non
         return "it holds no solid object"
     if gaussian(preview, 2, PIXEL).var() < 0.3 * preview.var():
         return "it holds only noise or fine texture"
+    if opening(inside & (preview > 0.15 * tissue), 3, PIXEL).sum() < 0.1 * inside.sum():
+        return "it holds only thin lines"
     edge = inside & ~ndi.binary_erosion(inside)
     cut_off = np.mean(~ndi.binary_erosion(~bars, iterations=3)[edge])
     solidity = inside.sum() / convex_hull_image(inside).sum()
-    ends = (slice(None, PREVIEW_PIXELS // 12), slice(-PREVIEW_PIXELS // 12, None))
-    corners = sorted(float(np.median(preview[rows, columns])) for rows in ends for columns in ends)
-    if corners[2] > 0.5 * tissue and (cut_off > 0.65 or solidity < 0.8):
+    corner = _corners(preview)[1]
+    if max(0.45 * tissue, 0.25) < corner < WHITE and (cut_off > 0.7 or solidity < 0.87):
         return "it has no dark background"
-    if cut_off > 0.5 and solidity < 0.9:
+    if cut_off > 0.42 and solidity < 0.9:
         return "it holds no rounded object"
     return None
+
+
+def _corners(preview: Image) -> list[float]:
+    """The grey levels of the four corners, darkest first."""
+    ends = (slice(None, PREVIEW_PIXELS // 12), slice(-PREVIEW_PIXELS // 12, None))
+    return sorted(float(np.median(preview[rows, columns])) for rows in ends for columns in ends)
+
+
+def _bright_median(values: Image) -> float:
+    return float(np.median(values[values >= min(values.mean(), values.max())]))

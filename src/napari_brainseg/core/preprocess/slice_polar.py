@@ -44,26 +44,21 @@ class Rays:
 def best_ring(gain: Image, stiffness: float, jump: int) -> Labels:
     """The radius index on each ray of the closed outline that collects most of `gain`.
 
-    `gain` is a (..., ray, radius) array. From one ray to the next the outline moves by at most
+    `gain` is a (ray, radius) array. From one ray to the next the outline moves by at most
     `jump` radii, and pays `stiffness` times the square of its move.
     """
-    return ring_totals(gain, stiffness, jump).argmax(axis=-1)
-
-
-def ring_totals(gain: Image, stiffness: float, jump: int) -> Image:
-    """For each ray and radius, the most that an outline through it collects; see `best_ring`."""
-    count, size = gain.shape[-2:]
+    count, size = gain.shape
     cost = (stiffness * np.arange(-jump, jump + 1) ** 2).astype(np.float32)[:, None]
     # Both ways round at once, so that a mirrored picture gives the mirrored outline.
-    both = np.stack([gain, gain[..., ::-1, :]])
+    both = np.stack([gain, gain[::-1]])
     arriving = np.zeros(both.shape, np.float32)
-    padded = np.full((*both.shape[:-2], size + 2 * jump), -np.inf, np.float32)
+    padded = np.full((2, size + 2 * jump), -np.inf, np.float32)
     moves = sliding_window_view(padded, size, axis=-1)
-    best = arriving[..., 0, :]
+    best = arriving[:, 0]
     # By the second lap the start is forgotten, which closes the outline.
     for ray in [*range(count)] * 2:
-        arriving[..., ray, :] = best
-        padded[..., jump:-jump] = best + both[..., ray, :]
+        arriving[:, ray] = best
+        padded[:, jump:-jump] = best + both[:, ray]
         best = (moves - cost).max(axis=-2)
         best -= best.max(axis=-1, keepdims=True)
-    return gain + arriving[0] + arriving[1][..., ::-1, :]
+    return (gain + arriving[0] + arriving[1, ::-1]).argmax(axis=1)

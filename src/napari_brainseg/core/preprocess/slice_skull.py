@@ -7,13 +7,16 @@ from napari_brainseg.core.arrays import Image, Mask
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.head import Head
 from napari_brainseg.core.morphology import fill_holes
+from napari_brainseg.core.preprocess.levels import constant_background
 from napari_brainseg.core.preprocess.slice_outline import head_outline
 from napari_brainseg.core.preprocess.slice_polar import Rays, best_ring
-from napari_brainseg.core.preprocess.slice_view import MM, view_of
+from napari_brainseg.core.preprocess.slice_view import MM, lead_on_dark, view_of
 from napari_brainseg.core.smoothing import gaussian
 
 RAYS = 120
 REACH_MM = 125
+# Weights against the fall from brain to bone, which is worth up to 0.6 on each ray.
+PER_MM = 0.006
 STIFFNESS = 0.006
 JUMP_MM = 6
 # Brightness as a share of the brain's own.
@@ -21,6 +24,7 @@ BONE, FAT = 0.45, 1.35
 SCALP_MM = 6
 SCALP_AND_SKULL_MM = 12
 DEEP_MM = 20
+VENTRICLES_MM = 45
 
 
 def slice_brain(head: Head) -> Mask:
@@ -32,40 +36,55 @@ def slice_brain(head: Head) -> Mask:
 
 
 def _find_brain(head: Head) -> Mask:
-    outline = head_outline(head.lead, head.spacing)
+    lead = lead_on_dark(head)
+    outline = head_outline(lead, head.spacing)
     if outline.fault:
         raise InputError(
             f"The image does not look like a slice of a head: {outline.fault}. Check that it is "
             "the right file, or give a brain mask."
         )
     view = view_of(head, outline.inside)
-    image = view.take(head.lead) - outline.air
+    image = view.take(lead) - outline.air
     depth = ndi.distance_transform_edt(np.pad(view.take(outline.inside) > 0.5, 1))[1:-1, 1:-1]
     even = _even_tissue(image, depth)
     image /= np.median(image[even])
     # A face or neck is as bright as brain but less even, so it hardly draws the centre.
-    centre = ndi.center_of_mass(even * gaussian(even, 15, MM) ** 2)
     worth = _worth(image, depth, even)
-    for _ in range(2):
-        rays = Rays(np.array(centre), np.arange(float(REACH_MM)), RAYS)
-        gain = _edge(rays.sample(image * (depth > 0))) + np.cumsum(
-            rays.sample(worth, -0.02), axis=1
-        )
-        gain -= 0.3 * np.clip(1 - rays.sample(depth) / SCALP_MM, 0, 1)
-        within = rays.depth(best_ring(gain, STIFFNESS, JUMP_MM), view.shape)
-        centre = ndi.center_of_mass(within > -1)
+    within = _within_ring(image, depth, worth, even * gaussian(even, 15, MM) ** 2)
+    if np.mean(within[even] > 0) < 0.6:
+        # The ring has closed round one hemisphere or a mass, so fluid must not stop it.
+        worth = np.where(depth > DEEP_MM, 2 * PER_MM, worth)
+        within = _within_ring(image, depth, worth, depth)
     brain = (view.give(within, -1) > -0.5) & outline.inside
-    signal = fill_holes(head.lead > head.lead.min())
-    # Stripping leaves a constant background, and no layer of bone or fat under the surface.
-    if signal.sum() < min(1.3 * outline.inside.sum(), 0.85 * signal.size):
-        unlike_brain = ndi.mean(
-            (image < BONE) | (image > FAT),
-            depth.astype(int),
-            np.arange(3, min(16, int(depth.max()))),
-        )
-        if brain.sum() > 0.9 * signal.sum() or unlike_brain.max(initial=0) < 0.3:
-            return signal
-    return brain
+
+    background = constant_background(head.lead)
+    signal = fill_holes(head.lead != (lead.min() if background is None else background))
+    # Stripping leaves a constant background right up to the brain.
+    has_no_air = signal.sum() < min(1.3 * outline.inside.sum(), 0.85 * signal.size)
+    if has_no_air and (brain.sum() > 0.9 * signal.sum() or not _has_layers(image, depth)):
+        return signal
+    return brain if brain.any() else outline.inside
+
+
+def _within_ring(image: Image, depth: Image, worth: Image, pull: Image | Mask) -> Image:
+    """Each pixel's depth inside the best ring, sought from the centre of mass of `pull`."""
+    for _ in range(2):
+        rays = Rays(np.array(ndi.center_of_mass(pull)), np.arange(float(REACH_MM)), RAYS)
+        edge = _edge(rays.sample(image * (depth > 0)))
+        # Beyond the ventricles, a strong edge on the way out was probably the skull.
+        crossed = 0.1 * np.maximum(edge - 0.2, 0) * (rays.radii > VENTRICLES_MM)
+        in_scalp = 0.3 * np.clip(1 - rays.sample(depth) / SCALP_MM, 0, 1)
+        taken_in = np.cumsum(rays.sample(worth, -3 * PER_MM) - crossed, axis=1)
+        within = rays.depth(best_ring(edge + taken_in - in_scalp, STIFFNESS, JUMP_MM), image.shape)
+        pull = within > -1
+    return within
+
+
+def _has_layers(image: Image, depth: Image) -> bool:
+    """Whether a layer of bone or fat lies under the surface."""
+    layers = np.arange(3, min(16, int(depth.max())))
+    shares = ndi.mean((image < BONE) | (image > FAT), depth.astype(int), layers)
+    return bool(shares.max(initial=0) >= 0.3)
 
 
 def _even_tissue(image: Image, depth: Image) -> Mask:
@@ -82,7 +101,7 @@ def _worth(image: Image, depth: Image, even: Mask) -> Image:
     # A face is ragged, but so is a tumour: it neither pays nor costs, and the edges decide.
     detail = gaussian(np.abs(image - gaussian(image, 3, MM)), 4, MM)
     ragged = (detail > 1.5 * np.median(detail[even]) + 0.02) & (depth > DEEP_MM)
-    return 0.006 * np.select(
+    return PER_MM * np.select(
         [depth == 0, image < BONE, image > FAT, ragged], [-3, -1, bright, 0], 1
     )
 

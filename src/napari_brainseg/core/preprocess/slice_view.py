@@ -9,11 +9,13 @@ from scipy import ndimage as ndi
 
 from napari_brainseg.core.arrays import Image, Mask
 from napari_brainseg.core.head import Head
+from napari_brainseg.core.preprocess.levels import constant_background
+from napari_brainseg.core.preprocess.silhouette import on_dark_background
 from napari_brainseg.core.smoothing import resample
 
 MM = (1.0, 1.0)
 # A stated or estimated pixel size that makes the head shorter or longer than this is not believed.
-HEAD_LENGTHS_MM = (100.0, 260.0)
+SHORTEST_HEAD_MM, LONGEST_HEAD_MM = 130.0, 260.0
 MARGIN = 0.04
 
 
@@ -41,7 +43,9 @@ def view_of(head: Head, region: Mask) -> View:
     (tight,) = ndi.find_objects(region.view(np.uint8))
     spacing = np.array(head.spacing)
     length = max(spacing * [side.stop - side.start for side in tight])
-    spacing = spacing * np.clip(length, *HEAD_LENGTHS_MM) / length
+    # A small region in a picture of a believable size is just that.
+    too_small = SHORTEST_HEAD_MM / max(spacing * region.shape)
+    spacing = spacing * min(max(too_small, 1), LONGEST_HEAD_MM / length)
     margins = np.ceil(MARGIN * length / np.array(head.spacing)).astype(int)
     box = tuple(
         slice(max(side.start - margin, 0), min(side.stop + margin, size))
@@ -49,3 +53,11 @@ def view_of(head: Head, region: Mask) -> View:
     )
     shape = np.maximum(np.rint(region[box].shape * spacing), 2).astype(int)
     return View(region.shape, box, tuple(shape.tolist()))
+
+
+def lead_on_dark(head: Head) -> Image:
+    """The lead image, with the background of a z-scored brain moved down to black."""
+    # A white background is paper, and shares its value with the brightest tissue.
+    if constant_background(head.lead) == head.lead.max():
+        return head.lead
+    return on_dark_background(head.lead)

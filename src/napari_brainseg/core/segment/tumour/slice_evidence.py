@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import ndimage as ndi
-from skimage.morphology import disk
+from skimage.morphology import disk, opening
 
 from napari_brainseg.core.arrays import Image, Mask
 from napari_brainseg.core.morphology import dilate, erode
@@ -19,10 +19,12 @@ SLACK_MM = 5
 # Gaussian widths for a solid core, a tumour, and a tumour with all that it displaces.
 CORE_MM, MASS_MM, DISPLACED_MM = 5, 7, 11
 ELSEWHERE_MM = 35
-# The least that counts as a tumour, in units of the brain's own unevenness, with and without a
-# midline. Without one, asymmetry says little, and no pair of bright ventricles passes for a core.
-LEAST_ASYMMETRY = {True: 1.35, False: 3.0}
-LEAST_CORE = {True: 15.0, False: 10.0}
+# The least that counts as a tumour, in units of the brain's own unevenness: asymmetry with and
+# without a midline, and the brightness of a core that holds a disc of each radius in mm.
+LEAST_ASYMMETRY = {True: 1.42, False: 3.5}
+LEAST_CORES = {CORE_MM: 13.0, 9: 6.5}
+# Where ventricles are bright, a core must be so much brighter.
+BRIGHT_FLUID = 1.43
 # A wide, faint mass is a better start than a bright speck, so brightness counts only up to here.
 PLAINLY_ABNORMAL = 0.25
 
@@ -72,11 +74,12 @@ def weigh(scene: Scene, dark_weight: float) -> Evidence:
     roughness = np.percentile(mass(detail, CORE_MM)[region], 25) + 0.015
 
     # A tumour on the midline is its own mirror image, so it must stand out by itself.
-    thick = _opened(bright, CORE_MM)
-    core = mass(thick, CORE_MM) / (LEAST_CORE[mirror.is_midline] * roughness)
+    thick = {radius: _opened(bright, radius) for radius in LEAST_CORES}
+    core = np.max([mass(thick[r], CORE_MM) / least for r, least in LEAST_CORES.items()], axis=0)
+    core /= roughness * (BRIGHT_FLUID if scene.bright_fluid else 1)
     if mirror.is_midline:
         bright, dark = np.minimum(bright, above), np.minimum(dark, below)
-    bright = np.maximum(_opened(bright, 2), thick * dilate(core >= 1, CORE_MM, MM))
+    bright = np.maximum(_opened(bright, 2), thick[CORE_MM] * dilate(core >= 1, CORE_MM, MM))
     dark = _opened(dark, 2) * mirror.is_midline
 
     darkest, brightest = (mass(_saturated(side)).max() for side in (_opened(dark, 4), bright))
@@ -93,7 +96,7 @@ def weigh(scene: Scene, dark_weight: float) -> Evidence:
     lesion = mass(np.sqrt(own)) ** 2
     return Evidence(
         overall=float(max(np.cbrt(asymmetry.max() ** 2 * lesion.max()) / unit, core.max())),
-        local=np.maximum(np.cbrt(asymmetry**2 * lesion) / unit, core),
+        local=np.maximum(np.cbrt(asymmetry**2 * lesion) / unit * mirror.is_midline, core),
         start=mass(_saturated(own + 0.3 * other)),
         sign=sign,
     )
@@ -108,7 +111,7 @@ def _searched(scene: Scene) -> Mask:
 
 
 def _opened(image: Image, radius: int) -> Image:
-    return ndi.grey_opening(image, footprint=disk(radius))
+    return opening(image, disk(radius, decomposition="crosses"))
 
 
 def _saturated(departure: Image) -> Image:

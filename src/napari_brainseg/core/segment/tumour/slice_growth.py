@@ -8,7 +8,7 @@ from napari_brainseg.core.morphology import closing, dilate, fill_holes, opening
 from napari_brainseg.core.preprocess.slice_view import MM
 from napari_brainseg.core.segment.tumour.local import enclosure
 from napari_brainseg.core.segment.tumour.slice_drawing import draw
-from napari_brainseg.core.segment.tumour.slice_scene import Scene
+from napari_brainseg.core.segment.tumour.slice_scene import ENCLOSED, Scene
 from napari_brainseg.core.smoothing import gaussian
 
 # A tumour fades into the brain, and its edge lies at this share of its own excess.
@@ -17,7 +17,6 @@ FLUID = 0.75
 BASELINE_MM = 15
 BAND_MM = 6
 THINNEST_MM = 2
-ENCLOSED = 0.7
 LEAK_MM = 10
 ROUNDS = 2
 
@@ -36,7 +35,7 @@ def grow(scene: Scene, seed: Mask, sign: int, method: str, rng: Seed) -> Mask:
     if not region.any():
         return seed
     # Necrosis and cysts are not bright, but the tumour all but surrounds them.
-    return region | (scene.brain & (enclosure(region) >= ENCLOSED))
+    return region | (scene.brain & (enclosure(region) > ENCLOSED))
 
 
 def _likeness(scene: Scene, region: Mask, seed: Mask, sign: int) -> Image:
@@ -45,7 +44,8 @@ def _likeness(scene: Scene, region: Mask, seed: Mask, sign: int) -> Image:
     departure = sign * (brightness - 1)
     normal = scene.brain & ~dilate(region | seed, 3, MM) & (brightness > FLUID)
     normal &= departure < _typical(departure[seed]) / 2
-    total, weight = departure * normal, normal.astype(np.float32)
+    total = departure * normal
+    weight: Image = normal.astype(np.float32)
     if scene.mirror.is_midline:
         total, weight = total + reflect(total), weight + reflect(weight)
     baseline = gaussian(total, BASELINE_MM, MM) / (gaussian(weight, BASELINE_MM, MM) + 0.01)
@@ -60,7 +60,11 @@ def _typical(excess: Image) -> float:
 
 def _solid(scene: Scene, marked: Mask, seed: Mask) -> Mask:
     """The marked tissue that hangs together with the seed, without threads along the cortex."""
-    parts, _ = ndi.label(opening(fill_holes(marked & scene.brain), THINNEST_MM, MM))
+    marked = marked & scene.brain
+    # On T2, fluid rings the whole brain, so only a hole that lies about the seed is filled.
+    holes, count = ndi.label(fill_holes(marked) & ~marked)
+    about_seed = ndi.mean(dilate(seed, LEAK_MM, MM), holes, np.arange(count + 1)) > 0.5
+    parts, _ = ndi.label(opening(marked | (about_seed[holes] & (holes > 0)), THINNEST_MM, MM))
     shared = np.bincount(parts[seed], minlength=2)[1:]
     kept = np.isin(parts, 1 + np.flatnonzero(shared > shared.max() / 4))
     return fill_holes(closing(kept, THINNEST_MM, MM)) & scene.brain

@@ -1,6 +1,6 @@
 """The line about which a slice of brain is most nearly symmetric."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,23 +12,24 @@ from napari_brainseg.core.preprocess.slice_view import MM
 from napari_brainseg.core.smoothing import gaussian
 
 ANGLES = np.radians(np.arange(0, 180, 5))
-LEAST_AGREEMENT = 0.27
+LEAST_AGREEMENT = 0.3
+LEAST_OVERLAP = 0.91
 SHIFTS_MM = np.arange(-8, 9)
 TURNS = np.radians(np.arange(-3, 4, 1.5))
 
 
 @dataclass(frozen=True, eq=False)
 class Mirror:
-    """A line, as its unit normal and its distance from the origin, and how well the sides agree."""
+    """A line, as its unit normal and its distance from the origin.
+
+    `agreement` is the correlation of the two sides. A sagittal slice has a best line like any
+    other, but it is not the midline.
+    """
 
     normal: NDArray[np.floating[Any]]
     offset: float
     agreement: float
-
-    @property
-    def is_midline(self) -> bool:
-        """False in a sagittal slice, or where a mass has pushed everything aside."""
-        return self.agreement > LEAST_AGREEMENT
+    is_midline: bool = False
 
     def reflect(self, image: NDArray[Any]) -> Image:
         matrix = np.eye(2) - 2 * np.outer(self.normal, self.normal)
@@ -53,7 +54,11 @@ def find_mirror(image: Image, brain: Mask) -> Mirror:
         return float(mirror.agreement + 0.1 * np.cos(2 * angle) ** 2 - 0.5 * width)
 
     rough = max(ANGLES, key=merit)
-    return _best_shift(detail, centre, max(rough + TURNS, key=merit))
+    best = _best_shift(detail, centre, max(rough + TURNS, key=merit))
+    # A large mass spoils the agreement, but not the symmetry of the skull.
+    overlap = best.reflect(brain)[brain].mean()
+    is_midline = bool(best.agreement > LEAST_AGREEMENT or overlap > LEAST_OVERLAP)
+    return replace(best, is_midline=is_midline)
 
 
 def _best_shift(detail: Image, centre: NDArray[np.floating[Any]], angle: float) -> Mirror:
@@ -67,7 +72,7 @@ def _best_shift(detail: Image, centre: NDArray[np.floating[Any]], angle: float) 
     )
     upright = ndi.map_coordinates(detail, places, order=1)
     pairs = np.fliplr(upright.T @ upright)
-    scores = np.array([np.trace(pairs, -shift) for shift in SHIFTS_MM]) / (
-        np.square(upright).sum() or 1
-    )
+    # Each diagonal sums the products of columns that one shift of the line would pair.
+    scores = np.array([np.trace(pairs, -shift) for shift in SHIFTS_MM])
+    scores /= np.square(upright).sum() or 1
     return Mirror(normal, float(normal @ centre + SHIFTS_MM[scores.argmax()]), float(scores.max()))

@@ -104,8 +104,8 @@ def _doubts(scene: Scene, evidence: Evidence) -> tuple[str, ...]:
         doubts.append("The evidence for a tumour is near the threshold, so check the outline.")
     if not scene.mirror.is_midline:
         doubts.append(
-            "No midline was found, as in a sagittal slice or beside a large mass, so the "
-            "hemispheres could not be compared. Check the result."
+            "No midline was found, as in a sagittal slice, so the hemispheres could not be "
+            "compared. Check the result."
         )
     if evidence.sign < 0 and evidence.overall >= 1:
         doubts.append("The outlined region is darker than brain, as fluid is too. Check it.")

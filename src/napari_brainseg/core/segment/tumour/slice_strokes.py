@@ -2,13 +2,12 @@
 
 import numpy as np
 from scipy import ndimage as ndi
-from skimage.morphology import h_maxima
-from skimage.segmentation import watershed
 
-from napari_brainseg.core.arrays import Labels, Mask, Seed, Spacing
+from napari_brainseg.core.arrays import Labels, Mask, Seed
 from napari_brainseg.core.head import Head
-from napari_brainseg.core.morphology import dilate, fill_holes
+from napari_brainseg.core.morphology import dilate, fill_holes, touching
 from napari_brainseg.core.progress import announce
+from napari_brainseg.core.segment.regions.objects import depth_of, lobes_under
 from napari_brainseg.core.segment.tumour.slice_tracing import trace
 
 # With no loop round a stroke, the lesion is sought this far from it.
@@ -29,9 +28,8 @@ def corrected(
     """The outline after strokes. What a loop holds is drawn afresh; the rest is only amended."""
     lesion, healthy = strokes == 1, strokes == 2
     fenced = np.logical_or.reduce([np.zeros_like(tumour), *loops])
-    parts, _ = ndi.label(tumour)
-    tumour = tumour & ~np.isin(parts, parts[fenced])
-    tumour = without_struck(tumour, healthy, lesion, head.spacing)
+    tumour = tumour & ~touching(tumour, fenced)
+    tumour &= ~lobes_under(tumour, _struck(head, tumour, healthy), lesion, spacing=head.spacing)
     for loop in loops:
         announce("Tracing the marked lesion")
         tumour |= trace(head, lesion & loop, loop & ~healthy, method, rng)
@@ -40,28 +38,15 @@ def corrected(
         missed = (marks == number) & lesion & ~dilate(tumour, 2, head.spacing)
         if missed.any():
             announce("Tracing the marked lesion")
-            tumour |= trace(
-                head,
-                missed,
-                dilate(missed, REACH_MM, head.spacing) & ~healthy,
-                method,
-                rng,
-                fenced=False,
-            )
+            field = dilate(missed, REACH_MM, head.spacing) & ~healthy
+            tumour |= trace(head, missed, field, method, rng, fenced=False)
     return (tumour | lesion) & ~healthy
 
 
-def without_struck(tumour: Mask, healthy: Mask, lesion: Mask, spacing: Spacing) -> Mask:
-    """Take out what strokes of 2 point at: a nick for a graze, a whole lobe for a deep stroke."""
-    struck = tumour & healthy
-    if not struck.any():
-        return tumour
-    depth = ndi.distance_transform_edt(tumour, spacing)
-    distance, nearest = ndi.distance_transform_edt(~struck, spacing, return_indices=True)
-    bitten = distance <= depth[tuple(nearest)] + max(spacing)
-    lobes = watershed(-depth, ndi.label(h_maxima(depth, 1), DIAGONAL)[0], mask=tumour)
-    lost = np.bincount(lobes.ravel(), bitten.ravel()) > np.bincount(lobes.ravel()) / 3
-    gone = bitten | lost[lobes]
-    if (lesion & tumour).any():
-        gone &= distance < ndi.distance_transform_edt(~(lesion & tumour), spacing)
-    return tumour & ~gone
+def _struck(head: Head, tumour: Mask, healthy: Mask) -> Mask:
+    """Strokes of 2, widened by their depth: a graze stays one, and a deep one hits the heart."""
+    inside = healthy & tumour
+    if not inside.any():
+        return inside
+    distance, nearest = ndi.distance_transform_edt(~inside, head.spacing, return_indices=True)
+    return distance <= depth_of(tumour, head.spacing)[tuple(nearest)]

@@ -1,5 +1,7 @@
 """The outline of a lesion that a person has marked, which may be bright, dark or a ring."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from scipy import ndimage as ndi
 from skimage.morphology import reconstruction
@@ -9,6 +11,7 @@ from napari_brainseg.core.head import Head
 from napari_brainseg.core.morphology import bounding_box
 from napari_brainseg.core.preprocess.slice_polar import Rays, best_ring
 from napari_brainseg.core.preprocess.slice_view import View
+from napari_brainseg.core.segment.regions.objects import depth_of
 from napari_brainseg.core.segment.tumour.slice_drawing import draw
 from napari_brainseg.core.smoothing import gaussian
 
@@ -25,8 +28,22 @@ REGION_WEIGHT = 0.06
 EDGE_CROSSED = 0.03
 # Where no edge shows, the outline lies about this far towards the fence.
 USUAL_REACH = 0.43
+# Some people draw closer, and are believed if the wider outline is sharper by this much.
+TIGHT_REACH, SHARPER = 0.6, 0.1
 # People outline the foot of an edge, not its middle.
 MARGIN_MM = 0.6
+
+
+@dataclass(frozen=True, eq=False)
+class _Task:
+    """The field in its own pixels. `size_weight` is how much its size says of the lesion's."""
+
+    images: list[Image]
+    shelter: Image
+    marked: Mask
+    within: Mask
+    margin: float
+    size_weight: float
 
 
 def trace(
@@ -41,11 +58,23 @@ def trace(
     marked = cover >= cover.max() / 2
     within = (view.take(field) > 0.5) | marked
     images = [gaussian(view.take(image), 0.7, PIXEL) for image in head.images.values()]
-    slopes = [_slope(image, within) for image in images]
     shelter = np.mean([_shelter(image, marked, within) for image in images], axis=0)
+    task = _Task(images, shelter, marked, within, MARGIN_MM / step, 1 if fenced else 0.15)
+    likeness, sharpness = _ring(task, USUAL_REACH)
+    if fenced:
+        wider, wider_sharpness = _ring(task, TIGHT_REACH)
+        if wider_sharpness > sharpness + SHARPER:
+            likeness = wider
+    drawn = draw(likeness, np.abs(likeness) < 0.995, method, rng)
+    return field & (view.give(gaussian(drawn, 1, PIXEL)) > 0.5)
 
+
+def _ring(task: _Task, reach: float) -> tuple[Image, float]:
+    """Each pixel's likeness to the lesion that the best ring holds, and that ring's sharpness."""
+    images, marked, within = task.images, task.marked, task.within
+    slopes = [_slope(image, within) for image in images]
     from_mark = ndi.distance_transform_edt(~marked)
-    from_fence = ndi.distance_transform_edt(np.pad(within, 1))[1:-1, 1:-1]
+    from_fence = depth_of(within, PIXEL)
     lesion, surroundings = from_mark <= from_fence / 9, within & (from_mark > from_fence)
     centre = start = np.array(ndi.center_of_mass(marked))
     for _ in range(ROUNDS):
@@ -53,15 +82,14 @@ def trace(
         rays = Rays(centre, RADII, RAYS)
         edge = np.mean([_edge(rays, slope) for slope in slopes], axis=0)
         # Samples further out stand for more area.
-        worth = REGION_WEIGHT * rays.sample(likeness + shelter) * np.sqrt(RADII / np.median(RADII))
-        gain = edge + np.cumsum(worth - EDGE_CROSSED * edge, axis=1)
-        ring = best_ring(gain - _cost(rays, marked, within, fenced), STIFFNESS, jump=4)
-        depth = rays.depth(ring, view.shape) + MARGIN_MM / step
+        worth = rays.sample(likeness + task.shelter) * np.sqrt(RADII / np.median(RADII))
+        gain = edge + np.cumsum(REGION_WEIGHT * worth - EDGE_CROSSED * edge, axis=1)
+        ring = best_ring(gain - _cost(rays, task, reach), STIFFNESS, jump=4)
+        depth = rays.depth(ring, marked.shape) + task.margin
         lesion = (depth > 0) & within | marked
         surroundings = within & ~lesion
         centre = 0.7 * np.array(ndi.center_of_mass(lesion)) + 0.3 * start
-    drawn = draw(np.tanh(depth / 2 + 0.3 * likeness), np.abs(depth) < 6, method, rng)
-    return field & (view.give(gaussian(drawn, 1, PIXEL)) > 0.5)
+    return np.tanh(depth / 2 + 0.3 * likeness), float(edge[np.arange(RAYS), ring].mean())
 
 
 def _slope(image: Image, within: Mask) -> Image:
@@ -99,11 +127,12 @@ def _likeness(image: Image, lesion: Mask, surroundings: Mask) -> Image:
     return ((ours - theirs) / (ours + theirs + 0.005))[levels]
 
 
-def _cost(rays: Rays, marked: Mask, within: Mask, fenced: bool) -> Image:
-    """The price of leaving the field, cutting the mark, or straying from the usual reach."""
+def _cost(rays: Rays, task: _Task, reach: float) -> Image:
+    """The price of leaving the field, cutting the mark, or straying from `reach`."""
+    marked, within = task.marked, task.within
     outside = np.logical_or.accumulate(rays.sample(within) < 0.5, axis=1)
     cuts_mark = np.logical_or.accumulate(rays.sample(marked)[:, ::-1] > 0.3, axis=1)[:, ::-1]
     along_ray = RADII[np.maximum((~outside).sum(axis=1) - 1, 0), None]
     on_average = np.sqrt(within.sum() / np.pi)
-    straying = np.log(RADII / (USUAL_REACH * np.sqrt(along_ray * on_average))) ** 2
-    return 3 * outside + 2 * cuts_mark + (1 if fenced else 0.15) * straying
+    straying = np.log(RADII / (reach * np.sqrt(along_ray * on_average))) ** 2
+    return 3 * outside + 2 * cuts_mark + task.size_weight * straying

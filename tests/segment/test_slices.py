@@ -1,0 +1,216 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from phantoms import dice
+from scipy import ndimage as ndi
+from slices import SPACING, cut
+
+import napari_brainseg as bs
+from napari_brainseg.core.cluster import METHODS
+from napari_brainseg.core.head import Head
+from napari_brainseg.core.segment.tumour import slice_search
+
+
+def find(head, strokes=None, method="fcm", mask=None):
+    return slice_search.find_in_slice(head, mask=mask, strokes=strokes, method=method, rng=0)
+
+
+def with_flair(image):
+    return Head({"flair": image.astype(np.float32)}, SPACING)
+
+
+def dab(region, value=1):
+    """A short stroke through the middle of a region."""
+    strokes = np.zeros(region.shape, np.uint8)
+    row, column = np.rint(ndi.center_of_mass(region)).astype(int)
+    strokes[row, column - 2 : column + 3] = value
+    return strokes
+
+
+def loop(region, gap):
+    near = ndi.distance_transform_edt(~region) <= gap
+    return dab(region) + 2 * (near & ~ndi.binary_erosion(near)).astype(np.uint8)
+
+
+def each_of_two():
+    parts, count = ndi.label(cut("two").tumour)
+    assert count == 2
+    return parts == 1, parts == 2
+
+
+@pytest.mark.parametrize(
+    ("case", "plane", "contrasts"),
+    [
+        ("one", "axial", ["flair"]),
+        ("one", "coronal", ["flair"]),
+        ("one", "sagittal", ["flair"]),
+        ("one", "axial", ["flair", "t2", "t1ce", "t1"]),
+        ("two", "axial", ["flair"]),
+        ("midline", "axial", ["flair"]),
+        ("at the skull", "axial", ["flair"]),
+    ],
+)
+def test_tumours_are_outlined(case, plane, contrasts):
+    shown = cut(case, plane)
+    assert dice(find(shown.head(*contrasts)).tumour, shown.tumour) > 0.8
+
+
+@pytest.mark.parametrize("case", ["one", "midline"])
+def test_tumour_is_outlined_on_t2_though_a_ventricle_may_join_it(case):
+    shown = cut(case)
+    assert dice(find(shown.head("t2")).tumour, shown.tumour) > 0.75
+
+
+def test_enhancing_ring_is_outlined_with_its_centre():
+    shown = cut()
+    assert dice(find(shown.head("t1ce")).tumour, np.isin(shown.parts, (1, 3))) > 0.7
+
+
+def test_dark_tumour_is_found_on_t1_and_doubted():
+    found = find(cut().head("t1"))
+    assert dice(found.tumour, cut().tumour) > 0.6
+    assert any("darker" in doubt for doubt in found.doubts)
+
+
+@pytest.mark.parametrize("plane", ["axial", "coronal"])
+@pytest.mark.parametrize("contrast", ["flair", "t2", "t1ce", "t1"])
+def test_healthy_slice_has_no_tumour(plane, contrast):
+    assert not find(cut("none", plane).head(contrast)).tumour.any()
+
+
+def test_doubt_is_raised_only_near_the_threshold():
+    healthy, lesion = cut("none").images["flair"], cut().tumour
+    found = [find(with_flair(healthy * (1 + rise * lesion))) for rise in np.arange(0, 1, 0.07)]
+    first = [each.tumour.any() for each in found].index(True)
+    assert not found[0].doubts
+    assert "near the threshold" in found[first].doubts[0]
+    assert not found[-1].doubts
+
+
+@pytest.mark.parametrize("contrast", ["flair", "t2", "t1"])
+def test_healthy_sagittal_slice_has_no_tumour_and_says_that_it_has_no_midline(contrast):
+    found = find(cut("none", "sagittal").head(contrast))
+    assert not found.tumour.any()
+    assert any("No midline" in doubt for doubt in found.doubts)
+
+
+@pytest.mark.xfail(reason="The brain mask takes in the orbit, whose fat passes for enhancement.")
+def test_healthy_sagittal_t1ce_through_the_orbit_has_no_tumour():
+    assert not find(cut("none", "sagittal").head("t1ce")).tumour.any()
+
+
+def test_probability_agrees_with_the_outline():
+    found = find(cut().head())
+    chance = found.probability()
+    assert np.array_equal(chance > 0.5, found.tumour)
+    assert 0 <= chance.min() < 0.05
+    assert 0.95 < chance.max() <= 1
+
+
+@given(st.integers(0, 3), st.booleans(), st.floats(1e-3, 1e3), st.floats(-1, 1), st.booleans())
+def test_turns_flips_and_intensity_scale_change_nothing(turns, flip, gain, offset, painted):
+    def turned(array):
+        return np.rot90(array.T if flip else array, turns)
+
+    shown = cut()
+    image, strokes = shown.images["flair"], loop(shown.tumour, 9) * painted
+    moved = with_flair(gain * turned(image + offset * image.max()))
+    expected = turned(find(shown.head(), strokes).tumour)
+    assert dice(find(moved, turned(strokes)).tumour, expected) > 0.98
+
+
+@pytest.mark.parametrize("zoom", [0.7, 2, 5])
+def test_picture_size_changes_little(zoom):
+    image = cut().images["flair"]
+    expected = bs.segment(bs.read(flair=image)).labels
+    found = bs.segment(bs.read(flair=ndi.zoom(image, zoom, order=1))).labels
+    back = ndi.zoom(found, np.divide(image.shape, found.shape), order=0)
+    assert dice(back > 0, expected > 0) > 0.92
+
+
+def test_every_method_draws_an_outline_of_its_own():
+    shown = cut()
+    fading = ndi.gaussian_filter(shown.tumour.astype(float), 2)
+    head = with_flair(cut("none").images["flair"] * (1 + 0.7 * fading))
+    outlines = [find(head, method=method).tumour for method in METHODS]
+    assert min(dice(outline, shown.tumour) for outline in outlines) > 0.75
+    assert len({outline.tobytes() for outline in outlines}) > 3
+
+
+def test_mask_bounds_the_search():
+    first, second = each_of_two()
+    shown = cut("two")
+    found = find(shown.head(), mask=shown.brain & ~ndi.binary_dilation(second, iterations=3))
+    assert dice(found.tumour, first) > 0.8
+
+
+@pytest.mark.parametrize("side", [1, 2, 7])
+def test_tiny_mask_finds_nothing(side):
+    mask = np.zeros_like(cut().brain)
+    mask[60 : 60 + side, 40 : 40 + side] = True
+    assert not find(cut().head(), mask=mask).tumour.any()
+
+
+@pytest.mark.parametrize(("gap", "rise"), [(14, -0.15), (14, 0.12), (4, 0.12), (4, -0.3)])
+def test_loop_outlines_a_faint_lesion(gap, rise):
+    lesion = cut().tumour
+    head = with_flair(cut("none").images["flair"] * (1 + rise * lesion))
+    assert dice(find(head, loop(lesion, gap)).tumour, lesion) > 0.8
+
+
+def test_loop_round_one_tumour_leaves_the_other():
+    first, second = each_of_two()
+    head = cut("two").head()
+    before, after = find(head).tumour, find(head, loop(first, 8)).tumour
+    assert dice(after, first | second) > 0.8
+    assert np.array_equal(after[second], before[second])
+
+
+def test_stroke_of_one_adds_a_missed_lesion():
+    shown = cut()
+    rows, columns = np.indices(shown.brain.shape)
+    missed = np.hypot(rows - 50, columns - 48) < 6
+    head = with_flair(shown.images["flair"] * (1 - 0.25 * missed))
+    before, after = find(head).tumour, find(head, dab(missed)).tumour
+    assert not before[missed].any()
+    assert after[before].all()
+    assert dice(after & ~before, missed) > 0.7
+
+
+@pytest.mark.parametrize("off_centre", [0, 4])
+def test_stroke_of_two_removes_one_tumour_and_no_more(off_centre):
+    first, second = each_of_two()
+    head = cut("two").head()
+    before, after = find(head).tumour, find(head, np.roll(dab(first, 2), off_centre, 0)).tumour
+    assert not after[first].any()
+    assert np.array_equal(after[second], before[second])
+
+
+def test_stroke_that_agrees_changes_nothing():
+    head = cut().head()
+    before = find(head).tumour
+    strokes = dab(before)
+    strokes[2, 2:9] = 2
+    assert np.array_equal(find(head, strokes).tumour, before)
+
+
+@given(st.integers(0, 2**16))
+def test_painted_pixels_keep_their_value(seed):
+    rng, shown = np.random.default_rng(seed), cut()
+    strokes = np.zeros(shown.brain.shape, np.uint8)
+    for value in (1, 2, 1, 2):
+        row, column = rng.integers(strokes.shape)
+        height, width = rng.choice([1, 3, 40], 2)
+        strokes[row : row + height, column : column + width] = value
+    tumour = find(shown.head(), strokes).tumour
+    assert tumour[strokes == 1].all()
+    assert not tumour[strokes == 2].any()
+
+
+def test_rerun_with_strokes_reuses_the_search(monkeypatch):
+    head = cut().head()
+    find(head)
+    for step in ("scene_of", "weigh", "grow"):
+        monkeypatch.delattr(slice_search, step)
+    assert not find(head, dab(cut().tumour, 2)).tumour.any()
