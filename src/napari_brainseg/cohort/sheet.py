@@ -42,6 +42,7 @@ def cases_in_sheet(path: Path) -> Cohort:
     lines: dict[str, int] = {}
     for line, cells in body:
         row = {role: cell for role, cell in zip(roles, cells, strict=False) if role}
+        _check_nameable(" ".join(row.values()), line, path)
         name = row.pop("case", "")
         files = {
             role: _located(cell, path.parent)
@@ -92,6 +93,16 @@ def _rows(text: str, separator: str) -> Rows:
 def _role(title: str) -> str | None:
     word = re.sub(r"[\W_]+", "", title).casefold()
     return word if word in ("case", UNNAMED, *_LABELS) else contrast_from_name(word)
+
+
+def _check_nameable(text: str, line: int, path: Path) -> None:
+    try:
+        os.fsencode(text)
+    except UnicodeEncodeError as error:
+        raise InputError(
+            f"Line {line} of {path} has letters that no file can be named with under this "
+            "system's locale. Choose a UTF-8 locale, or set PYTHONUTF8=1."
+        ) from error
 
 
 def _located(cell: str, folder: Path) -> Path:
