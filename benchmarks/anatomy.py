@@ -13,7 +13,6 @@ import numpy as np
 
 import napari_brainseg as bs
 from benchmarks.harness import Table, in_new_process, main, timed
-from napari_brainseg.core.evaluate.overlap import dice
 from napari_brainseg.core.phantom.head import generate_head
 
 NOISE = 0.03
@@ -34,6 +33,10 @@ def whole_head(data: Path | None) -> tuple[str, np.ndarray, np.ndarray]:
     sigma = NOISE * np.median(clean[truth == WHITE])
     real, imaginary = np.random.default_rng(7).normal(0, sigma, (2, *clean.shape))
     return "BrainWeb", np.hypot(clean + real, imaginary).astype(np.float32), truth
+
+
+def dice(found: np.ndarray, truth: np.ndarray) -> float:
+    return float(2 * np.sum(found & truth) / (found.sum() + truth.sum()))
 
 
 def scan_of(t1: np.ndarray) -> bs.Scan:

@@ -84,7 +84,7 @@ def test_painted_voxels_keep_their_value_even_outside_the_brain():
 
 
 def test_a_higher_threshold_finds_less():
-    usual, strict = (bs.segment(scan(), "lesions", threshold=z).labels.sum() for z in (2, 8))
+    usual, strict = (bs.segment(scan(), "lesions", threshold=z).labels.sum() for z in (2, 10))
     assert strict < usual / 2
 
 

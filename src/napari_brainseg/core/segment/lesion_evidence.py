@@ -23,7 +23,9 @@ _SURROUNDINGS_MM = 5.0
 _CORTEX_MM = 14.0
 _NARROWEST_PEAK = 0.1  # of white matter's brightness; noise alone is no measure of a lesion
 # Each allowance is in units of z.
-_IN_GREY, _IN_LINING, _UNCONFIRMED = 3.0, 3.0, 1.5
+_IN_GREY, _IN_LINING = 3.0, 3.0
+# Every lesion is bright on T2, but not every one is dark on T1.
+_NORMAL_ON_T2, _NORMAL_ON_T1 = np.float32(3.0), np.float32(1.0)
 _PLAIN_LESION = 2.5
 _LOCAL = 1.2
 
@@ -62,12 +64,13 @@ def evidence_of(head: Head, mask: Mask | None) -> Evidence:
 
     flair, z = _standardised(head.images["flair"][box], brain, deep, spacing)
     announce("Weighing the evidence for lesions")
-    unconfirmed = np.zeros(brain.shape, bool)
+    unconfirmed = np.zeros(brain.shape, np.float32)
     if "t2" in head.images:
-        unconfirmed |= _standardised(head.images["t2"][box], brain, deep, spacing)[1] < 0.5
+        _, t2_z = _standardised(head.images["t2"][box], brain, deep, spacing)
+        unconfirmed += _NORMAL_ON_T2 * (t2_z < 0.5)
     if "t1" in head.images:
         t1, t1_z = _standardised(head.images["t1"][box], brain, deep, spacing)
-        unconfirmed |= t1_z > 0
+        unconfirmed += _NORMAL_ON_T1 * (t1_z > -0.3)
         # A lesion is dark on T1 too, so it is the tissue around it that shows where it lies.
         tissue = brain & (z < _PLAIN_LESION) & (flair > _FLUID)
         own = masked_gaussian(t1 > (1 + np.percentile(t1[tissue], 25)) / 2, tissue, 2.0, spacing)
@@ -79,7 +82,7 @@ def evidence_of(head: Head, mask: Mask | None) -> Evidence:
     healthy = brain & (flair > _FLUID) & (z < _PLAIN_LESION + _IN_GREY * grey)
     around = masked_gaussian(np.clip(z, 0, 2), healthy, _SURROUNDINGS_MM, spacing)
     around = _LOCAL * np.maximum(around - np.median(around[brain]), -0.5)
-    return Evidence(box, brain, z, allowance + np.float32(_UNCONFIRMED) * unconfirmed, around)
+    return Evidence(box, brain, z, allowance + unconfirmed, around)
 
 
 def _standardised(image: Image, brain: Mask, deep: Mask, spacing: Spacing) -> tuple[Image, Image]:

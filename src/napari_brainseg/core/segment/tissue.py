@@ -125,8 +125,15 @@ def _corrected(
 def _cluster(classes: TissueClasses, method: str, rng: Seed) -> Model:
     """Fit the engine to equal numbers of each tissue, so that scarce CSF keeps its cluster."""
     groups = [each[np.linspace(0, len(each) - 1, _EXAMPLES).astype(int)] for each in classes.pure]
-    known = np.repeat(list(NAMES), _EXAMPLES) if needs_known(method) else None
     start = np.stack([np.median(group, axis=0) for group in groups])
+    # A mixed voxel changes its label midway between two tissues. An engine that models spreads
+    # puts its boundary there only if they are equal.
+    spreads = np.stack([group.std(axis=0) for group in groups]) + 1e-6
+    groups = [
+        centre + (group - centre) * (np.median(spreads, axis=0) / spread)
+        for group, centre, spread in zip(groups, start, spreads, strict=True)
+    ]
+    known = np.repeat(list(NAMES), _EXAMPLES) if needs_known(method) else None
     return fit(
         np.concatenate(groups), method, len(NAMES), known=known, start=start, scale=False, rng=rng
     )
