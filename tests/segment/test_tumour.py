@@ -156,6 +156,16 @@ def test_a_stroke_removes_one_tumour_in_every_slice_and_keeps_the_other():
     assert dice(after * kept, before * kept) > 0.97
 
 
+def test_a_dab_cuts_a_hole_in_the_only_tumour_and_a_long_stroke_removes_it():
+    head = generated()
+    scan, strokes = scan_of(head), np.zeros_like(head.tumour)
+    i, j, k = np.round(ndi.center_of_mass(head.tumour > 0)).astype(int)
+    strokes[i : i + 2, j : j + 2, k] = 2
+    assert dice(bs.segment(scan, strokes=strokes).labels, flair_labels()) > 0.98
+    strokes[i - 8 : i + 8, j, k] = 2
+    assert not bs.segment(scan, strokes=strokes).labels.any()
+
+
 def test_a_stroke_adds_a_missed_tumour_in_every_slice_and_keeps_the_other():
     head = generated(tumours=(Tumour(), Tumour(centre=(-30, 25, 15), radius=4, oedema=3)))
     scan, tumours = scan_of(head), by_side(head)

@@ -18,12 +18,14 @@ from napari_brainseg.core.preprocess.denoise import FILTERS
 from napari_brainseg.core.preprocess.normalise import rescale, zscore
 from napari_brainseg.core.preprocess.resampling import in_plane_axes, resample_to
 from napari_brainseg.core.progress import announce
+from napari_brainseg.core.threads import one_blas_thread
 from napari_brainseg.files.stored import check_size
 from napari_brainseg.scan import Scan
 
 _NORMALISERS = {"zscore": zscore, "rescale": rescale}
 
 
+@one_blas_thread()
 def preprocess(
     scan: Any,
     *,

@@ -14,11 +14,13 @@ from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.head import Segmentation
 from napari_brainseg.core.options import Option, options_of
 from napari_brainseg.core.segment import PIPELINES
+from napari_brainseg.core.threads import one_blas_thread
 from napari_brainseg.result import Result
 
 SEED = Option("The seed of every random choice.", least=0, name="rng", kind=int, default=0)
 
 
+@one_blas_thread()
 def segment(
     scan: Any,
     pipeline: str = "tumour",
@@ -78,6 +80,7 @@ def segment(
     )
 
 
+@one_blas_thread()
 def cluster(
     scan: Any,
     method: str = "fcm",
@@ -141,6 +144,7 @@ def cluster(
     return result_of(found, scan, "cluster", recorded, {"mask": mask, "strokes": strokes})
 
 
+@one_blas_thread()
 def brain_mask(
     scan: Any, *, spacing: Sequence[float] | None = None, channel_axis: int | None = None
 ) -> Result:

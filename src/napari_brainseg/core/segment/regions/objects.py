@@ -7,6 +7,7 @@ from napari_brainseg.core.arrays import Image, Mask, Spacing
 from napari_brainseg.core.morphology import bounding_box, fill_holes, touching
 
 _HEART, _BODY = 0.8, 0.5  # of an object's greatest depth
+_BULK = 0.75
 
 
 def count_objects(mask: Mask, *, spacing: Spacing) -> tuple[int, Mask]:
@@ -62,6 +63,8 @@ def lobes_under(mask: Mask, rejected: Mask, accepted: Mask, *, spacing: Spacing)
     """What a stroke takes from a mask: the lobe that it lies on, up to its neck.
 
     An object's heart stays unless the body around it is `rejected`. What is `accepted` stays.
+    Taking the bulk of the whole mask needs a stroke as long as the object's radius, since a dab
+    there is meant to cut a hole.
     """
     from skimage.segmentation import watershed
 
@@ -71,7 +74,12 @@ def lobes_under(mask: Mask, rejected: Mask, accepted: Mask, *, spacing: Spacing)
         part = objects[box] == number
         depth = depth_of(part, spacing)
         heart = depth >= _HEART * depth.max()
-        stays = accepted[box] | (heart & ~touching(depth >= _BODY * depth.max(), rejected[box]))
+        struck = touching(depth >= _BODY * depth.max(), rejected[box])
+        length = np.linalg.norm((np.ptp(np.argwhere(rejected[box] & part), axis=0) + 1) * spacing)
+        if struck.any() and length < depth.max() and part.sum() > _BULK * mask.sum():
+            gone[box] |= rejected[box] & part
+            continue
+        stays = accepted[box] | (heart & ~struck)
         gone[box] |= watershed(-depth, np.where(stays, 1, 2 * rejected[box]), mask=part) == 2
     return gone
 
