@@ -24,6 +24,8 @@ APART_MM = 10
 # Evidence as a multiple of the threshold: below the first there is plainly nothing, and above
 # the second plainly something. Only what is plain counts as a further tumour.
 FAINT, PLAIN = 0.7, 1.6
+# What a tumour needs in order to stay when a loop has been drawn elsewhere.
+BEYOND_LOOP = 2.0
 # What a dark mass counts for against a bright one. Ventricles and sulci are dark too.
 DARK_WEIGHTS = {"t1": 3.0, "t1ce": 0.25}
 
@@ -54,7 +56,7 @@ def find_in_slice(
     whole = np.zeros_like(brain)
     for tumour in tumours:
         # A loop says where the lesion is, which overrules a doubtful find elsewhere.
-        if not loops or (tumour.evidence >= PLAIN and scene.mirror.is_midline):
+        if not loops or (tumour.evidence >= BEYOND_LOOP and scene.mirror.is_midline):
             whole |= tumour.region & brain
     if strokes is not None:
         whole = corrected(head, whole, strokes, loops, method, rng)

@@ -20,7 +20,7 @@ FIELD_PIXELS = 80
 PIXEL = (1.0, 1.0)
 RAYS = 48
 RADII = np.geomspace(3, 70, 64)
-ROUNDS = 3
+ROUNDS = 2
 GREY_LEVELS = 32
 # Weights against a sharp edge, which is worth 1 on each ray.
 STIFFNESS = 0.04
