@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from phantoms import dice
+from scipy import ndimage as ndi
 
 import napari_brainseg as bs
 from napari_brainseg.core.cluster import METHODS
@@ -56,6 +57,13 @@ def test_every_method_can_be_the_engine(method):
 def test_the_probabilities_are_in_the_order_of_the_labels():
     result, brain = tissue(images={"t2": head().images["t2"]}), head().brain
     assert np.mean(result.probabilities.argmax(axis=0)[brain] + 1 == result.labels[brain]) > 0.999
+
+
+def test_bone_at_the_edge_of_a_t2_is_not_white_matter():
+    brain = head().brain
+    rim = ndi.binary_dilation(brain) & ~brain
+    result = tissue(images={"t2": np.where(rim, 30, head().images["t2"])}, mask=brain | rim)
+    assert not (result.labels[rim] == 3).any()
 
 
 def test_the_corrected_image_is_flatter():

@@ -76,7 +76,7 @@ def lesions(
         labels[evidence.box] = _corrected(found, strokes[evidence.box], evidence, spacing)
         labels[strokes == 1], labels[strokes == 2] = 1, 0
 
-    def whole(part: Image) -> Image:
+    def whole(part: Image | Mask) -> Image:
         image = np.zeros(labels.shape, np.float32)
         image[evidence.box] = part * evidence.brain
         return image

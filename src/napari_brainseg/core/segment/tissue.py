@@ -11,14 +11,15 @@ from napari_brainseg.core.cluster.fitting import fit, needs_known
 from napari_brainseg.core.cluster.fuzzy import fcm_memberships
 from napari_brainseg.core.cluster.model import Model
 from napari_brainseg.core.head import Head, Segmentation
-from napari_brainseg.core.morphology import bounding_box
+from napari_brainseg.core.morphology import bounding_box, erode
 from napari_brainseg.core.options import Option
 from napari_brainseg.core.preprocess.bias import remove_shading
 from napari_brainseg.core.preprocess.noise import suppress_noise
 from napari_brainseg.core.preprocess.skull import brain_of, remarks_on_brain
-from napari_brainseg.core.segment.tissue_classes import ORDER, TissueClasses, fit_classes
+from napari_brainseg.core.segment.tissue_classes import ORDER, WHITE, TissueClasses, fit_classes
 
 NAMES = {1: "CSF", 2: "grey matter", 3: "white matter"}
+_RIM_MM = 2.0
 _EXAMPLES = 2000  # of each tissue
 
 
@@ -82,6 +83,10 @@ def tissue(
     ends = np.sort(model.centres, axis=0)[[0, -1]].astype(np.float32)
     points = np.clip((points - classes.zeros) / classes.scales, *ends)
     tissues = np.array(ORDER[contrasts[0]], np.uint8)
+    if tissues[0] == WHITE:
+        # Where white matter is the darkest tissue, the bone at the mask's edge would pass for it.
+        rim = np.flatnonzero(~erode(brain, _RIM_MM, head.spacing)[box][inside])
+        points[rim[model.predict(points[rim]) == 0]] = model.centres[-1]
     labels = np.zeros(brain.shape, np.uint8)
     labels[box][inside] = (tissues + 1).take(model.predict(points))
 
