@@ -81,11 +81,13 @@ def tissue(
     model = _cluster(classes, method, rng)
     # Beyond the outer centres a broad class could otherwise win back the brightest voxels.
     ends = np.sort(model.centres, axis=0)[[0, -1]].astype(np.float32)
-    points = np.clip((points - classes.zeros) / classes.scales, *ends)
+    points = (points - classes.zeros) / classes.scales
+    void = points[:, 0] < ends[0, 0] / 2
+    points = np.clip(points, *ends)
     tissues = np.array(ORDER[contrasts[0]], np.uint8)
     if tissues[0] == WHITE:
-        # Where white matter is the darkest tissue, the bone at the mask's edge would pass for it.
-        rim = np.flatnonzero(~erode(brain, _RIM_MM, head.spacing)[box][inside])
+        # Where white matter is the darkest tissue, vessels and bone would pass for it.
+        rim = np.flatnonzero(~erode(brain, _RIM_MM, head.spacing)[box][inside] | void)
         points[rim[model.predict(points[rim]) == 0]] = model.centres[-1]
     labels = np.zeros(brain.shape, np.uint8)
     labels[box][inside] = (tissues + 1).take(model.predict(points))
