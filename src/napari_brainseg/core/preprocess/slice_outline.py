@@ -84,7 +84,7 @@ def _fault(preview: Image, tissue: float, inside: Mask, bars: Mask) -> str | Non
     corner = _corners(preview)[1]
     if max(0.45 * tissue, 0.25) < corner < WHITE and (cut_off > 0.7 or solidity < 0.87):
         return "it has no dark background"
-    if cut_off > 0.5 and solidity < 0.9:
+    if cut_off > 0.42 and solidity < 0.9:
         return "it holds no rounded object"
     return None
 
