@@ -160,15 +160,13 @@ def brain_mask(
     Result
         1 in the brain and 0 elsewhere.
     """
-    from napari_brainseg.core.preprocess.anatomy import anatomy_of
-    from napari_brainseg.core.preprocess.skull import brain_of
+    from napari_brainseg.core.preprocess.skull import brain_of, remarks_on_brain
 
     scan = as_scan(scan, spacing=spacing, channel_axis=channel_axis)
     prepared = prepare(scan)
-    found = Segmentation(brain_of(prepared.head).astype(np.uint8), "mask", {1: "brain"})
-    if found.labels.ndim == 3:
-        anatomy = anatomy_of(prepared.head)
-        found = replace(found, notes=anatomy.notes, doubts=anatomy.doubts)
+    brain = brain_of(prepared.head).astype(np.uint8)
+    notes, doubts = remarks_on_brain(prepared.head, None)
+    found = Segmentation(brain, "mask", {1: "brain"}, notes=notes, doubts=doubts)
     return result_of(_completed(found, prepared), scan, "brain_mask", {}, {})
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage as ndi
 
-from napari_brainseg.core.arrays import Image, Spacing
+from napari_brainseg.core.arrays import Image, Mask, Spacing
 
 _BAND = 16
 _CACHED_LINES = 1024
@@ -80,6 +80,13 @@ def gaussian(image: NDArray[Any], sigma: float, spacing: Spacing) -> Image:
     """Gaussian smoothing with reflected edges; `sigma` is in the units of `spacing`."""
     sides = zip(image.shape, spacing, strict=True)
     return along_axes(image, [_gaussian_matrix(size, sigma / step) for size, step in sides])
+
+
+def mean_within(
+    image: NDArray[Any], mask: Mask, sigma: float, spacing: Spacing, *, doubt: float = 1e-6
+) -> Image:
+    """A Gaussian mean of the mask's voxels. It falls to 0 where they weigh less than `doubt`."""
+    return gaussian(image * mask, sigma, spacing) / (gaussian(mask, sigma, spacing) + doubt)
 
 
 @lru_cache(maxsize=128)

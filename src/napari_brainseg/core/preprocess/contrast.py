@@ -7,13 +7,12 @@ import numpy as np
 from scipy import ndimage as ndi
 
 from napari_brainseg.core.arrays import Image, Spacing
-from napari_brainseg.core.preprocess.noise import masked_gaussian
 from napari_brainseg.core.preprocess.silhouette import (
     on_dark_background,
     shows_skull,
     silhouette_of,
 )
-from napari_brainseg.core.smoothing import gaussian, resample
+from napari_brainseg.core.smoothing import gaussian, mean_within, resample
 
 _MM = (1.0, 1.0)
 _LARGEST_SIDE = 320
@@ -98,12 +97,12 @@ def _signs_of(image: Image, spacing: Spacing) -> _Signs | None:
     image /= level
     tissue = brain & (image > 0.6) & (image < 1.35)
     low, middle, high = np.percentile(
-        (image - masked_gaussian(image, brain, 4, _MM))[brain], [5, 50, 95]
+        (image - mean_within(image, brain, 4, _MM))[brain], [5, 50, 95]
     )
     ordinary, specks = np.percentile((image - ndi.grey_opening(image, 5))[brain], [90, 99.7])
     if not tissue.any() or ordinary < 1e-4 or low == high:
         return None
-    flat = image[tissue] / masked_gaussian(image, tissue, 12, _MM)[tissue]
+    flat = image[tissue] / mean_within(image, tissue, 12, _MM)[tissue]
     roughness = gaussian(np.hypot(*np.gradient(image)), 2, _MM)[tissue]
     white = np.median(flat[roughness <= np.percentile(roughness, 25)])
     skew = (high + low - 2 * middle) / (high - low)

@@ -6,7 +6,7 @@ import numpy as np
 
 from napari_brainseg.core.arrays import Image, Mask, Spacing
 from napari_brainseg.core.preprocess.denoise.windows import Padded
-from napari_brainseg.core.smoothing import along_axes, gaussian
+from napari_brainseg.core.smoothing import along_axes, mean_within
 
 _MAD_TO_SIGMA = 1.4826
 _GUIDE_VOXELS = 0.7
@@ -32,11 +32,6 @@ def noise_level(image: Image, mask: Mask, spacing: Spacing) -> float:
     return float(_MAD_TO_SIGMA * np.median(np.abs(detail)) / 6 ** (axes / 2))
 
 
-def masked_gaussian(image: Image, mask: Mask, sigma: float, spacing: Spacing) -> Image:
-    """The local mean of the voxels in `mask`, which nothing outside it pulls on."""
-    return gaussian(image * mask, sigma, spacing) / np.maximum(gaussian(mask, sigma, spacing), 1e-6)
-
-
 def suppress_noise(image: Image, mask: Mask, spacing: Spacing) -> Image:
     """Average each voxel with those of its neighbours that differ by no more than the noise.
 
@@ -46,7 +41,7 @@ def suppress_noise(image: Image, mask: Mask, spacing: Spacing) -> Image:
     noise = noise_level(image, mask, spacing)
     if noise <= 1e-6 * np.abs(image).max():
         return image
-    guide = masked_gaussian(image, mask, _GUIDE_VOXELS * min(spacing), spacing)
+    guide = mean_within(image, mask, _GUIDE_VOXELS * min(spacing), spacing)
     margins = [int(fine) for fine in _fine_axes(spacing)]
     values, inside = Padded.of(image, margins), Padded.of(mask, margins).flat
     likeness = Padded.of(guide / np.float32(_TOLERANCE * noise), margins).flat

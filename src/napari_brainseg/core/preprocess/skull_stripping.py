@@ -11,11 +11,10 @@ from napari_brainseg.core.morphology import (
     opening,
 )
 from napari_brainseg.core.preprocess.levels import peak
-from napari_brainseg.core.preprocess.noise import masked_gaussian
 from napari_brainseg.core.preprocess.skull_surface import fitted_depth
 from napari_brainseg.core.preprocess.template import coarser, rescaling, template, voxel_size
 from napari_brainseg.core.progress import announce
-from napari_brainseg.core.smoothing import gaussian, resample
+from napari_brainseg.core.smoothing import gaussian, mean_within, resample
 
 # Lengths are in the template's mm, and intensities are shares of the brain's level.
 _WORKING_MM, _COARSE_MM = 1.1, 3.0
@@ -56,7 +55,7 @@ def strip_skull(image: Image, to_template: Image, *, bright_fluid: bool) -> Mask
     depth = fitted_depth(work, coarse, to_template, bright_fluid=bright_fluid)
     announce("Finding the brain's edge")
     cortex = (depth > 2) & (depth < 2 * _CORE_MM) & (coarse > _BONE)
-    shading = masked_gaussian(coarse.clip(0, _FAT), cortex, 12.0, voxel_size(to_template))
+    shading = mean_within(coarse.clip(0, _FAT), cortex, 12.0, voxel_size(to_template))
     depth, shading = resample(depth, shape), resample(np.maximum(shading, 0.6), shape)
     box = bounding_box(depth > -_TUMOUR_SHELL_MM, 2 * _ROUNDING_MM, spacing)
     tissue = _tissue(work[box], shading[box], depth[box], spacing, bright_fluid)

@@ -10,11 +10,11 @@ from napari_brainseg.core.morphology import bounding_box, dilate
 from napari_brainseg.core.preprocess.anatomy import anatomy_of
 from napari_brainseg.core.preprocess.bias import correct_bias
 from napari_brainseg.core.preprocess.levels import no_signal, peak
-from napari_brainseg.core.preprocess.noise import masked_gaussian, suppress_noise
+from napari_brainseg.core.preprocess.noise import suppress_noise
 from napari_brainseg.core.preprocess.skull import brain_of
 from napari_brainseg.core.progress import announce
 from napari_brainseg.core.segment.regions.objects import depth_of
-from napari_brainseg.core.smoothing import gaussian
+from napari_brainseg.core.smoothing import gaussian, mean_within
 
 _FLUID = 0.72  # of white matter's brightness
 _LINING_MM = 3.0
@@ -73,14 +73,14 @@ def evidence_of(head: Head, mask: Mask | None) -> Evidence:
         unconfirmed += _NORMAL_ON_T1 * (t1_z > -0.3)
         # A lesion is dark on T1 too, so it is the tissue around it that shows where it lies.
         tissue = brain & (z < _PLAIN_LESION) & (flair > _FLUID)
-        own = masked_gaussian(t1 > (1 + np.percentile(t1[tissue], 25)) / 2, tissue, 2.0, spacing)
+        own = mean_within(t1 > (1 + np.percentile(t1[tissue], 25)) / 2, tissue, 2.0, spacing)
         white = (white + own) / 2
 
     grey = np.clip(1 - white / 0.9, 0, 1)
     lining = dilate((flair < _FLUID) | ~brain, _LINING_MM, spacing)
     allowance = _IN_GREY * grey + np.float32(_IN_LINING) * lining
     healthy = brain & (flair > _FLUID) & (z < _PLAIN_LESION + _IN_GREY * grey)
-    around = masked_gaussian(np.clip(z, 0, 2), healthy, _SURROUNDINGS_MM, spacing)
+    around = mean_within(np.clip(z, 0, 2), healthy, _SURROUNDINGS_MM, spacing)
     around = _LOCAL * np.maximum(around - np.median(around[brain]), -0.5)
     return Evidence(box, brain, z, allowance + unconfirmed, around)
 

@@ -12,11 +12,10 @@ from napari_brainseg.core.head import Head, Segmentation
 from napari_brainseg.core.morphology import dilate, touching
 from napari_brainseg.core.options import Option
 from napari_brainseg.core.preprocess.anatomy import mask_key
-from napari_brainseg.core.preprocess.noise import masked_gaussian
 from napari_brainseg.core.preprocess.skull import remarks_on_brain
 from napari_brainseg.core.segment.lesion_evidence import Evidence, evidence_of
 from napari_brainseg.core.segment.regions.objects import ball_radius, lobes_under
-from napari_brainseg.core.smoothing import gaussian
+from napari_brainseg.core.smoothing import gaussian, mean_within
 
 _SPECK_MM = 0.7
 _RIM_MM, _RIM_Z, _RIM_ALLOWANCE = 3.0, 1.3, 0.2
@@ -111,7 +110,7 @@ def _outline(evidence: Evidence, threshold: float, min_diameter: float, spacing:
     seeds = gaussian(z, _SPECK_MM, spacing) > expected + threshold
     bodies = touching(brain & (z > expected + threshold), seeds)
     # Next to a lesion, brightness needs less excuse.
-    edge = np.maximum(_RIM_Z, _RIM_SHARE * masked_gaussian(z, bodies, _RIM_MM, spacing))
+    edge = np.maximum(_RIM_Z, _RIM_SHARE * mean_within(z, bodies, _RIM_MM, spacing))
     rims = dilate(bodies, _RIM_MM, spacing) & (z > edge + _RIM_ALLOWANCE * evidence.allowance)
     bodies &= z > edge
     parts, _ = pieces_of(touching(bodies | rims & brain, bodies))

@@ -7,7 +7,7 @@ from napari_brainseg.core.arrays import Mask
 from napari_brainseg.core.morphology import bounding_box, dilate, opening, touching
 from napari_brainseg.core.segment.tumour.draft import Draft
 from napari_brainseg.core.segment.tumour.growth import grow, with_centre
-from napari_brainseg.core.segment.tumour.local import mean_within
+from napari_brainseg.core.smoothing import mean_within
 
 _LEAST_REACH_MM = 6.0
 _REACH = 0.6  # of a stroke's length

@@ -12,8 +12,9 @@ from napari_brainseg.core.morphology import (
     opening,
     touching,
 )
-from napari_brainseg.core.segment.tumour.local import enclosure, mean_within
+from napari_brainseg.core.segment.tumour.local import enclosure
 from napari_brainseg.core.segment.tumour.survey import Survey
+from napari_brainseg.core.smoothing import mean_within
 
 # Lengths in mm.
 _REACH = 35.0  # of one round of growth

@@ -5,17 +5,8 @@ from itertools import product
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from napari_brainseg.core.arrays import Image, Mask, Spacing
-from napari_brainseg.core.smoothing import gaussian
-
-
-def mean_within(
-    image: NDArray[Any], mask: Mask, sigma: float, spacing: Spacing, *, doubt: float = 1e-3
-) -> Image:
-    """A Gaussian mean of the mask's voxels. It falls to 0 where they weigh less than `doubt`."""
-    return gaussian(image * mask, sigma, spacing) / (gaussian(mask, sigma, spacing) + doubt)
+from napari_brainseg.core.arrays import Image, Mask
 
 
 def brightest_near(image: Image) -> Image:

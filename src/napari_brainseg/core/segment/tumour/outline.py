@@ -14,8 +14,7 @@ from napari_brainseg.core.cluster.fitting import TooFewValuesError, fit, needs_k
 from napari_brainseg.core.cluster.summary import evenly_ranked
 from napari_brainseg.core.morphology import dilate, erode
 from napari_brainseg.core.progress import announce
-from napari_brainseg.core.segment.tumour.local import mean_within
-from napari_brainseg.core.smoothing import gaussian
+from napari_brainseg.core.smoothing import gaussian, mean_within
 
 _SAMPLES = 2000
 _CLUSTERS = 3  # on each side

@@ -8,6 +8,7 @@ from scipy import ndimage as ndi
 from napari_brainseg.core.arrays import Box, Image, Labels, Mask, Seed, Spacing
 from napari_brainseg.core.cluster.summary import evenly_ranked
 from napari_brainseg.core.morphology import bounding_box, opening
+from napari_brainseg.core.preprocess.template import coarser
 from napari_brainseg.core.progress import announce
 from napari_brainseg.core.segment.tumour.local import enclosure
 from napari_brainseg.core.segment.tumour.outline import clusters_of
@@ -74,6 +75,5 @@ def _without_specks(mask: Mask) -> Mask:
 
 
 def _with_inside(ring: Mask, spacing: Spacing) -> Mask:
-    wanted = np.round(np.multiply(ring.shape, spacing) / _RAY_MM)
-    coarse = resample(ring, np.clip(wanted, 1, ring.shape).astype(int).tolist()) > 0.3
+    coarse = resample(ring, coarser(ring.shape, spacing, _RAY_MM)) > 0.3
     return ring | (resample(enclosure(coarse), ring.shape) > _ENCLOSED)

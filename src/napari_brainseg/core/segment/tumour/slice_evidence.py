@@ -9,9 +9,8 @@ from skimage.morphology import disk, opening
 from napari_brainseg.core.arrays import Image, Mask
 from napari_brainseg.core.morphology import dilate, erode
 from napari_brainseg.core.preprocess.slice_view import MM
-from napari_brainseg.core.segment.tumour.local import mean_within
 from napari_brainseg.core.segment.tumour.slice_scene import Scene
-from napari_brainseg.core.smoothing import gaussian
+from napari_brainseg.core.smoothing import gaussian, mean_within
 
 RIM_MM = 3
 # The hemispheres' folds need only match within a window this wide.

@@ -10,8 +10,9 @@ from napari_brainseg.core.head import Head
 from napari_brainseg.core.morphology import erode, opening
 from napari_brainseg.core.preprocess.levels import peak
 from napari_brainseg.core.preprocess.slice_view import MM, View, lead_on_dark, view_of
-from napari_brainseg.core.segment.tumour.local import enclosure, mean_within
+from napari_brainseg.core.segment.tumour.local import enclosure
 from napari_brainseg.core.segment.tumour.slice_mirror import Mirror, find_mirror
+from napari_brainseg.core.smoothing import mean_within
 
 ENHANCING = 1.2
 RING_REACH_MM = 32

@@ -10,7 +10,7 @@ from napari_brainseg.core.arrays import Box, Image, Mask, Spacing
 from napari_brainseg.core.head import Head
 from napari_brainseg.core.morphology import bounding_box
 from napari_brainseg.core.preprocess.anatomy import Anatomy
-from napari_brainseg.core.preprocess.template import rescaling, template
+from napari_brainseg.core.preprocess.template import coarser, rescaling, template, voxel_size
 from napari_brainseg.core.smoothing import along_axes, resample, resampling_matrix
 
 _COARSE_MM = 2.2
@@ -84,17 +84,12 @@ def _length(side: slice) -> int:
     return side.stop - side.start
 
 
-def _voxel_size(to_template: Image) -> Spacing:
-    return tuple(np.linalg.norm(to_template[:3, :3], axis=0).tolist())
-
-
 def survey(head: Head, anatomy: Anatomy) -> Survey:
     """Shrink a volume's brain, and lay the template over it."""
-    fine_spacing = _voxel_size(anatomy.to_template)
+    fine_spacing = voxel_size(anatomy.to_template)
     box = bounding_box(anatomy.brain, 2 * _COARSE_MM, fine_spacing)
     inside = anatomy.brain[box]
-    wanted = np.round(np.multiply(inside.shape, fine_spacing) / _COARSE_MM)
-    shape = tuple(np.clip(wanted, 1, inside.shape).astype(int).tolist())
+    shape = coarser(inside.shape, fine_spacing, _COARSE_MM)
     shift = np.eye(4)
     shift[:3, 3] = [side.start for side in box]
     to_template = anatomy.to_template @ shift @ rescaling(inside.shape, shape)
@@ -108,7 +103,7 @@ def survey(head: Head, anatomy: Anatomy) -> Survey:
     opposite = [np.rint(_linear(row, shape)).astype(np.int32) for row in mirror[:3]]
     return Survey(
         box=box,
-        spacing=_voxel_size(to_template),
+        spacing=voxel_size(to_template),
         fine_spacing=fine_spacing,
         brain=share > 0.5,
         images={name: shrunk(image[box] * inside) / weight for name, image in head.images.items()},
