@@ -64,7 +64,8 @@ class Registration:
     @property
     def is_head(self) -> bool:
         """Whether the image has a brain's inner pattern, or a head's shape and some of that."""
-        patterned = self.fit > 0.4 and self.rank > 0.8
+        # A large tumour spoils the pattern, and a tight field of view the shape.
+        patterned = self.rank > 0.8 and self.fit > (0.1 if self.outline > 0.5 else 0.4)
         return patterned or (self.outline > 0.8 and self.fit > 0.05)
 
 
