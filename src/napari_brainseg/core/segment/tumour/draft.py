@@ -1,6 +1,6 @@
 """The rough answer on the coarse grid: whether there are tumours, and about where they end."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,8 +10,14 @@ from napari_brainseg.core.progress import announce
 from napari_brainseg.core.segment.tumour.evidence import weigh
 from napari_brainseg.core.segment.tumour.growth import grow, unexplained, with_centre
 from napari_brainseg.core.segment.tumour.scores import Scores, scores_of
-from napari_brainseg.core.segment.tumour.signals import PLAIN, tumour_signal, uptake_signal
+from napari_brainseg.core.segment.tumour.signals import (
+    PLAIN,
+    enhancing_in,
+    tumour_signal,
+    uptake_signal,
+)
 from napari_brainseg.core.segment.tumour.survey import Survey
+from napari_brainseg.core.smoothing import gaussian
 
 _BEST_FIRST = ("flair", "t2", "pd", "t1", "t1ce")
 _MARGINS_MM = (14.0, 8.0)  # kept out of the healthy tissue, in each round of growth
@@ -61,27 +67,46 @@ def draft_of(survey: Survey) -> Draft:
         regions = [grow(survey, signal, s, r, healthy) for s, r in zip(seeds, regions, strict=True)]
     scores = {n: lead if n == contrast else scores_of(survey, n, healthy) for n in survey.images}
 
-    core_only = False
+    fluid = survey.brain & (lead.z < (_FLUID - 1) * lead.offset)
+    region = _filled(survey, regions, fluid if contrast == "flair" else None)
     if "t1ce" in scores:
         announce("Looking for enhancement")
-        uptake = uptake_signal(survey, scores["t1ce"].z, healthy)
+        enhancing = enhancing_in(survey, scores["t1ce"].z, healthy)
+        uptake = uptake_signal(survey, enhancing)
         evidence = weigh(survey, uptake, "uptake")
         strength = max(strength, float(evidence.strength.max()))
-        cores = [touching(uptake > 0, seed) for seed in evidence.seeds()]
-        if regions and contrast == "flair":
-            cores += _satellites(survey, signal, uptake, np.logical_or.reduce(regions))
-        # In T1ce alone, oedema is too faint to outline beside a core that enhances.
-        core_only = bool(cores) and contrast == "t1ce"
-        regions = cores if core_only else regions + cores
-
-    # Darkness marks a cyst only where the tumour was found by being bright.
-    dark = None
-    if contrast == "flair" or core_only:
-        dark = survey.brain & (lead.z < (_FLUID - 1) * lead.offset)
-    region = np.zeros_like(healthy)
-    for each in regions:
-        region |= with_centre(survey, each, dark)
+        if contrast == "t1ce":
+            # Inside a dark mass, half the evidence will do.
+            seeds = replace(evidence, strength=evidence.strength * (1 + region)).seeds()
+            core = _filled(survey, [touching(uptake > 0, seed) for seed in seeds], fluid)
+            region = _core_alone(survey, core, enhancing, fluid, region, signal)
+        else:
+            cores = [touching(uptake > 0, seed) for seed in evidence.seeds()]
+            if contrast == "flair" and region.any():
+                cores += _satellites(survey, signal, uptake, region)
+            region |= _filled(survey, cores, None)
     return Draft(survey, scores, signal, healthy, region, strength)
+
+
+def _filled(survey: Survey, regions: list[Mask], fluid: Mask | None) -> Mask:
+    filled = np.zeros_like(survey.brain)
+    for region in regions:
+        filled |= with_centre(survey, region, fluid)
+    return filled
+
+
+def _core_alone(
+    survey: Survey, core: Mask, enhancing: Mask, fluid: Mask, dark: Mask, signal: Image
+) -> Mask:
+    """What T1ce can outline by itself, since its oedema fades into grey matter."""
+    if core.any():
+        # A rim too thin to count as a mass still shows where the necrosis ends.
+        walled = with_centre(survey, core | enhancing & dilate(dark, 6.0, survey.spacing), fluid)
+        return core | touching(opening(walled, 3.0, survey.spacing), core)
+    if not dark.any():
+        return dark
+    smooth = gaussian(signal, 3.0, survey.spacing)
+    return opening(dark & (smooth >= np.median(smooth[dark])), 3.0, survey.spacing)
 
 
 def _satellites(survey: Survey, signal: Image, uptake: Image, found: Mask) -> list[Mask]:

@@ -44,17 +44,21 @@ def tumour_signal(survey: Survey, contrast: str, z: Image, healthy: Mask) -> Ima
     return _SIGNAL_OF_CSF * (wet - expected) * survey.brain
 
 
-def uptake_signal(survey: Survey, z: Image, healthy: Mask) -> Image:
-    """The signal of a mass or ring that takes up contrast agent, in T1ce z-scores."""
+def enhancing_in(survey: Survey, z: Image, healthy: Mask) -> Mask:
+    """Whatever takes up contrast agent, vessels included, in T1ce z-scores."""
     spacing = survey.spacing
     wet = _wetness(survey, -z, healthy)
     # Enhancement can be faint, so it is measured against the white matter nearby.
     white = survey.brain & (survey.white > 0.5) & (wet < 0.1) & (wet > -0.4)
     wet -= mean_within(wet, white, 10.0, spacing, doubt=0.01)
     off_the_dura = erode(survey.brain, min(spacing), spacing) & (survey.aside > 2)
-    enhancing = (wet < _UPTAKE_LEVEL) & off_the_dura
+    return (wet < _UPTAKE_LEVEL) & off_the_dura
+
+
+def uptake_signal(survey: Survey, enhancing: Mask) -> Image:
+    """The signal of an enhancing mass or ring."""
     # A ring is as thin as a vessel until it is filled.
-    solid = opening(enhancing | (enclosure(enhancing, reach=8) > 0.68), 3.0, spacing)
+    solid = opening(enhancing | (enclosure(enhancing, reach=8) > 0.68), 3.0, survey.spacing)
     return solid * np.float32(PLAIN)
 
 
