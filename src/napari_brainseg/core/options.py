@@ -12,7 +12,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 from importlib import import_module
-from typing import Any, Literal, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
 
 from napari_brainseg.core.errors import InputError
 
@@ -67,12 +67,11 @@ class Option:
 
 @cache
 def _adapter(option: Option) -> Any:
-    from typing import Annotated
-
     from pydantic import Field, TypeAdapter
 
     limits = Field(ge=option.least, gt=option.above, le=option.most)
-    return TypeAdapter(Annotated[option.kind, limits])
+    limited: Any = Annotated[option.kind, limits]
+    return TypeAdapter(limited)
 
 
 @cache
@@ -114,7 +113,7 @@ class Table(Mapping[str, Callable[..., Any]]):
         return len(self._entries)
 
     def __contains__(self, name: object) -> bool:
-        return name in self._entries
+        return isinstance(name, str) and name in self._entries
 
     def __getitem__(self, name: str) -> Callable[..., Any]:
         if name not in self:

@@ -63,8 +63,8 @@ def _bands(matrix: Image) -> list[tuple[slice, slice, Image]]:
         bands = []
         for start in range(0, len(matrix), _BAND):
             rows = slice(start, start + _BAND)
-            used = matrix[rows].any(axis=0)
-            columns = slice(int(used.argmax()), len(used) - int(used[::-1].argmax()))
+            used = np.flatnonzero(matrix[rows].any(axis=0))
+            columns = slice(int(used[0]), int(used[-1]) + 1) if used.size else slice(None)
             bands.append((rows, columns, matrix[rows, columns].copy(order="F")))
         _known_bands[key] = bands
         weakref.finalize(matrix, _known_bands.pop, key, None)

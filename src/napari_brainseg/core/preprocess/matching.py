@@ -132,7 +132,7 @@ class Target:
         """The image at posed template points, and which of them are in view."""
         index = (self.to_index @ pose).astype(np.float32) @ points
         half = np.array(self.image.shape, np.float32)[:, None] / 2
-        seen = (np.abs(index + 0.5 - half) <= half).all(axis=0)
+        seen = np.logical_and.reduce(np.abs(index + 0.5 - half) <= half)
         return ndi.map_coordinates(self.image, index, order=1, mode="nearest"), seen
 
 
@@ -186,7 +186,7 @@ def refine(
             normal[_PITCH, _PITCH] += np.trace(normal[:12, :12])
         normal += np.eye(len(normal)) * (noise / _LONGEST_STEP_MM**2 + 1e-7 * np.trace(normal))
         step = -np.linalg.solve(normal, pull)[:12].reshape(3, 4)
-        length = np.linalg.norm(step)
+        length = float(np.linalg.norm(step))
         step *= _LONGEST_STEP_MM / max(length, _LONGEST_STEP_MM)
         pose = pose + pose[:, :3] @ (step * units)
         if length < _SETTLED_MM:

@@ -1,5 +1,6 @@
 """Affine registration of the template to a head or a bare brain, in any orientation."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import permutations, product
 from typing import NamedTuple
@@ -110,7 +111,7 @@ class _Search:
 
     def roughly(self, turn: Image, skull: bool) -> tuple[float, Image]:
         announce("Registering the template")
-        pose = np.eye(4)
+        pose: Image = np.eye(4)
         pose[:3, :3] = turn * TYPICAL_SIZE
         pose[:3, 3] = self.middle + turn[:, 2] * (10 if skull else 0)
         # A cranium is so round that its outline cannot tell how far it nods.
@@ -136,7 +137,7 @@ class _Search:
         rank = (whole + within + lean - max(_USUAL_OUTLINE - outline, 0)) / 2
         return Registration(to_template, within, rank, outline)
 
-    def best(self, turns: list[Image]) -> Registration:
+    def best(self, turns: Sequence[Image]) -> Registration:
         found = self._best(turns, self.skull)
         if self.skull or found.fit > _UNMISTAKABLE_BRAIN:
             return found
@@ -144,7 +145,7 @@ class _Search:
         with_skull = self._best(turns, True)
         return with_skull if with_skull.fit > found.fit + BENEFIT_OF_DOUBT else found
 
-    def _best(self, turns: list[Image], skull: bool) -> Registration:
+    def _best(self, turns: Sequence[Image], skull: bool) -> Registration:
         rough = sorted((self.roughly(turn, skull) for turn in turns), key=lambda each: -each[0])
         finalists: list[Image] = []
         for score, pose in rough[:_FINALISTS]:

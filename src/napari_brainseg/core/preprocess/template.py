@@ -89,7 +89,7 @@ def template() -> Template:
     affine = affine @ rescaling(t1.shape, _SHAPE)
     affine[:3, 3] -= _PADDING * np.diag(affine)[:3]
     fine = {"t1": t1, "grey": read_map("gm")[0], "white": read_map("wm")[0]}
-    maps = {name: resample(each, _SHAPE) / 255 for name, each in fine.items()}
+    maps: dict[str, Image] = {name: resample(each, _SHAPE) / 255 for name, each in fine.items()}
     maps["brain"] = resample(t1 > 0, _SHAPE)
     maps = {name: np.pad(np.ascontiguousarray(each), _PADDING) for name, each in maps.items()}
     maps["csf"] = np.clip(maps["brain"] - maps["grey"] - maps["white"], 0, 1)

@@ -9,8 +9,10 @@ import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import ndimage as ndi
 
 from napari_brainseg.core.arrays import Image, Labels, Mask, Spacing
@@ -72,7 +74,7 @@ class Padded:
     margins: tuple[int, ...]
 
     @classmethod
-    def of(cls, image: Image, margins: Sequence[int]) -> "Padded":
+    def of(cls, image: NDArray[Any], margins: Sequence[int]) -> "Padded":
         padded = np.pad(image, [(margin, margin) for margin in margins], "symmetric")
         return cls(padded.ravel(), padded.shape, tuple(margins))
 

@@ -40,7 +40,8 @@ def grow(survey: Survey, signal: Image, seed: Mask, known: Mask, healthy: Mask) 
     brain, seed, known = survey.brain[box], seed[box], known[box]
     signal = mean_within(np.clip(signal[box], -1, 12), brain, step / 2, spacing) * brain
     around = dilate(known, _SURROUNDINGS, spacing) & healthy[box] & erode(brain, step, spacing)
-    level = _level(np.median(signal[known]), np.median(signal[around]) if around.any() else 0.0)
+    surroundings = float(np.median(signal[around])) if around.any() else 0.0
+    level = _level(float(np.median(signal[known])), surroundings)
 
     # The opening stops leaks along the cortex; the fingers that it cuts are then given back.
     above = signal > level

@@ -34,7 +34,7 @@ def tumour(
     found = find(head, mask=mask, strokes=strokes, method=method, rng=rng)
     whole = _as_painted(found.tumour, strokes)
     has_parts = "t1ce" in head.images and len(head.images) > 1
-    labels = whole.astype(np.uint8)
+    labels: Labels = whole.astype(np.uint8)
     if has_parts and whole.any():
         scores = found.scores or partial(_plain_scores, head, found.brain, whole)
         labels = split(scores, head.images, whole, head.spacing, method=method, rng=rng)

@@ -34,7 +34,7 @@ def tumour_signal(survey: Survey, contrast: str, z: Image, healthy: Mask) -> Ima
         return z
     bright = contrast in ("t2", "pd")
     wet = _wetness(survey, z if bright else -z, healthy)
-    grey = np.median(_sample(wet, healthy & (survey.white + survey.csf < 0.2), survey.brain))
+    grey = float(np.median(_sample(wet, healthy & (survey.white + survey.csf < 0.2), survey.brain)))
     # Cortex shares its voxels with CSF, which shows most where CSF is bright.
     expected = (1.6 if bright else 1.2) * max(grey, 0) * (1 - survey.white)
     ventricles = dilate(_ventricles(survey), _VENTRICLE_REACH_MM, survey.spacing)
@@ -65,8 +65,8 @@ def uptake_signal(survey: Survey, enhancing: Mask) -> Image:
 def _wetness(survey: Survey, z: Image, healthy: Mask) -> Image:
     """Scores in which CSF is bright, on a scale from 0 in white matter to 1 in CSF."""
     white = peak(_sample(z, healthy & (survey.white > 0.9), survey.brain))[0]
-    fluid = max(np.percentile(_sample(z, _ventricles(survey), survey.brain), 85), white + 3)
-    return (z - white) / np.float32(fluid - white)
+    fluid = float(np.percentile(_sample(z, _ventricles(survey), survey.brain), 85))
+    return (z - white) / max(fluid - white, 3.0)
 
 
 def _ventricles(survey: Survey) -> Mask:
