@@ -14,6 +14,8 @@ from napari_brainseg.core.errors import InputError
 
 # DICOM and ITK measure towards the left and back. The matrix is its own inverse.
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
+# (row, column) to RAS, where ITK-SNAP and 3D Slicer put a picture.
+PICTURE_TO_RAS = np.array([[0, -1, 0, 0], [-1, 0, 0, 0], [0, 0, -1, 0], [0, 0, 0, 1.0]])
 # Direction cosines rounded to three decimals move a 256-voxel grid's far corner about this much.
 _VOXEL_TOLERANCE = 0.25
 _SPACING_TOLERANCE = 0.005
@@ -39,6 +41,8 @@ class Grid:
         The transform of the layer that the voxels came from, as napari's keywords.
     stored : (Grid, callable), optional
         For a layer that was turned for display: its file's grid, and what puts an array back on it.
+    frame : (4, 4) ndarray, optional
+        For a file that is not `oriented`: from its world to where ITK-based viewers put it in RAS.
     """
 
     shape: tuple[int, ...]
@@ -50,6 +54,7 @@ class Grid:
     stored: "tuple[Grid, Callable[[NDArray[Any]], NDArray[Any]]] | None" = field(
         default=None, repr=False
     )
+    frame: NDArray[np.float64] | None = field(default=None, repr=False)
 
     @property
     def spacing(self) -> Spacing:
@@ -148,6 +153,15 @@ class Grid:
             )
         return self
 
+    def sized_like(self, other: "Grid") -> "Grid":
+        """This grid with the voxels' size and shear from one that it matches index for index."""
+        if self.sized or self.oriented or not other.sized:
+            return self
+        ours, theirs = ([*dict.fromkeys([*grid._axes, 0, 1, 2, 3])] for grid in (self, other))
+        affine = np.empty((4, 4))
+        affine[:, ours] = other.affine[:, theirs]
+        return replace(self, affine=affine, sized=True, stored=None, frame=None)
+
     def voxels_to(self, other: "Grid") -> NDArray[np.float64]:
         """The (4, 4) matrix from this grid's indices to those of `other`."""
         return np.asarray(np.linalg.solve(other.affine, self.affine), np.float64)
@@ -156,19 +170,29 @@ class Grid:
         """View an array of this grid on another that has the same voxels, or else give None.
 
         Grids that say where they lie are compared in the world, whatever their axis order. One
-        that does not, such as a bare array's or a picture's, is matched index for index.
+        that does not, such as a bare array's, is matched index for index. So is a file that is
+        not oriented, unless a viewer shows it on the other's voxels, as if it was drawn there.
         """
-        if self.located and onto.located:
-            turned = self._rearrange_in_world(array, onto)
+        ours, theirs = self._place_beside(onto), onto._place_beside(self)
+        if ours and theirs:
+            turned = ours._rearrange_in_world(array, theirs)
             layers = self.placement is not None and onto.placement is not None
             if turned is not None or layers or (self.oriented and onto.oriented):
                 return turned
         if (self.slice_shape or self.shape) != (onto.slice_shape or onto.shape):
             return None
-        ours, theirs = ([grid.spacing[axis] for axis in grid._axes] for grid in (self, onto))
-        if self.sized and onto.sized and not np.allclose(ours, theirs, rtol=_SPACING_TOLERANCE):
+        own, other = ([grid.spacing[axis] for axis in grid._axes] for grid in (self, onto))
+        if self.sized and onto.sized and not np.allclose(own, other, rtol=_SPACING_TOLERANCE):
             return None
         return array.reshape(onto.shape)
+
+    def _place_beside(self, other: "Grid") -> "Grid | None":
+        """This grid in the world that it shares with `other`, if it has a place there."""
+        if self.frame is None or self.placement is not None or other.placement is not None:
+            return self if self.located else None
+        # Viewers take a picture's dots per inch for a voxel size.
+        zoom = other.spacing[0] if other.sized and not self.sized else 1
+        return Grid(self.shape, np.diag([zoom, zoom, zoom, 1]) @ self.frame @ self.affine)
 
     def _rearrange_in_world(self, array: NDArray[Any], onto: "Grid") -> NDArray[Any] | None:
         matrix, volume = self.voxels_to(onto), np.atleast_3d(array)

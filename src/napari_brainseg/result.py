@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -29,6 +29,9 @@ class Stages(Mapping[str, NDArray[Any]]):
 
     def __len__(self) -> int:
         return len(self._builders)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -95,6 +98,13 @@ class Result:
         from napari_brainseg.layers.adding import add_result
 
         return add_result(viewer, self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # What builds images on demand cannot be pickled, so the images go in its place.
+        state = {name: value for name, value in vars(self).items() if name != "probabilities"}
+        if self.build_probabilities is not None:
+            state["build_probabilities"] = partial(np.asarray, self.build_probabilities())
+        return state
 
     def __repr__(self) -> str:
         return f"<Result: {self.kind} of {self.name!r}, shape {self.labels.shape}>"

@@ -76,7 +76,7 @@ def test_super_resolve_doubles_the_finest_axes():
         ({"resize": 16, "super_resolve": True}, "Choose one"),
         ({"denoise": "blur"}, "one of mean"),
         ({"denoise": "gaussian", "sigma": -1}, "sigma must be"),
-        ({"sigma": 1}, "filter's option"),
+        ({"sigma": 1}, "no option 'sigma'"),
         ({"mask": np.zeros((32, 32, 32), bool)}, "mask is empty"),
         ({"strip": True}, "head"),
     ],

@@ -396,3 +396,29 @@ def test_the_patient_is_named_in_no_other_output(tmp_path, recwarn, caplog, capf
     ]
     said += [str(warning.message) for warning in recwarn]
     assert not [secret for secret in PATIENT.values() if secret.lower() in " ".join(said).lower()]
+
+
+def test_placed_slices_without_a_pixel_size(tmp_path):
+    write_series(tmp_path, filled(10, 20, 30), PixelSpacing=None)
+    result = bs.cluster(tmp_path)
+    assert result.labels[0, 0].tolist() == [1, 2, 3]
+    assert "volume_px" in bs.measure(result)
+    with pytest.raises(bs.InputError, match="pixel size"):
+        result.save(tmp_path / "seg.dcm")
+
+
+def test_a_listing_tells_apart_series_in_folders_of_one_name(tmp_path):
+    for visit in ("before", "after"):
+        write_series(tmp_path / visit / "flair", filled(1, 2))
+    with pytest.raises(bs.InputError, match=r"(?s)after.flair.IM1.*before.flair.IM1"):
+        bs.read(tmp_path)
+
+
+def test_twelve_bit_jpeg_is_read_quietly(tmp_path, capfd):
+    pixels = RAMP * 60
+    file = image(pixels, BitsStored=12, HighBit=11)
+    file.file_meta.TransferSyntaxUID = uid.JPEGExtended12Bit
+    file.PixelData = encapsulate([imagecodecs.jpeg8_encode(pixels, 100, bitspersample=12)])
+    file["PixelData"].VR = "OB"
+    np.testing.assert_allclose(only(bs.read(save(file, tmp_path / "a"))), pixels, atol=2)
+    assert capfd.readouterr().err == ""

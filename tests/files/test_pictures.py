@@ -179,3 +179,17 @@ def test_a_stack_that_is_cut_between_pages_is_refused(tmp_path, writer):
     path.write_bytes(path.read_bytes()[:cut])
     with pytest.raises(bs.InputError, match="truncated"):
         bs.read(path)
+
+
+def test_black_paint_on_a_transparent_sheet(tmp_path):
+    sheet = np.zeros((*BANDS.shape, 4), np.uint8)
+    sheet[BANDS == 120, 3] = 255
+    Image.fromarray(sheet).save(tmp_path / "a.png")
+    np.testing.assert_array_equal(read_labels(tmp_path / "a.png")[0], BANDS == 120)
+
+
+def test_a_folder_of_one_picture_and_its_truth(tmp_path):
+    Image.fromarray(BANDS).save(tmp_path / "t1ce.png")
+    Image.fromarray(BANDS // 100).save(tmp_path / "truth.png")
+    np.testing.assert_array_equal(bs.read(tmp_path).images["t1ce"], BANDS)
+    np.testing.assert_array_equal(read_labels(tmp_path)[0], BANDS // 100)

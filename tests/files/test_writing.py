@@ -174,3 +174,56 @@ def test_a_file_that_appears_meanwhile_is_kept(tmp_path):
     ):
         (tmp_path / "a").write_text("theirs")
     assert (tmp_path / "a").read_text() == "theirs"
+
+
+def voxels_in_itk(path, onto):
+    """A file's voxels as an ITK-based viewer shows them over another file."""
+    images = [sitk.ReadImage(each) for each in (path, onto)]
+    images = [sitk.JoinSeries([each]) if each.GetDimension() == 2 else each for each in images]
+    return sitk.GetArrayFromImage(sitk.Resample(*images, interpolator=sitk.sitkNearestNeighbor))
+
+
+@pytest.mark.parametrize("ending", [".nii.gz", ".nrrd"])
+@pytest.mark.parametrize("name", ["slice.mha", "slice.nrrd", "volume.mhd"])
+def test_a_file_without_orientation_keeps_its_place(tmp_path, name, ending):
+    source, flat = tmp_path / name, name.startswith("slice")
+    image = sitk.GetImageFromArray(VOXELS[..., 0] if flat else VOXELS)
+    image.SetOrigin((5, -6, 7))
+    image.SetSpacing((1, 2, 3))
+    if flat:
+        image.SetDirection((0.8, -0.6, 0.6, 0.8))
+    sitk.WriteImage(image, source)
+    if not flat:
+        lines = source.read_text().splitlines(keepends=True)
+        source.write_text("".join(line for line in lines if not line.startswith("Transform")))
+    bs.read(source).save(saved := tmp_path / f"out{ending}")
+    np.testing.assert_array_equal(voxels_in_itk(saved, source), voxels_in_itk(source, source))
+
+
+@pytest.mark.parametrize("columns", [8, 5])
+@pytest.mark.parametrize("size", [1, 25.4 / 72])
+def test_a_mask_drawn_on_a_picture_in_an_itk_viewer(tmp_path, columns, size):
+    grey = VOXELS[:8, :columns, 0].astype(np.uint8)
+    Image.fromarray(grey).save(picture := tmp_path / "a.png")
+    drawn = sitk.GetImageFromArray(np.uint8(grey > 30)[None])
+    drawn.SetSpacing((size, size, 1))
+    sitk.WriteImage(drawn, mask := tmp_path / "mask.nii.gz")
+    np.testing.assert_array_equal(bs.cluster(picture, mask=mask).labels > 0, grey > 30)
+    bs.read(mask).save(tmp_path / "back.png")
+    np.testing.assert_array_equal(Image.open(tmp_path / "back.png"), grey > 30)
+
+
+@pytest.mark.parametrize("given", [lambda path: f"~/{path.name}", nib.load, bs.read])
+def test_a_mask_is_never_replaced(source, monkeypatch, given):
+    for variable in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(variable, str(source.parent))
+    nib.save(nib.Nifti1Image(np.uint8(VOXELS > 9), AFFINE), mask := source.with_name("mask.nii"))
+    with pytest.raises(bs.InputError, match="is an input"):
+        bs.cluster(source, mask=given(mask)).save(mask, overwrite=True)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs names that are not Unicode")
+def test_a_name_that_itk_cannot_take(source):
+    bs.read(source).save(path := source.with_name(os.fsdecode(b"\xff.nrrd")))
+    with pytest.raises(bs.InputError, match="Rename"):
+        bs.read(path)

@@ -1,23 +1,23 @@
 """From a scan to what the core takes, and from the core's answer to a result."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from os import PathLike
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from numpy.typing import NDArray
 
 from napari_brainseg import __version__
 from napari_brainseg.api.reading import labels_on
+from napari_brainseg.api.sources import paths_of
 from napari_brainseg.core.arrays import Image, Labels, Mask, Spacing
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.head import CONTRASTS, Head, Segmentation
+from napari_brainseg.files.names import SPELLING
 from napari_brainseg.result import Result, Stages
 from napari_brainseg.scan import Scan
-
-SPELLING = {"flair": "FLAIR", "t2": "T2", "t1ce": "T1ce", "t1": "T1", "pd": "PD"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +76,7 @@ def prepare(scan: Scan) -> Prepared:
 def _prepare(scan: Scan) -> Prepared:
     from napari_brainseg.core.preprocess.contrast import judge_contrast
 
-    voxels = voxels_of(scan)
+    voxels = voxels_of(_without_colour(scan))
     for name, image in voxels.images.items():
         if image.min() == image.max():
             raise InputError(
@@ -101,6 +101,23 @@ def _prepare(scan: Scan) -> Prepared:
     oriented = scan.grid.oriented and len(spacing) == 3
     head = Head(ordered, spacing, oriented=oriented, judged=bool(unnamed))
     return Prepared(head, voxels.unusable, tuple(notes), tuple(doubts))
+
+
+def _without_colour(scan: Scan) -> Scan:
+    """A grey picture that was loaded as an RGB or RGBA array shows one contrast."""
+    images, shape = list(scan.images.values()), scan.grid.shape
+    if len(shape) == 3 and not scan.grid.sized and _are_colours(np.moveaxis(images[0], -1, 0)):
+        raise InputError(
+            f"The array of shape {shape} looks like a picture in RGB, not a volume. "
+            "Give its file, one of its channels, or channel_axis=-1."
+        )
+    if len(shape) == 2 and not scan.images.keys() & CONTRASTS and _are_colours(images):
+        return replace(scan, images={"image": images[0]})
+    return scan
+
+
+def _are_colours(planes: Sequence[NDArray[Any]] | NDArray[Any]) -> bool:
+    return len(planes) in (3, 4) and all(np.array_equal(planes[0], each) for each in planes[1:3])
 
 
 def mask_on(scan: Scan, mask: Any) -> Mask | None:
@@ -132,8 +149,7 @@ def history_with(
 
 def paths_with(scan: Scan, inputs: Mapping[str, Any]) -> tuple[Path, ...]:
     """Every file that a step read, so that no output replaces one."""
-    files = [Path(source) for source in inputs.values() if isinstance(source, str | PathLike)]
-    return (*scan.paths, *(file.resolve() for file in files))
+    return (*scan.paths, *(path for source in inputs.values() for path in paths_of(source)))
 
 
 def result_of(

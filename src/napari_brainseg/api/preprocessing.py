@@ -82,7 +82,10 @@ def preprocess(
     given = locals()
     steps = {name: option.check(given[name]) for name, option in options_of(preprocess).items()}
     if options and not denoise:
-        raise InputError(f"{next(iter(options))!r} is a filter's option. Choose one with denoise.")
+        raise InputError(
+            f"preprocess has no option {next(iter(options))!r}. Its options are "
+            f"{', '.join(steps)}, and those of the filter that denoise chooses."
+        )
     settings = FILTERS.settings(denoise, options) if denoise else {}
     scan = as_scan(scan, spacing=spacing, channel_axis=channel_axis)
     voxels = heads.voxels_of(scan)
@@ -108,7 +111,7 @@ def preprocess(
 
     images = {}
     for name, image in voxels.images.items():
-        if steps["strip"]:
+        if steps["strip"] and brain is not None:
             image = np.where(brain, image, np.float32(0))
         if steps["bias"]:
             everywhere = np.ones_like(image, bool)
@@ -128,7 +131,7 @@ def preprocess(
         scan,
         images=images,
         grid=grid,
-        notes=(*scan.notes, *voxels.notes),
+        notes=(*scan.notes, *(f"{note} They are 0 in the new scan." for note in voxels.notes)),
         history=heads.history_with(scan, "preprocess", steps | settings, {"mask": mask}),
         paths=heads.paths_with(scan, {"mask": mask}),
     )

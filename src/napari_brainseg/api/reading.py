@@ -1,36 +1,19 @@
 """Reading scans and labels from paths, arrays and layers."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
-from itertools import count
+from collections.abc import Sequence
+from dataclasses import replace
 from os import PathLike
 from typing import Any
 
-from numpy.typing import NDArray
-
 from napari_brainseg import __version__
+from napari_brainseg.api.parts import frozen, parts_in, parts_of, scan_of
 from napari_brainseg.api.sources import are_dicom_files, choices_in, is_path
 from napari_brainseg.core.arrays import Labels
 from napari_brainseg.core.errors import InputError
-from napari_brainseg.core.head import CONTRASTS
-from napari_brainseg.files.choosing import Series, by_contrast, by_number
-from napari_brainseg.files.formats import is_dicom
+from napari_brainseg.files.choosing import Series
 from napari_brainseg.files.labels import whole_numbers
-from napari_brainseg.files.stored import Choice, Stored
 from napari_brainseg.grid import Grid
 from napari_brainseg.scan import Scan
-
-
-@dataclass(frozen=True, eq=False)
-class _Part:
-    """One image of a scan. `origin` is shared by the volumes of one file or series."""
-
-    image: NDArray[Any]
-    origin: Stored
-    contrast: str | None
-    guessed: bool
-    title: str
 
 
 def read(
@@ -82,10 +65,15 @@ def read(
         raise InputError("No image was given. Give a scan, or one image for each contrast.")
     if series is not None and len(unnamed) != 1:
         raise InputError("A series is chosen from one study or 4D file. Give that as the scan.")
-    parts = [part for each, contrast in given for part in _parts(each, contrast)]
-    parts += [part for each in unnamed for part in _parts(each, None, series, channel_axis)]
+    if channel_axis is not None and not unnamed:
+        raise InputError(
+            "channel_axis is for one array of several contrasts. Give that array as the scan, "
+            "or give each contrast without the axis."
+        )
+    parts = [part for each, contrast in given for part in parts_in(each, contrast)]
+    parts += [part for each in unnamed for part in parts_in(each, None, series, channel_axis)]
     parts.sort(key=lambda part: part.contrast != "flair")
-    return _scan_of(parts, spacing)
+    return scan_of(parts, spacing)
 
 
 def _listed(source: Any) -> list[Any]:
@@ -94,105 +82,6 @@ def _listed(source: Any) -> list[Any]:
     several = isinstance(source, list | tuple) and not are_dicom_files(source)
     rows = several and any(isinstance(each, list | tuple | int | float) for each in source)
     return list(source) if several and not rows else [source]
-
-
-def _parts(
-    source: Any, contrast: str | None, series: Series | None = None, channel_axis: int | None = None
-) -> Iterator[_Part]:
-    choices = choices_in(source, channel_axis=channel_axis)
-    shown = source if is_path(source) else "The input"
-    if len(choices) == 1 and (series is not None or contrast):
-        choices = _volumes(choices[0])
-    picks = (
-        by_contrast(choices, shown, contrast)
-        if series is None
-        else by_number(choices, series, shown)
-    )
-    for choice, stated in picks:
-        stored = choice.load()
-        if len(choices) > 1 and (stated or not choice.contrast):
-            took = f"Took {choice.title}, one of {len(choices)} in {shown}."
-            stored = replace(stored, notes=(took, *stored.notes))
-        if stated and len(stored.images) > 1:
-            raise InputError(
-                f"{choice.title} holds {len(stored.images)} volumes, so it is not one "
-                f"{stated.upper()}. Give one of its files as the scan, and choose with --series."
-            )
-        yield from _parts_of(choice, stored, stated)
-
-
-def _parts_of(choice: Choice, stored: Stored, stated: str | None = None) -> Iterator[_Part]:
-    for index, image in enumerate(stored.images):
-        own = stated or (stored.contrasts[index] if index < len(stored.contrasts) else None)
-        guess = choice.contrast if len(stored.images) == 1 else None
-        yield _Part(image, stored, own or guess, own is None, choice.title)
-
-
-def _volumes(choice: Choice) -> list[Choice]:
-    """One choice for each volume of a 4D file or series."""
-    stored = choice.load()
-    if len(stored.images) == 1:
-        return [replace(choice, load=partial(replace, stored))]
-    return [
-        Choice(
-            number,
-            f"volume {number} of {choice.title}",
-            part.contrast,
-            partial(replace, stored, images=[part.image], contrasts=[part.contrast]),
-        )
-        for number, part in enumerate(_parts_of(choice, stored), 1)
-    ]
-
-
-def _keys(parts: Sequence[_Part]) -> tuple[list[str], list[str]]:
-    """Each image's name in the scan, and notes on those that were guessed."""
-    stated = [part.contrast for part in parts if part.contrast and not part.guessed]
-    if twice := [contrast for contrast in CONTRASTS if stated.count(contrast) > 1]:
-        raise InputError(f"The {twice[0].upper()} is given twice. Give each contrast once.")
-    keys: list[str] = []
-    notes = []
-    spare = ("image" if number == 1 else f"image {number}" for number in count(1))
-    for part in parts:
-        if part.contrast is None or (part.guessed and part.contrast in (*stated, *keys)):
-            keys.append(next(spare))
-            continue
-        keys.append(part.contrast)
-        if part.guessed:
-            notes.append(
-                f"Going by its name or header, {part.title} was taken as {part.contrast.upper()}."
-            )
-    return keys, notes
-
-
-def _scan_of(parts: Sequence[_Part], spacing: Sequence[float] | None) -> Scan:
-    keys, guesses = _keys(parts)
-    origins = list(dict.fromkeys(part.origin for part in parts))
-    grids = [part.origin.grid for part in parts]
-    if spacing is not None:
-        grids = [grid.with_spacing(spacing) for grid in grids]
-    images = [part.image for part in parts]
-    moves: list[str] = []
-    # The volumes of a series, or a file's if they outnumber the contrasts, are one acquisition.
-    few = 1 < len(parts) <= len(CONTRASTS)
-    if len(origins) > 1 or (few and origins[0].paths and not is_dicom(origins[0].paths[0])):
-        from napari_brainseg.api.aligning import aligned
-
-        images, moves = aligned(keys, images, grids)
-    notes = [note for origin in origins for note in origin.notes]
-    return Scan(
-        {key: _frozen(image) for key, image in zip(keys, images, strict=True)},
-        grids[0],
-        origins[0].name,
-        tuple(dict.fromkeys([*notes, *guesses, *moves])),
-        origins[0].history,
-        tuple(dict.fromkeys(path for origin in origins for path in origin.paths)),
-    )
-
-
-def _frozen(image: NDArray[Any]) -> NDArray[Any]:
-    view = image.view()
-    view.flags.writeable = False
-    return view
 
 
 def as_scan(
@@ -219,11 +108,11 @@ def read_all(path: str | PathLike[str] | Sequence[str | PathLike[str]]) -> list[
     names = [stored.name for _, stored in loaded]
     for choice, stored in loaded:
         series = [f"series {choice.number}"] * (names.count(stored.name) > 1)
-        for number, part in enumerate(_parts_of(choice, stored), 1):
+        for number, part in enumerate(parts_of(choice, stored), 1):
             told_apart = part.contrast if series or len(stored.images) > 1 else None
             volume = told_apart or (str(number) if len(stored.images) > 1 else "")
             name = " ".join([stored.name, *series, volume]).strip()
-            images = {part.contrast or "image": _frozen(part.image)}
+            images = {part.contrast or "image": frozen(part.image)}
             scans.append(Scan(images, stored.grid, name, stored.notes, paths=stored.paths))
     if not scans:
         raise InputError("\n".join(faults))
@@ -253,7 +142,7 @@ def align(scan: Any, to: Any) -> Scan:
     step = {"step": "align", "options": {}, "inputs": ["to"], "version": __version__}
     return replace(
         moving,
-        images=dict(zip(moving.images, map(_frozen, images[1:]), strict=True)),
+        images=dict(zip(moving.images, map(frozen, images[1:]), strict=True)),
         grid=fixed.grid,
         notes=(*moving.notes, *notes),
         history=(*moving.history, step),
@@ -279,7 +168,7 @@ def read_labels(source: Any, spacing: Sequence[float] | None = None) -> tuple[La
 def labels_on(source: Any, grid: Grid, role: str = "mask") -> Labels:
     """Labels with the axes of `grid`. They must lie on the same voxels, and are never resampled."""
     labels, own = _read_labels(source, role, like=grid)
-    if is_path(source) and grid.stored and not own.located:
+    if is_path(source) and grid.stored and not (own.oriented and grid.oriented):
         # A picture follows the axes of the scan's file, not those of the layer that shows it.
         file_grid = grid.stored[0]
         if (in_file := own.rearrange(labels, file_grid)) is not None:

@@ -101,8 +101,8 @@ def _paired(
     labelling = Labelling.of(labels, spacing)
     grid = labelling.grid
     sides = [labelling.labels, labels_on(truth, grid, role="truth")]
-    if not grid.sized and (theirs := read_labels(truth)[1]).sized and theirs.shape == grid.shape:
-        labelling = replace(labelling, grid=grid.with_spacing(theirs.spacing))
+    if not grid.sized:
+        labelling = replace(labelling, grid=grid.sized_like(read_labels(truth)[1]))
     total = labelling.labels.size
     if (inside := mask_on(Scan({}, grid), mask)) is not None:
         sides, total = [side * grid.from_core(inside) for side in sides], int(inside.sum())
@@ -161,12 +161,12 @@ def measure(
 
     asked = check_kind(kind)
     labelling = Labelling.of(labels, spacing)
+    grid = labelling.grid
     if scan is not None:
         scan = as_scan(scan, spacing=spacing, channel_axis=channel_axis)
         placed = labels_on(labels, scan.grid, role="label image")
-        sized = scan.grid.sized or not labelling.grid.sized
-        grid = scan.grid if sized else scan.grid.with_spacing(labelling.grid.spacing)
-        labelling = replace(labelling, labels=placed, grid=grid)
-    brain = mask_on(Scan({}, labelling.grid), mask)
+        grid = scan.grid
+        labelling = replace(labelling, labels=placed, grid=grid.sized_like(labelling.grid))
+    brain = mask_on(Scan({}, grid), mask)
     rows = measures(labelling, asked or labelling.kind, scan, contrast, brain)
     return pd.DataFrame(rows).astype({"label": "Int64"})

@@ -25,6 +25,18 @@ def is_path(source: Any) -> bool:
     return isinstance(source, str | PathLike)
 
 
+def paths_of(source: Any) -> tuple[Path, ...]:
+    """The files behind a path, scan, result or nibabel image."""
+    if isinstance(source, Scan | Result):
+        return source.paths
+    file = source.get_filename() if _is_nibabel(source) else source
+    return (Path(file).expanduser().resolve(),) if is_path(file) else ()
+
+
+def _is_nibabel(source: Any) -> bool:
+    return hasattr(source, "dataobj") and hasattr(source, "affine")
+
+
 def are_dicom_files(source: Any) -> bool:
     """Whether `source` lists the files of a series or study, and not one image per contrast."""
     listed = isinstance(source, list | tuple) and len(source) > 1
@@ -55,12 +67,11 @@ def _in_memory(source: Any, channel_axis: int | None, like: Grid | None) -> Stor
         return Stored([source.labels.copy()], source.grid, source.name, paths=source.paths)
     if is_layer(source):
         return _from_layer(source, channel_axis, like)
-    if hasattr(source, "dataobj") and hasattr(source, "affine"):
+    if _is_nibabel(source):
         from napari_brainseg.files.nifti import from_nibabel
 
-        file = source.get_filename()
-        stored = from_nibabel(source, Path(file or "scan"))
-        return replace(stored, paths=(Path(file).resolve(),) if file else ())
+        stored = from_nibabel(source, Path(source.get_filename() or "scan"))
+        return replace(stored, paths=paths_of(source))
     return _from_array(source, channel_axis)
 
 
@@ -86,14 +97,17 @@ def _from_array(source: Any, channel_axis: int | None) -> Stored:
         source = _nested(source)
     if not hasattr(source, "shape") or not hasattr(source, "dtype"):
         raise InputError(
-            f"A {type(source).__name__} is no image. Give a path, an array or a napari layer."
+            f"An object of type {type(source).__name__} is no image. "
+            "Give a path, an array or a napari layer."
         )
+    if channel_axis is None and source.shape[3:] == (1,):
+        source = source[..., 0]  # As nibabel gives many a file.
     shape = list(source.shape)
     if channel_axis is not None and channel_axis not in range(-len(shape), len(shape)):
         raise InputError(
             f"An array of shape {tuple(shape)} has no axis {channel_axis}. Correct channel_axis."
         )
-    channels = 1 if channel_axis is None else shape.pop(channel_axis)
+    channels = 1 if channel_axis is None else shape.pop(int(channel_axis))
     if len(shape) not in (2, 3):
         raise InputError(
             f"An array of shape {tuple(source.shape)} is neither a slice nor a volume. "
@@ -103,7 +117,7 @@ def _from_array(source: Any, channel_axis: int | None) -> Stored:
     if np.ma.is_masked(source):
         source = source.astype(np.result_type(source, np.float32)).filled(np.nan)
     array = as_numbers(np.asarray(source), "The array")
-    views = [array] if channel_axis is None else np.moveaxis(array, channel_axis, 0)
+    views = [array] if channel_axis is None else np.moveaxis(array, int(channel_axis), 0)
     return Stored([np.array(view) for view in views], Grid(tuple(shape)), "scan")
 
 

@@ -56,7 +56,7 @@ def check_destination(
 def _unwritable(path: object, error: OSError) -> InputError:
     return InputError(
         f"{path} could not be written: {error.strerror or error}. Nothing was changed. "
-        "Free some space, or choose another place."
+        "Check the free space and permissions, or choose another place."
     )
 
 

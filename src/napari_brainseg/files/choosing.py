@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.head import CONTRASTS
+from napari_brainseg.files.names import SPELLING
 from napari_brainseg.files.stored import Choice
 
 Series: TypeAlias = int | str | Sequence[int] | Mapping[str, int]
@@ -19,7 +20,7 @@ _HOW = (
 
 
 def _listing(choices: Sequence[Choice]) -> str:
-    guesses = [f", likely {each.contrast.upper()}" if each.contrast else "" for each in choices]
+    guesses = [f", likely {SPELLING[each.contrast]}" if each.contrast else "" for each in choices]
     lines = zip(choices, guesses, strict=True)
     return "".join(f"\n  {each.number}: {each.title}{guess}" for each, guess in lines) + "\n"
 
@@ -27,7 +28,7 @@ def _listing(choices: Sequence[Choice]) -> str:
 def _requests(series: Series) -> list[tuple[str | None, int]]:
     if isinstance(series, Mapping):
         text = ",".join(f"{name}={number}" for name, number in series.items())
-    elif isinstance(series, list | tuple):
+    elif isinstance(series, list | tuple | range):
         text = ",".join(map(str, series))
     else:
         text = str(series)
@@ -64,7 +65,7 @@ def by_contrast(choices: Sequence[Choice], source: object, wanted: str | None = 
         found = [choice for choice in found if not choice.derived] or found
         if len(found) > 1:
             raise InputError(
-                f"{source} holds {len(found)} series that may be the {contrast.upper()}:"
+                f"{source} holds {len(found)} series that may be the {SPELLING[contrast]}:"
                 f"{_listing(choices)}{_HOW}"
             )
         picks += [(choice, wanted) for choice in found]
@@ -73,6 +74,6 @@ def by_contrast(choices: Sequence[Choice], source: object, wanted: str | None = 
     if not picks:
         raise InputError(
             f"{source} holds {len(choices)} images, and none says that it is "
-            f"{wanted.upper() if wanted else 'FLAIR, T2, T1 or PD'}:{_listing(choices)}{_HOW}"
+            f"{SPELLING[wanted] if wanted else 'FLAIR, T2, T1 or PD'}:{_listing(choices)}{_HOW}"
         )
     return picks

@@ -39,9 +39,10 @@ def is_image_path(path: str | PathLike[str]) -> bool:
 
 def is_dicom(path: str | PathLike[str]) -> bool:
     """Whether a file starts as DICOM does, whatever its name."""
-    if not Path(path).is_file() or not os.access(path, os.R_OK):
+    path = Path(path)
+    if not path.is_file() or not os.access(path, os.R_OK):
         return False
-    with Path(path).open("rb") as file:
+    with path.open("rb", buffering=0) as file:
         start = file.read(_PREAMBLE + 4)
     if start[_PREAMBLE:] == b"DICM":
         return True
@@ -74,9 +75,9 @@ def header_fields(path: Path) -> dict[str, str]:
     return {name.lower().replace(" ", ""): value for name, value in fields}
 
 
-def companions(path: str | PathLike[str]) -> list[Path]:
+def companions(path: Path) -> list[Path]:
     """The other files that hold part of this one's image."""
-    ending, path = ending_of(path), Path(path)
+    ending = ending_of(path)
     if FORMATS.get(ending) == "pair":
         base = path.name[: -len(ending)]
         others = (".img", ".img.gz") if ending.startswith(".hdr") else (".hdr", ".hdr.gz")
@@ -86,4 +87,4 @@ def companions(path: str | PathLike[str]) -> list[Path]:
         names = [fields[key] for key in ("datafile", "elementdatafile") if key in fields]
     else:
         return []
-    return [path.parent / name for name in names if (path.parent / name).is_file()]
+    return list(filter(Path.is_file, map(path.parent.joinpath, names)))

@@ -26,6 +26,8 @@ def read_itk(path: Path) -> Stored:
     """A volume is (x, y, z), as NIfTI has it. A slice is (row, column)."""
     import SimpleITK as sitk
 
+    if re.search("[\ud800-\udfff]", str(path)):  # SimpleITK would abort the process.
+        raise InputError(f"The path {path} is not valid Unicode. Rename the file or its folder.")
     nrrd = FORMATS[ending_of(path)] == "nrrd"
     with reading(path, "NRRD" if nrrd else "MetaImage"):
         fields = header_fields(path)
@@ -82,11 +84,13 @@ def _grid_of(reader: Any, fields: Mapping[str, str], path: Path) -> Grid:
     units = re.findall(r'"([^"]+)"', fields.get("spaceunits") or fields.get("units", ""))
     affine[:3] *= _MM_PER_UNIT.get(units[0], 1.0) if units else 1.0
     sized = bool(_SIZE_FIELDS & set(fields)) and units[:1] != ["px"]
-    oriented = bool(_DIRECTION_FIELDS & set(fields) or _ANATOMICAL.match(fields.get("space", "")))
     if ndim == 2:
         shape, affine = shape[::-1], affine[:, [1, 0, 2, 3]]
-    affine = completed(LPS_TO_RAS @ affine if oriented else affine, shape, path)
-    return Grid(shape, affine, sized, oriented and ndim == 3)
+    affine = completed(affine, shape, path)
+    oriented = _DIRECTION_FIELDS & set(fields) or _ANATOMICAL.match(fields.get("space", ""))
+    if oriented and ndim == 3:
+        return Grid(shape, LPS_TO_RAS @ affine, sized, oriented=True)
+    return Grid(shape, affine, sized, frame=LPS_TO_RAS)
 
 
 def write_nrrd(path: Path, images: Mapping[str, NDArray[Any]], grid: Grid) -> None:
@@ -101,9 +105,12 @@ def write_nrrd(path: Path, images: Mapping[str, NDArray[Any]], grid: Grid) -> No
     else:
         # A slice's columns are the fastest axis, as in a picture.
         ndim = len(grid.shape)
-        arrays = [array.T for array in arrays] if ndim == 2 else arrays
-        header = {"space dimension": ndim}
-        directions, origin = np.diag(grid.spacing[:: -1 if ndim == 2 else 1]), np.zeros(ndim)
+        axes = [1, 0] if ndim == 2 else [0, 1, 2]
+        arrays, header = [array.transpose(axes) for array in arrays], {"space dimension": ndim}
+        directions, origin = np.diag(np.take(grid.spacing, axes)), np.zeros(ndim)
+        if grid.frame is not None:
+            affine = LPS_TO_RAS @ grid.frame @ grid.affine
+            directions, origin = affine[:ndim, axes].T, affine[:ndim, 3]
     header["space units"] = ["mm" if grid.sized else "px"] * len(origin)
     kinds, voxels = ["domain"] * len(origin), arrays[0]
     if len(arrays) > 1:

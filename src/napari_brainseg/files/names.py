@@ -7,6 +7,8 @@ from pathlib import Path
 from napari_brainseg.core.head import CONTRASTS
 from napari_brainseg.files.formats import ending_of
 
+SPELLING = {"flair": "FLAIR", "t2": "T2", "t1ce": "T1ce", "t1": "T1", "pd": "PD"}
+
 _TRUTH_WORDS = {
     "annotation", "consensus", "groundtruth", "gt", "label", "labelmap", "labels", "mask", "masks",
     "dseg", "roi", "seg", "segm", "segmentation", "segmentations", "truth",

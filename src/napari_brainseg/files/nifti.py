@@ -27,7 +27,7 @@ from napari_brainseg.files.stored import (
     reading,
     volumes_of,
 )
-from napari_brainseg.grid import Grid, completed
+from napari_brainseg.grid import PICTURE_TO_RAS, Grid, completed
 
 # Only these pass from input to output: free text and extensions may name the patient.
 _GEOMETRY = (
@@ -39,8 +39,6 @@ _PIECE_BYTES = 2**18
 _LONGEST_NIFTI1_SIDE = 2**15 - 1
 # NIfTI has no field for these facts, so the files that we write say them in `descrip`.
 _MARK, _UNSIZED, _UNORIENTED = "brainseg:", "unsized", "unoriented"
-# (row, column) to RAS, where ITK-SNAP and 3D Slicer put a picture.
-_AS_PICTURE = np.array([[0, -1, 0, 0], [-1, 0, 0, 0], [0, 0, -1, 0], [0, 0, 0, 1.0]])
 
 
 @dataclass(frozen=True, eq=False)
@@ -177,7 +175,8 @@ def write_nifti(
         header["pixdim"][4:] = 1
     else:
         picture = len(grid.shape) == 2 and not grid.located
-        affine = _AS_PICTURE @ grid.affine if picture else grid.affine
+        frame = PICTURE_TO_RAS if picture else np.eye(4)
+        affine = (frame if grid.frame is None else grid.frame) @ grid.affine
         # A qform cannot hold shear, and a wrong one would mislead readers that prefer it.
         header.set_qform(affine, code="unknown" if grid.sheared else "scanner")
         header.set_sform(affine, code="scanner")

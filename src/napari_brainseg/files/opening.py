@@ -12,6 +12,8 @@ from napari_brainseg.files import formats
 from napari_brainseg.files.names import contrast_from_name, is_truth_name
 from napari_brainseg.files.stored import Choice, Stored, reading
 
+_ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz", ".7z", ".rar")
+
 
 def open_path(source: str | PathLike[str], *, labels: bool = False) -> list[Choice]:
     """The scans in a file or folder: its DICOM series, its image files, or its slices as one."""
@@ -21,14 +23,18 @@ def open_path(source: str | PathLike[str], *, labels: bool = False) -> list[Choi
         if not str(source) or not (folder or path.is_file()):
             raise InputError(f"{source} does not exist as a file or folder. Check the path.")
         dicom = formats.holds_dicom(path) if folder else formats.is_dicom(path)
+    if not folder and path.name.lower().endswith(_ARCHIVES):
+        raise InputError(f"{source} is an archive. Unpack it, and give the folder.")
     if dicom:
         from napari_brainseg.files.dicom.study import open_dicom
 
         return open_dicom([path.parent if path.name == "DICOMDIR" else path], labels=labels)
     files = _image_files(path) if folder else [path]
-    named = [None if is_truth_name(file.name) else contrast_from_name(file.name) for file in files]
-    pictures = all(formats.format_of(file) == "picture" for file in files)
-    if len(files) > 1 and pictures and len(set(named) - {None}) < 2:
+    named = [_contrast_of(file.name) for file in files]
+    pictures = len(files) > 1 and all(formats.format_of(file) == "picture" for file in files)
+    if pictures and len(set(named) - {None}) < 2:
+        # Slices and their masks often share a folder.
+        files = [file for file in files if is_truth_name(file.name) == labels] or files
         contrast = contrast_from_name(path.name) or next(filter(None, named), None)
         return [Choice(1, path.name, contrast, partial(_read, path, files, labels))]
     return [
@@ -37,8 +43,14 @@ def open_path(source: str | PathLike[str], *, labels: bool = False) -> list[Choi
     ]
 
 
+def _contrast_of(name: str) -> str | None:
+    contrast = contrast_from_name(name)
+    return None if contrast and is_truth_name(name) else contrast
+
+
 def _image_files(folder: Path) -> list[Path]:
-    files = [file for file in formats.files_in(folder, nested=False) if formats.is_image_path(file)]
+    with reading(folder, "a folder"):
+        files = sorted(f for f in folder.iterdir() if formats.is_image_path(f) and not f.is_dir())
     if not files:
         raise InputError(
             f"{folder} holds no DICOM files or images. Choose a scan, or a folder of its slices."
@@ -48,6 +60,7 @@ def _image_files(folder: Path) -> list[Path]:
 
 def _read(path: Path, files: Sequence[Path], labels: bool) -> Stored:
     announce(f"Reading {path.name}")
+    path = path if len(files) > 1 else files[0]
     if len(files) > 1:
         from napari_brainseg.files.slices import read_slices
 

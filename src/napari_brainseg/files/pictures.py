@@ -22,7 +22,7 @@ from napari_brainseg.files.stored import (
     grey_of,
     reading,
 )
-from napari_brainseg.grid import Grid
+from napari_brainseg.grid import PICTURE_TO_RAS, Grid
 
 _DECODERS = ("PNG", "JPEG", "TIFF", "BMP", "GIF", "WEBP")
 _TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
@@ -39,7 +39,11 @@ def read_picture(path: Path, *, labels: bool = False) -> Stored:
         images = _numeric_tiff(path) if start[:4] in _TIFF_STARTS else _deep_png(start, path)
         images = images or [_shown(file, path, labels)]
     images = [as_numbers(image, path) for image in images]
-    return Stored(images, Grid(images[0].shape), stem(path))
+    return Stored(images, _grid_of(images[0].shape), stem(path))
+
+
+def _grid_of(shape: tuple[int, ...]) -> Grid:
+    return Grid(shape, frame=PICTURE_TO_RAS if len(shape) == 2 else None)
 
 
 def _deep_png(start: bytes, path: Path) -> list[NDArray[Any]]:
@@ -153,7 +157,10 @@ def _classes(picture: Image.Image, path: Path) -> NDArray[Any]:
     if picture.mode == "P":
         return _palette_classes(picture)
     colours = np.asarray(picture.convert("RGBA"))
-    colours = colours[..., :3] * (colours[..., 3:] > 0)
+    opaque = colours[..., 3] > 0
+    colours = colours[..., :3] * opaque[..., None]
+    if not colours.any() and not opaque.all():  # Painted in black on a transparent sheet.
+        return opaque.astype(np.uint8)
     if (colours == colours[..., :1]).all():
         return colours[..., 0]
     painted = colours.any(axis=-1)
@@ -194,10 +201,16 @@ def stacked(planes: Sequence[NDArray[Any]], path: Path) -> NDArray[Any]:
     return np.stack(planes)
 
 
+def _as_picture(image: NDArray[Any], grid: Grid) -> NDArray[Any]:
+    """A slice in its own axis order, unless ITK made it from a picture and so swapped the axes."""
+    plane = image.reshape(grid.slice_shape or ())
+    swapped = grid.rearrange(image, _grid_of(plane.shape[::-1]))
+    return plane if swapped is None else swapped
+
+
 def write_png(path: Path, images: Mapping[str, NDArray[Any]], grid: Grid) -> None:
     """Write one slice. Values that 16 bits cannot hold are stretched to fill them."""
-    (plane,) = images.values()
-    plane = plane.reshape(grid.slice_shape or ())
+    (plane,) = (_as_picture(image, grid) for image in images.values())
     if plane.dtype not in (np.uint8, np.uint16):
         finite = np.isfinite(plane)
         low, high = (
@@ -214,7 +227,8 @@ def write_tiff(path: Path, images: Mapping[str, NDArray[Any]], grid: Grid) -> No
     """Write the arrays exactly, with one page per index of the first axis."""
     import tifffile
 
-    arrays, axes = list(images.values()), "ZYX"[-len(grid.shape) :]
+    arrays = [_as_picture(image, grid) if image.ndim == 2 else image for image in images.values()]
+    axes = "ZYX"[-len(grid.shape) :]
     voxels, axes = (np.stack(arrays), "C" + axes) if len(arrays) > 1 else (arrays[0], axes)
     tifffile.imwrite(
         path,

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.progress import announce
-from napari_brainseg.files.names import is_truth_name, stem
+from napari_brainseg.files.names import stem
 from napari_brainseg.files.pictures import read_picture, stacked
 from napari_brainseg.files.stored import Stored, check_size
 from napari_brainseg.grid import Grid
@@ -18,8 +18,6 @@ from napari_brainseg.grid import Grid
 
 def read_slices(folder: Path, files: Sequence[Path], *, labels: bool = False) -> Stored:
     """Stack a folder's pictures in the order of their numbers, as (slice, row, column)."""
-    # Slices and their masks often share a folder.
-    files = [file for file in files if is_truth_name(file.name) == labels] or files
     planes: list[NDArray[Any]] = []
     for file in _in_order(folder, files):
         announce("Reading slices")

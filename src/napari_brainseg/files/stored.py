@@ -98,8 +98,8 @@ def as_numbers(array: NDArray[Any], name: object) -> NDArray[Any]:
             f"{name} holds values of type {array.dtype}, not real numbers. "
             "Give a magnitude image with one number per voxel."
         )
-    wider = {"b1": np.uint8, "f2": np.float32}.get(array.dtype.str[1:])
-    return array.astype(wider or array.dtype.newbyteorder("="), copy=False)
+    usual = {"?": np.uint8, "e": np.float32, "g": np.float64}.get(array.dtype.char)
+    return array.astype(usual or array.dtype.newbyteorder("="), copy=False)
 
 
 @contextmanager

@@ -36,13 +36,15 @@ def is_derived(frame: Frame) -> bool:
     return bool(re.search("DERIVED|REFORMATTED|MPR", text_of(frame.file, "ImageType")))
 
 
-def title_of(frames: Sequence[Frame], number: int) -> str:
+def title_of(frames: Sequence[Frame], number: int, root: Path) -> str:
+    """One line that tells a series from the others under the folder `root`."""
     first = frames[0]
     words = [match[1] for match in _SHOWN_WORDS.finditer(_description(first).lower())]
     if first.placed:
         words.insert(0, ("sagittal", "coronal", "axial")[np.abs(first.normal).argmax()])
     size = f"{len(frames)} slice{'s' * (len(frames) > 1)} of {first.shape[0]} × {first.shape[1]}"
-    parts = (" ".join(words), size, f"with {Path(*first.path.parts[-2:])}")
+    below = first.path.absolute().relative_to(root).parts
+    parts = (" ".join(words), size, f"with {Path(*first.path.parts[-max(len(below), 2) :])}")
     return f"series {number} ({', '.join(filter(None, parts))})"
 
 

@@ -31,10 +31,10 @@ _MAY_BE_EMPTY = (
 def source_of(grid: Grid, path: object) -> DicomOrigin:
     """The DICOM slices that a SEG on `grid` would refer to."""
     origin = grid.source
-    if not isinstance(origin, DicomOrigin) or origin.is_segmentation:
+    if not isinstance(origin, DicomOrigin) or origin.is_segmentation or not grid.sized:
         raise InputError(
             f"{path} would be a DICOM SEG, which needs a scan that was read from DICOM with its "
-            "slice positions. End the name in .nii.gz."
+            "slice positions and pixel size. End the name in .nii.gz."
         )
     if origin.shape != grid.shape or not np.allclose(origin.affine, grid.affine):
         raise InputError(

@@ -90,7 +90,7 @@ def _check_even(slices: Sequence[Frame], title: str) -> None:
             f"{'; '.join(faults[:6])}. Export the whole series again."
         )
     line = np.linspace(positions[0], positions[-1], len(slices))
-    if np.abs(positions - line).max() > max(usual, *slices[0].spacing) / 2:
+    if np.abs(positions - line).max() > max([usual, *slices[0].spacing]) / 2:
         raise InputError(f"The slices of {title} do not form one stack. Export each by itself.")
 
 

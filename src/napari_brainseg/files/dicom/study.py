@@ -177,8 +177,9 @@ def _choices(
         numbers = list(range(1, len(parts) + 1))
     folders = Counter(frames[0].path.parent for frames, _ in parts)
     visits = list(dict.fromkeys(_visit(frames[0]) for frames, _ in parts))
+    root = Path(os.path.commonpath([folder.absolute() for folder in folders]))
     for number, (frames, contrast) in zip(numbers, parts, strict=True):
-        first, title = frames[0], describing.title_of(frames, number)
+        first, title = frames[0], describing.title_of(frames, number, root)
         folder = first.path.parent.name if folders[first.path.parent] == 1 else ""
         yield Choice(
             number,
