@@ -38,6 +38,11 @@ class Scan:
     history: tuple[dict[str, Any], ...] = ()
     paths: tuple[Path, ...] = ()
 
+    @property
+    def doubts(self) -> tuple[str, ...]:
+        """The `notes` that ask for a check, as when two contrasts do not match."""
+        return tuple(note for note in self.notes if ". Check " in note)
+
     def save(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
         """Write the images in the format that the file's ending names."""
         from napari_brainseg.files.writing import write_images

@@ -96,3 +96,17 @@ def test_small_images_follow_their_headers():
     far = nib.Nifti1Image(ramp, nib.affines.from_matvec(np.eye(3), [100, 0, 0]))
     with pytest.raises(bs.InputError, match="could not be registered"):
         bs.read(flair=fine, t2=far)
+
+
+@pytest.mark.parametrize("signs", [(-1, 1, 1), (-1, -1, 1)])
+def test_a_header_that_mirrors_or_turns_the_head_is_ignored(head, signs):
+    voxels = np.asarray(head["t2"].dataobj)
+    scan = bs.read(flair=head["flair"], t2=nib.Nifti1Image(voxels, np.diag([*signs, 0.5]) * 2))
+    np.testing.assert_array_equal(scan.images["t2"], voxels)
+    assert "voxel for voxel" in scan.notes[0]
+
+
+def test_a_contrast_that_covers_half_the_head_puts_the_result_in_doubt(head):
+    scan = bs.read(flair=head["flair"], t2=head["t2"].slicer[:, :, 44:])
+    (doubt,) = bs.cluster(scan).doubts
+    assert "t2 covers only" in doubt

@@ -23,6 +23,7 @@ _USUAL_VIEW_MM, _COARSEST_MM = 240.0, 2.5
 # A head cannot move further within its coil.
 _LONGEST_MOVE_MM, _WIDEST_TURN_DEGREES = 40.0, 30.0
 _FULL_COVERAGE, _LEAST_COVERAGE = 0.95, 0.2
+_CLEARLY_BETTER = 1.05
 
 
 @one_blas_thread()
@@ -39,7 +40,9 @@ def aligned(
             placed.append(same if moved is None else _on(lead, moved))
         else:
             _check_comparable(grid, lead, *pair)
-            moved, said = _from_other_grid(fixed, _placed(image, grid), *pair)
+            twin = grid.shape == lead.shape and np.allclose(grid.spacing, lead.spacing, rtol=0.01)
+            by_index = _placed(image, lead) if twin else None
+            moved, said = _from_other_grid(fixed, _placed(image, grid), by_index, *pair)
             placed.append(_on(lead, moved))
         notes += said
     return placed, notes
@@ -95,13 +98,19 @@ def _after_motion(
 
 
 def _from_other_grid(
-    fixed: Placed, moving: Placed, name: str, other: str
+    fixed: Placed, moving: Placed, by_index: Placed | None, name: str, other: str
 ) -> tuple[NDArray[Any], list[str]]:
+    """`by_index` is the moving image without its header, if it has the fixed one's array size."""
     motion, notes = np.eye(len(fixed.affine)), [f"{name} was resampled onto the grid of {other}."]
     convincing = True
     if fixed.could_be_head and moving.could_be_head:
         fit = register(fixed, moving)
-        motion, convincing = fit.motion, fit.convincing
+        if by_index and _fits_better(fixed, by_index, fit):
+            return by_index.image, [
+                f"{name} matches {other} voxel for voxel, so its header's position was ignored."
+            ]
+        motion = fit.motion
+        convincing = fit.convincing and not (fit.weak and fit.turn_degrees > _WIDEST_TURN_DEGREES)
         if fit.shift_mm:
             notes = [f"{name} was registered to {other} and resampled: {_moved(fit)}."]
         notes += _doubts(fit, name, other)
@@ -112,8 +121,19 @@ def _from_other_grid(
             "Check that they show the same head, or leave it out."
         )
     if covered < _FULL_COVERAGE:
-        notes.append(f"{name} covers only {covered:.0%} of {other}, and is 0 elsewhere.")
+        notes.append(
+            f"{name} covers only {covered:.0%} of {other}, and is 0 elsewhere. "
+            "Check the result there, or leave it out."
+        )
     return resample_onto(fixed, moving, motion), notes
+
+
+def _fits_better(fixed: Placed, by_index: Placed, fit: Fit) -> bool:
+    """Scripts often save an array with an identity affine, which can mirror or turn the head."""
+    return (
+        seems_aligned(fixed, by_index)
+        and register(fixed, by_index).similarity > _CLEARLY_BETTER * fit.similarity
+    )
 
 
 def _doubts(fit: Fit, name: str, other: str) -> list[str]:

@@ -160,6 +160,7 @@ def result_of(
     inputs: Mapping[str, Any],
 ) -> Result:
     """Put the core's answer on the scan's own grid."""
+    doubts = (*scan.doubts, *found.doubts)
     return Result(
         labels=scan.grid.from_core(found.labels),
         grid=scan.grid,
@@ -167,8 +168,8 @@ def result_of(
         names=found.names,
         name=scan.name,
         stages=Stages(found.stages, scan.grid),
-        notes=(*scan.notes, *found.notes, *found.doubts),
-        doubts=found.doubts,
+        notes=(*(note for note in (*scan.notes, *found.notes) if note not in doubts), *doubts),
+        doubts=doubts,
         details=found.details,
         history=history_with(scan, step, options, inputs),
         paths=paths_with(scan, inputs),

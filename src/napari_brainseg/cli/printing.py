@@ -59,7 +59,7 @@ def findings(result: "Result") -> None:
         click.echo(f"  and {len(lesions) - _MOST_LESIONS} smaller ones; --table lists them all")
 
 
-def remarks(notes: Iterable[str], doubts: Iterable[str] = ()) -> None:
+def remarks(notes: Iterable[str], doubts: Iterable[str]) -> None:
     """What was assumed, and why a person should check."""
     for note in notes:
         if note not in doubts:

@@ -75,7 +75,7 @@ class Request:
             printing.findings(made)
             if scores is not None:
                 printing.scores(scores)
-        printing.remarks(made.notes, getattr(made, "doubts", ()))
+        printing.remarks(made.notes, made.doubts)
         outputs.announce()
         if self.show:
             window.show(

@@ -122,7 +122,7 @@ def compare(
     outputs.add_table(table, frame)
     outputs.write()
     _print_runs(frame)
-    printing.remarks(scan.notes)
+    printing.remarks(scan.notes, scan.doubts)
     if output:
         printing.wrote(output)
     outputs.announce()
@@ -173,7 +173,7 @@ def sweep(
         outputs.add_bytes(picture, as_png(lambda figure: sweep_curves(figure, frame), (8, 7)))
     outputs.write()
     _print_runs(frame)
-    printing.remarks(scan.notes)
+    printing.remarks(scan.notes, scan.doubts)
     outputs.announce()
 
 
