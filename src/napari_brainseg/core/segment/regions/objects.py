@@ -7,7 +7,7 @@ from napari_brainseg.core.arrays import Image, Mask, Spacing
 from napari_brainseg.core.morphology import bounding_box, fill_holes, touching
 
 _HEART, _BODY = 0.8, 0.5  # of an object's greatest depth
-_BULK = 0.75
+_BULK, _LARGE_MM = 0.75, 15.0
 
 
 def count_objects(mask: Mask, *, spacing: Spacing) -> tuple[int, Mask]:
@@ -63,8 +63,8 @@ def lobes_under(mask: Mask, rejected: Mask, accepted: Mask, *, spacing: Spacing)
     """What a stroke takes from a mask: the lobe that it lies on, up to its neck.
 
     An object's heart stays unless the body around it is `rejected`. What is `accepted` stays.
-    Taking the bulk of the whole mask needs a stroke as long as the object's radius, since a dab
-    there is meant to cut a hole.
+    Taking a large object that is the bulk of the mask needs a stroke as long as its radius, since
+    a dab there is meant to cut a hole.
     """
     from skimage.segmentation import watershed
 
@@ -76,7 +76,8 @@ def lobes_under(mask: Mask, rejected: Mask, accepted: Mask, *, spacing: Spacing)
         heart = depth >= _HEART * depth.max()
         struck = touching(depth >= _BODY * depth.max(), rejected[box])
         length = np.linalg.norm((np.ptp(np.argwhere(rejected[box] & part), axis=0) + 1) * spacing)
-        if struck.any() and length < depth.max() and part.sum() > _BULK * mask.sum():
+        is_main = depth.max() > _LARGE_MM and part.sum() > _BULK * mask.sum()
+        if is_main and struck.any() and length < depth.max():
             gone[box] |= rejected[box] & part
             continue
         stays = accepted[box] | (heart & ~struck)
