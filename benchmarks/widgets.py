@@ -3,7 +3,6 @@
 With no display, the viewers run under xvfb-run.
 """
 
-import math
 import os
 import pickle
 import subprocess
@@ -15,7 +14,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from benchmarks.harness import Table, main, timed
 
@@ -72,28 +71,39 @@ def opening(name: str) -> dict[str, Any]:
     }
 
 
-def clicked(widget: Any) -> tuple[float, float]:
-    """Seconds from the click until Run works again, and the longest gap between timer ticks."""
+class Click(NamedTuple):
+    """Wall and CPU seconds until the result shows, and the longest gap between timer ticks."""
+
+    seconds: float
+    cpu: float
+    stall: float
+
+
+def clicked(widget: Any, act: Callable[[], Any] | None = None) -> Click:
+    """Click Run, or do something else that starts a run."""
     from qtpy.QtCore import QEventLoop, QTimer
 
-    loop, ticks, ended = QEventLoop(), [time.perf_counter()], []
+    loop, ticks, cpu = QEventLoop(), [time.perf_counter()], time.process_time()
+    ran, ended = [], []
 
     def tick() -> None:
         ticks.append(time.perf_counter())
-        if not ended and not widget.runner.busy:
-            ended.append(ticks[-1])
-        if ended and not widget.busy:
+        if widget.runner.busy:
+            ran.append(True)
+        elif not ended and (ran or act is None):
+            ended.extend([ticks[-1] - ticks[0], time.process_time() - cpu])
+        elif ended and not widget.busy:
             loop.quit()
 
     timer = QTimer(interval=TICK_MS)
     timer.timeout.connect(tick)
     timer.start()
-    widget.runner.button.click()
+    (act or widget.runner.button.click)()
     loop.exec()
     timer.stop()
     if error := widget.runner.error.text():
         raise RuntimeError(error)
-    return ended[0] - ticks[0], max(b - a for a, b in pairwise(ticks))
+    return Click(*ended, max(b - a for a, b in pairwise(ticks)))
 
 
 def compared(job: str, widget: Any, direct: Callable[[], Any], repeats: int) -> dict[str, Any]:
@@ -101,22 +111,38 @@ def compared(job: str, widget: Any, direct: Callable[[], Any], repeats: int) -> 
 
     Later clicks update the layer. Neither they nor the calls reuse a scan's registration.
     """
-    first, first_stall = clicked(widget)
-    clicks = []
+    first, clicks, calls, cpus = clicked(widget), [], [], []
     for _ in range(repeats):
         widget.scans.clear()
         clicks.append(clicked(widget))
-    again, stall = min(seconds for seconds, _ in clicks), max(gap for _, gap in clicks)
-    bare = timed(direct, repeats=repeats, budget=math.inf).best
+        start = time.process_time()
+        calls.append(timed(direct, repeats=1).first)
+        cpus.append(time.process_time() - start)
+    again, bare = min(click.seconds for click in clicks), min(calls)
     return {
         "job": job,
         "Python, s": bare,
         "widget, s": again,
         "overhead, s": again - bare,
         "overhead, %": 100 * (again / bare - 1),
-        "longest stall, s": stall,
-        "first click, s": first,
-        "its longest stall, s": first_stall,
+        "CPU overhead, %": 100 * (min(click.cpu for click in clicks) / min(cpus) - 1),
+        "longest stall, s": max(click.stall for click in clicks),
+        "first click, s": first.seconds,
+        "its longest stall, s": first.stall,
+    }
+
+
+def after_strokes(segment: Any) -> dict[str, Any]:
+    """The median of three reruns, each from the end of a stroke until the outline shows."""
+    segment.correct.click()
+    strokes = segment.strokes.layer
+    clicked(segment)
+    places = [[size * share for size in strokes.data.shape] for share in (0.4, 0.5, 0.6)]
+    clicks = sorted(clicked(segment, partial(strokes.paint, place, 1)) for place in places)
+    return {
+        "job": "Segment: rerun after a stroke",
+        "widget, s": clicks[1].seconds,
+        "longest stall, s": max(click.stall for click in clicks),
     }
 
 
@@ -154,7 +180,7 @@ def jobs(size: str) -> list[dict[str, Any]]:
 
     def measure(job: str, widget: Any, direct: Callable[[], Any]) -> None:
         widget.parentWidget().raise_()
-        rows.append(compared(job, widget, direct, repeats=1 if every else 3))
+        rows.append(compared(job, widget, direct, repeats=1 if every else 5))
 
     def tidy() -> None:
         for layer in [layer for layer in viewer.layers if layer not in kept]:
@@ -176,6 +202,8 @@ def jobs(size: str) -> list[dict[str, Any]]:
         segment.pipeline.setCurrentText(name)
         measure(f"Segment: {name}", segment, lambda name=name: bs.segment(bs.read(**layers), name))
     measure("Evaluate", evaluate, partial(bs.evaluate, segment.export.layer, true))
+    segment.parentWidget().raise_()
+    rows.append(after_strokes(segment))
     rows.append(
         {"job": "napari alone, adding labels", "its longest stall, s": adding(viewer, true)}
     )

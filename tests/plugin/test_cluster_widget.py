@@ -199,3 +199,13 @@ def test_removing_the_clusters_takes_their_controls_away(qtbot, viewer, widget):
     assert all(part.isVisible() for part in parts)
     viewer.layers.remove("t1 fcm")
     assert not any(part.isVisible() for part in parts)
+
+
+def test_a_change_to_a_multiscale_layer_is_noticed(qtbot, viewer, dock):
+    image, labels = slabs()
+    viewer.add_image([image, image[::2, ::2, ::2].copy()], multiscale=True)
+    widget = dock(ClusterWidget)
+    click(qtbot, widget)
+    image *= -1
+    click(qtbot, widget)
+    np.testing.assert_array_equal(widget.export.layer.data, 4 - labels)

@@ -156,3 +156,31 @@ def test_the_sample_opens_with_its_flair_on_top(viewer):
     assert len(images) == 4
     assert set(np.unique(truth.data)) == {0, 1, 2, 3}
     assert not truth.visible
+
+
+def test_a_folders_truth_opens_as_labels(viewer, tmp_path):
+    for name, array in zip(("flair", "seg"), slabs(), strict=True):
+        write_nifti(tmp_path / f"{name}.nii", array)
+    layers = viewer.open(tmp_path, plugin=PLUGIN)
+    assert [(each.name, type(each)) for each in layers] == [("flair", Image), ("seg", Labels)]
+
+
+@pytest.mark.parametrize("copied", [(), ("scale",)])
+def test_a_scripts_labels_are_saved_on_their_scans_grid(viewer, tmp_path, monkeypatch, copied):
+    monkeypatch.setattr("napari.current_viewer", lambda: viewer)
+    (image,) = viewer.open(write_nifti(tmp_path / "t1.nii", slabs()[0]), plugin=PLUGIN)
+    labels = viewer.add_labels(image.data > 250, **{key: getattr(image, key) for key in copied})
+    labels.save(str(tmp_path / "mask.nii"), plugin=PLUGIN)
+    saved = nib.load(tmp_path / "mask.nii")
+    np.testing.assert_allclose(saved.affine, AFFINE, atol=1e-5)
+    np.testing.assert_array_equal(saved.dataobj, slabs()[1] == 3)
+    np.testing.assert_array_equal(
+        bs.cluster(image, mask=labels, n_clusters=2).labels > 0, labels.data
+    )
+
+
+@pytest.mark.parametrize("name", ["photo.png", "photo.tif"])
+def test_a_photograph_is_still_saved_as_napari_would(viewer, tmp_path, name):
+    photo = np.random.default_rng(0).integers(0, 255, (40, 40, 3), np.uint8)
+    viewer.add_image(photo, rgb=True).save(str(tmp_path / name), plugin=PLUGIN)
+    np.testing.assert_array_equal(Picture.open(tmp_path / name), photo)

@@ -117,3 +117,13 @@ def test_one_slices_clusters_are_judged_on_that_slice(qtbot, viewer, dock):
     viewer.add_labels(SLABS * (np.arange(9) == 6)[:, None, None], name="truth", scale=(2, 1, 1))
     click(qtbot, widget)
     assert widget.table.frame["dice"].head(4).tolist() == [1] * 4
+
+
+def test_a_comparison_takes_the_scan_that_the_truth_belongs_to(viewer, dock, tmp_path):
+    first, truth, _ = (
+        viewer.open(write_nifti(tmp_path / name, SLABS), plugin=PLUGIN)[0]
+        for name in ("a/flair.nii", "a/truth.nii", "b/flair.nii")
+    )
+    viewer.add_labels(truth.data, name="flair tumour")
+    widget = dock(EvaluateWidget)
+    assert (widget.contrasts.lead, widget.truth.layer) == (first, truth)

@@ -15,6 +15,9 @@ from napari_brainseg.plugin.guessing import guess_contrasts, guess_image, guess_
         # Two patients are never mixed, whether folders or names tell them apart.
         (["a/flair", "a/t2", "b/flair"], {"flair": 2}),
         (["a/t1", "a/t2", "b/flair"], {"flair": 2}),
+        (["p1/t2", "p2/flair"], {"flair": 1}),
+        (["all/sub-01_T2w", "all/sub-02_FLAIR"], {"flair": 1}),
+        (["p/3_flair", "p/5_t2", "p/head_t1_6"], {"flair": 0, "t2": 1, "t1": 2}),
         (["all/p1_flair", "all/p1_t2", "all/p2_flair"], {"flair": 2}),
         (["all/p1_flair", "all/p1_t2", "all/p2_t2", "all/p2_flair"], {"flair": 3, "t2": 2}),
     ],
@@ -34,6 +37,25 @@ def test_the_truth_is_told_from_the_labels(viewer):
     viewer.add_image(voxels, name="flair")
     assert guess_truth(viewer.layers) is truth
     assert guess_labels(viewer.layers) is found
+
+
+@pytest.mark.parametrize(
+    ("found", "truth"),
+    [("segmentation", "truth"), ("prediction", "reference"), ("Labels", "case_mask")],
+)
+@pytest.mark.parametrize("order", [1, -1])
+def test_the_plainer_name_is_the_truth(viewer, found, truth, order):
+    for name in [found, truth, "brain_mask"][::order]:
+        add = viewer.add_image if name == "brain_mask" else viewer.add_labels
+        add(np.ones((2, 2), np.uint8), name=name)
+    assert (guess_labels(viewer.layers).name, guess_truth(viewer.layers).name) == (found, truth)
+
+
+def test_a_slice_is_not_guessed_to_go_with_a_volume(viewer):
+    volume = viewer.add_image(np.ones((2, 3, 4)), name="flair")
+    picture = viewer.add_image(np.ones((5, 5)), name="t2")
+    assert guess_contrasts(viewer.layers) == {"t2": picture}
+    assert guess_image(viewer.layers, viewer.add_labels(np.ones((2, 3, 4), int))) is volume
 
 
 def test_labels_are_judged_with_their_own_patients_image_and_truth(viewer, tmp_path):

@@ -1,5 +1,6 @@
 """What holds for every widget."""
 
+import gc
 import subprocess
 import sys
 import threading
@@ -7,7 +8,17 @@ import time
 
 import numpy as np
 import pytest
-from driving import choose, click, entries, labels_in, needs_display, settle, slabs
+from driving import (
+    PLUGIN,
+    choose,
+    click,
+    entries,
+    labels_in,
+    needs_display,
+    settle,
+    slabs,
+    write_nifti,
+)
 from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QPushButton
 
@@ -70,6 +81,45 @@ def test_a_dropdown_follows_renaming_and_removal(qtbot, viewer, dock, widget_cla
     assert entries(widget.image) == ["c"] == [widget.image.currentText()]
     click(qtbot, widget)
     assert viewer.layers[-1].data.shape == b.data.shape
+
+
+def test_picking_what_was_guessed_keeps_it(viewer, dock):
+    widget = dock(ClusterWidget)
+    first = viewer.add_image(slabs()[0])
+    widget.image.activated.emit(0)
+    viewer.add_image(slabs()[0])
+    assert widget.image.layer is first
+
+
+def test_one_patients_choices_are_not_applied_to_the_next(viewer, dock, tmp_path):
+    def opened(name, array):
+        return viewer.open(write_nifti(tmp_path / f"{name}.nii", array), plugin=PLUGIN)[0]
+
+    image, labels = slabs()
+    preprocess, cluster, evaluate = map(dock, WIDGETS[1:])
+    opened("a/t2", image), opened("a/t1", image)
+    mask = opened("a/brain_mask", labels)
+    choosers = preprocess.mask_chooser, cluster.mask_chooser, cluster.strokes, evaluate.truth
+    for chooser in choosers:
+        choose(chooser, mask.name)
+    cluster.channels.offer([("t1", viewer.layers["t1"])], [viewer.layers["t1"]])
+    opened("a/flair", image)
+    assert {chooser.layer for chooser in choosers} == {mask}
+    assert cluster.channels.ticked
+    opened("b/flair", image)
+    assert {chooser.layer for chooser in choosers} == {None}
+    assert not cluster.channels.ticked
+
+
+@pytest.mark.parametrize("how", ["hide", "remove the image"])
+def test_garbage_collection_is_left_as_it_was_found(qtbot, viewer, dock, how):
+    viewer.add_image(slabs()[0])
+    widget = dock(PreprocessWidget)
+    click(qtbot, widget)
+    viewer.layers.pop()
+    assert gc.get_freeze_count()
+    widget.hide() if how == "hide" else viewer.layers.pop()
+    assert not gc.get_freeze_count()
 
 
 @pytest.mark.parametrize("widget_class", [PreprocessWidget, ClusterWidget])

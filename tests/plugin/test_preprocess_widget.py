@@ -94,3 +94,10 @@ def test_skull_removal_and_alignment(qtbot, viewer, dock, sample):
     choose(widget.target, flair.name)
     click(qtbot, widget)
     assert np.corrcoef(viewer.layers["sample t2 aligned"].data.ravel(), true.ravel())[0, 1] > 0.97
+
+
+def test_a_reruns_image_comes_back_into_view(qtbot, viewer, widget):
+    for name in ("gaussian", "median", "gaussian"):
+        choose(widget.filter, name)
+        click(qtbot, widget)
+    assert [layer.name.split()[-1] for layer in viewer.layers[1:]] == ["median", "gaussian"]

@@ -4,6 +4,7 @@ import napari
 import numpy as np
 from driving import PLUGIN, click, needs_display, settle
 from qtpy.QtCore import QPoint, Qt
+from qtpy.QtGui import QOpenGLContext
 
 from napari_brainseg.plugin.launch import dock_widgets
 
@@ -12,7 +13,7 @@ LEFT = Qt.MouseButton.LeftButton
 
 @needs_display
 def test_a_session_fits_a_laptop_screen(qtbot):
-    viewer = napari.Viewer()
+    viewer, contexts = napari.Viewer(), []
     try:
         viewer.window.resize(1000, 768)
         viewer.open_sample(PLUGIN, "head", spacing=3)
@@ -41,5 +42,14 @@ def test_a_session_fits_a_laptop_screen(qtbot):
         painted = segment.strokes.layer.data == 1
         assert outline.data[painted].all()
         assert not np.all(before[painted])
+
+        # As when Qt has just composed the window.
+        canvas.doneCurrent()
+        viewer.layers.events.removed.connect(
+            lambda: contexts.append(QOpenGLContext.currentContext()), position="first"
+        )
+        viewer.layers.remove(outline)
+        assert contexts == [canvas.context()]
+        assert canvas.updatesEnabled()
     finally:
         viewer.close()

@@ -50,6 +50,16 @@ def test_dropdowns_fill_themselves_until_the_user_chooses(viewer, dock):
     assert entries(widget.contrasts.choosers["flair"]) == ["(none)", "c"]
 
 
+def test_a_contrast_stays_chosen_until_a_new_name_says_otherwise(viewer, dock):
+    widget = dock(SegmentWidget)
+    flair, t2 = (viewer.add_image(slabs()[0], name=name) for name in ("flair", "t2"))
+    flair.name = "baseline"
+    viewer.add_labels(slabs()[1])
+    assert widget.contrasts.sources == {"flair": flair, "t2": t2}
+    flair.name = "t1"
+    assert widget.contrasts.sources == {"t2": t2, "t1": flair}
+
+
 def test_one_click_outlines_the_sample(qtbot, viewer, dock, copied_script):
     truth = viewer.open_sample(PLUGIN, "head", spacing=3)[-1].data
     widget = dock(SegmentWidget)
@@ -113,6 +123,7 @@ def test_painting_is_measured_kept_and_saved(qtbot, viewer, outlined, flair, tmp
     click(qtbot, outlined)
     assert len(labels_in(viewer)) == 2
     assert layer.data[5, 20, 20] == 1
+    assert layer.name in outlined.findings.doubts.text()
     assert millilitres(outlined) == before
 
     click(qtbot, outlined, outlined.probability)

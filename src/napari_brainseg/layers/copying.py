@@ -25,6 +25,8 @@ def copy_of(data: Any) -> NDArray[Any]:
 
 def checksum(data: Any) -> Hashable:
     """A value that changes when the voxels do. Lazy data is not read, but known by identity."""
+    if hasattr(data, "shapes"):  # Of multiscale data, only the finest level is ever read.
+        data = data[0]
     if not isinstance(data, np.ndarray):
         return id(data)
     voxels = np.flip(np.asarray(data), _backwards(data)).ravel("K")

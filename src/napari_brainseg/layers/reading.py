@@ -39,7 +39,7 @@ def from_layer(layer: Any, like: Grid | None = None) -> LayerImage:
     ----------
     layer : napari.layers.Image or napari.layers.Labels
     like : Grid, optional
-        A layer that was drawn in the viewer, exactly over this grid, shares its place in the world.
+        A layer that was made for this grid in the viewer shares its place in the world.
 
     Returns
     -------
@@ -65,7 +65,7 @@ def from_layer_data(
     """As `from_layer`, from the data and keywords that napari hands to a writer."""
     # np.asarray of multiscale data would give its coarsest level.
     array = copy_of(data[0] if state.get("multiscale") else data)
-    known = state["metadata"] if grid_in(state["metadata"]) else {}
+    known = record_in(state["metadata"])
     return LayerImage(
         array,
         _grid(_placement(array.shape, state), grid_in(known), neighbours),
@@ -83,12 +83,22 @@ def grid_in(metadata: Mapping[str, Any]) -> Grid | None:
     return grid if isinstance(grid, Grid) else None
 
 
-def grid_of(layer: Any, neighbours: Iterable[Grid] = ()) -> Grid:
+def record_in(metadata: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A layer's metadata if this package made the layer. Others may use its keys differently."""
+    return metadata if grid_in(metadata) else {}
+
+
+def history_of(layer: Any) -> list[dict[str, Any]]:
+    """The steps by which this package made a layer."""
+    return list(record_in(layer.metadata).get("history", ()))
+
+
+def grid_of(layer: Any) -> Grid:
     """The grid that `from_layer` would give, without touching the voxels."""
     state = {key: getattr(layer, key) for key in placing.TRANSFORM_KEYS}
     state["affine"] = layer.affine.affine_matrix
     placement = _placement(tuple(layer.data.shape), state)
-    return _grid(placement, grid_in(layer.metadata), neighbours)
+    return _grid(placement, grid_in(layer.metadata), ())
 
 
 def grids_in(layers: Iterable[Any]) -> list[Grid]:
@@ -113,14 +123,8 @@ def _placement(shape: tuple[int, ...], state: Mapping[str, Any]) -> dict[str, An
 def _grid(placement: Mapping[str, Any], own: Grid | None, neighbours: Iterable[Grid]) -> Grid:
     drawn = _drawn_grid(placement)
     if own is None or own.shape != drawn.shape:
-        lying_under = (
-            placing.shown(grid)
-            for grid in neighbours
-            if placing.coincide(placing.placement_of(grid), placement)
-        )
-        own = next(lying_under, None)
-    if own is None:
-        return drawn
+        under = _made_for(drawn, [placing.shown(grid) for grid in neighbours])
+        return drawn if under is None else replace(under, placement=placement)
     if placing.coincide(placing.placement_of(own), placement):
         return replace(own, placement=placement)
     if not (own.oriented or own.stored):
@@ -129,6 +133,28 @@ def _grid(placement: Mapping[str, Any], own: Grid | None, neighbours: Iterable[G
     stretch = np.ones(4)
     stretch[: len(own.shape)] = np.divide(drawn.spacing, own.spacing)
     return replace(own, affine=own.affine * stretch, sized=drawn.sized, placement=placement)
+
+
+def _made_for(drawn: Grid, grids: list[Grid]) -> Grid | None:
+    """The grid that a layer lies on exactly, or else that of a file which it was computed from.
+
+    A script's ``add_labels(image.data > 100)`` often copies no transform, or only the scale.
+    """
+    placement = placing.placement_of(drawn)
+    lying_under = [
+        grid for grid in grids if placing.coincide(placing.placement_of(grid), placement)
+    ]
+    scale = np.abs(placement["scale"])
+    only_scaled = np.allclose(placing.matrix_of(placement), np.diag([*scale, 1]))
+    alike = [
+        grid
+        for grid in grids
+        if only_scaled
+        and grid.stored
+        and grid.shape == drawn.shape
+        and (not drawn.sized or np.allclose(grid.spacing, scale))
+    ]
+    return next(iter(lying_under or alike), None)
 
 
 def _drawn_grid(placement: Mapping[str, Any]) -> Grid:

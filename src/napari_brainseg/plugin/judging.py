@@ -14,7 +14,7 @@ from napari_brainseg.core.errors import InputError
 from napari_brainseg.files.atomic import writing_whole
 from napari_brainseg.grid import Grid
 from napari_brainseg.layers.adding import LayerData, result_layer
-from napari_brainseg.layers.reading import from_layer_data, grid_in, grid_of
+from napari_brainseg.layers.reading import from_layer_data, grid_in, grid_of, history_of
 from napari_brainseg.layers.viewing import Slider
 from napari_brainseg.plugin.guessing import AID
 from napari_brainseg.plugin.inputs import ScanCache, one_slice
@@ -59,7 +59,7 @@ def judge(
         return Verdict(rows, features, None)
     layer = result_layer(agreement(found, true, **options))
     step = {"step": "evaluate", "options": dict(options), "inputs": ["truth"]}
-    history = [*_history_of(labels), step | {"version": bs.__version__}]
+    history = [*history_of(labels), step | {"version": bs.__version__}]
     layer.keywords["metadata"] |= {AID: "agreement", "history": history}
     return Verdict(
         rows, features, layer.with_keywords(name=f"{labels.name} agreement", opacity=0.8)
@@ -84,10 +84,6 @@ def compare(run: Run, scans: ScanCache) -> Comparison:
         made = replace(run, options={**run.options, "report": report}).execute(scans)
         rows = made.output.assign(scan=made.scan.name)
         return Comparison(rows, report.read_bytes())
-
-
-def _history_of(layer: Any) -> list[Any]:
-    return list(layer.metadata.get("history", ())) if grid_in(layer.metadata) else []
 
 
 def _placed(layer: Any, neighbours: list[Grid]) -> Any:

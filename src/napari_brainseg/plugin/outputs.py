@@ -4,9 +4,9 @@ from collections.abc import Collection, Hashable, Iterable
 from typing import Any, NamedTuple, TypeAlias
 from weakref import WeakKeyDictionary
 
-from napari.layers import Image
+from napari.layers import Image, Layer
 
-from napari_brainseg.layers.adding import LayerData, add
+from napari_brainseg.layers.adding import LayerData
 from napari_brainseg.layers.copying import checksum
 from napari_brainseg.layers.placement import coincide, placement_of
 from napari_brainseg.layers.reading import grid_of
@@ -42,10 +42,13 @@ class Outputs:
         """Whether the voxels differ from those that were placed, by brush or by script."""
         return checksum(layer.data) != self._placed[layer].checksum
 
-    def place(self, key: Key, new: LayerData, *, inputs: Collection[Any] = ()) -> Any:
+    def place(
+        self, key: Key, new: LayerData, *, inputs: Collection[Any] = (), instead_of: Any = None
+    ) -> Any:
         """Update the layer under `key`, or add one. A brush in the user's hand stays there.
 
         A layer that was edited, or is among the `inputs` of this run, is kept, and hidden.
+        So is `instead_of`, if it is another layer.
         """
         layer = self.get(key)
         if layer is not None and (layer in inputs or self.is_edited(layer)):
@@ -65,6 +68,8 @@ class Outputs:
                 layer.name = new.keywords["name"]
                 name = layer.name
         self._placed[layer] = _Placed(key, checksum(layer.data), name)
+        if instead_of not in (None, layer):
+            instead_of.visible = False
         return layer
 
     def remove(self, key: Key) -> None:
@@ -75,16 +80,19 @@ class Outputs:
         layers = self._viewer.layers
         active = layers.selection.active
         painting = getattr(active, "mode", None) in ("paint", "erase", "fill", "polygon")
-        layer = add(self._viewer, new)
         if new.kind == "image":
-            # Just above the other images, since it would cover any labels below it.
-            images = [at for at, each in enumerate(layers) if isinstance(each, Image)][:-1]
-            layers.move(len(layers) - 1, images[-1] + 1 if images else 0)
-        elif painting:
-            layers.move(len(layers) - 1, layers.index(active))
+            at = self._above_images()
+        else:
+            at = layers.index(active) if painting else len(layers)
+        layers.insert(at, layer := Layer.create(*new))
         if painting and active.visible:
             layers.selection.active = active
         return layer
+
+    def _above_images(self) -> int:
+        """Where an image is in view and covers no labels."""
+        layers = enumerate(self._viewer.layers, 1)
+        return max((above for above, layer in layers if isinstance(layer, Image)), default=0)
 
     def _update(self, layer: Any, new: LayerData) -> None:
         """Set only what differs, since napari redraws the layer for each."""
@@ -98,6 +106,7 @@ class Outputs:
         _set(layer, new, ["features"])
         if new.kind == "image":
             layer.contrast_limits_range = layer.contrast_limits = new.keywords["contrast_limits"]
+            self._viewer.layers.move(self._viewer.layers.index(layer), self._above_images())
         # Where the first visibility is stated, the user's later choice stands.
         if not layer.visible and "visible" not in new.keywords:
             layer.visible = True

@@ -9,6 +9,7 @@ from napari_brainseg.files import formats
 
 if TYPE_CHECKING:
     from napari_brainseg.layers.adding import LayerData
+    from napari_brainseg.scan import Scan
 
 # With more values than this, a file is taken for an image whatever its name says.
 _MOST_LABELS = 128
@@ -70,7 +71,6 @@ def notes_of(layers: "Sequence[LayerData]") -> list[str]:
 
 def _layers_of(group: Sequence[str | PathLike[str]]) -> "list[LayerData]":
     from napari_brainseg.api.reading import read_all
-    from napari_brainseg.layers.adding import scan_layers
     from napari_brainseg.plugin.scripts import with_origin
 
     path = Path(group[0]).expanduser().resolve()
@@ -78,10 +78,18 @@ def _layers_of(group: Sequence[str | PathLike[str]]) -> "list[LayerData]":
         layers = [labels]
     else:
         scans = read_all(group if len(group) > 1 else group[0])
-        layers = [layer for scan in reversed(scans) for layer in scan_layers(scan)]
+        layers = [layer for scan in reversed(scans) for layer in _layers_of_scan(scan)]
     for layer in layers:
         layer.keywords["metadata"] |= {"opened": str(path), "one of several": len(layers) > 1}
     return [with_origin(layers[0], path)] if len(layers) == len(group) == 1 else layers
+
+
+def _layers_of_scan(scan: "Scan") -> "list[LayerData]":
+    """A patient's folder may hold the truth beside the scans."""
+    from napari_brainseg.layers.adding import scan_layers
+
+    labels = _labels_in(scan.paths[0]) if len(scan.paths) == 1 else None
+    return scan_layers(scan) if labels is None else [labels]
 
 
 def _labels_in(path: Path) -> "LayerData | None":

@@ -13,7 +13,7 @@ from napari_brainseg.core.errors import InputError
 from napari_brainseg.layers import placement
 from napari_brainseg.layers.adding import LayerData
 from napari_brainseg.layers.copying import checksum
-from napari_brainseg.layers.reading import grid_in, grid_of
+from napari_brainseg.layers.reading import grid_in, grid_of, history_of
 from napari_brainseg.plugin.inputs import Fingerprint, one_slice, read_keywords
 from napari_brainseg.plugin.runs import Made
 
@@ -102,10 +102,7 @@ def _from_viewer(made: Made) -> Any:
 
 def save_recipe(made: Made, path: Path) -> None:
     """Save every step from the opened files to the run's outcome."""
-    histories = [
-        list(layer.metadata.get("history", ())) if grid_in(layer.metadata) else []
-        for layer in made.run.sources.values()
-    ]
+    histories = [history_of(layer) for layer in made.run.sources.values()]
     if any(history != histories[0] for history in histories):
         raise InputError(
             "A recipe treats every contrast alike, but these layers were prepared differently. "

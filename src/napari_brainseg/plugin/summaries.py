@@ -42,8 +42,3 @@ def summarise(result: Result) -> Summary:
     if len(lines) > _MOST_LINES:
         lines[_MOST_LINES - 1 :] = [Line(f"Evaluate lists all {len(lines)}.")]
     return Summary(f"{title}: {describe(total)}", lines)
-
-
-def notes_of(result: Result) -> list[str]:
-    """What was assumed, without the doubts, which are shown more prominently."""
-    return [note for note in result.notes if note not in result.doubts]

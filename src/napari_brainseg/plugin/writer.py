@@ -1,12 +1,14 @@
 """The writers. napari's dialog has already asked before a file is replaced."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from napari_brainseg.core.errors import InputError
-from napari_brainseg.files.writing import write_images, write_labels
-from napari_brainseg.layers.reading import LayerImage, from_layer_data, grid_in, grids_in
+from napari_brainseg.files.writing import check_output, write_images, write_labels
+from napari_brainseg.layers.reading import from_layer_data, grids_in, record_in
+
+_TIFF = (".tif", ".tiff")
 
 
 def save_labels(path: str, data: Any, state: Mapping[str, Any]) -> list[str]:
@@ -20,7 +22,14 @@ def save_image(path: str, data: Any, state: Mapping[str, Any]) -> list[str]:
 
 
 def _hook(path: str, data: Any, state: Mapping[str, Any], kind: str) -> list[str]:
+    # napari prefers these writers to its own, even for a photograph that has nothing to do with us.
+    shared = _TIFF if kind == "labels" else (*_TIFF, ".png")
     try:
+        if path.lower().endswith(shared) and not _is_ours(data, state):
+            from napari_builtins import io
+
+            check_output(path, overwrite=True, inputs=_open_scans())
+            return [getattr(io, f"napari_write_{kind}")(path, data, state)]
         save(path, data, state, kind)
     except InputError as error:
         # napari takes any ValueError to mean that there is no writer, and drops its message.
@@ -29,24 +38,32 @@ def _hook(path: str, data: Any, state: Mapping[str, Any], kind: str) -> list[str
 
 
 def save(path: str | Path, data: Any, state: Mapping[str, Any], kind: str) -> None:
-    """Save a layer's data tuple on the grid of the file that the layer lies on."""
+    """Save a layer's data tuple on the grid of the file that it lies on, but never over a scan."""
     if state.get("rgb"):
-        raise InputError(f"{state['name']!r} is in colour. Save it with napari's own writer.")
-    image = _with_neighbours(data, state)
+        raise InputError(f"{state['name']!r} is in colour. Save it as a PNG or TIFF.")
+    image = from_layer_data(data, state, grids_in(_open_layers()))
+    inputs = (*image.paths, *_open_scans())
     if kind == "labels":
-        names = state["metadata"].get("names") if grid_in(state["metadata"]) else None
-        write_labels(path, image.array, image.grid, names=names, overwrite=True, inputs=image.paths)
+        names = record_in(state["metadata"]).get("names")
+        write_labels(path, image.array, image.grid, names=names, overwrite=True, inputs=inputs)
         return
     volumes = image.array.reshape(-1, *image.grid.shape)
     images = {f"{image.name} {number}": volume for number, volume in enumerate(volumes, 1)}
-    write_images(path, images, image.grid, overwrite=True, inputs=image.paths)
+    write_images(path, images, image.grid, overwrite=True, inputs=inputs)
 
 
-def _with_neighbours(data: Any, state: Mapping[str, Any]) -> LayerImage:
-    """A layer drawn by hand takes the grid of the scan below it, and never replaces that scan."""
+def _is_ours(data: Any, state: Mapping[str, Any]) -> bool:
+    """Whether this package made the layer, or a layer of the same shape that it may lie on."""
+    shapes = [grid.shape for grid in grids_in(_open_layers())]
+    return bool(record_in(state["metadata"])) or getattr(data, "shape", None) in shapes
+
+
+def _open_layers() -> list[Any]:
     from napari import current_viewer
 
-    layers: Iterable[Any] = list(viewer.layers) if (viewer := current_viewer()) else []
-    image = from_layer_data(data, state, grids_in(layers))
-    scans = [layer.metadata.get("paths", ()) for layer in layers if grid_in(layer.metadata)]
-    return image._replace(paths=(*image.paths, *(path for paths in scans for path in paths)))
+    return list(viewer.layers) if (viewer := current_viewer()) else []
+
+
+def _open_scans() -> list[Path]:
+    records = (record_in(layer.metadata) for layer in _open_layers())
+    return [Path(path) for record in records for path in record.get("paths", ())]

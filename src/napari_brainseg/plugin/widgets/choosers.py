@@ -6,8 +6,8 @@ from typing import Any
 from qtpy.QtCore import QSignalBlocker, Qt, Signal
 from qtpy.QtWidgets import QListWidget, QListWidgetItem
 
-from napari_brainseg.api.heads import SPELLING
 from napari_brainseg.core.head import CONTRASTS
+from napari_brainseg.files.names import SPELLING
 from napari_brainseg.plugin.guessing import UNNAMED, guess_contrasts, is_image
 from napari_brainseg.plugin.widgets.parts import Dropdown, Form
 
@@ -34,9 +34,11 @@ class LayerChooser(Dropdown):
     ) -> None:
         super().__init__(tip=tip)
         self._accepts, self._guess, self._optional = accepts, guess, optional
+        self._all: list[Any] = []
         self._layers: list[Any] = []
         self._by_user = False
         self.currentIndexChanged.connect(self._on_pick)
+        self.activated.connect(self._on_pick)  # Picking what was guessed is a choice too.
 
     @property
     def layer(self) -> Any:
@@ -50,8 +52,14 @@ class LayerChooser(Dropdown):
         if self.layer is not before:
             self.changed.emit()
 
+    def reset(self) -> None:
+        """Take back the user's choice, and guess again."""
+        self._by_user = False
+        self.choose(self._guess(self._all) if self._guess else None)
+
     def refresh(self, layers: Iterable[Any]) -> None:
-        layers, before = list(layers), self.layer
+        self._all = layers = list(layers)
+        before = self.layer
         self._by_user &= before is None or before in layers
         wanted = self._guess(layers) if self._guess and not self._by_user else before
         self._layers = [None] * self._optional + list(filter(self._accepts, layers[::-1]))
@@ -99,7 +107,7 @@ class ContrastChooser(Form):
             chooser.refresh(layers)
         self._by_user &= bool(self.sources)
         if not self._by_user:
-            guessed = guess_contrasts(layers)
+            guessed = guess_contrasts(layers, {layer: role for role, layer in before.items()})
             for role, chooser in self.choosers.items():
                 chooser.choose(guessed.get(role))
         if self.sources != before:
@@ -130,6 +138,10 @@ class CheckList(QListWidget):
     @property
     def ticked(self) -> list[Any]:
         return [value for item, value in self._entries if item.checkState() == _TICKED]
+
+    def untick(self) -> None:
+        for item, _ in self._entries:
+            item.setCheckState(Qt.CheckState.Unchecked)
 
     def offer(self, entries: Iterable[tuple[str, Any]], ticked: list[Any] | None = None) -> None:
         """List each (text, value). Unless `ticked` is given, values keep their ticks."""

@@ -85,6 +85,15 @@ class ClusterWidget(Panel):
             part.refresh(layers)
         self._follow_image()
 
+    @property
+    def lead(self) -> Any:
+        return self.image.layer
+
+    def forget_patient(self) -> None:
+        self.mask_chooser.reset()
+        self.strokes.reset()
+        self.channels.untick()
+
     def run(self) -> None:
         run, scans = self._asked("cluster", n_clusters=self.n_clusters.value), self.scans
 
@@ -119,9 +128,7 @@ class ClusterWidget(Panel):
         made, new = found
         run = made.run
         key = (run.lead.unique_id, run.options["method"], made.cut is None)
-        layer = self.outputs.place(key, new, inputs=run.layers)
-        if self.export.layer not in (None, layer):
-            self.export.layer.visible = False
+        layer = self.outputs.place(key, new, inputs=run.layers, instead_of=self.export.layer)
         yield
         self.export.offer(made, layer)
         self.legend.offer(made.output.names)

@@ -33,7 +33,8 @@ class EditWatcher(QObject):
         if isinstance(layer, Labels):
             self._seen = checksum(layer.data)
             # An undo announces itself only as a redraw, as does every move to another slice.
-            self._links.add([layer.events.paint, layer.events.set_data], self._on_event)
+            events = layer.events
+            self._links.add([events.paint, events.data, events.set_data], self._on_event)
 
     def _on_event(self, event: Any) -> None:
         self._timer.start()

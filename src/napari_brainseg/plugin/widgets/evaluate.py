@@ -62,7 +62,8 @@ class EvaluateWidget(Panel):
         self._measured: WeakKeyDictionary[Any, list[str]] = WeakKeyDictionary()
 
         self.save_report.setEnabled(False)
-        self.labels.picked.connect(self._on_layers)
+        self.labels.picked.connect(self._guess_again)
+        self.image.picked.connect(self._guess_again)
         self.truth.changed.connect(self._follow_truth)
         self.compare_section = folded(
             "Compare methods",
@@ -87,8 +88,21 @@ class EvaluateWidget(Panel):
         self._follow_truth()
 
     def refresh(self, layers: list[Any]) -> None:
-        for chooser in (self.labels, self.image, self.truth, self.contrasts):
+        for chooser in (self.labels, self.image, self.truth):
             chooser.refresh(layers)
+        # A comparison is scored against this image's truth, so its patient is put on top.
+        if (image := self.image.layer) is not None:
+            layers = sorted(
+                layers, key=lambda each: each is image or guessing.is_named_after(image, each)
+            )
+        self.contrasts.refresh(layers)
+
+    @property
+    def lead(self) -> Any:
+        return self.image.layer
+
+    def forget_patient(self) -> None:
+        self.truth.reset()
 
     def run(self) -> None:
         labels, truth = self.labels.layer, self.truth.layer
@@ -141,6 +155,9 @@ class EvaluateWidget(Panel):
         name = "comparison.html"
         suggestion = Path(name) if lead is None else suggested_path(lead, name)
         self.saver.save(suggestion, [".html"], self._comparison.save)
+
+    def _guess_again(self) -> None:
+        self.refresh(list(self.viewer.layers))
 
     def _guess_image(self, layers: list[Any]) -> Any:
         return guessing.guess_image(layers, self.labels.layer)

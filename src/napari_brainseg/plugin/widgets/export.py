@@ -13,6 +13,7 @@ from napari_brainseg.files.names import stem
 from napari_brainseg.files.writing import IMAGE_ENDINGS, LABEL_ENDINGS
 from napari_brainseg.layers.reading import grid_of
 from napari_brainseg.plugin import scripts, writer
+from napari_brainseg.plugin.guessing import opened_from
 from napari_brainseg.plugin.outputs import Outputs
 from napari_brainseg.plugin.runs import Made
 from napari_brainseg.plugin.widgets.parts import Text, ask_where_to_save, button, row
@@ -59,8 +60,8 @@ class Saver(QWidget):
 
 def suggested_path(layer: Any, name: str) -> Path:
     """A file beside the one that `layer` came from, or else in the working folder."""
-    origin = layer.metadata.get("opened") or layer.source.path
-    return (Path(origin).parent if origin else Path.cwd()) / re.sub(r"[^\w.+-]+", "_", name)
+    origin = opened_from(layer)
+    return (origin.parent if origin else Path.cwd()) / re.sub(r"[^\w.+-]+", "_", name)
 
 
 class Export(Saver):

@@ -10,7 +10,7 @@ from qtpy.QtWidgets import QVBoxLayout, QWidget
 from napari_brainseg.plugin.inputs import result_from_layer
 from napari_brainseg.plugin.summaries import Line, Summary, summarise
 from napari_brainseg.plugin.widgets.edits import EditWatcher
-from napari_brainseg.plugin.widgets.parts import Text
+from napari_brainseg.plugin.widgets.parts import AMBER, Text
 from napari_brainseg.plugin.widgets.runner import Background
 from napari_brainseg.result import Result
 
@@ -23,7 +23,7 @@ class Findings(QWidget):
         self.headline = Text("font-size: 15px; font-weight: bold;")
         self.regions = Text()
         self.regions.setTextFormat(Qt.TextFormat.RichText)
-        self.doubts = Text(accent="#e69f00")
+        self.doubts = Text(accent=AMBER)
         self.notes = Text("font-style: italic;")
         layout = QVBoxLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)
@@ -35,12 +35,14 @@ class Findings(QWidget):
         self._background = Background(self)
         self._background.failed.connect(self._show_fault)
 
-    def report(self, result: Result, layer: Any, summary: Summary, notes: Iterable[str]) -> None:
+    def report(
+        self, result: Result, layer: Any, summary: Summary, warnings: Iterable[str] = ()
+    ) -> None:
         self._background.cancel()
         self._watcher.watch(layer)
         self._show(summary)
-        self.doubts.say(result.doubts)
-        self.notes.say(notes)
+        self.doubts.say([*warnings, *result.doubts])
+        self.notes.say(note for note in result.notes if note not in result.doubts)
 
     def clear(self) -> None:
         self._background.cancel()

@@ -1,4 +1,4 @@
-"""What the four dock widgets share."""
+"""What the dock widgets share."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
@@ -8,11 +8,13 @@ from qtpy.QtWidgets import QFrame, QLayout, QScrollArea, QSizePolicy, QVBoxLayou
 
 from napari_brainseg.layers.adding import LayerData
 from napari_brainseg.plugin.extras import Builder
+from napari_brainseg.plugin.guessing import belong_together
 from napari_brainseg.plugin.inputs import ScanCache
 from napari_brainseg.plugin.outputs import Outputs
 from napari_brainseg.plugin.runs import Made
 from napari_brainseg.plugin.widgets.links import Links
 from napari_brainseg.plugin.widgets.runner import Background, Runner
+from napari_brainseg.plugin.widgets.upkeep import FrozenHeap, postpone_drawing, select_canvas
 
 _SIZE = QSize(340, 640)
 _LEAST_WIDTH = 300
@@ -21,22 +23,24 @@ _LEAST_WIDTH = 300
 class Panel(QWidget):
     """A scrolling column with a Run button. Closing it cancels its work.
 
-    A subclass builds its parts, calls `lay_out`, and implements `run` and `refresh`.
+    A subclass builds its parts, calls `lay_out`, and implements `run`.
     """
 
-    def __init__(self, viewer: Any) -> None:
+    def __init__(self, viewer: Any, action: str = "Run") -> None:
         super().__init__()
         # napari hands plugins a proxy that wraps every layer anew, so that none is another.
         self.viewer = getattr(viewer, "__wrapped__", viewer)
         self.scans = ScanCache()
         self.outputs = Outputs(self.viewer)
         self.links = Links(self)
-        self.runner = Runner()
+        self.runner = Runner(action)
         self.runner.button.clicked.connect(self._on_run)
         self._extras = Background(self)
         self._extras.failed.connect(self.runner.error.say)
         self._reading: list[Any] = []
         self._open = False
+        self._heap = FrozenHeap()
+        self.destroyed.connect(lambda _=None, heap=self._heap: heap.thaw())
 
     def lay_out(self, *parts: QWidget | QLayout, stretch: QWidget | None = None) -> None:
         """Stack the parts, giving spare height to `stretch`, and start to follow the viewer."""
@@ -68,7 +72,14 @@ class Panel(QWidget):
 
     def refresh(self, layers: list[Any]) -> None:
         """Follow a change in the viewer's layers."""
-        raise NotImplementedError
+
+    @property
+    def lead(self) -> Any:
+        """The image that the panel's other choices were made for."""
+        return None
+
+    def forget_patient(self) -> None:
+        """Drop the choices that would mix one patient's layers with another's."""
 
     def attach(self) -> None:
         """Add `links` to whatever else in the viewer the panel follows."""
@@ -87,7 +98,13 @@ class Panel(QWidget):
         """Start work that reads `layers`. Removing one of them cancels it."""
         self._extras.cancel()
         self._reading = [layer for layer in layers if layer is not None]
+        self.expect_work()
         self.runner.start(work, done)
+
+    def expect_work(self) -> None:
+        """Keep garbage collections short from now until the panel is hidden."""
+        if self.isVisible():
+            self._heap.freeze(self.viewer.layers)
 
     def add_extras(self, made: Made, beside: Any, builders: Sequence[Builder]) -> None:
         """Make the layers that `builders` give the only extra ones, named after `beside`."""
@@ -120,6 +137,8 @@ class Panel(QWidget):
             self._set_open(self.parent() is not None)
         elif event.type() in (QEvent.Type.Close, QEvent.Type.Show):
             self._set_open(event.type() == QEvent.Type.Show)
+        elif event.type() == QEvent.Type.Hide:
+            self._heap.thaw()
         return super().event(event)
 
     def _set_open(self, is_open: bool) -> None:
@@ -131,6 +150,8 @@ class Panel(QWidget):
             events = self.viewer.layers.events
             changes = events.inserted, events.removed, events.renamed, events.reordered
             self.links.add(changes, self._on_layers)
+            self.links.add([events.removing], self._before_removal)
+            self.links.add([events.inserted], self._after_insertion)
             self.attach()
             self._on_layers()
             return
@@ -142,6 +163,13 @@ class Panel(QWidget):
     def _on_run(self) -> None:
         self.run()
 
+    def _after_insertion(self, event: Any) -> None:
+        postpone_drawing(self)
+
+    def _before_removal(self, event: Any) -> None:
+        self._heap.release(self.viewer.layers[event.index])
+        select_canvas(self)
+
     def _on_layers(self, event: Any = None) -> None:
         layers = list(self.viewer.layers)
         if any(layer not in layers for layer in self._reading):
@@ -151,4 +179,7 @@ class Panel(QWidget):
             self._extras.cancel()
             self._reading = []
             self.scans.clear()
+        before = self.lead
         self.refresh(layers)
+        if before is not None and not belong_together(before, self.lead):
+            self.forget_patient()

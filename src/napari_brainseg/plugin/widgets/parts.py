@@ -18,6 +18,7 @@ from qtpy.QtWidgets import (
 )
 from superqt import QCollapsible
 
+AMBER, RED = "#e69f00", "#e5484d"
 _LABEL_WIDTH = 84
 
 

@@ -87,6 +87,14 @@ class PreprocessWidget(Panel):
         for part in (self.image, self.target, self.mask_chooser, self.export):
             part.refresh(layers)
 
+    @property
+    def lead(self) -> Any:
+        return self.image.layer
+
+    def forget_patient(self) -> None:
+        self.mask_chooser.reset()
+        self.target.reset()
+
     def run(self) -> None:
         self.preview.setChecked(False)
         run, name = self._asked(), self.step.currentData()
@@ -141,6 +149,7 @@ class PreprocessWidget(Panel):
         asked = (*run.layers, *run.options.items(), run.slider)
         if asked != self._previewed:
             self._previewed = asked
+            self.expect_work()
             self._previewing.start(partial(_processed, run, self.scans, ""), self._show_preview)
 
     def _show_preview(self, found: tuple[Made, list[LayerData]]) -> None:

@@ -10,31 +10,29 @@ from typing import Any
 
 from napari.utils.notifications import show_error
 from qtpy.QtCore import QCoreApplication
-from qtpy.QtWidgets import QFileDialog, QListWidget, QPushButton, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QFileDialog, QListWidget, QPushButton
 
 from napari_brainseg.cohort.outcomes import Outcome
 from napari_brainseg.cohort.records import LABELS
 from napari_brainseg.cohort.review import Opened, Review
 from napari_brainseg.core.errors import InputError
+from napari_brainseg.layers.adding import add, scan_layers
 from napari_brainseg.layers.copying import checksum
 from napari_brainseg.layers.viewing import show_largest_slice
 from napari_brainseg.plugin.inputs import result_from_layer
-from napari_brainseg.plugin.widgets.parts import Text, row
-from napari_brainseg.plugin.widgets.runner import Background, Runner
+from napari_brainseg.plugin.widgets.panel import Panel
+from napari_brainseg.plugin.widgets.parts import AMBER, Text, row
+from napari_brainseg.plugin.widgets.runner import Background
 
-_AMBER = "#e69f00"
 
-
-class ReviewWidget(QWidget):
+class ReviewWidget(Panel):
     """Check and correct the masks of a batch.
 
     Painting is saved whenever its layer is about to go: on a step, on removal and on closing.
     """
 
     def __init__(self, napari_viewer: Any, folder: str | PathLike[str] | None = None) -> None:
-        super().__init__()
-        # napari's proxy wraps a layer anew each time, so that it is never itself.
-        self._viewer = getattr(napari_viewer, "__wrapped__", napari_viewer)
+        super().__init__(napari_viewer, "Open a batch's folder…")
         self._review: Review | None = None
         self._case: Opened | None = None
         self._row = -1
@@ -42,39 +40,44 @@ class ReviewWidget(QWidget):
         self._saved: Hashable = None
         self.labels: Any = None
 
-        self.runner = Runner("Open a batch's folder…")
         self.cases = QListWidget()
         self.back, self.forward = QPushButton("Previous"), QPushButton("Next")
         self.save_button, self.revert_button = QPushButton("Save"), QPushButton("Discard painting")
-        self.about, self.doubts, self.state = Text(), Text(accent=_AMBER), Text()
-        layout = QVBoxLayout(self)
-        layout.addWidget(self.runner)
-        layout.addWidget(self.cases, stretch=1)
-        layout.addLayout(row(self.back, self.forward))
-        layout.addLayout(row(self.save_button, self.revert_button))
-        for text in (self.about, self.doubts, self.state):
-            layout.addWidget(text)
-
+        self.about, self.doubts, self.state = Text(), Text(accent=AMBER), Text()
         self.refresher = Background(self)
         self.refresher.failed.connect(self.runner.error.say)
-        self.runner.button.clicked.connect(self._choose_folder)
         self.cases.currentRowChanged.connect(self.go_to)
         self.back.clicked.connect(lambda: self.cases.setCurrentRow(self.cases.currentRow() - 1))
         self.forward.clicked.connect(lambda: self.cases.setCurrentRow(self.cases.currentRow() + 1))
         self.save_button.clicked.connect(self.save)
         self.revert_button.clicked.connect(self.revert)
-        self._viewer.layers.events.removing.connect(self._before_removal)
         if application := QCoreApplication.instance():
             application.aboutToQuit.connect(self._finish)
+        self.lay_out(
+            self.runner,
+            self.cases,
+            row(self.back, self.forward),
+            row(self.save_button, self.revert_button),
+            self.about,
+            self.doubts,
+            self.state,
+            stretch=self.cases,
+        )
         self._show_state()
         if folder is not None:
             self.open_folder(folder)
 
+    def attach(self) -> None:
+        self.links.add([self.viewer.layers.events.removing], self._save_if_labels)
+
+    def detach(self) -> None:
+        self._finish()
+
     def open_folder(self, folder: str | PathLike[str]) -> None:
         """List a batch's cases, and open the first."""
-        self.runner.start(lambda: Review(folder), self._list)
+        self.start([], lambda: Review(folder), self._list)
 
-    def _choose_folder(self) -> None:
+    def run(self) -> None:
         if folder := QFileDialog.getExistingDirectory(self, "The output folder of a batch"):
             self.open_folder(folder)
 
@@ -96,7 +99,7 @@ class ReviewWidget(QWidget):
             self.runner.cancel()
         elif self._close_case():
             outcome = review.outcomes[index]
-            self.runner.start(lambda: review.open(outcome), lambda case: self._show(index, case))
+            self.start([], lambda: review.open(outcome), lambda case: self._show(index, case))
         self._show_state()
 
     def _close_case(self) -> bool:
@@ -105,21 +108,23 @@ class ReviewWidget(QWidget):
             self.cases.setCurrentRow(self._row)
             return False
         layers, self._layers, self.labels, self._row = self._layers, [], None, -1
-        for layer in layers:
-            if layer in self._viewer.layers:
-                self._viewer.layers.remove(layer)
+        with self.viewer.layers.batched_update():  # Otherwise napari tidies up after each.
+            for layer in layers:
+                if layer in self.viewer.layers:
+                    self.viewer.layers.remove(layer)
         return True
 
     def _show(self, index: int, case: Opened | None) -> Iterator[None]:
         self._case = case
         if case is not None:
-            self._layers = case.scan.add_to(self._viewer)
-            yield
-            self.labels = case.result.add_to(self._viewer)
+            for image in reversed(scan_layers(case.scan)):
+                self._layers.append(add(self.viewer, image))
+                yield
+            self.labels = case.result.add_to(self.viewer)
             self._layers.append(self.labels)
             self._saved = checksum(self.labels.data)
-            self._viewer.reset_view()
-            show_largest_slice(self._viewer, self.labels)
+            self.viewer.reset_view()
+            show_largest_slice(self.viewer, self.labels)
         self._row = index
         self._show_state()
 
@@ -163,8 +168,8 @@ class ReviewWidget(QWidget):
             self.about.say(filter(None, about))
             self.doubts.say(filter(None, [outcome.cause, *outcome.doubts]))
 
-    def _before_removal(self, event: Any) -> None:
-        if self._viewer.layers[event.index] is self.labels:
+    def _save_if_labels(self, event: Any) -> None:
+        if self.viewer.layers[event.index] is self.labels:
             self._save_somewhere()
             self.labels, self._row = None, -1
             self._show_state()

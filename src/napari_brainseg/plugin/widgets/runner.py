@@ -10,7 +10,7 @@ from qtpy.QtCore import QCoreApplication, QObject, QTimer, Signal
 from qtpy.QtWidgets import QProgressBar, QPushButton, QVBoxLayout, QWidget
 
 from napari_brainseg.plugin.tasks import Task, explain
-from napari_brainseg.plugin.widgets.parts import Text, row
+from napari_brainseg.plugin.widgets.parts import RED, Text, row
 
 _POLL_MS, _SLOW_POLL_MS = 10, 30
 # Each redraw repaints the whole window, which without a graphics card slows the work down.
@@ -80,6 +80,7 @@ class Background(QObject):
                 self.progressed.emit(task.stage, reported - started)
                 self._timer.setInterval(_SLOW_POLL_MS)
             yield
+        self._timer.setInterval(0)
         if isinstance(rest := done(task.future.result()), Generator):
             yield from rest
 
@@ -100,7 +101,7 @@ class Background(QObject):
 class Runner(QWidget):
     """The Run button, with progress and Cancel while it works, and any error afterwards."""
 
-    def __init__(self, text: str = "Run") -> None:
+    def __init__(self, text: str) -> None:
         super().__init__()
         self.button = QPushButton(text)
         self.button.setStyleSheet("font-weight: bold; padding: 6px")
@@ -109,7 +110,7 @@ class Runner(QWidget):
         self.progress.setTextVisible(False)
         self.progress.setFixedHeight(6)
         self.stage = Text()
-        self.error = Text(accent="#e5484d")
+        self.error = Text(accent=RED)
         self.buttons = row(self.button, self.cancel_button)
         self.buttons.setStretch(0, 1)
 

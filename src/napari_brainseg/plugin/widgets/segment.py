@@ -19,7 +19,7 @@ from napari_brainseg.plugin import extras, reader
 from napari_brainseg.plugin.guessing import has_voxels
 from napari_brainseg.plugin.marks import SideMarks
 from napari_brainseg.plugin.runs import Made, Run
-from napari_brainseg.plugin.summaries import Summary, notes_of, summarise
+from napari_brainseg.plugin.summaries import Summary, summarise
 from napari_brainseg.plugin.widgets.choosers import ContrastChooser, LayerChooser
 from napari_brainseg.plugin.widgets.correction import Brushes, start_painting
 from napari_brainseg.plugin.widgets.edits import EditWatcher
@@ -142,7 +142,7 @@ class SegmentWidget(Panel):
         for step in result.history[-1:]:
             self.pipeline.setCurrentText(step["options"].get("pipeline", ""))
         self.export.offer(None, layer)
-        self.findings.report(result, layer, summarise(result), notes_of(result))
+        self.findings.report(result, layer, summarise(result))
 
     def dragEnterEvent(self, event: Any) -> None:
         event.setAccepted(any(url.isLocalFile() for url in event.mimeData().urls()))
@@ -164,15 +164,18 @@ class SegmentWidget(Panel):
         made, run = outline.made, outline.made.run
         key = (run.lead.unique_id, run.options["pipeline"])
         before = self.outputs.get(key)
-        layer = self.outputs.place(key, outline.layer, inputs=run.layers)
-        if self.export.layer not in (None, layer):
-            self.export.layer.visible = False
-        notes = notes_of(made.output)
+        layer = self.outputs.place(
+            key, outline.layer, inputs=run.layers, instead_of=self.export.layer
+        )
+        warnings = []
         if before not in (None, layer) and before in self.viewer.layers:
-            notes.insert(0, f"{before.name!r} was changed by hand, so it is kept, hidden.")
+            warnings.append(
+                f"{before.name!r} is kept, hidden. Its painting is not in this outline."
+            )
         self.export.offer(made, layer)
-        self.findings.report(made.output, layer, outline.summary, notes)
-        yield
+        self.findings.report(made.output, layer, outline.summary, warnings)
+        if layer is not before:
+            yield
         if outline.centre:
             show_voxel(self.viewer, layer, outline.centre)
             if before is None:  # The view may be on another patient.
@@ -198,8 +201,8 @@ class SegmentWidget(Panel):
         lead = self.contrasts.lead
         if self._lead not in (None, lead):
             # They were made for another image, perhaps another patient's.
-            self.mask_chooser.choose(None)
-            self.strokes.choose(None)
+            self.mask_chooser.reset()
+            self.strokes.reset()
             self._forget()
         self._lead = lead
         self.correct.setEnabled(lead is not None)
