@@ -111,7 +111,6 @@ def test_a_study_gives_its_contrasts_and_says_which(study):
     assert only(bs.read(t2=study)).max() == 5
     assert bs.read(study, series="flair=6, t1ce=3").images["t1ce"].max() == 3
     assert holds_dicom(study)
-    assert not holds_dicom(study / "a", nested=False)
 
 
 def test_a_repeated_contrast_is_for_the_user_to_choose(study):

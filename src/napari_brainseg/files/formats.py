@@ -56,9 +56,9 @@ def files_in(folder: str | PathLike[str], *, nested: bool = True) -> Iterator[Pa
         yield from (Path(parent, name) for name in sorted(names) if not name.startswith("."))
 
 
-def holds_dicom(folder: str | PathLike[str], *, nested: bool = True) -> bool:
-    """Whether a folder holds a DICOM file. The search stops at the first."""
-    return any(map(is_dicom, files_in(folder, nested=nested)))
+def holds_dicom(folder: str | PathLike[str]) -> bool:
+    """Whether a folder or one below it holds a DICOM file. The search stops at the first."""
+    return any(map(is_dicom, files_in(folder)))
 
 
 def format_of(path: Path) -> str:
