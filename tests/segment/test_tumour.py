@@ -200,6 +200,20 @@ def test_any_volume_is_taken_with_a_mask(shape):
     assert not result.labels.any()
 
 
+def test_a_mask_of_one_voxel_is_refused():
+    mask = np.zeros((9, 9, 2), bool)
+    mask[4, 4, 0] = True
+    with pytest.raises(bs.InputError, match="mask covers the brain"):
+        bs.segment(np.random.default_rng(0).random(mask.shape), mask=mask)
+
+
+@pytest.mark.parametrize("partial", ["t2", "t1ce", "t1"])
+def test_a_contrast_that_covers_half_the_head_does_no_harm(partial):
+    head = generated()
+    images = head.images | {partial: head.images[partial] * (np.arange(head.brain.shape[2]) > 52)}
+    assert dice(bs.segment(bs.read(**images, spacing=head.spacing)).labels, head.tumour) > 0.9
+
+
 def test_without_thin_is_a_grey_opening():
     image = np.random.default_rng(0).random((9, 8, 7))
     np.testing.assert_array_equal(without_thin(image), ndi.grey_opening(image, size=3))

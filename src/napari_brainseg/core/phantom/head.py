@@ -22,6 +22,7 @@ from napari_brainseg.core.phantom.fields import random_field
 from napari_brainseg.core.phantom.materials import Material, brightness
 from napari_brainseg.core.progress import announce
 from napari_brainseg.core.smoothing import gaussian, resample
+from napari_brainseg.core.threads import one_blas_thread
 
 _FIELD_OF_VIEW_MM = (180, 220, 176)
 _CENTRE_MM = (0, -13, 10)
@@ -67,6 +68,7 @@ class GeneratedHead:
         return Head(self.images, self.spacing, oriented=True)
 
 
+@one_blas_thread()
 def generate_head(
     *,
     spacing: float | Sequence[float] = 2.0,

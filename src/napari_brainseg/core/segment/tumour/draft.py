@@ -21,6 +21,7 @@ from napari_brainseg.core.smoothing import gaussian
 
 _BEST_FIRST = ("flair", "t2", "pd", "t1", "t1ce")
 _MARGINS_MM = (14.0, 8.0)  # kept out of the healthy tissue, in each round of growth
+_GAP = 0.05  # of the brain
 _FLUID = 0.75  # of the commonest tissue's intensity
 
 
@@ -51,7 +52,8 @@ class Draft:
 def draft_of(survey: Survey) -> Draft:
     """Search the contrast that shows tumours best, and T1ce for enhancement."""
     announce("Comparing the hemispheres")
-    contrast = next(name for name in _BEST_FIRST if name in survey.images)
+    searched = _covering(survey)
+    contrast = searched[0]
     healthy = survey.brain
     # A curved shading could swallow a large tumour before its place is known.
     lead = scores_of(survey, contrast, healthy, degree=1)
@@ -69,7 +71,7 @@ def draft_of(survey: Survey) -> Draft:
 
     fluid = survey.brain & (lead.z < (_FLUID - 1) * lead.offset)
     region = _filled(survey, regions, fluid if contrast == "flair" else None)
-    if "t1ce" in scores:
+    if "t1ce" in searched:
         announce("Looking for enhancement")
         enhancing = enhancing_in(survey, scores["t1ce"].z, healthy)
         uptake = uptake_signal(survey, enhancing)
@@ -86,6 +88,14 @@ def draft_of(survey: Survey) -> Draft:
                 cores += _satellites(survey, signal, uptake, region)
             region |= _filled(survey, cores, None)
     return Draft(survey, scores, signal, healthy, region, strength)
+
+
+def _covering(survey: Survey) -> list[str]:
+    """The contrasts that show the whole brain, best first. A gap would pass for a lesion."""
+    given = [name for name in _BEST_FIRST if name in survey.images]
+    gaps = {name: np.sum(survey.images[name][survey.brain] == 0) for name in given}
+    allowed = min(gaps.values()) + _GAP * survey.brain.sum()
+    return [name for name in given if gaps[name] <= allowed]
 
 
 def _filled(survey: Survey, regions: list[Mask], fluid: Mask | None) -> Mask:

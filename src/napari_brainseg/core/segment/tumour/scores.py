@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from napari_brainseg.core.arrays import Box, Image, Mask
+from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.preprocess.bias import Shading
 from napari_brainseg.core.preprocess.levels import no_signal, peak
 from napari_brainseg.core.segment.tumour.survey import Survey
@@ -41,8 +42,13 @@ def scores_of(survey: Survey, contrast: str, healthy: Mask, *, degree: int = 2) 
     # Every other voxel along each axis is plenty for ten coefficients.
     some = (slice(None, None, 2),) * 3
     index = tuple(2 * at for at in np.nonzero(survey.brain[some]))
-    zero = no_signal(image[index])
+    zero = no_signal(image[index]) if index[0].size else 0.0
     values = image[index] - zero
+    if not (values > 0).any():
+        raise InputError(
+            f"The {contrast} has next to no signal inside the brain. "
+            "Check that it is the right file, and that any mask covers the brain."
+        )
     used = tissue = _narrowed(values > 0, healthy[index] & (survey.csf[index] < 0.5))
     if contrast != "flair":
         # Grey and white matter have a peak each here, and the fit must not slip between them.
