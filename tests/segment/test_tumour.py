@@ -127,6 +127,13 @@ def test_the_probability_map_agrees_with_the_labels(sample):
     assert ((result.probabilities > 0.1) & (result.probabilities < 0.9)).any()
 
 
+def test_the_stages_show_the_search(sample):
+    stages, truth = bs.segment(sample.scan).stages, sample.truth.labels > 0
+    assert dice(stages["rough outline"], truth) > 0.8
+    assert stages["signal"][truth].mean() > 3 > stages["signal"][~truth].mean()
+    assert stages["brain"][truth].all()
+
+
 def test_a_faint_tumour_is_flagged_and_a_plain_one_is_not():
     plain, healthy = generated(), generated(tumours=())
     assert not bs.segment(scan_of(plain)).doubts
@@ -200,11 +207,11 @@ def test_any_volume_is_taken_with_a_mask(shape):
     assert not result.labels.any()
 
 
-def test_a_mask_of_one_voxel_is_refused():
-    mask = np.zeros((9, 9, 2), bool)
-    mask[4, 4, 0] = True
-    with pytest.raises(bs.InputError, match="mask covers the brain"):
-        bs.segment(np.random.default_rng(0).random(mask.shape), mask=mask)
+def test_a_contrast_with_no_signal_in_the_brain_is_refused():
+    head = generated()
+    scan = bs.read(flair=head.images["flair"], t2=head.images["t2"] * ~head.brain)
+    with pytest.raises(bs.InputError, match="t2 has next to no signal"):
+        bs.segment(scan, mask=head.brain)
 
 
 @pytest.mark.parametrize("partial", ["t2", "t1ce", "t1"])

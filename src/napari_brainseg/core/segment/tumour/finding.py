@@ -1,7 +1,10 @@
 """What the search of a slice or a volume gives."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from numpy.typing import NDArray
 
 from napari_brainseg.core.arrays import Box, Image, Mask
 
@@ -10,9 +13,9 @@ from napari_brainseg.core.arrays import Box, Image, Mask
 class Finding:
     """The whole tumour on the head's grid, before it is split into parts.
 
-    `probability` builds its map only when asked. `notes` and `doubts` are as in `Segmentation`.
-    `scores` gives a contrast within a box, free of shading and in standard deviations of healthy
-    tissue, if the search has worked that out.
+    `probability` builds its map only when asked. `notes`, `doubts` and `stages` are as in
+    `Segmentation`. `scores` gives a contrast within a box, free of shading and in standard
+    deviations of healthy tissue, if the search has worked that out.
     """
 
     tumour: Mask
@@ -21,3 +24,4 @@ class Finding:
     notes: tuple[str, ...] = ()
     doubts: tuple[str, ...] = ()
     scores: Callable[[str, Box], Image] | None = None
+    stages: Mapping[str, Callable[[], NDArray[Any]]] = field(default_factory=dict)

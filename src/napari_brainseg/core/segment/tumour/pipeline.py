@@ -43,6 +43,7 @@ def tumour(
         "tumour",
         TUMOUR_PARTS if has_parts else {1: "tumour"},
         probabilities=lambda: _as_painted(found.probability(), strokes)[None],
+        stages={"brain": lambda: found.brain.astype(np.uint8), **found.stages},
         notes=found.notes,
         doubts=found.doubts,
     )

@@ -1,6 +1,10 @@
 """Finding the whole tumour in a volume."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from napari_brainseg.core.arrays import Box, Image, Labels, Mask, Seed
 from napari_brainseg.core.head import Head
@@ -53,9 +57,14 @@ def find_in_volume(
         scores = draft.scores[name]
         return (scores.fine(head.images[name], view, box) - scores.median) / scores.spread
 
+    everywhere = tuple(slice(0, size) for size in tumour.shape)
+    stages: dict[str, Callable[[], NDArray[Any]]] = {
+        "signal": lambda: view.enlarged(draft.signal, everywhere) * anatomy.brain,
+        "rough outline": lambda: (view.enlarged(region, everywhere) > 0.5).astype(np.uint8),
+    }
     doubts = (*anatomy.doubts, *(_doubts(draft.strength) if strokes is None else ()))
     notes = (*anatomy.notes, *_CAVEATS.get(tuple(head.images), ()))
-    return Finding(tumour, anatomy.brain, probability, notes, doubts, standard)
+    return Finding(tumour, anatomy.brain, probability, notes, doubts, standard, stages)
 
 
 def _corrected(draft: Draft, strokes: Labels) -> tuple[Mask, Mask]:
