@@ -167,6 +167,15 @@ def test_the_script_of_a_file_needs_no_viewer(qtbot, viewer, dock, tmp_path, cop
     np.testing.assert_array_equal(result.add_to(ViewerModel()).data, layer.data)
 
 
+def test_the_script_of_a_folder_names_its_files(qtbot, viewer, dock, tmp_path, copied_script):
+    for name in ("flair.nii", "t2.nii"):
+        write_nifti(tmp_path / name, IMAGE)
+    viewer.open(tmp_path, plugin=PLUGIN)
+    widget = dock(ClusterWidget)
+    click(qtbot, widget)
+    assert "flair.nii" in copied_script(widget)[0]
+
+
 def test_the_script_of_a_changed_layer_reads_the_layer(
     qtbot, viewer, dock, tmp_path, copied_script
 ):

@@ -127,3 +127,12 @@ def test_a_comparison_takes_the_scan_that_the_truth_belongs_to(viewer, dock, tmp
     viewer.add_labels(truth.data, name="flair tumour")
     widget = dock(EvaluateWidget)
     assert (widget.contrasts.lead, widget.truth.layer) == (first, truth)
+
+
+def test_the_map_stays_above_the_labels_that_it_judges(qtbot, viewer, dock):
+    viewer.add_labels(box(slice(2)), name="truth")
+    widget = dock(EvaluateWidget)
+    for name in ("first", "second"):
+        viewer.add_labels(box(slice(3)), name=name)
+        click(qtbot, widget)
+    assert [each.name for each in viewer.layers] == ["truth", "first", "second", "second agreement"]

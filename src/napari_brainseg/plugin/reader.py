@@ -81,7 +81,14 @@ def _layers_of(group: Sequence[str | PathLike[str]]) -> "list[LayerData]":
         layers = [layer for scan in reversed(scans) for layer in _layers_of_scan(scan)]
     for layer in layers:
         layer.keywords["metadata"] |= {"opened": str(path), "one of several": len(layers) > 1}
-    return [with_origin(layers[0], path)] if len(layers) == len(group) == 1 else layers
+    if len(layers) == len(group) == 1:
+        return [with_origin(layers[0], path)]
+    # Of several layers, a script can name the file of each that has one to itself.
+    files = [layer.keywords["metadata"].get("paths", []) for layer in layers]
+    return [
+        with_origin(layer, Path(own[0])) if len(own) == files.count(own) == 1 else layer
+        for layer, own in zip(layers, files, strict=True)
+    ]
 
 
 def _layers_of_scan(scan: "Scan") -> "list[LayerData]":

@@ -133,7 +133,10 @@ class EvaluateWidget(Panel):
             self._measured[labels] = list(verdict.features.columns.drop("index"))
         if verdict.agreement:
             yield
-            self.outputs.place(("agreement",), verdict.agreement, inputs=[labels])
+            layers = self.viewer.layers
+            placed = self.outputs.place(("agreement",), verdict.agreement, inputs=[labels])
+            # A map that was made for earlier labels may lie under these.
+            layers.move(layers.index(placed), max(map(layers.index, (placed, labels))) + 1)
 
     def _compare(self) -> None:
         options = {

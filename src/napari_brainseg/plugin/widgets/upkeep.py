@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
-from qtpy.QtWidgets import QOpenGLWidget, QWidget  # type: ignore[attr-defined]
+from qtpy.QtWidgets import QMainWindow, QOpenGLWidget, QWidget
 
 from napari_brainseg.plugin.widgets.parts import delay
 
@@ -13,7 +13,8 @@ from napari_brainseg.plugin.widgets.parts import delay
 def _canvases(widget: QWidget) -> list[Any]:
     while parent := widget.parentWidget():
         widget = parent
-    return widget.findChildren(QOpenGLWidget)
+    centre = widget.centralWidget() if isinstance(widget, QMainWindow) else None
+    return centre.findChildren(QOpenGLWidget) if centre else []
 
 
 def select_canvas(widget: QWidget) -> None:
