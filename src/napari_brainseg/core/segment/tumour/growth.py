@@ -65,7 +65,7 @@ def _level(lesion: float, surroundings: float) -> float:
     Experts include faint oedema, so it lies well below half the lesion's own signal. What the
     surroundings show is shading that the fit missed, and there is more of that under the lesion.
     """
-    return float(np.clip(0.8 + 0.27 * lesion + 2 * surroundings, 0.6, 3.0))
+    return float(np.clip(0.95 + 0.24 * lesion + 2 * surroundings, 0.9, 3.0))
 
 
 def with_centre(survey: Survey, region: Mask, dark: Mask | None = None) -> Mask:
