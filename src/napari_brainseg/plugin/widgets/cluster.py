@@ -85,10 +85,6 @@ class ClusterWidget(Panel):
             part.refresh(layers)
         self._follow_image()
 
-    @property
-    def lead(self) -> Any:
-        return self.image.layer
-
     def forget_patient(self) -> None:
         self.mask_chooser.reset()
         self.strokes.reset()

@@ -97,10 +97,6 @@ class EvaluateWidget(Panel):
             )
         self.contrasts.refresh(layers)
 
-    @property
-    def lead(self) -> Any:
-        return self.image.layer
-
     def forget_patient(self) -> None:
         self.truth.reset()
 

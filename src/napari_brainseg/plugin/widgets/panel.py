@@ -26,6 +26,8 @@ class Panel(QWidget):
     A subclass builds its parts, calls `lay_out`, and implements `run`.
     """
 
+    image: Any = None  # The chooser of the image, in a panel that has just one.
+
     def __init__(self, viewer: Any, action: str = "Run") -> None:
         super().__init__()
         # napari hands plugins a proxy that wraps every layer anew, so that none is another.
@@ -73,13 +75,8 @@ class Panel(QWidget):
     def refresh(self, layers: list[Any]) -> None:
         """Follow a change in the viewer's layers."""
 
-    @property
-    def lead(self) -> Any:
-        """The image that the panel's other choices were made for."""
-        return None
-
     def forget_patient(self) -> None:
-        """Drop the choices that would mix one patient's layers with another's."""
+        """Drop the other choices, since `image` has moved on to another patient's scan."""
 
     def attach(self) -> None:
         """Add `links` to whatever else in the viewer the panel follows."""
@@ -179,7 +176,7 @@ class Panel(QWidget):
             self._extras.cancel()
             self._reading = []
             self.scans.clear()
-        before = self.lead
+        before = self.image.layer if self.image is not None else None
         self.refresh(layers)
-        if before is not None and not belong_together(before, self.lead):
+        if before is not None and not belong_together(before, self.image.layer):
             self.forget_patient()

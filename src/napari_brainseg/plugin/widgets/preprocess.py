@@ -87,10 +87,6 @@ class PreprocessWidget(Panel):
         for part in (self.image, self.target, self.mask_chooser, self.export):
             part.refresh(layers)
 
-    @property
-    def lead(self) -> Any:
-        return self.image.layer
-
     def forget_patient(self) -> None:
         self.mask_chooser.reset()
         self.target.reset()
