@@ -26,10 +26,14 @@ class Rays:
     def angles(self) -> Image:
         return np.linspace(0, 2 * np.pi, self.count, endpoint=False)
 
+    @property
+    def directions(self) -> Image:
+        """Unit vectors, as an (axis, ray) array."""
+        return np.stack([np.sin(self.angles), np.cos(self.angles)])
+
     def sample(self, image: NDArray[Any], outside: float = 0) -> Image:
         """The image as a (ray, radius) array."""
-        directions = np.stack([np.sin(self.angles), np.cos(self.angles)])
-        places = self.centre[:, None, None] + directions[..., None] * self.radii
+        places = self.centre[:, None, None] + self.directions[..., None] * self.radii
         return ndi.map_coordinates(image, places, output=np.float32, order=1, cval=outside)
 
     def depth(self, ring: Labels, shape: tuple[int, ...]) -> Image:
@@ -62,3 +66,28 @@ def best_ring(gain: Image, stiffness: float, jump: int) -> Labels:
         best = (moves - cost).max(axis=-2)
         best -= best.max(axis=-1, keepdims=True)
     return (gain + arriving[0] + arriving[1, ::-1]).argmax(axis=1)
+
+
+def ring_chances(gain: Image, stiffness: float) -> Image:
+    """The chance that a closed outline crosses each ray at each radius, over all outlines.
+
+    `gain` is a (ray, ..., radius) array. An outline's log odds are the gain that it collects,
+    less `stiffness` times the square of each move from one ray to the next.
+    """
+    count, steps = len(gain), np.arange(gain.shape[-1])
+    moves = _odds(-stiffness * (steps[:, None] - steps) ** 2)
+    odds = _odds(gain)
+    both = np.stack([odds, odds[::-1]], axis=1)
+    arriving, latest = np.empty_like(both), np.ones_like(both[0])
+    # A run-up of half a lap forgets the start, which closes the outline.
+    for ray in range(-count // 2, count):
+        arriving[ray] = latest
+        latest = (latest * both[ray]) @ moves
+        latest /= latest.sum(axis=-1, keepdims=True)
+    chances = odds * arriving[:, 0] * arriving[::-1, 1]
+    return chances / chances.sum(axis=-1, keepdims=True)
+
+
+def _odds(gain: Image) -> Image:
+    # The floor keeps products of odds from underflowing.
+    return np.exp(np.maximum(gain - gain.max(axis=-1, keepdims=True), -50), dtype=float)

@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import ndimage as ndi
+from scipy.special import softmax
 from skimage.morphology import reconstruction
 
 from napari_brainseg.core.arrays import Image, Mask, Seed
 from napari_brainseg.core.head import Head
 from napari_brainseg.core.morphology import bounding_box
-from napari_brainseg.core.preprocess.slice_polar import Rays, best_ring
+from napari_brainseg.core.preprocess.slice_polar import Rays, ring_chances
 from napari_brainseg.core.preprocess.slice_view import View
 from napari_brainseg.core.segment.regions.objects import depth_of
 from napari_brainseg.core.segment.tumour.slice_drawing import draw
@@ -22,14 +23,14 @@ RAYS = 48
 RADII = np.geomspace(3, 70, 64)
 ROUNDS = 2
 GREY_LEVELS = 32
-# Weights against a sharp edge, which is worth 1 on each ray.
-STIFFNESS = 0.04
-REGION_WEIGHT = 0.06
-EDGE_CROSSED = 0.03
-# Where no edge shows, the outline lies about this far towards the fence.
+SURROUNDINGS_PIXELS = 12
+# Log odds on each ray: for a sharp edge, each radius of lesion taken in, and a bend.
+EDGE_WEIGHT, REGION_WEIGHT, STIFFNESS = 1.7, 0.14, 0.03
+# Where no edge shows, the outline lies about this far towards the fence. People differ, so
+# multiples of it are tried, and believed as far as their outline has an edge all the way round.
 USUAL_REACH = 0.43
-# Some people draw closer, and are believed if the wider outline is sharper by this much.
-TIGHT_REACH, SHARPER = 0.6, 0.1
+REACHES = np.exp([-0.25, 0, 0.25, 0.5])
+SIZE_WEIGHT, UNUSUAL_SIZE, CLOSED_EDGE = 2.5, 5, 14
 # People outline the foot of an edge, not its middle.
 MARGIN_MM = 0.6
 
@@ -39,7 +40,6 @@ class _Task:
     """The field in its own pixels. `size_weight` is how much its size says of the lesion's."""
 
     images: list[Image]
-    shelter: Image
     marked: Mask
     within: Mask
     margin: float
@@ -57,39 +57,71 @@ def trace(
     cover = view.take(mark)
     marked = cover >= cover.max() / 2
     within = (view.take(field) > 0.5) | marked
-    images = [gaussian(view.take(image), 0.7, PIXEL) for image in head.images.values()]
-    shelter = np.mean([_shelter(image, marked, within) for image in images], axis=0)
-    task = _Task(images, shelter, marked, within, MARGIN_MM / step, 1 if fenced else 0.15)
-    likeness, sharpness = _ring(task, USUAL_REACH)
-    if fenced:
-        wider, wider_sharpness = _ring(task, TIGHT_REACH)
-        if wider_sharpness > sharpness + SHARPER:
-            likeness = wider
+    images = [gaussian(view.take(image), 0.5, PIXEL) for image in head.images.values()]
+    margin = min(MARGIN_MM / step, RADII[0])
+    likeness = _outlined(_Task(images, marked, within, margin, 1 if fenced else 0.1))
     drawn = draw(likeness, np.abs(likeness) < 0.995, method, rng)
     return field & (view.give(gaussian(drawn, 1, PIXEL)) > 0.5)
 
 
-def _ring(task: _Task, reach: float) -> tuple[Image, float]:
-    """Each pixel's likeness to the lesion that the best ring holds, and that ring's sharpness."""
+def _outlined(task: _Task) -> Image:
+    """From -1 to 1 as each pixel lies outside or inside the median of the likely outlines."""
     images, marked, within = task.images, task.marked, task.within
     slopes = [_slope(image, within) for image in images]
+    textures = [np.sqrt(gaussian(np.hypot(*slope), 1.5, PIXEL)) for slope in slopes]
+    shelter = np.mean([_shelter(image, marked, within) for image in images], axis=0)
     from_mark = ndi.distance_transform_edt(~marked)
-    from_fence = depth_of(within, PIXEL)
-    lesion, surroundings = from_mark <= from_fence / 9, within & (from_mark > from_fence)
-    centre = start = np.array(ndi.center_of_mass(marked))
+    way_out = from_mark / (from_mark + depth_of(within, PIXEL))
+    lesion, surroundings = way_out <= 0.1, within & (way_out > 0.5)
+    start, usual = np.array(ndi.center_of_mass(marked)), _usual_reach(marked, within)
+    centre = 0.7 * start + 0.3 * np.array(ndi.center_of_mass(within))
     for _ in range(ROUNDS):
-        likeness = np.mean([_likeness(image, lesion, surroundings) for image in images], axis=0)
-        rays = Rays(centre, RADII, RAYS)
-        edge = np.mean([_edge(rays, slope) for slope in slopes], axis=0)
-        # Samples further out stand for more area.
-        worth = rays.sample(likeness + task.shelter) * np.sqrt(RADII / np.median(RADII))
-        gain = edge + np.cumsum(REGION_WEIGHT * worth - EDGE_CROSSED * edge, axis=1)
-        ring = best_ring(gain - _cost(rays, task, reach), STIFFNESS, jump=4)
-        depth = rays.depth(ring, marked.shape) + task.margin
+        grey, texture = (
+            np.mean([_likeness(image, lesion, surroundings) for image in kind], axis=0)
+            for kind in (images, textures)
+        )
+        rays, inner = Rays(centre, RADII, RAYS), Rays(centre, RADII - task.margin, RAYS)
+        edge = np.mean([_edge(inner, slope) for slope in slopes], axis=0)[:, None]
+        region = _taken_in(inner.sample(grey + texture + shelter))[:, None]
+        gain = EDGE_WEIGHT * edge + REGION_WEIGHT * region - _cost(rays, task, way_out, usual)
+        chances = ring_chances(gain, STIFFNESS)
+        size = np.sqrt(np.pi * np.mean((chances @ RADII) ** 2, axis=0) / within.sum())
+        weakest = np.sort((chances * edge).sum(axis=-1), axis=0)[: RAYS // 3].mean(axis=0)
+        belief = softmax(CLOSED_EDGE * weakest - UNUSUAL_SIZE * np.log(size / usual) ** 2)
+        depth = rays.depth((np.cumsum(belief @ chances, axis=1) > 0.5).argmax(axis=1), marked.shape)
         lesion = (depth > 0) & within | marked
-        surroundings = within & ~lesion
-        centre = 0.7 * np.array(ndi.center_of_mass(lesion)) + 0.3 * start
-    return np.tanh(depth / 2 + 0.3 * likeness), float(edge[np.arange(RAYS), ring].mean())
+        surroundings = within & ~lesion & (depth > -SURROUNDINGS_PIXELS)
+        centre = 0.8 * np.array(ndi.center_of_mass(lesion)) + 0.2 * start
+    return np.tanh(depth / 2 + 0.3 * grey)
+
+
+def _usual_reach(marked: Mask, within: Mask) -> float:
+    """A long stroke speaks for a large lesion, though people also dab at one."""
+    length = np.sqrt(np.trace(_spread(marked)) / np.trace(_spread(within)))
+    return float(USUAL_REACH * np.clip(length / 0.18, 0.7, 2.2) ** 0.3)
+
+
+def _cost(rays: Rays, task: _Task, way_out: Image, usual: float) -> Image:
+    """The price of leaving the field, cutting the mark or straying, by ray, reach and radius."""
+    outside = np.logical_or.accumulate(rays.sample(task.within) < 0.5, axis=1)
+    cuts_mark = np.logical_or.accumulate(rays.sample(task.marked)[:, ::-1] > 0.3, axis=1)[:, ::-1]
+    # A fence is drawn long round a long lesion.
+    ellipse = np.linalg.solve(4 * _spread(task.within), rays.directions) * rays.directions
+    towards_fence = RADII * np.sqrt(ellipse.sum(axis=0))[:, None, None]
+    reaches = usual * REACHES[:, None]
+    straying = np.log(towards_fence / reaches) ** 2
+    straying += 0.1 * _taken_in(rays.sample(way_out, 1)[:, None] - reaches)
+    return (6 * outside + 4 * cuts_mark)[:, None] + SIZE_WEIGHT * task.size_weight * straying
+
+
+def _spread(region: Mask) -> Image:
+    """The covariance of a region's area, each pixel being a square."""
+    return np.cov(np.argwhere(region).T, bias=True) + np.eye(2) / 12
+
+
+def _taken_in(polar: Image) -> Image:
+    """The sum out to each radius. Samples further out stand for more area."""
+    return np.cumsum(polar * RADII / np.median(RADII), axis=-1)
 
 
 def _slope(image: Image, within: Mask) -> Image:
@@ -100,7 +132,7 @@ def _slope(image: Image, within: Mask) -> Image:
 def _edge(rays: Rays, slope: Image) -> Image:
     """From 0 to 1 for an edge that crosses the ray. Most lesions end in a fall of brightness."""
     down, right = (rays.sample(part) for part in slope)
-    sine, cosine = np.sin(rays.angles)[:, None], np.cos(rays.angles)[:, None]
+    sine, cosine = rays.directions[..., None]
     outward, sideways = down * sine + right * cosine, down * cosine - right * sine
     strength = np.tanh(np.maximum(2 * np.abs(outward) - np.abs(sideways), 0))
     return np.where(outward < 0, strength, strength / 2)
@@ -125,14 +157,3 @@ def _likeness(image: Image, lesion: Mask, surroundings: Mask) -> Image:
         for values in (levels[lesion], levels[surroundings])
     )
     return ((ours - theirs) / (ours + theirs + 0.005))[levels]
-
-
-def _cost(rays: Rays, task: _Task, reach: float) -> Image:
-    """The price of leaving the field, cutting the mark, or straying from `reach`."""
-    marked, within = task.marked, task.within
-    outside = np.logical_or.accumulate(rays.sample(within) < 0.5, axis=1)
-    cuts_mark = np.logical_or.accumulate(rays.sample(marked)[:, ::-1] > 0.3, axis=1)[:, ::-1]
-    along_ray = RADII[np.maximum((~outside).sum(axis=1) - 1, 0), None]
-    on_average = np.sqrt(within.sum() / np.pi)
-    straying = np.log(RADII / (reach * np.sqrt(along_ray * on_average))) ** 2
-    return 3 * outside + 2 * cuts_mark + task.size_weight * straying
