@@ -20,9 +20,7 @@ def brain_in(image):
 
 @pytest.mark.parametrize("plane", ["axial", "coronal", "sagittal"])
 @pytest.mark.parametrize("contrast", ["flair", "t2", "t1ce", "t1"])
-def test_brain_is_found_in_any_plane_and_contrast(plane, contrast, request):
-    if (plane, contrast) == ("sagittal", "t1ce"):
-        request.applymarker(pytest.mark.xfail(reason="The orbit and cheek are taken in."))
+def test_brain_is_found_in_any_plane_and_contrast(plane, contrast):
     shown = cut("one", plane)
     assert dice(slice_brain(shown.head(contrast)), shown.brain) > 0.92
 

@@ -21,6 +21,8 @@ STIFFNESS = 0.006
 JUMP_MM = 6
 # Brightness as a share of the brain's own.
 BONE, FAT = 0.45, 1.35
+# The rim of a cystic tumour is thinner.
+FAT_MM = 7
 SCALP_MM = 6
 SCALP_AND_SKULL_MM = 12
 DEEP_MM = 20
@@ -70,9 +72,13 @@ def _within_ring(image: Image, depth: Image, worth: Image, pull: Image | Mask) -
     """Each pixel's depth inside the best ring, sought from the centre of mass of `pull`."""
     for _ in range(2):
         rays = Rays(np.array(ndi.center_of_mass(pull)), np.arange(float(REACH_MM)), RAYS)
-        edge = _edge(rays.sample(image * (depth > 0)))
+        polar, far = rays.sample(image * (depth > 0)), rays.radii > VENTRICLES_MM
+        edge = _edge(polar)
         # Beyond the ventricles, a strong edge on the way out was probably the skull.
-        crossed = 0.1 * np.maximum(edge - 0.2, 0) * (rays.radii > VENTRICLES_MM)
+        crossed = 0.1 * np.maximum(edge - 0.2, 0) * far
+        # Fat beyond bone is an orbit or marrow, though it is as bright as a tumour.
+        fat = ndi.grey_opening(polar, (1, FAT_MM)) > FAT
+        crossed += 3 * PER_MM * fat * np.logical_or.accumulate(far & (polar < BONE), axis=1)
         in_scalp = 0.3 * np.clip(1 - rays.sample(depth) / SCALP_MM, 0, 1)
         taken_in = np.cumsum(rays.sample(worth, -3 * PER_MM) - crossed, axis=1)
         within = rays.depth(best_ring(edge + taken_in - in_scalp, STIFFNESS, JUMP_MM), image.shape)
