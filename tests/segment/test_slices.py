@@ -62,9 +62,37 @@ def test_tumour_is_outlined_on_t2_though_a_ventricle_may_join_it(case):
     assert dice(find(shown.head("t2")).tumour, shown.tumour) > 0.75
 
 
-def test_enhancing_ring_is_outlined_with_its_centre():
-    shown = cut()
-    assert dice(find(shown.head("t1ce")).tumour, np.isin(shown.parts, (1, 3))) > 0.7
+@pytest.mark.parametrize(
+    ("case", "plane"),
+    [
+        ("one", "axial"),
+        ("one", "coronal"),
+        ("one", "sagittal"),
+        ("two", "axial"),
+        ("midline", "axial"),
+        ("at the skull", "axial"),
+    ],
+)
+def test_enhancing_ring_is_outlined_with_its_centre(case, plane):
+    shown = cut(case, plane)
+    assert dice(find(shown.head("t1ce")).tumour, np.isin(shown.parts, (1, 3))) > 0.8
+
+
+def test_vessel_and_shading_on_t1ce_are_no_tumour():
+    image = cut("none").images["t1ce"] * np.linspace(0.85, 1.15, cut().brain.shape[1])
+    image[40:90, 45:47] *= 2
+    assert not find(Head({"t1ce": image.astype(np.float32)}, SPACING)).tumour.any()
+
+
+def test_stroke_of_one_is_followed_in_a_picture_that_is_no_head():
+    rows, columns = np.indices((120, 120))
+    lesion = np.hypot(rows - 60, columns - 50) < 14
+    image = np.random.default_rng(0).normal(100 + 40 * lesion, 10)
+    with pytest.raises(bs.InputError, match="head"):
+        bs.segment(image)
+    result = bs.segment(image, strokes=dab(lesion))
+    assert dice(result.labels > 0, lesion) > 0.85
+    assert any("No head" in note for note in result.notes)
 
 
 def test_dark_tumour_is_found_on_t1_and_doubted():
@@ -88,16 +116,11 @@ def test_doubt_is_raised_only_near_the_threshold():
     assert not found[-1].doubts
 
 
-@pytest.mark.parametrize("contrast", ["flair", "t2", "t1"])
+@pytest.mark.parametrize("contrast", ["flair", "t2", "t1ce", "t1"])
 def test_healthy_sagittal_slice_has_no_tumour_and_says_that_it_has_no_midline(contrast):
     found = find(cut("none", "sagittal").head(contrast))
     assert not found.tumour.any()
     assert any("No midline" in doubt for doubt in found.doubts)
-
-
-@pytest.mark.xfail(reason="The brain mask takes in the orbit, whose fat passes for enhancement.")
-def test_healthy_sagittal_t1ce_through_the_orbit_has_no_tumour():
-    assert not find(cut("none", "sagittal").head("t1ce")).tumour.any()
 
 
 def test_probability_agrees_with_the_outline():
@@ -108,15 +131,18 @@ def test_probability_agrees_with_the_outline():
     assert 0.95 < chance.max() <= 1
 
 
+@pytest.mark.parametrize("contrast", ["flair", "t1ce"])
 @given(st.integers(0, 3), st.booleans(), st.floats(1e-3, 1e3), st.floats(-1, 1), st.booleans())
-def test_turns_flips_and_intensity_scale_change_nothing(turns, flip, gain, offset, painted):
+def test_turns_flips_and_intensity_scale_change_nothing(
+    contrast, turns, flip, gain, offset, painted
+):
     def turned(array):
         return np.rot90(array.T if flip else array, turns)
 
     shown = cut()
-    image, strokes = shown.images["flair"], loop(shown.tumour, 9) * painted
-    moved = with_flair(gain * turned(image + offset * image.max()))
-    expected = turned(find(shown.head(), strokes).tumour)
+    image, strokes = shown.images[contrast], loop(shown.tumour, 9) * painted
+    moved = Head({contrast: gain * turned(image + offset * image.max())}, SPACING)
+    expected = turned(find(shown.head(contrast), strokes).tumour)
     assert dice(find(moved, turned(strokes)).tumour, expected) > 0.98
 
 
@@ -138,18 +164,22 @@ def test_every_method_draws_an_outline_of_its_own():
     assert len({outline.tobytes() for outline in outlines}) > 3
 
 
-def test_mask_bounds_the_search():
+@pytest.mark.parametrize("contrast", ["flair", "t1ce"])
+def test_mask_bounds_the_search(contrast):
     first, second = each_of_two()
     shown = cut("two")
-    found = find(shown.head(), mask=shown.brain & ~ndi.binary_dilation(second, iterations=3))
-    assert dice(found.tumour, first) > 0.8
+    mask = shown.brain & ~ndi.binary_dilation(second, iterations=3)
+    found = find(shown.head(contrast), mask=mask).tumour
+    assert not found[~mask].any()
+    assert dice(found, first if contrast == "flair" else first & np.isin(shown.parts, (1, 3))) > 0.8
 
 
+@pytest.mark.parametrize("contrast", ["flair", "t1ce"])
 @pytest.mark.parametrize("side", [1, 2, 7])
-def test_tiny_mask_finds_nothing(side):
+def test_tiny_mask_finds_nothing(side, contrast):
     mask = np.zeros_like(cut().brain)
     mask[60 : 60 + side, 40 : 40 + side] = True
-    assert not find(cut().head(), mask=mask).tumour.any()
+    assert not find(cut().head(contrast), mask=mask).tumour.any()
 
 
 @pytest.mark.parametrize(("gap", "rise"), [(14, -0.15), (14, 0.12), (4, 0.12), (4, -0.3)])

@@ -13,6 +13,8 @@ from napari_brainseg.core.segment.tumour.slice_scene import Scene
 from napari_brainseg.core.smoothing import gaussian, mean_within
 
 RIM_MM = 3
+# On T1ce the sinuses and dura at the rim are bright, and so are vessels, which seldom mirror.
+ENHANCING_RIM_MM, VESSEL, VESSELS_ASYMMETRY = 7, 0.6, 1.25
 # The hemispheres' folds need only match within a window this wide.
 SLACK_MM = 5
 # Gaussian widths for a solid core, a tumour, and a tumour with all that it displaces.
@@ -62,7 +64,8 @@ def weigh(scene: Scene, dark_weight: float) -> Evidence:
         # The floor keeps a sliver at the brain's edge from counting as a whole mass.
         return region * gaussian(image * region, width, MM) / np.maximum(cover[width], 0.7)
 
-    excess = np.where(region, scene.brightness - 1, 0)
+    enhanced = scene.contrast == "t1ce"
+    excess = np.where(region, np.minimum(scene.brightness - 1, VESSEL if enhanced else np.inf), 0)
     bright, dark = np.maximum(excess, 0), np.maximum(-excess, 0)
     above = np.maximum(excess - mirror.reflect(ndi.maximum_filter(excess, SLACK_MM)), 0)
     below = np.maximum(mirror.reflect(ndi.minimum_filter(excess, SLACK_MM)) - excess, 0)
@@ -75,7 +78,7 @@ def weigh(scene: Scene, dark_weight: float) -> Evidence:
     # A tumour on the midline is its own mirror image, so it must stand out by itself.
     thick = {radius: _opened(bright, radius) for radius in LEAST_CORES}
     core = np.max([mass(thick[r], CORE_MM) / least for r, least in LEAST_CORES.items()], axis=0)
-    core /= roughness * (BRIGHT_FLUID if scene.bright_fluid else 1)
+    core /= roughness * (BRIGHT_FLUID if scene.contrast == "t2" else 1)
     if mirror.is_midline:
         bright, dark = np.minimum(bright, above), np.minimum(dark, below)
     bright = np.maximum(_opened(bright, 2), thick[CORE_MM] * dilate(core >= 1, CORE_MM, MM))
@@ -92,6 +95,7 @@ def weigh(scene: Scene, dark_weight: float) -> Evidence:
         + 0.03
     )
     unit = LEAST_ASYMMETRY[mirror.is_midline] * np.sqrt(roughness * patchiness)
+    unit *= VESSELS_ASYMMETRY if enhanced else 1
     lesion = mass(np.sqrt(own)) ** 2
     return Evidence(
         overall=float(max(np.cbrt(asymmetry.max() ** 2 * lesion.max()) / unit, core.max())),
@@ -103,7 +107,7 @@ def weigh(scene: Scene, dark_weight: float) -> Evidence:
 
 def _searched(scene: Scene) -> Mask:
     """The brain without its rim, or any eye or scalp that was left on one side alone."""
-    region = erode(scene.brain, RIM_MM, MM)
+    region = erode(scene.brain, ENHANCING_RIM_MM if scene.contrast == "t1ce" else RIM_MM, MM)
     if scene.mirror.is_midline:
         region &= dilate(scene.mirror.reflect(scene.brain) > 0.5, 2 * RIM_MM, MM)
     return region if region.any() else scene.brain

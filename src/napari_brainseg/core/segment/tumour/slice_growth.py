@@ -8,7 +8,7 @@ from napari_brainseg.core.morphology import closing, dilate, fill_holes, opening
 from napari_brainseg.core.preprocess.slice_view import MM
 from napari_brainseg.core.segment.tumour.local import enclosure
 from napari_brainseg.core.segment.tumour.slice_drawing import draw
-from napari_brainseg.core.segment.tumour.slice_scene import ENCLOSED, Scene
+from napari_brainseg.core.segment.tumour.slice_scene import Scene
 from napari_brainseg.core.smoothing import gaussian
 
 # A tumour fades into the brain, and its edge lies at this share of its own excess.
@@ -19,6 +19,8 @@ BAND_MM = 6
 THINNEST_MM = 2
 LEAK_MM = 10
 ROUNDS = 2
+# The share of directions in which a tumour's centre sees its rim.
+ENCLOSED = 0.7
 
 
 def grow(scene: Scene, seed: Mask, sign: int, method: str, rng: Seed) -> Mask:

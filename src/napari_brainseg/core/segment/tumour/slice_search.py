@@ -1,11 +1,12 @@
 """The search for tumours in a single slice."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import ndimage as ndi
 
 from napari_brainseg.core.arrays import Image, Labels, Mask, Seed
+from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.head import Head
 from napari_brainseg.core.morphology import dilate
 from napari_brainseg.core.preprocess.slice_skull import slice_brain
@@ -14,8 +15,10 @@ from napari_brainseg.core.progress import announce
 from napari_brainseg.core.segment.tumour.finding import Finding
 from napari_brainseg.core.segment.tumour.slice_evidence import Evidence, weigh
 from napari_brainseg.core.segment.tumour.slice_growth import grow
+from napari_brainseg.core.segment.tumour.slice_masses import enhancing_masses
 from napari_brainseg.core.segment.tumour.slice_scene import Scene, scene_of
 from napari_brainseg.core.segment.tumour.slice_strokes import corrected, loops_of
+from napari_brainseg.core.segment.tumour.slice_tracing import trace_round
 from napari_brainseg.core.smoothing import gaussian
 
 MOST_TUMOURS = 6
@@ -27,7 +30,8 @@ FAINT, PLAIN = 0.7, 1.6
 # What a tumour needs in order to stay when a loop has been drawn elsewhere.
 BEYOND_LOOP = 2.0
 # What a dark mass counts for against a bright one. Ventricles and sulci are dark too.
-DARK_WEIGHTS = {"t1": 3.0, "t1ce": 0.25}
+DARK_WEIGHTS = {"t1": 3.0, "t1ce": 1.5}
+DARK_WEIGHT_IF_JUDGED = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,35 +42,75 @@ class Tumour:
     evidence: float
 
 
+@dataclass(frozen=True, eq=False)
+class Search:
+    """What a slice shows by itself. `overall` and `local` are evidence, as a tumour's is."""
+
+    tumours: list[Tumour]
+    overall: float
+    local: Image
+    lacks_midline: bool = False
+    is_dark: bool = False
+
+
 def find_in_slice(
     head: Head, *, mask: Mask | None, strokes: Labels | None, method: str, rng: Seed
 ) -> Finding:
     """Outline the tumours in a slice, and correct them by any strokes."""
     announce("Finding the brain")
-    brain = slice_brain(head) if mask is None else mask
-    key = np.packbits(brain).tobytes()
-    announce("Comparing the hemispheres")
-    scene = head.remember(("slice scene", key), lambda: scene_of(head, brain))
-    dark_weight = DARK_WEIGHTS.get("t1ce" if head.judged else head.contrast, 0.0)
-    evidence = head.remember(("slice evidence", key), lambda: weigh(scene, dark_weight))
-    tumours = head.remember(
-        ("slice tumours", key, method, rng), lambda: _tumours(scene, evidence, method, rng)
-    )
+    pointed_out = strokes is not None and (strokes == 1).any()
+    try:
+        brain = slice_brain(head) if mask is None else mask
+    except InputError:
+        if not pointed_out:
+            raise
+        brain, search = np.ones(head.lead.shape, bool), Search([], 0, np.zeros_like(head.lead))
+        note = "No head was recognised, so only the marked lesion was outlined."
+    else:
+        key = ("slice search", np.packbits(brain).tobytes(), mask is None, method, rng)
+        search = head.remember(key, lambda: _search(head, brain, mask, method, rng))
+        note = f"The evidence for a tumour is {search.overall:.2f} times the threshold."
     loops = [] if strokes is None else loops_of(strokes)
     whole = np.zeros_like(brain)
-    for tumour in tumours:
+    for tumour in search.tumours:
         # A loop says where the lesion is, which overrules a doubtful find elsewhere.
-        if not loops or (tumour.evidence >= BEYOND_LOOP and scene.mirror.is_midline):
-            whole |= tumour.region & brain
+        if not loops or (tumour.evidence >= BEYOND_LOOP and not search.lacks_midline):
+            whole |= tumour.region
     if strokes is not None:
         whole = corrected(head, whole, strokes, loops, method, rng)
-    pointed_out = strokes is not None and (strokes == 1).any()
     return Finding(
         tumour=whole,
         brain=brain | whole,
-        probability=lambda: _probability(head, whole, scene.view.give(evidence.local), strokes),
-        notes=(f"The evidence for a tumour is {evidence.overall:.2f} times the threshold.",),
-        doubts=() if pointed_out else _doubts(scene, evidence),
+        probability=lambda: _probability(head, whole, search.local, strokes),
+        notes=(note,),
+        doubts=() if pointed_out else _doubts(search),
+    )
+
+
+def _search(head: Head, brain: Mask, mask: Mask | None, method: str, rng: Seed) -> Search:
+    """Take any enhancing masses, or else compare the hemispheres."""
+    allowed = np.ones_like(brain) if mask is None else mask
+    masses = enhancing_masses(head, brain, allowed, FAINT) if head.contrast == "t1ce" else []
+    local, tumours = np.zeros(brain.shape, np.float32), []
+    for core, strength in masses:
+        local[core] = strength
+        # Beside a plain tumour, a much weaker mass is more often marrow or a sinus.
+        if strength >= np.clip(0.75 * masses[0][1], 1, PLAIN):
+            announce("Outlining the tumour")
+            tumours.append(Tumour(trace_round(head, core, allowed, method, rng), strength))
+    if tumours:
+        return Search(tumours, float(local.max()), local)
+
+    announce("Comparing the hemispheres")
+    scene = scene_of(head, brain)
+    dark_weight = DARK_WEIGHT_IF_JUDGED if head.judged else DARK_WEIGHTS.get(head.contrast, 0.0)
+    evidence = weigh(scene, dark_weight)
+    return Search(
+        [replace(t, region=t.region & brain) for t in _tumours(scene, evidence, method, rng)],
+        max(evidence.overall, float(local.max())),
+        np.maximum(local, scene.view.give(evidence.local)),
+        lacks_midline=not scene.mirror.is_midline,
+        is_dark=evidence.sign < 0,
     )
 
 
@@ -95,20 +139,20 @@ def _probability(head: Head, tumour: Mask, evidence: Image, strokes: Labels | No
     return chance if strokes is None else np.where(strokes, strokes == 1, chance)
 
 
-def _doubts(scene: Scene, evidence: Evidence) -> tuple[str, ...]:
+def _doubts(search: Search) -> tuple[str, ...]:
     doubts = []
-    if FAINT < evidence.overall < 1:
+    if FAINT < search.overall < 1:
         doubts.append(
             "No tumour was outlined, but the evidence is near the threshold. The probability map "
             "shows where; a stroke of 1 there outlines it."
         )
-    elif 1 <= evidence.overall < PLAIN:
+    elif 1 <= search.overall < PLAIN:
         doubts.append("The evidence for a tumour is near the threshold, so check the outline.")
-    if not scene.mirror.is_midline:
+    if search.lacks_midline:
         doubts.append(
             "No midline was found, as in a sagittal slice, so the hemispheres could not be "
             "compared. Check the result."
         )
-    if evidence.sign < 0 and evidence.overall >= 1:
+    if search.is_dark and search.tumours:
         doubts.append("The outlined region is darker than brain, as fluid is too. Check it.")
     return tuple(doubts)

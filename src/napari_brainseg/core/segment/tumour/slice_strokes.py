@@ -8,10 +8,8 @@ from napari_brainseg.core.head import Head
 from napari_brainseg.core.morphology import dilate, fill_holes, touching
 from napari_brainseg.core.progress import announce
 from napari_brainseg.core.segment.regions.objects import depth_of, lobes_under
-from napari_brainseg.core.segment.tumour.slice_tracing import trace
+from napari_brainseg.core.segment.tumour.slice_tracing import trace, trace_round
 
-# With no loop round a stroke, the lesion is sought this far from it.
-REACH_MM = 45
 DIAGONAL = np.ones((3, 3), bool)
 
 
@@ -38,8 +36,7 @@ def corrected(
         missed = (marks == number) & lesion & ~dilate(tumour, 2, head.spacing)
         if missed.any():
             announce("Tracing the marked lesion")
-            field = dilate(missed, REACH_MM, head.spacing) & ~healthy
-            tumour |= trace(head, missed, field, method, rng, fenced=False)
+            tumour |= trace_round(head, missed, ~healthy, method, rng)
     return (tumour | lesion) & ~healthy
 
 

@@ -9,7 +9,7 @@ from skimage.morphology import reconstruction
 
 from napari_brainseg.core.arrays import Image, Mask, Seed
 from napari_brainseg.core.head import Head
-from napari_brainseg.core.morphology import bounding_box
+from napari_brainseg.core.morphology import bounding_box, dilate
 from napari_brainseg.core.preprocess.slice_polar import Rays, ring_chances
 from napari_brainseg.core.preprocess.slice_view import View
 from napari_brainseg.core.segment.regions.objects import depth_of
@@ -29,10 +29,12 @@ EDGE_WEIGHT, REGION_WEIGHT, STIFFNESS = 1.7, 0.14, 0.03
 # Where no edge shows, the outline lies about this far towards the fence. People differ, so
 # multiples of it are tried, and believed as far as their outline has an edge all the way round.
 USUAL_REACH = 0.43
-REACHES = np.exp([-0.25, 0, 0.25, 0.5])
+REACHES = np.exp([-0.25, 0, 0.3, 0.85])
 SIZE_WEIGHT, UNUSUAL_SIZE, CLOSED_EDGE = 2.5, 5, 14
 # People outline the foot of an edge, not its middle.
 MARGIN_MM = 0.6
+# With no loop round a mark, the lesion is sought this far from it.
+UNFENCED_MM = 45
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,10 +48,16 @@ class _Task:
     size_weight: float
 
 
+def trace_round(head: Head, mark: Mask, allowed: Mask, method: str, rng: Seed) -> Mask:
+    """The lesion round `mark` where no loop says how large it is."""
+    field = dilate(mark, UNFENCED_MM, head.spacing) & allowed
+    return trace(head, mark, field, method, rng, size_weight=0.1)
+
+
 def trace(
-    head: Head, mark: Mask, field: Mask, method: str, rng: Seed, *, fenced: bool = True
+    head: Head, mark: Mask, field: Mask, method: str, rng: Seed, *, size_weight: float = 1
 ) -> Mask:
-    """The lesion round `mark` within `field`, whose size is a clue only if a person `fenced` it."""
+    """The lesion round `mark` within `field`, the area that a loop fences in."""
     box = bounding_box(field, 2 * max(head.spacing), head.spacing)
     extent = np.multiply(field[box].shape, head.spacing)
     step = np.sqrt(extent.prod()) / FIELD_PIXELS
@@ -59,7 +67,7 @@ def trace(
     within = (view.take(field) > 0.5) | marked
     images = [gaussian(view.take(image), 0.5, PIXEL) for image in head.images.values()]
     margin = min(MARGIN_MM / step, RADII[0])
-    likeness = _outlined(_Task(images, marked, within, margin, 1 if fenced else 0.1))
+    likeness = _outlined(_Task(images, marked, within, margin, size_weight))
     drawn = draw(likeness, np.abs(likeness) < 0.995, method, rng)
     return field & (view.give(gaussian(drawn, 1, PIXEL)) > 0.5)
 
@@ -135,7 +143,7 @@ def _edge(rays: Rays, slope: Image) -> Image:
     sine, cosine = rays.directions[..., None]
     outward, sideways = down * sine + right * cosine, down * cosine - right * sine
     strength = np.tanh(np.maximum(2 * np.abs(outward) - np.abs(sideways), 0))
-    return np.where(outward < 0, strength, strength / 2)
+    return np.where(outward < 0, strength, 0.75 * strength)
 
 
 def _shelter(image: Image, marked: Mask, within: Mask) -> Image:
