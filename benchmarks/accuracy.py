@@ -47,6 +47,10 @@ def _strokes(truth: np.ndarray) -> np.ndarray:
     return strokes
 
 
+def _largest_slice(truth: np.ndarray) -> Any:
+    return np.s_[..., np.count_nonzero(truth, axis=(0, 1)).argmax()]
+
+
 def _parts(result: bs.Result, truth: np.ndarray, prefix: str = "") -> Iterator[Score]:
     for name, values in {"whole": None, "core": CORE, "enhancing": ENHANCING}.items():
         yield _dice(prefix + name, result, truth, values)
@@ -61,15 +65,16 @@ def _tumours(data: Path) -> Iterator[Score]:
             yield _dice(f"Glioma, {name} alone: {part}", bs.segment(one), wanted)
     for scan, truth in _cases(data / "head"):
         yield _dice("Whole-head FLAIR", bs.segment(scan), truth)
-        largest = np.s_[..., np.count_nonzero(truth, axis=(0, 1)).argmax()]
+        largest = _largest_slice(truth)
         strokes = np.zeros(truth.shape, np.uint8)
         strokes[largest] = _strokes(truth[largest])
-        yield _dice("The same, with two strokes", bs.segment(scan, strokes=strokes), truth)
+        yield _dice("The same head, with two strokes", bs.segment(scan, strokes=strokes), truth)
         picture = np.rot90(scan.images["flair"][largest])
         yield _dice("Its largest slice", bs.segment(picture), np.rot90(truth[largest]))
     for scan, truth in _cases(data / "slice"):
+        yield _dice("T1ce slice", bs.segment(scan), truth)
         yield _dice(
-            "T1ce slice, with two strokes", bs.segment(scan, strokes=_strokes(truth)), truth
+            "The same slice, with two strokes", bs.segment(scan, strokes=_strokes(truth)), truth
         )
 
 
@@ -133,7 +138,11 @@ def _engines(data: Path) -> list[dict[str, Any]]:
         for method in METHODS:
             scores[method] += _parts(bs.segment(scan, method=method), truth)
     for scan, truth in _cases(data / "head"):
+        largest = _largest_slice(truth)
+        picture = bs.read(np.rot90(scan.images["flair"][largest]))
         for method in METHODS:
+            found = bs.segment(picture, method=method)
+            scores[method].append(_dice("FLAIR slice", found, np.rot90(truth[largest])))
             scores[method].append(_dice("whole-head FLAIR", bs.segment(scan, method=method), truth))
     return [
         {"method": method, **{row: _spread(each)["mean"] for row, each in _by_row(found).items()}}

@@ -8,6 +8,7 @@ from scipy import ndimage as ndi
 
 from napari_brainseg.core.arrays import Image
 
+MAD_TO_SIGMA = 1.4826
 _BINS = 256
 _ENOUGH_VALUES = 200_000
 _HALF_HEIGHT_WIDTHS = 2.355  # a Gaussian's full width at half height, in standard deviations
@@ -70,3 +71,9 @@ def no_signal(values: NDArray[Any]) -> float:
     """The intensity that stands for no signal: 0, unless the brain's `values` were centred."""
     lowest, low = np.percentile(_some(np.ravel(values)), [0.1, _NEGATIVE_PERCENT])
     return float(lowest) if low < 0 else 0.0
+
+
+def median_and_spread(values: Image) -> tuple[float, float]:
+    """A robust mean and standard deviation. The latter is positive."""
+    median = float(np.median(values))
+    return median, MAD_TO_SIGMA * float(np.median(np.abs(values - median))) or 1.0

@@ -6,9 +6,9 @@ import numpy as np
 
 from napari_brainseg.core.arrays import Image, Mask, Spacing
 from napari_brainseg.core.preprocess.denoise.windows import Padded
+from napari_brainseg.core.preprocess.levels import MAD_TO_SIGMA
 from napari_brainseg.core.smoothing import along_axes, mean_within
 
-_MAD_TO_SIGMA = 1.4826
 _GUIDE_VOXELS = 0.7
 _TOLERANCE = 0.9  # in standard deviations of the noise
 
@@ -29,7 +29,7 @@ def noise_level(image: Image, mask: Mask, spacing: Spacing) -> float:
     axes = sum(each is not None for each in matrices)
     if not axes or not detail.size:
         return 0.0
-    return float(_MAD_TO_SIGMA * np.median(np.abs(detail)) / 6 ** (axes / 2))
+    return float(MAD_TO_SIGMA * np.median(np.abs(detail)) / 6 ** (axes / 2))
 
 
 def suppress_noise(image: Image, mask: Mask, spacing: Spacing) -> Image:

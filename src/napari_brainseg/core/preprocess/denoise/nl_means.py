@@ -13,9 +13,8 @@ from napari_brainseg.core.preprocess.denoise.windows import (
     window_radii,
     window_sum,
 )
-from napari_brainseg.core.preprocess.levels import constant_background
+from napari_brainseg.core.preprocess.levels import MAD_TO_SIGMA, constant_background
 
-_MAD_TO_SIGMA = 1.4826
 # Smaller weights count for nothing, and arithmetic on subnormal numbers is slow.
 _LEAST_LOG_WEIGHT = -30.0
 
@@ -53,7 +52,7 @@ def noise_level(image: Image, spacing: Spacing, mask: Mask | None = None) -> flo
     differences = np.diff(lines.astype(np.float32))[inside[..., 1:] & inside[..., :-1]]
     if not differences.size:
         return 0.0
-    return float(_MAD_TO_SIGMA * np.median(np.abs(differences)) / np.sqrt(2))
+    return float(MAD_TO_SIGMA * np.median(np.abs(differences)) / np.sqrt(2))
 
 
 def _weighted_mean(

@@ -11,8 +11,8 @@ from napari_brainseg.core.cluster import METHODS
 from napari_brainseg.core.evaluate.regions import TUMOUR_PARTS
 from napari_brainseg.core.head import Head, Segmentation
 from napari_brainseg.core.options import Option
+from napari_brainseg.core.preprocess.levels import median_and_spread
 from napari_brainseg.core.segment.tumour.parts import split
-from napari_brainseg.core.segment.tumour.scores import median_and_spread
 
 
 def tumour(
@@ -27,9 +27,9 @@ def tumour(
 ) -> Segmentation:
     """Outline tumours in any contrasts, or answer that there is none."""
     if head.lead.ndim == 2:
-        from napari_brainseg.core.segment.tumour.slice_search import find_in_slice as find
+        from napari_brainseg.core.segment.tumour.slices.search import find_in_slice as find
     else:
-        from napari_brainseg.core.segment.tumour.volume_search import find_in_volume as find
+        from napari_brainseg.core.segment.tumour.volumes.search import find_in_volume as find
 
     found = find(head, mask=mask, strokes=strokes, method=method, rng=rng)
     whole = _as_painted(found.tumour, strokes)

@@ -8,7 +8,7 @@ from napari_brainseg.core.head import Head
 from napari_brainseg.core.morphology import dilate, fill_holes, touching
 from napari_brainseg.core.progress import announce
 from napari_brainseg.core.segment.regions.objects import depth_of, lobes_under
-from napari_brainseg.core.segment.tumour.slice_tracing import trace, trace_round
+from napari_brainseg.core.segment.tumour.slices.tracing import trace, trace_round
 
 DIAGONAL = np.ones((3, 3), bool)
 

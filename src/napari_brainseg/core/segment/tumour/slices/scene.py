@@ -9,7 +9,7 @@ from napari_brainseg.core.head import Head
 from napari_brainseg.core.preprocess.bias import correct_bias
 from napari_brainseg.core.preprocess.levels import peak
 from napari_brainseg.core.preprocess.slice_view import MM, View, lead_on_dark, view_of
-from napari_brainseg.core.segment.tumour.slice_mirror import Mirror, find_mirror
+from napari_brainseg.core.segment.tumour.slices.mirror import Mirror, find_mirror
 from napari_brainseg.core.smoothing import mean_within
 
 

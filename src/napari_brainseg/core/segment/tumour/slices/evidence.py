@@ -9,7 +9,7 @@ from skimage.morphology import disk, opening
 from napari_brainseg.core.arrays import Image, Mask
 from napari_brainseg.core.morphology import dilate, erode
 from napari_brainseg.core.preprocess.slice_view import MM
-from napari_brainseg.core.segment.tumour.slice_scene import Scene
+from napari_brainseg.core.segment.tumour.slices.scene import Scene
 from napari_brainseg.core.smoothing import gaussian, mean_within
 
 RIM_MM = 3

@@ -13,12 +13,12 @@ from napari_brainseg.core.preprocess.slice_skull import slice_brain
 from napari_brainseg.core.preprocess.slice_view import MM
 from napari_brainseg.core.progress import announce
 from napari_brainseg.core.segment.tumour.finding import Finding
-from napari_brainseg.core.segment.tumour.slice_evidence import Evidence, weigh
-from napari_brainseg.core.segment.tumour.slice_growth import grow
-from napari_brainseg.core.segment.tumour.slice_masses import enhancing_masses
-from napari_brainseg.core.segment.tumour.slice_scene import Scene, scene_of
-from napari_brainseg.core.segment.tumour.slice_strokes import corrected, loops_of
-from napari_brainseg.core.segment.tumour.slice_tracing import trace_round
+from napari_brainseg.core.segment.tumour.slices.evidence import Evidence, weigh
+from napari_brainseg.core.segment.tumour.slices.growth import grow
+from napari_brainseg.core.segment.tumour.slices.masses import enhancing_masses
+from napari_brainseg.core.segment.tumour.slices.scene import Scene, scene_of
+from napari_brainseg.core.segment.tumour.slices.strokes import corrected, loops_of
+from napari_brainseg.core.segment.tumour.slices.tracing import trace_round
 from napari_brainseg.core.smoothing import gaussian
 
 MOST_TUMOURS = 6

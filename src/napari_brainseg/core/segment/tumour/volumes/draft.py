@@ -7,16 +7,16 @@ import numpy as np
 from napari_brainseg.core.arrays import Image, Mask
 from napari_brainseg.core.morphology import dilate, opening, touching
 from napari_brainseg.core.progress import announce
-from napari_brainseg.core.segment.tumour.evidence import weigh
-from napari_brainseg.core.segment.tumour.growth import grow, unexplained, with_centre
-from napari_brainseg.core.segment.tumour.scores import Scores, scores_of
-from napari_brainseg.core.segment.tumour.signals import (
+from napari_brainseg.core.segment.tumour.volumes.evidence import weigh
+from napari_brainseg.core.segment.tumour.volumes.growth import grow, unexplained, with_centre
+from napari_brainseg.core.segment.tumour.volumes.scores import Scores, scores_of
+from napari_brainseg.core.segment.tumour.volumes.signals import (
     PLAIN,
     enhancing_in,
     tumour_signal,
     uptake_signal,
 )
-from napari_brainseg.core.segment.tumour.survey import Survey
+from napari_brainseg.core.segment.tumour.volumes.survey import Survey
 from napari_brainseg.core.smoothing import gaussian
 
 _BEST_FIRST = ("flair", "t2", "pd", "t1", "t1ce")

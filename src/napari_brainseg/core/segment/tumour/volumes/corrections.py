@@ -5,8 +5,8 @@ from scipy import ndimage as ndi
 
 from napari_brainseg.core.arrays import Mask
 from napari_brainseg.core.morphology import bounding_box, dilate, opening, touching
-from napari_brainseg.core.segment.tumour.draft import Draft
-from napari_brainseg.core.segment.tumour.growth import grow, with_centre
+from napari_brainseg.core.segment.tumour.volumes.draft import Draft
+from napari_brainseg.core.segment.tumour.volumes.growth import grow, with_centre
 from napari_brainseg.core.smoothing import mean_within
 
 _LEAST_REACH_MM = 6.0

@@ -9,7 +9,7 @@ from napari_brainseg.core.arrays import Image, Mask
 from napari_brainseg.core.morphology import dilate, erode, opening
 from napari_brainseg.core.preprocess.levels import peak
 from napari_brainseg.core.segment.tumour.local import brightest_near, enclosure, without_thin
-from napari_brainseg.core.segment.tumour.survey import Survey
+from napari_brainseg.core.segment.tumour.volumes.survey import Survey
 from napari_brainseg.core.smoothing import mean_within
 
 PLAIN = 4.0  # a stronger signal is no better evidence

@@ -13,7 +13,7 @@ from napari_brainseg.core.morphology import (
     touching,
 )
 from napari_brainseg.core.segment.tumour.local import enclosure
-from napari_brainseg.core.segment.tumour.survey import Survey
+from napari_brainseg.core.segment.tumour.volumes.survey import Survey
 from napari_brainseg.core.smoothing import mean_within
 
 # Lengths in mm.

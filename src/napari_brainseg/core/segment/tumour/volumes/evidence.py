@@ -9,8 +9,8 @@ from scipy import ndimage as ndi
 from napari_brainseg.core.arrays import Image, Mask
 from napari_brainseg.core.morphology import erode
 from napari_brainseg.core.segment.tumour.local import brightest_near, without_thin
-from napari_brainseg.core.segment.tumour.signals import PLAIN
-from napari_brainseg.core.segment.tumour.survey import Survey
+from napari_brainseg.core.segment.tumour.volumes.signals import PLAIN
+from napari_brainseg.core.segment.tumour.volumes.survey import Survey
 from napari_brainseg.core.smoothing import gaussian
 
 _SIZE_MM = 7.0

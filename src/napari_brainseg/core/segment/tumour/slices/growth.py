@@ -7,8 +7,8 @@ from napari_brainseg.core.arrays import Image, Mask, Seed
 from napari_brainseg.core.morphology import closing, dilate, fill_holes, opening
 from napari_brainseg.core.preprocess.slice_view import MM
 from napari_brainseg.core.segment.tumour.local import enclosure
-from napari_brainseg.core.segment.tumour.slice_drawing import draw
-from napari_brainseg.core.segment.tumour.slice_scene import Scene
+from napari_brainseg.core.segment.tumour.slices.drawing import draw
+from napari_brainseg.core.segment.tumour.slices.scene import Scene
 from napari_brainseg.core.smoothing import gaussian
 
 # A tumour fades into the brain, and its edge lies at this share of its own excess.

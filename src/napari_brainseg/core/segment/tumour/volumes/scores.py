@@ -7,8 +7,8 @@ import numpy as np
 from napari_brainseg.core.arrays import Box, Image, Mask
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.preprocess.bias import Shading
-from napari_brainseg.core.preprocess.levels import no_signal, peak
-from napari_brainseg.core.segment.tumour.survey import Survey
+from napari_brainseg.core.preprocess.levels import median_and_spread, no_signal, peak
+from napari_brainseg.core.segment.tumour.volumes.survey import Survey
 
 _ROUNDS = 4
 _FEWEST_SAMPLES = 100
@@ -72,9 +72,3 @@ def scores_of(survey: Survey, contrast: str, healthy: Mask, *, degree: int = 2) 
 def _narrowed(samples: Mask, wanted: Mask) -> Mask:
     """The wanted samples, unless a thin slab or a small mask holds too few of them."""
     return samples & wanted if np.count_nonzero(samples & wanted) >= _FEWEST_SAMPLES else samples
-
-
-def median_and_spread(values: Image) -> tuple[float, float]:
-    """A robust mean and standard deviation. The latter is positive."""
-    median = float(np.median(values))
-    return median, 1.4826 * float(np.median(np.abs(values - median))) or 1.0

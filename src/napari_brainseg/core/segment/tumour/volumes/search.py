@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from napari_brainseg.core.arrays import Box, Image, Labels, Mask, Seed
 from napari_brainseg.core.head import Head
 from napari_brainseg.core.preprocess.anatomy import anatomy_of
-from napari_brainseg.core.segment.tumour.draft import Draft, draft_of
 from napari_brainseg.core.segment.tumour.finding import Finding
 from napari_brainseg.core.segment.tumour.outline import draw_outline
-from napari_brainseg.core.segment.tumour.survey import survey
+from napari_brainseg.core.segment.tumour.volumes.draft import Draft, draft_of
+from napari_brainseg.core.segment.tumour.volumes.survey import survey
 from napari_brainseg.core.smoothing import gaussian
 
 _MARGIN_MM = 12.0
@@ -70,7 +70,7 @@ def find_in_volume(
 def _corrected(draft: Draft, strokes: Labels) -> tuple[Mask, Mask]:
     """The rough region after the strokes, and what they took from it."""
     from napari_brainseg.core.segment.regions.objects import lobes_under
-    from napari_brainseg.core.segment.tumour.corrections import added
+    from napari_brainseg.core.segment.tumour.volumes.corrections import added
 
     lesion, other = (draft.survey.shrunk(strokes == value) > 0 for value in (1, 2))
     region = added(draft, lesion & draft.survey.brain)

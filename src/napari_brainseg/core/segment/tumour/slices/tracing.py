@@ -13,7 +13,7 @@ from napari_brainseg.core.morphology import bounding_box, dilate
 from napari_brainseg.core.preprocess.slice_polar import Rays, ring_chances
 from napari_brainseg.core.preprocess.slice_view import View
 from napari_brainseg.core.segment.regions.objects import depth_of
-from napari_brainseg.core.segment.tumour.slice_drawing import draw
+from napari_brainseg.core.segment.tumour.slices.drawing import draw
 from napari_brainseg.core.smoothing import gaussian
 
 # The field is resampled to about this many pixels across, whatever its true size.

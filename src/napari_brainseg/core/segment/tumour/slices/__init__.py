@@ -1,0 +1,1 @@
+"""The search for tumours in a single slice, where no template applies."""

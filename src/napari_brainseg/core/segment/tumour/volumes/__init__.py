@@ -1,0 +1,1 @@
+"""The search for tumours in a volume, guided by the template."""
