@@ -22,7 +22,7 @@ def tumour(
     strokes: Labels | None = None,
     method: Annotated[
         str, Option("The clustering that draws the outline and splits it.", choices=METHODS)
-    ] = "fcm",
+    ] = "adaptive-kmeans",
     rng: Seed = 0,
 ) -> Segmentation:
     """Outline tumours in any contrasts, or answer that there is none."""
