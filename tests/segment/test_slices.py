@@ -9,11 +9,11 @@ from slices import SPACING, cut
 import napari_brainseg as bs
 from napari_brainseg.core.cluster import METHODS
 from napari_brainseg.core.head import Head
-from napari_brainseg.core.segment.tumour import slice_search
+from napari_brainseg.core.segment.tumour.slices import search
 
 
 def find(head, strokes=None, method="fcm", mask=None):
-    return slice_search.find_in_slice(head, mask=mask, strokes=strokes, method=method, rng=0)
+    return search.find_in_slice(head, mask=mask, strokes=strokes, method=method, rng=0)
 
 
 def with_flair(image):
@@ -242,5 +242,5 @@ def test_rerun_with_strokes_reuses_the_search(monkeypatch):
     head = cut().head()
     find(head)
     for step in ("scene_of", "weigh", "grow"):
-        monkeypatch.delattr(slice_search, step)
+        monkeypatch.delattr(search, step)
     assert not find(head, dab(cut().tumour, 2)).tumour.any()

@@ -67,6 +67,15 @@ def test_white_matter_lesions_are_no_tumour():
     assert not bs.segment(scan_of(generated(tumours=(), lesions=25, rng=2))).labels.any()
 
 
+def test_a_confluent_plaque_deep_in_white_matter_is_no_tumour():
+    head = generated(tumours=())
+    white = ndi.gaussian_filter((head.tissue == 3).astype(float), 3)
+    centre = np.unravel_index(white.argmax(), white.shape)
+    plaque = (np.linalg.norm(np.indices(white.shape).T - centre, axis=-1).T < 4.5) & (white > 0.8)
+    flair = head.images["flair"] * (1 + 0.6 * plaque)
+    assert not bs.segment(bs.read(flair=flair, spacing=head.spacing)).labels.any()
+
+
 def test_a_tumour_that_does_not_enhance_has_no_enhancing_part():
     head = generated(tumours=(Tumour(enhancing=False),))
     assert set(np.unique(bs.segment(scan_of(head, CONTRASTS)).labels)) == {0, 1, 2}

@@ -59,7 +59,7 @@ def draft_of(survey: Survey) -> Draft:
     lead = scores_of(survey, contrast, healthy, degree=1)
     signal = tumour_signal(survey, contrast, lead.z, healthy)
     evidence = weigh(survey, signal, contrast)
-    strength = float(evidence.strength.max())
+    strength = evidence.best
     seeds = regions = evidence.seeds()
     for margin in _MARGINS_MM if seeds else ():
         announce("Growing the tumour")
@@ -76,7 +76,7 @@ def draft_of(survey: Survey) -> Draft:
         enhancing = enhancing_in(survey, scores["t1ce"].z, healthy)
         uptake = uptake_signal(survey, enhancing)
         evidence = weigh(survey, uptake, "uptake")
-        strength = max(strength, float(evidence.strength.max()))
+        strength = max(strength, evidence.best)
         if contrast == "t1ce":
             # Inside a dark mass, half the evidence will do.
             seeds = replace(evidence, strength=evidence.strength * (1 + region)).seeds()

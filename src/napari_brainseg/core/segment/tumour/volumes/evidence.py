@@ -16,6 +16,7 @@ from napari_brainseg.core.smoothing import gaussian
 _SIZE_MM = 7.0
 _MIDLINE_MM = 10.0
 _BRIGHTEST_HEALTHY = 1.0
+_PARTLY_WHITE, _WHOLLY_WHITE = 0.65, 0.8
 
 
 class _Trust(NamedTuple):
@@ -40,17 +41,25 @@ _TRUST = {
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
-    """`strength` is 1 where a tumour is just believed. `mass` is the signal of thick things."""
+    """A first tumour is believed where `strength` exceeds `discount` by 1, and further ones at 1.
+
+    `mass` is the signal of thick things.
+    """
 
     strength: Image
     mass: Image
+    discount: Image | float = 0.0
+
+    @property
+    def best(self) -> float:
+        """The strongest evidence anywhere, where 1 is just enough."""
+        return float((self.strength - self.discount).max())
 
     def seeds(self) -> list[Mask]:
         """The heart of each tumour that has at least half the evidence of the plainest."""
-        top = float(self.strength.max())
-        if top < 1:
+        if self.best < 1:
             return []
-        parts, _ = ndi.label(self.strength > top / 2)
+        parts, _ = ndi.label(self.strength > self.strength.max() / 2)
         seeds = []
         for number, box in enumerate(ndi.find_objects(parts), start=1):
             part, mass = parts[box] == number, self.mass[box]
@@ -66,10 +75,17 @@ def weigh(survey: Survey, signal: Image, name: str) -> Evidence:
     trust = _TRUST[name]
     inner = erode(survey.brain, min(survey.spacing), survey.spacing)
     mass = without_thin(np.clip(signal, 0, PLAIN) * inner)
-    weight = trust.grey + (trust.white - trust.grey) * survey.white
-    near = gaussian(mass * weight, _SIZE_MM, survey.spacing)
+    everywhere, in_white = (
+        gaussian(each, _SIZE_MM, survey.spacing) for each in (mass, mass * survey.white)
+    )
+    near = trust.grey * (everywhere - in_white) + trust.white * in_white
     # A tumour across the midline is its own mirror image, so there the other side explains only
     # as much as a healthy brain could. Further out, two alike patches are white-matter disease.
     most = _BRIGHTEST_HEALTHY + survey.aside / _MIDLINE_MM
     explained = np.minimum(survey.mirrored(brightest_near(near)), most)
-    return Evidence((near - explained) * survey.brain / trust.enough, mass)
+    strength = (near - explained) * survey.brain / trust.enough
+    if name != "flair":
+        return Evidence(strength, mass)
+    # Confluent plaques make a mass too, but one that lies wholly in white matter.
+    whiteness = (in_white / (everywhere + 1e-6) - _PARTLY_WHITE) / (_WHOLLY_WHITE - _PARTLY_WHITE)
+    return Evidence(strength, mass, np.clip(whiteness, 0, 1))
