@@ -16,6 +16,7 @@ from napari_brainseg.core.arrays import Image, Labels, Mask, Spacing
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.head import CONTRASTS, Head, Segmentation
 from napari_brainseg.files.names import SPELLING
+from napari_brainseg.grid import Grid
 from napari_brainseg.result import Result, Stages
 from napari_brainseg.scan import Scan
 
@@ -48,9 +49,11 @@ def voxels_of(scan: Scan) -> Voxels:
 
 def spacing_of(scan: Scan, image: Image) -> Spacing:
     """The voxel size in mm along the core's axes, estimated from `image` if the scan has none."""
+    if scan.grid.sized:
+        return scan.grid.core_spacing
     from napari_brainseg.core.preprocess.size import estimate_spacing
 
-    return scan.grid.core_spacing if scan.grid.sized else estimate_spacing(image)
+    return estimate_spacing(image)
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,21 +123,21 @@ def _are_colours(planes: Sequence[NDArray[Any]] | NDArray[Any]) -> bool:
     return len(planes) in (3, 4) and all(np.array_equal(planes[0], each) for each in planes[1:3])
 
 
-def mask_on(scan: Scan, mask: Any) -> Mask | None:
+def mask_on(grid: Grid, mask: Any) -> Mask | None:
     """A user's mask, if there is one, with the core's axes."""
     if mask is None:
         return None
-    inside = scan.grid.to_core(labels_on(mask, scan.grid, role="mask") != 0)
+    inside = grid.to_core(labels_on(mask, grid, role="mask") != 0)
     if not inside.any():
         raise InputError("The mask is empty. Choose one that covers the brain, or give none.")
     return inside
 
 
-def strokes_on(scan: Scan, strokes: Any) -> Labels | None:
+def strokes_on(grid: Grid, strokes: Any) -> Labels | None:
     """A user's strokes, if any are painted, with the core's axes."""
     if strokes is None:
         return None
-    painted = scan.grid.to_core(labels_on(strokes, scan.grid, role="strokes"))
+    painted = grid.to_core(labels_on(strokes, grid, role="strokes"))
     return painted if painted.any() else None
 
 

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import numpy as np
 
 from napari_brainseg.api import heads
+from napari_brainseg.api.parts import frozen
 from napari_brainseg.api.reading import as_scan
 from napari_brainseg.core.arrays import Image, Mask, Spacing
 from napari_brainseg.core.cluster.background import foreground
@@ -96,7 +97,7 @@ def preprocess(
     if shape != lead.shape:
         grid = grid.resampled(grid.from_core(np.broadcast_to(0, shape)).shape)
 
-    brain = heads.mask_on(scan, mask)
+    brain = heads.mask_on(scan.grid, mask)
     if brain is None and steps["strip"]:
         brain = _brain(scan)
     head = brain
@@ -114,10 +115,8 @@ def preprocess(
         if steps["strip"] and brain is not None:
             image = np.where(brain, image, np.float32(0))
         if steps["bias"]:
-            everywhere = np.ones_like(image, bool)
-            image = correct_bias(
-                image, mask=everywhere if shaded is None else shaded, spacing=voxel_size
-            )
+            fitted = np.ones_like(image, bool) if shaded is None else shaded
+            image = correct_bias(image, mask=fitted, spacing=voxel_size)
         if denoise:
             announce(f"Applying the {denoise} filter")
             image = FILTERS[denoise](image, spacing=voxel_size, mask=brain, **settings)
@@ -125,8 +124,7 @@ def preprocess(
             image = _NORMALISERS[normalise](image, mask=head)
         if steps["super_resolve"]:
             image = _super_resolved(image, scan.grid.core_spacing)
-        images[name] = grid.from_core(resample_to(image, shape))
-        images[name].flags.writeable = False
+        images[name] = frozen(grid.from_core(resample_to(image, shape)))
     return replace(
         scan,
         images=images,

@@ -66,7 +66,7 @@ def segment(
     pipeline = "tumour" if pipeline == "tumor" else pipeline
     settings = PIPELINES.settings(pipeline, options) | {"rng": _seed(rng)}
     scan = as_scan(scan, spacing=spacing, channel_axis=channel_axis)
-    brain, painted = mask_on(scan, mask), strokes_on(scan, strokes)
+    brain, painted = mask_on(scan.grid, mask), strokes_on(scan.grid, strokes)
     if painted is not None and (painted.min() < 0 or painted.max() > 2):
         raise InputError(
             f"The strokes hold the values {np.unique(painted).tolist()}. "
@@ -135,8 +135,8 @@ def cluster(
         images,
         method,
         n_clusters,
-        mask=mask_on(scan, mask),
-        strokes=strokes_on(scan, strokes),
+        mask=mask_on(scan.grid, mask),
+        strokes=strokes_on(scan.grid, strokes),
         spacing=spacing_of(scan, np.nan_to_num(images[0])) if smoothing else scan.grid.core_spacing,
         **settings,
     )

@@ -14,7 +14,6 @@ from napari_brainseg.core.evaluate.regions import AGREEMENT, check_kind, kind_na
 from napari_brainseg.core.evaluate.scoring import Pairing, pair_up
 from napari_brainseg.core.progress import announce
 from napari_brainseg.result import Result
-from napari_brainseg.scan import Scan
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -104,7 +103,7 @@ def _paired(
     if not grid.sized:
         labelling = replace(labelling, grid=grid.sized_like(read_labels(truth)[1]))
     total = labelling.labels.size
-    if (inside := mask_on(Scan({}, grid), mask)) is not None:
+    if (inside := mask_on(grid, mask)) is not None:
         sides, total = [side * grid.from_core(inside) for side in sides], int(inside.sum())
 
     clustered = "clusters" in (asked, labelling.kind)
@@ -167,6 +166,6 @@ def measure(
         placed = labels_on(labels, scan.grid, role="label image")
         grid = scan.grid
         labelling = replace(labelling, labels=placed, grid=grid.sized_like(labelling.grid))
-    brain = mask_on(Scan({}, grid), mask)
+    brain = mask_on(grid, mask)
     rows = measures(labelling, asked or labelling.kind, scan, contrast, brain)
     return pd.DataFrame(rows).astype({"label": "Int64"})

@@ -15,7 +15,7 @@ from napari_brainseg.api.recipes import Recipe
 from napari_brainseg.api.scoring import evaluate
 from napari_brainseg.api.sizes import has_diameter, sizes
 from napari_brainseg.core.arrays import Labels
-from napari_brainseg.core.errors import InputError
+from napari_brainseg.core.errors import InputError, cause_of
 from napari_brainseg.core.evaluate.regions import check_kind, kind_named, parse_numbering
 from napari_brainseg.core.head import Kind
 from napari_brainseg.core.progress import announce
@@ -44,7 +44,7 @@ class Trial:
         kinds = (check_kind(kind), known_of(truth)[0], kind_named(stated))
         shown = next((each for each in kinds if each not in (None, "clusters")), None)
         true = None if truth is None else labels_on(truth, scan.grid, role="truth")
-        drawn = {"mask": mask_on(scan, mask), "strokes": strokes_on(scan, strokes)}
+        drawn = {"mask": mask_on(scan.grid, mask), "strokes": strokes_on(scan.grid, strokes)}
         inputs = {role: scan.grid.from_core(a) for role, a in drawn.items() if a is not None}
         return cls(scan, true, inputs, shown, stated)
 
@@ -68,10 +68,7 @@ class Trial:
             # On a new Scan, no entry's time gains from the registration of an earlier one.
             result = recipe.run(replace(self.scan), **self.inputs)
         except Exception as error:
-            said = (
-                str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
-            )
-            return Run(title, error=said)
+            return Run(title, error=cause_of(error))
         seconds = time.perf_counter() - start
         code = "\n".join(Recipe(result.history[-1:]).calls(self.inputs))
         # What builds these on demand holds several copies of the scan.

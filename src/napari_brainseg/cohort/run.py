@@ -21,7 +21,7 @@ from napari_brainseg.cohort.gathering import gather
 from napari_brainseg.cohort.progress import progress_bar
 from napari_brainseg.cohort.records import RECORD, Entry, Index, Job
 from napari_brainseg.cohort.work import run_case
-from napari_brainseg.core.errors import InputError
+from napari_brainseg.core.errors import InputError, cause_of
 from napari_brainseg.core.evaluate.regions import check_kind, parse_numbering
 from napari_brainseg.core.options import Option
 from napari_brainseg.files.atomic import check_destination
@@ -171,7 +171,7 @@ def _entry(case: Case, job: Job, output: Path, overwrite: bool) -> Entry:
 def _cause(error: BaseException) -> str:
     if isinstance(error, dask_workers.KilledWorker):
         return "Every worker that ran this case died, perhaps for lack of memory."
-    return str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+    return cause_of(error)
 
 
 def _check_output(

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage as ndi
 
-from napari_brainseg.core.arrays import Mask, Spacing
+from napari_brainseg.core.arrays import Image, Mask, Spacing
 from napari_brainseg.core.errors import InputError
 
 _WORD = np.dtype("<u8")
@@ -87,6 +87,14 @@ def touching(mask: Mask, seed: Mask) -> Mask:
     kept = np.bincount(objects[seed], minlength=count + 1) > 0
     kept[0] = False
     return kept[objects]
+
+
+def depth_of(mask: Mask, spacing: Spacing) -> Image:
+    """Each voxel's distance in mm from the background or the image's edge."""
+    box, depth = bounding_box(mask, 0, spacing), np.zeros(mask.shape, np.float32)
+    inner = (slice(1, -1),) * mask.ndim
+    depth[box] = ndi.distance_transform_edt(np.pad(mask[box], 1), spacing)[inner]
+    return depth
 
 
 def _sweep(mask: Mask, radius: float, spacing: Spacing, erosions: Sequence[bool]) -> Mask:

@@ -17,7 +17,7 @@ def brain_of(head: Head, mask: Mask | None = None) -> Mask:
     if head.lead.ndim == 2:
         from napari_brainseg.core.preprocess.slice_skull import slice_brain
 
-        return head.remember("brain", lambda: slice_brain(head))
+        return slice_brain(head)
     from napari_brainseg.core.preprocess.anatomy import anatomy_of
 
     return anatomy_of(head).brain

@@ -25,8 +25,8 @@ class Template:
     Attributes
     ----------
     maps : dict of str to ndarray
-        ``brain``, ``grey``, ``white`` and ``csf`` are shares of each voxel, ``t1`` runs from 0
-        to 1, and ``depth`` is the distance in mm below the brain's surface, negative outside.
+        ``brain``, ``grey``, ``white`` and ``csf`` are shares of each voxel, and ``depth`` is
+        the distance in mm below the brain's surface, negative outside.
     affine : (4, 4) ndarray
         Voxel index to template mm.
     """
@@ -88,7 +88,7 @@ def template() -> Template:
     t1, affine = read_map("t1")
     affine = affine @ rescaling(t1.shape, _SHAPE)
     affine[:3, 3] -= _PADDING * np.diag(affine)[:3]
-    fine = {"t1": t1, "grey": read_map("gm")[0], "white": read_map("wm")[0]}
+    fine = {"grey": read_map("gm")[0], "white": read_map("wm")[0]}
     maps: dict[str, Image] = {name: resample(each, _SHAPE) / 255 for name, each in fine.items()}
     maps["brain"] = resample(t1 > 0, _SHAPE)
     maps = {name: np.pad(np.ascontiguousarray(each), _PADDING) for name, each in maps.items()}

@@ -6,14 +6,13 @@ import numpy as np
 
 from napari_brainseg.core.arrays import Image, Mask, Spacing
 from napari_brainseg.core.head import Head
-from napari_brainseg.core.morphology import bounding_box, dilate
+from napari_brainseg.core.morphology import bounding_box, depth_of, dilate
 from napari_brainseg.core.preprocess.anatomy import anatomy_of
 from napari_brainseg.core.preprocess.bias import correct_bias
 from napari_brainseg.core.preprocess.levels import no_signal, peak
 from napari_brainseg.core.preprocess.noise import suppress_noise
 from napari_brainseg.core.preprocess.skull import brain_of
 from napari_brainseg.core.progress import announce
-from napari_brainseg.core.segment.regions.objects import depth_of
 from napari_brainseg.core.smoothing import gaussian, mean_within
 
 _FLUID = 0.72  # of white matter's brightness

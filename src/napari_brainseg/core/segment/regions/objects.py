@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import ndimage as ndi
 
-from napari_brainseg.core.arrays import Image, Mask, Spacing
-from napari_brainseg.core.morphology import bounding_box, fill_holes, touching
+from napari_brainseg.core.arrays import Mask, Spacing
+from napari_brainseg.core.morphology import depth_of, fill_holes, touching
 
 _HEART, _BODY = 0.8, 0.5  # of an object's greatest depth
 _BULK, _LARGE_MM = 0.75, 15.0
@@ -88,14 +88,6 @@ def lobes_under(mask: Mask, rejected: Mask, accepted: Mask, *, spacing: Spacing)
 def boundary(mask: Mask) -> Mask:
     """The voxels of a mask that share a face with the background."""
     return np.asarray(mask, dtype=bool) & ~ndi.binary_erosion(mask, border_value=1)
-
-
-def depth_of(mask: Mask, spacing: Spacing) -> Image:
-    """Each voxel's distance in mm from the background or the image's edge."""
-    box, depth = bounding_box(mask, 0, spacing), np.zeros(mask.shape, np.float32)
-    inner = (slice(1, -1),) * mask.ndim
-    depth[box] = ndi.distance_transform_edt(np.pad(mask[box], 1), spacing)[inner]
-    return depth
 
 
 def ball_radius(voxels: int, spacing: Spacing) -> float:

@@ -6,12 +6,12 @@ import numpy as np
 from scipy import ndimage as ndi
 
 from napari_brainseg.core.arrays import Image, Mask, Spacing
-from napari_brainseg.core.morphology import closing, fill_holes, opening
+from napari_brainseg.core.morphology import closing, depth_of, fill_holes, opening
 from napari_brainseg.core.options import Option
 from napari_brainseg.core.preprocess.levels import peak
 from napari_brainseg.core.progress import announce
 from napari_brainseg.core.segment.regions.asymmetry import mirror_axis, mirrored
-from napari_brainseg.core.segment.regions.objects import away_from_skull, ball_radius, depth_of
+from napari_brainseg.core.segment.regions.objects import away_from_skull, ball_radius
 from napari_brainseg.core.smoothing import gaussian
 
 Evidence = Annotated[

@@ -8,10 +8,16 @@ from skimage.morphology import convex_hull_image
 
 from napari_brainseg.core.arrays import Image, Mask
 from napari_brainseg.core.head import Head
-from napari_brainseg.core.morphology import bounding_box, dilate, erode, fill_holes, opening
+from napari_brainseg.core.morphology import (
+    bounding_box,
+    depth_of,
+    dilate,
+    erode,
+    fill_holes,
+    opening,
+)
 from napari_brainseg.core.preprocess.slice_outline import head_outline
 from napari_brainseg.core.preprocess.slice_view import MM, lead_on_dark, view_of
-from napari_brainseg.core.segment.regions.objects import depth_of
 from napari_brainseg.core.segment.tumour.local import enclosure
 from napari_brainseg.core.smoothing import gaussian, mean_within
 

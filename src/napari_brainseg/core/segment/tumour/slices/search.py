@@ -9,7 +9,7 @@ from napari_brainseg.core.arrays import Image, Labels, Mask, Seed
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.head import Head
 from napari_brainseg.core.morphology import dilate
-from napari_brainseg.core.preprocess.slice_skull import slice_brain
+from napari_brainseg.core.preprocess.skull import brain_of
 from napari_brainseg.core.preprocess.slice_view import MM
 from napari_brainseg.core.progress import announce
 from napari_brainseg.core.segment.tumour.finding import Finding
@@ -60,7 +60,7 @@ def find_in_slice(
     announce("Finding the brain")
     pointed_out = strokes is not None and (strokes == 1).any()
     try:
-        brain = slice_brain(head) if mask is None else mask
+        brain = brain_of(head, mask)
     except InputError:
         if not pointed_out:
             raise
@@ -81,7 +81,7 @@ def find_in_slice(
     return Finding(
         tumour=whole,
         brain=brain | whole,
-        probability=lambda: _probability(head, whole, search.local, strokes),
+        probability=lambda: _probability(head, whole, search.local),
         notes=(note,),
         doubts=() if pointed_out else _doubts(search),
     )
@@ -131,12 +131,11 @@ def _tumours(scene: Scene, evidence: Evidence, method: str, rng: Seed) -> list[T
     return found
 
 
-def _probability(head: Head, tumour: Mask, evidence: Image, strokes: Labels | None) -> Image:
+def _probability(head: Head, tumour: Mask, evidence: Image) -> Image:
     """Above one half in the outline, and raised wherever a tumour was nearly found."""
     soft = gaussian(tumour, 1.5, head.spacing)
     nearly = 0.45 * np.minimum(evidence, 1) ** 3
-    chance = np.where(tumour, np.clip(soft, 0.51, 1), np.clip(soft, nearly, 0.49))
-    return chance if strokes is None else np.where(strokes, strokes == 1, chance)
+    return np.where(tumour, np.clip(soft, 0.51, 1), np.clip(soft, nearly, 0.49))
 
 
 def _doubts(search: Search) -> tuple[str, ...]:

@@ -4,13 +4,12 @@ import numpy as np
 from scipy import ndimage as ndi
 
 from napari_brainseg.core.arrays import Labels, Mask, Seed
+from napari_brainseg.core.evaluate.overlap import pieces_of
 from napari_brainseg.core.head import Head
-from napari_brainseg.core.morphology import dilate, fill_holes, touching
+from napari_brainseg.core.morphology import depth_of, dilate, fill_holes, touching
 from napari_brainseg.core.progress import announce
-from napari_brainseg.core.segment.regions.objects import depth_of, lobes_under
+from napari_brainseg.core.segment.regions.objects import lobes_under
 from napari_brainseg.core.segment.tumour.slices.tracing import trace, trace_round
-
-DIAGONAL = np.ones((3, 3), bool)
 
 
 def loops_of(strokes: Labels) -> list[Mask]:
@@ -31,7 +30,7 @@ def corrected(
     for loop in loops:
         announce("Tracing the marked lesion")
         tumour |= trace(head, lesion & loop, loop & ~healthy, method, rng)
-    marks, count = ndi.label(dilate(lesion & ~fenced, 2, head.spacing), DIAGONAL)
+    marks, count = pieces_of(dilate(lesion & ~fenced, 2, head.spacing))
     for number in range(1, count + 1):
         missed = (marks == number) & lesion & ~dilate(tumour, 2, head.spacing)
         if missed.any():

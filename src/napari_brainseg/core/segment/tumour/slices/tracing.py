@@ -9,10 +9,9 @@ from skimage.morphology import reconstruction
 
 from napari_brainseg.core.arrays import Image, Mask, Seed
 from napari_brainseg.core.head import Head
-from napari_brainseg.core.morphology import bounding_box, dilate
+from napari_brainseg.core.morphology import bounding_box, depth_of, dilate
 from napari_brainseg.core.preprocess.slice_polar import Rays, ring_chances
 from napari_brainseg.core.preprocess.slice_view import View
-from napari_brainseg.core.segment.regions.objects import depth_of
 from napari_brainseg.core.segment.tumour.slices.drawing import draw
 from napari_brainseg.core.smoothing import gaussian
 
