@@ -5,13 +5,16 @@ from .api.cluster import cluster as cluster
 from .api.compare import compare as compare
 from .api.describe import describe as describe
 from .api.evaluate import evaluate as evaluate
+from .api.follow import follow as follow
 from .api.measure import measure as measure
 from .api.preprocess import preprocess as preprocess
 from .api.read import read as read
 from .api.recipe import Recipe as Recipe
+from .api.refine import refine as refine
 from .api.sample import sample as sample
 from .api.segment import segment as segment
 from .api.sweep import sweep as sweep
+from .api.teach import teach as teach
 from .api.write_report import write_report as write_report
 from .cohort.export.run import export as export
 from .cohort.run import batch as batch

@@ -11,7 +11,18 @@ from typing import Any
 import click
 
 from napari_brainseg import __version__
-from napari_brainseg.cli import cohorts, exporting, reporting, running, scoring, window
+from napari_brainseg.cli import (
+    cohorts,
+    experiments,
+    exporting,
+    following,
+    refining,
+    reporting,
+    running,
+    scoring,
+    teaching,
+    window,
+)
 from napari_brainseg.core.errors import InputError
 
 _INTERRUPTED = 128 + signal.SIGINT
@@ -44,15 +55,19 @@ class _Commands(click.Group):
     commands=[
         window.view,
         running.segment,
+        refining.refine,
         running.cluster,
         running.brain_mask,
         running.preprocess,
         scoring.evaluate,
         scoring.measure,
         reporting.report,
+        following.follow,
         scoring.compare,
         scoring.sweep,
+        experiments.experiment,
         cohorts.batch,
+        teaching.teach,
         exporting.export,
         cohorts.sample,
     ],

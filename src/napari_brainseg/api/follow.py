@@ -1,0 +1,6 @@
+"""`follow`."""
+
+
+def follow() -> None:
+    """Not built yet."""
+    raise NotImplementedError

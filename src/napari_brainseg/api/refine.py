@@ -1,0 +1,6 @@
+"""`refine`."""
+
+
+def refine() -> None:
+    """Not built yet."""
+    raise NotImplementedError

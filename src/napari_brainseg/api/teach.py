@@ -1,0 +1,6 @@
+"""`teach`."""
+
+
+def teach() -> None:
+    """Not built yet."""
+    raise NotImplementedError

@@ -1,0 +1,9 @@
+"""The `follow` command."""
+
+import click
+
+
+@click.command()
+def follow() -> None:
+    """Not built yet."""
+    raise NotImplementedError
