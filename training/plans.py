@@ -14,9 +14,9 @@ from napari_brainseg.core.detect.normalising import by_role
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.phantom.disease import Tumour
 from napari_brainseg.core.phantom.head import generate_head
+from napari_brainseg.core.teaching.fitting import Design
 from training import disease, examples
 from training.cases import FOLDS, OTHER, PLAQUE, Case, Source, case_of, folds_of, tumour_in_template
-from training.networks import Design
 from training.stages import Example, store
 
 GENERATED = 12

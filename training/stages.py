@@ -26,9 +26,9 @@ from napari_brainseg.core.detect.slice_search import search_slice
 from napari_brainseg.core.evaluate.overlap import pieces_of
 from napari_brainseg.core.head import CONTRASTS, Head
 from napari_brainseg.core.ndimage.morphology import dilate, touching
+from napari_brainseg.core.teaching.fitting import Design, Table, fit_network
 from training.cases import OTHER, PLAQUE, Case
 from training.examples import grid_of, targets_of
-from training.networks import Design, Table, fit_network
 
 METHOD = "adaptive-kmeans"
 FINAL, SITE = "final", "without africa"

@@ -22,8 +22,8 @@ from napari_brainseg.core.detect.outline import likeliest
 from napari_brainseg.core.detect.route import detect, outline_of
 from napari_brainseg.core.detect.scorer import Network, read_model, shipped_model, write_model
 from napari_brainseg.core.phantom.head import generate_head
+from napari_brainseg.core.teaching.fitting import Design, Table, fit_network
 from training.cases import Source, folds_of
-from training.networks import Design, Table, fit_network
 
 OPTIONS = {"mask": None, "strokes": None, "method": "kmeans", "rng": 0}
 

@@ -1,0 +1,1 @@
+"""Fitting networks, and models taught from a user's own outlines."""
