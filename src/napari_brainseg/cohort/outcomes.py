@@ -5,7 +5,9 @@ from math import inf
 from pathlib import Path
 from typing import Any
 
-from napari_brainseg.cohort.records import Entry, Record, Status
+from napari_brainseg.cohort.digests import digest_of_file
+from napari_brainseg.cohort.records import LABELS, Entry, Record, ReviewState, Status
+from napari_brainseg.cohort.verdicts import Standing, standing_of
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.measures.sizes import confidence_in_words, describe
 
@@ -27,6 +29,10 @@ class Outcome:
         That of the automatic labels, while they are not corrected.
     lesions : list of dict, optional
         As in `Record`, until the cohort's table takes them.
+    review : {"unseen", "accepted", "corrected", "rejected"}
+        What a person has made of the labels as they are now.
+    reviewer, reviewed_at : str
+        Who, and when in ISO 8601. Empty if unseen, or corrected in another program.
     """
 
     name: str
@@ -43,6 +49,9 @@ class Outcome:
     names: dict[int, str] = field(default_factory=dict)
     confidence: float | None = None
     lesions: list[dict[str, Any]] | None = field(default_factory=list)
+    review: ReviewState = "unseen"
+    reviewer: str = ""
+    reviewed_at: str = ""
 
     @property
     def group(self) -> str:
@@ -55,6 +64,12 @@ class Outcome:
         if self.confidence is None:
             return ""
         return confidence_in_words(self.confidence, empty=not self.found)
+
+    @property
+    def review_in_words(self) -> str:
+        """Such as "accepted by ada, 2026-03-01 14:05"."""
+        when = self.reviewed_at[:16].replace("T", " ")
+        return f"{self.review} by {self.reviewer}, {when}" if when else self.review
 
     @property
     def urgency(self) -> tuple[float, ...]:
@@ -94,6 +109,13 @@ def outcome_of(entry: Entry, output: Path) -> tuple[Outcome, list[dict[str, Any]
         doubts.append(said)
     if record.status == "ok" and dice is not None and dice < POOR_DICE:
         doubts.append("The labels agree poorly with the truth.")
+    folder = output / entry.folder
+    try:
+        standing = standing_of(folder, run, digest_of_file(folder / LABELS))
+    except (InputError, OSError) as error:
+        standing = Standing(note=str(error))
+    if standing.note:
+        doubts.append(standing.note)
     return Outcome(
         entry.name,
         entry.folder,
@@ -109,4 +131,7 @@ def outcome_of(entry: Entry, output: Path) -> tuple[Outcome, list[dict[str, Any]
         names=run.names,
         confidence=record.confidence,
         lesions=record.lesions,
+        review=standing.review,
+        reviewer=standing.reviewer,
+        reviewed_at=standing.reviewed_at,
     ), record.rows

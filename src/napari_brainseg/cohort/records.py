@@ -19,6 +19,7 @@ VERSION = 2
 REDO = "To label this case anew, name it with --redo (redo= in Python); a copy is kept."
 
 Status: TypeAlias = Literal["ok", "corrected", "failed", "pending"]
+ReviewState: TypeAlias = Literal["unseen", "accepted", "corrected", "rejected"]
 
 
 class NewerFormat(InputError):
@@ -149,6 +150,38 @@ class Record(_Kept):
 
 
 @dataclass
+class Verdict:
+    """A person's decision on a case's labels.
+
+    Attributes
+    ----------
+    time : str
+        In ISO 8601, with the offset from UTC.
+    file, voxels : str
+        The SHA-256 of the labels' file, and of the labels themselves.
+    scans : list of str
+        The SHA-256 of each image that they were drawn on.
+    """
+
+    rejected: bool
+    reviewer: str
+    time: str
+    file: str
+    voxels: str
+    scans: list[str]
+
+
+@dataclass
+class Verdicts(_Kept):
+    """Every verdict on a case, the latest last. A batch never writes this file."""
+
+    file: ClassVar[str] = "review.json"
+    remedy: ClassVar[str] = "Review this case again."
+
+    given: list[Verdict] = field(default_factory=list)
+
+
+@dataclass
 class Entry:
     """A case in the index. Its `status` is set only where its record does not speak for it."""
 
@@ -190,4 +223,6 @@ class Index(_Kept):
     edited: list[str] = field(default_factory=list)
 
 
-_ADAPTERS: dict[type, TypeAdapter[Any]] = {Record: TypeAdapter(Record), Index: TypeAdapter(Index)}
+_ADAPTERS: dict[type, TypeAdapter[Any]] = {
+    kept: TypeAdapter(kept) for kept in (Record, Verdicts, Index)
+}

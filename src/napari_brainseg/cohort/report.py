@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import pandas as pd
 from matplotlib.figure import Figure
@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator
 
 from napari_brainseg.cohort.cases import LESIONS, METRICS
 from napari_brainseg.cohort.outcomes import GROUPS, Outcome
-from napari_brainseg.cohort.records import THUMBNAIL, Index
+from napari_brainseg.cohort.records import THUMBNAIL, Index, ReviewState
 from napari_brainseg.colours import SEVERAL, label_colours
 from napari_brainseg.core.evaluate.overlap import image_level
 from napari_brainseg.report.page import environment, write_page
@@ -49,6 +49,7 @@ def write_report(
 ) -> None:
     """Write the page. Its pictures are the files in the cases' folders, loaded as they are seen."""
     counts = Counter(outcome.group for outcome in outcomes)
+    reviews = Counter(outcome.review for outcome in outcomes)
     drawn = [outcome for outcome in outcomes if outcome.summary]
     legends = {(each.kind, tuple(each.names.items())) for each in drawn}
     distributions = list(_distributions(frame))
@@ -58,6 +59,7 @@ def write_report(
         overwrite=True,
         name=index.title,
         counts={group: counts[group] for group in GROUPS if counts[group]},
+        reviews={state: reviews[state] for state in get_args(ReviewState) if reviews[state]},
         outcomes=sorted(outcomes, key=lambda outcome: outcome.urgency),
         confusion=confusion(frame),
         summary=pd.DataFrame([_summary(*each) for each in distributions]),

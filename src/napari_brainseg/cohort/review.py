@@ -1,4 +1,4 @@
-"""Opening a batch's cases one by one, and saving corrections to them."""
+"""Opening a batch's cases one by one, and saving corrections and verdicts."""
 
 import secrets
 import threading
@@ -11,8 +11,9 @@ from napari_brainseg.cohort import copies, digests, one_case
 from napari_brainseg.cohort.cases import INDEX
 from napari_brainseg.cohort.lock import Busy, locked
 from napari_brainseg.cohort.outcomes import Outcome, outcome_of
-from napari_brainseg.cohort.records import LABELS, Index, Record
+from napari_brainseg.cohort.records import LABELS, Index, Provenance, Record, Verdicts
 from napari_brainseg.cohort.search import absolute
+from napari_brainseg.cohort.verdicts import give_verdict, login_name, standing_of
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.result import Result
 from napari_brainseg.scan import Scan
@@ -26,17 +27,23 @@ class Opened:
     scan: Scan
     result: Result
     digest: str
+    run: Provenance
 
 
 class Review:
     """A batch's output folder. Its `outcomes` keep their order: the least confident first."""
 
-    def __init__(self, output: str | PathLike[str]) -> None:
+    def __init__(self, output: str | PathLike[str], reviewer: str = "") -> None:
         self.output = absolute(output)
+        self.reviewer = reviewer or login_name()
+        self._changes = self._gathered = 0
         self._unmeasured: list[Path] = []
-        outcomes = [self._noticed(outcome_of(e, self.output)[0]) for e in self._index().entries]
+        index = self._index()
+        outcomes = [self._noticed(outcome_of(e, self.output)[0]) for e in index.entries]
         self.outcomes = sorted(outcomes, key=lambda outcome: outcome.turn)
         self._measuring = threading.Lock()
+        # A review that ended abruptly left its last verdicts out of the table.
+        self._changes += any(_newer(self.output / e.folder, self.output) for e in index.entries)
 
     def _index(self) -> Index:
         if (index := Index.load(self.output)) is None:
@@ -60,10 +67,10 @@ class Review:
         if record is None or not digest:
             return None
         scan = one_case.read_case(record.case, record.job)
-        return Opened(folder, *one_case.saved_labels(record, folder, scan), digest)
+        return Opened(folder, *one_case.saved_labels(record, folder, scan), digest, record.run)
 
     def save(self, case: Opened, corrected: Result) -> None:
-        """Replace the case's labels. `refresh` then measures them."""
+        """Replace the case's labels, in the reviewer's name. `refresh` then measures them."""
         with ExitStack() as stack:
             try:
                 if not self._measuring.locked():  # If it is, the folder's lock is ours.
@@ -75,6 +82,16 @@ class Review:
             corrected.save(case.folder / LABELS, overwrite=True)
             case.digest = digests.digest_of_file(case.folder / LABELS)
         self._unmeasured.append(case.folder)
+        self.judge(case, rejected=False)
+
+    def judge(self, case: Opened, *, rejected: bool) -> None:
+        """Accept or reject the case's labels as they were last read or saved."""
+        give_verdict(case.folder, case.run, case.digest, self.reviewer, rejected=rejected)
+        standing = standing_of(case.folder, case.run, case.digest)
+        for each in self.outcomes:
+            if each.folder == case.folder.name:
+                each.review, each.reviewer, each.reviewed_at, _ = standing
+        self._changes += 1
 
     def refresh(self) -> None:
         """Bring the records, the table and the report up to date. It may be cancelled.
@@ -84,7 +101,8 @@ class Review:
         from napari_brainseg.cohort.table import gather
 
         with self._measuring, suppress(Busy):
-            if not (folders := list(self._unmeasured)):
+            folders, changes = list(self._unmeasured), self._changes
+            if not folders and changes == self._gathered:
                 return
             with locked(self.output):
                 faults = list(filter(None, map(_measure, dict.fromkeys(folders))))
@@ -96,8 +114,17 @@ class Review:
             }
             self.outcomes = [fresh.get(each.name, each) for each in self.outcomes]
             del self._unmeasured[: len(folders)]
+            self._gathered = changes
             if faults:
                 raise faults[0]
+
+
+def _newer(folder: Path, output: Path) -> bool:
+    """Whether a case has a verdict from after the tables were written."""
+    try:
+        return (folder / Verdicts.file).stat().st_mtime_ns > (output / INDEX).stat().st_mtime_ns
+    except OSError:
+        return False
 
 
 def _measure(folder: Path) -> InputError | None:

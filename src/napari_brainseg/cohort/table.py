@@ -15,7 +15,7 @@ from napari_brainseg.cohort.report import MEASURES, write_report
 from napari_brainseg.files.tables import write_table
 
 _ROWS_AT_ONCE = 200
-_LAST = ("expected", "found", "doubts", "cause")
+_LAST = ("reviewer", "reviewed_at", "expected", "found", "doubts", "cause")
 _COUNTS = ["label", "voxels", "tp", "fp", "fn", "tn"]
 _COUNTS += ["lesionwise_tp", "lesionwise_fp", "lesionwise_fn"]
 # The report reads these wherever they are present.
@@ -34,12 +34,15 @@ def gather(index: Index, output: Path) -> pd.DataFrame:
         outcomes.append(outcome)
         first = {"case": entry.name, "subject": entry.subject or entry.name, "visit": entry.visit}
         state = {"status": outcome.status, "confidence": outcome.confidence}
+        state |= {"review": outcome.review, "reviewer": outcome.reviewer}
+        state |= {"reviewed_at": outcome.reviewed_at}
         last: dict[str, str | None] = {"doubts": " ".join(outcome.doubts), "cause": outcome.cause}
         if outcome.expected is not None:
             last |= {"expected": _answer(outcome.expected), "found": _answer(outcome.found)}
         rows += [first | state | row | last for row in measures or [{"region": "foreground"}]]
         while outcome.lesions:
-            lesion_rows.append(first | {"status": outcome.status} | outcome.lesions.pop(0))
+            standing = {"status": outcome.status, "review": outcome.review}
+            lesion_rows.append(first | standing | outcome.lesions.pop(0))
         # As dicts, the rows of a large cohort would take ten times the memory.
         if len(rows) + len(lesion_rows) >= _ROWS_AT_ONCE or entry is index.entries[-1]:
             parts.append(pd.DataFrame(rows))

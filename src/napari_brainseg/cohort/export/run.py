@@ -39,9 +39,9 @@ def export(
         A new or empty folder.
     to : {"bids", "nnunet"}
         BIDS derivatives hold every case, named by whether a person has checked it. An nnU-Net
-        data set holds only the corrected and accepted ones.
+        data set holds only the corrected and accepted ones. Neither holds a rejected one.
     accept : str or list of str
-        The names of cases whose automatic labels you have checked and found right.
+        The names of cases whose automatic labels you have found right outside a review.
     unreviewed : bool
         For nnU-Net, also train on labels that nobody has checked. The data set then says so.
     contrasts : str or list of str, optional
@@ -53,7 +53,7 @@ def export(
     -------
     DataFrame
         One row per case. `status` is "exported", "left out" or "failed", with its `cause`;
-        `labels` is "corrected", "accepted" or "automated".
+        `labels` is "corrected", "accepted", "automated" or "rejected".
 
     Raises
     ------
@@ -77,7 +77,7 @@ def export(
         for item in items:
             if not item.status and item.review == "automated":
                 item.leave_out(
-                    "Nobody has checked its labels. Correct them, or name the case with --accept, "
+                    "Nobody has checked its labels. Review them, or name the case with --accept, "
                     "or give --unreviewed (accept= and unreviewed=True in Python)."
                 )
     waiting = [item for item in items if not item.status]

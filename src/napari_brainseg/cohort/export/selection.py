@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from napari_brainseg.cohort import digests, kept, one_case
 from napari_brainseg.cohort.records import LABELS, Entry, Index, Record
+from napari_brainseg.cohort.verdicts import standing_of
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.result import Result
 from napari_brainseg.scan import Scan
@@ -34,7 +35,8 @@ class Item:
     Attributes
     ----------
     review : str
-        A key of `REVIEWS`, which holds for the labels' file of this `digest`.
+        A key of `REVIEWS`, or "rejected" for a case that is left out. It holds for
+        the labels' file of this `digest`.
     status : str
         Empty unless the case has dropped out.
     name : str
@@ -93,10 +95,10 @@ def _settle(item: Item, *, accepted: bool) -> None:
     # After an interrupted run, earlier automatic labels may lie beside a new record.
     elif item.entry.status or record is None or item.digest in ("", record.replacing):
         item.leave_out("The batch has not finished it. Run the batch again.")
-    # A viewer that only saves the file again has corrected nothing.
-    elif item.digest != record.run.labels and (
-        digests.digest_of_voxels(item.folder / LABELS) != record.run.voxels
-    ):
-        item.review = "corrected"
     else:
-        item.review = "accepted" if accepted else "automated"
+        review, reviewer, *_ = standing_of(item.folder, record.run, item.digest)
+        item.review = review
+        if review == "rejected":
+            item.leave_out(f"{reviewer} rejected its labels. Correct or accept them in a review.")
+        elif review == "unseen":
+            item.review = "accepted" if accepted else "automated"
