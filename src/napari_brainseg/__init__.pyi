@@ -2,7 +2,6 @@ from . import regions as regions
 from .api.align import align as align
 from .api.brain_mask import brain_mask as brain_mask
 from .api.cluster import cluster as cluster
-from .api.compare import compare as compare
 from .api.describe import describe as describe
 from .api.evaluate import evaluate as evaluate
 from .api.follow import follow as follow
@@ -16,6 +15,7 @@ from .api.segment import segment as segment
 from .api.sweep import sweep as sweep
 from .api.teach import teach as teach
 from .api.write_report import write_report as write_report
+from .cohort.comparing.compare import compare as compare
 from .cohort.export.run import export as export
 from .cohort.run import batch as batch
 from .core.errors import InputError as InputError

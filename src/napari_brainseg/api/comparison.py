@@ -1,20 +1,30 @@
-"""Running and scoring the entries of a comparison."""
+"""Running and scoring the entries of a comparison on one scan."""
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from napari_brainseg.api.brain_mask import brain_mask
+from napari_brainseg.api.entries import USUAL_REVEALED, Entry
 from napari_brainseg.api.evaluate import evaluate
 from napari_brainseg.api.recipe import Recipe
-from napari_brainseg.core.arrays import Labels
+from napari_brainseg.api.scripts import call
+from napari_brainseg.core.arrays import Labels, Mask
+from napari_brainseg.core.cluster.background import foreground
 from napari_brainseg.core.errors import InputError, cause_of
-from napari_brainseg.core.evaluate.regions import check_kind, kind_named, parse_numbering
+from napari_brainseg.core.evaluate.overlap import values_in
+from napari_brainseg.core.evaluate.regions import check_kind, kind_named, numbering, parse_numbering
+from napari_brainseg.core.evaluate.truths import classes_in, likely_kind, revealed
 from napari_brainseg.core.head import Kind
+from napari_brainseg.core.options import Option
 from napari_brainseg.core.progress import announce
-from napari_brainseg.files.scans.labels import labels_on
+from napari_brainseg.files.legend import Legend
+from napari_brainseg.files.scans.labels import labels_on, open_labels
 from napari_brainseg.measures.columns import partition_quality
 from napari_brainseg.measures.labelling import known_of, numbering_in
 from napari_brainseg.measures.sizes import has_diameter, sizes
@@ -23,18 +33,37 @@ from napari_brainseg.report.comparison import Attempt
 from napari_brainseg.result import Result
 from napari_brainseg.scan import Scan
 
+WITHIN = Option("Where to work.", choices=("brain", "truth"), name="within", kind=str)
 _HEADLINE = ("dice", "jaccard", "sensitivity", "precision", "hd95_mm", "hd95_px")
+_FURTHER = ("surface_dice", "lesionwise_dice", "lesionwise_hd95_mm", "lesionwise_hd95_px")
+_BY_VOXEL = ["dice", "jaccard", "sensitivity", "precision", "overall_accuracy", "minkowski"]
+_BY_VOXEL += ["tp", "fp", "fn", "tn"]
 
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    """What every entry is run on and scored against, read once."""
+    """What every entry is run on and scored against, read once.
+
+    Attributes
+    ----------
+    scan : Scan
+    truth : ndarray, optional
+    kind : str, optional
+        What the truth shows.
+    stated : dict
+        Its numbering, as far as it is known.
+    inputs : dict
+        The mask and the strokes that every entry is given.
+    counted : ndarray of bool, optional
+        The voxels that are scored, if not all.
+    """
 
     scan: Scan
     truth: Labels | None
-    inputs: dict[str, Any]
     kind: Kind | None
     stated: dict[int, str]
+    inputs: dict[str, Any] = field(default_factory=dict)
+    counted: Mask | None = None
 
     @classmethod
     def of(
@@ -48,72 +77,145 @@ class Trial:
         true = None if truth is None else labels_on(truth, scan.grid, role="truth")
         drawn = {"mask": mask_on(scan.grid, mask), "strokes": strokes_on(scan.grid, strokes)}
         inputs = {role: scan.grid.from_core(a) for role, a in drawn.items() if a is not None}
-        return cls(scan, true, inputs, shown, stated)
+        return cls(scan, true, shown, stated, inputs, inputs.get("mask"))
 
-    def run_all(self, recipes: Sequence[tuple[str, Recipe]]) -> tuple[list[Attempt], pd.DataFrame]:
-        if not recipes:
-            raise InputError("There is nothing to compare. Give at least one method, or one k.")
-        runs = [self._run(title, recipe) for title, recipe in recipes]
+    def likely_kind(self) -> Kind | None:
+        """The truth's kind or, if that is not known, what its size and values suggest."""
+        if self.kind or self.truth is None:
+            return self.kind
+        return likely_kind(self.truth, next(iter(self.scan.images.values())))
+
+    def within(self, place: str | None) -> "Trial":
+        """The same with the found brain, or the truth's own, as the mask if it has none."""
+        if place is None or "mask" in self.inputs:
+            return self
+        if place == "brain":
+            mask = brain_mask(replace(self.scan), insist=True).labels != 0
+        elif self.truth is None or self.kind in ("tumour", "lesions"):
+            raise InputError("Only a truth that labels the whole brain can serve as its mask.")
+        else:
+            mask = classes_in(self.truth, self.kind, self.stated) != 0
+        return replace(self, inputs=self.inputs | {"mask": mask})
+
+    def run_all(self, entries: Sequence[Entry], seed: int) -> tuple[list[Attempt], pd.DataFrame]:
+        """Every entry's attempt, and their table."""
+        trial = replace(self, kind=self.kind or first_kind(entries))
+        runs = [trial.run(entry, seed) for entry in entries]
         results = [run.result for run in runs if run.result is not None]
-        kind = self.kind or next((each.kind for each in results if each.kind != "clusters"), None)
-        runs = [self._scored(run, kind) for run in runs]
+        trial = replace(trial, kind=trial.kind or first_kind(results))
+        runs = [trial.scored(run) for run in runs]
         if all(run.error for run in runs):
             raise InputError(f"Nothing could be compared. {runs[0].title}: {runs[0].error}")
-        frame = pd.DataFrame([self._row(run) for run in runs])
+        frame = pd.DataFrame([trial.row(run) for run in runs])
         counts = dict.fromkeys(frame.columns.intersection(["clusters"]), "Int64")
         return runs, frame.astype(counts).assign(error=[run.error for run in runs])
 
-    def _run(self, title: str, recipe: Recipe) -> Attempt:
-        announce(f"Running {title}")
-        start = time.perf_counter()
+    def run(self, entry: Entry, seed: int) -> Attempt:
+        """One entry's labels, or why there are none."""
+        announce(f"Running {entry.title}")
         try:
+            if entry.labels is not None:
+                return self._opened(entry)
+            examples = self._examples(entry, seed)
+            inputs = self.inputs | ({} if examples is None else {"strokes": examples})
+            start = time.perf_counter()
             # On a new Scan, no entry's time gains from the registration of an earlier one.
-            result = recipe.run(replace(self.scan), **self.inputs)
+            result = entry.run(replace(self.scan), seed, inputs)
         except Exception as error:
-            return Attempt(title, error=cause_of(error))
+            return Attempt(entry.title, error=cause_of(error))
         seconds = time.perf_counter() - start
-        code = "\n".join(Recipe(result.history[-1:]).calls(self.inputs))
         # What builds these on demand holds several copies of the scan.
+        result = replace(result, stages={}, build_probabilities=None)
+        shown = None if examples is None else examples != 0
         return Attempt(
-            title, replace(result, stages={}, build_probabilities=None), seconds, code=code
+            entry.title, result, seconds, code=_code(entry, result, inputs), revealed=shown
         )
 
-    def _scored(self, run: Attempt, kind: Kind | None) -> Attempt:
+    def _examples(self, entry: Entry, seed: int) -> Labels | None:
+        """Strokes drawn from the truth, for an entry that asks for them or cannot do without."""
+        lacking = entry.needs_examples and "strokes" not in self.inputs and self.truth is not None
+        if not (entry.reveal or lacking):
+            return None
+        if self.truth is None:
+            raise InputError("There is no truth to reveal. Give one, or give strokes.")
+        grid, inside = self.scan.grid, self.inputs.get("mask")
+        # With the core's axes, the same voxels are drawn whichever way the file is stored.
+        images = [grid.to_core(image) for image in self.scan.images.values()]
+        inside = foreground(images) if inside is None else grid.to_core(inside)
+        classes = grid.to_core(classes_in(self.truth, self.kind, self.stated))
+        share = entry.reveal or USUAL_REVEALED
+        return grid.from_core(revealed(classes, share, mask=inside, rng=seed))
+
+    def _opened(self, entry: Entry) -> Attempt:
+        """Another tool's labels. Unless they name their values, these mean what the truth's do."""
+        grid = self.scan.grid
+        opened = open_labels(entry.labels, like=grid)
+        labels = labels_on(entry.labels, grid, "label image", opened)
+        legend, values = opened.legend, values_in(labels)
+        kind = legend.kind or self.kind
+        if not legend.names and self.stated and self.stated.keys() >= set(values):
+            legend = Legend(kind, numbering(kind, self.stated.keys(), self.stated, "labels"))
+        names = legend.names or {value: str(value) for value in values}
+        result = Result(labels, grid, kind or "clusters", names, self.scan.name)
+        return Attempt(entry.title, result, labels=Scan({"labels": labels}, grid, legend=legend))
+
+    def scored(self, run: Attempt) -> Attempt:
+        """The attempt with its scores, or with why it has none."""
         announce(f"Scoring {run.title}")
         if run.result is None or self.truth is None:
             return run
-        found = run.result.kind
-        if found != "clusters" and (found == "tissue") != (kind == "tissue"):
+        found, kind = run.result.kind, self.kind
+        if kind and found != "clusters" and (found == "tissue") != (kind == "tissue"):
             return replace(
                 run, error=f"Not scored: it finds {found}, and the truth is read as {kind}."
             )
+        labels = run.labels or run.result
+        score = partial(evaluate, labels, self.truth, kind=kind, truth_labels=self.stated)
         try:
-            regions = evaluate(
-                run.result,
-                self.truth,
-                kind=kind,
-                truth_labels=self.stated,
-                mask=self.inputs.get("mask"),
-            )
+            regions = score(mask=self.counted)
+            if run.revealed is not None:
+                # The holes that the examples leave would spoil the distances, so those stay.
+                unseen = ~run.revealed if self.counted is None else self.counted & ~run.revealed
+                rest = score(mask=unseen).set_index("region").reindex(regions["region"])
+                regions[_BY_VOXEL] = rest[_BY_VOXEL].reset_index(drop=True)
         except InputError as error:
             return replace(run, error=str(error))
         return replace(run, regions=regions)
 
-    def _row(self, run: Attempt) -> dict[str, Any]:
+    def row(self, run: Attempt) -> dict[str, Any]:
+        """The attempt's row of the table, but for its error."""
         status = "failed" if run.result is None else "not scored" if run.error else "ok"
         row: dict[str, Any] = {"method": run.title, "status": status}
         if run.result is None:
             return row
         headline, detail = ({}, {}) if run.regions is None else _scores(run.regions)
+        if run.revealed is not None:
+            detail["revealed_voxels"] = int(run.revealed.sum())
         return row | headline | {"seconds": run.seconds} | detail | self._without_truth(run.result)
 
     def _without_truth(self, result: Result) -> dict[str, Any]:
         if has_diameter(result.kind):
             whole = sizes(result)[0]
-            return {key: whole[key] for key in whole if key.startswith(("volume", "area"))}
+            size = {key: whole[key] for key in whole if key.startswith(("volume", "area"))}
+            return size | {k: result.details[k] for k in ("mse", "psnr_db") if k in result.details}
         images = self.scan.images
         quality = partition_quality(result.labels, images, next(iter(images)))
         return {"clusters": len(result.names), **quality}
+
+
+def first_kind(finders: Sequence[Entry] | Sequence[Result]) -> Kind | None:
+    """What the first entry or result finds that is more than clusters."""
+    return next((each.kind for each in finders if each.kind not in (None, "clusters")), None)
+
+
+def _code(entry: Entry, result: Result, inputs: dict[str, Any]) -> str:
+    """The Python that repeats a run."""
+    if entry.recipe is None:
+        given = [f"{name}={value!r}" for name, value in entry.options.items()]
+        given += [f"{role}={role}" for role in inputs]
+        return call("segment", "scan", "model=model", *given, assign="result")
+    steps = result.history[-len(entry.recipe.steps) :]
+    return "\n".join(Recipe(steps).calls(() if entry.kind == "mask" else inputs))
 
 
 def _scores(regions: pd.DataFrame) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -123,8 +225,11 @@ def _scores(regions: pd.DataFrame) -> tuple[dict[str, Any], dict[str, Any]]:
     # A class that neither side has would raise the mean for nothing.
     present = classes[classes["outcome"] != "absent"]
     counted = classes.iloc[:1] if "whole" in classes.index or present.empty else present
-    headline = {key: counted[key].mean(skipna=False) for key in _HEADLINE if key in table}
+    headline, further = (
+        {key: np.mean(counted[key].to_numpy()) for key in keys if key in table}
+        for keys in (_HEADLINE, _FURTHER)
+    )
     detail = {key: table[key].iloc[0] for key in ("overall_accuracy", "minkowski")}
     detail["scored_on"] = ", ".join(counted.index)
     detail |= {f"dice_{name}": dice for name, dice in classes["dice"].items()}
-    return headline, detail
+    return headline, detail | further

@@ -12,13 +12,18 @@ from napari_brainseg.cli.declared import Chooser, Declared
 from napari_brainseg.cli.flags import PATH, Source, file, given
 from napari_brainseg.cli.outputs import TABLE_ENDINGS, Outputs
 from napari_brainseg.core.cluster import METHODS
+from napari_brainseg.core.pipelines import PIPELINES
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _table = file("-o", "--output", help="Save the whole table as CSV.")
 _counted = file("--mask", help="Only the voxels inside it count.")
-_DETAIL = "dice_.*|jaccard|sensitivity|precision|overall_accuracy|minkowski|scored_on|error"
+_DETAIL = (
+    "dice_.*|jaccard|sensitivity|precision|overall_accuracy|minkowski|scored_on|error"
+    "|surface_dice|lesionwise_.*"
+)
+_MOST_FAULTS = 10
 
 
 @click.command()
@@ -79,8 +84,9 @@ def entries(text: str) -> list[tuple[str, dict[str, str]]]:
     """``kmeans,fcm:m=1.5`` as names with their options."""
     found = []
     for entry in filter(None, map(str.strip, text.split(","))):
-        name, *settings = entry.split(":")
-        if not all("=" in setting for setting in settings):
+        # A path may hold a colon too, as on Windows.
+        name, *settings = re.split(r":(?=[\w-]+=)", entry)
+        if ":" in "".join(settings) or (":" in name and not re.search(r"[/\\]", name)):
             raise ValueError(f"{entry!r} is no method with options. Write it as fcm:m=1.5.")
         pairs = (setting.partition("=") for setting in settings)
         options: dict[str, Any] = {key.replace("-", "_"): value for key, _, value in pairs}
@@ -90,38 +96,68 @@ def entries(text: str) -> list[tuple[str, dict[str, str]]]:
     return found
 
 
+cohort_flags = flags.together(
+    click.option("--seeds", metavar="N", help="For a cohort, seeds per entry.  [default 3]"),
+    click.option(
+        "--workers", metavar="N", help="Local workers.  [default as cores and memory allow]"
+    ),
+    click.option("--scheduler", metavar="ADDRESS", help="Use this running Dask cluster instead."),
+    click.option("--progress/--no-progress", default=True, help="Show a cohort's progress bar."),
+)
+
+
 @click.command()
 @flags.source
 @click.option(
     "--methods",
     type=entries,
     metavar="A,B,...",
-    help="Methods and pipelines, each with any options: kmeans,fcm:m=1.5:k=4,tumour.",
+    help="Methods, pipelines, models, recipes and folders of labels, each with any options: "
+    "kmeans,fcm:m=1.5:k=4,tumour,ours.model,nnunet_out. Or all.",
 )
 @flags.clusters
 @flags.mask
 @file("--strokes", help="Painted examples or corrections, given to every entry.")
+@click.option("--within", metavar="brain|truth", help="Without a mask, give every entry this one.")
 @flags.seed
 @flags.truth
 @flags.kind
 @flags.truth_labels
-@file("-o", "--output", help="The report: one HTML page.")
+@click.option("--metric", metavar="NAME", help="What to rank and test a cohort by.  [default dice]")
+@cohort_flags
+@file("-o", "--output", help="The report: one HTML page, and for a cohort a folder beside it.")
 @file("--table", help="Save the whole table as CSV.")
 @flags.overwrite
 def compare(
     source: Source, output: Path | None, table: Path | None, overwrite: bool, **asked: Any
 ) -> None:
-    """Run several methods on one scan, side by side.
+    """Run several methods side by side, on one scan or a cohort.
+
+    SCAN may be a FOLDER of cases or CASES.csv, as for batch. The same command again then does only
+    what is missing, and the exit status is 1 if any run failed or any case was left out.
 
     The sample brings its own truth.
     """
+    from napari_brainseg.cohort.comparing.sources import is_cohort
+
+    asked = given(**asked)
     outputs = Outputs([*source.files.values(), *asked.values()], overwrite)
-    outputs.claim(output, (".html", ".htm"))
     outputs.claim(table, TABLE_ENDINGS)
+    alone = list(source.files) == ["source"] and not source.sample
+    if alone and is_cohort(source.scan, asked | source.reading):
+        frame = bs.compare(
+            source.scan, report=output, overwrite=overwrite, **source.reading, **asked
+        )
+        outputs.add_table(table, frame)
+        outputs.write()
+        incomplete = print_comparison(frame, output)
+        outputs.announce()
+        raise click.exceptions.Exit(int(incomplete))
+
+    outputs.claim(output, (".html", ".htm"))
     with printing.working():
         scan, truth = source.read()
-        asked = {"truth": truth} | given(**asked)
-        frame = bs.compare(scan, report=output, overwrite=overwrite, **asked)
+        frame = bs.compare(scan, report=output, overwrite=overwrite, **{"truth": truth} | asked)
     outputs.add_table(table, frame)
     outputs.write()
     _print_runs(frame)
@@ -129,6 +165,23 @@ def compare(
     if output:
         printing.wrote(output)
     outputs.announce()
+
+
+def print_comparison(comparison: Any, report: Path | None) -> bool:
+    """Say how a cohort's comparison went, and return whether any run or case is missing."""
+    from napari_brainseg.cohort.comparing.outputs import folder_of
+
+    printing.table(comparison.brief())
+    printing.remarks(comparison.notes, ())
+    faults = comparison.faults()
+    for fault in faults[:_MOST_FAULTS]:
+        click.echo(fault, err=True)
+    if len(faults) > _MOST_FAULTS:
+        click.echo(f"And {len(faults) - _MOST_FAULTS} more, which a report lists.", err=True)
+    if report:
+        printing.wrote(report)
+        click.echo(f"Tables as CSV and LaTeX, and plots as PDF, are in {folder_of(report)}")
+    return bool(faults)
 
 
 def counts(text: str) -> list[int]:
@@ -140,10 +193,13 @@ def counts(text: str) -> list[int]:
 
 
 @click.command(
-    cls=Declared, shared="napari_brainseg:cluster", choosers=[Chooser("method", METHODS, "fcm")]
+    cls=Declared,
+    shared="napari_brainseg:cluster",
+    choosers=[Chooser("method", METHODS, "fcm"), Chooser("pipeline", PIPELINES)],
 )
 @flags.source
-@click.option("--method", metavar="NAME", help="One of those below.  [default fcm]")
+@click.option("--method", metavar="NAME", help="With --pipeline, its engine.  [default fcm]")
+@click.option("--pipeline", metavar="NAME", help="Sweep this, such as cluster-contour.")
 @click.option("-k", "--n-clusters", type=counts, metavar="A-B,C", help="Which k.  [default 2-10]")
 @_counted
 @flags.seed
@@ -161,7 +217,7 @@ def sweep(
     options: dict[str, Any],
     **asked: Any,
 ) -> None:
-    """Run one method at each number of clusters."""
+    """Run one method or pipeline at each number of clusters."""
     outputs = Outputs([*source.files.values(), *asked.values()], overwrite)
     outputs.claim(output, TABLE_ENDINGS)
     outputs.claim(picture, (".png",))

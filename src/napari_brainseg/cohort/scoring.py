@@ -8,8 +8,9 @@ import numpy as np
 
 from napari_brainseg.api.evaluate import evaluate
 from napari_brainseg.cohort.cases import Case
-from napari_brainseg.core.arrays import Labels
-from napari_brainseg.core.evaluate.regions import BACKGROUND
+from napari_brainseg.core.arrays import Labels, Mask
+from napari_brainseg.core.evaluate.regions import BACKGROUND, check_kind
+from napari_brainseg.core.head import Kind
 from napari_brainseg.result import Result
 
 Row = dict[str, Any]
@@ -47,13 +48,29 @@ def numbering_of(names: Mapping[int, str], kind: str) -> dict[int, str]:
     used = [value for value, name in names.items() if name != _IGNORE]
     if kind == "mask" or (len(used) == 1 and kind in ("tumour", "lesions")):
         return {}
+    return {value: _part(name, kind) for value, name in names.items()}
 
-    def part(name: str) -> str:
-        text = re.sub(r"[\W_]+", " ", name).strip().casefold()
-        fitting = (part for part, words in _PARTS.get(kind, {}).items() if re.search(words, text))
-        return BACKGROUND if name == _IGNORE else next(fitting, name.removeprefix("rest of "))
 
-    return {value: part(name) for value, name in names.items()}
+def _part(name: str, kind: str) -> str:
+    text = re.sub(r"[\W_]+", " ", name).strip().casefold()
+    fitting = (part for part, words in _PARTS.get(kind, {}).items() if re.search(words, text))
+    return BACKGROUND if name == _IGNORE else next(fitting, name.removeprefix("rest of "))
+
+
+def kind_named_in(names: Mapping[int, str]) -> Kind | None:
+    """The kind whose parts a data set's names are, if they are."""
+    for kind in ("lesions", "tumour", "tissue"):
+        parts = {_part(name, kind) for name in names.values()} - {BACKGROUND}
+        if parts and parts <= _PARTS[kind].keys():
+            return check_kind(kind)
+    return None
+
+
+def judged_in(truth: Labels, case: Case) -> Mask | None:
+    """The voxels that count, if the data set says that some do not."""
+    ignored = [value for value, name in case.truth_names.items() if name == _IGNORE]
+    unjudged = np.isin(truth, ignored) if ignored else np.False_
+    return ~unjudged if unjudged.any() else None
 
 
 def scored(
@@ -62,10 +79,8 @@ def scored(
     """The `measured` rows with their scores. The user's `scoring` outranks the data set's names."""
     kind = scoring.get("kind") or result.kind
     numbering = scoring.get("truth_labels") or numbering_of(case.truth_names, kind)
-    ignored = [value for value, name in case.truth_names.items() if name == _IGNORE]
-    unjudged = np.isin(truth, ignored) if ignored else np.False_
     options = {**scoring, "truth_labels": numbering or None}
-    scores = evaluate(result, case.truth, mask=~unjudged if unjudged.any() else None, **options)
+    scores = evaluate(result, case.truth, mask=judged_in(truth, case), **options)
     return _joined(rows_of(scores), measured, clustered=result.kind == "clusters")
 
 

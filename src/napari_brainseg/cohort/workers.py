@@ -20,7 +20,8 @@ from distributed import Client, Future, KilledWorker, LocalCluster, Security
 from distributed.system import MEMORY_LIMIT
 from distributed.utils import silence_logging_cmgr
 
-from napari_brainseg.core.errors import InputError
+from napari_brainseg.core.errors import InputError, cause_of
+from napari_brainseg.core.options import Option
 
 T = TypeVar("T")
 
@@ -30,6 +31,7 @@ _WORKER_BYTES = 2e9  # twice what four contrasts at 1 mm need
 _BACKLOG = 64  # tasks beyond the running ones: the queue on which an adaptive cluster grows
 _POLL_SECONDS = 1
 _MOST_STARTS = 5
+_WORKERS = Option("The number of local workers.", least=1, most=1024, name="workers", kind=int)
 _PATIENCE_SECONDS = 30
 _LOST = "The scheduler stopped or restarted. Run the same command again to do what is missing."
 
@@ -126,6 +128,20 @@ class _Call:
 
     def __call__(self) -> None:
         self.task(self.item)
+
+
+def local_count(workers: Any, scheduler: Any) -> int:
+    """The size of the local cluster, from a user's `workers` and `scheduler`."""
+    if workers is not None and scheduler is not None:
+        raise InputError("Workers are for a local cluster. Give either workers or a scheduler.")
+    return workers_that_fit() if workers is None else _WORKERS.check(workers)
+
+
+def cause_of_failure(error: BaseException) -> str:
+    """Why a task that `Workers.run` gave back failed."""
+    if isinstance(error, KilledWorker):
+        return "Every worker that ran this case died, perhaps for lack of memory."
+    return cause_of(error)
 
 
 @contextmanager

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from napari_brainseg.colours import label_colours
-from napari_brainseg.core.arrays import Labels
+from napari_brainseg.core.arrays import Labels, Mask
 from napari_brainseg.core.progress import announce
 from napari_brainseg.report import plots
 from napari_brainseg.report.page import environment, write_page
@@ -24,7 +24,15 @@ _COUNTS = ["tp", "fp", "fn", "tn", "overall_accuracy", "minkowski"]
 
 @dataclass(frozen=True, eq=False)
 class Attempt:
-    """One entry of a comparison. It has a `result`, an `error`, or both if scoring failed."""
+    """One entry of a comparison. It has a `result`, an `error`, or both if scoring failed.
+
+    Attributes
+    ----------
+    revealed : ndarray of bool, optional
+        The voxels whose true class the method was shown.
+    labels : Scan, optional
+        Another tool's labels, which are scored in place of `result`: their kind may be unknown.
+    """
 
     title: str
     result: Result | None = None
@@ -32,6 +40,8 @@ class Attempt:
     error: str = ""
     code: str = ""
     regions: pd.DataFrame | None = None
+    revealed: Mask | None = None
+    labels: Scan | None = None
 
 
 def write_comparison(
@@ -70,7 +80,7 @@ def write_comparison(
 
 def _bar_plots(metrics: pd.DataFrame) -> dict[str, bytes]:
     def plot(column: str) -> bytes:
-        rows = metrics[metrics[column] < float("inf")]
+        rows = metrics[metrics[column].astype(float) < float("inf")]
         names, values = rows["method"].tolist(), rows[column].tolist()
         return plots.as_png(
             lambda figure: plots.bars(figure.add_subplot(), names, values, _BARS[column]),
@@ -93,11 +103,14 @@ def _card(run: Attempt, scan: Scan, image: NDArray[Any], truth: Labels | None) -
         )
     if archive := result.details.get("archive"):
         drawn["Pareto front"] = lambda figure: plots.pareto_front(figure.add_subplot(), archive)
+    notes = [note for note in result.notes if note not in scan.notes]
+    if run.revealed is not None:
+        notes.append(f"It was shown {run.revealed.sum():,} true labels, and scored on the rest.")
     return card | {
         "overlay": overlay_png(image, result.labels, result.grid, kind=result.kind, truth=truth),
         "names": result.names,
         "colours": label_colours(result.kind, result.names),
         "plots": {title: plots.as_png(draw, _CARD_PLOT_INCHES) for title, draw in drawn.items()},
-        "notes": [note for note in result.notes if note not in scan.notes],
+        "notes": notes,
         "doubts": result.doubts,
     }

@@ -35,13 +35,19 @@ _SWEPT = ("dice", "overall_accuracy", "xie_beni", "sym", "i_index", "seconds")
 
 def as_png(draw: Callable[[Figure], object], size: tuple[float, float] = (5.0, 3.2)) -> bytes:
     """A PNG of what `draw` puts on a new figure of `size` inches."""
+    return saved_as("png", draw, size)
+
+
+def saved_as(format: str, draw: Callable[[Figure], object], size: tuple[float, float]) -> bytes:
+    """The same, in any of Matplotlib's formats."""
     figure, file = Figure(figsize=size, dpi=130, layout="constrained"), BytesIO()
     draw(figure)
-    figure.savefig(file, format="png")
+    figure.savefig(file, format=format)
     return file.getvalue()
 
 
-def _tidy(axes: Axes) -> None:
+def tidy(axes: Axes) -> None:
+    """Leave only the left and lower lines of the frame."""
     axes.spines[["top", "right"]].set_visible(False)
 
 
@@ -58,7 +64,7 @@ def histogram(
     every = max(np.count_nonzero(inside) // _MOST_VOXELS, 1)
     values, classes = image[inside][::every].astype(float), labels[inside][::every]
     axes.set(xlabel="Intensity", ylabel="Voxels")
-    _tidy(axes)
+    tidy(axes)
     if not values.size:
         return
     low, high = np.percentile(values, [0, 99.95])
@@ -87,7 +93,7 @@ def bars(axes: Axes, names: Sequence[str], values: Sequence[float], label: str) 
     axes.margins(x=0.15)
     axes.invert_yaxis()
     axes.set_xlabel(label)
-    _tidy(axes)
+    tidy(axes)
 
 
 def sweep_curves(figure: Figure, frame: "pd.DataFrame") -> None:
@@ -104,7 +110,7 @@ def sweep_curves(figure: Figure, frame: "pd.DataFrame") -> None:
         axes.set_title(title, fontsize="medium")
         axes.set_xlabel("Clusters, k" if number > len(columns) - 2 else "")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-        _tidy(axes)
+        tidy(axes)
 
 
 def pareto_front(axes: Axes, archive: Sequence[Mapping[str, Any]]) -> None:
@@ -122,4 +128,4 @@ def pareto_front(axes: Axes, archive: Sequence[Mapping[str, Any]]) -> None:
     axes.margins(0.1)
     # A frame keeps the legend's dots from passing for members.
     axes.legend(fontsize="small", framealpha=0.5)
-    _tidy(axes)
+    tidy(axes)

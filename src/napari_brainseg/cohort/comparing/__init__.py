@@ -1,0 +1,1 @@
+"""Comparing methods over a cohort, and the papers' experiments."""

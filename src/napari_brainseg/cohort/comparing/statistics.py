@@ -1,0 +1,222 @@
+"""From a table of runs to means, intervals, ranks and paired tests.
+
+A case is averaged over its seeds, and a subject over its visits. Subjects are the units of every
+interval and test, since neither seeds nor visits are independent evidence.
+"""
+
+from itertools import combinations
+from math import nan
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import stats
+
+from napari_brainseg.core.errors import InputError
+from napari_brainseg.core.evaluate.lesionwise import PENALTY_MM
+
+LEVEL = 0.05
+RESAMPLES = 9999
+DETECTION = "detection_accuracy"
+_DIGITS = 9  # beyond these, a difference is rounding
+
+
+class Measure(NamedTuple):
+    """A column's title, whether high is good, and what a failed run counts as, if that is fixed."""
+
+    title: str
+    high: bool
+    failed: float | None = None
+
+
+# The first that a table has is its default metric.
+_MEASURES = {
+    "dice": Measure("Dice", True, 0),
+    DETECTION: Measure("Detection accuracy", True, 0),
+    "hd95_mm": Measure("HD95 (mm)", False, PENALTY_MM),
+    "hd95_px": Measure("HD95 (px)", False, PENALTY_MM),
+    "lesionwise_dice": Measure("Lesion-wise Dice", True, 0),
+    "lesionwise_hd95_mm": Measure("Lesion-wise HD95 (mm)", False, PENALTY_MM),
+    "lesionwise_hd95_px": Measure("Lesion-wise HD95 (px)", False, PENALTY_MM),
+    "surface_dice": Measure("Surface Dice", True, 0),
+    "jaccard": Measure("Jaccard", True, 0),
+    "sensitivity": Measure("Sensitivity", True, 0),
+    "precision": Measure("Precision", True, 0),
+    "overall_accuracy": Measure("Voxel accuracy", True, 0),
+    "minkowski": Measure("Minkowski score", False),
+    "psnr_db": Measure("PSNR (dB)", True),
+    "mse": Measure("MSE", False),
+    "xie_beni": Measure("Xie-Beni", False),
+    "seconds": Measure("Seconds", False),
+}
+_WITHOUT_TRUTH = (DETECTION, "psnr_db", "mse", "xie_beni", "seconds")
+
+
+def measure_of(column: str) -> Measure:
+    """What one of the `scores_in` the runs measures."""
+    return _MEASURES.get(column) or Measure(f"Dice, {column.removeprefix('dice_')}", True, 0)
+
+
+def check_metric(metric: str | None, *, scored: bool) -> None:
+    """Refuse a `metric` that no run could have."""
+    known = [*_MEASURES, "dice_<region>"] if scored else _WITHOUT_TRUTH
+    if metric is None or metric in known or (scored and str(metric).startswith("dice_")):
+        return
+    why = "" if scored else " without truths"
+    raise InputError(f"There is no metric {metric!r}{why}. Choose from {', '.join(known)}.")
+
+
+def scores_in(runs: pd.DataFrame) -> list[str]:
+    """The columns of the runs that are scores, the most telling first."""
+    columns = [*_MEASURES, *(column for column in runs if column.startswith("dice_"))]
+    return [column for column in columns if column in runs and runs[column].notna().any()]
+
+
+def default_metric(runs: pd.DataFrame) -> str:
+    """The first score that every entry has, or else the first."""
+    scores = scores_in(runs)
+    if not scores:
+        raise InputError("There is nothing to compare these labels by. Give the cases truths.")
+    shared = (name for name in scores if runs.groupby("method")[name].count().all())
+    return scores[0] if scores[0] in ("dice", DETECTION) else next(shared, scores[0])
+
+
+def with_failures_counted(runs: pd.DataFrame) -> pd.DataFrame:
+    """Give each failed run the worst possible score, or where there is none the worst seen."""
+    runs, failed = runs.copy(), runs["status"] != "ok"
+    never_ran = failed.groupby(runs["method"]).transform("all")
+    none_ran = failed.groupby(runs["case"]).transform("all")
+    for column in scores_in(runs):
+        if column == "seconds":
+            continue
+        measure, values = measure_of(column), runs[column].astype(float)
+        worst = values.min() if measure.high else values.max()
+        # A method that never gives a tumour's core, say, has no score there to lose.
+        applies = (values.notna().groupby(runs["method"]).transform("any") | never_ran) & (
+            values.notna().groupby(runs["case"]).transform("any") | none_ran
+        )
+        runs[column] = values.mask(
+            failed & applies, worst if measure.failed is None else measure.failed
+        )
+    return runs
+
+
+def by_subject(runs: pd.DataFrame, column: str) -> pd.DataFrame:
+    """A score with one row per subject and one column per entry."""
+    cases = runs.groupby(["subject", "case", "method"], sort=False)[column].mean()
+    table = cases.groupby(["subject", "method"]).mean().unstack()
+    return table.reindex(columns=runs["method"].unique())
+
+
+def interval(values: NDArray[Any]) -> tuple[float, float]:
+    """The 95% percentile bootstrap interval of the mean. NaN for fewer than two values."""
+    values = values[~np.isnan(values)]
+    if len(values) < 2 or not np.isfinite(values).all():
+        return nan, nan
+    low, high = stats.bootstrap(
+        (values,),
+        np.mean,
+        n_resamples=RESAMPLES,
+        batch=max(1_000_000 // len(values), 1),
+        method="percentile",
+        confidence_level=1 - LEVEL,
+        rng=0,
+    ).confidence_interval
+    return float(low), float(high)
+
+
+def wilcoxon(differences: NDArray[Any]) -> float:
+    """The two-sided p of the signed-rank test. Zeros are dropped, and with nothing else it is 1."""
+    differences = differences[~np.isnan(differences)].round(_DIGITS)
+    differences = differences[differences != 0]
+    return float(stats.wilcoxon(differences).pvalue) if len(differences) else 1.0
+
+
+def holm(p: NDArray[Any]) -> NDArray[Any]:
+    """P-values corrected for their number by Holm's step-down method."""
+    order, corrected = np.argsort(p), np.empty(len(p))
+    corrected[order] = np.maximum.accumulate(p[order] * np.arange(len(p), 0, -1)).clip(max=1)
+    return corrected
+
+
+def paired(table: pd.DataFrame, first: str, second: str, *, high: bool) -> dict[str, Any]:
+    """How `first` fares against `second` in a table `by_subject`."""
+    differences = (table[first] - table[second]).dropna().to_numpy(float)
+    gains = differences.round(_DIGITS) * (1 if high else -1)
+    low, top = interval(differences)
+    return {
+        "difference": differences.mean() if len(differences) else nan,
+        "difference_low": low,
+        "difference_high": top,
+        "wins": int((gains > 0).sum()),
+        "ties": int((gains == 0).sum()),
+        "losses": int((gains < 0).sum()),
+        "p": wilcoxon(differences),
+    }
+
+
+def best_first(runs: pd.DataFrame, metric: str) -> list[str]:
+    """The entries that have this score, in order of its mean."""
+    means = by_subject(runs, metric).mean().dropna()
+    return means.sort_values(ascending=not measure_of(metric).high, kind="stable").index.tolist()
+
+
+def pairwise_tests(runs: pd.DataFrame, metric: str) -> pd.DataFrame:
+    """One row for each pair of entries, with the one of the better mean first."""
+    table, high = by_subject(runs, metric), measure_of(metric).high
+    rows = [
+        {"method": first, "against": second, **paired(table, first, second, high=high)}
+        for first, second in combinations(best_first(runs, metric), 2)
+    ]
+    tests = pd.DataFrame(rows or None, columns=None if rows else ["method", "against", "p"])
+    return tests.assign(p_holm=holm(tests["p"].to_numpy(float)))
+
+
+def summary_of(runs: pd.DataFrame, tests: pd.DataFrame, metric: str) -> pd.DataFrame:
+    """One row for each entry, in the order given."""
+    high, best = measure_of(metric).high, best_first(runs, metric)[0]
+    methods, scores = runs.groupby("method", sort=False), by_subject(runs, metric)
+    seeds = runs.groupby(["method", "case"], sort=False)[metric]
+
+    def mean_with_interval(column: str) -> dict[str, Any]:
+        table = by_subject(runs, column)
+        limits = table.apply(lambda values: pd.Series(interval(values.to_numpy(float))))
+        return {column: table.mean(), f"{column}_low": limits.T[0], f"{column}_high": limits.T[1]}
+
+    failed = runs["status"] != "ok"
+    # A failure is last even where a poor outline would tie with it.
+    behind = by_subject(runs.assign(failed=failed.astype(float)), "failed") == 1
+    ranked = scores.round(_DIGITS).mask(behind & scores.notna(), -np.inf if high else np.inf)
+    worst = runs.assign(worst=seeds.transform("min" if high else "max"))
+    columns = mean_with_interval(metric) | {
+        "rank": ranked.rank(axis=1, ascending=not high).mean(),
+        "p_holm": tests[tests["method"] == best].set_index("against")["p_holm"],
+        "seed_sd": seeds.std().groupby("method").mean(),
+        "worst_seed": by_subject(worst, "worst").mean(),
+        "cases": methods["case"].nunique(),
+        "failed": runs["case"].where(failed).groupby(runs["method"]).nunique(),
+    }
+    if metric != "seconds" and "seconds" in runs:
+        columns["seconds"] = methods["seconds"].median()
+    for column in scores_in(runs):
+        columns |= {} if column in (metric, "seconds") else mean_with_interval(column)
+    if DETECTION in runs:
+        columns |= _detections(runs)
+    for column in runs.columns[runs.columns.str.fullmatch("clusters|(volume|area)_.*")]:
+        columns[column] = by_subject(runs, column).mean()
+    return pd.DataFrame(columns, index=pd.Index(scores.columns, name="method")).reset_index()
+
+
+def _detections(runs: pd.DataFrame) -> dict[str, pd.Series]:
+    """How many cases were judged rightly and wrongly, as means over the seeds."""
+    right, present = runs[DETECTION], runs["expected"].eq(True)
+    cells = {"tp": right * present, "tn": right * ~present}
+    cells |= {"fp": (1 - right) * ~present, "fn": (1 - right) * present}
+    return {
+        f"cases_{name}": cell.groupby([runs["method"], runs["case"]])
+        .mean()
+        .groupby("method")
+        .sum(min_count=1)
+        for name, cell in cells.items()
+    }

@@ -1,0 +1,182 @@
+"""The widget that compares methods over a cohort."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from qtpy.QtCore import QUrl
+from qtpy.QtGui import QDesktopServices
+from qtpy.QtWidgets import QFileDialog, QHBoxLayout, QLineEdit, QSpinBox
+
+import napari_brainseg as bs
+from napari_brainseg.core.cluster import METHODS
+from napari_brainseg.core.errors import InputError
+from napari_brainseg.core.evaluate.regions import KINDS
+from napari_brainseg.core.pipelines import PIPELINES
+from napari_brainseg.plugin.figures import Plot
+from napari_brainseg.plugin.widgets.choosers import CheckList
+from napari_brainseg.plugin.widgets.controls import (
+    AMBER,
+    Dropdown,
+    Form,
+    Text,
+    ask_where_to_save,
+    button,
+    checkbox,
+    folded,
+    row,
+)
+from napari_brainseg.plugin.widgets.forms import ClusterCount
+from napari_brainseg.plugin.widgets.panel import Panel
+from napari_brainseg.plugin.widgets.plots import PlotView
+from napari_brainseg.plugin.widgets.table import MetricsTable
+
+_TICKED_AT_FIRST = ["tumour", "cluster-contour", "fcm"]
+_WITHIN = {"the brain": "brain", "the truth's brain": "truth", "the whole head": None}
+_MOST_FAULTS = 2
+_MOST_PLOTTED = 8  # A panel has no room for more rows.
+
+
+class ComparisonWidget(Panel):
+    """Compare methods, models and other tools' labels over a folder or sheet of cases."""
+
+    def __init__(self, napari_viewer: Any) -> None:
+        super().__init__(napari_viewer, "Compare")
+        self.cases = _line("A folder or sheet of cases", "The cases, with their truths.")
+        self.report = _line("None, so nothing is kept", "With a report, a stopped run resumes.")
+        self._offered: dict[Any, str] = {name: name for name in (*PIPELINES, *METHODS)}
+        self.methods = CheckList("What to run on every case.", most_rows=5)
+        self.methods.offer(((name, name) for name in self._offered), _TICKED_AT_FIRST)
+        self.everything = checkbox("All", "Every method, and each pipeline that suits the truths.")
+        self.add_model = button("Model…", "Add a taught model or a recipe.", self._ask_model)
+        self.add_labels = button("Labels…", "Add a folder of another tool's.", self._ask_labels)
+        self.n_clusters = ClusterCount()
+        self.seeds = QSpinBox()
+        self.seeds.setRange(1, 99)
+        self.seeds.setValue(3)
+        self.seeds.setToolTip("How many seeds each entry runs with.")
+        self.within = Dropdown(_WITHIN, "Where to work, for a case that has no mask of its own.")
+        self.kind = Dropdown(["auto", *KINDS], "What the truths show.")
+        self.truth_labels = _line("BraTS, or the data set's", "Such as 1=oedema,2=core,3=enhancing")
+        self.overwrite = checkbox("Replace another report", "Its finished runs are kept.")
+        self.open_report = button("Open report", "Show it in the browser.", self._open_report)
+        self.remarks = Text(accent=AMBER)
+        self.table = MetricsTable("summary.csv")
+        self.plots = PlotView(self.viewer)
+        self.choose_folder = button("Folder…", "Choose a folder of cases.", self._ask_folder)
+        self.choose_sheet = button("Sheet…", "Choose a CSV or Excel sheet.", self._ask_sheet)
+        self.choose_report = button("Choose…", "Say where the page goes.", self._ask_report)
+        self._written: Path | None = None
+
+        self.runner.buttons.addWidget(self.open_report)
+        self.open_report.hide()
+        options = Form(
+            ("Clusters", self.n_clusters),
+            ("Seeds", self.seeds),
+            ("Within", self.within),
+            ("Kind", self.kind),
+            ("Truth labels", self.truth_labels),
+        )
+        self.options = folded("Options", options, self.overwrite)
+        self.lay_out(
+            _stretched(row(self.cases, self.choose_folder, self.choose_sheet)),
+            self.methods,
+            row(self.everything, self.add_model, self.add_labels),
+            Form(("Report", _stretched(row(self.report, self.choose_report)))),
+            self.options,
+            self.runner,
+            self.table,
+            self.plots,
+            self.remarks,
+            stretch=self.table,
+        )
+
+    def run(self) -> None:
+        methods = self.methods.ticked
+        if self.everything.isChecked():
+            methods = ["all", *(each for each in methods if isinstance(each, Path))]
+        report = self.report.text().strip() or None
+        work = partial(
+            _compare,
+            self.cases.text().strip(),
+            methods=methods,
+            n_clusters=self.n_clusters.value,
+            seeds=self.seeds.value(),
+            within=_WITHIN[self.within.currentText()],
+            kind=self.kind.currentText() if self.kind.currentIndex() else None,
+            truth_labels=self.truth_labels.text().strip() or None,
+            report=report,
+            overwrite=self.overwrite.isChecked(),
+        )
+        self.start([], work, partial(self._show, report))
+
+    def _show(self, report: str | None, made: tuple[Any, dict[str, Plot]]) -> None:
+        comparison, plots = made
+        self.table.show_rows(comparison.brief())
+        self.plots.offer(plots)
+        faults = comparison.faults()
+        more = [f"And {len(faults) - _MOST_FAULTS} more."] * (len(faults) > _MOST_FAULTS)
+        self.remarks.say([*faults[:_MOST_FAULTS], *more, *comparison.notes])
+        self._written = None if report is None else Path(report).expanduser().absolute()
+        self.open_report.setVisible(report is not None)
+        self.overwrite.setChecked(False)
+
+    def _ask_folder(self) -> None:
+        self._take_cases(QFileDialog.getExistingDirectory(self, "A folder of cases"))
+
+    def _ask_sheet(self) -> None:
+        chosen = QFileDialog.getOpenFileName(self, "A sheet of cases", "", "*.csv *.tsv *.xlsx")
+        self._take_cases(chosen[0])
+
+    def _take_cases(self, path: str) -> None:
+        if path:
+            self.cases.setText(path)
+            self.report.setText(str(Path(path).parent / f"{Path(path).stem}_comparison.html"))
+            self.overwrite.setChecked(False)
+
+    def _ask_report(self) -> None:
+        suggestion = Path(self.report.text().strip() or "comparison.html")
+        if path := ask_where_to_save(self, suggestion, [".html"]):
+            self.report.setText(str(path))
+            self.overwrite.setChecked(path.exists())
+
+    def _ask_model(self) -> None:
+        self._add(QFileDialog.getOpenFileName(self, "A model or recipe", "", "*.model *.json")[0])
+
+    def _ask_labels(self) -> None:
+        self._add(QFileDialog.getExistingDirectory(self, "A folder of another tool's labels"))
+
+    def _add(self, chosen: str) -> None:
+        if chosen:
+            path = Path(chosen)
+            self._offered = {path: path.name} | self._offered
+            entries = [(text, value) for value, text in self._offered.items()]
+            self.methods.offer(entries, [path, *self.methods.ticked])
+
+    def _open_report(self) -> None:
+        QDesktopServices.openUrl(QUrl.fromLocalFile(str(self._written)))
+
+
+def _compare(cases: str, **options: Any) -> tuple[Any, dict[str, Plot]]:
+    """The comparison, and its plots by their tabs' titles."""
+    from napari_brainseg.cohort.comparing.outputs import plots_of
+
+    if not cases:
+        raise InputError("No cases are chosen. Choose a folder or a sheet of them.")
+    if not options["methods"]:
+        raise InputError("No method is ticked. Tick the pipelines and methods to compare.")
+    comparison: Any = bs.compare(cases, progress=False, **options)
+    plots = plots_of(comparison, most=_MOST_PLOTTED)
+    return comparison, {name.capitalize(): plot.draw for name, plot in plots.items()}
+
+
+def _line(placeholder: str, tip: str) -> QLineEdit:
+    line = QLineEdit()
+    line.setPlaceholderText(placeholder)
+    line.setToolTip(tip)
+    return line
+
+
+def _stretched(layout: QHBoxLayout) -> QHBoxLayout:
+    layout.setStretch(0, 1)
+    return layout

@@ -1,0 +1,21 @@
+import pytest
+from cohorts import InProcess, patients
+
+from napari_brainseg.cohort.comparing import outputs, statistics
+
+
+@pytest.fixture
+def pool(monkeypatch):
+    return InProcess().install(monkeypatch)
+
+
+@pytest.fixture
+def cases(tmp_path):
+    return patients(tmp_path / "cases")
+
+
+@pytest.fixture
+def quick(monkeypatch, pool):
+    """Plots and intervals take longer than a small comparison, and most tests look at neither."""
+    monkeypatch.setattr(outputs, "plots_of", lambda comparison: {})
+    monkeypatch.setattr(statistics, "RESAMPLES", 20)

@@ -1,0 +1,76 @@
+from itertools import product
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.stats import rankdata
+
+from napari_brainseg.cohort.comparing import statistics
+
+
+def runs_of(scores, subjects=None):
+    """From each method's scores by case, or by case and seed. NaN is a failure."""
+    rows = [
+        {"case": case, "subject": subjects[case] if subjects else case, "method": method}
+        | {"seed": seed, "status": "failed" if np.isnan(value) else "ok", "dice": value}
+        for method, cases in scores.items()
+        for case, seeds in enumerate(cases)
+        for seed, value in enumerate(np.atleast_1d(seeds))
+    ]
+    return statistics.with_failures_counted(pd.DataFrame(rows))
+
+
+def summary_of(runs):
+    tests = statistics.pairwise_tests(runs, "dice")
+    return statistics.summary_of(runs, tests, "dice").set_index("method")
+
+
+@given(st.lists(st.integers(-4, 4), min_size=2, max_size=7))
+def test_wilcoxon_equals_counting_every_choice_of_signs(steps):
+    differences = np.array([step for step in steps if step]) / 10
+    ranks = rankdata(abs(differences))
+    sums = np.array([np.dot(signs, ranks) for signs in product((-1, 1), repeat=len(ranks))])
+    exact = np.mean(abs(sums) >= abs(np.sign(differences) @ ranks))
+    assert statistics.wilcoxon(np.array(steps) / 10) == pytest.approx(exact)
+
+
+def test_holm():
+    corrected = statistics.holm(np.array([0.01, 0.04, 0.03, 0.005, 0.7, 0.6]))
+    assert corrected == pytest.approx([0.05, 0.12, 0.12, 0.03, 1, 1])
+
+
+def test_the_interval_is_near_that_of_the_normal_theory():
+    values = np.random.default_rng(0).normal(0.8, 0.1, 200)
+    reach = 1.96 * values.std() / np.sqrt(200)
+    expected = values.mean() - reach, values.mean() + reach
+    assert statistics.interval(values) == pytest.approx(expected, abs=0.05 * reach)
+
+
+def test_pairs_are_tested_and_corrected():
+    base = np.linspace(0.1, 0.8, 8)
+    runs = runs_of({"low": base, "same": base, "high": base + np.arange(1, 9) / 100})
+    tests = statistics.pairwise_tests(runs, "dice")
+    assert list(tests["method"]) == ["high", "high", "low"]
+    assert list(tests["p"]) == pytest.approx([2 / 256, 2 / 256, 1])
+    assert list(tests["p_holm"]) == pytest.approx([6 / 256, 6 / 256, 1])
+    assert tests[["wins", "ties"]].values.tolist() == [[8, 0], [8, 0], [0, 8]]
+    assert list(summary_of(runs)["rank"]) == [2.5, 2.5, 1]
+
+
+def test_neither_seeds_nor_visits_pass_for_more_subjects():
+    runs = runs_of({"a": [[0.9] * 5] * 3 + [[0.5] * 5], "b": [0.1] * 4}, subjects="xxxy")
+    assert summary_of(runs)["dice"]["a"] == pytest.approx(0.7)
+    assert statistics.pairwise_tests(runs, "dice")["p"][0] == 0.5
+
+
+def test_the_spread_over_seeds():
+    row = summary_of(runs_of({"a": [[0.9, 0.5], [0.5, 0.9]]})).loc["a"]
+    assert row[["dice", "worst_seed", "seed_sd"]].tolist() == pytest.approx([0.7, 0.5, 0.08**0.5])
+
+
+def test_a_failure_ranks_below_a_miss():
+    summary = summary_of(runs_of({"fails": [np.nan, 1.0], "misses": [0.0, 1.0]}))
+    assert list(summary["dice"]) == [0.5, 0.5]
+    assert list(summary["rank"]) == [1.75, 1.25]
