@@ -157,7 +157,8 @@ def compare(
     outputs.claim(output, (".html", ".htm"))
     with printing.working():
         scan, truth = source.read()
-        frame = bs.compare(scan, report=output, overwrite=overwrite, **{"truth": truth} | asked)
+        asked = {"truth": truth} | asked
+        frame = bs.compare(scan, report=output, overwrite=overwrite, **asked)
     outputs.add_table(table, frame)
     outputs.write()
     _print_runs(frame)

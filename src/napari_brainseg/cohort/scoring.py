@@ -69,8 +69,7 @@ def kind_named_in(names: Mapping[int, str]) -> Kind | None:
 def judged_in(truth: Labels, case: Case) -> Mask | None:
     """The voxels that count, if the data set says that some do not."""
     ignored = [value for value, name in case.truth_names.items() if name == _IGNORE]
-    unjudged = np.isin(truth, ignored) if ignored else np.False_
-    return ~unjudged if unjudged.any() else None
+    return ~unjudged if ignored and (unjudged := np.isin(truth, ignored)).any() else None
 
 
 def scored(

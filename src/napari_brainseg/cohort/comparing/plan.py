@@ -84,7 +84,8 @@ class Plan:
     def inputs(self) -> list[Path]:
         """The files that no output may replace."""
         sheet = [self.source] if self.source.is_file() else []
-        own = [path for each in (*self.cases, *self.entries) for path in each.paths]
+        own = [path for case in self.cases for path in case.paths]
+        own += [path for entry in self.entries for path in entry.paths]
         return [*sheet, *filter(Path.is_file, own)]
 
 
@@ -114,7 +115,7 @@ def plan_of(
     cases, left_out = _cases_in(source, folders)
     scored, judged = bool(cases[0].truth), cases[0].expected is not None
 
-    shown, notes = settings.kind, []
+    shown, notes = settings.kind, list[str]()
     if shown is None and scored:
         shown, notes = _kind_of(cases, settings, first_kind(named))
     elif shown is None and judged:

@@ -37,7 +37,7 @@ class Comparison(pd.DataFrame):
         What was assumed, and what limits the statistics.
     """
 
-    _metadata: ClassVar[list[str]] = ["metric", "runs", "tests", "left_out", "notes"]  # type: ignore[misc]
+    _metadata: ClassVar[list[str]] = ["metric", "runs", "tests", "left_out", "notes"]
     metric: str
     runs: pd.DataFrame
     tests: pd.DataFrame
