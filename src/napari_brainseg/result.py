@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_brainseg.core.arrays import Image, Labels
+from napari_brainseg.core.arrays import Image, Labels, Mask
 from napari_brainseg.core.doubts import Doubt
 from napari_brainseg.core.head import Kind
 from napari_brainseg.grid import Grid
@@ -68,6 +68,8 @@ class Result:
         that there is nothing. None after strokes, and for pipelines with no fitted model.
     backdrop : ndarray, optional
         The scan's first image, over which a notebook shows the labels. It is not pickled.
+    by_hand : ndarray of bool, optional
+        The voxels that strokes have covered, which `refine` leaves as they are.
     """
 
     labels: Labels
@@ -84,6 +86,7 @@ class Result:
     build_probabilities: Callable[[], Image] | None = None
     confidence: float | None = None
     backdrop: NDArray[Any] | None = None
+    by_hand: Mask | None = None
 
     @cached_property
     def lesions(self) -> Labels:

@@ -1,6 +1,167 @@
-"""`refine`."""
+"""Correcting labels with strokes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from napari_brainseg.api.read import as_scan
+from napari_brainseg.core.arrays import Labels, Mask
+from napari_brainseg.core.errors import InputError
+from napari_brainseg.core.evaluate.regions import TUMOUR_PARTS, check_kind
+from napari_brainseg.core.head import Head, Kind, Segmentation
+from napari_brainseg.core.ndimage.morphology import bounding_box
+from napari_brainseg.core.threads import one_blas_thread
+from napari_brainseg.files.legend import Legend, parts_named
+from napari_brainseg.files.scans.labels import labels_on, open_labels
+from napari_brainseg.preparation import Prepared, mask_on, result_of, strokes_on
+from napari_brainseg.result import Result
+from napari_brainseg.scan import Scan
+
+_MOST_LABELS = 1000
+_UNDIVIDED = {"tumour": "tumour", "lesions": "lesion", "mask": "brain"}
 
 
-def refine() -> None:
-    """Not built yet."""
-    raise NotImplementedError
+@one_blas_thread()
+def refine(
+    labels: Any,
+    scan: Any,
+    strokes: Any,
+    *,
+    keep: Any = None,
+    kind: str | None = None,
+    model: Any = None,
+    mask: Any = None,
+    spacing: Sequence[float] | None = None,
+) -> Result:
+    """Correct labels around each stroke, in 3D, by what the image shows there.
+
+    A stroke on one slice spreads through what looks like it and is joined to it. Other lesions
+    stay as they are, and so do the parts of what is not added or removed.
+
+    Parameters
+    ----------
+    labels : Result, path, array or napari layer
+        Automatic, hand-drawn, another tool's or empty. Not modified.
+    scan : Scan, path, array or napari layer
+        Give the same `Scan` each time: only the first call has to study it.
+    strokes : path, array or layer
+        1 adds, and the image decides the part. 2 removes. 10 + k stands for the label k, so 13
+        makes what it lies on enhancing tumour. Painted voxels always obey.
+    keep : path, array or layer, optional
+        Hand work, which changes only where a stroke covers it. A `Result` brings its `by_hand`.
+    kind : {"tumour", "lesions", "tissue", "clusters", "mask"}, optional
+        What the labels show. By default what they say, or else a tumour.
+    model : path or Model, optional
+        A taught model, whose answer then guides the strokes in place of the built-in one's.
+    mask : path, array, layer or Result, optional
+        Trusted as the brain, beyond which a stroke does not spread.
+    spacing : sequence of float, optional
+        An array's voxel size in mm.
+
+    Returns
+    -------
+    Result
+        In the numbering of `labels`.
+
+    Examples
+    --------
+    One short line outlines a tumour from nothing.
+
+    >>> import numpy as np
+    >>> sample = bs.sample()
+    >>> nothing, strokes = np.zeros((2, *sample.truth.labels.shape), np.uint8)
+    >>> i, j, k = np.argwhere(sample.truth.labels).mean(axis=0).astype(int)
+    >>> strokes[i - 4 : i + 4, j, k] = 1
+    >>> result = bs.refine(nothing, sample.scan, strokes)
+    >>> int(result.lesions.max())
+    1
+    """
+    from napari_brainseg.core.refining.route import Refiner
+
+    scan = as_scan(scan, spacing=spacing)
+    grid, opened = scan.grid, open_labels(labels, "labels", like=scan.grid)
+    before = grid.to_core(labels_on(labels, grid, role="labels", opened=opened))
+    brain, painted = mask_on(grid, mask), strokes_on(grid, strokes)
+    kind = check_kind(kind) or opened.legend.kind or "tumour"
+    prepared = _prepared(scan, brain)
+    head, by_hand = prepared.head, _hand_work(labels, keep, scan)
+    guide = partial(_guide, scan, head, kind, brain, model)
+    values = _values_in(before)
+    names = dict(opened.legend.names) or _usual_names(kind, values, head)
+    if painted is None:
+        after = before.copy(order="K")
+    else:
+        traces = kind == "tumour" and before.ndim == 2
+        default = min(names, default=1)
+        after = Refiner(head, guide, _parts_of(names), default, traces)(before, painted, by_hand)
+        by_hand = painted != 0 if by_hand is None else by_hand | (painted != 0)
+        names = dict(Legend(kind, names).covering(_values_in(after)).names)
+    found = Segmentation(after, kind, names, notes=prepared.notes, doubts=prepared.doubts)
+    inputs = {"labels": labels, "strokes": strokes, "keep": keep, "mask": mask}
+    result = result_of(found, scan, "refine", {}, inputs)
+    if isinstance(labels, Result):
+        result = replace(result, history=(*labels.history, result.history[-1]))
+    return replace(result, by_hand=None if by_hand is None else grid.from_core(by_hand))
+
+
+@one_blas_thread()
+def prepare_refining(scan: Scan, kind: Kind | None = None, *, model: Any = None) -> None:
+    """Study a scan ahead of its first stroke, which is then as quick as the rest."""
+    import napari_brainseg.core.refining.route  # noqa: F401
+
+    _guide(scan, _prepared(scan, None).head, kind or "tumour", None, model)
+
+
+def _guide(scan: Scan, head: Head, kind: Kind, brain: Mask | None, model: Any) -> Any:
+    from napari_brainseg.core.refining.guide import guide_of
+
+    return guide_of(head, kind, brain)
+
+
+def _prepared(scan: Scan, brain: Mask | None) -> Prepared:
+    """The head that `segment` sees. A person who is drawing on it is warned, and not refused."""
+    from napari_brainseg.checking import checked
+
+    try:
+        return checked(scan, mask=brain)
+    except InputError:
+        if scan.legend:
+            raise
+        return checked(scan, mask=brain, insist=True)
+
+
+def _hand_work(labels: Any, keep: Any, scan: Scan) -> Mask | None:
+    earlier = getattr(labels, "by_hand", None)
+    sources = [keep, None if earlier is None else replace(labels, labels=earlier.view(np.uint8))]
+    masks = [labels_on(each, scan.grid, "hand work") != 0 for each in sources if each is not None]
+    return scan.grid.to_core(masks[0] | masks[1] if masks[1:] else masks[0]) if masks else None
+
+
+def _values_in(labels: Labels) -> list[int]:
+    used = labels[bounding_box(labels, 0, (1.0,) * labels.ndim)]
+    values = np.unique(used[used != 0]).tolist()
+    if len(values) > _MOST_LABELS:
+        raise InputError(
+            f"The labels hold {len(values):,} different values, which suggests a scan. "
+            "Give the labels first, then the scan, then the strokes."
+        )
+    return values
+
+
+def _usual_names(kind: Kind, values: list[int], head: Head) -> dict[int, str]:
+    """What labels that carry no names are taken to mean."""
+    if kind == "tumour" and not values and "t1ce" in head.images and len(head.images) > 1:
+        return dict(TUMOUR_PARTS)
+    if kind in _UNDIVIDED and len(values) < 2:
+        return {values[0] if values else 1: _UNDIVIDED[kind]}
+    return {}
+
+
+def _parts_of(names: Mapping[int, str]) -> dict[int, int]:
+    """The values of oedema (1), core (2) and enhancing tumour (3), if the names state them all."""
+    values = {part: value for value, part in parts_named(names).items()}
+    order = ("oedema", "necrotic", "enhancing")
+    return dict(enumerate(map(values.get, order), 1)) if values.keys() >= set(order) else {}

@@ -65,6 +65,12 @@ class WorkingGrid:
         """What lies at the same place in the other hemisphere."""
         return image.take(self.opposite)
 
+    def index_of(self, points: NDArray[np.integer]) -> NDArray[np.intp]:
+        """The flat index here of (n, ndim) voxels of the head's grid, or of the nearest."""
+        start, stop = np.transpose([(side.start, side.stop) for side in self.box])
+        own = ((points - start + 0.5) / (stop - start) * self.share.shape).astype(int)
+        return np.asarray(np.ravel_multi_index(tuple(own.T), self.share.shape, mode="clip"))
+
     def shrunk(self, image: NDArray[Any]) -> Image:
         """An image of the head's grid, averaged over the brain in each voxel."""
         total = resample(image[self.box] * self.fine_brain[self.box], self.share.shape)
@@ -104,8 +110,11 @@ class Window:
 
     def cut(self, image: NDArray[Any]) -> Image:
         """An image of the head's grid, within the window."""
-        shape = [len(matrix) for matrix in self.matrices]
-        return np.ascontiguousarray(resample(image[self.box], shape))
+        return self.fitted(image[self.box])
+
+    def fitted(self, part: NDArray[Any]) -> Image:
+        """An image of `box`, in the window's voxels."""
+        return np.ascontiguousarray(resample(part, [len(matrix) for matrix in self.matrices]))
 
     def enlarged(self, image: NDArray[Any]) -> Image:
         """An image of the working grid, within the window."""

@@ -13,7 +13,7 @@ from napari_brainseg.core.arrays import Image, Labels, Mask, Seed
 from napari_brainseg.core.detect.candidates import Candidates, Pieces, search
 from napari_brainseg.core.detect.confidence import cause_of_doubt, confidence_of, signs_of
 from napari_brainseg.core.detect.features import Features, log_odds
-from napari_brainseg.core.detect.normalising import by_role, normalise
+from napari_brainseg.core.detect.normalising import Normalised, by_role, normalise
 from napari_brainseg.core.detect.outline import border_of, clustered_outline, likeliest
 from napari_brainseg.core.detect.scorer import Model
 from napari_brainseg.core.errors import InputError
@@ -23,6 +23,7 @@ from napari_brainseg.core.ndimage.morphology import touching
 from napari_brainseg.core.progress import announce
 from napari_brainseg.core.threads import in_parallel
 
+METHOD = "adaptive-kmeans"
 # Below this confidence a result is doubted. Experts agree less on plaques than on tumours.
 _TRUSTED = {"tumour": 0.75, "lesions": 0.6}
 # Dice is highest when the cut is half the Dice itself, which for scattered plaques is about 0.7.
@@ -76,6 +77,29 @@ def outline_of(
     return Outline(border.window, whole, depth, signs)
 
 
+def examine(
+    head: Head,
+    kind: Kind,
+    model: Model,
+    mask: Mask | None,
+    method: str = METHOD,
+    rng: Seed = 0,
+    strictness: float = 0.0,
+) -> tuple[Pieces, Image, Outline]:
+    """All pieces, the regions of the accepted ones, and their outline. A head remembers them."""
+    key = (kind, id(model), mask_key(mask), (method, rng) if head.lead.ndim == 2 else None)
+    pieces = head.remember(key, partial(_search, head, kind, mask, model, method, rng))
+    grid, kept = pieces.candidates.grid, pieces.only(pieces.accepted)
+    if np.count_nonzero(kept[0] > 0.5) > _MOST_OF_BRAIN * np.count_nonzero(grid.brain):
+        raise InputError(
+            "Most of the brain looks abnormal, which cannot be right, so nothing was outlined. "
+            "Check that each contrast is what it is said to be, and that any mask is the brain."
+        )
+    options = (method, rng, STRICTNESS[kind] + strictness)
+    draw = partial(outline_of, by_role(head.images), pieces, kept, model, *options)
+    return pieces, kept, head.remember((key, *options), draw)
+
+
 def detect(
     head: Head,
     kind: Kind,
@@ -88,17 +112,10 @@ def detect(
     strictness: float = 0.0,
 ) -> Segmentation:
     """Find what `model` was fitted to. The labels count how many of its regions hold a voxel."""
-    key = (kind, id(model), mask_key(mask), (method, rng) if head.lead.ndim == 2 else None)
-    pieces = head.remember(key, partial(_search, head, kind, mask, model, method, rng))
-    grid, kept = pieces.candidates.grid, pieces.only(pieces.accepted)
-    if np.count_nonzero(kept[0] > 0.5) > _MOST_OF_BRAIN * np.count_nonzero(grid.brain):
-        raise InputError(
-            "Most of the brain looks abnormal, which cannot be right, so nothing was outlined. "
-            "Check that each contrast is what it is said to be, and that any mask is the brain."
-        )
+    pieces, kept, outline = examine(head, kind, model, mask, method, rng, strictness)
+    grid = pieces.candidates.grid
     options = (model, method, rng, STRICTNESS[kind] + strictness)
     draw = partial(outline_of, by_role(head.images), pieces)
-    outline = head.remember((key, *options[1:]), lambda: draw(kept, *options))
     labels = automatic = outline.labels()
     if pieces.drawn is not None and labels.any():
         labels |= pieces.drawn & (labels == 0)  # A mass on the skull may reach beyond the window.
@@ -143,13 +160,22 @@ def detect(
     )
 
 
+def contrasts_of(head: Head, mask: Mask | None) -> dict[str, Normalised]:
+    """A head's images on one scale, found once per head and mask."""
+    grid, images = working_grid_of(head, mask), by_role(head.images)
+
+    def find() -> dict[str, Normalised]:
+        announce("Normalising")
+        normalised = in_parallel(lambda name: normalise(grid, images[name], name), images)
+        return dict(zip(images, normalised, strict=True))
+
+    return head.remember(("contrasts", mask_key(mask)), find)
+
+
 def _search(
     head: Head, kind: Kind, mask: Mask | None, model: Model, method: str, rng: Seed
 ) -> Pieces:
-    grid, images = working_grid_of(head, mask), by_role(head.images)
-    announce("Normalising")
-    normalised = in_parallel(lambda name: normalise(grid, images[name], name), images)
-    candidates = Candidates.everywhere(grid, dict(zip(images, normalised, strict=True)))
+    candidates = Candidates.everywhere(working_grid_of(head, mask), contrasts_of(head, mask))
     if kind == "tumour" and head.lead.ndim == 2:
         from napari_brainseg.core.detect.slice_search import search_slice
 

@@ -73,14 +73,14 @@ def _bands(matrix: Image) -> list[tuple[slice, slice, Image]]:
 
 
 @lru_cache(maxsize=128)
-def _gaussian_matrix(size: int, sigma: float) -> Image:
-    return ndi.gaussian_filter1d(np.eye(size, dtype=np.float32), sigma, axis=0)
+def _gaussian_matrix(size: int, sigma: float, mode: str) -> Image:
+    return ndi.gaussian_filter1d(np.eye(size, dtype=np.float32), sigma, axis=0, mode=mode)
 
 
-def gaussian(image: NDArray[Any], sigma: float, spacing: Spacing) -> Image:
-    """Gaussian smoothing with reflected edges; `sigma` is in the units of `spacing`."""
+def gaussian(image: NDArray[Any], sigma: float, spacing: Spacing, mode: str = "reflect") -> Image:
+    """Gaussian smoothing, with SciPy's `mode` of edges; `sigma` is in the units of `spacing`."""
     sides = zip(image.shape, spacing, strict=True)
-    return along_axes(image, [_gaussian_matrix(size, sigma / step) for size, step in sides])
+    return along_axes(image, [_gaussian_matrix(size, sigma / step, mode) for size, step in sides])
 
 
 def mean_within(

@@ -1,0 +1,1 @@
+"""Correcting any labels by strokes."""

@@ -1,0 +1,46 @@
+"""Strokes of 1 and 2 on a tumour in one slice, where the lesion's ring is traced."""
+
+import numpy as np
+from scipy import ndimage as ndi
+
+from napari_brainseg.core.arrays import Labels, Mask, Seed
+from napari_brainseg.core.detect.slice_tracing import trace, trace_round
+from napari_brainseg.core.evaluate.overlap import pieces_of
+from napari_brainseg.core.head import Head
+from napari_brainseg.core.ndimage.morphology import depth_of, dilate, fill_holes, touching
+from napari_brainseg.core.papers.regions.objects import lobes_under
+from napari_brainseg.core.progress import announce
+
+
+def loops_of(strokes: Labels) -> list[Mask]:
+    """Each area that a closed stroke of 2 fences in and that holds a stroke of 1."""
+    fence = strokes == 2
+    areas, _ = ndi.label(fill_holes(fence) & ~fence)
+    return [fill_holes(areas == area) for area in np.unique(areas[strokes == 1]) if area]
+
+
+def corrected_slice(head: Head, tumour: Mask, strokes: Labels, method: str, rng: Seed) -> Mask:
+    """The outline after strokes. What a loop holds is drawn afresh; the rest is only amended."""
+    lesion, healthy, loops = strokes == 1, strokes == 2, loops_of(strokes)
+    fenced = np.logical_or.reduce([np.zeros_like(tumour), *loops])
+    tumour = tumour & ~touching(tumour, fenced)
+    tumour &= ~lobes_under(tumour, _struck(head, tumour, healthy), lesion, spacing=head.spacing)
+    for loop in loops:
+        announce("Tracing the marked lesion")
+        tumour |= trace(head, lesion & loop, loop & ~healthy, method, rng)
+    marks, count = pieces_of(dilate(lesion & ~fenced, 2, head.spacing))
+    for number in range(1, count + 1):
+        missed = (marks == number) & lesion & ~dilate(tumour, 2, head.spacing)
+        if missed.any():
+            announce("Tracing the marked lesion")
+            tumour |= trace_round(head, missed, ~healthy, method, rng)
+    return (tumour | lesion) & ~healthy
+
+
+def _struck(head: Head, tumour: Mask, healthy: Mask) -> Mask:
+    """Strokes of 2, widened by their depth: a graze stays one, and a deep one hits the heart."""
+    inside = healthy & tumour
+    if not inside.any():
+        return inside
+    distance, nearest = ndi.distance_transform_edt(~inside, head.spacing, return_indices=True)
+    return distance <= depth_of(tumour, head.spacing)[tuple(nearest)]

@@ -1,0 +1,251 @@
+"""Fitting the networks that spread a stroke, to simulated corrections of each fold's results."""
+
+import zlib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import joblib
+import numpy as np
+from joblib import Parallel, delayed
+from numpy.random import Generator
+
+from napari_brainseg.core.arrays import Labels, Mask, Spacing
+from napari_brainseg.core.detect.candidates import Candidates, search
+from napari_brainseg.core.detect.features import Features, rows_of
+from napari_brainseg.core.detect.normalising import by_role, normalise
+from napari_brainseg.core.detect.route import METHOD, STRICTNESS, outline_of
+from napari_brainseg.core.detect.scorer import Model
+from napari_brainseg.core.ndimage.morphology import bounding_box, dilate, touching
+from napari_brainseg.core.ndimage.smoothing import gaussian
+from napari_brainseg.core.phantom.fields import random_field
+from napari_brainseg.core.refining.guide import Guide
+from napari_brainseg.core.refining.parts import part_features
+from napari_brainseg.core.refining.spreading import edge_of, scored, wrong_around
+from napari_brainseg.core.refining.surroundings import Stroke, Surroundings, holding
+from napari_brainseg.core.teaching.fitting import Design, Table, fit_network
+from training import scanning
+from training.cases import FOLDS, Case
+from training.examples import grid_of, targets_of
+from training.plans import Original
+from training.stages import FINAL, Fit
+
+_DESIGNS = {
+    "": Design((48, 24), 2e6, 3e-4),
+    " context": Design((48, 24), 2e6, 3e-4),
+    " edge": Design((24, 12), 1e6, 1e-4),
+}
+_PARTS = Design((16,), 5e5, 3e-4)
+_ROWS = 350  # of each stroke
+# How many copies are made of each case of a set. The first is the case as it is.
+_COPIES = {"glioma": 2, "africa": 2, "head": 3, "lesions": 2, "generated": 1}
+
+
+@dataclass(frozen=True, eq=False)
+class Correction:
+    """A stroke, the `labels` that it was drawn on, and the `truth`, both within `box`."""
+
+    stroke: Stroke
+    box: tuple[slice, ...]
+    labels: Labels
+    truth: Labels
+    guided: bool
+
+    def unpacked(self, guide: Guide) -> tuple[Surroundings | None, Mask]:
+        """The stroke's surroundings, and the voxels that ought to change."""
+        labels, truth = np.zeros((2, *guide.grid.fine_brain.shape), np.uint8)
+        labels[self.box], truth[self.box] = self.labels, self.truth
+        if not self.guided or self.stroke.inner:
+            guide = guide.of_part(self.stroke.inner[0] if self.guided else None)
+        wrong = holding(truth, self.stroke.inner) == self.stroke.adds
+        return Surroundings.of(guide, labels, self.stroke), wrong & holding(
+            labels, self.stroke.open
+        )
+
+
+def _guide(case: Case, kind: str, model: Model) -> Guide:
+    grid, images = grid_of(case), by_role(case.images)
+    contrasts = {name: normalise(grid, image, name) for name, image in images.items()}
+    pieces = search(Candidates.everywhere(grid, contrasts), model)
+    kept = pieces.only(pieces.accepted)
+    outline = outline_of(images, pieces, kept, model, METHOD, 0, STRICTNESS[kind])
+    return Guide(grid, images, contrasts, pieces.regions, outline.labels())
+
+
+def _drawn(error: Mask, spacing: Spacing, rng: Generator) -> Labels:
+    """A line in one slice through an error: often its thickest place, and otherwise anywhere."""
+    thickness = gaussian(error, rng.uniform(1.5, 4), spacing, "constant") * error
+    if careful := rng.random() < 0.6:
+        middle = thickness.argmax()
+    else:
+        weights = np.cumsum(np.square(np.square(thickness)).ravel(), dtype=float)
+        middle = np.searchsorted(weights, rng.random() * weights[-1])
+    middle = np.array(np.unravel_index(middle, error.shape))
+    way = rng.normal(size=3)
+    way[2 if rng.random() < 0.7 else rng.integers(3)] = 0
+    way /= np.linalg.norm(way)
+    half = rng.uniform(7, 14) if careful else rng.uniform(1, 18)
+    level, points = thickness[*middle] * rng.uniform(0.55, 0.9), [middle]
+    for sign in (-1, 1):
+        for mm in np.arange(0.5, half, 0.5):
+            point = np.rint(middle + sign * mm * way / spacing).astype(int)
+            if (point < 0).any() or (point >= error.shape).any() or thickness[*point] < level:
+                break
+            points.append(point)
+    return np.unique(points, axis=0)
+
+
+def _spoiled(truth: Mask, look: np.ndarray, spacing: Spacing, rng: Generator) -> Mask:
+    """As another tool or a hasty hand might have drawn it: with lobes missing, and leaks."""
+    field = random_field(truth.shape, spacing, rng.uniform(15, 40), rng) * rng.uniform(0.1, 0.3)
+    wide = gaussian(truth, rng.uniform(4, 9), spacing)
+    return (wide > 0.02) & (0.2 * truth + 0.6 * wide + field + look * rng.uniform(0, 0.25) > 0.45)
+
+
+def corrections_of(guide: Guide, truth: Labels, rng: Generator) -> Iterator[Correction]:
+    """Strokes on the automatic outline, on nothing, on spoiled truths and on a tumour's parts.
+
+    After each one the error is mended nearby, so that later strokes meet smaller errors.
+    """
+    spacing, whole = guide.grid.fine_spacing, guide.depth
+    box = bounding_box((truth > 0) | (whole > 0), 12, spacing)
+    truth, brain = truth[box], guide.grid.fine_brain[box]
+    look = np.tanh(guide.grid.enlarged(next(iter(guide.contrasts.values())).image)[box] / 2)
+    starts = [(whole[box], 5, True), (np.zeros_like(truth), 1, True)]
+    starts += [(np.zeros_like(truth), 2, False)]
+    starts += [(_spoiled(truth > 0, look, spacing, rng) & brain, 3, rng.random() < 0.7)]
+    for start, count, guided in starts:
+        labels = (start > 0).astype(np.uint8)
+        for _ in range(count):
+            error = ((truth > 0) != (labels > 0)) & brain
+            if not error.any():
+                break
+            sides = [error & (labels == 0), error & (labels > 0)]
+            sizes = np.array([gaussian(side, 3, spacing).max() ** 4 for side in sides], float)
+            adds = bool(rng.random() < sizes[0] / sizes.sum())
+            points = _drawn(sides[not adds], spacing, rng)
+            stroke = Stroke(points + [s.start for s in box], adds, open=(0,) if adds else None)
+            yield Correction(stroke, box, labels.copy(), truth, guided)
+            marks = np.zeros_like(error)
+            marks[*points.T] = True
+            near = dilate(marks, rng.uniform(8, 24), spacing)
+            labels[touching(sides[not adds] & near, marks)] = adds
+    if truth.max() > 1:
+        for part in rng.permutation([1, 2, 3])[:2].tolist():
+            labels = np.where(truth > 0, np.maximum(whole[box], 1), 0).astype(np.uint8)
+            if rng.random() < 0.5:
+                labels[labels == part] = 1 + (part == 1)
+            if (error := (truth == part) & (labels != part) & brain).any():
+                points = _drawn(error, spacing, rng)
+                taken = tuple(np.unique(labels[*points.T]).tolist())
+                stroke = Stroke(points + [s.start for s in box], True, (part,), taken)
+                yield Correction(stroke, box, labels, truth, rng.random() < 0.6)
+
+
+def _simulate(host: Original, number: int, models: Mapping[str, Model]) -> Path | None:
+    """Store one copy's guide and corrections. `models` have not seen the patient."""
+    path = host.path.with_name(f"{host.path.name}-strokes-{number}")
+    rng = np.random.default_rng(zlib.crc32(path.name.encode()))
+    case = joblib.load(host.path, mmap_mode="r")[0]
+    kind = "tumour" if host.has_tumour else "lesions"
+    if number and len(case.images) > 1:
+        choices = (
+            ["flair"],
+            ["flair"],
+            ["t2"],
+            ["t1ce"],
+            ["flair", "t1ce"],
+            ["t1ce", "t1"],
+            ["t1"],
+        )
+        case = replace(case, images={n: case.images[n] for n in choices[rng.integers(7)]})
+    if number and rng.random() < 0.8:
+        case = scanning.rescanned(scanning.resampled(case, rng), rng)
+    case = replace(case, images={n: np.asarray(x, np.float32) for n, x in case.images.items()})
+    regions = targets_of(case.truth, kind, tuple(case.images))
+    truth = np.sum(regions if len(case.images) > 1 else regions[:1], axis=0, dtype=np.uint8)
+    if not truth.any():
+        return None
+    guide = _guide(case, kind, models[kind])
+    joblib.dump((guide, list(corrections_of(guide, truth, rng))), path)
+    return path
+
+
+def _sampled(features: Features, shares: np.ndarray, weights: np.ndarray, rng: Generator) -> Table:
+    rows = rng.choice(len(weights), _ROWS, p=weights / weights.sum(dtype=float))
+    return Table.compact(rows_of(features, rows), (rng.random(_ROWS) < shares[rows])[None])
+
+
+def _tables(path: Path, stage: str, model: Model) -> list[tuple[str, Table]]:
+    """Rows for one stage, from the passes of `model` before it."""
+    guide, corrections = joblib.load(path, mmap_mode="r")
+    rng, tables = np.random.default_rng(0), []
+    for correction in corrections:
+        around, wrong = correction.unpacked(guide)
+        if around is None:
+            continue
+        action = "add" if correction.stroke.adds else "remove"
+        if stage == " edge":
+            edge = edge_of(around, wrong_around(around, model))
+            features, weights = edge.features, np.ones(len(edge.index))
+            shares = edge.window.cut(wrong).take(edge.index)
+        else:
+            features = around.features()
+            shares = (around.share_of(wrong[around.fine_box]) / (around.open + 1e-6)).take(
+                around.index
+            )
+            # Rows are drawn by what the networks see, which leaves their odds true.
+            interest = 1 / (1 + (around.distance / 10) ** 3) + 0.15 * around.chance + 0.004
+            if stage:
+                first = scored(around, features, model[action])
+                features |= around.context(first)
+                interest = interest / 2 + np.sqrt(first) / 2
+            weights = (interest * (around.open + 0.05)).take(around.index).astype(float)
+        if len(weights):
+            tables.append((action + stage, _sampled(features, shares, weights, rng)))
+    if not stage and guide.splits:
+        first = corrections[0]
+        points = np.argwhere(first.truth)[rng.choice(np.count_nonzero(first.truth), 3 * _ROWS)]
+        depth, features = (
+            first.truth[*points.T],
+            part_features(guide, points + [s.start for s in first.box]),
+        )
+        for share in (1, 0):  # A stroke often adds what the detector did not see.
+            seen = {n: v * (share if n.startswith("region") else 1) for n, v in features.items()}
+            tables.append(("parts", Table.compact(seen, np.stack([depth > 1, depth > 2]))))
+    return tables
+
+
+def simulated(
+    originals: list[Original], detectors: Mapping[str, Mapping[Fit, Model]]
+) -> dict[Path, int]:
+    """Store the corrections of every copy, and give each one's fold."""
+    jobs = [(host, number) for host in originals for number in range(_COPIES.get(host.set, 0))]
+    paths = Parallel()(
+        delayed(_simulate)(
+            host, number, {kind: each[host.fold] for kind, each in detectors.items()}
+        )
+        for host, number in jobs
+    )
+    return {path: host.fold for path, (host, _) in zip(paths, jobs, strict=True) if path}
+
+
+def fit_strokes(folds: Mapping[Path, int]) -> dict[Fit, Model]:
+    """The networks of each fold's complement, and of everything."""
+    models: dict[Fit, dict] = {fit: {} for fit in [*range(FOLDS), FINAL]}
+    for stage, design in _DESIGNS.items():
+        made = Parallel()(delayed(_tables)(path, stage, models[f]) for path, f in folds.items())
+        rows = [
+            (fold, *each) for fold, some in zip(folds.values(), made, strict=True) for each in some
+        ]
+        jobs = [(fit, name) for fit in models for name in sorted({name for _, name, _ in rows})]
+        networks = Parallel()(
+            delayed(fit_network)(
+                [table for fold, own, table in rows if own == name and fold != fit],
+                _PARTS if name == "parts" else design,
+            )
+            for fit, name in jobs
+        )
+        for (fit, name), network in zip(jobs, networks, strict=True):
+            models[fit][name] = network
+    return dict(models)
