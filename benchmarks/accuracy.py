@@ -41,6 +41,9 @@ def _anatomy(data: Path) -> Iterator[Score]:
         yield _dice("Brain mask", bs.brain_mask(scan), truth)
     brainweb = brainweb_volume(data)
     (clean,), truth = brainweb.images, brainweb.truth
+    result = bs.segment(bs.read(t1=data / "brainweb" / "t1.nii.gz"), "tissue")
+    for label, name in result.names.items():
+        yield _dice(f"BrainWeb, with skull: {name}", result, truth, [label])
     for percent in (3, 9):
         sigma = np.median(clean[truth == 3]) * percent / 100
         noise = np.random.default_rng(0).normal(0, sigma, (2, *clean.shape))

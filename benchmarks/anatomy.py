@@ -80,6 +80,7 @@ def footprint(t1: np.ndarray, folder: Path) -> Iterator[dict]:
     for job, contrast, call in (
         ("brain_mask", "t1", "bs.brain_mask(scan)"),
         ("tissue", "t1", "bs.segment(scan, 'tissue').probabilities"),
+        ("tissue and its volumes", "t1", "bs.measure(bs.segment(scan, 'tissue'))"),
         ("lesions", "flair", "bs.segment(scan, 'lesions').probabilities"),
     ):
         code = f"import sys, napari_brainseg as bs; scan = bs.read({contrast}=sys.argv[1]); {call}"

@@ -27,7 +27,7 @@ def tissue(where=..., images=None, **options):
     scan = bs.read(
         **{name: each[where] for name, each in images.items()}, spacing=(2,) * brain.ndim
     )
-    return bs.segment(scan, "tissue", **{"mask": brain, **options})
+    return bs.segment(scan, "tissue", **{"mask": brain, "exclude_lesions": False, **options})
 
 
 def worst_dice(labels, truth):

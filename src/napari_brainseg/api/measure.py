@@ -1,14 +1,17 @@
 """Measuring labels."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from napari_brainseg.api.read import as_scan
+from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.evaluate.regions import check_kind
 from napari_brainseg.files.scans.labels import labels_on
 from napari_brainseg.measures.labelling import Labelling
 from napari_brainseg.preparation import mask_on
+from napari_brainseg.result import Result
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -47,6 +50,17 @@ def measure(
     -------
     DataFrame
         One row per region, `foreground` first. Lesions also get a row each, largest first.
+        Tissues in a volume also get partial volumes, and the intracranial, normalised brain,
+        hemisphere and ventricle volumes, with NaN for any that the scan cannot give. These need
+        the scan, unless `labels` is the result itself.
+
+    Examples
+    --------
+    >>> scan, _ = bs.sample(spacing=2)
+    >>> table = bs.measure(bs.segment(scan, "tissue")).set_index("region")
+    >>> grey = table.loc["grey"]
+    >>> bool(grey.partial_volume_ml < grey.brain_ml < grey.intracranial_ml)
+    True
     """
     import pandas as pd
 
@@ -61,5 +75,16 @@ def measure(
         grid = scan.grid
         labelling = replace(labelling, labels=placed, grid=grid.sized_like(labelling.grid))
     brain = mask_on(grid, mask)
-    rows = measures(labelling, asked or labelling.kind, scan, contrast, brain)
+    read_as, volumes = asked or labelling.kind, None
+    if read_as == "tissue" and not grid.slice_shape:
+        from napari_brainseg.checking import checked
+        from napari_brainseg.measures.tissue_volumes import TissueVolumes
+
+        # Sizes and texture need no brain, so an image that fits no tissues still gets them.
+        with suppress(InputError):
+            if scan is not None:
+                volumes = TissueVolumes.in_head(labelling, checked(scan, insist=True).head)
+            elif isinstance(labels, Result):
+                volumes = TissueVolumes.of_result(labelling, labels)
+    rows = measures(labelling, read_as, scan, contrast, brain, volumes)
     return pd.DataFrame(rows).astype({"label": "Int64"})

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from math import nan
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from nibabel.affines import apply_affine
@@ -23,6 +23,9 @@ from napari_brainseg.measures.labelling import Labelling, box_around
 from napari_brainseg.measures.sizes import Region, has_diameter, largest_piece, regions_in, size_of
 from napari_brainseg.scan import Scan
 
+if TYPE_CHECKING:
+    from napari_brainseg.measures.tissue_volumes import TissueVolumes
+
 
 def measures(
     labelling: Labelling,
@@ -30,6 +33,7 @@ def measures(
     scan: Scan | None,
     contrast: str | None,
     brain: Mask | None,
+    volumes: "TissueVolumes | None" = None,
 ) -> list[dict[str, Any]]:
     """One row per region. The scan, if there is one, is on the labels' grid."""
     images = scan.images if scan else {}
@@ -45,6 +49,8 @@ def measures(
         announce("Measuring regions")
         size = size_of(region.mask, labelling, kind)
         yield size
+        if volumes:
+            yield volumes.columns(region.name)
         grid = labelling.grid
         if has_diameter(kind) and grid.oriented and not grid.slice_shape:
             piece = grid.to_core(largest_piece(region.mask))

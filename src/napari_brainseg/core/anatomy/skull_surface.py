@@ -4,6 +4,7 @@ Each node of the surface looks along its normal for the place where tissue gives
 Neighbours pool their evidence, so the surface cannot leak through a gap into an eye or the neck.
 """
 
+import math
 from dataclasses import dataclass
 from functools import cache
 
@@ -32,14 +33,20 @@ _FLUID_MM = 6
 
 
 @dataclass(frozen=True, eq=False)
-class _Surface:
+class Surface:
+    """Nodes about 4 mm apart, their outward normals, and a matrix that pools neighbours."""
+
     points: Image
     normals: Image
     averaging: sparse.csr_array
 
+    def rays(self, offsets: Image) -> Image:
+        """The points at (n,) or (nodes, n) distances along the normals."""
+        return self.points[:, None] + self.normals[:, None] * offsets[..., None]
+
 
 @cache
-def _surface() -> _Surface:
+def template_surface() -> Surface:
     model = template()
     depth = model.maps["depth"]
     index = np.argwhere(np.abs(depth[1::2, ::2, ::2]) < 1.8) * 2 + (1, 0, 0)
@@ -55,7 +62,7 @@ def _surface() -> _Surface:
     weights = np.exp(-0.5 * (near["v"] / 4.0) ** 2)
     weights /= np.bincount(near["i"], weights)[near["i"]]
     averaging = sparse.csr_array((weights.astype(np.float32), (near["i"], near["j"])))
-    return _Surface(points, normals, averaging)
+    return Surface(points, normals, averaging)
 
 
 def fitted_depth(image: Image, coarse: Image, to_template: Image, *, bright_fluid: bool) -> Image:
@@ -72,10 +79,10 @@ def fitted_depth(image: Image, coarse: Image, to_template: Image, *, bright_flui
     bright_fluid : bool
         Whether CSF is bright, as on T2.
     """
-    surface, steps = _surface(), voxel_size(to_template)
-    rays = surface.points[:, None] + surface.normals[:, None] * _OFFSETS[:, None]
-    profiles = _sampled(image, to_template @ rescaling(coarse.shape, image.shape), rays)
-    cover = _sampled(
+    surface, steps = template_surface(), voxel_size(to_template)
+    rays = surface.rays(_OFFSETS)
+    profiles = sampled(image, to_template @ rescaling(coarse.shape, image.shape), rays)
+    cover = sampled(
         ndi.distance_transform_edt(silhouette_of(coarse).solid, steps), to_template, rays
     )
     # Where thick slices blur the skull away, its place is still known from the skin.
@@ -89,15 +96,21 @@ def fitted_depth(image: Image, coarse: Image, to_template: Image, *, bright_flui
     shifts = _best_shifts(scores.astype(np.float32), surface.averaging)
     if bright_fluid:
         shifts -= np.clip(surface.averaging @ _fluid_thickness(profiles, shifts), 0, 4)
+    return depth_below(shifts, to_template, coarse.shape)
+
+
+def depth_below(shifts: Image, to_template: Image, shape: tuple[int, ...]) -> Image:
+    """The depth in mm below the template's surface, once each node has moved out by its shift."""
+    surface, steps = template_surface(), voxel_size(to_template)
     nodes = _indices(to_template, surface.points + surface.normals * shifts[:, None])
-    cells = np.ravel_multi_index(tuple(np.round(nodes).astype(int)), coarse.shape, mode="clip")
+    cells = np.ravel_multi_index(tuple(np.round(nodes).astype(int)), shape, mode="clip")
     total, count = (
         gaussian(heaps, 3.0, steps) + 0.05 * gaussian(heaps, 8.0, steps)
         for heaps in (
-            np.bincount(cells, each, coarse.size).reshape(coarse.shape) for each in (shifts, None)
+            np.bincount(cells, each, math.prod(shape)).reshape(shape) for each in (shifts, None)
         )
     )
-    return template().warped("depth", to_template, coarse.shape) + total / (count + 1e-7)
+    return template().warped("depth", to_template, shape) + total / (count + 1e-7)
 
 
 def _indices(to_template: Image, points: Image) -> Image:
@@ -105,7 +118,8 @@ def _indices(to_template: Image, points: Image) -> Image:
     return np.moveaxis(points @ back[:3, :3].T + back[:3, 3], -1, 0)
 
 
-def _sampled(image: Image, to_template: Image, points: Image) -> Image:
+def sampled(image: Image, to_template: Image, points: Image) -> Image:
+    """An image at points in template mm."""
     return ndi.map_coordinates(image, _indices(to_template, points), order=1, mode="nearest")
 
 

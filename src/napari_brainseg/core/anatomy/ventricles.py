@@ -16,10 +16,13 @@ from napari_brainseg.core.anatomy.fluid import (
 from napari_brainseg.core.anatomy.midline_shift import Midline
 from napari_brainseg.core.anatomy.template import template
 from napari_brainseg.core.arrays import Mask
-from napari_brainseg.core.ndimage.morphology import dilate, erode
+from napari_brainseg.core.ndimage.morphology import dilate, erode, touching
 from napari_brainseg.core.ndimage.smoothing import gaussian
 
-_MOSTLY_FLUID = 0.55
+_MOSTLY_FLUID, _PURE_FLUID = 0.55, 0.75
+_POOL_MM = 3.0
+# The third ventricle and the cisterns, whose walls can be too thin to see.
+_BETWEEN_THALAMI = (np.abs(X)[:, None, None] < 20) & (Z < 12) & (Y[:, None] < 5)
 _REACH_MM, _MARGIN_MM = 14.0, 5.0
 _LEAST_MM3 = 1000
 _CISTERN = 0.3  # The template's share of fluid.
@@ -39,10 +42,14 @@ def find_ventricles(fluid: Fluid, midline: Midline) -> Mask | None:
     usual = np.take_along_axis(usual_ventricles(), source, 0)
     spaces = np.take_along_axis(template().warped("csf", BOX_TO_TEMPLATE, SHAPE), source, 0)
 
-    wet = (fluid.share > _MOSTLY_FLUID) & dilate(usual, _REACH_MM, spacing=MM)
+    inner = erode(usual, 1.0, spacing=MM)
+    # Enlarged ventricles reach to where the template has sulci, but a wall still parts them.
+    pools = erode(fluid.share > _PURE_FLUID, _POOL_MM, spacing=MM)
+    inner |= touching(pools & ~_BETWEEN_THALAMI, inner)
+    wet = (fluid.share > _MOSTLY_FLUID) & dilate(usual | inner, _REACH_MM, spacing=MM)
     markers = np.zeros(SHAPE, np.int8)
-    markers[(spaces > _CISTERN) & ~dilate(usual, _MARGIN_MM, spacing=MM)] = 2
-    markers[erode(usual, 1.0, spacing=MM)] = 1
+    markers[(spaces > _CISTERN) & ~dilate(usual | inner, _MARGIN_MM, spacing=MM)] = 2
+    markers[inner] = 1
     thinness = -gaussian(fluid.share, 1.5, MM)
     found = watershed(thinness, markers * wet, mask=wet) == 1
     if found.sum() < _LEAST_MM3:

@@ -54,6 +54,12 @@ class Anatomy:
     notes: tuple[str, ...] = ()
     doubts: tuple[str, ...] = ()
 
+    @property
+    def upright(self) -> bool:
+        """Whether the template's axes run as the head's do, so that the header's sides hold."""
+        turn = self.to_template[:3, :3] / voxel_size(self.to_template)
+        return bool((np.abs(turn).argmax(axis=1) == range(3)).all() and (turn.diagonal() > 0).all())
+
     def prior(self, name: str, shape: tuple[int, ...] | None = None) -> Image:
         """One of `Template.maps` over the head's field of view, by default on its grid."""
         shape = self.brain.shape if shape is None else tuple(shape)

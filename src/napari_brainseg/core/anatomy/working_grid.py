@@ -86,6 +86,8 @@ class WorkingGrid:
         """The part of the head's grid that holds a region of this one and `margin` mm more."""
         box, shape, matrices = [], [], []
         around = bounding_box(region, margin, self.spacing)
+        if not region.any():  # There is nothing to draw, so one voxel will do.
+            around = tuple(slice(size // 2, size // 2 + 1) for size in region.shape)
         sides = zip(self.box, around, region.shape, self.fine_spacing, strict=True)
         for whole, part, size, step in sides:
             length = whole.stop - whole.start

@@ -6,17 +6,19 @@ from typing import Annotated
 import numpy as np
 
 from napari_brainseg.core.anatomy.brain import brain_of, remarks_on_brain
-from napari_brainseg.core.arrays import Image, Labels, Mask, Seed
+from napari_brainseg.core.anatomy.coverage import is_whole
+from napari_brainseg.core.arrays import Labels, Mask, Seed
 from napari_brainseg.core.cluster import METHODS
 from napari_brainseg.core.cluster.fitting import fit, needs_known
-from napari_brainseg.core.cluster.fuzzy import fcm_memberships
 from napari_brainseg.core.cluster.model import Model
-from napari_brainseg.core.filters.bias import remove_shading
-from napari_brainseg.core.filters.noise import suppress_noise
 from napari_brainseg.core.head import Head, Segmentation
-from napari_brainseg.core.ndimage.morphology import bounding_box, erode
+from napari_brainseg.core.ndimage.morphology import erode
 from napari_brainseg.core.options import Option
-from napari_brainseg.core.tissue.classes import ORDER, WHITE, TissueClasses, fit_classes
+from napari_brainseg.core.threads import in_parallel
+from napari_brainseg.core.tissue.classes import CSF, ORDER, WHITE, TissueClasses
+from napari_brainseg.core.tissue.compartments import Compartments, cavity_of, registered
+from napari_brainseg.core.tissue.disease import disease_of
+from napari_brainseg.core.tissue.intensities import intensities_of
 
 NAMES = {1: "CSF", 2: "grey matter", 3: "white matter"}
 _RIM_MM = 2.0
@@ -30,103 +32,88 @@ def tissue(
     strokes: Labels | None = None,
     rng: Seed = 0,
     method: Annotated[str, Option("The clustering engine.", choices=METHODS)] = "fcm",
+    exclude_lesions: Annotated[
+        bool, Option("Look for tumours and lesions, and leave them out of the tissues.")
+    ] = True,
 ) -> Segmentation:
     """CSF, grey matter and white matter, from T1, or from T2 and PD.
 
     The noise is smoothed in proportion to its level. The bias field and the tissues' intensities
     are fitted in turn. The engine then clusters voxels that hold one tissue only, since mixed
-    voxels would drag the centres together, and its rule labels the whole brain.
+    voxels would drag the centres together, and its rule labels the whole brain. In a whole head,
+    CSF reaches the skull's inner table.
 
     Parameters
     ----------
     head : Head
         A slice or volume, with or without its skull.
     mask : ndarray of bool, optional
-        The brain. By default it is found.
+        Only these voxels are labelled. By default the brain is found.
     strokes : ndarray of int, optional
         Not used: they mark lesions.
     rng : int or Generator
     method : str
         Any of the clustering methods.
+    exclude_lesions : bool
+        Whether tumours and lesions are found, and left at 0.
 
     Returns
     -------
     Segmentation
-        With one probability map per tissue, and each bias-corrected contrast among its stages.
+        Its probabilities are the tissues' partial volumes. Its stages hold each bias-corrected
+        contrast, and the `Compartments`.
     """
     brain = brain_of(head, mask)
     notes, doubts = remarks_on_brain(head, mask)
-    contrasts = [name for name in ("t1", "t2", "pd") if name in head.images]
-    if not contrasts:
-        contrasts = ["t1ce" if "t1ce" in head.images else "flair"]
+    anatomy, lesions = registered(head), np.zeros(brain.shape, bool)
+    if exclude_lesions and (anatomy or brain.ndim == 2):
+        # Most brains have none, and then the fit that ran meanwhile is the one that is needed.
+        jobs = [lambda: disease_of(head, mask), lambda: intensities_of(head, brain)]
+        in_parallel(lambda job: job(), jobs)
+        lesions, unsure = disease_of(head, mask)
+        doubts += unsure
+    found = intensities_of(head, brain & ~lesions)
+    contrasts, classes = found.contrasts, found.classes
     if contrasts in (["flair"], ["pd"]):
         doubts += (f"{contrasts[0].upper()} alone hardly tells the tissues apart. Add a T1.",)
     if strokes is not None:
         notes += ("The strokes were not used: they mark lesions, not tissues.",)
+    if lesions.any():
+        notes += ("Tumour or lesions were found, and left out of the three tissues.",)
+    if anatomy and not is_whole(head):
+        notes += ("Part of the brain is out of view, so its totals are not given.",)
 
-    box = bounding_box(brain, 0, head.spacing)
-    inside = np.ascontiguousarray(brain[box])
-    images = {
-        name: suppress_noise(np.ascontiguousarray(head.images[name][box]), inside, head.spacing)
-        for name in contrasts
-    }
-    classes = fit_classes(images, inside, head.spacing)
-    points = np.stack(
-        [
-            _corrected(image, channel, classes)[inside]
-            for channel, image in enumerate(images.values())
-        ],
-        axis=1,
-    )
     model = _cluster(classes, method, rng)
     # Beyond the outer centres a broad class could otherwise win back the brightest voxels.
     ends = np.sort(model.centres, axis=0)[[0, -1]].astype(np.float32)
-    points = (points - classes.zeros) / classes.scales
-    void = points[:, 0] < ends[0, 0] / 2
-    points = np.clip(points, *ends)
+    points = np.clip(found.points, *ends)
     tissues = np.array(ORDER[contrasts[0]], np.uint8)
     if tissues[0] == WHITE:
         # Where white matter is the darkest tissue, vessels and bone would pass for it.
-        rim = np.flatnonzero(~erode(brain, _RIM_MM, head.spacing)[box][inside] | void)
+        void = found.points[:, 0] < ends[0, 0] / 2
+        rim = np.flatnonzero(~erode(brain, _RIM_MM, head.spacing)[found.box][found.inside] | void)
         points[rim[model.predict(points[rim]) == 0]] = model.centres[-1]
     labels = np.zeros(brain.shape, np.uint8)
-    labels[box][inside] = (tissues + 1).take(model.predict(points))
+    if mask is None and (cavity := cavity_of(head, found)) is not None:
+        labels[cavity.fluid & ~lesions] = CSF + 1
+    labels[found.box][found.inside] = (tissues + 1).take(model.predict(points))
 
-    def probabilities() -> Image:
-        shares = model.memberships(points)
-        shares = fcm_memberships(points, model.centres) if shares is None else shares
-        maps = np.zeros((len(NAMES), *brain.shape), np.float32)
-        for each, share in zip(tissues, shares, strict=True):
-            maps[each][box][inside] = share
-        return maps
-
-    def corrected(channel: int) -> Image:
-        return _corrected(head.images[contrasts[channel]], channel, classes, box)
-
-    stages = {f"corrected {name}": partial(corrected, at) for at, name in enumerate(contrasts)}
+    parts = Compartments(head, labels, lesions)
+    stages = {
+        f"corrected {name}": partial(found.corrected, head, channel)
+        for channel, name in enumerate(contrasts)
+    }
     centres = (model.centres * classes.scales + classes.zeros)[np.argsort(tissues)]
     return Segmentation(
         labels,
         "tissue",
         NAMES,
-        probabilities=probabilities,
-        stages={"brain": lambda: brain.astype(np.uint8), **stages},
+        probabilities=parts.fractions,
+        stages={"brain": lambda: brain.astype(np.uint8), **stages, **parts.stages()},
         notes=notes,
         doubts=doubts,
         details={"contrasts": contrasts, "centres": centres},
     )
-
-
-def _corrected(
-    image: Image, channel: int, classes: TissueClasses, box: tuple[slice, ...] | None = None
-) -> Image:
-    """Remove the bias from the brain's box, or from a whole image that has `box` within it."""
-    coefficients, zero = classes.coefficients[channel], float(classes.zeros[channel])
-    if box is None:
-        return remove_shading(image, classes.shading.field(coefficients, image.shape), zero)
-    margins = [(side.start, size - side.stop) for side, size in zip(box, image.shape, strict=True)]
-    field = classes.shading.field(coefficients, image[box].shape)
-    return remove_shading(image, np.pad(field, margins, "edge"), zero)
 
 
 def _cluster(classes: TissueClasses, method: str, rng: Seed) -> Model:

@@ -1,0 +1,54 @@
+"""Whether a scan shows the whole brain."""
+
+import math
+
+import numpy as np
+
+from napari_brainseg.core.anatomy.skull_surface import sampled
+from napari_brainseg.core.anatomy.template import template, voxel_size
+from napari_brainseg.core.anatomy.volume import anatomy_of
+from napari_brainseg.core.arrays import Image, Mask
+from napari_brainseg.core.head import Head
+from napari_brainseg.core.ndimage.histogram import constant_background
+from napari_brainseg.core.ndimage.morphology import bounding_box
+
+# Lengths are in the template's mm.
+_WIDEST_END_MM2 = 3000  # A cap of the brain with this base holds about 10 mL.
+_DEEP_MM = 6.0  # The template's surface may be this far from the brain's.
+_MOST_UNSEEN = 0.01
+
+
+def is_whole(head: Head) -> bool:
+    """Whether a volume's field of view, less any blank padding, holds all of its brain."""
+
+    def find() -> bool:
+        anatomy, seen = anatomy_of(head), np.zeros_like(head.lead, bool)
+        for image in head.images.values():
+            blank = constant_background(image)
+            seen |= True if blank is None else image != blank
+        flat = _widest_end(anatomy.brain & seen, anatomy.to_template) > _WIDEST_END_MM2
+        return not flat and _unseen(seen, anatomy.to_template) <= _MOST_UNSEEN
+
+    return head.remember("whole", find)
+
+
+def _widest_end(brain: Mask, to_template: Image) -> float:
+    """The largest area of a first or last slice. A brain that was not cut tapers to little."""
+    steps = voxel_size(to_template)
+    brain = brain[bounding_box(brain, 0, steps)]
+    return max(
+        np.count_nonzero(np.moveaxis(brain, axis, 0)[end]) * math.prod(steps) / step
+        for axis, step in enumerate(steps)
+        for end in (0, -1)
+    )
+
+
+def _unseen(seen: Mask, to_template: Image) -> float:
+    """The share of the template's tissue that is out of view, which shows an oblique cut too."""
+    model = template()
+    # Fluid is left out, since it can be as dark as the padding.
+    solid = (model.maps["depth"] > _DEEP_MM) & (model.maps["csf"] < 0.1)
+    points = np.argwhere(solid[::2, ::2, ::2]) * 2 * model.spacing + model.affine[:3, 3]
+    padded = to_template.copy()
+    padded[:3, 3] -= to_template[:3, :3].sum(axis=1)
+    return float(np.mean(sampled(np.pad(seen, 1).view(np.uint8), padded, points) == 0))
