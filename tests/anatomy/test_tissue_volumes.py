@@ -153,6 +153,12 @@ def test_a_cut_off_scan_has_no_totals(cut):
     assert row.partial_volume_ml > 1000
 
 
+def test_a_mask_of_part_of_the_brain_gives_no_totals():
+    half = head().brain & (np.indices(head().brain.shape)[0] < 45)
+    result = bs.segment(segmented()[0], "tissue", mask=half, exclude_lesions=False)
+    assert bs.measure(result).iloc[0][["brain_ml", *NEEDS_SKULL]].isna().all()
+
+
 def test_a_healthy_head_loses_nothing():
     result = bs.segment(bs.read(**head().images, spacing=head().spacing), "tissue")
     for each in (result, segmented()[1], segmented("t2")[1]):

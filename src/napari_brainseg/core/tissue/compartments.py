@@ -29,6 +29,7 @@ from napari_brainseg.core.tissue.partial_volume import tissue_fractions
 
 LEFT, RIGHT = 1, 2
 _LEAST_SEEN = 0.99
+_LEAST_LABELLED = 0.8  # of the brain; a mask of less is of some part of it
 _WALL_MM = 1.0
 
 
@@ -92,7 +93,8 @@ class Compartments:
         if (anatomy := registered(self._head)) is None:
             return stages
         stages["ventricles"] = lambda: self._ventricles(anatomy)
-        if is_whole(self._head):
+        accounted = (self._labels > 0) | self._lesions
+        if is_whole(self._head) and accounted[anatomy.brain].mean() >= _LEAST_LABELLED:
             stages["parenchyma"] = lambda: (self._labels > 1).astype(np.uint8)
             if not anatomy.stripped:
                 stages["intracranial"] = self._intracranial
