@@ -23,10 +23,9 @@ from napari_brainseg.core.detect.outline import border_of
 from napari_brainseg.core.detect.route import STRICTNESS, outline_of
 from napari_brainseg.core.detect.scorer import Model, Network
 from napari_brainseg.core.detect.slice_search import search_slice
-from napari_brainseg.core.evaluate.overlap import pieces_of
 from napari_brainseg.core.head import CONTRASTS, Head
 from napari_brainseg.core.ndimage.morphology import dilate, touching
-from napari_brainseg.core.teaching.fitting import Design, Table, fit_network
+from napari_brainseg.core.teaching.fitting import Design, Table, drawn_rows, evening, fit_network
 from training.cases import OTHER, PLAQUE, Case
 from training.examples import grid_of, targets_of
 
@@ -120,17 +119,6 @@ def _views(example: Example, kind: str) -> Iterator[_View]:
         )
 
 
-def _drawn(rng: Generator, weights: Image, count: int) -> np.ndarray:
-    """About `count` rows, each with a chance in proportion to its weight."""
-    return np.flatnonzero(rng.random(len(weights)) * weights.sum() < count * weights)
-
-
-def _evening(mask: Image, index: np.ndarray) -> Image:
-    """Weights under which a small piece of a mask is not lost beside a large one."""
-    piece = pieces_of(mask)[0].take(index)
-    return (piece > 0) / np.sqrt(np.bincount(piece, minlength=1)[piece])
-
-
 def _voxel_table(view: _View, found: Candidates, rows: Index, regions: Iterable[Image]) -> Table:
     rows = rows[view.known.take(found.index[rows])]
     # Less than half a voxel counts, or thin rims and small lesions would never be seen.
@@ -148,8 +136,8 @@ def _appearance(view: _View, _: Model, rng: Generator, count: int) -> Table:
         whole, parts = whole + view.plaques, [view.plaques, *parts]
     near = dilate(view.targets[0] > 0.4, 4.5, found.grid.spacing)
     odd = sum(np.square(found.features[f"{name} 2"]) for name in found.contrasts)
-    weights = [np.ones(len(found.index)), _evening(near, found.index), odd]
-    rows = np.concatenate([_drawn(rng, each, count // 3) for each in weights])
+    weights = [np.ones(len(found.index)), evening(near, found.index), odd]
+    rows = np.concatenate([drawn_rows(rng, each, count // 3) for each in weights])
     return _voxel_table(view, found, rows, [whole, *parts])
 
 
@@ -160,11 +148,11 @@ def _context(view: _View, model: Model, rng: Generator, count: int) -> Table:
     mask.put(found.index, True)
     true, weights = (
         touching(mask, view.targets[0] > 0.4).take(found.index),
-        _evening(mask, found.index),
+        evening(mask, found.index),
     )
     shares = {True: 1.0, False: 0.12 if view.kind == "tumour" else 0.7}
     rows = [
-        _drawn(rng, weights * (true == side), share * min(count, np.sum(true == side) / 2))
+        drawn_rows(rng, weights * (true == side), share * min(count, np.sum(true == side) / 2))
         for side, share in shares.items()
     ]
     return _voxel_table(view, found, np.concatenate(rows), view.targets)
@@ -187,7 +175,7 @@ def _pieces(view: _View, model: Model, rng: Generator, count: int) -> tuple[Tabl
     if not count or not kept.any():
         return table, None
     border = border_of(view.load_images(), found, pieces.only(kept), METHOD, 0)
-    rows = _drawn(rng, _evening(border.regions[0] > 0.01, border.index), count)
+    rows = drawn_rows(rng, evening(border.regions[0] > 0.01, border.index), count)
     index = border.index[rows]
     rows = rows[border.window.cut(view.case.truth == OTHER).take(index) < 0.5]
     targets = [

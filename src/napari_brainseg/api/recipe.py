@@ -1,6 +1,8 @@
 """Steps saved from one result, to repeat on other scans."""
 
 import json
+import re
+from base64 import b64decode, b64encode
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from os import PathLike
@@ -10,7 +12,7 @@ from typing import Any
 import numpy as np
 
 import napari_brainseg
-from napari_brainseg.api.scripts import Script, call
+from napari_brainseg.api.scripts import Script, call, model_source
 from napari_brainseg.core.cluster import METHODS
 from napari_brainseg.core.cluster.registry import GROUP, Supplied
 from napari_brainseg.core.doubts import Doubt
@@ -41,7 +43,8 @@ _CHOICES = {
 # These are checked by the steps themselves, before any work.
 _PLAIN = {"segment": ("rng",), "cluster": ("rng", "n_clusters")}
 _GEOMETRY = ("spacing", "channel_axis")
-_LARGEST_FILE = 2**20
+_LARGEST_FILE = 2**24
+_HASH = re.compile("[0-9a-f]{64}")
 
 
 @dataclass(frozen=True)
@@ -50,8 +53,9 @@ class Recipe:
 
     Examples
     --------
-    >>> bs.Recipe.from_history(result.history).save("recipe.json")  # doctest: +SKIP
-    >>> other = bs.Recipe.load("recipe.json").run("other.nii.gz")  # doctest: +SKIP
+    >>> recipe = bs.Recipe.from_history(bs.segment(bs.sample(spacing=3).scan).history)
+    >>> recipe.run(bs.sample(spacing=2).scan)
+    <Result: tumour of 'sample', shape (90, 110, 88)>
     """
 
     steps: tuple[dict[str, Any], ...]
@@ -91,15 +95,53 @@ class Recipe:
                 )
             case {"format": str(name), "version": int(), "steps": list(steps)} if name == FORMAT:
                 try:
-                    return cls(tuple(steps))
+                    return cls._stored(steps, stored.get("model"))
                 except InputError as error:
                     raise InputError(f"The recipe {path} cannot be used. {error}") from error
         raise InputError(f"{path} is no recipe: it lacks a format, version or steps. {remedy}")
 
+    @classmethod
+    def _stored(cls, steps: list[Any], model: Any) -> "Recipe":
+        for step in steps:
+            match step:
+                case {"options": {"model": named}} if not _HASH.fullmatch(str(named)):
+                    raise InputError("A recipe names a model by its SHA-256, and names no file.")
+        if model is None:
+            return cls(tuple(steps))
+        try:
+            content = b64decode(model)
+        except (TypeError, ValueError) as error:
+            raise InputError("Its model is damaged.") from error
+        return cls(tuple(steps)).with_model(content)
+
+    def with_model(self, model: Any = None) -> "Recipe":
+        """The recipe with its taught model, which must be given if only the hash is known."""
+        *early, last = self.steps
+        named = last["options"].get("model")
+        if model is None:
+            if named and not hasattr(named, "model"):
+                raise InputError(
+                    f"These steps need the taught model whose SHA-256 starts with {named[:12]}. "
+                    "Give its file: --model, or model= in Python."
+                )
+            return self
+        if not named:
+            raise InputError("The recipe has no use for a model. Leave it out.")
+        if (given := _hash_of(model)) != named:
+            raise InputError(
+                f"The recipe was made with the model {named[:12]}, and this is {given[:12]}. "
+                "Give that one, or make the recipe again."
+            )
+        return Recipe((*early, last | {"options": last["options"] | {"model": given}}))
+
     def save(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
-        """Write the recipe as JSON."""
+        """Write the recipe as JSON, with any taught model that it uses."""
         self._refuse_objects("A recipe's file")
-        text = json.dumps({"format": FORMAT, "version": VERSION, "steps": self.steps}, indent=2)
+        named = self.steps[-1]["options"].get("model")
+        stored = {"format": FORMAT, "version": VERSION, "steps": self.steps}
+        if hasattr(named, "model"):
+            stored["model"] = b64encode(named.model.taught.content).decode()
+        text = json.dumps(stored, indent=2)
         with writing_whole(path, overwrite=overwrite) as temporary:
             temporary.write_text(text + "\n", "utf-8")
 
@@ -116,7 +158,9 @@ class Recipe:
                 step["options"] = step["options"] | {"insist": True}
         return Recipe(tuple(steps))
 
-    def run(self, scan: Any, *, mask: Any = None, strokes: Any = None, to: Any = None) -> Any:
+    def run(
+        self, scan: Any, *, mask: Any = None, strokes: Any = None, to: Any = None, model: Any = None
+    ) -> Any:
         """Repeat the steps.
 
         Parameters
@@ -126,6 +170,8 @@ class Recipe:
             Given to each step that had one when the recipe was made, or else to the last step.
         to : optional
             The scan to align to, if the recipe aligns.
+        model : path or Model, optional
+            The taught model, if the recipe came from a history that holds only its hash.
 
         Returns
         -------
@@ -135,7 +181,7 @@ class Recipe:
         given = {"mask": mask, "strokes": strokes, "to": to}
         used = [role for role, source in given.items() if source is not None]
         made: Result | Scan = scan
-        for step, roles in zip(self.steps, self._roles(used), strict=True):
+        for step, roles in zip(self.with_model(model).steps, self._roles(used), strict=True):
             function = getattr(napari_brainseg, step["step"])
             made = function(made, **step["options"], **{role: given[role] for role in roles})
         lacking = {role for step in self.steps for role in step["inputs"] if given[role] is None}
@@ -189,8 +235,11 @@ class Recipe:
     def calls(self, inputs: Iterable[str] = ()) -> list[str]:
         """The steps alone as statements, in which `scan` and each of `inputs` is a variable."""
         statements = []
-        for step, roles in zip(self.steps, self._roles(inputs), strict=True):
+        for step, roles in zip(self.with_model().steps, self._roles(inputs), strict=True):
             options = [f"{name}={value!r}" for name, value in step["options"].items()]
+            if named := step["options"].get("model"):
+                statements.append(f"model = {model_source(named.model)}")
+                options[list(step["options"]).index("model")] = "model=model"
             assign = "result" if step is self.steps[-1] else "scan"
             arguments = "scan", *options, *(f"{role}={role}" for role in roles)
             statements.append(call(step["step"], *arguments, assign=assign))
@@ -238,9 +287,30 @@ def _checked(step: Any) -> dict[str, Any]:
     raise InputError('Each step must look like {"step": "segment", "options": {...}}.')
 
 
+def _hash_of(model: Any) -> Any:
+    from napari_brainseg.model import as_model
+
+    return as_model(model).hash
+
+
+def _beside_model(model: Any, options: dict[str, Any]) -> dict[str, Any]:
+    """The options of a `segment` step whose model is given as itself, its file or its hash."""
+    from napari_brainseg.model import check_alone
+
+    pipeline = options.pop("pipeline", "tumour")
+    shared = (*options_of(napari_brainseg.segment), *_PLAIN["segment"], *_GEOMETRY)
+    check_alone(pipeline, [name for name in options if name not in shared])
+    if type(model) is not str or not _HASH.fullmatch(model):
+        model = _hash_of(model)
+        pipeline = model.model.kind
+    return {"pipeline": pipeline, "model": model} | checked_options("segment", options)
+
+
 def checked_options(step: str, given: Mapping[str, Any]) -> dict[str, Any]:
     """A step's options as plain values of their own types, or an `InputError`."""
     rest, checked = dict(given), {}
+    if step == "segment" and (model := rest.pop("model", None)) is not None:
+        return _beside_model(model, rest)
     keyword, default, table = _CHOICES.get(step, ("", None, None))
     chosen = rest.pop(keyword, default) if keyword else None
     chosen = "tumour" if chosen == "tumor" else chosen

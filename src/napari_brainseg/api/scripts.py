@@ -3,16 +3,20 @@
 import bz2
 from base64 import b64encode
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from textwrap import wrap
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.layers.reading import is_layer
 from napari_brainseg.result import Result
+
+if TYPE_CHECKING:
+    from napari_brainseg.model import Model
 
 _WIDTH = 88
 _FIND_VIEWER = """\
@@ -35,6 +39,15 @@ def call(function: str, *arguments: str, assign: str) -> str:
     if len(line) <= _WIDTH:
         return line
     return "\n".join([f"{assign} = bs.{function}(", *(f"    {each}," for each in arguments), ")"])
+
+
+def model_source(model: "Model") -> str:
+    """An expression for a taught model: its file if that is as it was, or else its bytes."""
+    with suppress(OSError):
+        if model.path and model.path.read_bytes() == model.taught.content:
+            return repr(str(model.path))
+    lines = wrap(model.taught.content.hex(), _WIDTH - 8)
+    return "bytes.fromhex(" + "".join(f"\n    {line!r}" for line in lines) + "\n)"
 
 
 class Script:

@@ -1,6 +1,7 @@
 """Segmenting a scan."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Annotated, Any
 
 import numpy as np
@@ -26,6 +27,7 @@ def segment(
     scan: Any,
     pipeline: str = "tumour",
     *,
+    model: Any = None,
     mask: Any = None,
     strokes: Any = None,
     spacing: Sequence[float] | None = None,
@@ -43,6 +45,8 @@ def segment(
     pipeline : str
         ``tumour``, ``tissue``, ``lesions``, or a paper's: ``amsom-texture``,
         ``cluster-contour``, ``hkmfsrt`` or ``gradient-growing``.
+    model : path or Model, optional
+        What `teach` gave. It takes the place of the pipeline, and has no options.
     mask : path, array, layer or Result, optional
         Trusted as the brain. By default the brain is found.
     strokes : path, array or layer, optional
@@ -66,12 +70,22 @@ def segment(
 
     Examples
     --------
-    >>> result = bs.segment(bs.read(flair="flair.nii.gz"))  # doctest: +SKIP
+    >>> result = bs.segment(bs.sample(spacing=2).scan)
+    >>> result.names[2]
+    'oedema'
     """
     from napari_brainseg.checking import checked
 
     pipeline = "tumour" if pipeline == "tumor" else pipeline
-    settings = PIPELINES.settings(pipeline, options) | {"rng": seed_of(rng)}
+    if model is None:
+        settings = PIPELINES.settings(pipeline, options)
+    else:
+        from napari_brainseg.model import as_model, check_alone
+
+        check_alone(pipeline, options)
+        model = as_model(model)
+        pipeline, settings = model.kind, {"model": model.hash}
+    settings["rng"] = seed_of(rng)
     scan = as_scan(scan, spacing=spacing, channel_axis=channel_axis)
     brain, painted = mask_on(scan.grid, mask), strokes_on(scan.grid, strokes)
     if painted is not None and (painted.min() < 0 or painted.max() > 2):
@@ -80,7 +94,11 @@ def segment(
             "Paint 1 for lesion and 2 for not lesion, and leave the rest 0."
         )
     prepared = checked(scan, mask=brain, insist=insist)
-    found = PIPELINES[pipeline](prepared.head, mask=brain, strokes=painted, **settings)
+    if model is None:
+        found = PIPELINES[pipeline](prepared.head, mask=brain, strokes=painted, **settings)
+    else:
+        found = model.segmentation(prepared.head, brain, painted)
     inputs = {"mask": mask, "strokes": strokes}
     recorded = {"pipeline": pipeline, **settings} | ({"insist": True} if insist else {})
-    return result_of(completed(found, prepared), scan, "segment", recorded, inputs)
+    result = result_of(completed(found, prepared), scan, "segment", recorded, inputs)
+    return replace(result, paths=(*result.paths, model.path)) if model and model.path else result

@@ -30,6 +30,7 @@ _MOST_LISTED = 10
 @click.argument("cases", type=PATH, metavar="FOLDER|CASES.csv")
 @click.option("--pipeline", metavar="NAME", help="Segment with this.  [default tumour]")
 @click.option("--method", metavar="NAME", help="Cluster with this; with --pipeline, its engine.")
+@flags.model
 @flags.recipe
 @flags.clusters
 @flags.seed

@@ -79,12 +79,13 @@ seed = click.option(
     help="The seed of every random choice.  [default 0]",
 )
 recipe = file("--recipe", help="Repeat saved steps.")
+model = file("--model", help="Label with this model, which teach made.")
 mask = file("--mask", help="Trust this as the brain.")
 truth = file("--truth", help="Score against these true labels.")
 kind = click.option(
     "--kind",
     metavar="KIND",
-    help="How to read the labels: tumour, tissue, lesions, clusters, mask.",
+    help="How to read the labels: tumour, tissue, lesions, clusters, mask, taught.",
 )
 truth_labels = click.option(
     "--truth-labels",

@@ -38,6 +38,8 @@ def findings(result: "Result") -> None:
 
     whole, *regions = sizes(result)
     title = {"mask": "brain", "tissue": "brain tissue"}.get(result.kind, result.kind)
+    if result.kind == "taught":
+        title = next(iter(result.names.values())) if len(result.names) == 1 else "labels"
     if not whole["voxels"]:
         click.echo(f"No {title} found in {result.name}.")
         return

@@ -25,6 +25,7 @@ class Request:
     """The flags of segment, cluster, brain-mask and preprocess. Those a command lacks are None."""
 
     recipe: Path | None
+    model: Path | None
     align_to: Path | None
     mask: Path | None
     strokes: Path | None
@@ -92,12 +93,13 @@ class Request:
     def _recipe(self, step: str, options: dict[str, Any]) -> "Recipe":
         if not self.recipe:
             first = [{"step": "align"}] if self.align_to else []
+            options = options | given(model=self.model)
             return bs.Recipe.from_history([*first, {"step": step, "options": options}])
         insist = options.pop("insist", False)  # It is about this scan, not about the steps.
         if options:
             flag = next(iter(options)).replace("_", "-")
             raise InputError(f"A recipe holds its own options. Leave out --{flag} or --recipe.")
-        recipe = bs.Recipe.load(self.recipe)
+        recipe = bs.Recipe.load(self.recipe).with_model(self.model)
         if recipe.gives_labels == (step == "preprocess"):
             gives, other = (
                 ("labels", "segment") if recipe.gives_labels else ("a scan", "preprocess")
@@ -110,7 +112,7 @@ class Request:
 
         if not (self.output or self.show or self.picture or self.table):
             raise InputError("There is nowhere to put the result. Give -o FILE, or --show.")
-        others = (self.recipe, self.align_to, self.mask, self.strokes, self.truth)
+        others = (self.recipe, self.model, self.align_to, self.mask, self.strokes, self.truth)
         outputs = Outputs([*source.files.values(), *others], self.overwrite)
         outputs.claim(self.output, LABEL_ENDINGS if labels else IMAGE_ENDINGS)
         outputs.claim(self.names, tuple(LEGEND_TABLES))

@@ -46,6 +46,7 @@ _probabilities = file("--probabilities", help="The probability of each label.")
 )
 @flags.source
 @click.option("--pipeline", metavar="NAME", help="One of those below.  [default tumour]")
+@flags.model
 @flags.recipe
 @_align_to
 @flags.mask

@@ -44,6 +44,7 @@ def batch(
     pipeline: str | None = None,
     *,
     method: Any = None,
+    model: Any = None,
     recipe: Recipe | str | PathLike[str] | None = None,
     workers: int | None = None,
     scheduler: Any = None,
@@ -75,6 +76,8 @@ def batch(
         As in `segment`. The default is ``tumour``.
     method : str, scikit-learn clusterer or function, optional
         Alone, as in `cluster`. With `pipeline`, that pipeline's engine.
+    model : path or Model, optional
+        As in `segment`. The workers are sent it, and another model makes every case out of date.
     recipe : Recipe or path, optional
         Saved steps, in place of a pipeline or method.
     workers : int, optional
@@ -115,7 +118,7 @@ def batch(
     >>> bs.batch("patients/", "out/", pipeline="tumour")  # doctest: +SKIP
     """
     keep = kept.chosen(keep)
-    chosen = _recipe_for(pipeline, method, recipe, options)
+    chosen = _recipe_for(pipeline, method, model, recipe, options)
     steps = (chosen.insisting() if insist else chosen).steps
     scoring = {"kind": check_kind(kind), "truth_labels": parse_numbering(truth_labels) or None}
     asked = [steps, {"series": series, "spacing": spacing}, scoring, __version__]
@@ -123,6 +126,8 @@ def batch(
     job = Job(*json.loads(json.dumps(asked, default=lambda value: pd.Series(value).tolist())))
     if isinstance(supplied := steps[-1]["options"].get("method"), Supplied):
         job.steps[-1]["options"]["method"] = _with_digest(supplied)
+    if taught := steps[-1]["options"].get("model"):
+        job.steps[-1]["options"]["model"] = taught  # Unlike its text, it carries the model.
     if workers is not None and scheduler is not None:
         raise InputError("Workers are for a local cluster. Give either workers or a scheduler.")
     count = dask_workers.workers_that_fit() if workers is None else _WORKERS.check(workers)
@@ -140,7 +145,7 @@ def batch(
         first = "".join(f" Left out: {what} ({why})." for what, why in cohort.left_out[:3])
         raise InputError(f"No case was found in {cases}.{first} Give a folder or table of scans.")
     check_writable(folder)
-    sources = [source, *([absolute(recipe)] if isinstance(recipe, str | PathLike) else [])]
+    sources = [source, *(absolute(x) for x in (recipe, model) if isinstance(x, str | PathLike))]
     forced = frozenset([redo] if isinstance(redo, str) else map(str, redo))
 
     with ExitStack() as lock, ExitStack() as stack:
@@ -196,12 +201,15 @@ def _with_digest(method: Supplied) -> Supplied:
     return Supplied(f"{method} #{tokenize(method.adapter.solve)[:8]}", method.adapter)
 
 
-def _recipe_for(pipeline: str | None, method: Any, recipe: Any, options: dict[str, Any]) -> Recipe:
+def _recipe_for(
+    pipeline: str | None, method: Any, model: Any, recipe: Any, options: dict[str, Any]
+) -> Recipe:
     method = None if method is None else METHODS.name_of(method)
     if recipe is None:
-        step = "cluster" if method and not pipeline else "segment"
+        step = "cluster" if method and not pipeline and model is None else "segment"
         chosen = {"pipeline": pipeline or "tumour"} if step == "segment" else {}
         chosen |= {"method": method} if method else {}
+        chosen |= {} if model is None else {"model": model}
         return Recipe.from_history([{"step": step, "options": chosen | options}])
     if pipeline or method or options:
         raise InputError("A recipe holds its own pipeline or method and options. Give it alone.")
@@ -211,7 +219,7 @@ def _recipe_for(pipeline: str | None, method: Any, recipe: Any, options: dict[st
             "A batch needs a recipe that makes labels from one scan alone. "
             "Save one from a result of segment or cluster, without aligning to another scan."
         )
-    return loaded
+    return loaded.with_model(model)
 
 
 def _is_done(case: Case, job: Job, stored: Stored | None, *, overwrite: bool) -> bool:

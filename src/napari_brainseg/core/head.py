@@ -11,7 +11,7 @@ from napari_brainseg.core.arrays import Image, Labels, Spacing
 # In order of preference as the lead contrast.
 CONTRASTS = ("flair", "t2", "t1ce", "t1", "pd")
 
-Kind: TypeAlias = Literal["tumour", "tissue", "lesions", "clusters", "mask"]
+Kind: TypeAlias = Literal["tumour", "tissue", "lesions", "clusters", "mask", "taught"]
 T = TypeVar("T")
 
 

@@ -21,3 +21,12 @@ def listening(listener: Callable[[str], None]) -> Iterator[None]:
         yield
     finally:
         _listener.reset(token)
+
+
+@contextmanager
+def within(whole: str) -> Iterator[None]:
+    """Announce a block's stages as parts of `whole`, such as "Case 2 of 5"."""
+    outer = _listener.get()
+    announce(whole)
+    with listening(lambda stage: outer(f"{whole}: {stage}") if outer else None):
+        yield

@@ -114,7 +114,7 @@ def numbering(
             f"There are {len(values):,} different values in the {role}, which suggests a scan. "
             "Choose a label image."
         )
-    if kind is None or kind == "clusters":
+    if kind in (None, "clusters", "taught"):
         return {value: stated.get(value, str(value)) for value in sorted(values)}
     usual = _NUMBERINGS.get(kind, {})
     is_mask = len(values) == 1 and (1 in values or not usual.keys() & values)

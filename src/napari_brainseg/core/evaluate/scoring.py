@@ -124,6 +124,11 @@ def pair_up(
         The truth's numbering, as far as the user stated it.
     """
     ours = regions_of(None if clustered else kind, meanings)
+    if kind == "taught" and not clustered:
+        # The truth is in the user's numbering too, so its values have the same names.
+        ours_named = {str(value): name for value, name in meanings.items()}
+        named = {value: ours_named.get(word, word) for value, word in stated.items()}
+        stated, kind = {**meanings, **named}, None
     theirs = regions_of(kind, numbering(kind, values_in(truth), stated, "truth"))
     table = Contingency.of(labels, truth, total)
     if clustered:

@@ -10,8 +10,10 @@ from numpy.typing import NDArray
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPClassifier
 
+from napari_brainseg.core.arrays import Image, Index, Mask
 from napari_brainseg.core.detect.features import Features
 from napari_brainseg.core.detect.scorer import Network
+from napari_brainseg.core.evaluate.overlap import pieces_of
 
 _MOST_EPOCHS = 2000
 _RATES = {3e-3: 0.6, 8e-4: 0.25, 1.5e-4: 0.15}  # each with its share of the steps
@@ -26,7 +28,9 @@ class Table:
 
     @classmethod
     def compact(cls, features: Features, targets: NDArray[np.generic]) -> "Table":
-        halves = {n: np.float16(v) if np.ndim(v) else v for n, v in features.items()}
+        halves: Features = {
+            n: np.asarray(v, np.float16) if np.ndim(v) else v for n, v in features.items()
+        }
         return cls(halves, targets.astype(np.float16))
 
 
@@ -40,6 +44,17 @@ class Design:
     decay: float
     batch: int = 512
     features: str = ".*"
+
+
+def drawn_rows(rng: np.random.Generator, weights: Image, count: float) -> Index:
+    """About `count` rows, each with a chance in proportion to its weight."""
+    return np.flatnonzero(rng.random(len(weights)) * weights.sum() < count * weights)
+
+
+def evening(mask: Mask, index: Index) -> Image:
+    """Weights under which a small piece of a mask is not lost beside a large one."""
+    piece = pieces_of(mask)[0].take(index)
+    return (piece > 0) / np.sqrt(np.bincount(piece, minlength=1)[piece])
 
 
 def fit_network(tables: Sequence[Table], design: Design, seed: int = 0) -> Network:

@@ -1,0 +1,88 @@
+"""What a model is taught from: a cohort's truths, or a batch's reviewed cases."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from napari_brainseg import __version__
+from napari_brainseg.cohort.cases import Case
+from napari_brainseg.cohort.digests import digests_of_scans, scans_among
+from napari_brainseg.cohort.masks import with_mask_settled
+from napari_brainseg.cohort.one_case import read_case, saved_labels
+from napari_brainseg.cohort.outcomes import outcome_of
+from napari_brainseg.cohort.records import LABELS, Index, Job, Record
+from napari_brainseg.cohort.search import absolute, find_cases
+from napari_brainseg.core.errors import InputError
+from napari_brainseg.scan import Scan
+from napari_brainseg.teaching import Example
+
+CHECKED = ("accepted", "corrected")
+_SEGMENT = [{"step": "segment", "options": {}, "inputs": []}]
+_MOST_NAMED = 5
+
+
+def examples_in(source: str | PathLike[str], **reading: Any) -> tuple[list[Example], list[str]]:
+    """The examples in a folder or sheet, and notes on what was left out."""
+    path = absolute(source)
+    if path.is_dir() and (index := Index.load(path)):
+        return _reviewed(path, index)
+    job, cases = Job(_SEGMENT, reading, {}, __version__), find_cases(source).cases
+
+    def read(found: Case) -> tuple[Scan, Any, Any]:
+        if found.problem:
+            raise InputError(found.problem)
+        scan = read_case(found, job)
+        case = with_mask_settled(found, scan, job.steps)
+        if case.truth is None:
+            raise InputError(
+                f"{found.truth} outlines the whole brain, so it is taken as a mask and no truth. "
+                "If it is what should be learned, call it truth."
+            )
+        return scan, case.truth, case.mask
+
+    examples = [
+        Example(case.name, case.subject or case.name, partial(read, case), case.truth_names)
+        for case in cases
+        if case.truth
+    ]
+    if not examples:
+        raise InputError(
+            f"No case in {source} has labels to learn from. Put a truth or seg file beside each "
+            "scan, or give a sheet with the column truth."
+        )
+    return examples, _left_out([case.name for case in cases if not case.truth], "no truth")
+
+
+def _reviewed(output: Path, index: Index) -> tuple[list[Example], list[str]]:
+    """Only labels that a person has vouched for: a model must not learn from its own mistakes."""
+
+    def read(record: Record, folder: Path) -> tuple[Scan, Any, Any]:
+        scan = read_case(record.case, record.job)
+        if not scans_among(record.run.inputs) <= digests_of_scans(record.case):
+            raise InputError("Its scans have changed since it was labelled. Run the batch again.")
+        scan, result = saved_labels(record, folder, scan)
+        labels = replace(result, paths=(*result.paths, folder / LABELS))
+        return scan, labels, record.case.mask
+
+    examples, others = [], []
+    for entry in index.entries:
+        folder = output / entry.folder
+        if outcome_of(entry, output)[0].review in CHECKED and (record := Record.load(folder)):
+            patient = entry.subject or entry.name
+            examples.append(Example(entry.name, patient, partial(read, record, folder)))
+        else:
+            others.append(entry.name)
+    if not examples:
+        raise InputError(
+            f"No case in {output} has been accepted or corrected, and unseen ones teach nothing. "
+            "Review some first or, to learn from the truths, give the cases' own folder."
+        )
+    return examples, _left_out(others, "neither accepted nor corrected")
+
+
+def _left_out(names: Sequence[str], why: str) -> list[str]:
+    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+    return [f"Left out ({why}): {', '.join(names[:_MOST_NAMED])}{more}."] if names else []

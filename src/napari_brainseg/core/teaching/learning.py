@@ -1,0 +1,183 @@
+"""Fitting a rule to some lessons, once without each fold of patients and once to them all."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import compress
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+from scipy.special import expit
+
+from napari_brainseg.core.anatomy.working_grid import STEP_MM
+from napari_brainseg.core.arrays import Image, Labels
+from napari_brainseg.core.detect.features import Features, rows_of
+from napari_brainseg.core.detect.scorer import Network
+from napari_brainseg.core.ndimage.morphology import dilate
+from napari_brainseg.core.progress import announce
+from napari_brainseg.core.teaching.features import Shortlist, coarse_features
+from napari_brainseg.core.teaching.fitting import Design, Table, drawn_rows, evening, fit_network
+from napari_brainseg.core.teaching.lesson import Lesson
+from napari_brainseg.core.teaching.prior import Prior
+from napari_brainseg.core.teaching.rule import chance_of
+
+FOLDS = 3
+# Rows from each lesson: at most, in all, and at least.
+_GATE_ROWS, _VOXEL_ROWS = (8000, 60_000, 1500), (30_000, 160_000, 4000)
+# What is the same all over a scan, or is a bare place, lets a network recognise its few patients.
+_LOCAL = r"(?!thickness|breadth|place|.*(most|volume|symmetry|healthy|lesion|part|mirror 8)$).*"
+_OF_STRUCTURE = r"prior.*|fine (?!.*(out|forward|up)$).*|ventricle( \d)?|built-in.*"
+_GATE = Design((32, 16), 2e5, 1e-3, 256, _LOCAL)
+_VOXELS = Design((48, 24), 8e5, 1e-3, 384, _LOCAL)
+_STRUCTURE = replace(_VOXELS, features=_OF_STRUCTURE)
+_JITTER_MM = 2.0  # how far a structure lies from where other patients have it
+_NOISE = 0.3  # in each coarse feature's standard deviations
+_MOST_PASSES = 40  # over a small table
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """What was learned from some lessons."""
+
+    prior: Prior
+    gate: Network
+    voxels: Network
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """A sample of a lesson's shortlist, as networks that have not seen its patient judge it.
+
+    Each row stands for `counts` voxels, whose true label is its place among the values, from 1.
+    """
+
+    lesson: Lesson
+    features: Features
+    chances: Image
+    numbers: Labels
+    counts: Image
+
+
+def learn(
+    lessons: Sequence[Lesson],
+    values: tuple[int, ...],
+    pipeline: str | None,
+    *,
+    structure: bool,
+    seed: int,
+) -> tuple[Fit, list[Trial]]:
+    """The fit to every lesson, and a trial of each unless too few patients have labels."""
+    rng, folds = np.random.default_rng(seed), _folds(lessons)
+    # The last fit leaves nobody out.
+    seen = [[fold != out for fold in folds] for out in range(max(folds) + 1) if max(folds)]
+    seen.append([True] * len(lessons))
+    clouds = [lesson.clouds if structure else {} for lesson in lessons]
+    priors = [Prior.of(list(compress(clouds, each)), rng) for each in seen]
+
+    def fitted(tables: list[Table], design: Design, what: str) -> Iterator[Network]:
+        for number, (prior, each) in enumerate(zip(priors, seen, strict=True), 1):
+            announce(f"Learning the {what}: {number} of {len(seen)}")
+            varied = _varied(list(compress(tables, each)), prior, design, rng)
+            rows = sum(table.targets.shape[1] for table in varied)
+            rows_seen = min(design.rows_seen, max(_MOST_PASSES * rows, design.rows_seen / 4))
+            yield fit_network(varied, replace(design, rows_seen=rows_seen), seed)
+
+    def in_turn(what: str) -> Iterator[tuple[Lesson, int]]:
+        for number, (lesson, fold) in enumerate(zip(lessons, folds, strict=True), 1):
+            announce(f"{what}: case {number} of {len(lessons)}")
+            yield lesson, fold
+
+    count = _share_of(_GATE_ROWS, len(lessons))
+    tables = [_gate_table(lesson, pipeline, count, rng) for lesson, _ in in_turn("Sampling")]
+    gates = list(fitted(tables, _GATE, "shortlist"))
+    count = _share_of(_VOXEL_ROWS, len(lessons))
+    samples = [
+        _voxel_table(lesson, pipeline, values, gates[fold], priors[fold], count, rng)
+        for lesson, fold in in_turn("Looking closer")
+    ]
+    networks = list(
+        fitted([table for table, _, _ in samples], _STRUCTURE if structure else _VOXELS, "labels")
+    )
+    trials = []
+    for (lesson, fold), (table, numbers, counts) in zip(in_turn("Testing"), samples, strict=True):
+        chances = expit(networks[fold](priors[fold].added_to(table.features)))
+        trials.append(Trial(lesson, table.features, chances, numbers, counts))
+    return Fit(priors[-1], gates[-1], networks[-1]), trials if max(folds) else []
+
+
+def _share_of(rows: tuple[int, int, int], lessons: int) -> int:
+    most, total, least = rows
+    return min(most, max(total // lessons, least))
+
+
+def _folds(lessons: Sequence[Lesson]) -> list[int]:
+    """Deal the patients out by the size of their labels, so that every fit sees some."""
+    sizes: Counter[int] = Counter()
+    for lesson in lessons:
+        sizes[lesson.patient] += lesson.inside
+    count = min(FOLDS, len(+sizes))
+    folds = {patient: at % count for at, (patient, _) in enumerate(sizes.most_common())}
+    return [folds[lesson.patient] for lesson in lessons]
+
+
+def _gate_table(lesson: Lesson, pipeline: str | None, count: int, rng: Generator) -> Table:
+    """Voxels from all over, from in and around the labels, and from whatever else stands out."""
+    view, labels, known = lesson.opened(pipeline)
+    found, grid = coarse_features(view), view.grid
+    outlined = grid.shrunk(known)
+    share = grid.shrunk(labels > 0) / outlined.clip(0.1)
+    inside = share > min(0.25, share.max() / 2)
+    odd = sum(np.square(found.features[f"{name} 2"]) for name in view.contrasts)
+    weights: dict[float, Any] = {
+        0.45: np.ones(len(found.index)),
+        0.3: evening(dilate(inside, 2 * STEP_MM, grid.spacing), found.index),
+        0.1: evening(inside, found.index),
+        0.15: odd,
+    }
+    usable = outlined.take(found.index) > 0.1
+    rows = np.concatenate([drawn_rows(rng, x * usable, count * k) for k, x in weights.items()])
+    return Table.compact(rows_of(found.features, rows), inside.take(found.index[rows])[None])
+
+
+def _voxel_table(
+    lesson: Lesson,
+    pipeline: str | None,
+    values: tuple[int, ...],
+    gate: Network,
+    prior: Prior,
+    count: int,
+    rng: Generator,
+) -> tuple[Table, Labels, Image]:
+    """A sample of the shortlist and of any labels that it misses, with a `Trial`'s columns."""
+    view, labels, known = lesson.opened(pipeline)
+    coarse = coarse_features(view)
+    near = dilate(labels > 0, 1.5, view.grid.fine_spacing)
+    listed = Shortlist.of(view, coarse, chance_of(coarse, gate, prior), near)
+    weights = np.sqrt(listed.chance.take(listed.index).clip(0.04)) * listed.at(known)
+    rows = drawn_rows(rng, weights, count)
+    counts = np.maximum(weights.sum() / (count * weights[rows]), 1) * listed.is_likely[rows]
+    numbers = np.searchsorted([0, *values], listed.at(labels)[rows])
+    parts = [numbers == number for number in range(1, len(values) + 1)] * (len(values) > 1)
+    (features,) = listed.features([rows])
+    return Table.compact(features, np.array([numbers > 0, *parts])), numbers, counts
+
+
+def _varied(tables: list[Table], prior: Prior, design: Design, rng: Generator) -> list[Table]:
+    """The tables with noise in place and in the coarse features, which neighbours share."""
+    varied = []
+    for table in tables * (2 if len(tables) < 3 else 1):
+        features, count = dict(table.features), table.targets.shape[1]
+        for name, column in features.items():
+            if not count or not np.ndim(column):
+                continue
+            if name.startswith("place"):
+                spread = _JITTER_MM
+            elif re.fullmatch(design.features, name) and not name.startswith(("fine", "built-in")):
+                spread = _NOISE * float(np.std(column, dtype=np.float32))
+            else:
+                continue
+            features[name] = column + spread * rng.standard_normal(count, np.float32)
+        varied.append(Table(prior.added_to(features), table.targets))
+    return varied

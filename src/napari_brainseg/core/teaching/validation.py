@@ -1,0 +1,163 @@
+"""Choosing how a model decides, and what to expect of it, from patients that it has not seen."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+from statistics import fmean
+
+import numpy as np
+
+from napari_brainseg.core.arrays import Image
+from napari_brainseg.core.evaluate.overlap import Contingency
+from napari_brainseg.core.evaluate.regions import Values
+from napari_brainseg.core.teaching.learning import Trial
+from napari_brainseg.core.teaching.lesson import Lesson
+from napari_brainseg.core.teaching.rule import Decision, expected_dice
+from napari_brainseg.core.teaching.stored import Confidence, Score
+
+_WEIGHTS, _CUTS = (1.0, 0.75, 0.5), (0.2, 0.3, 0.35, 0.4, 0.5, 0.6)
+_USUAL_CUT, _GOOD = 0.35, 0.7
+# The Dice, summed over patients, that it takes to move the weight or the cut by 1 from the usual.
+_INERTIA = 0.15
+_FIRMNESS = 0.02  # how strongly the confidence's slope is held to 1
+_ALONE = Confidence(intercept=-0.15, slope=1, absence=0.5)
+
+
+def matched_labels(agreements: Sequence[Contingency]) -> dict[int, int]:
+    """The user's label for each of a pipeline's, if calling it so raises the pooled Dice."""
+    parts = sorted({part for each in agreements for part in each.found[1:]})
+    values = sorted({value for each in agreements for value in each.true[1:]})
+
+    def pooled(found: Sequence[int], value: int) -> tuple[int, float]:
+        counts = [each.confusion(found, [value]) for each in agreements]
+        tp, fp, fn, _ = np.sum(counts, axis=0).tolist()
+        return tp, 2 * tp / max(2 * tp + fp + fn, 1)
+
+    best = {part: max(values, key=lambda value: pooled([part], value)) for part in parts}
+    matched: dict[int, int] = {}
+    for part in sorted(parts, key=lambda part: -pooled([part], best[part])[1]):
+        value = best[part]
+        others = [each for each in matched if matched[each] == value]
+        if pooled([*others, part], value)[1] > pooled(others, value)[1]:
+            matched[part] = value
+    return dict(sorted(matched.items()))
+
+
+def built_in_dice(
+    lesson: Lesson, pipeline: str, matched: Mapping[int, int], region: Values
+) -> float:
+    """The pipeline's Dice for some of the user's labels. NaN if neither side has any."""
+    parts = [part for part, value in matched.items() if value in region]
+    tp, fp, _, _ = lesson.agreement[pipeline].confusion(parts, region)
+    return _dice(tp, tp + fp, lesson, region)
+
+
+def _dice(hits: float, found: float, lesson: Lesson, region: Values) -> float:
+    true = sum(lesson.sizes.get(value, 0) for value in region)
+    return 2 * min(hits, true) / (found + true) if found + true else np.nan
+
+
+def _taught_dice(trial: Trial, decision: Decision, regions: Sequence[Values]) -> list[float]:
+    size = len(decision.values) + 1
+    cells = decision.numbers(decision.blended(trial.chances, trial.features)) * size + trial.numbers
+    counts = np.bincount(cells, trial.counts, size * size).reshape(size, size)
+    members = [np.isin([0, *decision.values], region) for region in regions]
+    return [
+        _dice(counts[inside][:, inside].sum(), counts[inside].sum(), trial.lesson, region)
+        for inside, region in zip(members, regions, strict=True)
+    ]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    decision: Decision
+    scores: list[Score]
+    confidence: Confidence
+
+
+def validated(
+    lessons: Sequence[Lesson],
+    trials: Sequence[Trial],
+    values: Values,
+    regions: Mapping[str, Values],
+    pipeline: str | None,
+    matched: Mapping[int, int],
+) -> Verdict:
+    """`regions` starts with all the labels together. There is a trial of each lesson, or none."""
+    patients = np.array([lesson.patient for lesson in lessons])
+    built_in = np.full((len(lessons), len(regions)), np.nan)
+    if pipeline:
+        built_in[:] = [
+            [built_in_dice(lesson, pipeline, matched, region) for region in regions.values()]
+            for lesson in lessons
+        ]
+    usual = 0.75 if pipeline and np.nanmean(built_in[:, 0]) > _GOOD else 1.0
+    taught, decision = built_in * np.nan, Decision(values, matched, usual, _USUAL_CUT)
+    confidence = _ALONE
+    if trials:
+        settings = [*product(_WEIGHTS, _CUTS), (0, 0.5)] if pipeline else [*product([1], _CUTS)]
+        decisions = [Decision(values, matched, *each) for each in settings]
+        dice = np.array(
+            [
+                [_taught_dice(trial, each, list(regions.values())) for trial in trials]
+                if each.weight
+                else built_in
+                for each in decisions
+            ]
+        )
+        merit = np.nan_to_num(dice, nan=1).mean(axis=2)
+        cost = _INERTIA * np.abs(np.subtract(settings, (usual, _USUAL_CUT))).sum(axis=1)
+
+        def best(among: Image) -> int:
+            return int(np.argmax(merit[:, among].sum(axis=1) - cost))
+
+        # A patient is scored with the decision that the others would have chosen.
+        taught = np.array([dice[best(patients != own), at] for at, own in enumerate(patients)])
+        chosen = best(patients == patients)
+        decision = decisions[chosen]
+        confidence = _calibrated(trials, decision, taught[:, 0])
+    scores = [
+        _score(name, patients, taught[:, at], built_in[:, at]) for at, name in enumerate(regions)
+    ]
+    return Verdict(decision, scores, confidence)
+
+
+def _score(region: str, patients: Image, taught: Image, built_in: Image) -> Score:
+    """Each patient counts once, and only if the truth or a result has the region."""
+    counted = ~(np.isnan(taught) & np.isnan(built_in))
+
+    def by_patient(dice: Image) -> list[float]:
+        if np.isnan(dice).all():
+            return []
+        dice = np.nan_to_num(dice, nan=1)
+        return [dice[counted & (patients == p)].mean() for p in np.unique(patients[counted])]
+
+    ours, theirs = by_patient(taught), by_patient(built_in)
+    return Score(
+        region=region,
+        dice=_rounded(fmean(ours)) if ours else None,
+        worst_dice=_rounded(min(ours)) if ours else None,
+        built_in_dice=_rounded(fmean(theirs)) if theirs else None,
+        patients=len(ours),
+    )
+
+
+def _rounded(dice: float) -> float:
+    return round(float(dice), 4)
+
+
+def _calibrated(trials: Sequence[Trial], decision: Decision, dice: Image) -> Confidence:
+    """A line from the Dice that a result's own probabilities promise to the Dice that it had."""
+    promised, empty = np.zeros(len(trials)), np.zeros(len(trials), bool)
+    for at, trial in enumerate(trials):
+        found = decision.numbers(decision.blended(trial.chances, trial.features))
+        promised[at] = expected_dice(trial.chances[0], found, trial.counts)
+        empty[at] = not np.any(found * trial.counts)
+    clear = np.array([not trial.lesson.sizes for trial in trials])
+    absence = (np.sum(clear & empty) + (clear.sum() + 0.5) / (len(clear) + 1)) / (empty.sum() + 1)
+    if empty.all():
+        return Confidence(intercept=0, slope=0, absence=absence)
+    x, y = promised[~empty], np.nan_to_num(dice[~empty])
+    spread = x - x.mean()
+    slope = np.clip((spread @ y + _FIRMNESS) / (spread @ spread + _FIRMNESS), 0.2, 3)
+    return Confidence(intercept=y.mean() - slope * x.mean(), slope=slope, absence=absence)
