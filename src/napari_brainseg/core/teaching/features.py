@@ -39,7 +39,8 @@ def coarse_features(view: View) -> Candidates:
     if view.to_template is not None:
         places = view.places(np.unravel_index(found.index, shape), shape)
         features |= {f"place {axis}": each for axis, each in enumerate(places)}
-        features |= _ventricles(view, found.index, places)
+        if view.shifts is None:  # A structure has its prior instead.
+            features |= _ventricles(view, found.index, places)
     return found
 
 

@@ -28,11 +28,15 @@ FOLDS = 3
 _GATE_ROWS, _VOXEL_ROWS = (8000, 60_000, 1500), (30_000, 160_000, 4000)
 # What is the same all over a scan, or is a bare place, lets a network recognise its few patients.
 _LOCAL = r"(?!thickness|breadth|place|.*(most|volume|symmetry|healthy|lesion|part|mirror 8)$).*"
-_OF_STRUCTURE = r"prior.*|fine (?!.*(out|forward|up)$).*|ventricle( \d)?|built-in.*"
-_GATE = Design((32, 16), 2e5, 1e-3, 256, _LOCAL)
-_VOXELS = Design((48, 24), 8e5, 1e-3, 384, _LOCAL)
-_STRUCTURE = replace(_VOXELS, features=_OF_STRUCTURE)
-_JITTER_MM = 2.0  # how far a structure lies from where other patients have it
+# Features over more than a voxel or two would hollow a structure that is wider than the lessons'.
+_NEAR = r"(prior|built-in|fine white).*|fine (?!below|fluid)\w+( 1.*| 2 (slope|across|out|forward|up))?"
+# The designs of the network that shortlists, and of the one that labels.
+_OF_LESION = Design((32, 16), 2e5, 1e-3, 256, _LOCAL), Design((48, 24), 8e5, 1e-3, 384, _LOCAL)
+_OF_STRUCTURE = (
+    Design((32, 16), 1e5, 1e-3, 256, r"(prior|built-in).*|(t\w+|flair|pd) (0|2|low|high)"),
+    Design((48, 24), 5e5, 4e-3, 384, _NEAR),
+)
+_JITTER_MM = 1.3  # how far a structure lies from where other patients have it
 _NOISE = 0.3  # in each coarse feature's standard deviations
 _MOST_PASSES = 40  # over a small table
 
@@ -76,6 +80,8 @@ def learn(
     clouds = [lesson.clouds if structure else {} for lesson in lessons]
     priors = [Prior.of(list(compress(clouds, each)), rng) for each in seen]
 
+    shortlisting, labelling = _OF_STRUCTURE if structure else _OF_LESION
+
     def fitted(tables: list[Table], design: Design, what: str) -> Iterator[Network]:
         for number, (prior, each) in enumerate(zip(priors, seen, strict=True), 1):
             announce(f"Learning the {what}: {number} of {len(seen)}")
@@ -91,14 +97,14 @@ def learn(
 
     count = _share_of(_GATE_ROWS, len(lessons))
     tables = [_gate_table(lesson, pipeline, count, rng) for lesson, _ in in_turn("Sampling")]
-    gates = list(fitted(tables, _GATE, "shortlist"))
+    gates = list(fitted(tables, shortlisting, "shortlist"))
     count = _share_of(_VOXEL_ROWS, len(lessons))
     samples = [
         _voxel_table(lesson, pipeline, values, gates[fold], priors[fold], count, rng)
         for lesson, fold in in_turn("Looking closer")
     ]
     networks = list(
-        fitted([table for table, _, _ in samples], _STRUCTURE if structure else _VOXELS, "labels")
+        fitted([table for table, _, _ in samples], labelling, "labels")
     )
     trials = []
     for (lesson, fold), (table, numbers, counts) in zip(in_turn("Testing"), samples, strict=True):

@@ -12,8 +12,8 @@ from napari_brainseg.core.progress import announce
 from napari_brainseg.core.teaching.view import View
 
 # How many working voxels make one, the rounds, and the mm over which each step is averaged.
-_LEVELS = ((2, 12, 6.0), (1, 4, 3.5))
-_STIFFNESS, _STEP = 0.35, 1.5
+_LEVELS = ((3, 20, 8.0), (2, 10, 5.0), (1, 2, 3.5))
+_STIFFNESS, _STEP = 0.55, 1.5
 # Each tissue's intensity is taken where the template's share of it is above this percentile.
 _PUREST = {"grey": 85, "white": 85, "csf": 98.5}
 
