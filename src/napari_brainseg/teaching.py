@@ -24,6 +24,7 @@ from napari_brainseg.core.evaluate.regions import (
 from napari_brainseg.core.head import CONTRASTS, Head, Kind
 from napari_brainseg.core.options import Option
 from napari_brainseg.core.progress import announce, within
+from napari_brainseg.core.teaching.designs import ADJUSTING, LESION, STRUCTURE
 from napari_brainseg.core.teaching.learning import learn
 from napari_brainseg.core.teaching.lesson import Lesson
 from napari_brainseg.core.teaching.prior import consistency
@@ -49,7 +50,7 @@ PIPELINE = Option(
 )
 IGNORE = "ignore"  # nnU-Net's name for the voxels that nobody judged
 _PROBES = 3  # lessons on which every pipeline is tried
-_USEFUL, _SAME_PARTS = 0.15, 0.5  # a pipeline's Dice
+_USEFUL, _GOOD, _BEST = 0.15, 0.55, 0.8  # a pipeline's Dice
 _MOST_OF_BRAIN, _OUTSIDE = 0.3, 0.1
 # How alike two patients' labels, or one's two hemispheres, must lie to be a structure.
 _CONSISTENT, _SYMMETRIC = 0.7, 0.9
@@ -161,7 +162,10 @@ class _Course:
         if not lesson.sizes:
             notes.append("The labels are empty, so it teaches that there is nothing to find.")
         self.notes += [f"{example.title}: {note}" for note in notes]
-        if sum(bool(each.sizes) for each in self.lessons) == _PROBES:
+        tried = sum(bool(each.sizes) for each in self.lessons)
+        if tried == _PROBES or (
+            tried == 1 and "tumour" in answers and self.agreement("tumour")[1] > _BEST
+        ):
             self.settle()
 
     def settle(self) -> str | None:
@@ -300,13 +304,15 @@ def taught_by(examples: Sequence[Example], settings: Settings, notes: Iterable[s
         view, labels, known = lesson.opened(None)
         lesson.keep(warped(view), labels, known)
 
-    fit, trials = learn(lessons, values, pipeline, structure=structure, seed=settings.seed)
-    has_parts = pipeline == "tumour" and agreement > _SAME_PARTS
+    adjusting = agreement > _GOOD
+    designs = STRUCTURE if structure else ADJUSTING if adjusting else LESION
+    fit, trials = learn(lessons, values, pipeline, designs, settings.seed)
+    has_parts = pipeline == "tumour" and agreement > _GOOD
     kind, names = _legend(values, course.names, matched if has_parts else {})
     regions = regions_of(kind, numbering(kind, values, names if kind == "taught" else {}, "labels"))
     if len(regions) == 2 or kind == "tumour":  # The foreground is there under its own name.
         del regions["foreground"]
-    verdict = validated(lessons, trials, values, regions, pipeline, matched)
+    verdict = validated(lessons, trials, values, regions, pipeline, matched, adjusting=adjusting)
     about = About(
         software=__version__,
         ndim=course.ndim,
@@ -330,7 +336,7 @@ def taught_by(examples: Sequence[Example], settings: Settings, notes: Iterable[s
 def _check_one_numbering(course: _Course, pipeline: str | None, agreement: float) -> None:
     """BraTS has called the enhancing tumour both 3 and 4, and cohorts often mix the two."""
     apart = not any({3, 4} <= lesson.sizes.keys() for lesson in course.lessons)
-    tumour = pipeline == "tumour" and agreement > _SAME_PARTS
+    tumour = pipeline == "tumour" and agreement > _GOOD
     if tumour and apart and course.values == (1, 2, 3, 4) and not course.names:
         raise InputError(
             "Some cases have the label 3 and others 4. If both are the enhancing tumour, give them "

@@ -2,10 +2,10 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.random import Generator
@@ -15,27 +15,22 @@ from napari_brainseg.core.anatomy.working_grid import STEP_MM
 from napari_brainseg.core.arrays import Image, Labels
 from napari_brainseg.core.detect.features import Features, rows_of
 from napari_brainseg.core.detect.scorer import Network
+from napari_brainseg.core.evaluate.regions import Values
 from napari_brainseg.core.ndimage.morphology import dilate
-from napari_brainseg.core.progress import announce
+from napari_brainseg.core.progress import announce, within
+from napari_brainseg.core.teaching.designs import STRUCTURE, Designs
 from napari_brainseg.core.teaching.features import Shortlist, coarse_features
 from napari_brainseg.core.teaching.fitting import Design, Table, drawn_rows, evening, fit_network
 from napari_brainseg.core.teaching.lesson import Lesson
 from napari_brainseg.core.teaching.prior import Prior
 from napari_brainseg.core.teaching.rule import chance_of
+from napari_brainseg.core.threads import in_parallel
+
+T = TypeVar("T")
 
 FOLDS = 3
 # Rows from each lesson: at most, in all, and at least.
-_GATE_ROWS, _VOXEL_ROWS = (8000, 60_000, 1500), (30_000, 160_000, 4000)
-# What is the same all over a scan, or is a bare place, lets a network recognise its few patients.
-_LOCAL = r"(?!thickness|breadth|place|.*(most|volume|symmetry|healthy|lesion|part|mirror 8)$).*"
-# Features over more than a voxel or two would hollow a structure that is wider than the lessons'.
-_NEAR = r"(prior|built-in|fine white).*|fine (?!below|fluid)\w+( 1.*| 2 (slope|across|out|forward|up))?"
-# The designs of the network that shortlists, and of the one that labels.
-_OF_LESION = Design((32, 16), 2e5, 1e-3, 256, _LOCAL), Design((48, 24), 8e5, 1e-3, 384, _LOCAL)
-_OF_STRUCTURE = (
-    Design((32, 16), 1e5, 1e-3, 256, r"(prior|built-in).*|(t\w+|flair|pd) (0|2|low|high)"),
-    Design((48, 24), 5e5, 4e-3, 384, _NEAR),
-)
+_GATE_ROWS, _ROWS = (8000, 40_000, 1000), (30_000, 140_000, 4000)
 _JITTER_MM = 1.3  # how far a structure lies from where other patients have it
 _NOISE = 0.3  # in each coarse feature's standard deviations
 _MOST_PASSES = 40  # over a small table
@@ -65,52 +60,54 @@ class Trial:
 
 
 def learn(
-    lessons: Sequence[Lesson],
-    values: tuple[int, ...],
-    pipeline: str | None,
-    *,
-    structure: bool,
-    seed: int,
+    lessons: Sequence[Lesson], values: Values, pipeline: str | None, designs: Designs, seed: int
 ) -> tuple[Fit, list[Trial]]:
     """The fit to every lesson, and a trial of each unless too few patients have labels."""
     rng, folds = np.random.default_rng(seed), _folds(lessons)
     # The last fit leaves nobody out.
     seen = [[fold != out for fold in folds] for out in range(max(folds) + 1) if max(folds)]
     seen.append([True] * len(lessons))
-    clouds = [lesson.clouds if structure else {} for lesson in lessons]
+    clouds = [lesson.clouds if designs is STRUCTURE else {} for lesson in lessons]
     priors = [Prior.of(list(compress(clouds, each)), rng) for each in seen]
 
-    shortlisting, labelling = _OF_STRUCTURE if structure else _OF_LESION
-
-    def fitted(tables: list[Table], design: Design, what: str) -> Iterator[Network]:
-        for number, (prior, each) in enumerate(zip(priors, seen, strict=True), 1):
-            announce(f"Learning the {what}: {number} of {len(seen)}")
-            varied = _varied(list(compress(tables, each)), prior, design, rng)
+    def fitted(tables: list[Table], design: Design) -> list[Network]:
+        def fit(at: int, rng: Generator) -> Network:
+            varied = _varied(list(compress(tables, seen[at])), priors[at], design, rng)
             rows = sum(table.targets.shape[1] for table in varied)
-            rows_seen = min(design.rows_seen, max(_MOST_PASSES * rows, design.rows_seen / 4))
-            yield fit_network(varied, replace(design, rows_seen=rows_seen), seed)
+            rows_seen = min(design.rows_seen, _MOST_PASSES * max(rows, design.batch))
+            return fit_network(varied, replace(design, rows_seen=rows_seen), seed)
 
-    def in_turn(what: str) -> Iterator[tuple[Lesson, int]]:
-        for number, (lesson, fold) in enumerate(zip(lessons, folds, strict=True), 1):
-            announce(f"{what}: case {number} of {len(lessons)}")
-            yield lesson, fold
+        return _in_pairs("Fitting", fit, len(seen), rng)
 
-    count = _share_of(_GATE_ROWS, len(lessons))
-    tables = [_gate_table(lesson, pipeline, count, rng) for lesson, _ in in_turn("Sampling")]
-    gates = list(fitted(tables, shortlisting, "shortlist"))
-    count = _share_of(_VOXEL_ROWS, len(lessons))
-    samples = [
-        _voxel_table(lesson, pipeline, values, gates[fold], priors[fold], count, rng)
-        for lesson, fold in in_turn("Looking closer")
-    ]
-    networks = list(
-        fitted([table for table, _, _ in samples], labelling, "labels")
-    )
+    def gate_table(at: int, rng: Generator) -> Table:
+        return _gate_table(lessons[at], pipeline, _share_of(_GATE_ROWS, len(lessons)), rng)
+
+    def sample(at: int, rng: Generator) -> tuple[Table, Labels, Image]:
+        gate, prior, count = gates[folds[at]], priors[folds[at]], _share_of(_ROWS, len(lessons))
+        return _voxel_table(lessons[at], pipeline, values, gate, prior, count, rng)
+
+    with within("Learning where to look"):
+        gates = fitted(_in_pairs("Sampling", gate_table, len(lessons), rng), designs.gate)
+    with within("Learning the labels"):
+        samples = _in_pairs("Sampling", sample, len(lessons), rng)
+        networks = fitted([table for table, _, _ in samples], designs.voxels)
     trials = []
-    for (lesson, fold), (table, numbers, counts) in zip(in_turn("Testing"), samples, strict=True):
+    for lesson, fold, (table, numbers, counts) in zip(lessons, folds, samples, strict=True):
+        announce("Testing")
         chances = expit(networks[fold](priors[fold].added_to(table.features)))
         trials.append(Trial(lesson, table.features, chances, numbers, counts))
     return Fit(priors[-1], gates[-1], networks[-1]), trials if max(folds) else []
+
+
+def _in_pairs(
+    stage: str, work: Callable[[int, Generator], T], count: int, rng: Generator
+) -> list[T]:
+    """Two at a time, since more would take too much memory. Each has random numbers of its own."""
+    jobs, done = list(enumerate(rng.spawn(count))), []
+    for start in range(0, count, 2):
+        with within(f"{stage} {start + 1} of {count}"):
+            done += in_parallel(lambda job: work(*job), jobs[start : start + 2])
+    return done
 
 
 def _share_of(rows: tuple[int, int, int], lessons: int) -> int:
@@ -150,7 +147,7 @@ def _gate_table(lesson: Lesson, pipeline: str | None, count: int, rng: Generator
 def _voxel_table(
     lesson: Lesson,
     pipeline: str | None,
-    values: tuple[int, ...],
+    values: Values,
     gate: Network,
     prior: Prior,
     count: int,
@@ -178,7 +175,7 @@ def _varied(tables: list[Table], prior: Prior, design: Design, rng: Generator) -
         for name, column in features.items():
             if not count or not np.ndim(column):
                 continue
-            if name.startswith("place"):
+            if prior.blobs and name.startswith("place"):
                 spread = _JITTER_MM
             elif re.fullmatch(design.features, name) and not name.startswith(("fine", "built-in")):
                 spread = _NOISE * float(np.std(column, dtype=np.float32))

@@ -15,8 +15,8 @@ from napari_brainseg.core.teaching.lesson import Lesson
 from napari_brainseg.core.teaching.rule import Decision, expected_dice
 from napari_brainseg.core.teaching.stored import Confidence, Score
 
-_WEIGHTS, _CUTS = (1.0, 0.75, 0.5), (0.2, 0.3, 0.35, 0.4, 0.5, 0.6)
-_USUAL_CUT, _GOOD = 0.35, 0.7
+_WEIGHTS, _CUTS = (1.0, 0.75, 0.5), (0.2, 0.3, 0.4, 0.5, 0.6)
+_USUAL_CUT = 0.4
 # The Dice, summed over patients, that it takes to move the weight or the cut by 1 from the usual.
 _INERTIA = 0.15
 _FIRMNESS = 0.02  # how strongly the confidence's slope is held to 1
@@ -82,8 +82,14 @@ def validated(
     regions: Mapping[str, Values],
     pipeline: str | None,
     matched: Mapping[int, int],
+    *,
+    adjusting: bool,
 ) -> Verdict:
-    """`regions` starts with all the labels together. There is a trial of each lesson, or none."""
+    """`regions` starts with all the labels together. There is a trial of each lesson, or none.
+
+    When `adjusting` a good built-in answer, that answer usually keeps a share.
+    """
+    usual = 0.75 if adjusting else 1.0
     patients = np.array([lesson.patient for lesson in lessons])
     built_in = np.full((len(lessons), len(regions)), np.nan)
     if pipeline:
@@ -91,7 +97,6 @@ def validated(
             [built_in_dice(lesson, pipeline, matched, region) for region in regions.values()]
             for lesson in lessons
         ]
-    usual = 0.75 if pipeline and np.nanmean(built_in[:, 0]) > _GOOD else 1.0
     taught, decision = built_in * np.nan, Decision(values, matched, usual, _USUAL_CUT)
     confidence = _ALONE
     if trials:
