@@ -24,10 +24,9 @@ from napari_brainseg.core.evaluate.regions import (
 from napari_brainseg.core.head import CONTRASTS, Head, Kind
 from napari_brainseg.core.options import Option
 from napari_brainseg.core.progress import announce, within
-from napari_brainseg.core.teaching.designs import ADJUSTING, LESION, STRUCTURE
+from napari_brainseg.core.teaching.designs import ADJUSTING, STRUCTURE, designs_for
 from napari_brainseg.core.teaching.learning import learn
 from napari_brainseg.core.teaching.lesson import Lesson
-from napari_brainseg.core.teaching.prior import consistency
 from napari_brainseg.core.teaching.route import answer_of, restricted
 from napari_brainseg.core.teaching.sparse import drawn_slices, looks_sparse
 from napari_brainseg.core.teaching.stored import MOST_LABELS, About, Taught
@@ -50,10 +49,8 @@ PIPELINE = Option(
 )
 IGNORE = "ignore"  # nnU-Net's name for the voxels that nobody judged
 _PROBES = 3  # lessons on which every pipeline is tried
-_USEFUL, _GOOD, _BEST = 0.15, 0.55, 0.8  # a pipeline's Dice
+_USEFUL, _GOOD, _BEST = 0.15, 0.5, 0.8  # a pipeline's Dice
 _MOST_OF_BRAIN, _OUTSIDE = 0.3, 0.1
-# How alike two patients' labels, or one's two hemispheres, must lie to be a structure.
-_CONSISTENT, _SYMMETRIC = 0.7, 0.9
 
 
 class Example(NamedTuple):
@@ -296,23 +293,21 @@ def taught_by(examples: Sequence[Example], settings: Settings, notes: Iterable[s
     pipeline = course.settle()
     matched, agreement = course.agreement(pipeline) if pipeline else ({}, 0.0)
     _check_one_numbering(course, pipeline, agreement)
-    structure = course.ndim == 3 and settings.structure
-    if structure is None:
-        structure = pipeline is None and _is_structure(lessons)
-    for number, lesson in enumerate(lessons if structure else (), 1):
+    designs = designs_for(lessons, pipeline, agreement, settings.structure)
+    for number, lesson in enumerate(lessons if designs is STRUCTURE else (), 1):
         announce(f"Deforming the template: case {number} of {len(lessons)}")
         view, labels, known = lesson.opened(None)
         lesson.keep(warped(view), labels, known)
 
-    adjusting = agreement > _GOOD
-    designs = STRUCTURE if structure else ADJUSTING if adjusting else LESION
     fit, trials = learn(lessons, values, pipeline, designs, settings.seed)
     has_parts = pipeline == "tumour" and agreement > _GOOD
     kind, names = _legend(values, course.names, matched if has_parts else {})
     regions = regions_of(kind, numbering(kind, values, names if kind == "taught" else {}, "labels"))
     if len(regions) == 2 or kind == "tumour":  # The foreground is there under its own name.
         del regions["foreground"]
-    verdict = validated(lessons, trials, values, regions, pipeline, matched, adjusting=adjusting)
+    verdict = validated(
+        lessons, trials, values, regions, pipeline, matched, adjusting=designs is ADJUSTING
+    )
     about = About(
         software=__version__,
         ndim=course.ndim,
@@ -342,17 +337,6 @@ def _check_one_numbering(course: _Course, pipeline: str | None, agreement: float
             "Some cases have the label 3 and others 4. If both are the enhancing tumour, give them "
             'one name: "1=necrotic,2=oedema,3+4=enhancing". If they differ, name each.'
         )
-
-
-def _is_structure(lessons: Sequence[Lesson]) -> bool:
-    """Whether the labels lie in the same place in every head."""
-    clouds = {
-        lesson.patient: np.hstack([points for points, _ in lesson.clouds.values()])
-        for lesson in lessons
-        if lesson.clouds
-    }
-    enough = _CONSISTENT if len(clouds) > 1 else _SYMMETRIC
-    return all(each.clouds for each in lessons) and consistency(list(clouds.values())) > enough
 
 
 def _legend(

@@ -9,13 +9,19 @@ from napari_brainseg.scan import Scan
 _RESIZING = ("resample", "resize", "super_resolve")
 
 
+def steps_under(history: Sequence[Mapping[str, Any]]) -> Sequence[Mapping[str, Any]]:
+    """The steps before the last, if they moved the scan to another grid."""
+    early = history[:-1]
+    moved = any(s["step"] == "align" or any(map(s["options"].get, _RESIZING)) for s in early)
+    return early if moved else ()
+
+
 def scan_under(history: Sequence[Mapping[str, Any]], scan: Scan, **inputs: Any) -> Scan:
     """The scan as it was read or, if the steps in `history` moved it to another grid, as moved.
 
     `inputs` are the keywords that `Recipe.run` was given.
     """
-    early = history[:-1]
-    if not any(s["step"] == "align" or any(map(s["options"].get, _RESIZING)) for s in early):
+    if not (early := steps_under(history)):
         return scan
     used = {role: inputs.get(role) for step in early for role in step["inputs"]}
     return Recipe.from_history(early).run(scan, **used)

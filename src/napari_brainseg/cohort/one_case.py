@@ -1,7 +1,7 @@
 """One case, from its files to its labels and record. This runs on a worker."""
 
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -49,8 +49,12 @@ def run_case(
     overwrite: bool,
     redo: Collection[str],
     keep: Collection[str] = (),
+    still_wanted: Callable[[], bool] = lambda: True,
 ) -> None:
-    """Bring a case's folder up to date, doing only what is missing. Safe to repeat."""
+    """Bring a case's folder up to date, doing only what is missing. Safe to repeat.
+
+    `still_wanted` is asked just before new labels are put in place.
+    """
     if job.software != __version__:
         raise InputError(
             f"A worker has napari-brainseg {__version__}, not {job.software}. "
@@ -73,6 +77,8 @@ def run_case(
         run = _run_of(result, inputs, job, time.perf_counter() - start)
         if case.mask != found.mask and case.mask:
             run.notes.append(f"{case.mask.name} covers the brain, so it is no truth but the mask.")
+        if not still_wanted():
+            return
         _keep_copies(old, folder, present)
         if old:
             kept.discard(old.run, folder, found.paths)

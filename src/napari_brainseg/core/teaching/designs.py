@@ -1,8 +1,14 @@
 """The size and the features of a model's two networks, for each thing that it may be taught."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
 from napari_brainseg.core.teaching.fitting import Design
+from napari_brainseg.core.teaching.lesson import Lesson
+from napari_brainseg.core.teaching.prior import consistency
 
 
 class Designs(NamedTuple):
@@ -24,10 +30,35 @@ ADJUSTING = Designs(
     _GATE,
     Design((32, 16), 3e5, 4e-3, 384, rf"{_AROUND}|built-in.*|region . (0|2|4|enclosed)|.*relative"),
 )
-LESION = Designs(
-    _GATE, Design((48, 24), 8e5, 1e-3, 384, rf"{_AROUND}|ventricle.*|white 5|csf 5|aside")
-)
+_AFRESH = Design((48, 24), 8e5, 1e-3, 384, rf"{_AROUND}|ventricle.*|white 5|csf 5|aside")
+LESION = Designs(replace(_GATE, hidden=(32, 16), rows_seen=1.6e5), _AFRESH)
+# Lesions that favour some places, as those of age do.
+SCATTERED = LESION._replace(voxels=replace(_AFRESH, features=rf"{_AFRESH.features}|place [12]"))
 STRUCTURE = Designs(
     Design((32, 16), 1e5, 1e-3, 256, rf"(prior|built-in).*|{_CONTRAST} (0|2|low|high)"),
     Design((48, 24), 5e5, 4e-3, 384, rf"(prior|built-in).*|{_NEAR}"),
 )
+
+_GOOD, _GOOD_OF_TUMOUR = 0.7, 0.4  # a built-in pipeline's Dice
+# How alike the labels must lie in two patients, or in one's two hemispheres.
+_AS_STRUCTURE, _AS_SCATTERED = (0.7, 0.9), (0.3, 0.6)
+
+
+def designs_for(
+    lessons: Sequence[Lesson], pipeline: str | None, agreement: float, structure: bool | None
+) -> Designs:
+    """`agreement` is the pipeline's Dice, and `structure` is what the user said, if anything."""
+    clouds = {
+        lesson.patient: np.hstack([points for points, _ in lesson.clouds.values()])
+        for lesson in lessons
+        if lesson.clouds
+    }
+    alike, alone = consistency(list(clouds.values())) if clouds else 0, len(clouds) == 1
+    if structure is None:
+        in_all = all(lesson.clouds for lesson in lessons)
+        structure = pipeline is None and in_all and alike > _AS_STRUCTURE[alone]
+    if structure and clouds:
+        return STRUCTURE
+    if agreement > (_GOOD_OF_TUMOUR if pipeline == "tumour" else _GOOD):
+        return ADJUSTING
+    return SCATTERED if pipeline == "lesions" or alike > _AS_SCATTERED[alone] else LESION
