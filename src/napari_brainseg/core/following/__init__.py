@@ -1,0 +1,1 @@
+"""Registering one patient's visits, and outlining them together."""

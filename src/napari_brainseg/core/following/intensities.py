@@ -1,0 +1,128 @@
+"""Putting two visits' images on one scale, and telling change from noise.
+
+`images` are one contrast at both visits, (2, M, N, P). `alike` is the tissue that is taken not to
+have changed, by which they are compared.
+"""
+
+import numpy as np
+from scipy.special import ive
+
+from napari_brainseg.core.arrays import Image, Index, Mask, Spacing
+from napari_brainseg.core.ndimage.histogram import MAD_TO_SIGMA
+from napari_brainseg.core.ndimage.smoothing import along_axes, gaussian, resample
+
+_QUANTILES = (0.03, 0.15, 0.5, 0.85, 0.97)
+_SHADING_MM, _SHADING_VOXEL_MM = 16.0, 6.0
+_SAMPLES = 20000
+_MOST_BLUR = 4.0  # a variance in voxels
+_LEAST_NOISE, _LEAST_LOCAL_NOISE = 0.05, 0.1  # of the tissues' spread
+_BLUR_MM = 1.0
+_LEAST_MISMATCH_MM = 0.15
+_LOCAL_MM = 5.0
+
+
+def matched(images: Image, alike: Mask, spacing: Spacing) -> Image:
+    """The images with one shading, sharpness and histogram. Neither visit is the standard.
+
+    The median becomes 0, and most tissue lies within ±1.
+    """
+    index = _some(alike)
+    images = _same_shading(_same_histogram(images, index), alike, index, spacing)
+    return _same_histogram(_same_sharpness(images, index), index)
+
+
+def _some(mask: Mask) -> Index:
+    index = np.flatnonzero(mask)
+    return index[:: 1 + len(index) // _SAMPLES]
+
+
+def _darkest(image: Image) -> float:
+    return float(np.quantile(image[::3, ::3, ::3], 0.01))
+
+
+def _same_histogram(images: Image, index: Index) -> Image:
+    knots = np.array([np.quantile(image.take(index), _QUANTILES) for image in images], float)
+    spreads = np.maximum(knots[:, 3] - knots[:, 1], 1e-3 * np.ptp(knots, axis=1) + 1e-30) / 2
+    goal = np.mean((knots - knots[:, [2]]) / spreads[:, None], axis=0)
+    evened = np.empty_like(images)
+    for image, own, out in zip(images, knots, evened, strict=True):
+        slope = np.float32(np.ptp(goal) / (np.ptp(own) + 1e-30))
+        beyond = image - image.clip(*own[[0, -1]].astype(np.float32))
+        out[:] = np.interp(image, own, goal) + slope * beyond
+    return evened
+
+
+def _same_shading(images: Image, alike: Mask, index: Index, spacing: Spacing) -> Image:
+    """Shading is a smooth gain on the signal above that of air."""
+    coarse = np.ceil(np.multiply(alike.shape, spacing) / _SHADING_VOXEL_MM).astype(int).tolist()
+    mean, difference = images.mean(axis=0), images[1] - images[0]
+    signal, gain = mean - np.float32(_darkest(mean)), np.zeros_like(mean)
+    for _ in range(2):
+        left = difference - gain * signal
+        weights = alike * signal * _robustly(left, index)
+        top, bottom = (
+            gaussian(resample(weights * each, coarse), _SHADING_MM, (_SHADING_VOXEL_MM,) * 3)
+            for each in (left, signal)
+        )
+        gain += resample(top / (bottom + 1e-3 * bottom.max() + 1e-30), alike.shape)
+    half = gain * signal / 2
+    return np.array([images[0] + half, images[1] - half])
+
+
+def _robustly(residuals: Image, index: Index) -> Image:
+    """Cauchy's weights."""
+    return 1 / (1 + np.square(residuals / (4 * np.median(np.abs(residuals.take(index))) + 1e-6)))
+
+
+def _same_sharpness(images: Image, index: Index) -> Image:
+    """Blur the sharper along each axis. A blur adds a multiple of the second derivative."""
+    first, second = (np.ascontiguousarray(gaussian(image, 0.7, (1, 1, 1))) for image in images)
+    mean, strides = (first + second) / 2, np.cumprod((1, *first.shape[:0:-1]))[::-1]
+    sums = [mean.take(index + n, mode="clip") + mean.take(index - n, mode="clip") for n in strides]
+    terms = np.array([*(sums - 2 * mean.take(index)), mean.take(index), np.ones(len(index))])
+    difference = left = (second - first).take(index)
+    for _ in range(2):
+        weights = np.sqrt(_robustly(left, np.arange(len(index))))
+        rates = np.linalg.lstsq((terms * weights).T, difference * weights)[0]
+        left = difference - rates @ terms
+    return np.array([_blurred(images[0], 2 * rates[:3]), _blurred(images[1], -2 * rates[:3])])
+
+
+def _blurred(image: Image, variances: Image) -> Image:
+    """The discrete Gaussian, whose variance is exact even where it is far less than a voxel's."""
+    matrices = []
+    for size, variance in zip(image.shape, variances.clip(0, _MOST_BLUR), strict=True):
+        places = np.arange(size)
+        kernel = ive(places, variance).round(5)[np.abs(places - places[:, None])]
+        matrices.append((kernel / kernel.sum(axis=1, keepdims=True)).astype(np.float32))
+    return along_axes(image, matrices)
+
+
+def significance(images: Image, alike: Mask, spacing: Spacing) -> Image:
+    """The second of two matched images less the first, in standard deviations.
+
+    An edge that both show is allowed more difference, as much as such edges have in this pair.
+    """
+    first, second = (gaussian(image, _BLUR_MM, spacing) for image in images)
+    difference, index = second - first, _some(alike)
+    edges = np.minimum(*(sum(map(np.square, np.gradient(each))) for each in (first, second)))
+    edges = gaussian(edges, _BLUR_MM, spacing)
+    steepness, sizes = edges.take(index), np.abs(difference.take(index)) * MAD_TO_SIGMA
+    low, high = np.quantile(steepness, (0.5, 0.9))
+    flat, steep = (np.median(sizes[each]) ** 2 for each in (steepness <= low, steepness >= high))
+    slope = max(steep - flat, 0) / max(np.median(steepness[steepness >= high]), 1e-12)
+    slope = max(slope, (_LEAST_MISMATCH_MM / spacing[0]) ** 2)
+    return difference / np.sqrt(np.float32(flat + _LEAST_NOISE**2) + np.float32(slope) * edges)
+
+
+def local_significance(images: Image, tissue: Mask, healthy: Mask, spacing: Spacing) -> Image:
+    """As `significance`, within `tissue` and against the `healthy` part of it nearby.
+
+    Two scanners' contrast differs from place to place, by more than a faint new lesion does.
+    """
+    difference, index = images[1] - images[0], _some(healthy)
+    weights = healthy * _robustly(difference, index)
+    total, weight = (gaussian(x, _LOCAL_MM, spacing) for x in (difference * weights, weights))
+    difference = gaussian((difference - total / (weight + 0.05)) * tissue, _BLUR_MM, spacing)
+    noise = MAD_TO_SIGMA * np.median(np.abs(difference.take(index)))
+    return difference * tissue / np.float32(max(noise, _LEAST_LOCAL_NOISE))

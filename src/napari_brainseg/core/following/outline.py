@@ -1,0 +1,68 @@
+"""One visit's lesions, as the other visits see them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from napari_brainseg.core.arrays import Box, Image, Mask, Spacing
+from napari_brainseg.core.following.sampling import in_view, nearest
+from napari_brainseg.core.ndimage.morphology import bounding_box
+from napari_brainseg.core.ndimage.smoothing import gaussian
+
+_BLUR_MM = 1.0
+_MARGIN_MM, _FAINT = 4.0, 0.05
+# A little over half, so that an outline that is voted on alone stays as it is.
+_OWN_SAY = 0.52
+_LIKELY = 0.35  # The detector cuts its probabilities at about this.
+
+
+@dataclass(frozen=True, eq=False)
+class Outline:
+    """Regions that lie one within another, the outermost first.
+
+    Attributes
+    ----------
+    regions : mapping of str to (M, N, P) ndarray of bool
+    spacing : tuple of float
+    probability : (M, N, P) ndarray, optional
+        That of the outermost region.
+    confidence : float
+        Decides between two automatic outlines that plainly disagree.
+    given : bool
+        Whether it is the user's, which never changes and overrules automatic ones.
+    """
+
+    regions: Mapping[str, Mask]
+    spacing: Spacing
+    probability: Image | None = None
+    confidence: float = 1.0
+    given: bool = False
+
+    @property
+    def mask(self) -> Mask:
+        """The outermost region."""
+        return next(iter(self.regions.values()))
+
+    @cached_property
+    def box(self) -> Box:
+        faint = False if self.probability is None else self.probability > _FAINT
+        return bounding_box(self.mask | faint, _MARGIN_MM, self.spacing)
+
+    @cached_property
+    def _votes(self) -> Image:
+        masks = np.array([mask[self.box] for mask in self.regions.values()], np.float32)
+        if self.given:
+            return masks
+        soft = [gaussian(mask, _BLUR_MM, self.spacing) for mask in masks]
+        if self.probability is not None:
+            soft[0] = np.interp(self.probability[self.box], (0, _LIKELY, 1), (0, 0.5, 1))
+        return (_OWN_SAY * masks + (1 - _OWN_SAY) * np.array(soft)).astype(np.float32)
+
+    def leads(self, points: Image) -> dict[str, Image]:
+        """For each region, from -0.5 where a point is surely outside it to 0.5 where inside."""
+        points = points - np.float32([side.start for side in self.box])[:, None]
+        # Interpolating would soften another visit's votes but not a visit's own, and so favour it.
+        votes = nearest(self._votes, points).astype(float) * in_view(points, self._votes.shape[1:])
+        return dict(zip(self.regions, votes - 0.5, strict=True))

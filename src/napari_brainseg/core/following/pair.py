@@ -1,0 +1,129 @@
+"""Two visits compared: where each point of one lies in the other, and what has changed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from napari_brainseg.core.anatomy.rigid import Matrix
+from napari_brainseg.core.arrays import Image, Mask
+from napari_brainseg.core.following.common_space import CommonSpace, resized
+from napari_brainseg.core.following.deformation import flow_between, warped
+from napari_brainseg.core.following.intensities import matched, significance
+from napari_brainseg.core.following.sampling import linear, moved, nearest
+from napari_brainseg.core.following.spots import NODULE, PLAQUE, spots_in
+from napari_brainseg.core.ndimage.morphology import bounding_box, dilate, touching
+
+# The voxels' width in mm in which each kind of lesion is compared.
+MASS_MM, PLAQUE_MM = 2.0, 1.2
+WATER_BRIGHT = ("flair", "t2", "pd")
+
+_SURE, _POSSIBLE = 5.0, 3.0  # standard deviations
+_COARSE_MM = 4.0
+_RIM_MM, _AROUND_MM, _MARGIN_MM = 4.0, 8.0, 2.4
+
+
+@dataclass(frozen=True, eq=False)
+class Pair:
+    """All arrays are on the grid halfway between two visits. A `side` is 0 or 1, for either.
+
+    Attributes
+    ----------
+    to_visits : (2, 4, 4) ndarray
+        From this grid's indices to each visit's.
+    flow : (3, M, N, P) ndarray
+        As in `deformation`.
+    changed : (M, N, P) ndarray of bool
+        Where the visits differ even after the flow, or cannot be compared.
+    spots : (2, M, N, P) ndarray of bool
+        The lesion tissue that the difference shows in each visit.
+    enhancing : bool
+        Whether the spots took up contrast agent.
+    """
+
+    to_visits: Matrix
+    flow: Image
+    changed: Mask
+    spots: Mask
+    enhancing: bool = False
+
+    def halfway(self, side: int, points: Image) -> tuple[Image, Image]:
+        """Where a visit's points lie on this grid, and half their flow towards the other visit."""
+        here = middle = moved(np.linalg.inv(self.to_visits[side]), points)
+        share = np.float32(0.5 - side)
+        for _ in range(2):
+            middle = here + share * nearest(self.flow, middle)
+        half = share * linear(self.flow, middle)
+        return here + half, half
+
+    def across(self, side: int, points: Image) -> tuple[Image, Mask]:
+        """Where a visit's points lie in the other, and which of them look the same there."""
+        middle, half = self.halfway(side, points)
+        return moved(self.to_visits[1 - side], middle + half), ~nearest(self.changed, middle)
+
+    def in_visit(self, side: int, middle: Image) -> Image:
+        """Where points of this grid lie in a visit."""
+        half = np.float32(side - 0.5) * linear(self.flow, middle)
+        return moved(self.to_visits[side], middle + half)
+
+    def rigid(self) -> "Pair":
+        """The pair without its flow."""
+        return replace(self, flow=np.zeros_like(self.flow))
+
+
+def compare(space: CommonSpace, outlines: Sequence[Mask], *, masses: bool, search: bool) -> Pair:
+    """Match two visits' tissue and intensities, and find what is left over.
+
+    Parameters
+    ----------
+    space : CommonSpace
+    outlines : two ndarrays of bool
+        Each visit's lesions, on its own grid.
+    masses : bool
+        Whether the lesions push tissue aside. If not, the flow only undoes a scanner's distortion.
+    search : bool
+        Whether lesions are known to be bright, so that the difference can show new ones.
+    """
+    lesions, spacing = space.placed(outlines), space.spacing
+    alike, either = space.brain & (lesions[0] == lesions[1]), lesions.any(axis=0)
+    spots, coarse = np.zeros_like(lesions), space.coarser(_COARSE_MM)
+    small_alike = resized(alike, coarse.seen.shape) > 0.5
+    if not (space.contrasts and small_alike.any() and alike.any()):
+        still = np.zeros((3, *alike.shape), np.float32)
+        return Pair(space.to_visits, still, np.ones_like(alike), spots)
+
+    small = _matched(coarse.images, small_alike, coarse)
+    flow = flow_between(small, _inside(coarse), window=3 if masses else 7, steps=6 if masses else 4)
+    zooms = np.divide(alike.shape, coarse.seen.shape).astype(np.float32)
+    flow = resized(flow, alike.shape) * zooms[:, None, None, None]
+    # Intensities are matched again once the tissue is, or growth would pass for a change of scale.
+    images = _matched(warped(space.images, flow), alike, space)
+    if masses and either.any():
+        box = (..., *bounding_box(either, _AROUND_MM, spacing))
+        rest = flow_between(images[box], _inside(space)[box], window=3, steps=3)
+        images[box] = warped(images[box], rest)
+        flow[box] += rest
+
+    telling = ("t1ce", *WATER_BRIGHT) if masses else WATER_BRIGHT
+    shown = next((name for name in telling if search and name in space.contrasts), None)
+    if shown:
+        both = images[:, space.contrasts.index(shown)]
+        spots = spots_in(both, lesions, space.brain, spacing, NODULE if masses else PLAQUE)
+    changed = spots.any(axis=0)
+    if masses or not shown:
+        scores = [significance(each, alike, spacing) for each in images.swapaxes(0, 1)]
+        largest = np.abs(scores).max(axis=0)
+        changed |= touching(largest > _POSSIBLE, largest > _SURE)
+    if masses:  # The detector outlines a mass better than the difference does.
+        near = dilate(either, _RIM_MM, spacing)
+        spots = np.array([each & ~touching(each, near) for each in spots])
+    changed = dilate(changed, max(_MARGIN_MM, space.step), spacing) | ~space.seen
+    return Pair(space.to_visits, flow, changed, spots, shown == "t1ce")
+
+
+def _inside(space: CommonSpace) -> Mask:
+    return dilate(space.brain, _RIM_MM, space.spacing) & space.seen
+
+
+def _matched(images: Image, alike: Mask, space: CommonSpace) -> Image:
+    return np.stack([matched(each, alike, space.spacing) for each in images.swapaxes(0, 1)], axis=1)

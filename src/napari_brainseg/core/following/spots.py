@@ -1,0 +1,64 @@
+"""Lesions that show in the difference of two visits, as tissue that is brighter in one."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import ndimage as ndi
+
+from napari_brainseg.core.arrays import Image, Mask, Spacing
+from napari_brainseg.core.evaluate.overlap import pieces_of
+from napari_brainseg.core.following.intensities import local_significance
+from napari_brainseg.core.ndimage.morphology import dilate, erode, touching, voxel_radii
+
+
+class Rule(NamedTuple):
+    """What a spot needs where nothing was outlined.
+
+    Attributes
+    ----------
+    brightness : float
+        That of its brightest voxel, on the scale of `matched`.
+    depth_mm : float
+        How far inside the brain it lies.
+    width_mm : float
+        That of a ball of its volume.
+    """
+
+    brightness: float
+    depth_mm: float
+    width_mm: float
+
+
+PLAQUE = Rule(1.5, 3.0, 3.0)
+# Vessels and meninges enhance too, and lie near the surface.
+NODULE = Rule(3.0, 6.0, 4.0)
+
+# In standard deviations: where a spot starts and ends, inside an outline and outside any.
+_START_INSIDE, _END_INSIDE, _START, _END = 4.5, 2.5, 7.0, 4.0
+# A strong spot ends at this share of its peak, or blur would widen it.
+_OF_PEAK, _PEAK_MM = 0.3, 3.6
+_FLUID = -1.5
+_CLEAR_MM = 2.0
+
+
+def spots_in(images: Image, lesions: Mask, brain: Mask, spacing: Spacing, rule: Rule) -> Mask:
+    """For each of two matched images, the lesion tissue that is brighter than in the other.
+
+    `images`, the outlined `lesions` and the answer are (2, M, N, P).
+    """
+    tissue = erode(brain, rule.depth_mm, spacing) & (images.min(axis=0) > _FLUID)
+    healthy = tissue & ~dilate(lesions.any(axis=0), _CLEAR_MM, spacing)
+    spots = np.zeros_like(lesions)
+    if not healthy.any():
+        return spots
+    rise = local_significance(images, tissue, healthy, spacing)
+    reach = 2 * np.array(voxel_radii(_PEAK_MM, spacing)) + 1
+    for spot, image, outlined, z in zip(spots, images, lesions, (-rise, rise), strict=True):
+        starts = (outlined & (z > _START_INSIDE)) | ((z > _START) & (image > rule.brightness))
+        if starts.any():
+            possible = (outlined & (z > _END_INSIDE)) | ((z > _END) & (image > 0))
+            found = touching(possible & (z > _OF_PEAK * ndi.maximum_filter(z, reach)), starts)
+            pieces, _ = pieces_of(found)
+            sizes = np.bincount(pieces.ravel()) * np.prod(spacing)
+            spot[:] = found & (sizes >= np.pi / 6 * rule.width_mm**3)[pieces]
+    return spots
