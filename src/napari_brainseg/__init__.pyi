@@ -4,7 +4,6 @@ from .api.brain_mask import brain_mask as brain_mask
 from .api.cluster import cluster as cluster
 from .api.describe import describe as describe
 from .api.evaluate import evaluate as evaluate
-from .api.follow import follow as follow
 from .api.measure import measure as measure
 from .api.preprocess import preprocess as preprocess
 from .api.read import read as read
@@ -18,7 +17,9 @@ from .api.write_report import write_report as write_report
 from .cohort.comparing.compare import compare as compare
 from .cohort.export.run import export as export
 from .cohort.run import batch as batch
+from .cohort.visits import follow as follow
 from .core.errors import InputError as InputError
+from .measures.change import Change as Change
 from .result import Result as Result
 from .scan import Scan as Scan
 

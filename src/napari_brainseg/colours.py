@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from colorsys import hsv_to_rgb
 
-from napari_brainseg.core.evaluate.regions import AGREEMENT
+from napari_brainseg.core.evaluate.regions import AGREEMENT, CHANGE
 
 # Okabe and Ito's palette, which stays distinct with every common colour blindness.
 _BLUE, _SKY, _GREEN, _YELLOW = "#0072b2", "#56b4e9", "#009e73", "#f0e442"
@@ -16,6 +16,7 @@ _BY_KIND: dict[str | None, dict[int, str]] = {
     "mask": {1: _SKY},
 }
 _AGREEMENT = {1: _GREEN, 2: _SKY, 3: _RED}
+_CHANGE = {1: _BLUE, 2: _ORANGE, 3: _PINK}
 PART_COLOURS = {
     **dict(zip(("necrotic", "oedema", "enhancing"), _BY_KIND["tumour"].values(), strict=False)),
     "tumour": _BY_KIND["tumour"][1],
@@ -31,6 +32,7 @@ _GOLDEN_RATIO = 0.618034
 def label_colours(kind: str | None, names: Mapping[int, str] | Iterable[int]) -> dict[int, str]:
     """A ``#rrggbb`` colour for each label value."""
     fixed = _AGREEMENT if names == AGREEMENT else _BY_KIND.get(kind, {})
+    fixed = _CHANGE if names == CHANGE else fixed
     return {value: fixed.get(value) or colour_number(value) for value in names}
 
 

@@ -93,7 +93,7 @@ def describe_lesions(
     announce("Describing the lesions")
     grid = labelling.grid
     known = kind or labelling.kind
-    read_as, meanings = _meanings(labelling, known, stated)
+    read_as, meanings = meanings_of(labelling, known, stated)
     inside = select(labelling.labels, list(meanings))
     labels, lesions = (
         np.atleast_3d(grid.to_core(each))
@@ -111,7 +111,7 @@ def describe_lesions(
     divided = bool({*PARTS} & {*meanings.values()})
     if meanings and read_as == "tumour" and not divided:
         notes.append("The labels have no parts, so all of a lesion counts as enhancing.")
-    sizer = _Sizer(labelling, meanings if divided else {}, axial, rano=read_as == "tumour")
+    sizer = Sizer(labelling, meanings if divided else {}, axial, rano=read_as == "tumour")
     shift = places.shift() if places else None
 
     boxes = ndi.find_objects(lesions)
@@ -153,7 +153,7 @@ def describe_lesions(
     )
 
 
-def _meanings(
+def meanings_of(
     labelling: Labelling, kind: Kind | None, stated: Mapping[int, str]
 ) -> tuple[Kind, dict[int, str]]:
     """How the labels are read, and the meaning of each value that is lesion."""
@@ -198,7 +198,7 @@ def _places(head: Head | None, grid: Grid, lesions: Mask) -> tuple[Places | None
 
 
 @dataclass(frozen=True)
-class _Sizer:
+class Sizer:
     """Gives a lesion's columns of size. `parts` is empty for labels that have none."""
 
     labelling: Labelling

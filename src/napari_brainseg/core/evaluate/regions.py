@@ -14,6 +14,7 @@ Values: TypeAlias = tuple[int, ...]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 TUMOUR_PARTS = {1: "necrotic or non-enhancing core", 2: "oedema", 3: "enhancing"}
 AGREEMENT = {1: "hit", 2: "miss", 3: "false alarm"}
+CHANGE = {1: "in both", 2: "new or grown", 3: "gone or shrunk"}
 BACKGROUND = "background"
 
 # BraTS wrote 4 for enhancing until 2021, and has written 3 since.

@@ -66,3 +66,9 @@ class Outline:
         # Interpolating would soften another visit's votes but not a visit's own, and so favour it.
         votes = nearest(self._votes, points).astype(float) * in_view(points, self._votes.shape[1:])
         return dict(zip(self.regions, votes - 0.5, strict=True))
+
+
+def shared_masks(first: Outline, second: Outline) -> tuple[Mask, Mask]:
+    """The outermost region that two outlines both have, or else each one's own."""
+    name = next((name for name in first.regions if name in second.regions), None)
+    return (first.regions[name], second.regions[name]) if name else (first.mask, second.mask)

@@ -43,6 +43,13 @@ class Visit:
     def spacing(self) -> Spacing:
         return tuple(voxel_sizes(self.affine).tolist())
 
+    @property
+    def axial(self) -> int:
+        """The axis that runs most nearly from foot to head."""
+        if self.to_template is None:
+            return 2
+        return int(np.abs(self.to_template[2, :3] / voxel_sizes(self.to_template)).argmax())
+
     @cached_property
     def box(self) -> Box:
         return bounding_box(self.brain, _MARGIN_MM, self.spacing)

@@ -1,0 +1,163 @@
+"""How one patient's lesions changed from visit to visit."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from napari_brainseg.colours import label_colours
+from napari_brainseg.core.anatomy.rigid import Matrix, Placed, resample_onto
+from napari_brainseg.core.arrays import Labels
+from napari_brainseg.core.doubts import Doubt, doubts_in
+from napari_brainseg.core.evaluate.regions import CHANGE
+from napari_brainseg.core.following.sampling import in_view, moved, nearest
+from napari_brainseg.core.following.tracks import Link
+from napari_brainseg.core.head import Kind
+from napari_brainseg.grid import Grid
+from napari_brainseg.layers.adding import LayerData, add, labels_layer, with_legend
+from napari_brainseg.measures.visit_labels import VisitLabels
+from napari_brainseg.result import Result
+from napari_brainseg.scan import Scan
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, eq=False)
+class Followed:
+    """One visit of a change.
+
+    Attributes
+    ----------
+    scan : Scan
+    labels : VisitLabels
+    axial : int
+        The core's axis that runs most nearly from foot to head.
+    from_last : (4, 4) ndarray
+        The rigid motion from the last visit's core indices to this one's.
+    """
+
+    scan: Scan
+    labels: VisitLabels
+    axial: int
+    from_last: Matrix
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Change:
+    """What `follow` returns for one patient.
+
+    Attributes
+    ----------
+    labels : (M, N, P) ndarray of uint8
+        From the first visit to the last, on the last one's grid: 1 in both, 2 new or grown,
+        3 gone or shrunk.
+    kind : {"tumour", "lesions"}
+    notes : tuple of str
+        What was assumed, and the `doubts`.
+    """
+
+    labels: Labels
+    kind: Kind
+    notes: tuple[str, ...]
+    followed: Sequence[Followed]
+    links: Sequence[Link]
+
+    @property
+    def visits(self) -> tuple[Result, ...]:
+        """Every visit's labels, each on its own grid."""
+        return tuple(each.labels.result for each in self.followed)
+
+    @property
+    def before(self) -> Result:
+        """The first visit's labels."""
+        return self.visits[0]
+
+    @property
+    def after(self) -> Result:
+        """The last visit's labels."""
+        return self.visits[-1]
+
+    @property
+    def grid(self) -> Grid:
+        """That of the last visit."""
+        return self.after.grid
+
+    @property
+    def names(self) -> dict[int, str]:
+        """What each value of `labels` means."""
+        return dict(CHANGE)
+
+    @property
+    def doubts(self) -> tuple[Doubt, ...]:
+        """Why a person should check this change. Empty if nothing stood out."""
+        return doubts_in(self.notes)
+
+    @property
+    def paths(self) -> tuple[Path, ...]:
+        """The input files, which `save` never replaces."""
+        return tuple(dict.fromkeys(path for visit in self.visits for path in visit.paths))
+
+    @cached_property
+    def table(self) -> "pd.DataFrame":
+        """One row per lesion, region and visit. The lesion ``all`` comes first."""
+        from napari_brainseg.measures.change_table import change_table
+
+        return change_table(self)
+
+    def save(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
+        """Write `labels` on the last visit's grid, in the format that the ending names."""
+        from napari_brainseg.files.writing import write_labels
+
+        keep = self.paths
+        write_labels(path, self.labels, self.grid, names=CHANGE, overwrite=overwrite, inputs=keep)
+
+    def add_to(self, viewer: Any) -> Any:
+        """Add `labels` to a napari viewer, over the last visit, and return the layer."""
+        return add(viewer, change_layer(self))
+
+    def aligned(self, visit: int, contrast: str) -> tuple[Scan, Result]:
+        """One contrast and the labels of a visit, from 0, moved rigidly onto the last one's grid.
+
+        They are for looking at. Resampling changes a volume, so measure `visits` instead.
+        """
+        own, grid = self.followed[visit], self.grid
+        scan, result = own.scan, own.labels.result
+        image = scan.images[contrast]
+        if own is not self.followed[-1]:
+            last = Placed(grid.to_core(self.labels), np.eye(4))
+            moving = Placed(np.nan_to_num(scan.grid.to_core(image)), np.eye(4))
+            image = grid.from_core(resample_onto(last, moving, own.from_last))
+            labels = _moved_labels(scan.grid.to_core(result.labels), own.from_last, last.image.shape)
+            result = Result(grid.from_core(labels), grid, result.kind, result.names, result.name)
+        return Scan({contrast: image}, grid, scan.name, paths=scan.paths), result
+
+    def _repr_png_(self) -> bytes:
+        shown = Result(self.labels, self.grid, "clusters", CHANGE, doubts=self.doubts)
+        under = next(iter(self.followed[-1].scan.images.values()))
+        return replace(shown, name=self.after.name, backdrop=under)._repr_png_()
+
+    def __repr__(self) -> str:
+        return f"<Change: {self.kind} over {len(self.followed)} visits, to {self.after.name!r}>"
+
+
+def _moved_labels(labels: Labels, matrix: Matrix, shape: tuple[int, ...]) -> Labels:
+    """Labels on another grid, whose indices `matrix` takes to theirs."""
+    placed, plane = np.zeros(shape, labels.dtype), np.indices((1, *shape[1:]), np.float32)
+    for index, out in enumerate(placed):
+        plane[0] = index
+        points = moved(matrix, plane.reshape(3, -1))
+        out[:] = (nearest(labels, points) * in_view(points, labels.shape)).reshape(out.shape)
+    return placed
+
+
+def change_layer(change: Change) -> LayerData:
+    """A change's labels, named and coloured by their meaning."""
+    paths = [str(path) for path in change.paths]
+    name = f"{change.after.name} change"
+    layer = labels_layer(change.labels, change.grid, name, names=change.names, paths=paths)
+    return with_legend(layer, CHANGE, label_colours(None, CHANGE))

@@ -1,0 +1,253 @@
+"""The table of a change: sizes at each visit, their change, its error, and RANO's thresholds."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from math import isnan, nan
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import ndimage as ndi
+
+from napari_brainseg.core.arrays import Image
+from napari_brainseg.core.evaluate.overlap import select
+from napari_brainseg.core.following.pair import WATER_BRIGHT
+from napari_brainseg.core.following.tracks import Link, tracks_of
+from napari_brainseg.core.progress import announce
+from napari_brainseg.measures.change import Change, Followed
+from napari_brainseg.measures.labelling import Labelling
+from napari_brainseg.measures.lesions import Sizer
+
+ALL = "all"
+OUT_OF_VIEW = "out of view"
+MOST_UNSEEN = 0.05
+_REGIONS = ("lesions", "whole", "core", "enhancing")
+
+# Shares of the voxels on a lesion's surface, where visits were outlined together and apart, that
+# 19 in 20 changes of volume are within. benchmarks/following.py checks them.
+_ERROR_TOGETHER, _ERROR_APART = 0.2, 0.6
+# The same for a product of diameters, as a share of it. A head's tilt changes the slices.
+_PRODUCT_ERROR = 0.25
+
+
+class Thresholds(NamedTuple):
+    """RANO 2.0's, in per cent. The `minor` decrease is for tumour that does not enhance."""
+
+    increase: float
+    decrease: float
+    minor: float
+
+
+VOLUME, PRODUCT = Thresholds(40, 65, 40), Thresholds(25, 50, 25)
+_MEASURABLE_ML = 0.5  # a ball 10 mm wide
+
+
+class _Size(NamedTuple):
+    """One region of some lesions at one visit. `surface` is the volume of its outer voxels."""
+
+    volume: float = nan
+    surface: float = nan
+    long: float = nan
+    perpendicular: float = nan
+    product: float = nan
+    measurable: bool = False
+
+
+def _sizes(visit: Followed, *, rano: bool) -> dict[str, list[_Size]]:
+    """By region, the size of each of a visit's lesions."""
+    result, regions = visit.labels.result, visit.labels.regions
+    labelling = Labelling(result.labels, result.grid, None, {})
+    sizer, (voxel,) = Sizer(labelling, {}, visit.axial, rano), labelling.extent(1).values()
+    labels, lesions = (result.grid.to_core(each) for each in (result.labels, result.lesions))
+    sizes: dict[str, list[_Size]] = {region: [] for region in regions}
+    for lesion, box in enumerate(ndi.find_objects(lesions), 1):
+        for region, values in regions.items():
+            announce("Measuring the change")
+            mask = select(labels[box], values) & (lesions[box] == lesion)
+            count, row = np.count_nonzero(mask), sizer.columns(mask.view(np.uint8))[0]
+            surface = count - np.count_nonzero(ndi.binary_erosion(mask))
+            lengths = row["long_mm"], row["perpendicular_mm"], row["product_mm2"]
+            sizes[region].append(
+                _Size(count * voxel, surface * voxel, *lengths, bool(row["measurable"]))
+            )
+    return sizes
+
+
+def _summed(sizes: Sequence[_Size], targets: Sequence[_Size], *, sized: bool) -> _Size:
+    """Several lesions as one. The diameters are the largest's, and the product the `targets`'."""
+    largest = max(sizes, key=lambda size: size.volume, default=_Size())
+    return _Size(
+        sum(size.volume for size in sizes),
+        sum(size.surface for size in sizes),
+        largest.long,
+        largest.perpendicular,
+        float(np.nansum([size.product for size in targets])) if sized else nan,
+        any(size.measurable for size in sizes),
+    )
+
+
+def _percent(now: float, then: float) -> float:
+    return 100 * (now / then - 1) if then > 0 else nan
+
+
+def _crossed(now: float, baseline: float, nadir: float, limits: Thresholds, minor: bool) -> str:
+    # The slack keeps a change of exactly the threshold from falling short of it by rounding.
+    if now > 0 and now >= nadir * (1 + limits.increase / 100) - 1e-9:
+        return "increase"
+    fall = -_percent(now, baseline) + 1e-9
+    if fall >= limits.decrease:
+        return "decrease"
+    return "minor decrease" if minor and fall >= limits.minor else "none"
+
+
+@dataclass(frozen=True)
+class _Course:
+    """One region of one track, or of all, over the visits.
+
+    `apart` and `unseen` hold, for each step between visits, the share of the lesions that was
+    outlined apart and that lay out of view.
+    """
+
+    sizes: Sequence[_Size]
+    apart: Sequence[float]
+    unseen: Sequence[float]
+
+    def _error(self, then: int, now: int) -> float:
+        apart = max(self.apart[then:now])
+        surface = (self.sizes[then].surface + self.sizes[now].surface) / 2
+        error = surface * (_ERROR_TOGETHER + (_ERROR_APART - _ERROR_TOGETHER) * apart)
+        return 100 * error / self.sizes[then].volume if self.sizes[then].volume else nan
+
+    def columns(self, visit: int, unit: str, *, minor: bool) -> dict[str, Any]:
+        size = self.sizes[visit]
+        row = {
+            f"volume_{unit}": size.volume,
+            "long_mm": size.long,
+            "perpendicular_mm": size.perpendicular,
+            "product_mm2": size.product,
+            "measurable": size.measurable,
+        }
+        earlier = [at for at in range(visit) if not isnan(self.sizes[at].volume)]
+        if not earlier or isnan(size.volume) or max(self.unseen[earlier[0] : visit]) > MOST_UNSEEN:
+            return row
+        first, least = earlier[0], min(earlier, key=lambda at: self.sizes[at].volume)
+        baseline, nadir = self.sizes[first], self.sizes[least]
+        flattest = min(self.sizes[at].product for at in earlier)
+        row |= {
+            f"change_{unit}": size.volume - baseline.volume,
+            "change_percent": _percent(size.volume, baseline.volume),
+            "error_percent": self._error(first, visit),
+            "nadir_percent": _percent(size.volume, nadir.volume),
+            "nadir_error_percent": self._error(least, visit),
+            "product_percent": _percent(size.product, baseline.product),
+            "product_nadir_percent": _percent(size.product, flattest),
+        }
+        if size.product > 0 and baseline.product > 0:
+            mean = (size.product + baseline.product) / 2
+            row["product_error_percent"] = 100 * _PRODUCT_ERROR * mean / baseline.product
+        if unit == "ml":
+            row["volume_threshold"] = row["product_threshold"] = "not measurable"
+            if max(size.volume, baseline.volume) >= _MEASURABLE_ML:
+                volumes = size.volume, baseline.volume, nadir.volume
+                row["volume_threshold"] = _crossed(*volumes, VOLUME, minor)
+            if size.measurable or baseline.measurable:
+                products = size.product, baseline.product, flattest
+                row["product_threshold"] = _crossed(*products, PRODUCT, minor)
+        return row
+
+
+def _columns(unit: str, *, rano: bool) -> list[str]:
+    names = ["lesion", "region", "visit", "name", "ids", "status", f"volume_{unit}"]
+    names += [f"change_{unit}", "change_percent", "error_percent"]
+    names += ["nadir_percent", "nadir_error_percent", "long_mm", "perpendicular_mm", "product_mm2"]
+    names += ["product_percent", "product_error_percent", "product_nadir_percent"]
+    return names + ["measurable", "volume_threshold", "product_threshold"] * rano
+
+
+class _Tabulator:
+    """A track is a list of each visit's lesion ids."""
+
+    def __init__(self, change: Change) -> None:
+        self.visits, self.links = change.followed, change.links
+        self.rano, self.sized = change.kind == "tumour", change.grid.sized
+        self.unit = "ml" if self.sized else "px"
+        self.sizes = [_sizes(visit, rano=self.rano) for visit in self.visits]
+        self.wholes = [next(iter(sizes.values())) for sizes in self.sizes]
+        self.tracks = tracks_of([len(each) for each in self.wholes], self.links)
+        self.wet = all(visit.scan.images.keys() & WATER_BRIGHT for visit in self.visits)
+
+    def _share(self, track: list[list[int]], step: int, shares: Sequence[Image]) -> float:
+        """The larger of two visits' shares of a track, given those of each lesion."""
+        found = [0.0]
+        for visit, each in enumerate(shares, step):
+            if ids := track[visit]:
+                volumes = [self.wholes[visit][id_ - 1].volume + 1e-9 for id_ in ids]
+                found.append(float(np.average(each[ids], weights=volumes)))
+        return max(found)
+
+    def _at(self, track: list[list[int]], region: str, visit: int) -> list[_Size]:
+        sizes = self.sizes[visit].get(region)
+        return [sizes[id_ - 1] for id_ in track[visit]] if sizes else []
+
+    def _status(self, track: list[list[int]], step: int, link: Link) -> str:
+        before, after = track[step : step + 2]
+        if self._share(track, step, link.unseen) > MOST_UNSEEN:
+            return OUT_OF_VIEW
+        if len({next(iter(sizes)) for sizes in self.sizes[step : step + 2]}) > 1:
+            return ""  # An outline with its oedema, and one without, have other pieces.
+        return ", ".join(link.events(before, after)) or ("matched" if after else "absent")
+
+    def rows(self, lesion: str, tracks: list[list[list[int]]]) -> Iterator[dict[str, Any]]:
+        """Of one track or of all."""
+        visits, steps = range(len(self.visits)), list(enumerate(self.links))
+        joined = [[id_ for track in tracks for id_ in track[visit]] for visit in visits]
+        given = [visit.labels.given for visit in self.visits]
+        apart = [
+            1.0 if given[at] and given[at + 1] else self._share(joined, at, link.changed)
+            for at, link in steps
+        ]
+        unseen = [self._share(joined, at, link.unseen) for at, link in steps]
+        statuses = ["baseline" if joined[0] else "absent"]
+        statuses += [self._status(joined, at, link) for at, link in steps]
+        for region in (name for name in _REGIONS if any(name in each for each in self.sizes)):
+            # A lesion that is ever measurable is measured at every visit, however small it gets.
+            targets = [
+                track
+                for track in tracks
+                if lesion != ALL
+                or not self.rano
+                or any(size.measurable for at in visits for size in self._at(track, region, at))
+            ]
+            sizes = [
+                _summed(
+                    self._at(joined, region, at),
+                    [size for track in targets for size in self._at(track, region, at)],
+                    sized=self.sized,
+                )
+                if region in self.sizes[at]
+                else _Size()
+                for at in visits
+            ]
+            course = _Course(sizes, apart, unseen)
+            for at, visit in enumerate(self.visits):
+                yield {
+                    "lesion": lesion,
+                    "region": region,
+                    "visit": at + 1,
+                    "name": visit.scan.name,
+                    "ids": "" if lesion == ALL else "+".join(map(str, joined[at])),
+                    "status": statuses[at] if lesion != ALL or statuses[at] == OUT_OF_VIEW else "",
+                    **course.columns(at, self.unit, minor=region == "whole" and self.wet),
+                }
+
+
+def change_table(change: Change) -> pd.DataFrame:
+    """What `Change.table` holds."""
+    tabulator = _Tabulator(change)
+    rows = list(tabulator.rows(ALL, tabulator.tracks))
+    for number, track in enumerate(tabulator.tracks, 1):
+        rows += tabulator.rows(str(number), [track])
+    frame = pd.DataFrame(rows, columns=_columns(tabulator.unit, rano=tabulator.rano))
+    words = frame.filter(like="threshold").columns
+    frame[words] = frame[words].astype(object).fillna("")
+    return frame

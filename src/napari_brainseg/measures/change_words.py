@@ -1,0 +1,89 @@
+"""A change in sentences, the same on the command line, in the widget and on the page."""
+
+from collections.abc import Mapping
+from math import isnan
+from typing import Any
+
+import pandas as pd
+
+from napari_brainseg.measures.change import Change
+from napari_brainseg.measures.change_table import ALL, PRODUCT, VOLUME, Thresholds
+from napari_brainseg.measures.sizes import describe
+
+CAVEAT = "This is a measurement of size, not a clinical response."
+REGION_NAMES = {
+    "lesions": "Lesions",
+    "whole": "Whole tumour",
+    "core": "Core",
+    "enhancing": "Enhancing",
+}
+_EVENTS = ("new", "gone", "merged", "split")
+
+
+def percent_in_words(percent: float, error: float = float("nan")) -> str:
+    """Such as "+12% ± 4". Empty if there is no value."""
+    if isnan(percent):
+        return ""
+    said = f"{round(percent):+,}%".replace("-", "−").replace("+0%", "0%")
+    return said if isnan(error) else f"{said} ± {max(round(error), 1):,}"
+
+
+def main_region(table: pd.DataFrame) -> str:
+    """The region that RANO goes by: the enhancing if there is enough, or else the outermost."""
+    totals = table[table["lesion"] == ALL]
+    last = totals[totals["visit"] == totals["visit"].max()].set_index("region")
+    compared = last.index[last.filter(regex="^change_(ml|px)$").notna().any(axis=1)]
+    if "enhancing" in compared and last.loc["enhancing", "volume_threshold"] != "not measurable":
+        return "enhancing"
+    return str(compared[0] if len(compared) else last.index[0])
+
+
+def _volume(row: Mapping[Any, Any]) -> str:
+    column = "volume_ml" if "volume_ml" in row else "volume_px"
+    return "not shown" if isnan(row[column]) else describe({column: row[column]})
+
+
+def _region_in_words(rows: list[dict[Any, Any]]) -> str:
+    first, last = rows[0], rows[-1]
+    said = f"{REGION_NAMES[last['region']]}: {_volume(first)} to {_volume(last)}"
+    if change := percent_in_words(last["change_percent"], last["error_percent"]):
+        said += f", {change}"
+    nadir = percent_in_words(last["nadir_percent"], last["nadir_error_percent"])
+    return said + (f" ({nadir} from the smallest)" if nadir not in ("", change) else "")
+
+
+def _threshold_in_words(crossed: str, limits: Thresholds) -> str:
+    return {
+        "increase": f"up by {limits.increase}% or more from the smallest",
+        "decrease": f"down by {limits.decrease}% or more from baseline",
+        "minor decrease": f"down by {limits.minor}% or more from baseline (minor)",
+        "none": "no threshold crossed",
+    }.get(crossed, crossed)
+
+
+def change_in_words(change: Change) -> list[str]:
+    """A headline about the main region, and then whatever else there is to say."""
+    table = change.table
+    main, totals = main_region(table), table[table["lesion"] == ALL]
+    courses = {region: rows.to_dict("records") for region, rows in totals.groupby("region", sort=False)}
+    last = courses[main][-1]
+    said = [_region_in_words(courses.pop(main))]
+    said += [f"{_region_in_words(rows)}." for rows in courses.values()]
+
+    lesions = table[(table["lesion"] != ALL) & (table["region"] == main)]
+    latest = lesions[lesions["visit"] == last["visit"]]
+    counts = {event: int(latest["status"].str.contains(event).sum()) for event in _EVENTS}
+    if (latest["status"] != "").all():
+        events = ", ".join(f"{count} {event}" for event, count in counts.items() if count)
+        said.append(f"Lesions since the visit before: {events or 'none new or gone'}.")
+    if last.get("volume_threshold"):
+        if product := percent_in_words(last["product_percent"], last["product_error_percent"]):
+            said.append(f"Sum of products of diameters: {last['product_mm2']:,.0f} mm², {product}.")
+        new = ((latest["status"] == "new") & latest["measurable"]).any()
+        said.append(
+            f"RANO 2.0 sizes ({REGION_NAMES[main].lower()}). "
+            f"Volume: {_threshold_in_words(last['volume_threshold'], VOLUME)}. "
+            f"Diameters: {_threshold_in_words(last['product_threshold'], PRODUCT)}. "
+            f"{'A new lesion is measurable. ' * bool(new)}{CAVEAT}"
+        )
+    return said
