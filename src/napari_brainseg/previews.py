@@ -32,7 +32,7 @@ def preview_png(
 ) -> bytes:
     """A row for each image: the three planes with the most labels, or else the middle ones."""
     drawn = grid.to_core(np.zeros(grid.shape, np.uint8) if labels is None else labels)
-    colours = label_colours(kind, values_in(drawn))
+    colours = label_colours(kind, values_in(drawn)) | label_colours(kind, names or {})
     rows, cuts = list(images.items())[:_MOST_ROWS], list(_cuts(drawn))
     size = 3 * _PANEL_INCHES, (len(rows) + 0.3 + 0.1 * len(doubts)) * _PANEL_INCHES
     figure = Figure(size, layout="constrained", facecolor="black")

@@ -56,7 +56,9 @@ def follow_patient(
     pipeline = "tumour" if pipeline == "tumor" else pipeline
     PIPELINES.settings(pipeline, options)
     if pipeline == "tissue":
-        raise InputError("Tissues have no lesions to follow. Choose the pipeline tumour or lesions.")
+        raise InputError(
+            "Tissues have no lesions to follow. Choose the pipeline tumour or lesions."
+        )
     theirs, stated = _by_visit(labels, len(sources)), parse_numbering(numbering)
     scans = [as_scan(source, spacing=spacing) for source in sources]
     given = [_given(each, scan) for each, scan in zip(theirs, scans, strict=True)]

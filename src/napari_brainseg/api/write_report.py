@@ -7,26 +7,21 @@ from typing import Any
 
 from napari_brainseg.api.describe import description_of
 from napari_brainseg.api.read import as_scan
-from napari_brainseg.core.doubts import doubts_in
+from napari_brainseg.api.sheets import sheet_of
 from napari_brainseg.core.errors import InputError
-from napari_brainseg.files.names import SPELLING
+from napari_brainseg.files.scans.sources import is_path
 from napari_brainseg.files.writing import check_output
-from napari_brainseg.measures.lesion_words import lesion_in_words, patient_in_words
-from napari_brainseg.measures.lesions import Description
-from napari_brainseg.measures.sizes import confidence_in_words
+from napari_brainseg.measures.change import Change
 from napari_brainseg.preparation import paths_with
-from napari_brainseg.report.origin import origin_of
-from napari_brainseg.report.patient import Sheet, write_patient_page, write_slide
-from napari_brainseg.report.planes import Slices
-from napari_brainseg.scan import Scan
+from napari_brainseg.report.patient import write_patient_page, write_slide
 
 WRITERS = {".html": write_patient_page, ".htm": write_patient_page, ".png": write_slide}
 
 
 def write_report(
     labels: Any,
-    scan: Any,
-    path: str | PathLike[str],
+    scan: Any = None,
+    path: str | PathLike[str] | None = None,
     *,
     kind: str | None = None,
     numbering: str | Mapping[Any, Any] | None = None,
@@ -41,7 +36,8 @@ def write_report(
     Parameters
     ----------
     labels, scan, kind, numbering, spacing
-        As in `describe`.
+        As in `describe`. In place of `labels` may stand a `Change`, which brings its own scans:
+        ``write_report(change, path)``. The page then has the curve over the visits too.
     path : path
         ``.html`` for the page, which needs no other file, or ``.png`` for a picture for a slide.
     contrast : str, optional
@@ -52,48 +48,36 @@ def write_report(
         State that a person drew or corrected the labels, which a file cannot say.
     overwrite : bool
         Whether to replace a file that exists.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> scan, truth = bs.sample(spacing=3)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     bs.write_report(truth, scan, page := pathlib.Path(folder, "report.html"))
+    ...     "For research" in page.read_text("utf-8")
+    True
     """
+    if isinstance(labels, Change) and path is None and is_path(scan):
+        path = scan
+    if path is None or (scan is None and not isinstance(labels, Change)):
+        raise InputError("A report takes labels, their scan and a path, or a change and a path.")
     write = WRITERS.get(Path(path).suffix.lower())
     if write is None:
         raise InputError(f"{path} cannot hold a report. End it in {', '.join(WRITERS)}.")
-    scan = as_scan(scan, spacing=spacing)
-    inputs = paths_with(scan, {"labels": labels})
-    check_output(Path(path), overwrite=overwrite, inputs=inputs)
-    described = description_of(labels, scan, kind=kind, numbering=numbering)
-    sheet = sheet_of(described, labels, scan, contrast=contrast, title=title, corrected=corrected)
+    shown: dict[str, Any] = {"contrast": contrast, "title": title, "corrected": corrected}
+    if isinstance(labels, Change):
+        from napari_brainseg.api.change_report import change_sheet
+
+        if kind or numbering or spacing:
+            raise InputError("A change knows its kind, numbering and spacing. Leave them out.")
+        inputs = labels.paths
+        check_output(Path(path), overwrite=overwrite, inputs=inputs)
+        sheet = change_sheet(labels, **shown)
+    else:
+        scan = as_scan(scan, spacing=spacing)
+        inputs = paths_with(scan, {"labels": labels})
+        check_output(Path(path), overwrite=overwrite, inputs=inputs)
+        described = description_of(labels, scan, kind=kind, numbering=numbering)
+        sheet = sheet_of(described, labels, scan, **shown)
     write(path, sheet, overwrite=overwrite, inputs=inputs)
-
-
-def sheet_of(
-    described: Description,
-    labels: Any,
-    scan: Scan,
-    *,
-    contrast: str | None = None,
-    title: str | None = None,
-    corrected: bool = False,
-) -> Sheet:
-    """What a report says of the `labels` that were `described`."""
-    if contrast is None:
-        enhances = described.diameters and "enhancing" in described.meanings.values()
-        contrast = "t1ce" if enhances and "t1ce" in scan.images else next(iter(scan.images))
-    if contrast not in scan.images:
-        raise InputError(
-            f"There is no contrast {contrast!r} to show. Choose from {', '.join(scan.images)}."
-        )
-    origin = origin_of(labels, corrected=corrected)
-    said = [origin.said]
-    if origin.confidence is not None:
-        said.append(confidence_in_words(origin.confidence, empty=not described.rows))
-    doubts = list(dict.fromkeys([*scan.doubts, *origin.doubts, *doubts_in(described.notes)]))
-    return Sheet(
-        name=title or scan.name,
-        description=described,
-        slices=Slices(described, scan.images[contrast]),
-        contrast=SPELLING.get(contrast, "scan"),
-        summary=patient_in_words(described),
-        captions={row["lesion"]: lesion_in_words(row) for row in described.rows},
-        origin=said,
-        doubts=doubts,
-        notes=[note for note in described.notes if note not in doubts],
-    )

@@ -1,9 +1,112 @@
-"""The `follow` command."""
+"""The command that follows lesions from visit to visit."""
+
+from pathlib import Path
+from typing import Any
 
 import click
 
+import napari_brainseg as bs
+from napari_brainseg.cli import flags, printing
+from napari_brainseg.cli.flags import PATH, file
+from napari_brainseg.cli.outputs import Outputs
+
 
 @click.command()
-def follow() -> None:
-    """Not built yet."""
-    raise NotImplementedError
+@click.argument("visits", metavar="VISIT VISIT...", type=PATH, nargs=-1, required=True)
+@file("-o", "--output", metavar="FOLDER", help="For the labels, the table and the report.")
+@click.option(
+    "-p",
+    "--pipeline",
+    default="tumour",
+    metavar="NAME",
+    help="tumour or lesions.  [default tumour]",
+)
+@file("--model", help="A taught model.")
+@file(
+    "--labels",
+    metavar="[N=]FILE",
+    multiple=True,
+    help="Corrected labels of visit N, from 1. Without numbers, of the visits in turn.",
+)
+@click.option(
+    "--numbering", metavar="NUMBERING", help="If not BraTS's: 1=oedema,2=core,3=enhancing,4=none."
+)
+@click.option("--corrected", is_flag=True, help="State that a person drew or corrected --labels.")
+@click.option(
+    "--title", metavar="TEXT", help="The report's heading.  [default the last scan's name]"
+)
+@flags.spacing
+@click.option("--insist", is_flag=True, help="Go on even if the visits look like two patients.")
+@click.option("--workers", type=int, metavar="N", help="For a cohort: local workers.")
+@click.option("--scheduler", metavar="ADDRESS", help="For a cohort: a running Dask scheduler.")
+@flags.overwrite
+def follow(
+    visits: tuple[Path, ...],
+    output: Path | None,
+    labels: tuple[Path, ...],
+    corrected: bool,
+    title: str | None,
+    overwrite: bool,
+    **options: Any,
+) -> None:
+    """Measure how lesions changed between visits.
+
+    Each VISIT is a file, or a folder or DICOM study of one visit's contrasts, the earliest first.
+    One folder alone is a batch's output or a cohort, whose subjects are each followed.
+    """
+    from napari_brainseg.api.change_report import change_files
+    from napari_brainseg.measures.change_words import change_in_words
+
+    if not labels and (corrected or options["numbering"]):
+        raise bs.InputError("--corrected and --numbering describe a file. Give it as --labels.")
+    given = _by_visit(labels, len(visits))
+    if len(visits) == 1:
+        if output is None or title:
+            raise bs.InputError(
+                "Give two visits or more, or else a cohort with -o FOLDER and no --title."
+            )
+        options |= {"labels": given or None, "output": output, "overwrite": overwrite}
+        _say_of_cohort(bs.follow(*visits, **options), output)
+        return
+    outputs = Outputs([*visits, *given.values(), options["model"]], overwrite)
+    outputs.claim_folder(output)
+    with printing.working():
+        change = bs.follow(*visits, labels=given, **options)
+        summary = change_in_words(change)
+        if output:
+            outputs.add_within(output, change_files(change, title=title, corrected=corrected))
+            outputs.write()
+    click.echo("\n".join(summary))
+    printing.remarks(change.notes, change.doubts)
+    outputs.announce()
+
+
+def _by_visit(labels: tuple[Path, ...], count: int) -> dict[int, Path]:
+    """The files by their visit's place, from 0."""
+    found = {}
+    for turn, path in enumerate(labels):
+        number, equals, rest = str(path).partition("=")
+        numbered = equals and number.isdecimal() and not path.exists()
+        at = int(number) - 1 if numbered else turn
+        if not 0 <= at < count or at in found:
+            raise bs.InputError(
+                f"--labels {path} is for visit {at + 1}, which has labels already or does not "
+                f"exist. Write N=FILE, with N from 1 to {count}."
+            )
+        found[at] = Path(rest).expanduser() if numbered else path
+    return found
+
+
+def _say_of_cohort(table: Any, output: Path) -> None:
+    from napari_brainseg.cohort.cases import REPORT
+    from napari_brainseg.cohort.subjects import CHANGES, FAILED, LEFT_OUT
+
+    followed = table.loc[table["cause"] == "", "subject"].nunique()
+    click.echo(f"Subjects followed: {followed} of {table['subject'].nunique()}.")
+    for row in table[table["status"].isin([FAILED, LEFT_OUT])].to_dict("records"):
+        what = row["subject"] if row["status"] == FAILED else row["case"]
+        click.echo(f"{row['status'].capitalize()}: {what}. {row['cause']}")
+    for name in (CHANGES, REPORT):
+        printing.wrote(output / name)
+    if not followed or (table["status"] == FAILED).any():
+        raise click.exceptions.Exit(1)

@@ -1,7 +1,7 @@
 """How one patient's lesions changed from visit to visit."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -13,12 +13,14 @@ from napari_brainseg.colours import label_colours
 from napari_brainseg.core.anatomy.rigid import Matrix, Placed, resample_onto
 from napari_brainseg.core.arrays import Labels
 from napari_brainseg.core.doubts import Doubt, doubts_in
+from napari_brainseg.core.evaluate.overlap import select
 from napari_brainseg.core.evaluate.regions import CHANGE
 from napari_brainseg.core.following.sampling import in_view, moved, nearest
 from napari_brainseg.core.following.tracks import Link
 from napari_brainseg.core.head import Kind
 from napari_brainseg.grid import Grid
 from napari_brainseg.layers.adding import LayerData, add, labels_layer, with_legend
+from napari_brainseg.layers.viewing import largest_slices
 from napari_brainseg.measures.visit_labels import VisitLabels
 from napari_brainseg.result import Result
 from napari_brainseg.scan import Scan
@@ -120,26 +122,50 @@ class Change:
         """Add `labels` to a napari viewer, over the last visit, and return the layer."""
         return add(viewer, change_layer(self))
 
-    def aligned(self, visit: int, contrast: str) -> tuple[Scan, Result]:
+    @property
+    def contrast(self) -> str:
+        """The last visit's image that shows the change best, and if possible one that all have."""
+        last = self.followed[-1].scan.images
+        shared = [name for name in last if all(name in x.scan.images for x in self.followed)]
+        enhances = any(
+            select(each.labels.result.labels, each.labels.regions.get("enhancing", ())).any()
+            for each in self.followed
+        )
+        return "t1ce" if enhances and "t1ce" in shared else (shared or list(last))[0]
+
+    @property
+    def heart(self) -> tuple[int, ...]:
+        """Along each of the core's axes, the slice with most change, or else most lesion."""
+        labels = self.grid.to_core(self.labels)
+        middle = tuple(size // 2 for size in labels.shape)
+        return largest_slices(labels > 1) or largest_slices(labels) or middle
+
+    def aligned(self, visit: int, contrast: str | None = None) -> tuple[Scan, Result]:
         """One contrast and the labels of a visit, from 0, moved rigidly onto the last one's grid.
 
         They are for looking at. Resampling changes a volume, so measure `visits` instead.
         """
         own, grid = self.followed[visit], self.grid
         scan, result = own.scan, own.labels.result
+        contrast = contrast or next(iter(scan.images))
         image = scan.images[contrast]
         if own is not self.followed[-1]:
             last = Placed(grid.to_core(self.labels), np.eye(4))
             moving = Placed(np.nan_to_num(scan.grid.to_core(image)), np.eye(4))
             image = grid.from_core(resample_onto(last, moving, own.from_last))
-            labels = _moved_labels(scan.grid.to_core(result.labels), own.from_last, last.image.shape)
+            labels = _moved_labels(
+                scan.grid.to_core(result.labels), own.from_last, last.image.shape
+            )
             result = Result(grid.from_core(labels), grid, result.kind, result.names, result.name)
         return Scan({contrast: image}, grid, scan.name, paths=scan.paths), result
 
     def _repr_png_(self) -> bytes:
-        shown = Result(self.labels, self.grid, "clusters", CHANGE, doubts=self.doubts)
-        under = next(iter(self.followed[-1].scan.images.values()))
-        return replace(shown, name=self.after.name, backdrop=under)._repr_png_()
+        from napari_brainseg.previews import preview_png
+
+        under, title = self.followed[-1].scan.images[self.contrast], f"{self.after.name}: change"
+        return preview_png(
+            title, self.grid, {"": under}, self.labels, names=CHANGE, doubts=self.doubts
+        )
 
     def __repr__(self) -> str:
         return f"<Change: {self.kind} over {len(self.followed)} visits, to {self.after.name!r}>"

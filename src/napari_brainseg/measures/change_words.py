@@ -65,7 +65,9 @@ def change_in_words(change: Change) -> list[str]:
     """A headline about the main region, and then whatever else there is to say."""
     table = change.table
     main, totals = main_region(table), table[table["lesion"] == ALL]
-    courses = {region: rows.to_dict("records") for region, rows in totals.groupby("region", sort=False)}
+    courses = {
+        region: rows.to_dict("records") for region, rows in totals.groupby("region", sort=False)
+    }
     last = courses[main][-1]
     said = [_region_in_words(courses.pop(main))]
     said += [f"{_region_in_words(rows)}." for rows in courses.values()]

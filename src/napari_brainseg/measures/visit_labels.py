@@ -19,24 +19,28 @@ _LEAST_CONFIDENCE = 0.1
 
 @dataclass(frozen=True, eq=False)
 class VisitLabels:
-    """One visit's labels, and the values in each of their regions, the outermost first."""
+    """One visit's labels, and the values in each of their regions, the outermost first.
+
+    `stated` is a user's numbering. `given` labels are the user's, and are never changed.
+    """
 
     result: Result
     meanings: Mapping[int, str]
     regions: Mapping[str, Values]
+    stated: Mapping[int, str]
     given: bool
 
     @classmethod
     def of(
         cls, result: Result, kind: Kind, stated: Mapping[int, str], *, given: bool
     ) -> "VisitLabels":
-        """Read labels as `kind`. `stated` is a user's numbering."""
+        """Read labels as `kind`."""
         _, meanings = meanings_of(
             Labelling(result.labels, result.grid, kind, result.names), kind, stated
         )
         regions = regions_of(kind, meanings)
         del regions["foreground"]
-        return cls(result, meanings, regions, given)
+        return cls(result, meanings, regions, stated, given)
 
     def as_core(self) -> "VisitLabels":
         """These labels, which have no parts, taken to leave the oedema out."""

@@ -19,15 +19,30 @@ class Origin(NamedTuple):
     doubts: tuple[str, ...] = ()
 
 
-def origin_of(labels: Any, *, corrected: bool = False) -> Origin:
-    """What a result or layer records. `corrected` is the user's word for what it cannot."""
+def recorded(labels: Any) -> dict[str, Any]:
+    """What a result or layer records of its making, as keywords of `Result`."""
     known: Any = {}
+    edited = False
     if isinstance(labels, Result):
         known = vars(labels)
     elif is_layer(labels):
         known = record_in(labels.metadata)
-        corrected |= "checksum" in known and known["checksum"] != checksum(labels.data)
-    notes, history = known.get("notes", ()), known.get("history", ())
+        edited = "checksum" in known and known["checksum"] != checksum(labels.data)
+    notes = (*known.get("notes", ()), *[CORRECTED] * edited)
+    doubts = tuple(dict.fromkeys([*doubts_in(notes), *known.get("doubts", ())]))
+    lapsed = CORRECTED in notes
+    return {
+        "notes": notes,
+        "history": tuple(known.get("history", ())),
+        "doubts": () if lapsed else doubts,
+        "confidence": None if lapsed else known.get("confidence"),
+    }
+
+
+def origin_of(labels: Any, *, corrected: bool = False) -> Origin:
+    """What a result or layer records. `corrected` is the user's word for what it cannot."""
+    known = recorded(labels)
+    notes, history = known["notes"], known["history"]
     corrected |= CORRECTED in notes
     steps = [step for step in history if step["step"] in ("segment", "cluster", "refine")]
     if corrected:
@@ -42,5 +57,4 @@ def origin_of(labels: Any, *, corrected: bool = False) -> Origin:
         said = "Outlined automatically, and corrected with a person's strokes."
     else:
         said = "Outlined automatically, and not corrected by a person."
-    doubts = dict.fromkeys([*doubts_in(notes), *known.get("doubts", ())])
-    return Origin(said, known.get("confidence"), tuple(doubts))
+    return Origin(said, known["confidence"], known["doubts"])

@@ -6,7 +6,7 @@ from functools import partial
 from io import BytesIO
 from math import isnan
 from os import PathLike
-from textwrap import shorten
+from textwrap import fill, shorten
 from typing import TYPE_CHECKING, Any
 from warnings import catch_warnings, filterwarnings
 
@@ -19,21 +19,31 @@ from napari_brainseg.core.evaluate.overlap import values_in
 from napari_brainseg.core.evaluate.regions import TUMOUR_PARTS
 from napari_brainseg.core.progress import announce
 from napari_brainseg.files.atomic import writing_whole
+from napari_brainseg.report.course import Course, volume_curve
 from napari_brainseg.report.page import environment, write_page
 from napari_brainseg.report.planes import Slices
+from napari_brainseg.report.plots import as_png
 
 if TYPE_CHECKING:
     from napari_brainseg.measures.lesions import Description
 
 # With no more than these, the page prints on two sheets.
 _MOST_PICTURED, _MOST_LISTED = 3, 8
+_PICTURED_AFTER_CHANGE, _LISTED_AFTER_CHANGE = 2, 5
+_CURVE_INCHES = (3.6, 2.5)
 _SPECK = 0.01  # of the largest lesion's volume
 _PANEL_INCHES, _DPI = 2.4, 180
 _SLIDE_INCHES, _SLIDE_DPI = (16, 9), 120
+_LETTERS = 145  # to a line of the slide
 _PART_NAMES = {"necrotic": TUMOUR_PARTS[1], "lesions": "lesion", "painted": "other label"}
 _UNITS = {"ml": "mL", "mm2": "mm²", "mm": "mm", "px": "px"}
-_SIZES = ("volume", "area", "necrotic", "oedema", "enhancing", "long", "perpendicular", "product")
-_TITLES = {"core_long": "Core: long", "core_perpendicular": "Core: perp.", "perpendicular": "Perp."}
+_SIZES = ("volume", "area", "oedema", "enhancing", "long", "perpendicular", "product")
+_TITLES = {
+    "core_long": "Core: long",
+    "core_perpendicular": "Core: perp.",
+    "perpendicular": "Perp.",
+    "necrotic": "Non-enhancing core",
+}
 _PLACES = {
     "side": "Side",
     "lobes": "Lobes",
@@ -64,6 +74,8 @@ class Sheet:
     origin : sequence of str
         Who made the labels, and how far to trust them.
     doubts, notes : sequence of str
+    course : Course, optional
+        The visits that led to this one.
     """
 
     name: str
@@ -75,6 +87,7 @@ class Sheet:
     origin: Sequence[str]
     doubts: Sequence[str]
     notes: Sequence[str]
+    course: Course | None = None
 
     @property
     def legend(self) -> dict[str, str]:
@@ -91,7 +104,10 @@ class Sheet:
         size = size or ("area_mm2" if rows and "area_mm2" in rows[0] else "volume_ml")
         chosen = [row for row in rows if row["measurable"] or row[size] >= _SPECK * rows[0][size]]
         chosen.sort(key=lambda row: (row["lesion"] > 1, not row["measurable"]))
-        return sorted(row["lesion"] for row in chosen[:_MOST_PICTURED])
+        return sorted(
+            row["lesion"]
+            for row in chosen[: _PICTURED_AFTER_CHANGE if self.course else _MOST_PICTURED]
+        )
 
 
 def _png(draw: Callable[[Figure], object], inches: tuple[float, float], dpi: int) -> bytes:
@@ -104,7 +120,7 @@ def _png(draw: Callable[[Figure], object], inches: tuple[float, float], dpi: int
     return file.getvalue()
 
 
-def _cell(column: str, value: Any) -> str:
+def cell(column: str, value: Any) -> str:
     """No more digits than a scan can support."""
     if value is None or value in ("", "unknown") or (isinstance(value, float) and isnan(value)):
         return "–"
@@ -117,7 +133,7 @@ def _cell(column: str, value: Any) -> str:
 
 def _table(rows: list[dict[str, Any]], titles: Mapping[str, str]) -> dict[str, list[str]]:
     """Each title's cells, without the columns that have nothing to say."""
-    columns = {title: [_cell(name, row[name]) for row in rows] for name, title in titles.items()}
+    columns = {title: [cell(name, row[name]) for row in rows] for name, title in titles.items()}
     columns = {title: cells for title, cells in columns.items() if set(cells) - {"–"}}
     return {"Lesion": [str(row["lesion"]) for row in rows], **columns} if columns else {}
 
@@ -151,11 +167,14 @@ def write_patient_page(
         sheet.captions[lesion]: _png(partial(slices.lesion, lesion=lesion, font=7), inches, _DPI)
         for lesion in main
     }
-    midline = None
+    midline = curve = compared = None
+    if course := sheet.course:
+        curve = as_png(lambda figure: volume_curve(figure.subplots(), course.totals), _CURVE_INCHES)
+        compared = _png(lambda figure: course.side_by_side(figure, 7), inches, _DPI)
     if described.shift:
         midline = _png(partial(slices.midline, font=8), (_PANEL_INCHES,) * 2, _DPI)
     others = [row["lesion"] for row in described.rows if row["lesion"] not in main]
-    listed = sorted([*main, *others][:_MOST_LISTED])
+    listed = sorted([*main, *others][: _LISTED_AFTER_CHANGE if course else _MOST_LISTED])
     write_page(
         path,
         environment().get_template("patient.html"),
@@ -165,6 +184,8 @@ def write_patient_page(
         pictures=pictures,
         planes=slices.count,
         midline=midline,
+        curve=curve,
+        compared=compared,
         tables=_tables(described, [described.rows[lesion - 1] for lesion in listed]),
         unlisted=len(described.rows) - len(listed),
     )
@@ -177,7 +198,7 @@ def write_slide(
     overwrite: bool = False,
     inputs: Iterable[str | PathLike[str]] = (),
 ) -> None:
-    """Write a 1920 × 1080 PNG of the largest lesion. It does not name the scan."""
+    """Write a 1920 × 1080 PNG of the largest lesion, or of a change. It does not name the scan."""
 
     def draw(figure: Figure) -> None:
         rows = figure.add_gridspec(3, height_ratios=(1.6, 5.6, 1.8))
@@ -185,20 +206,24 @@ def write_slide(
         style: dict[str, Any] = {"color": "white", "parse_math": False}
         lesions = sheet.main_lesions
         title = sheet.captions[lesions[0]] if lesions else sheet.summary[0]
-        top.text(0.025, 0.55, title, size=19, weight="bold", **style)
-        about = [f"{sheet.summary[0]}." * bool(lesions), *sheet.summary[1:]]
-        top.text(0.025, 0.2, " ".join(about).strip(), size=15, **style)
-        if lesions:
+        about, legend = [f"{sheet.summary[0]}." * bool(lesions), *sheet.summary[1:]], sheet.legend
+        if course := sheet.course:
+            (title, *about), legend = course.summary, {**legend, **course.legend}
+            course.side_by_side(middle, 15)
+        elif lesions:
             sheet.slices.lesion(middle, lesions[0], font=15)
-            swatches = [Patch(color=colour, label=name) for name, colour in sheet.legend.items()]
-            key: dict[str, Any] = {"frameon": False, "labelcolor": "white", "fontsize": 16}
-            bottom.legend(handles=swatches, loc="upper center", ncols=len(swatches), **key)
         elif sheet.description.shift:
             sheet.slices.midline(middle, font=15)
+        top.text(0.025, 0.7, title, size=19, weight="bold", **style)
+        top.text(0.025, 0.6, fill(" ".join(about).strip(), _LETTERS), size=14, va="top", **style)
+        if swatches := [Patch(color=colour, label=name) for name, colour in legend.items()]:
+            key: dict[str, Any] = {"frameon": False, "labelcolor": "white", "fontsize": 15}
+            bottom.legend(handles=swatches, loc="upper center", ncols=len(swatches), **key)
         if sheet.doubts:
-            check = shorten(f"Check: {' '.join(sheet.doubts)}", 150, placeholder=" …")
+            check = shorten(f"Check: {' '.join(sheet.doubts)}", _LETTERS, placeholder=" …")
             bottom.text(0.025, 0.48, check, size=13, color="#ffc65c", parse_math=False)
-        bottom.text(0.025, 0.3, " ".join([f"{sheet.contrast}.", *sheet.origin]), size=13, **style)
+        origin = shorten(" ".join([f"{sheet.contrast}.", *sheet.origin]), 165, placeholder=" …")
+        bottom.text(0.025, 0.3, origin, size=13, **style)
         made = f"Made by napari-brainseg {__version__}. For research, not diagnosis."
         bottom.text(0.025, 0.12, made, size=13, **style)
 

@@ -1,5 +1,7 @@
 """Slices through a lesion or the midline, with side marks, a scale and the measured lines."""
 
+from collections.abc import Mapping
+from copy import copy
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,7 +11,7 @@ from matplotlib.patheffects import withStroke
 from numpy.typing import NDArray
 
 from napari_brainseg.colours import DIAMETER, MIDLINE, PART_COLOURS
-from napari_brainseg.core.arrays import Image
+from napari_brainseg.core.arrays import Image, Labels
 from napari_brainseg.core.evaluate.overlap import select
 from napari_brainseg.layers.viewing import largest_slices
 from napari_brainseg.report.pictures import grey_range, painted
@@ -32,6 +34,7 @@ class Slices:
     def __init__(self, description: "Description", image: NDArray[Any]) -> None:
         grid = description.grid
         self._described, self._image = description, np.atleast_3d(grid.to_core(image))
+        self._labels = description.labels
         self._spacing = np.array([*grid.core_spacing, 1.0][:3])
         self._colours = {value: PART_COLOURS[part] for value, part in description.meanings.items()}
         some = self._image[::2, ::2, ::2]
@@ -40,6 +43,12 @@ class Slices:
         self._grey = black, max(white, grey_range(some[some > black + _DARK * (white - black)])[1])
         self._named = description.sided and not grid.slice_shape
         self._box = self._head()
+
+    def showing(self, labels: Labels, colours: Mapping[int, str]) -> "Slices":
+        """The same scan under other labels, which have the core's axes."""
+        other = copy(self)
+        other._labels, other._colours = labels, dict(colours)
+        return other
 
     @property
     def count(self) -> int:
@@ -67,10 +76,7 @@ class Slices:
         for at, axis in enumerate([described.axial, *others][: self.count]):
             axes = figure.add_axes((at / self.count, 0, 1 / self.count, 1))
             self._plane(axes, axis, through[axis], font)
-            if at:  # Keeps one plane's side mark from being read as its neighbour's.
-                axes.plot(
-                    (0, 0), (0, 1), color="grey", lw=0.8, transform=axes.transAxes, clip_on=False
-                )
+            _divide(axes, at)
             if found and axis == described.axial:
                 for line in found.ends:
                     self._line(axes, axis, line, color=DIAMETER, path_effects=_HALO)
@@ -115,11 +121,11 @@ class Slices:
             path_effects=_HALO,
         )
 
-    def _plane(self, axes: Axes, axis: int, index: int, font: float) -> None:
+    def _plane(self, axes: Axes, axis: int, index: int, font: float, title: str = "") -> None:
         grid, within = self._described.grid, self._across_and_down(axis)
         image, labels = (
             np.moveaxis(each, (axis, *within[::-1]), (0, 1, 2))[min(index, each.shape[axis] - 1)]
-            for each in (self._image, self._described.labels)
+            for each in (self._image, self._labels)
         )
         pixel = self._spacing[within]
         extent = np.multiply(image.shape, pixel[::-1])
@@ -139,7 +145,7 @@ class Slices:
             axes.text(x, y, text, transform=axes.transAxes, **style, **place)
 
         name, *marks = _PLANES[axis] if self._named else ("", *self._marks_of_slice())
-        write(0.03, 0.98, name, va="top")
+        write(0.03, 0.98, title or name, va="top")
         for at, mark, side in zip((0.03, 0.97), marks, ("left", "right"), strict=True):
             write(at, 0.5, mark, ha=side, va="center", weight="bold")
         if grid.sized:
@@ -154,3 +160,19 @@ class Slices:
         along = int(np.abs(step).argmax())
         low, high = "LPI"[along], "RAS"[along]
         return (low, high) if step[along] > 0 else (high, low)
+
+
+def side_by_side(panels: Mapping[str, Slices], index: int, figure: FigureBase, font: float) -> None:
+    """Fill a figure with one axial slice of scans on one grid, all framed as the last."""
+    *_, last = panels.values()
+    for at, (title, slices) in enumerate(panels.items()):
+        axes = figure.add_axes((at / len(panels), 0, 1 / len(panels), 1))
+        slices._box = last._box
+        slices._plane(axes, last._described.axial, index, font, title)
+        _divide(axes, at)
+
+
+def _divide(axes: Axes, at: int) -> None:
+    """A line that keeps one panel's side mark from being read as its neighbour's."""
+    if at:
+        axes.plot((0, 0), (0, 1), color="grey", lw=0.8, transform=axes.transAxes, clip_on=False)

@@ -69,7 +69,9 @@ def _with_spots(outline: Outline, pairs: Sequence[Pair], visit: int) -> Outline:
     return outline
 
 
-def _voted(outlines: Sequence[Outline], pairs: Sequence[Pair], visit: int, reached: Mask) -> Outline:
+def _voted(
+    outlines: Sequence[Outline], pairs: Sequence[Pair], visit: int, reached: Mask
+) -> Outline:
     announce("Outlining the visits together")
     own = outlines[visit]
     if own.given:

@@ -13,11 +13,11 @@ from scipy.spatial.transform import Rotation
 
 from napari_brainseg.core.anatomy import rigid
 from napari_brainseg.core.anatomy.rigid import Matrix, Placed
+from napari_brainseg.core.anatomy.template import rescaling
 from napari_brainseg.core.arrays import Image
 from napari_brainseg.core.following.sampling import linear, moved, voxels_in
 from napari_brainseg.core.following.visit import Visit
 from napari_brainseg.core.ndimage.smoothing import mean_within, resample
-from napari_brainseg.core.anatomy.template import rescaling
 from napari_brainseg.core.progress import announce
 
 Poses: TypeAlias = tuple[Matrix, Matrix]
@@ -51,7 +51,10 @@ def register_visits(first: Visit, second: Visit) -> Poses:
     if not (shared := shared_contrasts(first, second)):
         return _across_contrasts(first, second, starts[-1])
     finest = [
-        [visit.shrunk(each, _LEVELS[-1].voxel_mm) for each in (visit.images[shared[0]], visit.brain)]
+        [
+            visit.shrunk(each, _LEVELS[-1].voxel_mm)
+            for each in (visit.images[shared[0]], visit.brain)
+        ]
         for visit in (first, second)
     ]
     for level in _LEVELS:

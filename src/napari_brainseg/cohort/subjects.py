@@ -1,0 +1,238 @@
+"""Following every subject of a cohort, on Dask."""
+
+import json
+import tempfile
+from base64 import b64encode
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from functools import partial
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from napari_brainseg.api.change_report import change_files
+from napari_brainseg.api.follow import follow_patient
+from napari_brainseg.cohort import workers as dask_workers
+from napari_brainseg.cohort.cases import INDEX, REPORT, Case
+from napari_brainseg.cohort.lock import locked
+from napari_brainseg.cohort.one_case import read_case, saved_labels
+from napari_brainseg.cohort.outcomes import outcome_of
+from napari_brainseg.cohort.output_folder import check_writable
+from napari_brainseg.cohort.progress import progress_bar
+from napari_brainseg.cohort.records import Entry, Index, Record
+from napari_brainseg.cohort.run import batch
+from napari_brainseg.cohort.scoring import rows_of
+from napari_brainseg.cohort.search import absolute, find_cases
+from napari_brainseg.cohort.visit_order import in_order
+from napari_brainseg.core.errors import InputError
+from napari_brainseg.files.atomic import writing_whole
+from napari_brainseg.files.tables import write_table
+from napari_brainseg.measures.change_table import ALL
+from napari_brainseg.measures.change_words import change_in_words
+from napari_brainseg.report.course import volume_curve
+from napari_brainseg.report.origin import CORRECTED
+from napari_brainseg.report.page import environment, write_page
+from napari_brainseg.report.plots import as_png
+
+CHANGES, LEFT_OUT, FAILED = "changes.csv", "left out", "failed"
+_CASES, _SUBJECTS, _FINDINGS = "cases", "subjects", "change.json"
+_CURVE_INCHES = (3.6, 2.4)
+_ONE_VISIT = "A change needs two visits or more."
+
+
+@dataclass
+class Subject:
+    """The visits to follow, in order, and the others with why they are left out."""
+
+    name: str
+    folder: str = ""
+    visits: list[Entry] = field(default_factory=list)
+    left_out: list[tuple[Entry, str]] = field(default_factory=list)
+    failure: str = ""
+
+
+def follow_cohort(
+    cases: str | PathLike[str],
+    output: str | PathLike[str] | None,
+    overwrite: bool,
+    running: Mapping[str, Any],
+    options: Mapping[str, Any],
+) -> pd.DataFrame:
+    """As `follow`. `running` and `options` hold its other keywords."""
+    source, scheduler = absolute(cases), running["scheduler"]
+    count = dask_workers.local_count(running["workers"], scheduler)
+    index = Index.load(source) if source.is_dir() else None
+    _check_cohort(source, index, options)
+    if output is None and scheduler is not None:
+        raise InputError("A scheduler's workers need a folder that they share. Give an output.")
+    with ExitStack() as stack:
+        folder = absolute(output or stack.enter_context(tempfile.TemporaryDirectory()))
+        _check_output(folder, source, overwrite)
+        folder.mkdir(parents=True, exist_ok=True)
+        stack.enter_context(locked(folder))
+        if index is None:
+            given = {name: value for name, value in options.items() if value is not None}
+            batch(source, folder / _CASES, **given, **running)
+            source = folder / _CASES
+        subjects = _subjects(source)
+        if waiting := [each for each in subjects if each.visits and not each.failure]:
+            pool = stack.enter_context(
+                dask_workers.local(min(count, len(waiting)))
+                if scheduler is None
+                else dask_workers.joined(scheduler)
+            )
+            task = partial(_follow, cases=source, output=folder, insist=options["insist"])
+            with progress_bar(len(waiting), len(waiting), shown=running["progress"]) as bar:
+                for subject, error in pool.run(task, waiting, watch=bar.show_workers):
+                    subject.failure = dask_workers.cause_of_failure(error) if error else ""
+                    bar.advance(failed=error is not None)
+        return _gathered(subjects, folder, absolute(cases).name)
+
+
+def _check_cohort(source: Path, index: Index | None, options: Mapping[str, Any]) -> None:
+    if index is None and not source.exists():
+        raise InputError(f"{source} does not exist. Check its name.")
+    cases: Any = index.entries if index else []
+    if index is None and (source.is_dir() or source.suffix.lower() in (".csv", ".tsv", ".xlsx")):
+        cases = find_cases(source).cases
+    names = [each.subject or each.name for each in cases]
+    if len(set(names)) == len(names):
+        raise InputError(
+            f"{_ONE_VISIT} No subject in {source} has them. Give each visit's scan, or a cohort "
+            "whose cases have a subject and a visit."
+        )
+    if index is None:
+        return
+    made = {"pipeline": index.job.steps[-1]["options"].get("pipeline")}
+    for name, value in options.items():
+        if name != "insist" and value not in (None, "tumour", made.get(name)):
+            raise InputError(
+                f"{source} holds a batch's labels, so {name} cannot change them. Leave it out, "
+                "or run the batch again with it."
+            )
+
+
+def _check_output(folder: Path, source: Path, overwrite: bool) -> None:
+    check_writable(folder)
+    if (folder / INDEX).exists() or folder.resolve() == source.resolve():
+        raise InputError(f"{folder} holds a cohort or a batch. Choose another for the changes.")
+    if folder.is_dir() and any(folder.iterdir()) and not overwrite:
+        raise InputError(
+            f"{folder} is not empty. Choose another folder, or replace its results with "
+            "--overwrite (overwrite=True in Python)."
+        )
+
+
+def _subjects(cases: Path) -> list[Subject]:
+    index = Index.load(cases)
+    grouped = defaultdict(list)
+    for entry in index.entries if index else ():
+        grouped[entry.subject or entry.name].append(entry)
+    subjects, taken = [], set()
+    for name, entries in grouped.items():
+        folder = Case(name, {}).folder
+        while folder.casefold() in taken:
+            folder += "_"
+        taken.add(folder.casefold())
+        subjects.append(subject := Subject(name, f"{_SUBJECTS}/{folder}"))
+        for entry in entries:
+            outcome = outcome_of(entry, cases)[0]
+            if outcome.review == "rejected":
+                subject.left_out.append((entry, "Its labels were rejected in review."))
+            elif not outcome.summary:
+                subject.left_out.append((entry, outcome.cause or "It has no labels yet."))
+            else:
+                subject.visits.append(entry)
+        if len(subject.visits) < 2:
+            subject.left_out += [(entry, _ONE_VISIT) for entry in subject.visits]
+            subject.visits = []
+        try:
+            order = in_order([entry.visit for entry in subject.visits])
+            subject.visits = [subject.visits[at] for at in order]
+        except InputError as error:
+            subject.failure = str(error)
+    return subjects
+
+
+def _follow(subject: Subject, *, cases: Path, output: Path, insist: bool) -> None:
+    """Write one subject's files. This runs on a worker."""
+    scans, results, options = [], [], {}
+    for entry in subject.visits:
+        if (record := Record.load(cases / entry.folder)) is None:
+            raise InputError(f"A worker cannot see {cases / entry.folder}. Check that it is there.")
+        scan, result = saved_labels(
+            record, cases / entry.folder, read_case(record.case, record.job)
+        )
+        options = record.job.steps[-1]["options"]
+        scans.append(scan)
+        results.append(result)
+    if results[0].kind in ("tissue", "clusters") and not options.get("model"):
+        raise InputError(f"Labels of the kind {results[0].kind} hold no lesions to follow.")
+    corrected = [CORRECTED in result.notes for result in results]
+    change = follow_patient(
+        scans,
+        labels=[r if fixed else None for r, fixed in zip(results, corrected, strict=True)],
+        automatic=[replace(result, backdrop=None) for result in results],
+        model=options.get("model"),
+        insist=insist or bool(options.get("insist")),
+    )
+    folder = output / subject.folder
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, write in change_files(change, title=subject.name):
+        write(folder / name, overwrite=True)
+    totals = change.table[change.table["lesion"] == ALL]
+    curve = as_png(lambda figure: volume_curve(figure.subplots(), totals), _CURVE_INCHES)
+    findings = {
+        "summary": change_in_words(change),
+        "doubts": change.doubts,
+        "corrected": corrected,
+        "rows": rows_of(change.table),
+        "curve": b64encode(curve).decode(),
+    }
+    with writing_whole(folder / _FINDINGS, overwrite=True) as temporary:
+        temporary.write_text(json.dumps(findings), "utf-8")
+
+
+def _findings(subject: Subject, output: Path) -> dict[str, Any] | None:
+    if subject.failure or not subject.visits:
+        return None
+    return dict(json.loads((output / subject.folder / _FINDINGS).read_text("utf-8")))
+
+
+def _rows(subject: Subject, output: Path) -> Iterator[dict[str, Any]]:
+    def about(entry: Entry) -> dict[str, Any]:
+        return {"subject": subject.name, "case": entry.name, "visit_name": entry.visit}
+
+    if found := _findings(subject, output):
+        for row in found["rows"]:
+            del row["name"]
+            at = row["visit"] - 1
+            trust = {"corrected": found["corrected"][at], "doubts": " ".join(found["doubts"])}
+            yield about(subject.visits[at]) | row | trust | {"cause": ""}
+    elif subject.failure:
+        yield {"subject": subject.name, "status": FAILED, "cause": subject.failure}
+    for entry, why in subject.left_out:
+        yield about(entry) | {"status": LEFT_OUT, "cause": why}
+
+
+def _gathered(subjects: list[Subject], output: Path, name: str) -> pd.DataFrame:
+    rows = [row for subject in subjects for row in _rows(subject, output)]
+    columns = {column: None for row in sorted(rows, key=len, reverse=True) for column in row}
+    frame = pd.DataFrame(rows, columns=list(columns))
+    if "visit" in frame:
+        frame = frame.astype({"visit": "Int64"})
+    write_table(frame, output / CHANGES, overwrite=True)
+    write_page(
+        output / REPORT,
+        environment().get_template("subjects.html"),
+        overwrite=True,
+        name=name,
+        followed=sum(bool(each.visits and not each.failure) for each in subjects),
+        count=len(subjects),
+        subjects=((each, _findings(each, output)) for each in subjects),
+    )
+    return frame
