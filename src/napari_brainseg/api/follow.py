@@ -15,15 +15,15 @@ from napari_brainseg.core.doubts import Doubt
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.evaluate.regions import parse_numbering
 from napari_brainseg.core.following.change_map import change_map
+from napari_brainseg.core.following.common_space import WATER_BRIGHT
 from napari_brainseg.core.following.consensus import agreed
 from napari_brainseg.core.following.outline import shared_masks
-from napari_brainseg.core.following.pair import WATER_BRIGHT
 from napari_brainseg.core.following.registered import Registered
 from napari_brainseg.core.following.tracks import Link, link
 from napari_brainseg.core.following.visit import Visit
 from napari_brainseg.core.head import Kind
 from napari_brainseg.core.pipelines import PIPELINES
-from napari_brainseg.core.threads import one_blas_thread
+from napari_brainseg.core.threads import in_parallel, one_blas_thread
 from napari_brainseg.files.names import SPELLING
 from napari_brainseg.files.scans.labels import labels_on, open_labels
 from napari_brainseg.measures.change import Change, Followed
@@ -34,6 +34,7 @@ from napari_brainseg.report.origin import recorded
 from napari_brainseg.result import Result
 from napari_brainseg.scan import Scan
 
+_SPECK_MM = {"tumour": 4.5, "lesions": 3.0}
 _ENDS = {"before": 0, "after": -1}
 
 
@@ -65,10 +66,10 @@ def follow_patient(
     visits, notes = _visits(scans, insist)
     options |= {"insist": insist} | ({} if model is None else {"model": model})
     starts = [*automatic, *[None] * len(scans)]
-    results = [
-        own or start or segment(scan, pipeline, **options)
-        for scan, own, start in zip(scans, given, starts, strict=False)
-    ]
+    results = in_parallel(
+        lambda at: given[at] or starts[at] or segment(scans[at], pipeline, **options),
+        range(len(scans)),
+    )
     kind = _kind(results, given, pipeline)
     read = _read(results, given, visits, kind, stated)
     outlines = [each.outline(visit.spacing) for each, visit in zip(read, visits, strict=True)]
@@ -83,7 +84,8 @@ def follow_patient(
             backwards.append(both.backwards)
         ends = outlines[first], outlines[second]
         pairs.append(both.compared(*ends, masses=masses, search=model is None))
-    outlines = agreed(outlines, pairs[: len(steps)])
+    speck = np.pi / 6 * options.get("min_diameter", _SPECK_MM[kind]) ** 3
+    outlines = agreed(outlines, pairs[: len(steps)], speck)
     read = [each.redrawn(outline) for each, outline in zip(read, outlines, strict=True)]
 
     lesions = [each.result.grid.to_core(each.result.lesions) for each in read]
@@ -145,7 +147,7 @@ def _given(labels: Any, scan: Scan) -> Result | None:
 
 def _visits(scans: Sequence[Scan], insist: bool) -> tuple[list[Visit], list[str]]:
     """The scans as the core compares them, and what had to be assumed."""
-    visits, notes = [], []
+    notes = []
     if not all(scan.grid.sized for scan in scans):
         if len({(scan.grid.sized, scan.grid.shape) for scan in scans}) > 1:
             raise InputError(
@@ -153,23 +155,25 @@ def _visits(scans: Sequence[Scan], insist: bool) -> tuple[list[Visit], list[str]
                 "sizes cannot be compared. Read each visit with its spacing."
             )
         notes.append("The scans state no voxel size. It was taken to be the same in all.")
-    for number, scan in enumerate(scans, 1):
-        try:
-            if scan.grid.slice_shape:
-                raise InputError(
-                    "It is one slice, which another visit would not cut at the same place. "
-                    "Give the whole volume, or measure each slice by itself."
-                )
-            head = checked(scan, insist=insist).head
-            anatomy = anatomy_of(head)
-        except InputError as error:
-            raise InputError(f"Visit {number} ({scan.name}): {error}") from error
-        if scan.grid.sized:
-            affine = scan.grid.core_affine
-        else:
-            affine = visits[0].affine if visits else np.diag([*head.spacing, 1])
-        visits.append(Visit(head.images, affine, anatomy.brain, anatomy.to_template))
+    visits = in_parallel(lambda at: _visit(scans[at], at + 1, insist), range(len(scans)))
+    if not scans[0].grid.sized:
+        visits = [replace(visit, affine=visits[0].affine) for visit in visits]
     return visits, notes
+
+
+def _visit(scan: Scan, number: int, insist: bool) -> Visit:
+    try:
+        if scan.grid.slice_shape:
+            raise InputError(
+                "It is one slice, which another visit would not cut at the same place. "
+                "Give the whole volume, or measure each slice by itself."
+            )
+        head = checked(scan, insist=insist).head
+        anatomy = anatomy_of(head)
+    except InputError as error:
+        raise InputError(f"Visit {number} ({scan.name}): {error}") from error
+    affine = scan.grid.core_affine if scan.grid.sized else np.diag([*head.spacing, 1])
+    return Visit(head.images, affine, anatomy.brain, anatomy.to_template)
 
 
 def _kind(results: Sequence[Result], given: Sequence[Result | None], pipeline: str) -> Kind:

@@ -20,13 +20,15 @@ from napari_brainseg.core.following.tracks import Link
 from napari_brainseg.core.head import Kind
 from napari_brainseg.grid import Grid
 from napari_brainseg.layers.adding import LayerData, add, labels_layer, with_legend
-from napari_brainseg.layers.viewing import largest_slices
 from napari_brainseg.measures.visit_labels import VisitLabels
 from napari_brainseg.result import Result
 from napari_brainseg.scan import Scan
 
 if TYPE_CHECKING:
     import pandas as pd
+
+# What each value of a change counts for in choosing a slice.
+_INTEREST = np.array([0, 1, 3, 3], np.uint8)
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,10 +137,12 @@ class Change:
 
     @property
     def heart(self) -> tuple[int, ...]:
-        """Along each of the core's axes, the slice with most change, or else most lesion."""
+        """Along each of the core's axes, the slice that shows most of the change."""
         labels = self.grid.to_core(self.labels)
-        middle = tuple(size // 2 for size in labels.shape)
-        return largest_slices(labels > 1) or largest_slices(labels) or middle
+        weights = np.take(_INTEREST, labels)
+        if not weights.any():
+            return tuple(size // 2 for size in labels.shape)
+        return tuple(int(weights.sum(tuple({0, 1, 2} - {axis})).argmax()) for axis in range(3))
 
     def aligned(self, visit: int, contrast: str | None = None) -> tuple[Scan, Result]:
         """One contrast and the labels of a visit, from 0, moved rigidly onto the last one's grid.

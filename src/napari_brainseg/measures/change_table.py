@@ -11,7 +11,7 @@ from scipy import ndimage as ndi
 
 from napari_brainseg.core.arrays import Image
 from napari_brainseg.core.evaluate.overlap import select
-from napari_brainseg.core.following.pair import WATER_BRIGHT
+from napari_brainseg.core.following.common_space import WATER_BRIGHT
 from napari_brainseg.core.following.tracks import Link, tracks_of
 from napari_brainseg.core.progress import announce
 from napari_brainseg.measures.change import Change, Followed

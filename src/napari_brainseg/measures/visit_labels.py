@@ -57,7 +57,8 @@ class VisitLabels:
         result, to_core = self.result, self.result.grid.to_core
         labels = np.ascontiguousarray(to_core(result.labels))
         masks = {name: select(labels, values) for name, values in self._nested().items()}
-        maps = None if self.given else result.probabilities
+        # A mass's outline is sharp, so blurring it serves as well and is quicker.
+        maps = None if self.given or result.kind == "tumour" else result.probabilities
         probability = to_core(maps[0]) if maps is not None and len(maps) == 1 else None
         confidence = max(1.0 if result.confidence is None else result.confidence, _LEAST_CONFIDENCE)
         return Outline(masks, spacing, probability, confidence, self.given)

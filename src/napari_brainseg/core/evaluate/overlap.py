@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import ndimage as ndi
 
 from napari_brainseg.core.arrays import Labels, Mask
+from napari_brainseg.core.ndimage.morphology import bounding_box
 
 _CHUNK = 2**18
 
@@ -96,11 +97,14 @@ def pieces_of(mask: Mask) -> tuple[Labels, int]:
 
 def ranked_pieces(mask: Mask) -> Labels:
     """A mask's pieces, numbered from 1 for the largest."""
-    pieces, count = pieces_of(mask)
-    largest_first = np.argsort(-np.bincount(pieces[mask])[1:], kind="stable")
+    box = bounding_box(mask, 0, (1.0,) * mask.ndim)
+    pieces, count = pieces_of(mask[box])
+    largest_first = np.argsort(-np.bincount(pieces[mask[box]])[1:], kind="stable")
     ranks = np.zeros(count + 1, pieces.dtype)
     ranks[largest_first + 1] = np.arange(1, count + 1)
-    return ranks[pieces]
+    ranked = np.zeros(mask.shape, pieces.dtype)
+    ranked[box] = ranks[pieces]
+    return ranked
 
 
 def select(labels: Labels, values: Collection[int]) -> Mask:

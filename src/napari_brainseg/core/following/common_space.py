@@ -16,7 +16,9 @@ from napari_brainseg.core.following.sampling import in_view, linear, moved, near
 from napari_brainseg.core.following.visit import Visit
 from napari_brainseg.core.ndimage.smoothing import gaussian, resample
 from napari_brainseg.core.progress import announce
+from napari_brainseg.core.threads import in_parallel
 
+WATER_BRIGHT = ("flair", "t2", "pd")
 _MARGIN_MM = 6.0
 _STRIDE = 3
 
@@ -28,7 +30,7 @@ class CommonSpace:
     Attributes
     ----------
     contrasts : list of str
-        Those that both visits have. If there is none, `images` holds each visit's first.
+        Those by which the visits are compared. If they share none, `images` holds each one's first.
     images : (2, C, M, N, P) ndarray of float32
     brains : (2, M, N, P) ndarray of bool
     seen : (M, N, P) ndarray of bool
@@ -37,6 +39,8 @@ class CommonSpace:
         From this grid's indices to each visit's.
     step : float
         The voxels' width in mm.
+    thickness : float
+        That of the visits' thickest slices.
     """
 
     contrasts: list[str]
@@ -45,6 +49,7 @@ class CommonSpace:
     seen: Mask
     to_visits: Matrix
     step: float
+    thickness: float
 
     @property
     def spacing(self) -> Spacing:
@@ -65,6 +70,7 @@ class CommonSpace:
             resized(self.seen, shape) > 0.5,
             self.to_visits @ rescaling(self.seen.shape, tuple(shape)),
             max(step, self.step),
+            self.thickness,
         )
 
     def placed(self, masks: Sequence[Mask]) -> Mask:
@@ -84,7 +90,7 @@ def resized(volumes: NDArray[Any], shape: Sequence[int]) -> Image:
 def common_space(first: Visit, second: Visit, poses: Poses, step: float) -> CommonSpace:
     """Resample two registered visits to cubic voxels of `step` mm, or wider if a visit's are."""
     announce("Comparing the visits")
-    visits, shared = (first, second), shared_contrasts(first, second)
+    visits, shared = (first, second), _telling(shared_contrasts(first, second))
     step = max(step, min(first.spacing), min(second.spacing))
     to_common = [np.linalg.solve(pose, v.affine) for v, pose in zip(visits, poses, strict=True)]
     sparse = (slice(None, None, _STRIDE),) * 3
@@ -96,8 +102,8 @@ def common_space(first: Visit, second: Visit, poses: Poses, step: float) -> Comm
     points = np.indices(shape, np.float32).reshape(3, -1)
     to_visits = np.array([np.linalg.solve(matrix, affine) for matrix in to_common])
 
-    sampled, seen = [], np.ones(shape, bool)
-    for side, visit in enumerate(visits):
+    def sampled(side: int) -> tuple[Image, Mask]:
+        visit = visits[side]
         # The sharper visit is blurred along whichever of its axes the other has thick voxels.
         cosines = np.linalg.solve(*(_directions(to_common[at]) for at in (side, 1 - side)))
         wanted = np.square(cosines) @ np.square(visits[1 - side].spacing)
@@ -107,10 +113,19 @@ def common_space(first: Visit, second: Visit, poses: Poses, step: float) -> Comm
         sigmas = np.sqrt(np.maximum(wanted - sizes**2, 1e-3) / 6)
         stack = np.array([gaussian(each.image, 1, tuple(sizes / sigmas)) for each in small])
         to_small = np.linalg.solve(small[0].affine, visit.affine @ to_visits[side])
-        sampled.append(linear(stack, moved(to_small, points)).reshape(-1, *shape))
-        seen &= in_view(moved(to_visits[side], points), visit.brain.shape).reshape(shape)
-    both = np.array(sampled)
-    return CommonSpace(shared, both[:, :-1], both[:, -1] > 0.5, seen, to_visits, step)
+        seen = in_view(moved(to_visits[side], points), visit.brain.shape)
+        return linear(stack, moved(to_small, points)).reshape(-1, *shape), seen.reshape(shape)
+
+    stacks, views = zip(*in_parallel(sampled, (0, 1)), strict=True)
+    both, seen = np.array(stacks), views[0] & views[1]
+    thickness = max(*first.spacing, *second.spacing)
+    return CommonSpace(shared, both[:, :-1], both[:, -1] > 0.5, seen, to_visits, step, thickness)
+
+
+def _telling(contrasts: list[str]) -> list[str]:
+    """The one that shows oedema best and the one that shows enhancement. Others add only time."""
+    wet = [name for name in WATER_BRIGHT if name in contrasts][:1]
+    return wet + ["t1ce"] * ("t1ce" in contrasts) or contrasts
 
 
 def _directions(affine: Matrix) -> Matrix:

@@ -3,34 +3,42 @@
 `pairs` join consecutive visits, so there is one fewer than there are `outlines`.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from napari_brainseg.core.arrays import Image, Index, Mask
+from napari_brainseg.core.arrays import Image, Index, Labels, Mask
 from napari_brainseg.core.evaluate.overlap import pieces_of
 from napari_brainseg.core.following.outline import Outline
 from napari_brainseg.core.following.pair import Pair
 from napari_brainseg.core.following.sampling import linear, nearest_index, voxels_in
 from napari_brainseg.core.following.tracks import touched
-from napari_brainseg.core.ndimage.morphology import bounding_box, dilate
+from napari_brainseg.core.ndimage.morphology import dilate
 from napari_brainseg.core.progress import announce
+from napari_brainseg.core.threads import in_parallel
 
 # A user's outline outweighs any automatic ones, and a nearer visit's outweighs a farther one's.
 _GIVEN_WEIGHT, _PER_VISIT = 1e100, 0.1
 _REACH_MM = 2.0
-_SPECK_MM3 = 50.0
+_STRAY_MM3 = 500.0
 
 
-def agreed(outlines: Sequence[Outline], pairs: Sequence[Pair]) -> list[Outline]:
-    """Each visit's outline, with what the differences show, after a vote among the visits."""
+def agreed(outlines: Sequence[Outline], pairs: Sequence[Pair], speck: float) -> list[Outline]:
+    """Each visit's outline, with what the differences show, after a vote among the visits.
+
+    A close vote leaves specks, so pieces under `speck` mm³ go, unless a user drew one as small.
+    """
+    speck = min([speck, *(_smallest(each) / 2 for each in outlines if each.given)])
     outlines = [_with_spots(each, pairs, visit) for visit, each in enumerate(outlines)]
     reached = [outline.mask.copy() for outline in outlines]
     for visit, outline in enumerate(outlines):
-        for other, _, places in _traced(pairs, visit, voxels_in(outline.mask)):
+        for other, _, places in _traced(pairs, visit, outline.points):
             reached[other][nearest_index(places, reached[other].shape)] = True
-    voted = [_voted(outlines, pairs, visit, each) for visit, each in enumerate(reached)]
+    voted = in_parallel(
+        lambda visit: _without_specks(_voted(outlines, pairs, visit, reached[visit]), speck),
+        range(len(outlines)),
+    )
     return [_without_strays(voted, pairs, visit) for visit in range(len(voted))]
 
 
@@ -78,6 +86,7 @@ def _voted(
         return own
     near = _around(reached, _REACH_MM, own)
     points = voxels_in(near)
+    index = np.ravel_multi_index(tuple(points.astype(np.intp)), near.shape)
     leads = {name: own.confidence * lead for name, lead in own.leads(points).items()}
     for other, which, places in _traced(pairs, visit, points):
         voter = outlines[other]
@@ -91,30 +100,49 @@ def _voted(
     for name, lead in leads.items():
         inside &= lead > 0
         regions[name] = np.zeros(near.shape, bool)
-        regions[name][near] = inside
+        regions[name].put(index[inside], True)
     return replace(own, regions=regions)
+
+
+def _pruned(outline: Outline, unwanted: Callable[[Labels, Image], Mask]) -> Outline:
+    """An automatic outline without the pieces that are `unwanted`, by their ids and points."""
+    if outline.given or not outline.mask.any():
+        return outline
+    pieces, _ = pieces_of(inside := outline.mask[outline.box])
+    dropped = unwanted(pieces[inside], outline.points)
+    if not dropped[1:].any():
+        return outline
+    regions = {name: mask.copy() for name, mask in outline.regions.items()}
+    for mask in regions.values():
+        mask[outline.box] &= ~dropped[pieces]
+    return replace(outline, regions=regions)
+
+
+def _smallest(outline: Outline) -> float:
+    """The volume of the smallest piece."""
+    sizes = np.bincount(pieces_of(outline.mask[outline.box])[0].ravel())[1:]
+    return float(sizes.min() * np.prod(outline.spacing)) if sizes.size else np.inf
+
+
+def _without_specks(outline: Outline, least: float) -> Outline:
+    return _pruned(outline, lambda ids, _: np.bincount(ids) * np.prod(outline.spacing) < least)
 
 
 def _without_strays(outlines: Sequence[Outline], pairs: Sequence[Pair], visit: int) -> Outline:
-    """Drop a speck that fell between the voxels of a visit that looks the same there.
+    """Drop a small piece that a neighbouring visit lacks although it looks the same there.
 
-    It would pass for a lesion that came or went.
+    It fell between that visit's voxels, and would pass for a lesion that came or went.
     """
-    own = outlines[visit]
-    if own.given or not own.mask.any():
-        return own
-    box = bounding_box(own.mask, 0, own.spacing)
-    pieces, count = pieces_of(own.mask[box])
-    sizes = np.bincount(pieces.ravel())
-    small = (sizes * np.prod(own.spacing) < _SPECK_MM3)[pieces] & own.mask[box]
-    points = voxels_in(small) + np.float32([side.start for side in box])[:, None]
-    stray = np.zeros(count + 1, bool)
-    for pair, side in _beside(pairs, visit):
-        places, same = pair.across(side, points)
-        met = touched(outlines[visit + 1 - 2 * side].mask, places)
-        unchanged, found = (np.bincount(pieces[small], each, count + 1) for each in (same, met))
-        stray |= (found == 0) & (unchanged > sizes / 2)
-    regions = {name: mask.copy() for name, mask in own.regions.items()}
-    for mask in regions.values():
-        mask[box] &= ~stray[pieces]
-    return replace(own, regions=regions)
+
+    def stray(ids: Labels, points: Image) -> Mask:
+        sizes = np.bincount(ids)
+        small = (sizes * np.prod(outlines[visit].spacing) < _STRAY_MM3)[ids]
+        found = np.zeros(len(sizes), bool)
+        for pair, side in _beside(pairs, visit):
+            places, same = pair.across(side, points[:, small])
+            met = touched(outlines[visit + 1 - 2 * side].mask, places)
+            unchanged, matches = (np.bincount(ids[small], x, len(sizes)) for x in (same, met))
+            found |= (matches == 0) & (unchanged > sizes / 2)
+        return found
+
+    return _pruned(outlines[visit], stray)

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from napari_brainseg.core.arrays import Box, Image, Mask, Spacing
-from napari_brainseg.core.following.sampling import in_view, nearest
+from napari_brainseg.core.following.sampling import in_view, nearest, voxels_in
 from napari_brainseg.core.ndimage.morphology import bounding_box
 from napari_brainseg.core.ndimage.smoothing import gaussian
 
@@ -49,6 +49,11 @@ class Outline:
     def box(self) -> Box:
         faint = False if self.probability is None else self.probability > _FAINT
         return bounding_box(self.mask | faint, _MARGIN_MM, self.spacing)
+
+    @cached_property
+    def points(self) -> Image:
+        """The voxels of `mask`."""
+        return voxels_in(self.mask)
 
     @cached_property
     def _votes(self) -> Image:

@@ -2,21 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from napari_brainseg.core.anatomy.rigid import Matrix
 from napari_brainseg.core.arrays import Image, Mask
-from napari_brainseg.core.following.common_space import CommonSpace, resized
+from napari_brainseg.core.following.common_space import WATER_BRIGHT, CommonSpace, resized
 from napari_brainseg.core.following.deformation import flow_between, warped
 from napari_brainseg.core.following.intensities import matched, significance
 from napari_brainseg.core.following.sampling import linear, moved, nearest
-from napari_brainseg.core.following.spots import NODULE, PLAQUE, spots_in
+from napari_brainseg.core.following.spots import nodules_in, spots_in
 from napari_brainseg.core.ndimage.morphology import bounding_box, dilate, touching
+from napari_brainseg.core.threads import in_parallel
 
 # The voxels' width in mm in which each kind of lesion is compared.
 MASS_MM, PLAQUE_MM = 2.0, 1.2
-WATER_BRIGHT = ("flair", "t2", "pd")
 
 _SURE, _POSSIBLE = 5.0, 3.0  # standard deviations
 _COARSE_MM = 4.0
@@ -108,15 +109,13 @@ def compare(space: CommonSpace, outlines: Sequence[Mask], *, masses: bool, searc
     shown = next((name for name in telling if search and name in space.contrasts), None)
     if shown:
         both = images[:, space.contrasts.index(shown)]
-        spots = spots_in(both, lesions, space.brain, spacing, NODULE if masses else PLAQUE)
+        find = partial(nodules_in, thickness=space.thickness) if masses else spots_in
+        spots = find(both, lesions, space.brain, spacing)
     changed = spots.any(axis=0)
     if masses or not shown:
         scores = [significance(each, alike, spacing) for each in images.swapaxes(0, 1)]
         largest = np.abs(scores).max(axis=0)
         changed |= touching(largest > _POSSIBLE, largest > _SURE)
-    if masses:  # The detector outlines a mass better than the difference does.
-        near = dilate(either, _RIM_MM, spacing)
-        spots = np.array([each & ~touching(each, near) for each in spots])
     changed = dilate(changed, max(_MARGIN_MM, space.step), spacing) | ~space.seen
     return Pair(space.to_visits, flow, changed, spots, shown == "t1ce")
 
@@ -126,4 +125,5 @@ def _inside(space: CommonSpace) -> Mask:
 
 
 def _matched(images: Image, alike: Mask, space: CommonSpace) -> Image:
-    return np.stack([matched(each, alike, space.spacing) for each in images.swapaxes(0, 1)], axis=1)
+    match = partial(matched, alike=alike, spacing=space.spacing)
+    return np.stack(in_parallel(match, images.swapaxes(0, 1)), axis=1)

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_brainseg.core.arrays import Image, Mask
+from napari_brainseg.core.ndimage.morphology import bounding_box
 
 # So many points' corners and weights stay in the processor's cache.
 _POINTS_AT_ONCE = 16384
@@ -19,7 +20,9 @@ def moved(matrix: NDArray[Any], points: NDArray[Any]) -> Image:
 
 def voxels_in(mask: Mask) -> Image:
     """The points of a mask, in the order of ``array[mask]``."""
-    return np.array(np.unravel_index(np.flatnonzero(mask), mask.shape), np.float32)
+    box = bounding_box(mask, 0, (1.0, 1.0, 1.0))
+    cut, corner = mask[box], np.array([[side.start] for side in box], np.float32)
+    return np.array(np.unravel_index(np.flatnonzero(cut), cut.shape), np.float32) + corner
 
 
 def in_view(points: Image, shape: tuple[int, ...]) -> Mask:
@@ -36,7 +39,11 @@ def nearest_index(points: Image, shape: tuple[int, ...]) -> tuple[NDArray[np.int
 
 def nearest(volume: NDArray[Any], points: Image) -> NDArray[Any]:
     """The values of the voxels that are nearest to some points. Leading axes are kept."""
-    return volume[..., *nearest_index(points, volume.shape[-3:])]
+    index = nearest_index(points, volume.shape[-3:])
+    if not volume.flags.c_contiguous:
+        return volume[..., *index]
+    flat = np.ravel_multi_index(index, volume.shape[-3:])
+    return volume.reshape(*volume.shape[:-3], -1).take(flat, axis=-1)
 
 
 def linear(volumes: Image, points: Image) -> Image:

@@ -8,7 +8,13 @@ from scipy import ndimage as ndi
 from napari_brainseg.core.arrays import Image, Mask, Spacing
 from napari_brainseg.core.evaluate.overlap import pieces_of
 from napari_brainseg.core.following.intensities import local_significance
-from napari_brainseg.core.ndimage.morphology import dilate, erode, touching, voxel_radii
+from napari_brainseg.core.ndimage.morphology import (
+    bounding_box,
+    dilate,
+    erode,
+    touching,
+    voxel_radii,
+)
 
 
 class Rule(NamedTuple):
@@ -29,19 +35,22 @@ class Rule(NamedTuple):
     width_mm: float
 
 
-PLAQUE = Rule(1.5, 3.0, 3.0)
-# Vessels and meninges enhance too, and lie near the surface.
-NODULE = Rule(3.0, 6.0, 4.0)
+_PLAQUE = Rule(1.5, 3.0, 3.0)
+# The meninges enhance too.
+_NODULE = Rule(3.0, 4.0, 4.5)
 
 # In standard deviations: where a spot starts and ends, inside an outline and outside any.
 _START_INSIDE, _END_INSIDE, _START, _END = 4.5, 2.5, 7.0, 4.0
 # A strong spot ends at this share of its peak, or blur would widen it.
 _OF_PEAK, _PEAK_MM = 0.3, 3.6
 _FLUID = -1.5
-_CLEAR_MM = 2.0
+_CLEAR_MM, _APART_MM = 2.0, 4.0
+_ROUND, _FAINTER = 0.45, 0.4
 
 
-def spots_in(images: Image, lesions: Mask, brain: Mask, spacing: Spacing, rule: Rule) -> Mask:
+def spots_in(
+    images: Image, lesions: Mask, brain: Mask, spacing: Spacing, rule: Rule = _PLAQUE
+) -> Mask:
     """For each of two matched images, the lesion tissue that is brighter than in the other.
 
     `images`, the outlined `lesions` and the answer are (2, M, N, P).
@@ -61,4 +70,30 @@ def spots_in(images: Image, lesions: Mask, brain: Mask, spacing: Spacing, rule: 
             pieces, _ = pieces_of(found)
             sizes = np.bincount(pieces.ravel()) * np.prod(spacing)
             spot[:] = found & (sizes >= np.pi / 6 * rule.width_mm**3)[pieces]
+    return spots
+
+
+def nodules_in(
+    images: Image, lesions: Mask, brain: Mask, spacing: Spacing, thickness: float
+) -> Mask:
+    """As `spots_in`, but only the round ones, away from any outline, that the other image lacks.
+
+    A vessel enhances differently at each visit too, but it is long, and both show it. Slices of
+    this `thickness` must show a nodule twice, since one slice can cut a vessel that another misses.
+    """
+    rule = _NODULE._replace(width_mm=max(_NODULE.width_mm, 2 * thickness))
+    spots = spots_in(images, lesions, brain, spacing, rule)
+    near = dilate(lesions.any(axis=0), _APART_MM, spacing)
+    for spot, own, other in zip(spots, images, images[::-1], strict=True):
+        pieces, count = pieces_of(spot)
+        for number in range(1, count + 1):
+            box = bounding_box(pieces == number, _APART_MM, spacing)
+            piece = pieces[box] == number
+            widths = np.linalg.eigvalsh(np.cov(np.argwhere(piece).T, ddof=0)) + 1 / 12
+            faint = (
+                other[box][dilate(piece, _CLEAR_MM, spacing)].max()
+                < _FAINTER * own[box][piece].max()
+            )
+            if near[box][piece].any() or widths[0] < _ROUND**2 * widths[-1] or not faint:
+                spot[box] &= ~piece
     return spots

@@ -1,0 +1,250 @@
+"""The Follow widget: how the lesions changed between visits."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import zip_longest
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from qtpy.QtCore import QModelIndex, Qt
+from qtpy.QtWidgets import QFileDialog, QLineEdit, QTabWidget
+
+import napari_brainseg as bs
+from napari_brainseg.colours import label_colours
+from napari_brainseg.core.evaluate.regions import CHANGE
+from napari_brainseg.files.writing import LABEL_ENDINGS
+from napari_brainseg.layers.adding import LayerData
+from napari_brainseg.layers.placement import matrix_of, placement_of, shown
+from napari_brainseg.layers.viewing import largest_slices
+from napari_brainseg.plugin.widgets.controls import (
+    AMBER,
+    Dropdown,
+    Form,
+    Text,
+    button,
+    checkbox,
+    delay,
+    folded,
+    row,
+)
+from napari_brainseg.plugin.widgets.edits import EditWatcher
+from napari_brainseg.plugin.widgets.export import Saver, suggested_path
+from napari_brainseg.plugin.widgets.follow_view import SideBySide, panes_of
+from napari_brainseg.plugin.widgets.follow_visits import VisitChooser
+from napari_brainseg.plugin.widgets.panel import Panel
+from napari_brainseg.plugin.widgets.plots import PlotView
+from napari_brainseg.plugin.widgets.table import MetricsTable
+from napari_brainseg.result import result_layer
+
+if TYPE_CHECKING:
+    from napari_brainseg.measures.change import Change
+
+_FIRST_COLUMNS = ["lesion", "region", "visit", "change_percent", "error_percent", "status"]
+
+
+class FollowWidget(Panel):
+    """Outline a patient's visits together, and show and measure what changed."""
+
+    def __init__(self, napari_viewer: Any) -> None:
+        super().__init__(napari_viewer)
+        self.visits = VisitChooser()
+        self.pipeline = Dropdown(["tumour", "lesions"], "What to follow.")
+        self.model, self.numbering = QLineEdit(), QLineEdit()
+        self.model.setPlaceholderText("Built in")
+        self.model.setToolTip("The file of a taught model.")
+        self.numbering.setPlaceholderText("BraTS, or as the labels")
+        self.numbering.setToolTip("That of the corrected labels: 1=oedema,2=core,3=enhancing")
+        self.insist = checkbox("Insist", "Go on even if the visits look like different patients.")
+        self.side_by_side = checkbox(
+            "Side by side", "Untick to see each visit on its own grid, and to correct it."
+        )
+        self.side_by_side.setChecked(True)
+        self.headline = Text("font-size: 15px; font-weight: bold;")
+        self.summary, self.doubts = Text(), Text(accent=AMBER)
+        self.notes, self.key = Text("font-style: italic;"), Text()
+        self.key.setTextFormat(Qt.TextFormat.RichText)
+        self.saver = Saver()
+        self.save_report = self.saver.add("Report…", "Save one page, to print.", self._report)
+        self.save_picture = self.saver.add("Picture…", "Save a PNG for a slide.", self._picture)
+        self.save_labels = self.saver.add("Change…", "Save the change's labels.", self._labels)
+        self.table, self.curve = MetricsTable("change.csv"), PlotView(self.viewer)
+        self.table.view.setToolTip("Click a lesion to go to it.")
+        self.results = QTabWidget()
+        self.results.addTab(self.table, "Table")
+        self.results.addTab(self.curve, "Curve")
+        self.view = SideBySide(self.viewer)
+        self.change: Change | None = None
+        self._panes: list[LayerData] = []
+        self._watchers: list[EditWatcher] = []
+        self._stale = delay(self, 0, self.view.hide)
+
+        self.visits.changed.connect(self._forget)
+        self.side_by_side.toggled.connect(self._on_toggle)
+        self.table.view.clicked.connect(self._go_to_lesion)
+        browse = button("…", "Choose a taught model.", self._choose_model)
+        options = Form(("Model", row(self.model, browse)), ("Numbering", self.numbering))
+        self.setup = folded("Visits", self.visits)
+        self.setup.expand(animate=False)
+        self.lay_out(
+            self.setup,
+            Form(("Find", row(self.pipeline, self.side_by_side))),
+            folded("Options", options, self.insist),
+            self.runner,
+            self.headline,
+            self.summary,
+            self.doubts,
+            self.key,
+            self.saver,
+            self.results,
+            self.notes,
+        )
+        self._forget()
+
+    def refresh(self, layers: list[Any]) -> None:
+        self.visits.refresh(layers)
+
+    def detach(self) -> None:
+        self._forget()
+        self._stale.stop()
+        self.view.hide()
+        for form in self.visits.forms:
+            form.scans.clear()
+
+    def _choose_model(self) -> None:
+        if name := QFileDialog.getOpenFileName(self, "Choose a model", "", "*.model")[0]:
+            self.model.setText(name)
+
+    @staticmethod
+    def _key(form: Any) -> tuple[Any, ...]:
+        return "visit", form.contrasts.lead.unique_id
+
+    def run(self) -> None:
+        forms = self.visits.forms
+        if empty := [at for at, form in enumerate(forms, 1) if not form.contrasts.sources]:
+            self.runner.error.say(
+                f"Visit {empty[0]} has no image. Open each visit's scan, and choose it on its tab."
+            )
+            return
+        for form in forms:  # Painting on a visit's outline corrects it.
+            own = self.outputs.get(self._key(form))
+            if form.labels.layer is None and own is not None and self.outputs.is_edited(own):
+                form.labels.choose(own)
+        chosen = [(form.scans, form.contrasts.sources) for form in forms]
+        labels = [form.labels.layer for form in forms]
+        options: dict[str, Any] = {
+            "pipeline": self.pipeline.currentText(),
+            "model": self.model.text().strip() or None,
+            "numbering": self.numbering.text().strip() or None,
+            "insist": self.insist.isChecked(),
+        }
+
+        def work() -> tuple["Change", list[str], list[LayerData]]:
+            from napari_brainseg.measures.change_words import change_in_words
+
+            scans = [cache.read(sources).scan for cache, sources in chosen]
+            change = bs.follow(*scans, labels=labels, **options)
+            return change, change_in_words(change), panes_of(change)
+
+        self._forget()
+        self.start([*labels, *(x for _, each in chosen for x in each.values())], work, self._show)
+
+    def _show(self, done: tuple["Change", list[str], list[LayerData]]) -> Iterator[None]:
+        from napari_brainseg.measures.change import change_layer
+        from napari_brainseg.measures.change_table import ALL
+        from napari_brainseg.report.course import volume_curve
+
+        change, (headline, *rest), panes = done
+        outlines, forms = [], self.visits.forms
+        for number, (form, each) in enumerate(zip(forms, change.followed, strict=True), 1):
+            layer = result_layer(each.labels.result)
+            named = layer.with_keywords(name=f"{layer.keywords['name']} (visit {number})")
+            given = each.labels.given
+            outlines.append(
+                form.labels.layer if given else self.outputs.place(self._key(form), named)
+            )
+            yield
+        self.outputs.place(("change",), change_layer(change).with_keywords(visible=False))
+        self.change, self._panes = change, panes
+        self._watch(outlines)
+        self.headline.say(headline)
+        self.summary.say(rest)
+        self.doubts.say(change.doubts)
+        self.notes.say(note for note in change.notes if note not in change.doubts)
+        colours = label_colours(None, CHANGE)
+        swatches = (f'<span style="color: {colours[at]}">■</span> {CHANGE[at]}' for at in CHANGE)
+        self.key.say(" &nbsp; ".join(swatches))
+        table = change.table
+        self.table.show_rows(table[[*_FIRST_COLUMNS, *table.columns.drop(_FIRST_COLUMNS)]])
+        totals = table[table["lesion"] == ALL]
+        self.curve.offer({"Volume": lambda figure: volume_curve(figure.subplots(), totals)})
+        for part in (self.saver, self.results):
+            part.show()
+        self.setup.collapse(animate=False)
+        yield
+        if self.side_by_side.isChecked():
+            yield from self.view.show(panes)
+        self._go_to(change.heart)
+
+    def _watch(self, outlines: list[Any]) -> None:
+        while len(self._watchers) < len(outlines):
+            self._watchers.append(watcher := EditWatcher(self))
+            watcher.edited.connect(self._outdate)
+        for watcher, layer in zip_longest(self._watchers, outlines):
+            watcher.watch(layer)
+
+    def _on_toggle(self, ticked: bool) -> None:
+        self.view.hide()
+        if ticked and self.change and not self.runner.busy:
+            list(self.view.show(self._panes))
+
+    def _forget(self) -> None:
+        self.runner.cancel()
+        self._watch([])
+        self.change, self._panes = None, []
+        for text in (self.headline, self.summary, self.doubts, self.key, self.notes):
+            text.say("")
+        self.table.clear()
+        self.curve.offer({})
+        for part in (self.saver, self.results):
+            part.hide()
+        self._stale.start()  # The layer list may be in the middle of a change.
+
+    def _outdate(self) -> None:
+        self._forget()
+        self.summary.say("An outline has changed. Run again to carry that to the other visits.")
+
+    def _go_to_lesion(self, index: QModelIndex) -> None:
+        """Go to a lesion's middle, where it is in the last visit's grid."""
+        if self.change is None:
+            return
+        cells = self.table.frame.iloc[index.row()]
+        if not cells["ids"]:
+            self._go_to(self.change.heart)
+            return
+        visit = self.change.followed[cells["visit"] - 1]
+        result = visit.labels.result
+        voxel = largest_slices(
+            result.grid.to_core(result.lesions) == int(cells["ids"].split("+")[0])
+        )
+        self._go_to(np.linalg.solve(visit.from_last, [*(voxel or ()), 1])[:3].round())
+
+    def _go_to(self, voxel: Any) -> None:
+        """Move the sliders to a core index of the last visit."""
+        if self.change is not None:
+            grid = self.change.grid
+            to_layer = np.linalg.solve(shown(grid).affine, grid.core_affine)
+            point = matrix_of(placement_of(grid)) @ to_layer @ [*voxel, 1]
+            self.viewer.dims.set_point(range(-3, 0), point[:3])
+
+    def _report(self) -> None:
+        self._save("change.html", [".html"], bs.write_report)
+
+    def _picture(self) -> None:
+        self._save("change.png", [".png"], bs.write_report)
+
+    def _labels(self) -> None:
+        self._save("change.nii.gz", LABEL_ENDINGS, bs.Change.save)
+
+    def _save(self, name: str, endings: Iterable[str], write: Callable[..., None]) -> None:
+        suggestion = suggested_path(self.visits.forms[-1].contrasts.lead, name)
+        self.saver.save(suggestion, endings, partial(write, self.change, overwrite=True))
