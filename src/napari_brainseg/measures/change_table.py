@@ -90,7 +90,8 @@ def _percent(now: float, then: float) -> float:
     return 100 * (now / then - 1) if then > 0 else nan
 
 
-def _crossed(now: float, baseline: float, nadir: float, limits: Thresholds, minor: bool) -> str:
+def crossed(now: float, baseline: float, nadir: float, limits: Thresholds, minor: bool) -> str:
+    """The threshold that a size crosses. Growth from the nadir goes before a fall from baseline."""
     # The slack keeps a change of exactly the threshold from falling short of it by rounding.
     if now > 0 and now >= nadir * (1 + limits.increase / 100) - 1e-9:
         return "increase"
@@ -149,10 +150,10 @@ class _Course:
             row["volume_threshold"] = row["product_threshold"] = "not measurable"
             if max(size.volume, baseline.volume) >= _MEASURABLE_ML:
                 volumes = size.volume, baseline.volume, nadir.volume
-                row["volume_threshold"] = _crossed(*volumes, VOLUME, minor)
+                row["volume_threshold"] = crossed(*volumes, VOLUME, minor)
             if size.measurable or baseline.measurable:
                 products = size.product, baseline.product, flattest
-                row["product_threshold"] = _crossed(*products, PRODUCT, minor)
+                row["product_threshold"] = crossed(*products, PRODUCT, minor)
         return row
 
 

@@ -78,8 +78,8 @@ def nodules_in(
 ) -> Mask:
     """As `spots_in`, but only the round ones, away from any outline, that the other image lacks.
 
-    A vessel enhances differently at each visit too, but it is long, and both show it. Slices of
-    this `thickness` must show a nodule twice, since one slice can cut a vessel that another misses.
+    A vessel enhances differently at each visit too, but it is long, and both show it.
+    A nodule must be twice the slices' `thickness`, since one visit's slices can miss a vessel.
     """
     rule = _NODULE._replace(width_mm=max(_NODULE.width_mm, 2 * thickness))
     spots = spots_in(images, lesions, brain, spacing, rule)

@@ -1,0 +1,75 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from nibabel.affines import apply_affine, from_matvec
+from scipy import ndimage as ndi
+from scipy.spatial.transform import Rotation
+
+from napari_brainseg.core.following.motion import register_visits
+from napari_brainseg.core.following.sampling import linear
+from napari_brainseg.core.following.visit import Visit
+from napari_brainseg.measures.change_table import PRODUCT, VOLUME, crossed
+
+
+@given(st.tuples(*[st.integers(1, 6)] * 3), st.integers(0, 99))
+def test_interpolation_is_scipys(shape, seed):
+    rng = np.random.default_rng(seed)
+    volumes = rng.random((2, *shape), np.float32)
+    points = rng.uniform(-2, 8, (3, 50)).astype(np.float32)
+    expected = [ndi.map_coordinates(each, points, order=1, mode="nearest") for each in volumes]
+    assert np.allclose(linear(volumes, points), expected, atol=1e-5)
+
+
+def error_in_mm(sample, degrees, gain, contrasts):
+    """After a known motion, in either order."""
+    scan = sample.scan
+    affine, image = scan.grid.affine, scan.images[contrasts[1]]
+    brain = ndi.binary_erosion(
+        ndi.binary_fill_holes(scan.images["t1"] > scan.images["t1"].mean()), iterations=4
+    )
+    motion = from_matvec(Rotation.from_euler("xyz", degrees, degrees=True).as_matrix(), (3, -4, 2))
+    back = np.linalg.solve(motion @ affine, affine)
+    moved = [ndi.affine_transform(x, back, order=1) for x in (image * gain, brain.astype("f"))]
+    first = Visit({contrasts[0]: scan.images[contrasts[0]]}, affine, brain)
+    second = Visit({contrasts[1]: moved[0]}, affine, moved[1] > 0.5)
+    points = apply_affine(affine, np.argwhere(brain)[::500])
+    found = [register_visits(first, second), register_visits(second, first)[::-1]]
+    return [
+        np.linalg.norm(apply_affine(b @ np.linalg.inv(a) - motion, points), axis=1).mean()
+        for a, b in found
+    ]
+
+
+@settings(max_examples=3)
+@given(st.tuples(*[st.floats(-14, 14)] * 3), st.sampled_from([1e-3, 1, 500]))
+def test_a_known_motion_is_found_whichever_visit_is_first(sample, degrees, gain):
+    forth, back = error_in_mm(sample, degrees, gain, ["t1", "t1"])
+    assert forth < 0.15
+    assert back == pytest.approx(forth, abs=0.005)
+
+
+def test_a_motion_between_two_contrasts(sample):
+    assert max(error_in_mm(sample, (7, -5, 4), 1, ["t1", "t2"])) < 0.8
+
+
+@pytest.mark.parametrize(
+    ("limits", "now", "nadir", "minor", "expected"),
+    [
+        (VOLUME, 140, 100, False, "increase"),
+        (VOLUME, 139, 100, False, "none"),
+        (VOLUME, 28, 20, False, "increase"),
+        (VOLUME, 35, 100, False, "decrease"),
+        (VOLUME, 36, 100, False, "none"),
+        (VOLUME, 60, 100, True, "minor decrease"),
+        (VOLUME, 61, 100, True, "none"),
+        (VOLUME, 0, 0, False, "decrease"),
+        (PRODUCT, 125, 100, False, "increase"),
+        (PRODUCT, 124, 100, False, "none"),
+        (PRODUCT, 50, 100, False, "decrease"),
+        (PRODUCT, 51, 100, False, "none"),
+        (PRODUCT, 75, 100, True, "minor decrease"),
+    ],
+)
+def test_ranos_thresholds_from_a_baseline_of_100(limits, now, nadir, minor, expected):
+    assert crossed(now, 100, nadir, limits, minor) == expected

@@ -1,0 +1,79 @@
+import nibabel as nib
+import numpy as np
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+from visits import visit
+
+import napari_brainseg as bs
+from napari_brainseg.cli import brainseg
+from napari_brainseg.cohort.review import Review
+from napari_brainseg.cohort.visit_order import in_order
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        "ses-2 ses-10",
+        "before after",
+        "preop postop",
+        "baseline fu1 fu2",
+        "baseline week6 month3 year1",
+        "2023-11-30 2024-01-05",
+        "20231130 20240105",
+        "M00 M06 M12",
+    ],
+)
+def test_visits_are_put_in_order(names):
+    assert in_order(names.split()[::-1]) == list(range(len(names.split())))[::-1]
+
+
+@pytest.mark.parametrize(
+    "names", ["old new", "30-11-2023 05-01-2024", "30112023 05012024", "v1 v01", "mri2 scan1"]
+)
+def test_an_order_is_never_guessed(names):
+    with pytest.raises(bs.InputError, match="cannot be told"):
+        in_order(names.split())
+
+
+def test_a_batchs_subjects_with_corrections_and_rejections(tmp_path, out, pool, plain_report):
+    visits = {"ses-2": visit(), "ses-5": visit(), "ses-10": visit(15, (6, -4, 5))}
+    rows = [("=anna", name, each.scan) for name, each in visits.items()]
+    rows.append(("bob", "ses-1", visit().scan))
+    for subject, name, scan in rows:
+        nib.save(scan.to_nibabel("flair"), tmp_path / f"{subject[-3:]}{name}.nii")
+    sheet = [(f"{s[-3:]}{v}", s, v, f"{s[-3:]}{v}.nii") for s, v, _ in rows]
+    pd.DataFrame(sheet, columns=["case", "subject", "visit", "flair"]).to_csv(
+        tmp_path / "cases.csv", index=False
+    )
+    bs.batch(tmp_path / "cases.csv", out, progress=False)
+    review = Review(out, "ada")
+    review.judge(
+        review.open(next(x for x in review.outcomes if x.name == "nnases-5")), rejected=True
+    )
+    scan, truth = visit()
+    core = np.isin(truth.labels, (1, 3)).astype(np.uint8)
+    nib.save(nib.Nifti1Image(core, scan.grid.affine), out / "nnases-2" / "labels.nii.gz")
+
+    changes = tmp_path / "changes"
+    done = CliRunner().invoke(brainseg, ["follow", str(out), "-o", str(changes)])
+    assert done.exit_code == 0, done.output
+    table = pd.read_csv(changes / "changes.csv")
+    totals = table.query("lesion == 'all'")
+    assert totals["subject"].tolist() == ["'=anna"] * 2
+    assert totals["visit_name"].tolist() == ["ses-2", "ses-10"]
+    assert totals["corrected"].tolist() == [True, False]
+    assert totals["volume_ml"].tolist() == pytest.approx([core.sum() * 2.5**3 / 1000] * 2, rel=0.05)
+    left_out = table.query("status == 'left out'").set_index("case")["cause"]
+    assert "rejected" in left_out["nnases-5"]
+    assert "two visits" in left_out["bobses-1"]
+    assert (changes / "report.html").read_text("utf-8").count("<img") == 1
+    assert (changes / "subjects" / "=anna" / "report.html").exists()
+
+    for words, options in [
+        ("not empty", {"output": changes}),
+        ("holds a cohort or a batch", {"output": out, "overwrite": True}),
+        ("pipeline cannot change", {"pipeline": "lesions"}),
+    ]:
+        with pytest.raises(bs.InputError, match=words):
+            bs.follow(out, **options)

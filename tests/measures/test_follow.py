@@ -1,0 +1,234 @@
+import pickle
+import shutil
+from dataclasses import replace
+
+import nibabel as nib
+import numpy as np
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+from phantoms import ball, dice
+from PIL import Image
+from playwright.sync_api import sync_playwright
+from visits import three_visits, totals, visit
+
+import napari_brainseg as bs
+from napari_brainseg.api.follow import follow_patient
+from napari_brainseg.api.sample import sample_of
+from napari_brainseg.cli import brainseg
+from napari_brainseg.core.phantom.head import generate_head
+from napari_brainseg.measures.change_words import change_in_words
+
+MOVED = (15, (6, -4, 5))
+
+
+@pytest.fixture(scope="module")
+def course():
+    return bs.follow(*(each.scan for each in three_visits()))
+
+
+def painted(scan, where, **gains):
+    """A scan in which some tissue has become brighter."""
+    images = {
+        name: np.where(where, image * gains.get(name, 1), image)
+        for name, image in scan.images.items()
+    }
+    return replace(scan, images=images)
+
+
+def test_volumes_follow_the_truth_from_baseline_and_nadir(course):
+    true = np.array([np.count_nonzero(each.truth.labels) for each in three_visits()])
+    whole = totals(course, "whole")
+    assert whole["change_percent"][[2, 3]].tolist() == pytest.approx(
+        100 * (true[1:] / true[0] - 1), abs=8
+    )
+    assert whole["nadir_percent"][3] == pytest.approx(100 * (true[2] / true[1] - 1), rel=0.15)
+    assert whole["volume_threshold"].tolist() == ["", "minor decrease", "increase"]
+    lesions = course.table.query("lesion != 'all' and region == 'whole'")
+    assert lesions.groupby("lesion")["status"].agg(list).to_dict() == {
+        "1": ["baseline", "matched", "matched"],
+        "2": ["absent", "absent", "new"],
+    }
+    for result, (scan, truth) in zip(course.visits, three_visits(), strict=True):
+        assert result.grid is scan.grid
+        assert dice(result.labels, truth.labels) > 0.85
+    assert np.array_equal(np.isin(course.labels, (1, 2)), course.after.labels > 0)
+    assert (course.labels[course.after.lesions == 2] == 2).all()
+    assert "1 new" in " ".join(change_in_words(course))
+    pd.testing.assert_frame_equal(pickle.loads(pickle.dumps(course)).table, course.table)
+
+
+def test_moving_the_head_changes_nothing_in_either_order():
+    first, second = visit().scan, visit(*MOVED).scan
+    forth, back = bs.follow(first, second), bs.follow(second, first)
+    for region in ("whole", "enhancing"):
+        row = totals(forth, region).loc[2]
+        assert abs(row["change_percent"]) < min(row["error_percent"], 4)
+        assert row["volume_threshold"] == "none"
+    assert np.mean(forth.labels[forth.labels > 0] > 1) < 0.03
+    assert dice(forth.before.labels, back.after.labels) > 0.99
+    assert dice(forth.after.labels, back.before.labels) > 0.99
+
+
+def test_another_grid_scale_and_axis_order(tmp_path):
+    scan, truth = visit(*MOVED, spacing=(2, 2, 4))
+    turn = np.array([[2, -1], [0, 1], [1, -1]])
+    image = nib.Nifti1Image(scan.images["flair"] * 40 + 300, scan.grid.affine).as_reoriented(turn)
+    change = bs.follow(visit().scan, bs.read(flair=image))
+    assert abs(totals(change, "whole")["change_percent"][2]) < 5
+    assert np.isnan(totals(change, "enhancing")["volume_ml"][2])
+    assert any("differ in their contrasts" in note for note in change.notes)
+    change.save(tmp_path / "change.nii.gz")
+    saved = nib.load(tmp_path / "change.nii.gz")
+    assert np.allclose(saved.affine, image.affine)
+    assert dice(nib.as_closest_canonical(saved).get_fdata(), truth.labels) > 0.85
+
+
+def test_a_correction_carries_both_ways_and_is_never_changed():
+    scan, truth = visit()
+    mine = np.where(truth.labels == 2, 0, truth.labels + (truth.labels == 3)).astype(np.uint8)
+    mine[ball(mine.shape, (60, 150, 100), 8, scan.grid.spacing)] = 2
+    kept, other = mine.copy(), visit(*MOVED).scan
+    change = bs.follow(other, scan, other, labels=[None, mine, None])
+    assert np.array_equal(mine, kept)
+    assert np.array_equal(change.visits[1].labels, kept)
+    for result in (change.before, change.after):
+        assert result.lesions.max() == 2
+        for ours, theirs in ((2, 2), (3, 4)):
+            assert np.sum(result.labels == ours) == pytest.approx(np.sum(kept == theirs), rel=0.12)
+
+
+def test_lesions_that_come_go_merge_and_split():
+    scan = visit().scan
+
+    def drawn(*balls):
+        masks = [ball(scan.grid.shape, at, radius, scan.grid.spacing) for *at, radius in balls]
+        return np.any(masks, axis=0).astype(np.uint8)
+
+    before = drawn((60, 70, 100, 6), (60, 88, 100, 6), (110, 150, 100, 15), (60, 150, 100, 5))
+    after = drawn((60, 79, 100, 14), (110, 141, 100, 5), (110, 159, 100, 5), (110, 70, 90, 8))
+    change = bs.follow(scan, scan, labels=[before, after])
+    rows = change.table.query("lesion != 'all' and visit == 2").set_index("status")
+    assert sorted(rows.index) == ["gone", "merged", "new", "split"]
+    assert rows.loc["split", "ids"] == "3+4"
+    assert rows.loc["gone", "change_percent"] == -100
+    assert rows.loc["new", "long_mm"] == pytest.approx(16, abs=2.5)
+    assert rows["product_threshold"][["new", "split"]].tolist() == ["increase", "decrease"]
+    assert np.array_equal(
+        change.labels, np.select([before & after > 0, after > 0], [1, 2], 3 * before)
+    )
+
+
+def test_the_difference_shows_a_nodule_that_was_not_outlined():
+    scan, truth = visit()
+    nodule = ball(scan.grid.shape, (62, 125, 112), 4.5, scan.grid.spacing)
+    later = painted(scan, nodule, t1ce=1.9)
+    change = follow_patient([scan, later], automatic=[truth, truth])
+    assert dice((change.after.labels == 3) & (truth.labels == 0), nodule) > 0.7
+    assert np.array_equal(change.before.labels, truth.labels)
+
+
+def test_a_new_plaque_among_old_ones():
+    options = {"contrasts": ["flair"], "tumours": (), "lesions": 8}
+    first, second = (
+        sample_of(generate_head(tilt=tilt, **options)).scan for tilt in [(4, 0, -5), (0, 0, 0)]
+    )
+    plaque = ball(second.grid.shape, (62, 125, 112), 5, second.grid.spacing)
+    change = bs.follow(first, painted(second, plaque, flair=1.6), pipeline="lesions")
+    assert dice(change.labels > 1, plaque) > 0.7
+    assert change.table.query("visit == 2")["status"].value_counts()["new"] == 1
+    assert "volume_threshold" not in change.table
+
+
+def test_a_lesion_that_is_out_of_view_has_no_change():
+    scan, truth = visit()
+    top = int(np.argwhere(truth.labels)[:, 2].mean())
+    cut = {name: image[..., :top] for name, image in scan.images.items()}
+    slab = replace(scan, images=cut, grid=replace(scan.grid, shape=cut["flair"].shape))
+    change = bs.follow(scan, slab, labels=[truth, truth.labels[..., :top]])
+    row = totals(change, "whole").loc[2]
+    assert (row["status"], row["volume_threshold"]) == ("out of view", "")
+    assert np.isnan(row["change_percent"])
+    assert "reaches beyond" in change.doubts[0]
+
+
+def test_another_patient_is_refused():
+    scan, truth = visit()
+    # Generated heads all have the template's folds, so the other person's are bent further.
+    index = np.indices(scan.grid.shape)
+    bent = np.rint(index + 2 * np.sin(np.roll(index, 1, axis=0) / 2.5)).astype(int)
+    bent = tuple(each.clip(0, size - 1) for each, size in zip(bent, scan.grid.shape, strict=True))
+    other = replace(scan, images={name: image[bent] for name, image in scan.images.items()})
+    with pytest.raises(bs.InputError, match="different patients"):
+        bs.follow(scan, other, labels=[truth, truth])
+    assert (
+        "different patients" in bs.follow(scan, other, labels=[truth, truth], insist=True).doubts[0]
+    )
+
+
+def test_bad_input_is_named():
+    scan, truth = visit()
+    flair = scan.images["flair"]
+    for words, visits, options in [
+        ("two visits", [scan], {}),
+        ("one slice", [flair[..., 40]] * 2, {}),
+        ("no voxel size", [scan, flair], {}),
+        ("list of 1", [scan] * 2, {"labels": [truth]}),
+        ("no visit 2", [scan] * 2, {"labels": {2: truth}}),
+        ("another grid", [scan] * 2, {"labels": truth.labels[1:]}),
+        ("no lesions", [scan] * 2, {"pipeline": "tissue"}),
+        ("kind tissue", [scan] * 2, {"labels": [replace(truth, kind="tissue")] * 2}),
+        ("for a cohort", [scan] * 2, {"output": "out"}),
+    ]:
+        with pytest.raises(bs.InputError, match=words):
+            bs.follow(*visits, **options)
+
+
+def test_the_report_in_a_browser(course, tmp_path):
+    page_file = tmp_path / "report.html"
+    bs.write_report(course, page_file, title="<b>Anna</b>")
+    bs.write_report(course, three_visits()[-1].scan, tmp_path / "slide.png")
+    assert Image.open(tmp_path / "slide.png").size == (1920, 1080)
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        page.goto(page_file.as_uri())
+        assert page.inner_text("h1") == "Change report: <b>Anna</b>"
+        assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+        assert page.locator("#curve").is_visible()
+        shown = page.locator("#visits td:nth-child(2)").all_inner_texts()
+        assert shown == [f"{ml:.1f}" for ml in totals(course, "whole")["volume_ml"]]
+        assert "not a clinical response" in page.inner_text("body")
+        for paper in ("A4", "Letter"):
+            assert page.pdf(format=paper).count(b"/Type /Page\n") == 2
+
+
+def test_the_command(tmp_path):
+    for name, (scan, truth) in {"a": visit(), "b": visit(*MOVED)}.items():
+        (tmp_path / name).mkdir()
+        nib.save(scan.to_nibabel("flair"), tmp_path / name / "flair.nii")
+        nib.save(
+            nib.Nifti1Image(np.minimum(truth.labels, 1), scan.grid.affine), tmp_path / f"{name}.nii"
+        )
+    out = tmp_path / "out"
+    command = [
+        "follow",
+        tmp_path / "a",
+        tmp_path / "b",
+        "-o",
+        out,
+        "--labels",
+        f"2={tmp_path / 'b.nii'}",
+    ]
+    done = CliRunner().invoke(brainseg, list(map(str, command)))
+    assert done.exit_code == 0, done.output
+    assert done.output.startswith("Whole tumour: ")
+    assert {path.name for path in out.iterdir()} == {
+        *("visit-1.nii.gz", "visit-2.nii.gz", "change.nii.gz", "change.csv", "report.html")
+    }
+    saved, mine = (
+        nib.load(path).get_fdata() for path in (out / "visit-2.nii.gz", tmp_path / "b.nii")
+    )
+    assert np.array_equal(saved, mine)
+    assert abs(pd.read_csv(out / "change.csv")["change_percent"][1]) < 3
+    again = CliRunner().invoke(brainseg, list(map(str, command)))
+    assert (again.exit_code, "not empty" in again.output) == (2, True)

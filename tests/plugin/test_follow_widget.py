@@ -1,0 +1,58 @@
+import nibabel as nib
+import numpy as np
+import pytest
+from driving import PLUGIN, click, settle
+from visits import visit
+
+from napari_brainseg.plugin.widgets.follow import FollowWidget
+
+
+def test_two_visits_side_by_side_and_a_correction(qtbot, viewer, dock, save_as, tmp_path):
+    widget = dock(FollowWidget)
+    widget.runner.button.click()
+    assert "Visit 1 has no image" in widget.runner.error.text()
+    for name, (scan, _) in {"may": visit(11, (6, -4, 5)), "june": visit()}.items():
+        (tmp_path / name).mkdir()
+        for contrast in scan.images:
+            nib.save(scan.to_nibabel(contrast), path := tmp_path / name / f"{contrast}.nii")
+            viewer.open(path, plugin=PLUGIN)
+    chosen = [[x.name for x in form.contrasts.sources.values()] for form in widget.visits.forms]
+    assert chosen == [["flair", "t1ce"], ["flair [1]", "t1ce [1]"]]
+
+    click(qtbot, widget)
+    assert widget.headline.text().startswith("Enhancing: ")
+    grid, layers = viewer.canvas.grid, viewer.layers
+    panes = [[layers[at].name for at in each] for _, each in grid.iter_viewboxes(layers)]
+    assert [pane[1] for pane in panes] == ["Visit 1", "Visit 2", "Change"]
+    first, last, change = (layers[pane[1]].data for pane in panes)
+    assert np.array_equal((change == 1) | (change == 2), last > 0)
+    assert np.mean(last[first > 0] > 0) > 0.95
+    assert (change[round(layers["Change"].world_to_data(viewer.dims.point)[0])] == 2).any()
+    widget.table.view.clicked.emit(widget.table.model.index(6, 0))
+    assert layers["Visit 1"].get_value(viewer.dims.point, world=True)
+    saved = save_as(tmp_path / "change.nii.gz")
+    click(qtbot, widget, widget.save_labels)
+    assert np.allclose(nib.load(saved).affine, visit().scan.grid.affine)
+
+    widget.side_by_side.setChecked(False)
+    assert (grid.enabled, len(layers), layers["flair"].visible) == (False, 7, True)
+    earlier, later = layers[4:6]
+    earlier.brush_size, earlier.n_edit_dimensions = 7, 3
+    earlier.paint((30, 30, 48), 2)
+    settle(qtbot, widget)
+    assert widget.table.frame.empty
+    painted = earlier.data.copy()
+    click(qtbot, widget)
+    assert np.array_equal(earlier.data, painted)
+    assert earlier.visible
+    added = widget.table.frame.query("lesion == '2' and region == 'whole'")["volume_ml"]
+    assert added.iloc[1] == pytest.approx(added.iloc[0], rel=0.2)
+    assert later.data.sum() == widget.change.after.labels.sum()
+    page = save_as(tmp_path / "change.html")
+    click(qtbot, widget, widget.save_report)
+    assert "Visit 1: Outlined automatically, then corrected" in page.read_text("utf-8")
+
+    widget.side_by_side.setChecked(True)
+    layers.remove(layers["flair"])
+    settle(qtbot, widget)
+    assert (widget.change, grid.enabled, layers["t1ce"].visible) == (None, False, True)
