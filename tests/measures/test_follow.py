@@ -10,6 +10,7 @@ from click.testing import CliRunner
 from phantoms import ball, dice
 from PIL import Image
 from playwright.sync_api import sync_playwright
+from scipy import ndimage as ndi
 from visits import three_visits, totals, visit
 
 import napari_brainseg as bs
@@ -115,7 +116,7 @@ def test_lesions_that_come_go_merge_and_split():
     assert rows.loc["new", "long_mm"] == pytest.approx(16, abs=2.5)
     assert rows["product_threshold"][["new", "split"]].tolist() == ["increase", "decrease"]
     assert np.array_equal(
-        change.labels, np.select([before & after > 0, after > 0], [1, 2], 3 * before)
+        change.labels, np.select([before & after > 0, after > 0], [1, 2], 3 * before.astype(int))
     )
 
 
@@ -129,11 +130,10 @@ def test_the_difference_shows_a_nodule_that_was_not_outlined():
 
 
 def test_a_new_plaque_among_old_ones():
-    options = {"contrasts": ["flair"], "tumours": (), "lesions": 8}
-    first, second = (
-        sample_of(generate_head(tilt=tilt, **options)).scan for tilt in [(4, 0, -5), (0, 0, 0)]
-    )
-    plaque = ball(second.grid.shape, (62, 125, 112), 5, second.grid.spacing)
+    second = sample_of(generate_head(contrasts=["flair"], tumours=(), lesions=8)).scan
+    moved = ndi.shift(ndi.rotate(second.images["flair"], 6, reshape=False), (1.3, -2, 0.5))
+    first = replace(second, images={"flair": 3 * moved})
+    plaque = ball(second.grid.shape, (62, 100, 112), 5, second.grid.spacing)
     change = bs.follow(first, painted(second, plaque, flair=1.6), pipeline="lesions")
     assert dice(change.labels > 1, plaque) > 0.7
     assert change.table.query("visit == 2")["status"].value_counts()["new"] == 1

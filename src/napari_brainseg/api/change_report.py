@@ -28,7 +28,7 @@ from napari_brainseg.report.patient import Sheet, cell, write_patient_page
 from napari_brainseg.report.planes import Slices, side_by_side
 
 # With no more than these, the page prints on two sheets.
-_MOST_VISITS, _MOST_LESIONS = 8, 6
+_MOST_VISITS, _MOST_LESIONS = 6, 5
 
 
 def change_sheet(

@@ -55,11 +55,9 @@ def follow_patient(
     if len(sources) < 2:
         raise InputError("A change needs two visits or more. Give each visit's scan, in order.")
     pipeline = "tumour" if pipeline == "tumor" else pipeline
-    PIPELINES.settings(pipeline, options)
+    PIPELINES.settings(pipeline, {name: options[name] for name in options.keys() - {"rng"}})
     if pipeline == "tissue":
-        raise InputError(
-            "Tissues have no lesions to follow. Choose the pipeline tumour or lesions."
-        )
+        raise InputError("Tissues are no lesions to follow. Choose the pipeline tumour or lesions.")
     theirs, stated = _by_visit(labels, len(sources)), parse_numbering(numbering)
     scans = [as_scan(source, spacing=spacing) for source in sources]
     given = [_given(each, scan) for each, scan in zip(theirs, scans, strict=True)]
@@ -94,7 +92,8 @@ def follow_patient(
     literal = sum(each is not None for each in given) > 1
     masks = shared_masks(outlines[0], outlines[-1])
     changed = change_map(*masks, visits[-1].spacing, pairs[-1], masses=masses, literal=literal)
-    followed, from_last = [], np.eye(4)
+    followed: list[Followed] = []
+    from_last = np.eye(4)
     for at in reversed(range(len(scans))):
         from_last = backwards[at] @ from_last if at < len(steps) else from_last
         done = _with_step(read[at], len(scans), at)
@@ -180,9 +179,13 @@ def _kind(results: Sequence[Result], given: Sequence[Result | None], pipeline: s
     """That of the automatic labels or, if there are none, what the user's say they are."""
     made = [result.kind for result, own in zip(results, given, strict=True) if own is None]
     said = [own.kind for own in given if own is not None and own.kind]
+    if barren := {"tissue", "clusters"} & {*made}:
+        raise InputError(f"Labels of the kind {barren.pop()} hold no lesions to follow.")
     first = next(iter([*made, *said]), pipeline)
-    kind: Kind = "lesions" if (made and first != "tumour") or first == "lesions" else "tumour"
-    if other := next((each for each in said if each not in (kind, first)), None):
+    kind: Kind = (
+        "lesions" if first in ("lesions", "taught") or (made and first != "tumour") else "tumour"
+    )
+    if other := next((each for each in said if each not in (kind, "taught", *made)), None):
         remedy = f"Choose the pipeline {other}, or other labels."
         raise InputError(
             f"Labels of the kind {other} cannot be followed as {kind}. "
@@ -199,7 +202,7 @@ def _read(
     stated: Mapping[int, str],
 ) -> list[VisitLabels]:
     read = [
-        VisitLabels.of(replace(result, kind=kind), kind, stated, given=True)
+        VisitLabels.of(replace(result, kind=result.kind or kind), kind, stated, given=True)
         if own
         else VisitLabels.of(result, kind, {}, given=False)
         for result, own in zip(results, given, strict=True)
@@ -216,7 +219,8 @@ def _read(
 
 def _remarks(both: Registered, number: int, scans: Sequence[Scan], insist: bool) -> list[str]:
     """What to say of the visit of this `number` and the next."""
-    pair, said = f"Visits {number} and {number + 1}", []
+    pair = f"Visits {number} and {number + 1}"
+    said: list[str] = []
     if not both.one_patient:
         unlike = (
             f"{pair} ({scans[0].name} and {scans[1].name}) look like different patients: "

@@ -170,8 +170,6 @@ def _follow(subject: Subject, *, cases: Path, output: Path, insist: bool) -> Non
         options = record.job.steps[-1]["options"]
         scans.append(scan)
         results.append(result)
-    if results[0].kind in ("tissue", "clusters") and not options.get("model"):
-        raise InputError(f"Labels of the kind {results[0].kind} hold no lesions to follow.")
     corrected = [CORRECTED in result.notes for result in results]
     change = follow_patient(
         scans,

@@ -121,7 +121,7 @@ class _Course:
 
     def columns(self, visit: int, unit: str, *, minor: bool) -> dict[str, Any]:
         size = self.sizes[visit]
-        row = {
+        row: dict[str, Any] = {
             f"volume_{unit}": size.volume,
             "long_mm": size.long,
             "perpendicular_mm": size.perpendicular,

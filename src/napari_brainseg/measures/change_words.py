@@ -25,7 +25,7 @@ def percent_in_words(percent: float, error: float = float("nan")) -> str:
     if isnan(percent):
         return ""
     said = f"{round(percent):+,}%".replace("-", "−").replace("+0%", "0%")
-    return said if isnan(error) else f"{said} ± {max(round(error), 1):,}"
+    return said if isnan(error) else f"{said}\xa0±\xa0{max(round(error), 1):,}"
 
 
 def main_region(table: pd.DataFrame) -> str:
@@ -43,13 +43,13 @@ def _volume(row: Mapping[Any, Any]) -> str:
     return "not shown" if isnan(row[column]) else describe({column: row[column]})
 
 
-def _region_in_words(rows: list[dict[Any, Any]]) -> str:
+def _region_in_words(rows: list[dict[Any, Any]], *, main: bool = False) -> str:
     first, last = rows[0], rows[-1]
     said = f"{REGION_NAMES[last['region']]}: {_volume(first)} to {_volume(last)}"
     if change := percent_in_words(last["change_percent"], last["error_percent"]):
         said += f", {change}"
     nadir = percent_in_words(last["nadir_percent"], last["nadir_error_percent"])
-    return said + (f" ({nadir} from the smallest)" if nadir not in ("", change) else "")
+    return said + (f" ({nadir} from the smallest)" if main and nadir not in ("", change) else "")
 
 
 def _threshold_in_words(crossed: str, limits: Thresholds) -> str:
@@ -69,7 +69,7 @@ def change_in_words(change: Change) -> list[str]:
         region: rows.to_dict("records") for region, rows in totals.groupby("region", sort=False)
     }
     last = courses[main][-1]
-    said = [_region_in_words(courses.pop(main))]
+    said = [_region_in_words(courses.pop(main), main=True)]
     said += [f"{_region_in_words(rows)}." for rows in courses.values()]
 
     lesions = table[(table["lesion"] != ALL) & (table["region"] == main)]

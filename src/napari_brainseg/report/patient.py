@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 # With no more than these, the page prints on two sheets.
 _MOST_PICTURED, _MOST_LISTED = 3, 8
-_PICTURED_AFTER_CHANGE, _LISTED_AFTER_CHANGE = 2, 5
+_PICTURED_AFTER_CHANGE, _LISTED_AFTER_CHANGE = 2, 4
 _CURVE_INCHES = (3.6, 2.5)
 _SPECK = 0.01  # of the largest lesion's volume
 _PANEL_INCHES, _DPI = 2.4, 180

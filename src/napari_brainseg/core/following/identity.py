@@ -35,5 +35,5 @@ def likeness(space: CommonSpace) -> float:
 
 
 def _directions(image: Image, inside: Mask) -> Image:
-    slopes = np.array([each[inside] for each in np.gradient(image)], float)
+    slopes = np.array(np.gradient(image))[:, inside].astype(float)
     return slopes / np.maximum(np.linalg.norm(slopes, axis=0), 1e-30)

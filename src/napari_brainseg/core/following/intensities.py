@@ -11,13 +11,13 @@ from napari_brainseg.core.arrays import Image, Index, Mask, Spacing
 from napari_brainseg.core.ndimage.histogram import MAD_TO_SIGMA
 from napari_brainseg.core.ndimage.smoothing import along_axes, gaussian, resample
 
-_QUANTILES = (0.03, 0.15, 0.5, 0.85, 0.97)
+_QUANTILES = (0.03, 0.15, 0.5, 0.85, 0.95)
 _SHADING_MM, _SHADING_VOXEL_MM = 16.0, 6.0
 _SAMPLES = 20000
 _MOST_BLUR = 4.0  # a variance in voxels
 _LEAST_NOISE, _LEAST_LOCAL_NOISE = 0.05, 0.1  # of the tissues' spread
 _BLUR_MM = 1.0
-_LEAST_MISMATCH_MM = 0.15
+_LEAST_MISMATCH_MM = 0.35
 _LOCAL_MM = 5.0
 
 

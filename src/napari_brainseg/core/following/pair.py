@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -14,14 +15,16 @@ from napari_brainseg.core.following.intensities import matched, significance
 from napari_brainseg.core.following.sampling import linear, moved, nearest
 from napari_brainseg.core.following.spots import nodules_in, spots_in
 from napari_brainseg.core.ndimage.morphology import bounding_box, dilate, touching
+from napari_brainseg.core.ndimage.smoothing import gaussian
 from napari_brainseg.core.threads import in_parallel
 
 # The voxels' width in mm in which each kind of lesion is compared.
 MASS_MM, PLAQUE_MM = 2.0, 1.2
 
 _SURE, _POSSIBLE = 5.0, 3.0  # standard deviations
+_OF_NEIGHBOURS = 0.3
 _COARSE_MM = 4.0
-_RIM_MM, _AROUND_MM, _MARGIN_MM = 4.0, 8.0, 2.4
+_RIM_MM, _AROUND_MM = 4.0, 8.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +89,7 @@ def compare(space: CommonSpace, outlines: Sequence[Mask], *, masses: bool, searc
         Whether lesions are known to be bright, so that the difference can show new ones.
     """
     lesions, spacing = space.placed(outlines), space.spacing
-    alike, either = space.brain & (lesions[0] == lesions[1]), lesions.any(axis=0)
+    alike, either = space.brain & (lesions[0] == lesions[1]), lesions[0] | lesions[1]
     spots, coarse = np.zeros_like(lesions), space.coarser(_COARSE_MM)
     small_alike = resized(alike, coarse.seen.shape) > 0.5
     if not (space.contrasts and small_alike.any() and alike.any()):
@@ -100,7 +103,7 @@ def compare(space: CommonSpace, outlines: Sequence[Mask], *, masses: bool, searc
     # Intensities are matched again once the tissue is, or growth would pass for a change of scale.
     images = _matched(warped(space.images, flow), alike, space)
     if masses and either.any():
-        box = (..., *bounding_box(either, _AROUND_MM, spacing))
+        box: Any = (..., *bounding_box(either, _AROUND_MM, spacing))
         rest = flow_between(images[box], _inside(space)[box], window=3, steps=3)
         images[box] = warped(images[box], rest)
         flow[box] += rest
@@ -111,12 +114,14 @@ def compare(space: CommonSpace, outlines: Sequence[Mask], *, masses: bool, searc
         both = images[:, space.contrasts.index(shown)]
         find = partial(nodules_in, thickness=space.thickness) if masses else spots_in
         spots = find(both, lesions, space.brain, spacing)
-    changed = spots.any(axis=0)
+    changed = spots[0] | spots[1]
     if masses or not shown:
         scores = [significance(each, alike, spacing) for each in images.swapaxes(0, 1)]
         largest = np.abs(scores).max(axis=0)
-        changed |= touching(largest > _POSSIBLE, largest > _SURE)
-    changed = dilate(changed, max(_MARGIN_MM, space.step), spacing) | ~space.seen
+        # A voxel or two differ wherever a grid has sampled a thin rim or a vessel in another way.
+        sure = gaussian(largest > _SURE, space.step, spacing) > _OF_NEIGHBOURS
+        changed |= touching(largest > _POSSIBLE, sure)
+    changed = dilate(changed, space.step, spacing) | ~space.seen
     return Pair(space.to_visits, flow, changed, spots, shown == "t1ce")
 
 

@@ -43,7 +43,8 @@ _NODULE = Rule(3.0, 4.0, 4.5)
 _START_INSIDE, _END_INSIDE, _START, _END = 4.5, 2.5, 7.0, 4.0
 # A strong spot ends at this share of its peak, or blur would widen it.
 _OF_PEAK, _PEAK_MM = 0.3, 3.6
-_FLUID = -1.5
+_FLUID = -2.0
+_FEWEST_VOXELS = 500
 _CLEAR_MM, _APART_MM = 2.0, 4.0
 _ROUND, _FAINTER = 0.45, 0.4
 
@@ -56,11 +57,11 @@ def spots_in(
     `images`, the outlined `lesions` and the answer are (2, M, N, P).
     """
     tissue = erode(brain, rule.depth_mm, spacing) & (images.min(axis=0) > _FLUID)
-    healthy = tissue & ~dilate(lesions.any(axis=0), _CLEAR_MM, spacing)
+    healthy = tissue & ~dilate(lesions[0] | lesions[1], _CLEAR_MM, spacing)
     spots = np.zeros_like(lesions)
     if not healthy.any():
         return spots
-    rise = local_significance(images, tissue, healthy, spacing)
+    rise = local_significance(_same_lesion_contrast(images, lesions), tissue, healthy, spacing)
     reach = 2 * np.array(voxel_radii(_PEAK_MM, spacing)) + 1
     for spot, image, outlined, z in zip(spots, images, lesions, (-rise, rise), strict=True):
         starts = (outlined & (z > _START_INSIDE)) | ((z > _START) & (image > rule.brightness))
@@ -73,6 +74,16 @@ def spots_in(
     return spots
 
 
+def _same_lesion_contrast(images: Image, lesions: Mask) -> Image:
+    """Healthy tissue does not tell how bright a scanner makes lesions, but lasting ones do."""
+    bright = np.maximum(images.mean(axis=0), 0)
+    lasting = lesions[0] & lesions[1] & (bright > 0)
+    if np.count_nonzero(lasting) < _FEWEST_VOXELS:
+        return images
+    half = np.median((images[1] - images[0])[lasting] / bright[lasting]) / 2 * bright
+    return np.array([images[0] + half, images[1] - half])
+
+
 def nodules_in(
     images: Image, lesions: Mask, brain: Mask, spacing: Spacing, thickness: float
 ) -> Mask:
@@ -83,7 +94,7 @@ def nodules_in(
     """
     rule = _NODULE._replace(width_mm=max(_NODULE.width_mm, 2 * thickness))
     spots = spots_in(images, lesions, brain, spacing, rule)
-    near = dilate(lesions.any(axis=0), _APART_MM, spacing)
+    near = dilate(lesions[0] | lesions[1], _APART_MM, spacing)
     for spot, own, other in zip(spots, images, images[::-1], strict=True):
         pieces, count = pieces_of(spot)
         for number in range(1, count + 1):

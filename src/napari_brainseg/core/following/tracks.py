@@ -29,8 +29,8 @@ class Link:
     """
 
     matches: set[tuple[int, int]]
-    changed: list[Image]
-    unseen: list[Image]
+    changed: Sequence[Image]
+    unseen: Sequence[Image]
 
     def events(self, before: Sequence[int], after: Sequence[int]) -> list[str]:
         """What happened between some earlier lesions and the later ones of the same tracks."""

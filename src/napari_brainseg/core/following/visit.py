@@ -37,7 +37,7 @@ class Visit:
     images: Mapping[str, Image]
     affine: Matrix
     brain: Mask
-    to_template: Matrix | None = None
+    to_template: Image | None = None
 
     @property
     def spacing(self) -> Spacing:

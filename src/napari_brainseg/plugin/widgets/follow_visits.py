@@ -1,6 +1,5 @@
 """Choosing each visit's layers, on a tab of its own."""
 
-from collections.abc import Mapping
 from typing import Any
 
 from qtpy.QtCore import Signal
@@ -16,7 +15,7 @@ from napari_brainseg.plugin.widgets.controls import Form, button, row
 _FEWEST = 2
 
 
-def guess_visits(layers: list[Any]) -> list[Mapping[str, Any]]:
+def guess_visits(layers: list[Any]) -> list[dict[str, Any]]:
     """The scans by visit, each by contrast. The one that was opened first comes first."""
     left = [layer for layer in layers if not (history_of(layer) or is_truth_name(layer.name))]
     visits = []
