@@ -62,9 +62,11 @@ def test_volumes_follow_the_truth_from_baseline_and_nadir(course):
 def test_moving_the_head_changes_nothing_in_either_order():
     first, second = visit().scan, visit(*MOVED).scan
     forth, back = bs.follow(first, second), bs.follow(second, first)
-    for region in ("whole", "enhancing"):
+    for region, least in {"whole": 1, "enhancing": 3}.items():
         row = totals(forth, region).loc[2]
-        assert abs(row["change_percent"]) < min(row["error_percent"], 4)
+        # Coarse voxels sample the true outline a little differently too.
+        then, now = (np.sum(each.truth.labels >= least) for each in (visit(), visit(*MOVED)))
+        assert abs(row["change_percent"] - 100 * (now / then - 1)) < min(row["error_percent"], 4)
         assert row["volume_threshold"] == "none"
     assert np.mean(forth.labels[forth.labels > 0] > 1) < 0.03
     assert dice(forth.before.labels, back.after.labels) > 0.99

@@ -19,6 +19,7 @@ _LEAST_NOISE, _LEAST_LOCAL_NOISE = 0.05, 0.1  # of the tissues' spread
 _BLUR_MM = 1.0
 _LEAST_MISMATCH_MM = 0.35
 _LOCAL_MM = 5.0
+_OF_BRIGHTNESS = 0.05
 
 
 def matched(images: Image, alike: Mask, spacing: Spacing) -> Image:
@@ -125,4 +126,6 @@ def local_significance(images: Image, tissue: Mask, healthy: Mask, spacing: Spac
     total, weight = (gaussian(x, _LOCAL_MM, spacing) for x in (difference * weights, weights))
     difference = gaussian((difference - total / (weight + 0.05)) * tissue, _BLUR_MM, spacing)
     noise = MAD_TO_SIGMA * np.median(np.abs(difference.take(index)))
-    return difference * tissue / np.float32(max(noise, _LEAST_LOCAL_NOISE))
+    # Two grids sample a lesion that both show differently, by a share of its brightness.
+    lasting = gaussian(np.maximum(images.min(axis=0), 0), _BLUR_MM, spacing) * _OF_BRIGHTNESS
+    return difference * tissue / np.hypot(np.float32(max(noise, _LEAST_LOCAL_NOISE)), lasting)

@@ -42,7 +42,7 @@ _NODULE = Rule(3.0, 4.0, 4.5)
 # In standard deviations: where a spot starts and ends, inside an outline and outside any.
 _START_INSIDE, _END_INSIDE, _START, _END = 4.5, 2.5, 7.0, 4.0
 # A strong spot ends at this share of its peak, or blur would widen it.
-_OF_PEAK, _PEAK_MM = 0.3, 3.6
+_OF_PEAK, _PEAK_MM = 0.35, 3.6
 _FLUID = -2.0
 _FEWEST_VOXELS = 500
 _CLEAR_MM, _APART_MM = 2.0, 4.0
