@@ -10,7 +10,7 @@ import numpy as np
 from scipy import ndimage as ndi
 
 import napari_brainseg as bs
-from benchmarks.following import rescanned, upright
+from benchmarks.following import read_case, rescanned, upright
 from benchmarks.harness import Table, main
 from napari_brainseg.core.anatomy.volume import anatomy_of
 from napari_brainseg.core.following.registered import Registered
@@ -61,7 +61,7 @@ def simulated(data: Path) -> Table:
     """A second visit is made from each of every third glioma."""
     found, rng = defaultdict(list), np.random.default_rng(0)
     for case in sorted((data / "glioma").iterdir())[1::3]:
-        scan, same = upright(case), dict.fromkeys(REGIONS, 1.0)
+        scan, same = upright(read_case(case)), dict.fromkeys(REGIONS, 1.0)
         grown, ratios = _grown(scan, _truth(case), rng.choice((-1, 1)) * rng.uniform(0.08, 0.2))
         moved = rescanned(scan, rng)[0]
         visits = {
@@ -104,11 +104,7 @@ def _summaries(found: dict[tuple[str, str], list[dict]]) -> Iterator[dict]:
 
 
 def _visits_of(case: Path) -> list[bs.Scan]:
-    return [_scan(case / visit) for visit in ("before", "after")]
-
-
-def _scan(folder: Path) -> bs.Scan:
-    return bs.read(**{name: path for name in CONTRASTS for path in folder.glob(f"{name}.*")})
+    return [read_case(case / visit) for visit in ("before", "after")]
 
 
 def treated(data: Path) -> Table:

@@ -25,9 +25,12 @@ MOTIONS = 3
 NOISE, SHADING = 0.02, 0.15
 
 
-def upright(case: Path) -> bs.Scan:
-    """A case's contrasts, on a grid whose axes are those of the world."""
-    scan = bs.read(**{name: path for name in CONTRASTS for path in case.glob(f"{name}.*")})
+def read_case(case: Path) -> bs.Scan:
+    return bs.read(**{name: path for name in CONTRASTS for path in case.glob(f"{name}.*")})
+
+
+def upright(scan: bs.Scan) -> bs.Scan:
+    """The scan on a grid whose axes and origin are those of the world."""
     images = {name: np.float32(scan.grid.to_core(image)) for name, image in scan.images.items()}
     shape = next(iter(images.values())).shape
     return bs.Scan(images, Grid(shape, np.diag([*scan.grid.core_spacing, 1]), True, True))
@@ -78,7 +81,7 @@ def with_greedy(options: str) -> Callable[..., np.ndarray]:
         images = {"a": sitk.GetImageFromArray(first.T), "b": sitk.GetImageFromArray(second.T)}
         for image in images.values():
             image.SetSpacing(spacing)
-        greedy, command = Greedy3D(), f"-i a b -a -dof 6 -ia-image-centers {options} -o found"
+        greedy, command = Greedy3D(), f"-V 0 -i a b -a -dof 6 -ia-image-centers {options} -o found"
         greedy.execute(command, out=io.StringIO(), found=None, **images)
         flip = np.diag([-1, -1, 1, 1])  # Its matrices are in RAS, and its images in LPS.
         return flip @ greedy["found"] @ flip
@@ -91,7 +94,7 @@ def registration(scan: bs.Scan) -> Table:
         "follow": ours,
         "ANTs QuickRigid": with_ants("QuickRigid"),
         "greedy, NMI, 100x50x0": with_greedy("-m NMI -n 100x50x0"),
-        "greedy, NCC, 100x50x0": with_greedy("-m NCC 2x2x2 -n 100x50x0"),
+        "greedy, SSD, 100x50x0": with_greedy("-m SSD -n 100x50x0"),
     }
     first, rng = replace(scan, images={"t1": scan.images["t1"]}), np.random.default_rng(0)
     moved = [rescanned(first, rng) for _ in range(MOTIONS)]
@@ -144,9 +147,9 @@ def tables(data: Path | None) -> Iterator[Table]:
     if data is None:
         scan = sample_of(generate_head(spacing=1.0, scalp=False)).scan
     else:
-        scan = upright(max((data / "glioma").iterdir()))
-    yield speed(scan)
-    yield registration(scan)
+        scan = read_case(max((data / "glioma").iterdir()))
+    yield speed(upright(scan))
+    yield registration(upright(scan))
 
 
 if __name__ == "__main__":
