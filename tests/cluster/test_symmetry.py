@@ -141,3 +141,14 @@ def test_the_best_fitness_rises_and_never_falls():
     assert len(fitness) == 16
     assert (np.diff(fitness) >= 0).all()
     assert fitness[-1] > fitness[0]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_thin_tail_does_not_draw_a_centre_from_the_tissues(seed):
+    """As on T1 with PD, where a few voxels of CSF lie far from the rest."""
+    rng = np.random.default_rng(0)
+    classes = np.repeat([0, 1, 2], [150, 350, 500])
+    points = np.array([[48, 220], [100, 195], [135, 168]])[classes] + rng.normal(0, 5, (1000, 2))
+    points[:40] = np.linspace([48, 220], [10, 130], 40)
+    labels = fit(points, "fuzzy-vgaps", 3, rng=seed).predict(points)
+    assert np.mean(labels == classes) > 0.99

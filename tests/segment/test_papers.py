@@ -7,6 +7,7 @@ from phantoms import ball, dice, phantom
 import napari_brainseg as bs
 from napari_brainseg import regions
 from napari_brainseg.core.papers.hkmfsrt import patches
+from napari_brainseg.core.papers.regions.bays import fill_bays
 
 STAGES = {
     "amsom-texture": ["denoised", "texture", "clusters", "candidates"],
@@ -142,3 +143,44 @@ def test_a_drawing_with_fewer_values_than_clusters(pipeline):
     case = phantom(noise=0)
     assert dice(run(pipeline, case).labels, case.tumour) > 0.9
     assert not run(pipeline, phantom(noise=0, radius=0)).labels.any()
+
+
+@every_paper
+def test_a_dark_core_counts_though_the_rim_is_open(pipeline):
+    case = phantom(radius=20)
+    hollow = ball((128, 128), (50, 85), 12) | ball((128, 128), (64, 85), 9)
+    case.image[hollow & case.tumour] -= 0.5
+    assert run(pipeline, case).labels[ball((128, 128), (50, 85), 12)].all()
+
+
+def test_a_shallow_dent_is_not_filled():
+    dented = ball((80, 80), (40, 40), 25) & ~ball((80, 80), (40, 98), 40)
+    filled = fill_bays(dented, mask=np.ones((80, 80), bool), spacing=(1, 1))
+    assert not filled[40, 59:].any()
+
+
+def test_a_tumour_that_outweighs_each_tissue_is_not_taken_for_normal():
+    case, noise = phantom(radius=0), np.random.default_rng(1).normal(0.8, 0.01, (128, 128))
+    tumour = ball((128, 128), (64, 92), 26)
+    case.image[tumour] = noise[tumour]
+    assert dice(run("gradient-growing", case).labels, tumour) > 0.9
+
+
+def test_simaiyas_derived_inputs_vote_too():
+    case = phantom()
+    result = run("hkmfsrt", case, inputs="all")
+    assert dice(result.labels, case.tumour) > 0.9
+    assert 6 < result.stages["votes"].max() <= 12
+    filled = result.stages["filled mask"]
+    assert (filled == filled.max())[case.tumour].all()
+    assert len(np.unique(filled[case.mask])) == 2
+    assert "votes" not in run("hkmfsrt", case, baseline=True).stages
+
+
+def test_kumars_engine_and_its_error():
+    case = phantom()
+    result = run("amsom-texture", case, method="fcm", texture_weight=0)
+    alone = bs.cluster(result.stages["denoised"], "fcm", 3, mask=case.mask)
+    assert np.mean(result.stages["clusters"] == alone.labels) > 0.999
+    measured = bs.measure(alone, result.stages["denoised"])["psnr_db"][0]
+    assert result.details["psnr_db"] == pytest.approx(measured, abs=0.05)

@@ -13,7 +13,6 @@ from napari_brainseg.api.brain_mask import brain_mask
 from napari_brainseg.api.entries import USUAL_REVEALED, Entry
 from napari_brainseg.api.evaluate import evaluate
 from napari_brainseg.api.recipe import Recipe
-from napari_brainseg.api.scripts import call
 from napari_brainseg.core.arrays import Labels, Mask
 from napari_brainseg.core.cluster.background import foreground
 from napari_brainseg.core.errors import InputError, cause_of
@@ -165,7 +164,11 @@ class Trial:
         if run.result is None or self.truth is None:
             return run
         found, kind = run.result.kind, self.kind
-        if kind and found != "clusters" and (found == "tissue") != (kind == "tissue"):
+        if (
+            kind
+            and found not in ("clusters", "taught")
+            and (found == "tissue") != (kind == "tissue")
+        ):
             return replace(
                 run, error=f"Not scored: it finds {found}, and the truth is read as {kind}."
             )
@@ -210,10 +213,7 @@ def first_kind(finders: Sequence[Entry] | Sequence[Result]) -> Kind | None:
 
 def _code(entry: Entry, result: Result, inputs: dict[str, Any]) -> str:
     """The Python that repeats a run."""
-    if entry.recipe is None:
-        given = [f"{name}={value!r}" for name, value in entry.options.items()]
-        given += [f"{role}={role}" for role in inputs]
-        return call("segment", "scan", "model=model", *given, assign="result")
+    assert entry.recipe is not None
     steps = result.history[-len(entry.recipe.steps) :]
     return "\n".join(Recipe(steps).calls(() if entry.kind == "mask" else inputs))
 

@@ -1,22 +1,23 @@
 """The entries of a comparison: methods, pipelines, recipes, taught models and finished labels."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from napari_brainseg.api.recipe import Recipe
-from napari_brainseg.api.segment import segment
 from napari_brainseg.core.cluster import METHODS
 from napari_brainseg.core.cluster.fitting import needs_known
 from napari_brainseg.core.cluster.registry import Supplied
 from napari_brainseg.core.errors import InputError
+from napari_brainseg.core.evaluate.regions import KINDS
 from napari_brainseg.core.head import Kind
 from napari_brainseg.core.options import Option
 from napari_brainseg.core.pipelines import PIPELINES
 from napari_brainseg.files.formats import is_dicom, is_image_path
 from napari_brainseg.files.names import stem
 from napari_brainseg.files.scans.sources import is_path
+from napari_brainseg.model import Model
 from napari_brainseg.preparation import seed_of
 from napari_brainseg.result import Result
 from napari_brainseg.scan import Scan
@@ -29,17 +30,16 @@ _REVEAL = Option("The share of the truth shown.", above=0, most=0.9, name="revea
 
 @dataclass(frozen=True, eq=False)
 class Entry:
-    """One row of a comparison. It has a `recipe`, a `model` or `labels`.
+    """One row of a comparison. It has a `recipe` or `labels`.
 
     Attributes
     ----------
     title : str
     recipe : Recipe, optional
-    model : path or Model, optional
     labels : Path, optional
         Another tool's file or, for a cohort, its folder.
-    options : mapping
-        For `segment`, beside the model.
+    paths : tuple of Path
+        The files that it came from.
     seed : int, optional
         The entry's own, which outranks the comparison's.
     reveal : float, optional
@@ -48,9 +48,8 @@ class Entry:
 
     title: str
     recipe: Recipe | None = None
-    model: Any = None
     labels: Path | None = None
-    options: Mapping[str, Any] = field(default_factory=dict)
+    paths: tuple[Path, ...] = ()
     seed: int | None = None
     reveal: float | None = None
 
@@ -79,16 +78,10 @@ class Entry:
         """Whether another seed could give other labels."""
         return self.labels is None and self.seed is None and self.kind != "mask"
 
-    @property
-    def paths(self) -> list[Path]:
-        """The files that it reads."""
-        return [path for path in (self.model, self.labels) if isinstance(path, Path)]
-
     def run(self, scan: Scan, seed: int, inputs: Mapping[str, Any]) -> Result:
-        """Run the recipe or the model. `inputs` are the mask and the strokes."""
+        """Run the recipe. `inputs` are the mask and the strokes."""
+        assert self.recipe is not None
         seed = seed if self.seed is None else self.seed
-        if self.recipe is None:
-            return segment(scan, model=self.model, rng=seed, **inputs, **self.options)
         if self.kind == "mask":
             return self.recipe.run(scan)
         *before, last = self.recipe.steps
@@ -97,8 +90,8 @@ class Entry:
 
 
 def kind_found_by(pipeline: str) -> Kind:
-    """The kind of a pipeline's results."""
-    return "tissue" if pipeline == "tissue" else "lesions" if pipeline == "lesions" else "tumour"
+    """The kind of a pipeline's results. Those of the papers all find tumours."""
+    return next((kind for kind in KINDS if kind == pipeline), "tumour")
 
 
 def listed(methods: Any) -> list[Any] | None:
@@ -178,15 +171,17 @@ def entry_of(given: Any, n_clusters: int | str | None = None) -> Entry:
 def _unnamed(choice: Any, options: dict[str, Any], n_clusters: int | str | None) -> Entry:
     if isinstance(choice, Recipe):
         return _of_recipe("recipe", choice, options)
-    if hasattr(choice, "scores") and hasattr(choice, "save"):
-        return Entry("model", model=choice, options=options)
+    if isinstance(choice, Model):
+        recipe = Recipe(({"step": "segment", "options": {"model": choice, **options}},))
+        return Entry(choice.path.name if choice.path else "model", recipe)
     name = choice if is_path(choice) else METHODS.name_of(choice)
     if not isinstance(name, Supplied) and (name in PIPELINES or name == "tumor"):
         step, chosen = "segment", {"pipeline": name}
     elif name in METHODS:
         step, chosen = "cluster", {"method": name, "n_clusters": n_clusters}
     elif name != "" and Path(name).expanduser().exists():
-        return _of_path(Path(name).expanduser().absolute(), options)
+        path = Path(name).expanduser().absolute()
+        return replace(_of_path(path, options), paths=(path,))
     else:
         raise InputError(
             f"There is no method or pipeline {str(name)!r}, and no such model or folder of labels. "
@@ -202,7 +197,7 @@ def _of_path(path: Path, options: dict[str, Any]) -> Entry:
         return Entry(stem(path.resolve()), labels=path)
     if path.suffix.lower() == ".json":
         return _of_recipe(path.stem, Recipe.load(path), options)
-    return Entry(path.name, model=path, options=options)
+    return _unnamed(Model.load(path), options, None)
 
 
 def _of_recipe(title: str, recipe: Recipe, options: dict[str, Any]) -> Entry:
@@ -211,4 +206,4 @@ def _of_recipe(title: str, recipe: Recipe, options: dict[str, Any]) -> Entry:
             f"The recipe {title!r} must make labels from one scan alone, with its own options. "
             "Save one from a result of segment or cluster, without aligning to another scan."
         )
-    return Entry(title, recipe)
+    return Entry(title, recipe.with_model())

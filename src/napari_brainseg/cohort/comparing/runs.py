@@ -21,7 +21,6 @@ from napari_brainseg.core.errors import InputError, cause_of
 from napari_brainseg.core.evaluate.lesionwise import PENALTY_MM
 from napari_brainseg.core.evaluate.truths import classes_in
 from napari_brainseg.files.atomic import writing_whole
-from napari_brainseg.files.scans.sources import is_path
 from napari_brainseg.report.comparison import Attempt
 from napari_brainseg.report.pictures import overlay_png
 
@@ -86,9 +85,8 @@ def runs_in(plan: Plan) -> Iterator[Run]:
 
 def _identity(entry: Entry) -> str:
     """What changes with an entry's options, code or model, but not with its title."""
-    model = times_of([entry.model]) if is_path(entry.model) else tokenize(entry.model)
     code = tokenize(entry.method.adapter.solve) if isinstance(entry.method, Supplied) else ""
-    return repr([entry.recipe, code, model, entry.options, entry.reveal])
+    return repr([entry.recipe, code, entry.reveal])
 
 
 def _unless_one(files: Sequence[Path], folder: Path) -> str:

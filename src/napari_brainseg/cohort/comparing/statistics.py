@@ -145,6 +145,7 @@ def paired(table: pd.DataFrame, first: str, second: str, *, high: bool) -> dict[
     differences = (table[first] - table[second]).dropna().to_numpy(float)
     gains = differences.round(_DIGITS) * (1 if high else -1)
     low, top = interval(differences)
+    ranks = stats.rankdata(abs(gains[gains != 0]))
     return {
         "difference": differences.mean() if len(differences) else nan,
         "difference_low": low,
@@ -152,6 +153,8 @@ def paired(table: pd.DataFrame, first: str, second: str, *, high: bool) -> dict[
         "wins": int((gains > 0).sum()),
         "ties": int((gains == 0).sum()),
         "losses": int((gains < 0).sum()),
+        # The test goes by ranks, which can favour the entry with the worse mean.
+        "rank_biserial": np.sign(gains[gains != 0]) @ ranks / max(ranks.sum(), 1),
         "p": wilcoxon(differences),
     }
 

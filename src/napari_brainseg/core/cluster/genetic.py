@@ -16,6 +16,9 @@ from napari_brainseg.core.options import Option
 from napari_brainseg.core.progress import announce
 
 STARTING_ROUNDS = 5
+# FSym grows with the distance between the outer centres. After a single update, a centre that a
+# mutation threw into a thin tail can outscore the real clusters.
+SETTLING_ROUNDS = 10
 EQUAL_FITNESS = 1e-4  # a smaller relative lead is rounding, and must not steer the search
 
 
@@ -61,9 +64,10 @@ def _founders(problem: Problem, population: int) -> list[Points]:
 
 
 def _judged(centres: Points, symmetry: Symmetry, limit: float) -> Individual:
-    """Make one fuzzy c-means update, then score the centres by FSym."""
+    """Move the centres by fuzzy c-means, then score them by FSym."""
     points = symmetry.points
-    centres = weighted_centres(points, fcm_memberships(points, centres) ** 2)
+    for _ in range(SETTLING_ROUNDS):
+        centres = weighted_centres(points, fcm_memberships(points, centres) ** 2)
     # In order, the head of one parent and the tail of another cover the range between them.
     centres = centres[np.lexsort(centres.T[::-1])]
     if len(np.unique(nearest(points, centres)[0])) < len(centres):

@@ -1,10 +1,11 @@
 """The pipeline of Kumar, Suwalka, Anandaram and Joshi (2025)."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 import numpy as np
 
 from napari_brainseg.core.arrays import Image, Labels, Mask, Seed
+from napari_brainseg.core.evaluate.quantisation import PEAK, mse, psnr
 from napari_brainseg.core.evaluate.texture import texture_features, tile_features, unit_range
 from napari_brainseg.core.filters.windows import nearest_inside
 from napari_brainseg.core.head import Head, Segmentation
@@ -30,6 +31,9 @@ def amsom_texture(
     mask: Mask | None = None,
     strokes: Labels | None = None,
     rng: Seed = 0,
+    method: Annotated[
+        Literal["amsom-fkm", "amsom", "som-fkm", "fkm", "fcm"], Option("The clustering method.")
+    ] = "amsom-fkm",
     n_clusters: ClusterCount = 3,
     texture_weight: Annotated[
         float, Option("The variance of texture, as a share of that of intensity.", 0, most=10)
@@ -46,13 +50,15 @@ def amsom_texture(
         texture = np.column_stack([component[brain.mask] for component in components])
         texture *= np.sqrt(texture_weight * points[:, 0].var() / texture.var(axis=0).sum())
         points, stages["texture"] = np.hstack([points, texture]), components[0]
-    clusters, model = brain.clustered(points, "amsom-fkm", n_clusters, rng)
+    clusters, model = brain.clustered(points, method, n_clusters, rng)
     candidates = brain.bright(clusters, model)
     tumour = brain.chosen(candidates, brain.z(denoised[0]), least_evidence, least_diameter)
     stages |= {"clusters": clusters, "candidates": candidates}
     regions = {"brain": brain.mask, "tumour": tumour} if tumour.any() else {"brain": brain.mask}
     features = {name: texture_features(levels, region) for name, region in regions.items()}
-    return answer(head, brain, tumour, strokes, stages, {"texture": features})
+    error = mse(PEAK * levels[brain.mask], clusters[brain.mask])
+    details = {"texture": features, "mse": error, "psnr_db": psnr(error)}
+    return answer(head, brain, tumour, strokes, stages, details)
 
 
 def _texture_components(levels: Image, brain: Brain) -> list[Image]:

@@ -11,6 +11,7 @@ from napari_brainseg.core.arrays import Labels, Mask
 from napari_brainseg.core.head import Head, Segmentation
 from napari_brainseg.core.ndimage.morphology import dilate, fill_holes, opening, touching
 from napari_brainseg.core.papers.brain import Brain
+from napari_brainseg.core.papers.regions.bays import fill_bays
 from napari_brainseg.core.papers.regions.objects import boundary, lobes_under
 from napari_brainseg.core.papers.regions.rule import OPENING_MM
 
@@ -33,7 +34,7 @@ def answer(
     details: Mapping[str, Any] | None = None,
 ) -> Segmentation:
     """The result of a pipeline whose `tumour` and `stages` lie on the grid of `brain`."""
-    found = brain.restored(tumour)
+    found = brain.restored(fill_bays(tumour, mask=brain.mask, spacing=brain.spacing))
     if strokes is not None:
         found, rejected = _with_painted(head, brain, found, strokes), strokes == NOT_LESION
         found &= ~lobes_under(found, rejected, strokes == LESION, spacing=head.spacing)

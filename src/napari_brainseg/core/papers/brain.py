@@ -22,6 +22,7 @@ from napari_brainseg.core.ndimage.histogram import no_signal, peak
 from napari_brainseg.core.ndimage.morphology import bounding_box
 from napari_brainseg.core.ndimage.resampling import in_plane_axes, resample_to
 from napari_brainseg.core.options import Option
+from napari_brainseg.core.papers.regions.asymmetry import mirror_axis
 from napari_brainseg.core.papers.regions.rule import tumour_rule
 from napari_brainseg.core.progress import announce
 
@@ -92,8 +93,20 @@ class Brain:
 
     @cached_property
     def peak(self) -> tuple[float, float]:
-        """The lead contrast's mode and the width of its peak."""
-        return peak(self.images[0][self.mask])
+        """The mode of normal tissue in the lead contrast, and the width of its peak.
+
+        A large tumour can shift or widen the whole brain's peak. The darker half's is then taken.
+        """
+        values, places = self.images[0][self.mask], np.nonzero(self.mask)[mirror_axis(self.mask)]
+        mode, width = whole = peak(values)
+        first = places < places.mean()
+        if not first.any():
+            return whole
+        darker = min(values[first], values[~first], key=np.mean)
+        if not np.ptp(darker):
+            return whole
+        own_mode, own_width = half = peak(darker)
+        return half if mode + 2 * width > own_mode + 3 * own_width else whole
 
     def z(self, lead: Any) -> Image:
         """Intensities of the lead contrast as widths above the unfiltered image's mode."""

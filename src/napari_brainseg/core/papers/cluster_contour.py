@@ -7,7 +7,7 @@ import numpy as np
 from napari_brainseg.core.arrays import Labels, Mask, Seed
 from napari_brainseg.core.cluster.fitting import Count
 from napari_brainseg.core.head import Head, Segmentation
-from napari_brainseg.core.ndimage.morphology import fill_holes
+from napari_brainseg.core.ndimage.morphology import fill_holes, opening
 from napari_brainseg.core.options import Option
 from napari_brainseg.core.papers.answer import answer
 from napari_brainseg.core.papers.brain import Brain
@@ -17,6 +17,7 @@ from napari_brainseg.core.papers.regions.level_set import level_set
 from napari_brainseg.core.papers.regions.rule import (
     LEAST_DIAMETER_MM,
     LEAST_EVIDENCE,
+    OPENING_MM,
     Diameter,
     Evidence,
 )
@@ -65,4 +66,6 @@ def cluster_contour(
     grown = grow_region(lead, seed, spacing=spacing, mask=brain.mask & (z > NORMAL_Z))
     tumour = fill_holes(level_set(lead, grown, spacing=spacing, mask=brain.mask))
     stages |= {"seed": seed, "grown": grown, "level set": tumour}
+    # The outline leaks along bright cortex in thin strands.
+    tumour = tumour & (seed | opening(tumour, OPENING_MM, spacing))
     return answer(head, brain, tumour, strokes, stages)
