@@ -89,12 +89,17 @@ class Trial:
         if place is None or "mask" in self.inputs:
             return self
         if place == "brain":
+            # What this mask cuts off a tumour still counts as missed.
             mask = brain_mask(replace(self.scan), insist=True).labels != 0
-        elif self.truth is None or self.kind in ("tumour", "lesions"):
+            return replace(self, inputs=self.inputs | {"mask": mask})
+        if self.truth is None or self.kind in ("tumour", "lesions"):
             raise InputError("Only a truth that labels the whole brain can serve as its mask.")
-        else:
-            mask = classes_in(self.truth, self.kind, self.stated) != 0
-        return replace(self, inputs=self.inputs | {"mask": mask})
+        mask = classes_in(self.truth, self.kind, self.stated) != 0
+        return replace(self, inputs=self.inputs | {"mask": mask}).only(mask)
+
+    def only(self, counted: Mask) -> "Trial":
+        """The same, but with no voxel scored outside `counted`."""
+        return replace(self, counted=counted if self.counted is None else self.counted & counted)
 
     def run_all(self, entries: Sequence[Entry], seed: int) -> tuple[list[Attempt], pd.DataFrame]:
         """Every entry's attempt, and their table."""
@@ -178,7 +183,7 @@ class Trial:
             regions = score(mask=self.counted)
             if run.revealed is not None:
                 # The holes that the examples leave would spoil the distances, so those stay.
-                unseen = ~run.revealed if self.counted is None else self.counted & ~run.revealed
+                unseen = self.only(~run.revealed).counted
                 rest = score(mask=unseen).set_index("region").reindex(regions["region"])
                 regions[_BY_VOXEL] = rest[_BY_VOXEL].reset_index(drop=True)
         except InputError as error:

@@ -32,7 +32,7 @@ def scores(subjects: pd.DataFrame, means: pd.DataFrame, title: str, figure: Figu
     axes, rows = figure.add_subplot(), np.arange(subjects.shape[1])
     jitter = np.random.default_rng(0).uniform(-_JITTER, _JITTER, (len(subjects), 1))
     dots = subjects.to_numpy(float).ravel(), (rows + jitter).ravel()
-    axes.plot(*dots, ".", color=colour_number(6), alpha=0.35, mew=0)
+    axes.plot(*dots, ".", color=colour_number(6), alpha=0.7, mew=0)
     mean, low, high = means.to_numpy(float).T
     axes.hlines(rows, low, high, color=colour_number(2), lw=2, zorder=3)
     axes.plot(mean, rows, "D", color=colour_number(2), ms=5, zorder=3)
@@ -50,7 +50,7 @@ def tests(pairs: pd.DataFrame, order: Sequence[str], level: float, figure: Figur
         colour, alpha = (colour_number(6), 0.6) if significant else ("grey", 0.15)
         axes.bar(x, 0.92, 0.96, y - 0.46, color=colour, alpha=alpha)
         said = "<.01" if p < 0.01 else f"{p:.2f}".removeprefix("0").replace("1.00", "1")
-        axes.text(x, y, said, ha="center", va="center", fontsize="x-small")
+        axes.text(x, y, said, ha="center", va="center", fontsize="small")
     numbered = [f"{name}  {at}" for at, name in enumerate(_short(order), 1)]
     axes.set_yticks(range(len(order)), numbered, parse_math=False)
     axes.set_xticks(range(len(order) - 1), map(str, range(1, len(order))))

@@ -49,8 +49,7 @@ class Settings:
         stated = self.truth_labels or numbering_of(case.truth_names, self.kind or "")
         trial = Trial.of(scan, case.truth, case.mask, case.strokes, self.kind, stated or None)
         if trial.truth is not None and (judged := judged_in(trial.truth, case)) is not None:
-            counted = judged if trial.counted is None else judged & trial.counted
-            trial = replace(trial, counted=counted)
+            trial = trial.only(judged)
         return trial.within(self.within)
 
 
