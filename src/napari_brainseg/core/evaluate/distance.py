@@ -8,7 +8,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import groupby
 from math import ceil, floor, nan
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -55,15 +57,15 @@ class Surfaces:
         The surfaces as flat indices.
     steps : ndarray
         Each axis's step in the world, as a row.
-    neighbours : list of (float, int)
-        The length and flat shift of every offset in a small ball, nearest first.
+    neighbours : list of (float, list of int)
+        The offsets in a small ball as flat shifts, grouped by their length, nearest first.
     """
 
     masks: list[Mask]
     maps: list[Mask]
     voxels: list[NDArray[Any]]
     steps: Image
-    neighbours: list[tuple[float, int]]
+    neighbours: list[tuple[float, list[int]]]
 
     @classmethod
     def of(cls, found: Mask, truth: Mask, *, spacing: ArrayLike) -> "Surfaces":
@@ -105,8 +107,8 @@ class Surfaces:
         for side, own in enumerate(self.voxels):
             if reach < self.neighbours[-1][0]:
                 far = own
-                for shift in (shift for length, shift in self.neighbours if length <= reach):
-                    far = far[~self.maps[1 - side].take(far + shift)]
+                for shifts in (shifts for length, shifts in self.neighbours if length <= reach):
+                    far = _untouched(far, self.maps[1 - side], shifts)
             else:
                 tree = _tree(self.points(self.voxels[1 - side]))
                 far = own[np.isinf(tree.query(self.points(own), distance_upper_bound=reach)[0])]
@@ -149,9 +151,9 @@ def _from_neighbours(surfaces: Surfaces, ranks: NDArray[Any]) -> list[float]:
     """The same, by looking ever further around each voxel until the ranks are reached."""
     voxels, maps = surfaces.voxels, surfaces.maps
     pending, lengths, tally, count = voxels, [], [], sum(map(len, voxels))
-    for length, shift in surfaces.neighbours:
+    for length, shifts in surfaces.neighbours:
         sides = zip(pending, maps[::-1], strict=True)
-        pending = [own[~other.take(own + shift)] for own, other in sides]
+        pending = [_untouched(own, other, shifts) for own, other in sides]
         lengths.append(length)
         tally.append(settled := count - sum(map(len, pending)))
         if settled > ranks[-1]:
@@ -161,6 +163,16 @@ def _from_neighbours(surfaces: Surfaces, ranks: NDArray[Any]) -> list[float]:
         return near
     far = ranks[len(near) :] - settled
     return near + _from_trees(pending, voxels[::-1], maps[0].shape, surfaces.steps, far)
+
+
+def _untouched(voxels: NDArray[Any], surface: Mask, shifts: list[int]) -> NDArray[Any]:
+    """The voxels from which none of the rising `shifts` reaches the surface."""
+    # Shifting a view of the map costs nothing, unlike shifting every index.
+    flat, starts = surface.ravel(), voxels + shifts[0]
+    touched = flat.take(starts)
+    for shift in shifts[1:]:
+        touched |= flat[shift - shifts[0] :].take(starts)
+    return voxels[~touched]
 
 
 def _indices(voxels: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
@@ -195,14 +207,15 @@ def _tree(points: Image) -> Any:
     return KDTree(points, leafsize=32, compact_nodes=False, balanced_tree=False)
 
 
-def _neighbours(surface: Mask, steps: Image) -> list[tuple[float, int]]:
-    """The (length, flat shift) of every offset in a small ball, nearest first."""
+def _neighbours(surface: Mask, steps: Image) -> list[tuple[float, list[int]]]:
+    """As `Surfaces.neighbours`."""
     offsets = np.argwhere(np.ones((2 * _REACH + 1,) * surface.ndim)) - _REACH
     lengths = np.linalg.norm(offsets @ steps, axis=1)
     # No offset beyond the margin is shorter than this.
     near = lengths <= _REACH * np.linalg.svd(steps, compute_uv=False).min()
     shifts = offsets[near] @ surface.strides
-    return sorted(zip(lengths[near].tolist(), shifts.tolist(), strict=True))
+    pairs = sorted(zip(lengths[near].tolist(), shifts.tolist(), strict=True))
+    return [(length, [each[1] for each in own]) for length, own in groupby(pairs, itemgetter(0))]
 
 
 def _from_trees(
