@@ -1,4 +1,4 @@
-"""The accuracy of every clustering method, and tests of the papers' claims."""
+"""The accuracy of every clustering method."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -19,15 +19,6 @@ TISSUES = {"CSF": [1], "grey": [2], "white": [3]}
 LESION = {"lesion": [2]}
 LESION_K = 4  # the three tissues and the lesions
 SMOOTHING_MM = 0.75
-SEMI_RIVALS = ("fcm", "em", "mcmoclust", "fuzzy-vgaps")
-# A method, its rivals, the measure, and the least difference that counts.
-CLAIMS = [
-    ("amsom-fkm", ("fcm", "fkm", "som-fkm"), "Dice", 0.005),
-    ("amsom-fkm", ("fcm", "fkm", "som-fkm"), "PSNR", 0.1),
-    ("semi-mrimoo", SEMI_RIVALS, "Dice", 0.005),
-    ("semi-mrimoo", SEMI_RIVALS, "Minkowski", 0.005),
-    ("adaptive-kmeans", ("kmeans", "fcm"), "Dice", 0.005),
-]
 
 Scores = dict[str, float]
 
@@ -74,22 +65,6 @@ def by_method(title: str, scores: Mapping[str, Mapping[str, Scores]], measure: s
     return Table(title, rows)
 
 
-def claims(scores: Mapping[str, Mapping[str, Scores]]) -> Iterator[dict[str, Any]]:
-    for method, rivals, measure, least in CLAIMS:
-        sign = -1 if measure == "Minkowski" else 1
-        for rival in rivals:
-            leads = sign * np.array(
-                [each[method][measure] - each[rival][measure] for each in scores.values()]
-            )
-            yield {
-                "claim": f"`{method}` beats `{rival}`",
-                "measure": measure,
-                "wins": int(np.sum(leads >= least)),
-                "ties": int(np.sum(np.abs(leads) < least)),
-                "losses": int(np.sum(leads <= -least)),
-            }
-
-
 def tables(data: Path | None) -> Iterator[Table]:
     volume, lesions = brainweb_volume(data), lesion_cases(data)
     noisy = with_noise(volume, 9)
@@ -108,7 +83,6 @@ def tables(data: Path | None) -> Iterator[Table]:
     yield by_method("Clustering methods: Dice of the worst seed", scores, "worst Dice")
     yield by_method("Clustering methods: Minkowski score (low is good)", scores, "Minkowski")
     yield by_method("Clustering methods: PSNR in dB", scores, "PSNR")
-    yield Table("The papers' claims, over the five columns", list(claims(scores)))
     yield Table(
         "Smoothing at 9% noise: mean Dice",
         [

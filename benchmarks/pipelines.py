@@ -13,6 +13,7 @@ from benchmarks.clustering_cases import voxels_of
 from benchmarks.harness import Table, main, peak_mb, timed
 from napari_brainseg import regions
 from napari_brainseg.core.evaluate.overlap import image_level
+from napari_brainseg.core.papers.answer import answer
 from napari_brainseg.core.papers.brain import Brain
 from napari_brainseg.core.papers.regions.rule import LEAST_DIAMETER_MM, LEAST_EVIDENCE
 from napari_brainseg.core.phantom.head import generate_head
@@ -21,18 +22,17 @@ from napari_brainseg.preparation import prepare
 PIPELINES = ("amsom-texture", "cluster-contour", "hkmfsrt", "gradient-growing", "tumour")
 
 
-def _segmented(pipeline: str, scan: bs.Scan, **options: Any) -> np.ndarray:
-    return bs.segment(scan, pipeline, **options).labels > 0
+def _segmented(pipeline: str, scan: bs.Scan) -> np.ndarray:
+    return bs.segment(scan, pipeline).labels > 0
 
 
-def _by_rule(method: str | None, scan: bs.Scan) -> np.ndarray:
-    """A median filter and the tumour rule, on three clusters or on the whole brain."""
-    brain = Brain.of(prepare(scan).head, None)
-    filtered, candidates = brain.filtered("median"), brain.mask
-    if method:
-        candidates = brain.bright(*brain.clustered(brain.points(filtered), method, 3, 0))
-    tumour = brain.chosen(candidates, brain.z(filtered[0]), LEAST_EVIDENCE, LEAST_DIAMETER_MM)
-    return scan.grid.from_core(brain.restored(tumour))
+def _by_rule(scan: bs.Scan) -> np.ndarray:
+    """A median filter and what the papers share, on the whole brain with no clusters."""
+    head = prepare(scan).head
+    brain = Brain.of(head, None)
+    z = brain.z(brain.filtered("median")[0])
+    tumour = brain.chosen(brain.mask, z, LEAST_EVIDENCE, LEAST_DIAMETER_MM)
+    return scan.grid.from_core(answer(head, brain, tumour, None, {}).labels > 0)
 
 
 def _thresholded(scan: bs.Scan) -> np.ndarray:
@@ -42,12 +42,7 @@ def _thresholded(scan: bs.Scan) -> np.ndarray:
 
 CONTENDERS: dict[str, Callable[[bs.Scan], np.ndarray]] = {
     **{name: partial(_segmented, name) for name in PIPELINES},
-    "amsom-texture, texture_weight=0": partial(_segmented, "amsom-texture", texture_weight=0),
-    "cluster-contour, method=kmeans": partial(_segmented, "cluster-contour", method="kmeans"),
-    "cluster-contour, method=fcm": partial(_segmented, "cluster-contour", method="fcm"),
-    "kmeans and the rule": partial(_by_rule, "kmeans"),
-    "fcm and the rule": partial(_by_rule, "fcm"),
-    "the rule alone": partial(_by_rule, None),
+    "the rule alone": _by_rule,
     "direct threshold": _thresholded,
 }
 

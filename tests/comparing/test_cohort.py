@@ -222,6 +222,21 @@ def test_a_recipe_and_a_label_file_on_one_scan(cases, tmp_path):
     assert list(table["dice"]) == pytest.approx(expected)
 
 
+def test_a_taught_model_is_an_entry(tmp_path, quick):
+    case, model = phantom(spacing=(2, 2)), tmp_path / "ours.model"
+    image = save(case.image.clip(0, 1) * 255, tmp_path / "cases/a/flair.png")
+    truth = save(case.tumour, tmp_path / "cases/a/truth.png")
+    taught = bs.teach([(image, truth)])
+    taught.save(model)
+    table = compare(tmp_path / "cases", [model, taught], report=tmp_path / "r.html")
+    assert list(table["method"]) == ["ours.model", "model"]
+    single = dice(bs.segment(image, model=model).labels, case.tumour)
+    assert list(table["dice"]) == pytest.approx([single] * 2)
+    assert single > 0.8
+    with pytest.raises(bs.InputError, match="model"):
+        bs.compare(image, truth, [tmp_path / "r.html"])
+
+
 def test_the_command_writes_the_page_and_its_files(cases, tool, tmp_path, pool):
     methods = f"kmeans:name={MARKUP},kmeans:k=2,{tool}"
     arguments = ["compare", str(cases), "--methods", methods, "-o", str(tmp_path / "r.html")]

@@ -1,11 +1,9 @@
-from itertools import product
-
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
-from scipy.stats import rankdata
+from scipy.stats import wilcoxon
 
 from napari_brainseg.cohort.comparing import statistics
 
@@ -27,13 +25,12 @@ def summary_of(runs):
     return statistics.summary_of(runs, tests, "dice").set_index("method")
 
 
-@given(st.lists(st.integers(-4, 4), min_size=2, max_size=7))
-def test_wilcoxon_equals_counting_every_choice_of_signs(steps):
-    differences = np.array([step for step in steps if step]) / 10
-    ranks = rankdata(abs(differences))
-    sums = np.array([np.dot(signs, ranks) for signs in product((-1, 1), repeat=len(ranks))])
-    exact = np.mean(abs(sums) >= abs(np.sign(differences) @ ranks))
-    assert statistics.wilcoxon(np.array(steps) / 10) == pytest.approx(exact)
+@given(st.lists(st.integers(-4, 4), min_size=2, max_size=7).filter(any))
+@example(list(range(-5, 20)))
+def test_wilcoxon_equals_scipys(steps):
+    differences = np.array(steps) / 10
+    expected = wilcoxon(differences[differences != 0]).pvalue if np.count_nonzero(steps) > 1 else 1
+    assert statistics.wilcoxon(differences) == pytest.approx(expected)
 
 
 def test_holm():

@@ -74,8 +74,9 @@ def against_k(
     axes.fill_between(swept.index, low, high, color=colour_number(6), alpha=0.2, lw=0)
     axes.plot(swept.index, mean, ".-", color=colour_number(6), label=f"{name}, with 95% interval")
     for number, (label, level) in enumerate(levels.items(), 2):
-        axes.axhline(level, ls="--", color=colour_number(number), label=label)
+        # Dashes of unlike lengths keep two equal levels in view.
+        axes.axhline(level, dashes=(12 / number**2, 2), color=colour_number(number), label=label)
     axes.set(xlabel="Clusters, k", ylabel=title)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    axes.legend(frameon=False, fontsize="small")
+    figure.legend(loc="outside upper center", ncols=3, frameon=False, fontsize="small")
     tidy(axes)

@@ -19,6 +19,7 @@ from napari_brainseg.core.evaluate.lesionwise import PENALTY_MM
 LEVEL = 0.05
 RESAMPLES = 9999
 DETECTION = "detection_accuracy"
+_MOST_COUNTED = 13
 _DIGITS = 9  # beyond these, a difference is rounding
 
 
@@ -130,7 +131,13 @@ def wilcoxon(differences: NDArray[Any]) -> float:
     """The two-sided p of the signed-rank test. Zeros are dropped, and with nothing else it is 1."""
     differences = differences[~np.isnan(differences)].round(_DIGITS)
     differences = differences[differences != 0]
-    return float(stats.wilcoxon(differences).pvalue) if len(differences) else 1.0
+    if len(differences) > _MOST_COUNTED:
+        return float(stats.wilcoxon(differences).pvalue)
+    # SciPy also counts every choice of signs for so few, but takes over a second if ranks tie.
+    ranks, sums = stats.rankdata(abs(differences)), np.zeros(1)
+    for rank in ranks:
+        sums = np.concatenate([sums - rank, sums + rank])
+    return float(np.mean(abs(sums) >= abs(np.sign(differences) @ ranks)))
 
 
 def holm(p: NDArray[Any]) -> NDArray[Any]:

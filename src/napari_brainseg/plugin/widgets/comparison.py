@@ -6,7 +6,7 @@ from typing import Any
 
 from qtpy.QtCore import QUrl
 from qtpy.QtGui import QDesktopServices
-from qtpy.QtWidgets import QFileDialog, QHBoxLayout, QLineEdit, QSpinBox
+from qtpy.QtWidgets import QFileDialog, QHBoxLayout, QLineEdit, QSpinBox, QTabWidget
 
 import napari_brainseg as bs
 from napari_brainseg.core.cluster import METHODS
@@ -68,6 +68,9 @@ class ComparisonWidget(Panel):
         self.choose_report = button("Choose…", "Say where the page goes.", self._ask_report)
         self._written: Path | None = None
 
+        self.results = QTabWidget()
+        self.results.addTab(self.table, "Table")
+        self.results.addTab(self.plots, "Plots")
         self.runner.buttons.addWidget(self.open_report)
         self.open_report.hide()
         options = Form(
@@ -85,10 +88,9 @@ class ComparisonWidget(Panel):
             Form(("Report", _stretched(row(self.report, self.choose_report)))),
             self.options,
             self.runner,
-            self.table,
-            self.plots,
             self.remarks,
-            stretch=self.table,
+            self.results,
+            stretch=self.results,
         )
 
     def run(self) -> None:
@@ -113,7 +115,9 @@ class ComparisonWidget(Panel):
     def _show(self, report: str | None, made: tuple[Any, dict[str, Plot]]) -> None:
         comparison, plots = made
         self.table.show_rows(comparison.brief())
+        self.results.setCurrentWidget(self.plots)  # `offer` shows them, whichever tab is in front.
         self.plots.offer(plots)
+        self.results.setCurrentWidget(self.table)
         faults = comparison.faults()
         more = [f"And {len(faults) - _MOST_FAULTS} more."] * (len(faults) > _MOST_FAULTS)
         self.remarks.say([*faults[:_MOST_FAULTS], *more, *comparison.notes])
