@@ -5,6 +5,7 @@ With no display, the viewers run under xvfb-run.
 
 import os
 import pickle
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -14,13 +15,15 @@ from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
+from statistics import median
 from typing import Any, NamedTuple
 
 from benchmarks.harness import Table, main, timed
 
 PLUGIN = "napari-brainseg"
-WIDGETS = ("Segment", "Preprocess", "Cluster", "Evaluate")
+WIDGETS = ("Segment", "Edit", "Preprocess", "Cluster", "Evaluate")
 TICK_MS = 10
+REVIEWED = 5
 
 
 def in_viewer_process(function: Callable[..., Any], *arguments: str) -> Any:
@@ -33,7 +36,7 @@ def in_viewer_process(function: Callable[..., Any], *arguments: str) -> Any:
             f"import pathlib, pickle; from benchmarks.widgets import {function.__name__} as call; "
             f"pathlib.Path({str(answer)!r}).write_bytes(pickle.dumps(call(*{arguments!r})))"
         )
-        environment = os.environ | {"NAPARI_CONFIG": ""}
+        environment = os.environ | {"NAPARI_CONFIG": "", "BRAINSEG_DATA": folder}
         subprocess.run([*display, sys.executable, "-c", code], check=True, env=environment)
         return pickle.loads(answer.read_bytes())
 
@@ -43,7 +46,7 @@ def small_viewer() -> Any:
     from qtpy.QtWidgets import QApplication
 
     viewer = napari.Viewer()
-    viewer.window.resize(1000, 700)
+    viewer.window.resize(1366, 768)
     QApplication.processEvents()
     return viewer
 
@@ -132,18 +135,122 @@ def compared(job: str, widget: Any, direct: Callable[[], Any], repeats: int) -> 
     }
 
 
+def waited(widget: Any, act: Callable[[], Any], shown: Callable[[], bool]) -> Click:
+    """Act, and wait until the outcome is `shown` and drawn, and then until all is quiet."""
+    from qtpy.QtCore import QEventLoop, QTimer
+
+    loop, ticks, cpu, ended = QEventLoop(), [time.perf_counter()], time.process_time(), []
+
+    def tick() -> None:
+        if not ended and shown():
+            widget.window().repaint()
+            ended.extend([time.perf_counter() - ticks[0], time.process_time() - cpu])
+        elif ended and not widget.busy:
+            loop.quit()
+        ticks.append(time.perf_counter())
+
+    timer = QTimer(interval=TICK_MS)
+    timer.timeout.connect(tick)
+    timer.start()
+    act()
+    tick()
+    loop.exec()
+    timer.stop()
+    if error := widget.runner.error.text() or widget.editor.message:
+        raise RuntimeError(error)
+    return Click(*ended, max(b - a for a, b in pairwise(ticks)))
+
+
 def after_strokes(segment: Any) -> dict[str, Any]:
-    """The median of three reruns, each from the end of a stroke until the outline shows."""
-    segment.correct.click()
-    strokes = segment.strokes.layer
-    clicked(segment)
-    places = [[size * share for size in strokes.data.shape] for share in (0.4, 0.5, 0.6)]
-    clicks = sorted(clicked(segment, partial(strokes.paint, place, 1)) for place in places)
+    """The median of three guided strokes, each from its end until the outline is drawn."""
+    import numpy as np
+
+    from napari_brainseg.plugin.editing.brushes import REMOVE
+
+    editor = segment.editor
+    editor.open(segment.export.layer)
+    editor.take(REMOVE)
+    waited(segment, editor.display.go_to_lesion, lambda: True)
+    middle = np.array(editor.display.crosshair, float)
+
+    def stroke(offset: int) -> None:
+        editor.press(middle + np.eye(len(middle))[-2] * offset, editor.display.axis)
+        editor.release()
+
+    clicks = sorted(
+        waited(segment, partial(stroke, offset), lambda: not editor.queue)
+        for offset in (-15, 0, 15)
+    )
     return {
-        "job": "Segment: rerun after a stroke",
+        "job": "Editor: a guided stroke",
         "widget, s": clicks[1].seconds,
         "longest stall, s": max(click.stall for click in clicks),
     }
+
+
+def review_steps() -> list[dict[str, Any]]:
+    """Review's step to the next case, beside SimpleITK and napari alone on the same files.
+
+    A case is four 1 mm contrasts and their labels. Each figure is a median, and ends when drawn.
+    """
+    import SimpleITK as sitk
+    from qtpy.QtWidgets import QApplication
+
+    import napari_brainseg as bs
+    from napari_brainseg.plugin.launch import dock_widgets
+
+    with tempfile.TemporaryDirectory() as folder:
+        cases, out = Path(folder, "cases"), Path(folder, "out")
+        (cases / "p0").mkdir(parents=True)
+        scan = bs.sample().scan
+        for series, name in enumerate(scan.images, 1):
+            bs.read(scan, series=series).save(cases / "p0" / f"{name}.nii.gz")
+        for number in range(1, REVIEWED):
+            shutil.copytree(cases / "p0", cases / f"p{number}")
+        bs.batch(cases, out, workers=1, progress=False)
+        viewer = small_viewer()
+        review = (widgets := dock_widgets(viewer, "Review"))["Review"]
+        waited(review, partial(review.open_folder, out), lambda: review.edit is not None)
+
+        def step(act: Callable[[], Any]) -> Click:
+            last = review.edit
+            return waited(review, act, lambda: review.edit not in (None, last))
+
+        def corrected() -> Click:
+            waited(review, review.editor.delete_lesion, lambda: True)
+            return step(review.accept)
+
+        steps = {
+            "Accept": [step(review.accept) for _ in range(REVIEWED - 2)],
+            "Accept after a correction": [corrected()],
+            "Go back, to a case that was not read ahead": [step(review.back.click)],
+        }
+        viewer.layers.clear()
+
+        def plainly(name: str) -> None:
+            for path in [*(cases / name).iterdir(), out / name / "labels.nii.gz"]:
+                image = sitk.ReadImage(path)
+                add = viewer.add_labels if path.name.startswith("labels") else viewer.add_image
+                add(sitk.GetArrayFromImage(image), scale=image.GetSpacing()[::-1])
+            QApplication.processEvents()
+            window.repaint()
+
+        window, plain = review.window(), []
+        viewer.window.remove_dock_widget(widgets)
+        for number in range(REVIEWED):
+            plain.append(timed(partial(plainly, f"p{number}"), repeats=1).first)
+            viewer.layers.clear()
+        viewer.close()
+    return [
+        {
+            "step": name,
+            "Review, s": (seconds := median(click.seconds for click in clicks)),
+            "SimpleITK and napari, s": median(plain),
+            "times as fast": median(plain) / seconds,
+            "longest stall, s": max(click.stall for click in clicks),
+        }
+        for name, clicks in steps.items()
+    ]
 
 
 def adding(viewer: Any, labels: Any) -> float:
@@ -174,12 +281,14 @@ def jobs(size: str) -> list[dict[str, Any]]:
     layers = dict(zip(scan.images, scan.add_to(viewer), strict=True))
     true = truth.add_to(viewer)
     true.name, true.visible = "truth", False
-    segment, preprocess, cluster, evaluate = dock_widgets(viewer).values()
+    widgets = dock_widgets(viewer)
+    titles = "Segment", "Preprocess", "Cluster", "Evaluate"
+    segment, preprocess, cluster, evaluate = (widgets[title] for title in titles)
     flair, kept = layers["flair"], list(viewer.layers)
     rows = []
 
     def measure(job: str, widget: Any, direct: Callable[[], Any]) -> None:
-        widget.parentWidget().raise_()
+        widgets.bring_forward(job.split(":")[0])
         rows.append(compared(job, widget, direct, repeats=1 if every else 5))
 
     def tidy() -> None:
@@ -202,7 +311,7 @@ def jobs(size: str) -> list[dict[str, Any]]:
         segment.pipeline.setCurrentText(name)
         measure(f"Segment: {name}", segment, lambda name=name: bs.segment(bs.read(**layers), name))
     measure("Evaluate", evaluate, partial(bs.evaluate, segment.export.layer, true))
-    segment.parentWidget().raise_()
+    widgets.bring_forward("Segment")
     rows.append(after_strokes(segment))
     rows.append(
         {"job": "napari alone, adding labels", "its longest stall, s": adding(viewer, true)}
@@ -214,6 +323,7 @@ def jobs(size: str) -> list[dict[str, Any]]:
 def tables(data: Path | None) -> Iterator[Table]:
     yield Table("Opening a widget", [in_viewer_process(opening, name) for name in WIDGETS])
     yield Table("Widgets on a 1 mm volume", in_viewer_process(jobs, "volume"))
+    yield Table("Review's step to the next case", in_viewer_process(review_steps))
     yield Table("Widgets on a slice", in_viewer_process(jobs, "slice"))
 
 

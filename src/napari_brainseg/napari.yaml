@@ -6,6 +6,9 @@ contributions:
     - id: napari-brainseg.segment
       title: Outline a brain tumour, tissues or lesions
       python_name: napari_brainseg.plugin.widgets.segment:SegmentWidget
+    - id: napari-brainseg.edit
+      title: Check and correct any mask
+      python_name: napari_brainseg.plugin.widgets.edit:EditWidget
     - id: napari-brainseg.preprocess
       title: Preprocess a brain scan
       python_name: napari_brainseg.plugin.widgets.preprocess:PreprocessWidget
@@ -21,6 +24,9 @@ contributions:
     - id: napari-brainseg.review
       title: Review a cohort
       python_name: napari_brainseg.plugin.widgets.review:ReviewWidget
+    - id: napari-brainseg.compare
+      title: Compare methods over a cohort
+      python_name: napari_brainseg.plugin.widgets.comparison:ComparisonWidget
     - id: napari-brainseg.read
       title: Open a brain scan
       python_name: napari_brainseg.plugin.reader:get_reader
@@ -34,13 +40,16 @@ contributions:
       title: Generate a head with a tumour
       python_name: napari_brainseg.plugin.reader:sample_layers
 
+  # The window that `brainseg view` opens has a tab for each, titled by its first word.
   widgets:
     - { command: napari-brainseg.segment, display_name: Segment }
+    - { command: napari-brainseg.edit, display_name: Edit }
+    - { command: napari-brainseg.describe, display_name: Describe }
+    - { command: napari-brainseg.review, display_name: Review cohort }
     - { command: napari-brainseg.preprocess, display_name: Preprocess }
     - { command: napari-brainseg.cluster, display_name: Cluster }
     - { command: napari-brainseg.evaluate, display_name: Evaluate }
-    - { command: napari-brainseg.describe, display_name: Describe }
-    - { command: napari-brainseg.review, display_name: Review cohort }
+    - { command: napari-brainseg.compare, display_name: Compare on a cohort }
 
   menus:
     napari/layers/segment:

@@ -83,7 +83,7 @@ def test_the_names_are_written_as_itksnap_and_slicer_import_them(scan, tmp_path)
     for name in ("a.label", "a.ctbl"):
         result_on(scan).save(tmp_path / name)
     assert '2 0 158 115 1 1 1 "oedema"' in (tmp_path / "a.label").read_text().splitlines()
-    first = "1 necrotic_or_non-enhancing_core 213 94 0 255"
+    first = "1 non-enhancing_core 213 94 0 255"
     assert first in (tmp_path / "a.ctbl").read_text().splitlines()
 
 

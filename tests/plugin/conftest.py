@@ -4,6 +4,7 @@ import pytest
 from driving import HAS_DISPLAY, PLUGIN, click
 from napari.components import ViewerModel
 from napari.settings import get_settings
+from napari.utils._proxies import PublicOnlyProxy
 from npe2 import PluginManager, PluginManifest
 
 # Real viewers, here and in child processes, must not save over the user's preferences.
@@ -19,6 +20,13 @@ def _registered():
         plugins.register(PluginManifest.from_distribution(PLUGIN))
 
 
+@pytest.fixture(autouse=True)
+def data_folder(tmp_path, monkeypatch):
+    """Where the editor keeps unsaved work."""
+    monkeypatch.setenv("BRAINSEG_DATA", str(tmp_path / "kept"))
+    return tmp_path / "kept"
+
+
 @pytest.fixture
 def viewer():
     """A viewer with no canvas, which is all that the widgets need."""
@@ -28,7 +36,7 @@ def viewer():
 @pytest.fixture
 def dock(qtbot, viewer):
     def show(widget_class):
-        widget = widget_class(viewer)
+        widget = widget_class(PublicOnlyProxy(viewer))  # As napari hands it to a plugin.
         qtbot.addWidget(widget)
         widget.show()
         return widget

@@ -112,15 +112,11 @@ def test_one_patients_choices_are_not_applied_to_the_next(viewer, dock, tmp_path
     assert not cluster.channels.ticked
 
 
-@pytest.mark.parametrize("how", ["hide", "remove the image"])
-def test_garbage_collection_is_left_as_it_was_found(qtbot, viewer, dock, how):
+def test_the_garbage_collector_is_left_alone(qtbot, viewer, dock):
     viewer.add_image(slabs()[0])
-    widget = dock(PreprocessWidget)
-    click(qtbot, widget)
-    viewer.layers.pop()
-    assert gc.get_freeze_count()
-    widget.hide() if how == "hide" else viewer.layers.pop()
-    assert not gc.get_freeze_count()
+    before = gc.get_freeze_count(), gc.isenabled(), gc.get_threshold()
+    click(qtbot, dock(PreprocessWidget))
+    assert (gc.get_freeze_count(), gc.isenabled(), gc.get_threshold()) == before
 
 
 @pytest.mark.parametrize("widget_class", [PreprocessWidget, ClusterWidget])

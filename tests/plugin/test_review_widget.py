@@ -1,5 +1,3 @@
-import tempfile
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +5,7 @@ from cohorts import InProcess, give_confidence, load, patients, save, slabs, sta
 
 import napari_brainseg as bs
 from napari_brainseg.plugin.widgets.review import ReviewWidget
+from napari_brainseg.plugin.widgets.segment import SegmentWidget
 
 
 @pytest.fixture
@@ -19,15 +18,18 @@ def out(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def settle(qtbot):
+def settle(qtbot, monkeypatch):
+    monkeypatch.setattr("napari_brainseg.plugin.widgets.review._PAUSE_MS", 0)
+    monkeypatch.setattr("napari_brainseg.cohort.report._plots", lambda distributions: ())
+
     def wait(widget):
-        qtbot.waitUntil(lambda: not (widget.runner.busy or widget.refresher.busy), timeout=300_000)
+        qtbot.waitUntil(lambda: not widget.busy, timeout=300_000)
 
     return wait
 
 
 @pytest.fixture
-def review(dock, out, settle):
+def review(dock, settle, out):
     widget = dock(ReviewWidget)
     widget.open_folder(out)
     settle(widget)
@@ -65,7 +67,7 @@ def test_a_step_saves_the_painting_and_updates_the_table(review, viewer, out, se
 def test_painting_is_never_lost(review, viewer, out, way, settle):
     painted = paint(review)
     {
-        "save": review.save_button.click,
+        "save": lambda: (review.controls.buttons["Save"].click(), settle(review)),
         "remove": lambda: viewer.layers.remove(review.labels),
         "clear": viewer.layers.clear,
         "close": review.close,
@@ -74,22 +76,77 @@ def test_painting_is_never_lost(review, viewer, out, way, settle):
     settle(review)
 
 
-def test_painting_that_cannot_be_saved_stays_or_is_rescued(review, viewer, out, monkeypatch):
+def test_painting_that_cannot_be_saved_stays_or_is_on_offer(review, viewer, out, settle):
     painted, layer = paint(review), review.labels
     (out / "p0").rename(out / "away")
+    review.accept_button.click()
     review.forward.click()
     assert (review.cases.currentRow(), review.labels) == (0, layer)
-    assert "not saved" in review.runner.error.text()
-    monkeypatch.setattr(tempfile, "tempdir", str(out))
+    assert "not saved" in review.controls.message.text()
     viewer.layers.remove(layer)
-    np.testing.assert_array_equal(load(next(out.glob("brainseg-unsaved-*/*"))), painted)
+    (out / "away").rename(out / "p0")
+    review.reload()
+    settle(review)
+    review.controls.recover.click()
+    settle(review)
+    review.accept_button.click()
+    settle(review)
+    np.testing.assert_array_equal(load(out / "p0/labels.nii.gz"), painted)
+
+
+def test_undo_does_not_reach_into_the_last_case(review, out, settle):
+    paint(review)
+    layer = review.labels
+    review.accept_button.click()
+    settle(review)
+    assert review.labels is layer
+    layer.undo()
+    review.accept_button.click()
+    settle(review)
+    np.testing.assert_array_equal(load(out / "p1/labels.nii.gz"), slabs(1)[1])
+    assert [each.review for each in review.review.outcomes] == ["corrected", "accepted", "unseen"]
+
+
+def test_a_key_while_a_case_loads_is_no_verdict_on_it(review, settle):
+    review.reject_button.click()
+    review.accept_button.click()
+    settle(review)
+    review.reload(["p1", "p0"])
+    review.accept_button.click()
+    settle(review)
+    seen = [(each.name, each.review) for each in review.review.outcomes]
+    assert seen == [("p1", "unseen"), ("p0", "rejected"), ("p2", "unseen")]
+
+
+def test_a_case_that_changed_after_it_was_read_ahead_is_read_again(review, qtbot, out, settle):
+    qtbot.wait(100)
+    save(theirs := slabs(2)[1], out / "p1/labels.nii.gz")
+    review.forward.click()
+    settle(review)
+    assert np.bincount(review.labels.data.ravel()).tolist() == np.bincount(theirs.ravel()).tolist()
+
+
+def test_a_correction_made_from_segment_is_saved_and_stays_behind(
+    review, dock, viewer, out, settle
+):
+    segment = dock(SegmentWidget)
+    segment.controls.buttons["Erase"].click()
+    segment.editor.press(np.array([5.0, 7, 6]), 0)
+    segment.editor.release()
+    painted = review.labels.data.copy()
+    bs.cluster(viewer.layers["p0 t1"], "kmeans", n_clusters=2).add_to(viewer)
+    review.forward.click()
+    settle(review)
+    saved = load(out / "p0/labels.nii.gz")
+    assert np.count_nonzero(saved) == np.count_nonzero(painted) < np.count_nonzero(slabs(0)[1])
+    assert [layer.name for layer in viewer.layers] == ["p1 t1", "p1 clusters"]
 
 
 def test_a_correction_from_another_program_is_kept_too(review, out, settle):
     theirs = slabs(2)[1]
     save(theirs, out / "p0/labels.nii.gz")
     paint(review)
-    review.save_button.click()
+    review.controls.buttons["Save"].click()
     settle(review)
     np.testing.assert_array_equal(load(next(out.glob("p0/edited-*"))), theirs)
 
@@ -101,13 +158,13 @@ def test_the_least_confident_case_opens_first(dock, tmp_path, monkeypatch, settl
     review = dock(ReviewWidget)
     review.open_folder(tmp_path / "rated")
     settle(review)
-    assert review.cases.item(0).text() == "p1  (ok, confidence 0.40)"
-    assert "Confidence 0.40" in review.about.text()
+    assert review.cases.item(0).text() == "○ p1  (unseen, 0.40)"
+    assert "Confidence 0.40" in review.controls.confidence.text()
     paint(review)
-    review.save_button.click()
+    review.controls.buttons["Save"].click()
     settle(review)
-    assert review.cases.item(0).text() == "p1  (corrected)"
-    assert "Confidence" not in review.about.text()
+    assert review.cases.item(0).text() == "✎ p1  (corrected)"
+    assert "Confidence" not in review.controls.confidence.text()
 
 
 def test_discarding(review, out, settle):

@@ -15,7 +15,7 @@ from napari_brainseg.plugin.widgets.segment import SegmentWidget
 
 
 def millilitres(widget):
-    return float(re.search(r"([\d.]+) mL", widget.findings.headline.text())[1])
+    return float(re.search(r"([\d.]+) mL", widget.controls.headline.text())[1])
 
 
 def side_marks(viewer):
@@ -77,30 +77,19 @@ def test_a_healthy_head_has_none(qtbot, viewer, dock):
     sample_of(generate_head(spacing=3, tumours=(), contrasts=("flair",))).scan.add_to(viewer)
     widget = dock(SegmentWidget)
     click(qtbot, widget)
-    assert widget.findings.headline.text() == "No tumour was found."
+    assert widget.controls.headline.text() == "No tumour was found."
 
 
-def test_strokes_update_the_outline(qtbot, viewer, outlined, copied_script):
+def test_a_copied_script_repeats_the_corrections(qtbot, viewer, outlined, copied_script):
     (layer,) = labels_in(viewer)
-    scan, before = outlined.export.made.scan, layer.data.copy()
-    inside = tuple(np.median(np.argwhere(before), axis=0).astype(int))
-    outlined.correct.click()
-    strokes = viewer.layers.selection.active
-    outlined.brushes.buttons[2].click()
-    strokes.paint(inside, strokes.selected_label)
+    editor, before = outlined.editor, layer.data.copy()
+    outlined.controls.buttons["Remove"].click()
+    editor.press(np.array(editor.display.crosshair, float), 0)
+    editor.release()
     settle(qtbot, outlined)
-    assert before[inside]
-    assert not layer.data[strokes.data == 2].any()
-    assert outlined.export.made.scan is scan
-    assert labels_in(viewer) == [layer, strokes]
-    assert (viewer.layers.selection.active, strokes.mode) == (strokes, "paint")
+    assert layer.data.sum() < before.sum()
+    assert editor.edit.scan is outlined.export.made.scan
     np.testing.assert_array_equal(copied_script(outlined)[1].add_to(ViewerModel()).data, layer.data)
-    strokes.undo()
-    settle(qtbot, outlined)
-    np.testing.assert_array_equal(layer.data, before)
-
-    viewer.add_image(slabs()[0], name="flair of another")
-    assert outlined.strokes.layer is None
 
 
 def test_painting_is_measured_kept_and_saved(qtbot, viewer, outlined, flair, tmp_path, save_as):
@@ -112,18 +101,18 @@ def test_painting_is_measured_kept_and_saved(qtbot, viewer, outlined, flair, tmp
     assert before < millilitres(outlined) == pytest.approx(layer.data.sum() * 0.008, abs=0.5)
 
     save_as(tmp_path / "labels.nii.gz")
-    click(qtbot, outlined, outlined.export.save_layer)
+    click(qtbot, outlined, outlined.controls.buttons["Save"])
     saved = nib.load(tmp_path / "labels.nii.gz")
     np.testing.assert_allclose(saved.affine, nib.load(flair).affine)
     np.testing.assert_array_equal(saved.dataobj, np.flip(layer.data).T)
     save_as(flair)
-    click(qtbot, outlined, outlined.export.save_layer)
-    assert "is an input" in outlined.export.message.text()
+    click(qtbot, outlined, outlined.controls.buttons["as…"])
+    assert "is an input" in outlined.controls.message.text()
 
     click(qtbot, outlined)
     assert len(labels_in(viewer)) == 2
     assert layer.data[5, 20, 20] == 1
-    assert layer.name in outlined.findings.doubts.text()
+    assert layer.name in outlined.warnings.text()
     assert millilitres(outlined) == before
 
     click(qtbot, outlined, outlined.probability)
@@ -152,21 +141,25 @@ def test_planes_and_sides_are_named_only_where_the_file_says(qtbot, viewer, dock
     held = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
     widget.dropEvent(QDropEvent(QPointF(), Qt.DropAction.CopyAction, files, *held))
     settle(qtbot, widget)
-    for plane, order, marks in [("Sagittal", (2, 0, 1), "AP"), ("Coronal", (1, 0, 2), "RL")]:
-        widget.planes.buttons[plane].click()
+    bs.cluster(viewer.layers[0], "kmeans", n_clusters=3).add_to(viewer)
+    display = widget.editor.display
+    for plane, order, marks in [("Coronal", (1, 0, 2), "RL"), ("Sagittal", (2, 0, 1), "AP")]:
+        widget.controls.buttons["Plane"].click()
         assert (viewer.dims.order, side_marks(viewer)) == (order, marks)
+        assert display.plane_across(display.axis) == plane
     viewer.layers.clear()
     viewer.add_image(slabs()[0])
-    assert side_marks(viewer) == ""
-    assert not widget.planes.isEnabled()
+    viewer.add_labels(slabs()[1])
+    assert side_marks(viewer) == display.plane_across(display.axis) == ""
 
 
 def test_a_result_from_elsewhere_can_be_saved(qtbot, viewer, dock, sample, tmp_path, save_as):
     widget = dock(SegmentWidget)
     widget.present(sample.truth)
+    settle(qtbot, widget)
     assert millilitres(widget) == pytest.approx((sample.truth.labels > 0).sum() * 0.008, abs=0.5)
     save_as(tmp_path / "labels.nii")
-    click(qtbot, widget, widget.export.save_layer)
+    click(qtbot, widget, widget.controls.buttons["Save"])
     np.testing.assert_array_equal(nib.load(tmp_path / "labels.nii").dataobj, sample.truth.labels)
 
 

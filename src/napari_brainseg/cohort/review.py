@@ -2,6 +2,7 @@
 
 import secrets
 import threading
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from os import PathLike
@@ -13,7 +14,7 @@ from napari_brainseg.cohort.lock import Busy, locked
 from napari_brainseg.cohort.outcomes import Outcome, outcome_of
 from napari_brainseg.cohort.records import LABELS, Index, Provenance, Record, Verdicts
 from napari_brainseg.cohort.search import absolute
-from napari_brainseg.cohort.verdicts import give_verdict, login_name, standing_of
+from napari_brainseg.cohort.verdicts import Standing, give_verdict, login_name, standing_of
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.result import Result
 from napari_brainseg.scan import Scan
@@ -29,19 +30,36 @@ class Opened:
     digest: str
     run: Provenance
 
+    @property
+    def is_current(self) -> bool:
+        """Whether the labels on disk are still those that were read."""
+        return digests.digest_of_file(self.folder / LABELS) == self.digest
+
 
 class Review:
-    """A batch's output folder. Its `outcomes` keep their order: the least confident first."""
+    """A batch's output folder. Its `outcomes` keep their order.
 
-    def __init__(self, output: str | PathLike[str], reviewer: str = "") -> None:
+    That is the least confident first, after any unseen cases that `order` names.
+    """
+
+    def __init__(
+        self, output: str | PathLike[str], reviewer: str = "", *, order: Sequence[str] = ()
+    ) -> None:
         self.output = absolute(output)
         self.reviewer = reviewer or login_name()
         self._changes = self._gathered = 0
         self._unmeasured: list[Path] = []
         index = self._index()
         outcomes = [self._noticed(outcome_of(e, self.output)[0]) for e in index.entries]
-        self.outcomes = sorted(outcomes, key=lambda outcome: outcome.turn)
-        self._measuring = threading.Lock()
+        places = {name: place for place, name in enumerate(order)}
+
+        def turn(outcome: Outcome) -> tuple[float, ...]:
+            asked = outcome.review == "unseen" and outcome.name in places
+            return places[outcome.name] if asked else len(places), *outcome.turn
+
+        self.outcomes = sorted(outcomes, key=turn)
+        self._measuring, self._listing = threading.Lock(), threading.Lock()
+        self._judged: dict[str, Standing] = {}
         # A review that ended abruptly left its last verdicts out of the table.
         self._changes += any(_newer(self.output / e.folder, self.output) for e in index.entries)
 
@@ -88,10 +106,15 @@ class Review:
         """Accept or reject the case's labels as they were last read or saved."""
         give_verdict(case.folder, case.run, case.digest, self.reviewer, rejected=rejected)
         standing = standing_of(case.folder, case.run, case.digest)
+        with self._listing:
+            self._judged[case.folder.name] = standing
+            self._show_verdicts()
+            self._changes += 1
+
+    def _show_verdicts(self) -> None:
         for each in self.outcomes:
-            if each.folder == case.folder.name:
+            if standing := self._judged.get(each.folder):
                 each.review, each.reviewer, each.reviewed_at, _ = standing
-        self._changes += 1
 
     def refresh(self) -> None:
         """Bring the records, the table and the report up to date. It may be cancelled.
@@ -112,7 +135,9 @@ class Review:
             fresh = {
                 e.name: outcome_of(e, self.output)[0] for e in index.entries if e.folder in names
             }
-            self.outcomes = [fresh.get(each.name, each) for each in self.outcomes]
+            with self._listing:  # A verdict may have been given meanwhile.
+                self.outcomes = [fresh.get(each.name, each) for each in self.outcomes]
+                self._show_verdicts()
             del self._unmeasured[: len(folders)]
             self._gathered = changes
             if faults:

@@ -33,7 +33,7 @@ def gather(index: Index, output: Path) -> pd.DataFrame:
         outcome, measures = outcome_of(entry, output)
         outcomes.append(outcome)
         first = {"case": entry.name, "subject": entry.subject or entry.name, "visit": entry.visit}
-        state = {"status": outcome.status, "confidence": outcome.confidence}
+        state: dict[str, object] = {"status": outcome.status, "confidence": outcome.confidence}
         state |= {"review": outcome.review, "reviewer": outcome.reviewer}
         state |= {"reviewed_at": outcome.reviewed_at}
         last: dict[str, str | None] = {"doubts": " ".join(outcome.doubts), "cause": outcome.cause}

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from napari_brainseg.colours import label_colours
-from napari_brainseg.core.evaluate.regions import KINDS, kind_named
+from napari_brainseg.core.evaluate.regions import KINDS, TUMOUR_PARTS, kind_named
 from napari_brainseg.core.head import Kind
 
 PROGRAM = "napari-brainseg"
@@ -78,6 +78,11 @@ def part_named(name: str) -> str | None:
     """The part of a tumour, tissue or the like that a name stands for."""
     said = name.strip().lower().replace("_", " ")
     return next((part for part, words in _PARTS.items() if re.fullmatch(words, said)), None)
+
+
+def plain_name(name: str) -> str:
+    """A label's name, but ours for a core, which stored files may call necrotic."""
+    return TUMOUR_PARTS[1] if part_named(name) == "necrotic" else name
 
 
 def parts_named(names: Mapping[int, str]) -> dict[int, str]:

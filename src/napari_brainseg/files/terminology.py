@@ -23,7 +23,11 @@ _CODES = {
 
 def coded(name: str) -> tuple[Concept, Concept]:
     """The category and type of a segment with this name."""
-    return _CODES.get(part_named(name) or "", (_TISSUE, _TISSUE))
+    part = part_named(name)
+    # A core that does not enhance may be solid tumour.
+    if part == "necrotic" and "enhancing" in name.lower():
+        part = "tumour"
+    return _CODES.get(part or "", (_TISSUE, _TISSUE))
 
 
 def is_abnormal(name: str) -> bool:

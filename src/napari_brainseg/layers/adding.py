@@ -9,13 +9,15 @@ from numpy.typing import NDArray
 
 from napari_brainseg.grid import Grid
 from napari_brainseg.layers.copying import copy_of
-from napari_brainseg.layers.placement import keywords_of, shown, to_viewer
+from napari_brainseg.layers.placement import coincide, keywords_of, placement_of, shown, to_viewer
+from napari_brainseg.layers.reading import grid_of
 
-LABEL_OPACITY = 0.5
+LABEL_OPACITY = 0.4
 # A few very bright voxels would otherwise leave the brain dark.
 _WHITE_PERCENTILE = 99.9
 _VOXELS_FOR_CONTRAST = 100_000
 _UNNAMED_LABEL_COLOUR = "#cc79a7"
+_MOVES = ("scale", "translate", "rotate", "shear", "affine", "units", "axis_labels")
 
 
 class LayerData(NamedTuple):
@@ -42,7 +44,36 @@ class Recorded(Protocol):
 
 def add(viewer: Any, layer: LayerData) -> Any:
     """Add one layer to a viewer, and return it."""
-    return getattr(viewer, f"add_{layer.kind}")(layer.data, **layer.keywords)
+    from napari.layers import Layer
+
+    viewer.add_layer(made := Layer.create(*layer))
+    return made
+
+
+def refill(layer: Any, new: LayerData) -> None:
+    """Put other voxels into a layer of the same kind and axes, which is far quicker than adding.
+
+    Only what differs is set, since napari redraws the layer for each. Its name and look stay.
+    """
+    old, metadata = dict(layer.metadata), new.keywords["metadata"]
+    now, wanted = placement_of(grid_of(layer)), placement_of(metadata["grid"])
+    layer.metadata = old | metadata
+    keys = ["colormap", "features"] * (old.get("names") != metadata.get("names"))
+    if not coincide(now, wanted) or now["units"] != wanted.get("units", now["units"]):
+        keys += [key for key in _MOVES if not np.array_equal(now[key], wanted.get(key, ()))]
+    if new.kind == "labels" and layer.features.shape[1] > 2:
+        keys.append("features")  # They hold measures of the old voxels.
+    if layer.data.shape != new.data.shape:
+        keys.append("translate")  # Only a move makes napari measure a hidden layer again.
+    layer.data = new.data
+    for key in filter(new.keywords.__contains__, dict.fromkeys(keys)):
+        setattr(layer, key, new.keywords[key])
+    if new.kind == "image":
+        layer.contrast_limits_range = layer.contrast_limits = new.keywords["contrast_limits"]
+    else:
+        # This empties the undo history, whose steps belong to the old voxels.
+        mode, layer.editable = layer.mode, False
+        layer.editable, layer.mode = True, mode
 
 
 def image_layer(image: NDArray[Any], grid: Grid, name: str, **metadata: Any) -> LayerData:
@@ -62,10 +93,19 @@ def with_legend(
     layer: LayerData, names: Mapping[int, str], colours: Mapping[int, str]
 ) -> LayerData:
     """Give each label its colour, and the name that napari shows under the pointer."""
-    return layer.with_keywords(
-        colormap={None: _UNNAMED_LABEL_COLOUR, 0: "transparent", **colours},
-        features={"index": [0, *names], "region": ["background", *names.values()]},
-    )
+    features = {"index": [0, *names], "region": ["background", *names.values()]}
+    return with_colours(layer, colours).with_keywords(features=features)
+
+
+def with_colours(layer: LayerData, colours: Mapping[int, str]) -> LayerData:
+    import pandas  # noqa: F401
+    from napari.utils.colormaps import DirectLabelColormap
+
+    colormap: dict[Any, Any] = {None: _UNNAMED_LABEL_COLOUR, 0: "transparent", **colours}
+    # For its first Labels layer napari loads pandas, and with numba compiles the colour map.
+    # The widgets call this off the main thread, so the window does not wait for either.
+    DirectLabelColormap(color_dict=colormap).map(np.zeros((2, 2), layer.data.dtype))
+    return layer.with_keywords(colormap=colormap)
 
 
 def _keywords(grid: Grid, name: str, metadata: Mapping[str, Any]) -> dict[str, Any]:

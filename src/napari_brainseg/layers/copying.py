@@ -23,6 +23,14 @@ def copy_of(data: Any) -> NDArray[Any]:
     return np.flip(np.array(np.flip(data, _backwards(data))), _backwards(data))
 
 
+def same_voxels(first: NDArray[Any], second: NDArray[Any]) -> bool:
+    """`np.array_equal` for labels, eight bytes at a time where their memory allows."""
+    layouts = {(each.shape, each.dtype, each.flags.c_contiguous) for each in (first, second)}
+    if len(layouts) == 1 and first.flags.c_contiguous and first.nbytes % 8 == 0:
+        first, second = (each.reshape(-1).view(np.uint64) for each in (first, second))
+    return np.array_equal(first, second)
+
+
 def checksum(data: Any) -> Hashable:
     """A value that changes when the voxels do. Lazy data is not read, but known by identity."""
     if hasattr(data, "shapes"):  # Of multiscale data, only the finest level is ever read.

@@ -67,6 +67,13 @@ def shown(grid: Grid) -> Grid:
     )
 
 
+def stored_grid(grid: Grid) -> Grid | None:
+    """The grid of the file that a layer shows, unless the layer has been given another size."""
+    if grid.stored is None or not np.allclose(shown(grid.stored[0]).affine, grid.affine):
+        return None
+    return grid.stored[0]
+
+
 def _turned(grid: Grid) -> tuple[tuple[int, ...], NDArray[np.float64]]:
     """The shape and affine that `to_viewer` gives, found by turning each voxel's own index."""
     indices = [

@@ -78,11 +78,14 @@ def from_layer_data(
         tuple(known.get("notes", ())),
         tuple(known.get("history", ())),
         tuple(map(Path, known.get("paths", ()))),
-        _legend_in(known) if "names" in known else None,
+        legend_in(known),
     )
 
 
-def _legend_in(known: Mapping[str, Any]) -> Legend:
+def legend_in(metadata: Mapping[str, Any]) -> Legend | None:
+    """What a layer's values mean, if this package made the layer and knew."""
+    if "names" not in (known := record_in(metadata)):
+        return None
     return Legend.of(known.get("kind"), known["names"], known.get("colours"))
 
 

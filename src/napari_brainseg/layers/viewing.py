@@ -11,7 +11,7 @@ from napari_brainseg.layers.reading import grid_of
 
 # The order of the viewer's axes that shows each plane of an oriented layer upright.
 PLANES = {"Axial": (0, 1, 2), "Coronal": (1, 0, 2), "Sagittal": (2, 0, 1)}
-_OPPOSITE = dict(zip("RLAPSI", "LRPAIS", strict=True))
+OPPOSITE = dict(zip("RLAPSI", "LRPAIS", strict=True))
 
 
 def show_plane(viewer: Any, plane: str, layer: Any = None) -> None:
@@ -65,8 +65,28 @@ def show_largest_slice(viewer: Any, layer: Any) -> None:
 
 
 def show_voxel(viewer: Any, layer: Any, voxel: tuple[int, ...]) -> None:
-    """Move the sliders to one voxel of a 3D layer."""
-    viewer.dims.set_point(range(-3, 0), layer.data_to_world(voxel))
+    """Move the sliders to one voxel of a layer."""
+    viewer.dims.set_point(range(-layer.ndim, 0), layer.data_to_world(voxel))
+
+
+def voxel_shown(viewer: Any, layer: Any) -> tuple[int, ...]:
+    """The voxel of a layer that is nearest to the point where the sliders meet."""
+    voxel = np.round(layer.world_to_data(viewer.dims.point[-layer.ndim :]))
+    return tuple(np.clip(voxel, 0, np.subtract(layer.data.shape, 1)).astype(int).tolist())
+
+
+def axes_shown(viewer: Any, layer: Any) -> tuple[int, int] | None:
+    """A layer's axes down and across the canvas, if the canvas shows one flat slice of it."""
+    axes = [axis - (viewer.dims.ndim - layer.ndim) for axis in viewer.dims.displayed]
+    return (axes[0], axes[1]) if len(axes) == 2 and min(axes) >= 0 else None
+
+
+def magnification(viewer: Any, layer: Any, box: NDArray[Any]) -> float:
+    """How far the view is zoomed in: 1 if the box between two corners of a layer just fits."""
+    if (axes := axes_shown(viewer, layer)) is None:
+        return 1
+    extent = np.abs((box[1] - box[0]) * layer.scale)[list(axes)]
+    return float(viewer.scene.camera.zoom * np.max(extent / np.maximum(viewer.canvas.size, 1)))
 
 
 def sides(viewer: Any, layer: Any) -> tuple[str, str] | None:
@@ -85,4 +105,4 @@ def sides(viewer: Any, layer: Any) -> tuple[str, str] | None:
     axis = int(np.abs(step * grid.spacing).argmax())
     rising = aff2axcodes(grid.affine)[axis]
     rightwards = (step[axis] > 0) == (viewer.scene.camera.orientation2d[1] == "right")
-    return (_OPPOSITE[rising], rising) if rightwards else (rising, _OPPOSITE[rising])
+    return (OPPOSITE[rising], rising) if rightwards else (rising, OPPOSITE[rising])

@@ -140,6 +140,11 @@ def opened_from(layer: Any) -> Path | None:
     return Path(path) if path else None
 
 
+def files_of(layer: Any) -> list[str]:
+    """The files that a layer was read from, or its name if there are none."""
+    return sorted(record_in(layer.metadata).get("paths") or [str(layer.source.path or layer.name)])
+
+
 def _is_study(layer: Any) -> bool:
     return bool(layer.metadata.get("one of several"))
 
@@ -161,6 +166,23 @@ def guess_image(layers: Iterable[Any], labels: Any = None) -> Any:
     found = guess_contrasts(layers)
     lead = next((found[role] for role in (*CONTRASTS, UNNAMED) if role in found), None)
     return max(parents, key=lambda layer: len(layer.name), default=lead)
+
+
+def guess_scan(layers: Iterable[Any], labels: Any) -> dict[str, Any]:
+    """The contrasts of the patient whom `labels` most likely belong to, the lead first."""
+    images = [each for each in layers if is_image(each)]
+    home = _folder(labels)
+    near = [each for each in images if home and _folder(each) == home] or images
+    words = words_of_truth(_name(labels))
+    near = [each for each in near if not patients.apart(words, _placed(each)[1].words)] or near
+    # A cropped mask has the shape of no image.
+    lead = guess_image(near, labels) or guess_image(near)
+    if lead is None:
+        return {}
+    found = guess_contrasts([*(each for each in images if each is not lead), lead])
+    if lead not in found.values():
+        return as_channels([lead])
+    return {role: found[role] for role in (*CONTRASTS, UNNAMED) if role in found}
 
 
 def _fits(labels: Any, image: Any) -> bool:

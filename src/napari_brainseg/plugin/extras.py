@@ -23,10 +23,6 @@ from napari_brainseg.result import Result
 # Gives a result's extra layers, each with the title that ends its name.
 Builder: TypeAlias = Callable[[Result], Iterator[tuple[str, LayerData]]]
 
-LESION, NOT_LESION = 1, 2
-_STROKE_NAMES = {LESION: "lesion", NOT_LESION: "not lesion"}
-_STROKE_COLOURS = {LESION: "#ff40ff", NOT_LESION: "#00e5ff"}
-
 
 def probability_layers(result: Result) -> Iterator[tuple[str, LayerData]]:
     """One map for each label, or one in all. Only a lone map starts visible."""
@@ -67,11 +63,10 @@ def cluster_mask(clusters: Result, number: int) -> LayerData:
     return with_legend(layer, names, {1: label_colours("clusters", [number])[number]})
 
 
-def strokes_layer(grid: Grid, name: str, *, lesion_brushes: bool) -> LayerData:
+def strokes_layer(grid: Grid, name: str) -> LayerData:
     """An empty layer to paint strokes on."""
     grid = shown(grid)
     layer = labels_layer(
         np.zeros(grid.shape, np.uint8), grid, f"{name} strokes", **{AID: "strokes"}
     )
-    layer = layer.with_keywords(opacity=0.9)
-    return with_legend(layer, _STROKE_NAMES, _STROKE_COLOURS) if lesion_brushes else layer
+    return layer.with_keywords(opacity=0.9)

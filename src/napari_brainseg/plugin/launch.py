@@ -1,7 +1,10 @@
 """Opening napari with the widgets docked."""
 
 from collections.abc import Sequence
+from functools import partial
 from os import PathLike
+from pathlib import Path
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 import napari
@@ -10,11 +13,11 @@ from napari_brainseg.layers.adding import LayerData, add
 from napari_brainseg.plugin import reader
 
 if TYPE_CHECKING:
+    from napari_brainseg.plugin.widgets.switcher import Switcher
     from napari_brainseg.result import Result
     from napari_brainseg.scan import Scan
 
 PLUGIN = "napari-brainseg"
-WIDGETS = ("Segment", "Preprocess", "Cluster", "Evaluate", "Describe")
 
 
 def view(
@@ -44,25 +47,34 @@ def view(
         add(viewer, layer)
     if scan is not None:
         scan.add_to(viewer)
-    segment = dock_widgets(viewer)["Segment"]
-    segment.findings.doubts.say(reader.notes_of(layers))
+    widgets = dock_widgets(viewer, "Segment" if cohort is None else "Review")
+    if notes := reader.notes_of(layers):
+        widgets["Segment"].warnings.say(notes)
     if result is not None:
-        segment.present(result)
+        widgets["Segment"].present(result)
     if cohort is not None:
-        from napari_brainseg.plugin.widgets.review import ReviewWidget
-
-        viewer.window.add_dock_widget(ReviewWidget(viewer, cohort), name="Review", tabify=True)
+        widgets["Review"].open_folder(cohort)
     napari.run()
 
 
-def dock_widgets(viewer: Any) -> dict[str, Any]:
-    """Dock the four widgets as tabs with Segment in front, and return them by name."""
-    from qtpy.QtWidgets import QApplication
+def dock_widgets(viewer: Any, first: str = "Segment") -> "Switcher":
+    """Dock every widget as a tab, with `first` in front. The result gives each by its title."""
+    from npe2 import PluginManifest
 
-    docked = {
-        name: viewer.window.add_plugin_dock_widget(PLUGIN, name, tabify=True) for name in WIDGETS
-    }
-    # Qt makes the tabs on its next turn, and only then can one be brought to the front.
-    QApplication.processEvents()
-    docked["Segment"][0].raise_()
-    return {name: widget for name, (_, widget) in docked.items()}
+    from napari_brainseg.plugin.widgets.switcher import Switcher
+
+    offered = PluginManifest.from_file(Path(__file__).parents[1] / "napari.yaml").contributions
+    commands = {command.id: command for command in offered.commands or ()}
+    builders = {}
+    for widget in offered.widgets or ():
+        command = commands[widget.command]
+        build = partial(_build, command.python_name or "", viewer)
+        builders[widget.display_name.split()[0]] = command.title, build
+    switcher = Switcher(builders)
+    switcher.bring_forward(first)
+    viewer.window.add_dock_widget(switcher, name="Brain Segmentation", add_vertical_stretch=False)
+    return switcher
+
+
+def _build(python_name: str, viewer: Any) -> Any:
+    return resolve_name(python_name)(viewer)

@@ -1,19 +1,15 @@
 """A widget's own layers: a rerun updates them, unless the user has changed them."""
 
-from collections.abc import Collection, Hashable, Iterable
+from collections.abc import Collection, Hashable
 from typing import Any, NamedTuple, TypeAlias
 from weakref import WeakKeyDictionary
 
 from napari.layers import Image, Layer
 
-from napari_brainseg.layers.adding import LayerData
+from napari_brainseg.layers.adding import LayerData, refill
 from napari_brainseg.layers.copying import checksum
-from napari_brainseg.layers.placement import coincide, placement_of
-from napari_brainseg.layers.reading import grid_of
 
 Key: TypeAlias = tuple[Hashable, ...]
-
-_MOVES = ("scale", "translate", "rotate", "shear", "affine", "units")
 
 
 class _Placed(NamedTuple):
@@ -26,16 +22,16 @@ class Outputs:
     """The layers that one widget has added to a viewer, each under a key."""
 
     def __init__(self, viewer: Any) -> None:
-        self._viewer = viewer
+        self.viewer = viewer
         self._placed: WeakKeyDictionary[Any, _Placed] = WeakKeyDictionary()
 
     @property
     def keys(self) -> list[Key]:
-        return [self._placed[layer].key for layer in self._viewer.layers if layer in self._placed]
+        return [self._placed[layer].key for layer in self.viewer.layers if layer in self._placed]
 
     def get(self, key: Key) -> Any:
         """The layer last placed under `key`, if it is still in the viewer."""
-        own = (layer for layer in self._viewer.layers if layer in self._placed)
+        own = (layer for layer in self.viewer.layers if layer in self._placed)
         return next((layer for layer in own if self._placed[layer].key == key), None)
 
     def is_edited(self, layer: Any) -> bool:
@@ -56,7 +52,7 @@ class Outputs:
             layer.visible = False
             layer = None
         if layer is not None and layer.ndim != new.data.ndim:
-            self._viewer.layers.remove(layer)
+            self.viewer.layers.remove(layer)
             layer = None
         if layer is None:
             layer = self._add(new)
@@ -74,10 +70,10 @@ class Outputs:
 
     def remove(self, key: Key) -> None:
         if (layer := self.get(key)) is not None and not self.is_edited(layer):
-            self._viewer.layers.remove(layer)
+            self.viewer.layers.remove(layer)
 
     def _add(self, new: LayerData) -> Any:
-        layers = self._viewer.layers
+        layers = self.viewer.layers
         active = layers.selection.active
         painting = getattr(active, "mode", None) in ("paint", "erase", "fill", "polygon")
         if new.kind == "image":
@@ -91,28 +87,13 @@ class Outputs:
 
     def _above_images(self) -> int:
         """Where an image is in view and covers no labels."""
-        layers = enumerate(self._viewer.layers, 1)
+        layers = enumerate(self.viewer.layers, 1)
         return max((above for above, layer in layers if isinstance(layer, Image)), default=0)
 
     def _update(self, layer: Any, new: LayerData) -> None:
-        """Set only what differs, since napari redraws the layer for each."""
-        old, metadata = dict(layer.metadata), new.keywords["metadata"]
-        now, wanted = placement_of(grid_of(layer)), placement_of(metadata["grid"])
-        layer.metadata = old | metadata
-        if not coincide(now, wanted) or now["units"] != wanted.get("units", now["units"]):
-            _set(layer, new, _MOVES)
-        layer.data = new.data
-        _set(layer, new, ["colormap"] * (old.get("names") != metadata.get("names")))
-        _set(layer, new, ["features"])
+        refill(layer, new)
         if new.kind == "image":
-            layer.contrast_limits_range = layer.contrast_limits = new.keywords["contrast_limits"]
-            self._viewer.layers.move(self._viewer.layers.index(layer), self._above_images())
+            self.viewer.layers.move(self.viewer.layers.index(layer), self._above_images())
         # Where the first visibility is stated, the user's later choice stands.
         if not layer.visible and "visible" not in new.keywords:
             layer.visible = True
-
-
-def _set(layer: Any, new: LayerData, keys: Iterable[str]) -> None:
-    for key in keys:
-        if key in new.keywords:
-            setattr(layer, key, new.keywords[key])

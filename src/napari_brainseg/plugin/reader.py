@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from napari_brainseg.layers.adding import LayerData
     from napari_brainseg.scan import Scan
 
+_FEW_LABELS = 7
+
 
 def get_reader(path: str | Sequence[str]) -> Callable[[Any], list[Any]] | None:
     """napari's hook: a function that reads `path`, if this package can."""
@@ -101,7 +103,8 @@ def _layers_of_scan(scan: "Scan") -> "list[LayerData]":
     if scan.legend is None:
         return scan_layers(scan)
     (labels,) = scan.images.values()
-    layer = _labels_layer(whole_numbers(labels, scan.name), scan.grid, scan.name, scan.legend)
+    file = scan.paths[0] if len(scan.paths) == 1 else None
+    layer = _labels_layer(whole_numbers(labels, scan.name), scan.grid, scan.name, scan.legend, file)
     layer.keywords["metadata"]["notes"] = list(scan.notes)
     if len(scan.paths) > 1 and formats.is_dicom(scan.paths[0]):  # No file of a series is replaced.
         layer.keywords["metadata"]["paths"] = list(map(str, scan.paths))
@@ -122,15 +125,36 @@ def _labels_in(path: Path) -> "LayerData | None":
     except InputError:
         return None  # Read as an image, it either opens or gives its own message.
     known = legend.names or could_be_labels(labels)
-    return _labels_layer(labels, grid, stem(path), legend) if known else None
+    return _labels_layer(labels, grid, stem(path), legend, file=path) if known else None
 
 
-def _labels_layer(labels: Any, grid: "Grid", name: str, legend: "Legend") -> "LayerData":
-    from napari_brainseg.layers.adding import labels_layer, with_legend
+def mask_in(path: str | PathLike[str]) -> "LayerData":
+    """A file as labels, whatever its name."""
+    from napari_brainseg.core.errors import InputError
+    from napari_brainseg.files.labels import could_be_labels
+    from napari_brainseg.files.names import stem
+    from napari_brainseg.files.scans.labels import open_labels
+
+    labels, grid, legend = open_labels(path)
+    if not (legend.names or could_be_labels(labels)):
+        raise InputError(f"{path} looks like a scan, and not like labels. Open it in Segment.")
+    layer = _labels_layer(labels, grid, stem(path), legend, file=Path(path).resolve())
+    layer.keywords["metadata"]["opened"] = str(Path(path).resolve())
+    return layer
+
+
+def _labels_layer(
+    labels: Any, grid: "Grid", name: str, legend: "Legend", file: Path | None = None
+) -> "LayerData":
+    from napari_brainseg.colours import label_colours
+    from napari_brainseg.layers.adding import labels_layer, with_colours, with_legend
 
     if not legend.names:
-        return labels_layer(labels, grid, name)
-    layer = labels_layer(labels, grid, name, **asdict(legend))
+        layer = labels_layer(labels, grid, name, file=file)
+        # napari's own first colours are hard to tell apart, and to see on a bright scan.
+        few = labels.min() >= 0 and labels.max() <= _FEW_LABELS
+        return with_colours(layer, label_colours(None, range(1, _FEW_LABELS + 1))) if few else layer
+    layer = labels_layer(labels, grid, name, file=file, **asdict(legend))
     return with_legend(layer, legend.names, legend.colours)
 
 

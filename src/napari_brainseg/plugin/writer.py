@@ -34,25 +34,27 @@ def _hook(path: str, data: Any, state: Mapping[str, Any], kind: str) -> list[str
         if path.lower().endswith(shared) and not _is_ours(data, state):
             from napari_builtins import io
 
-            check_output(path, overwrite=True, inputs=_open_scans())
+            check_output(path, overwrite=True, inputs=_scans_in(_open_layers()))
             return [getattr(io, f"napari_write_{kind}")(path, data, state)]
-        save(path, data, state, kind)
+        save(path, data, state, kind, _open_layers())
     except InputError as error:
         # napari takes any ValueError to mean that there is no writer, and drops its message.
         raise OSError(str(error)) from error
     return [path]
 
 
-def save(path: str | Path, data: Any, state: Mapping[str, Any], kind: str) -> None:
-    """Save a layer's data tuple on the grid of the file that it lies on, but never over a scan."""
+def save(
+    path: str | Path, data: Any, state: Mapping[str, Any], kind: str, layers: list[Any]
+) -> None:
+    """Save a layer's data tuple on the grid of its file, but never over a scan among `layers`."""
     if state.get("rgb"):
         raise InputError(f"{state['name']!r} is in colour. Save it as a PNG or TIFF.")
-    image = from_layer_data(data, state, grids_in(_open_layers()))
-    inputs = (*image.paths, *_open_scans())
+    image = from_layer_data(data, state, grids_in(layers))
+    inputs = (*image.paths, *_scans_in(layers))
     if kind == "labels":
         labels, grid = image.array, image.grid
         if ending_of(path) == ".dcm":
-            labels, grid = _on_open_dicom(labels, grid)
+            labels, grid = _on_open_dicom(labels, grid, layers)
         meaning = asdict(image.legend or Legend())
         write_labels(path, labels, grid, **meaning, overwrite=True, inputs=inputs)
         return
@@ -61,14 +63,14 @@ def save(path: str | Path, data: Any, state: Mapping[str, Any], kind: str) -> No
     write_images(path, images, image.grid, overwrite=True, inputs=inputs)
 
 
-def _on_open_dicom(labels: Any, own: Grid) -> tuple[Any, Grid]:
+def _on_open_dicom(labels: Any, own: Grid, layers: list[Any]) -> tuple[Any, Grid]:
     """Labels from another format on the topmost open DICOM series that has the same voxels."""
     from napari_brainseg.files.dicom.referencing import study_of
 
     if study_of(own) is not None:
         return labels, own
     found = []
-    for grid in grids_in(_open_layers()):
+    for grid in grids_in(layers):
         if own.oriented and (study := study_of(grid)) is not None:
             with suppress(InputError):
                 opened = LabelImage(labels, own, Legend())
@@ -93,6 +95,6 @@ def _open_layers() -> list[Any]:
     return list(viewer.layers) if (viewer := current_viewer()) else []
 
 
-def _open_scans() -> list[Path]:
-    records = (record_in(layer.metadata) for layer in _open_layers())
+def _scans_in(layers: list[Any]) -> list[Path]:
+    records = (record_in(layer.metadata) for layer in layers)
     return [Path(path) for record in records for path in record.get("paths", ())]

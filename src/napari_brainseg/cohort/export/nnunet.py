@@ -18,7 +18,7 @@ from napari_brainseg.cohort.layouts.nnunet import DESCRIPTION
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.evaluate.overlap import values_in
 from napari_brainseg.core.head import CONTRASTS
-from napari_brainseg.files.legend import PROGRAM
+from napari_brainseg.files.legend import PROGRAM, plain_name
 from napari_brainseg.files.nifti import write_nibabel
 from napari_brainseg.files.tables import write_table
 
@@ -70,7 +70,7 @@ class NnUNet:
             (root / folder).mkdir(exist_ok=True)
         # With a new header, its sform and qform agree, and so do all readers.
         grid = replace(scan.grid, source=None)
-        names = {new: result.names[old] for new, old in enumerate(values, 1)}
+        names = {new: plain_name(result.names[old]) for new, old in enumerate(values, 1)}
         drawn = replace(result, labels=labels.astype(np.uint8), grid=grid, names=names).to_nibabel()
         write_nibabel(root / _LABELS / f"{item.name}{_ENDING}", drawn)
         contrasts = sorted(scan.images, key=lambda key: [*CONTRASTS, *scan.images].index(key))

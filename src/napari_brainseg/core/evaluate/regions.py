@@ -12,7 +12,7 @@ from napari_brainseg.core.head import Kind
 Values: TypeAlias = tuple[int, ...]
 
 KINDS: tuple[Kind, ...] = get_args(Kind)
-TUMOUR_PARTS = {1: "necrotic or non-enhancing core", 2: "oedema", 3: "enhancing"}
+TUMOUR_PARTS = {1: "non-enhancing core", 2: "oedema", 3: "enhancing"}
 AGREEMENT = {1: "hit", 2: "miss", 3: "false alarm"}
 CHANGE = {1: "in both", 2: "new or grown", 3: "gone or shrunk"}
 BACKGROUND = "background"
@@ -28,7 +28,15 @@ _PRESETS = {
     "decathlon": {1: "oedema", 2: "necrotic", 3: "enhancing"},
 }
 _SYNONYMS = {
-    "necrotic": ("core", "necrosis", "non-enhancing", "ncr", "net", TUMOUR_PARTS[1]),
+    "necrotic": (
+        "core",
+        "necrosis",
+        "non-enhancing",
+        "ncr",
+        "net",
+        TUMOUR_PARTS[1],
+        "necrotic or non-enhancing core",
+    ),
     "oedema": ("edema", "ed"),
     "enhancing": ("et",),
     "tumour": ("tumor", "whole"),

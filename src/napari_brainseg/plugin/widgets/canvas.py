@@ -1,20 +1,31 @@
-"""Precautions against the pauses and crashes that come with adding and removing layers."""
+"""A viewer's window and canvas as Qt widgets, and precautions when layers come and go."""
 
-import gc
-from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
+from qtpy.QtCore import QPoint
 from qtpy.QtWidgets import QMainWindow, QOpenGLWidget, QWidget
 
 from napari_brainseg.plugin.widgets.controls import delay
 
 
-def _canvases(widget: QWidget) -> list[Any]:
+def window_of(widget: QWidget) -> QMainWindow | None:
+    """The main window that a widget is docked in, even while its dock floats."""
     while parent := widget.parentWidget():
         widget = parent
-    centre = widget.centralWidget() if isinstance(widget, QMainWindow) else None
-    return centre.findChildren(QOpenGLWidget) if centre else []
+    return widget if isinstance(widget, QMainWindow) else None
+
+
+def canvas_of(widget: QWidget) -> Any:
+    """The canvas in the middle of that window, or None."""
+    centre = window.centralWidget() if (window := window_of(widget)) else None
+    return centre.findChild(QOpenGLWidget) if centre else None
+
+
+def in_view(widget: QWidget) -> bool:
+    """Qt does not hide a dock whose tab is behind another, but moves it out of its window."""
+    window: Any = widget.window()
+    return widget.isVisible() and window.rect().contains(widget.mapTo(window, QPoint(1, 1)))
 
 
 def select_canvas(widget: QWidget) -> None:
@@ -23,41 +34,14 @@ def select_canvas(widget: QWidget) -> None:
     napari frees a removed layer's buffers in whichever context is current. If that is the one in
     which Qt composes the window, a later draw can crash the process.
     """
-    for canvas in _canvases(widget):
+    if canvas := canvas_of(widget):
         canvas.makeCurrent()
 
 
 def postpone_drawing(widget: QWidget) -> None:
     """Give the window a turn between adding a layer and drawing it, since both are slow."""
-    for canvas in _canvases(widget):
+    if canvas := canvas_of(widget):
         canvas.setUpdatesEnabled(False)
         timer = delay(canvas, 1, partial(canvas.setUpdatesEnabled, True))
         timer.timeout.connect(timer.deleteLater)
         timer.start()
-
-
-class FrozenHeap:
-    """Keeps the objects that already exist out of garbage collections, until `thaw`.
-
-    A full collection of napari's heap holds the window for about 0.2 s. Adding a layer or importing
-    a library often starts one, and removing a layer always does.
-    """
-
-    def __init__(self) -> None:
-        self._layers: set[int] | None = None
-
-    def freeze(self, layers: Iterable[Any]) -> None:
-        # A heap that another has frozen is not this one's to thaw.
-        if self._layers is None and not gc.get_freeze_count():
-            self._layers = set(map(id, layers))
-            gc.freeze()
-
-    def release(self, layer: Any) -> None:
-        """Let a layer that is being removed be collected."""
-        if id(layer) in (self._layers or ()):
-            self.thaw()
-
-    def thaw(self) -> None:
-        if self._layers is not None:
-            self._layers = None
-            gc.unfreeze()

@@ -1,6 +1,6 @@
 """Dropdowns that follow the viewer's layers as they are added, removed and renamed."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from qtpy.QtCore import QSignalBlocker, Qt, Signal
@@ -80,6 +80,7 @@ class ContrastChooser(Form):
     """A dropdown for each contrast. They fill themselves until the user changes one."""
 
     changed = Signal()
+    picked = Signal()
 
     def __init__(self) -> None:
         super().__init__()
@@ -113,6 +114,12 @@ class ContrastChooser(Form):
         if self.sources != before:
             self.changed.emit()
 
+    def choose(self, sources: Mapping[str, Any]) -> None:
+        """Show these layers, without `changed`. They count as the user's choice."""
+        for role, chooser in self.choosers.items():
+            chooser.choose(sources.get(role))
+        self._by_user = True
+
     def _on_pick(self) -> None:
         picked: Any = self.sender()
         for role, chooser in self.choosers.items():
@@ -121,6 +128,7 @@ class ContrastChooser(Form):
             if chooser is not picked and (guessed or chooser.layer is picked.layer):
                 chooser.choose(None)
         self._by_user = True
+        self.picked.emit()
         self.changed.emit()
 
 

@@ -5,9 +5,12 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from napari.layers import Labels
+
 import napari_brainseg as bs
 from napari_brainseg.core.cluster import METHODS
-from napari_brainseg.layers.adding import LayerData
+from napari_brainseg.layers.adding import LayerData, add
+from napari_brainseg.layers.reading import grid_of
 from napari_brainseg.layers.viewing import Slider
 from napari_brainseg.plugin import extras, figures
 from napari_brainseg.plugin.default_layers import (
@@ -21,7 +24,6 @@ from napari_brainseg.plugin.inputs import result_from_layer
 from napari_brainseg.plugin.runs import Made, Run
 from napari_brainseg.plugin.widgets.choosers import CheckList, LayerChooser
 from napari_brainseg.plugin.widgets.controls import Form, Text, button, checkbox, folded, row
-from napari_brainseg.plugin.widgets.correction import start_painting
 from napari_brainseg.plugin.widgets.export import Export
 from napari_brainseg.plugin.widgets.forms import ClusterCount, Picker, shared_options
 from napari_brainseg.plugin.widgets.legend import Legend
@@ -29,6 +31,8 @@ from napari_brainseg.plugin.widgets.panel import Panel
 from napari_brainseg.plugin.widgets.plots import PlotView
 from napari_brainseg.result import result_layer
 
+# Of the image's width: about 5 mm on a head.
+_BRUSH_SHARE = 1 / 48
 _SWEEP = "Sweep over k"
 
 
@@ -156,7 +160,13 @@ class ClusterWidget(Panel):
 
     def _paint(self) -> None:
         image, strokes = self.image.layer, self.strokes.layer
-        self.strokes.choose(start_painting(self.viewer, strokes, image, lesion_brushes=False))
+        if not isinstance(strokes, Labels):
+            strokes = add(self.viewer, extras.strokes_layer(grid_of(image), image.name))
+            strokes.brush_size = max(1, round(max(strokes.data.shape) * _BRUSH_SHARE))
+        strokes.visible = True
+        self.viewer.layers.selection.active = strokes
+        strokes.mode = "paint"
+        self.strokes.choose(strokes)
 
     def _follow_image(self) -> None:
         image = self.image.layer
@@ -168,7 +178,7 @@ class ClusterWidget(Panel):
     def _on_press(self, viewer: Any, event: Any) -> Iterator[None]:
         """A click on the selected clusters lifts one. A drag still pans."""
         layer = self.export.layer
-        if layer is None or layer is not viewer.layers.selection.active or event.button != 1:
+        if layer is None or layer != viewer.layers.selection.active or event.button != 1:
             return
         yield
         clicked = event.type == "mouse_release" and viewer.dims.ndisplay == 2

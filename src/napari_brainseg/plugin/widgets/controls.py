@@ -19,6 +19,10 @@ from qtpy.QtWidgets import (
 from superqt import QCollapsible
 
 AMBER, RED = "#e69f00", "#e5484d"
+# napari's own style barely tells a button that is on from one that is off.
+TOGGLE_STYLE = (
+    "QPushButton { padding: 3px 4px; } QPushButton:checked { background: #3f6fd1; color: white; }"
+)
 _LABEL_WIDTH = 84
 
 
@@ -131,7 +135,9 @@ def folded(title: str, *widgets: QWidget) -> QCollapsible:
     return section
 
 
-def ask_where_to_save(parent: QWidget, suggestion: Path, endings: Iterable[str]) -> Path | None:
+def ask_where_to_save(
+    parent: QWidget | None, suggestion: Path, endings: Iterable[str]
+) -> Path | None:
     """A path with one of the `endings`. The user has agreed to replace any file that it names."""
     endings = tuple(endings)
     pattern = " ".join(f"*{ending}" for ending in endings)

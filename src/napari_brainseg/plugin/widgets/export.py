@@ -6,12 +6,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from napari.layers import Labels
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QApplication, QPushButton, QVBoxLayout, QWidget
 
 from napari_brainseg.files.names import stem
 from napari_brainseg.files.writing import IMAGE_ENDINGS, LABEL_ENDINGS, LEGEND_TABLES
-from napari_brainseg.layers.reading import grid_of
+from napari_brainseg.layers.reading import grid_of, record_in
 from napari_brainseg.plugin import scripts, writer
 from napari_brainseg.plugin.default_layers import opened_from
 from napari_brainseg.plugin.outputs import Outputs
@@ -59,9 +60,20 @@ class Saver(QWidget):
 
 
 def suggested_path(layer: Any, name: str) -> Path:
-    """A file beside the one that `layer` came from, or else in the working folder."""
-    origin = opened_from(layer)
-    return (origin.parent if origin else Path.cwd()) / re.sub(r"[^\w.+-]+", "_", name)
+    """A file among those of the patient that `layer` shows, or else in the working folder."""
+    files = record_in(layer.metadata).get("paths")
+    origin = opened_from(layer) or (Path(files[0]) if files else Path.cwd())
+    return (origin if origin.is_dir() else origin.parent) / re.sub(r"[^\w.+-]+", "_", name)
+
+
+def layer_endings(layer: Any) -> list[str]:
+    """The endings that a layer can be saved with, the most fitting first."""
+    is_labels = isinstance(layer, Labels)
+    # A JPEG's or PNG's user expects a picture back, and only TIFF holds fractions.
+    picture = layer.ndim == 2 and not grid_of(layer).sized
+    ending = (".png" if is_labels else ".tif") if picture else ".nii.gz"
+    others = (*LABEL_ENDINGS, *LEGEND_TABLES) if is_labels else IMAGE_ENDINGS
+    return list(dict.fromkeys([ending, *others]))
 
 
 class Export(Saver):
@@ -97,14 +109,11 @@ class Export(Saver):
         data, state, kind = self.layer.as_layer_data_tuple()
         is_labels = kind == "labels"
         name = stem(self.layer.name) + (" labels" if is_labels else "")
-        # A JPEG's or PNG's user expects a picture back, and only TIFF holds fractions.
-        picture = self.layer.ndim == 2 and not grid_of(self.layer).sized
-        ending = (".png" if is_labels else ".tif") if picture else ".nii.gz"
-        endings = dict.fromkeys(
-            [ending, *((*LABEL_ENDINGS, *LEGEND_TABLES) if is_labels else IMAGE_ENDINGS)]
-        )
-        suggestion = suggested_path(self.made.run.lead if self.made else self.layer, name + ending)
-        self.save(suggestion, endings, lambda path: writer.save(path, data, state, kind))
+        endings = layer_endings(self.layer)
+        lead = self.made.run.lead if self.made else self.layer
+        suggestion = suggested_path(lead, name + endings[0])
+        layers = list(self._outputs.viewer.layers)
+        self.save(suggestion, endings, lambda path: writer.save(path, data, state, kind, layers))
 
     def _script(self) -> None:
         painted = self.layer.data.copy() if self._outputs.is_edited(self.layer) else None

@@ -6,13 +6,29 @@ from weakref import WeakMethod
 
 from qtpy.QtCore import QObject
 
+_waiting: set[Callable[..., None]] = set()
+
+
+def when_destroyed(owner: QObject, call: Callable[[], object]) -> None:
+    """Call something when Qt deletes `owner`. Whatever it holds lives until then.
+
+    The slot is kept alive here, since one that is collected along with its owner crashes Qt.
+    """
+
+    def once(*_: object) -> None:
+        _waiting.discard(once)
+        call()
+
+    _waiting.add(once)
+    owner.destroyed.connect(once)
+
 
 class Links:
     """Connects methods to emitters, until `clear` is called or Qt deletes the `owner`."""
 
     def __init__(self, owner: QObject) -> None:
         self._pairs: list[tuple[Any, WeakMethod[Any]]] = []
-        owner.destroyed.connect(lambda: self.clear())
+        when_destroyed(owner, self.clear)
 
     def add(self, emitters: Iterable[Any], method: Callable[..., Any]) -> None:
         for emitter in emitters:

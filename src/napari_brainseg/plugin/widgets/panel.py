@@ -4,15 +4,24 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from qtpy.QtCore import QEvent, QSize, Qt, QTimer
-from qtpy.QtWidgets import QFrame, QLayout, QScrollArea, QSizePolicy, QVBoxLayout, QWidget
+from qtpy.QtWidgets import (
+    QDockWidget,
+    QFrame,
+    QLayout,
+    QScrollArea,
+    QSizePolicy,
+    QVBoxLayout,
+    QWidget,
+)
 
 from napari_brainseg.layers.adding import LayerData
+from napari_brainseg.layers.reading import record_in
 from napari_brainseg.plugin.default_layers import belong_together
 from napari_brainseg.plugin.extras import Builder
 from napari_brainseg.plugin.inputs import ScanCache
 from napari_brainseg.plugin.outputs import Outputs
 from napari_brainseg.plugin.runs import Made
-from napari_brainseg.plugin.widgets.canvas import FrozenHeap, postpone_drawing, select_canvas
+from napari_brainseg.plugin.widgets.canvas import postpone_drawing, select_canvas
 from napari_brainseg.plugin.widgets.links import Links
 from napari_brainseg.plugin.widgets.runner import Background, Runner
 
@@ -30,8 +39,8 @@ class Panel(QWidget):
 
     def __init__(self, viewer: Any, action: str = "Run") -> None:
         super().__init__()
-        # napari hands plugins a proxy that wraps every layer anew, so that none is another.
-        self.viewer = getattr(viewer, "__wrapped__", viewer)
+        # napari's proxy wraps what `selection.active` and indexing give: compare those with ==.
+        self.viewer = viewer
         self.scans = ScanCache()
         self.outputs = Outputs(self.viewer)
         self.links = Links(self)
@@ -39,10 +48,9 @@ class Panel(QWidget):
         self.runner.button.clicked.connect(self._on_run)
         self._extras = Background(self)
         self._extras.failed.connect(self.runner.error.say)
-        self._reading: list[Any] = []
+        self._reading: dict[Any, Any] = {}
         self._open = False
-        self._heap = FrozenHeap()
-        self.destroyed.connect(lambda _=None, heap=self._heap: heap.thaw())
+        self._image_files: Any = None
 
     def lay_out(self, *parts: QWidget | QLayout, stretch: QWidget | None = None) -> None:
         """Stack the parts, giving spare height to `stretch`, and start to follow the viewer."""
@@ -94,14 +102,8 @@ class Panel(QWidget):
     ) -> None:
         """Start work that reads `layers`. Removing one of them cancels it."""
         self._extras.cancel()
-        self._reading = [layer for layer in layers if layer is not None]
-        self.expect_work()
+        self._reading = {layer: _files_of(layer) for layer in layers if layer is not None}
         self.runner.start(work, done)
-
-    def expect_work(self) -> None:
-        """Keep garbage collections short from now until the panel is hidden."""
-        if self.isVisible():
-            self._heap.freeze(self.viewer.layers)
 
     def add_extras(self, made: Made, beside: Any, builders: Sequence[Builder]) -> None:
         """Make the layers that `builders` give the only extra ones, named after `beside`."""
@@ -132,10 +134,11 @@ class Panel(QWidget):
         # napari closes a dock by taking its widget away from its parent.
         if event.type() == QEvent.Type.ParentChange:
             self._set_open(self.parent() is not None)
+            if isinstance(dock := self.parent(), QDockWidget):
+                # With the plugin's name after it, a tab's title is cut short.
+                dock.setWindowTitle(dock.windowTitle().removesuffix(" (napari-brainseg)"))
         elif event.type() in (QEvent.Type.Close, QEvent.Type.Show):
             self._set_open(event.type() == QEvent.Type.Show)
-        elif event.type() == QEvent.Type.Hide:
-            self._heap.thaw()
         return super().event(event)
 
     def _set_open(self, is_open: bool) -> None:
@@ -164,19 +167,28 @@ class Panel(QWidget):
         postpone_drawing(self)
 
     def _before_removal(self, event: Any) -> None:
-        self._heap.release(self.viewer.layers[event.index])
         select_canvas(self)
 
     def _on_layers(self, event: Any = None) -> None:
         layers = list(self.viewer.layers)
-        if any(layer not in layers for layer in self._reading):
+        # A review puts the next patient into the same layers.
+        if any(x not in layers or _files_of(x) != files for x, files in self._reading.items()):
             if self.runner.busy:
                 self.runner.cancel()
                 self.runner.stage.say("Cancelled, because a layer that it read was removed.")
             self._extras.cancel()
-            self._reading = []
+            self._reading = {}
             self.scans.clear()
         before = self.image.layer if self.image is not None else None
         self.refresh(layers)
-        if before is not None and not belong_together(before, self.image.layer):
+        now, files = self.image.layer if self.image is not None else None, self._image_files
+        self._image_files = None if now is None else (now.unique_id, _files_of(now))
+        refilled = (
+            now is not None and files and files[0] == now.unique_id and files != self._image_files
+        )
+        if refilled or (before is not None and not belong_together(before, now)):
             self.forget_patient()
+
+
+def _files_of(layer: Any) -> Any:
+    return record_in(layer.metadata).get("paths")

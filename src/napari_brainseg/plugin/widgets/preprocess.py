@@ -152,7 +152,6 @@ class PreprocessWidget(Panel):
         asked = (*run.layers, *run.options.items(), run.slider)
         if asked != self._previewed:
             self._previewed = asked
-            self.expect_work()
             self._previewing.start(partial(_processed, run, self.scans, ""), self._show_preview)
 
     def _show_preview(self, found: tuple[Made, list[LayerData]]) -> None:

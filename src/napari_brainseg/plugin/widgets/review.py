@@ -1,217 +1,420 @@
-"""The Review widget: step through a batch's cases, correct them and save."""
+"""The Review widget: step through a batch's cases, and accept, correct or reject each."""
 
-import sys
-import tempfile
-from collections.abc import Hashable, Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from napari.utils.notifications import show_error
-from qtpy.QtCore import QCoreApplication
-from qtpy.QtWidgets import QFileDialog, QListWidget, QPushButton
+from numpy.typing import NDArray
+from qtpy.QtCore import QCoreApplication, QSignalBlocker, Qt
+from qtpy.QtWidgets import QFileDialog, QLabel, QLineEdit, QListWidget, QVBoxLayout
 
 from napari_brainseg.cohort.outcomes import Outcome
 from napari_brainseg.cohort.records import LABELS
 from napari_brainseg.cohort.review import Opened, Review
+from napari_brainseg.cohort.verdicts import login_name
 from napari_brainseg.core.errors import InputError
-from napari_brainseg.layers.adding import add
-from napari_brainseg.layers.copying import checksum
-from napari_brainseg.layers.viewing import show_largest_slice
-from napari_brainseg.plugin.inputs import result_from_layer
-from napari_brainseg.plugin.widgets.controls import AMBER, Text, row
+from napari_brainseg.layers.placement import from_viewer
+from napari_brainseg.plugin.editing.brushes import ADD, LOOK
+from napari_brainseg.plugin.editing.cases import CaseLayers, Loaded, load
+from napari_brainseg.plugin.editing.edit import Change, Edit
+from napari_brainseg.plugin.tasks import Task
+from napari_brainseg.plugin.widgets.controls import (
+    AMBER,
+    Text,
+    button,
+    delay,
+    folded,
+    row,
+)
 from napari_brainseg.plugin.widgets.data_sets import DataSetExport
-from napari_brainseg.plugin.widgets.panel import Panel
+from napari_brainseg.plugin.widgets.editor.controls import EditingPanel
+from napari_brainseg.plugin.widgets.editor.keys import Action, Keys
 from napari_brainseg.plugin.widgets.runner import Background
-from napari_brainseg.scan import scan_layers
+
+# The table and report are rewritten at a pause, and not after each of a run of quick verdicts.
+_PAUSE_MS = 4000
+# Other work would slow the drawing of a case.
+_DRAWN_MS = 50
+_SIGNS = {"unseen": "○", "accepted": "✓", "corrected": "✎", "rejected": "✗"}
+_LEAST_LIST_HEIGHT, _ROOM_FOR_THE_REST = 70, 550
 
 
-class ReviewWidget(Panel):
+class ReviewWidget(EditingPanel):
     """Check and correct the masks of a batch.
 
-    Painting is saved whenever its layer is about to go: on a step, on removal and on closing.
+    A correction is saved whenever its case is about to go: on a step, on removal and on closing.
+
+    Attributes
+    ----------
+    review : Review, optional
+    edit : Edit, optional
+        That of the case in view.
     """
 
     def __init__(self, napari_viewer: Any, folder: str | PathLike[str] | None = None) -> None:
         super().__init__(napari_viewer, "Open a batch's folder…")
-        self._review: Review | None = None
+        self.review: Review | None = None
+        self.edit: Edit | None = None
         self._case: Opened | None = None
         self._row = -1
-        self._layers: list[Any] = []
-        self._saved: Hashable = None
-        self.labels: Any = None
-
+        self._judging = False
+        self._layers = CaseLayers(self.viewer)
+        self._reader = ThreadPoolExecutor(1, "brainseg-review")
+        self._ahead: tuple[int, Task] | None = None
+        self._actions = [
+            Action("◀", "Shift+N", "Go to the previous case.", partial(self.step, -1)),
+            Action("Accept", "A", "Save, accept, and open the next case.", self.accept),
+            Action("Reject", "R", "Mark as unusable, and open the next case.", self.reject),
+            Action("▶", "N", "Go to the next case, with no verdict.", partial(self.step, 1)),
+        ]
+        self._keys = Keys(self._actions)
+        steps = [action.button() for action in self._actions]
+        self.back, self.accept_button, self.reject_button, self.forward = steps
+        self.revert_button = button("Discard changes", "Go back to what was saved.", self.revert)
         self.cases = QListWidget()
-        self.back, self.forward = QPushButton("Previous"), QPushButton("Next")
-        self.save_button, self.revert_button = QPushButton("Save"), QPushButton("Discard painting")
-        self.about, self.doubts, self.state = Text(), Text(accent=AMBER), Text()
-        self.data_set = DataSetExport(self._results)
+        self.cases.setToolTip("Each case, with its verdict and the confidence in its outline.")
+        self.cases.setFocusPolicy(Qt.FocusPolicy.NoFocus)  # It would take the letter keys.
+        self.cases.setStyleSheet("QListWidget::item { padding: 0; margin: 0; }")
+        self.cases.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.reviewer = QLineEdit(login_name())
+        self.reviewer.setToolTip("The name that is recorded with each verdict.")
+        self.about, self.doubts, self.notes = (
+            Text(),
+            Text(accent=AMBER),
+            Text("font-style: italic;"),
+        )
+        self.data_set = DataSetExport(self.saved_folder)
+        self.further = QVBoxLayout()
         self.refresher = Background(self)
+        self._pause = delay(self, _PAUSE_MS, self._refresh)
+        self._once_drawn = delay(self, _DRAWN_MS, self._catch_up)
+
         self.refresher.failed.connect(self.runner.error.say)
         self.cases.currentRowChanged.connect(self.go_to)
-        self.back.clicked.connect(lambda: self.cases.setCurrentRow(self.cases.currentRow() - 1))
-        self.forward.clicked.connect(lambda: self.cases.setCurrentRow(self.cases.currentRow() + 1))
-        self.save_button.clicked.connect(self.save)
-        self.revert_button.clicked.connect(self.revert)
+        self.runner.cancel_button.clicked.connect(self._stay)
+        self.reviewer.textChanged.connect(self._rename)
+        self.reviewer.returnPressed.connect(self.editor.display.focus)
+        self.editor.keeper.changed.connect(self._relist)
         if application := QCoreApplication.instance():
             application.aboutToQuit.connect(self._finish)
+        verdicts = row(*steps)
+        for at, share in enumerate((1, 3, 3, 1)):
+            verdicts.setStretch(at, share)
+        self.runner.buttons.setStretch(0, 0)
+        self.runner.buttons.insertWidget(1, QLabel("Reviewer"))
+        self.runner.buttons.insertWidget(2, self.reviewer, 1)
         self.lay_out(
             self.runner,
             self.cases,
-            row(self.back, self.forward),
-            row(self.save_button, self.revert_button),
+            verdicts,
             self.about,
+            self.controls,
             self.doubts,
-            self.state,
-            self.data_set,
-            stretch=self.cases,
+            self.further,
+            folded("Export, discard and notes", self.data_set, self.revert_button, self.notes),
         )
         self._show_state()
         if folder is not None:
             self.open_folder(folder)
 
+    @property
+    def labels(self) -> Any:
+        """The layer of the case in view."""
+        return self.edit.layer if self.edit else None
+
     def attach(self) -> None:
-        self.links.add([self.viewer.layers.events.removing], self._save_if_labels)
+        super().attach()
+        self.links.add([self.viewer.layers.events.removed], self._after_removal)
+        self.links.add([self.viewer.layers.events], self._on_visibility)
+        self._keys.bind([self.viewer])
 
     def detach(self) -> None:
         self._finish()
-
-    def open_folder(self, folder: str | PathLike[str]) -> None:
-        """List a batch's cases, and open the first."""
-        self.start([], lambda: Review(folder), self._list)
+        self._keys.bind([])
+        super().detach()
 
     def run(self) -> None:
         if folder := QFileDialog.getExistingDirectory(self, "The output folder of a batch"):
             self.open_folder(folder)
 
+    def open_folder(self, folder: str | PathLike[str], order: Iterable[str] = ()) -> None:
+        """List a batch's cases, and open the first that is unseen.
+
+        The unseen cases that `order` names come first, in that order.
+        """
+        if self.save():
+            name = self.reviewer.text().strip()
+            self.start([], partial(Review, folder, name, order=list(order)), self._list)
+
+    def reload(self, order: Iterable[str] = ()) -> None:
+        """Read the batch again, as after its unseen cases were labelled anew."""
+        if self.review:
+            self.open_folder(self.review.output, order)
+
     def _list(self, review: Review) -> None:
-        if not self._close_case():
+        if not self.save():
             return
-        self._finish()
-        self._review = review
-        self.cases.clear()
-        self.cases.addItems([_line(outcome) for outcome in review.outcomes])
-        self.cases.setCurrentRow(0)
+        if self.review and self.review.output != review.output:
+            self._finish()
+        self.review, self._row, self._ahead = review, -1, None
+        with QSignalBlocker(self.cases):
+            self.cases.clear()
+            self.cases.addItems([_line(outcome) for outcome in review.outcomes])
+        interrupted = {each.about["case"] for each in self.editor.keeper.backups}
+        ranks = [
+            (str(review.output / each.folder / LABELS) not in interrupted, not _is_waiting(each))
+            for each in review.outcomes
+        ]
+        self.cases.setCurrentRow(ranks.index(min(ranks)) if ranks else -1)
         # Another program may have corrected a mask since the table was written.
-        self.refresher.start(review.refresh, self._relist)
+        self._pause.start()
+
+    def _rename(self, name: str) -> None:
+        if self.review:
+            self.review.reviewer = name.strip() or login_name()
+
+    def step(self, by: int) -> None:
+        if 0 <= (index := self.cases.currentRow() + by) < self.cases.count():
+            self.cases.setCurrentRow(index)
+
+    def accept(self) -> None:
+        self._judge(rejected=False)
+
+    def reject(self) -> None:
+        self._judge(rejected=True)
+
+    def _judge(self, *, rejected: bool) -> None:
+        """A key that is pressed while a case is still loading is no verdict on it."""
+        review, case, edit, keeper = self.review, self._case, self.edit, self.editor.keeper
+        if review is None or self.runner.busy or self._judging:
+            return
+        if case is None or edit is None:
+            self._move_on()
+            return
+        self._gather()
+        if edit.unsaved:
+            keeper.save(edit, self)
+        state, self._judging = edit.state, True
+
+        def work() -> str:
+            try:
+                if edit.saved != state:
+                    return "The verdict waits until the correction can be saved."
+                review.judge(case, rejected=rejected)
+            except (InputError, OSError) as error:
+                return f"The verdict is not saved. {error}"
+            return ""
+
+        def done(fault: str) -> None:
+            self._judging = False
+            self.runner.error.say(fault)
+            self._relist()
+            if not fault and self.edit is edit and self.cases.currentRow() == self._row:
+                self._move_on()
+
+        keeper.submit(work, done)
+
+    def _move_on(self) -> None:
+        if (index := self._next()) is not None:
+            self.cases.setCurrentRow(index)
+
+    def _next(self) -> int | None:
+        """The next case that waits for a verdict, from the top if need be, or else any next."""
+        outcomes, here = self.review.outcomes if self.review else [], self.cases.currentRow()
+        later = range(here + 1, len(outcomes))
+        waiting = (at for at in (*later, *range(here)) if _is_waiting(outcomes[at]))
+        return next(waiting, later[0] if later else None)
 
     def go_to(self, index: int) -> None:
-        """Save any painting, and open another case."""
-        review = self._review
-        if review is None or index < 0:
+        """Save any correction, and open another case. If it cannot be saved, stay."""
+        if self.review is None or index < 0:
             return
-        if index == self._row:
+        if index == self._row or not self.save():
+            self._stay()
+            return
+        reading, self._ahead = self._read(index).future, None
+        # A fault is handed on, so that the last case's layers go before it is told.
+        outcome = partial(_result_or_fault, reading)
+        if reading.done() and self._layers.can_refill(outcome()):
             self.runner.cancel()
-        elif self._close_case():
-            outcome = review.outcomes[index]
-            self.start([], lambda: review.open(outcome), lambda case: self._show(index, case))
-        self._show_state()
+            self.runner.error.say("")
+            deque(self._show(index, outcome()), 0)
+        else:
+            self.start([], outcome, partial(self._show, index))
 
-    def _close_case(self) -> bool:
-        """Remove the case's layers, or stay on it if its painting cannot be saved."""
-        if not self.save():
+    def _stay(self) -> None:
+        self.runner.cancel()
+        with QSignalBlocker(self.cases):
             self.cases.setCurrentRow(self._row)
-            return False
-        layers, self._layers, self.labels, self._row = self._layers, [], None, -1
-        with self.viewer.layers.batched_update():  # Otherwise napari tidies up after each.
-            for layer in layers:
-                if layer in self.viewer.layers:
-                    self.viewer.layers.remove(layer)
-        return True
-
-    def _show(self, index: int, case: Opened | None) -> Iterator[None]:
-        self._case = case
-        if case is not None:
-            for image in reversed(scan_layers(case.scan)):
-                self._layers.append(add(self.viewer, image))
-                yield
-            self.labels = case.result.add_to(self.viewer)
-            self._layers.append(self.labels)
-            self._saved = checksum(self.labels.data)
-            self.viewer.reset_view()
-            show_largest_slice(self.viewer, self.labels)
-        self._row = index
         self._show_state()
+
+    def _read(self, index: int) -> Task:
+        """The reading of a case. One begun ahead serves, unless its labels have changed since."""
+        assert self.review is not None
+        if self._ahead:
+            ahead, task = self._ahead
+            read = _result_or_fault(task.future) if task.future.done() else None
+            fresh = not task.future.done() or (isinstance(read, Loaded) and read.case.is_current)
+            if ahead == index and fresh:
+                return task
+            task.cancel()
+        work = partial(load, self.review, self.review.outcomes[index])
+        self._ahead = index, Task(work, self._reader)
+        return self._ahead[1]
+
+    def _show(self, index: int, loaded: Loaded | BaseException | None) -> Iterator[None]:
+        editor, review, first = self.editor, self.review, self._case is None
+        assert review is not None
+        # The last case could still be painted while this one was read.
+        if not self.save():
+            self._stay()
+            return
+        role, zoomed = editor.display.role, editor.display.zoomed if self.edit else 1
+        if self.edit:
+            editor.keeper.release(self.edit)
+        self.edit, self._row = None, -1
+        self._layers.remove_derived()
+        if not isinstance(loaded, Loaded):
+            self._layers.remove()
+            self._row = index
+            self._show_state()
+            if loaded is not None:
+                raise loaded
+            return
+        yield from self._layers.show(loaded, role)
+        if editor.display.contrasts:
+            self._layers.catch_up(self._layers.stale)
+        case, layer, images = loaded.case, self._layers.labels, self._layers.images
+        edit = Edit(layer, images, scan=case.scan, result=case.result)
+        edit.path, edit.write = case.folder / LABELS, partial(_write, review, case)
+        self.edit, self._case, self._row = edit, case, index
+        editor.open(layer, edit, loaded.measures)
+        editor.display.go_to_lesion(0, zoomed)
+        if first and editor.tool == LOOK:
+            editor.take(ADD)
+        self._show_state()
+        self._once_drawn.start(_DRAWN_MS)
+
+    def _catch_up(self) -> None:
+        """Fill one hidden contrast at each turn of the window, and then read the next case."""
+        if stale := self._layers.stale:
+            self._layers.catch_up(stale[:1])
+            self.editor.display.follow()
+            self._once_drawn.start(0)
+        elif not self.runner.busy and (index := self._next()) is not None:
+            self._read(index)
+
+    def _on_visibility(self, event: Any) -> None:
+        if event.type == "visible" and self.edit and self._layers.stale:
+            self._layers.catch_up(self._layers.stale)
+            self.editor.display.follow()
 
     def save(self) -> bool:
-        """Write the painting, if there is any, and return whether none is left unsaved."""
-        if not (self._review and self._case and self.labels is not None):
-            return True
-        if (now := checksum(self.labels.data)) == self._saved:
-            return True
-        try:
-            self._review.save(self._case, result_from_layer(self.labels))
-        except (InputError, OSError) as error:
-            self.runner.error.say(f"The painting is not saved. {error}")
-            return False
-        self._saved = now
-        self.runner.error.say("")
-        self.state.say(f"Saved {self._case.scan.name}.")
-        self.refresher.start(self._review.refresh, self._relist)
-        return True
+        """Write the correction, if there is any, and return whether none is left unsaved."""
+        self._gather()
+        return self.edit is None or self.editor.keeper.save_now(self.edit)
 
-    def _results(self) -> Path | None:
-        return self._review.output if self._review and self.save() else None
+    def _gather(self) -> None:
+        """Bring all that is on screen into the case's own layer."""
+        editor, edit = self.editor, self.edit
+        editor.finish()
+        if edit is None:
+            return
+        # A new outline that Segment made for this case is what is on screen.
+        new = editor.edit
+        made = new and new.result and new.layer.visible and new.layer in self._layers.derived
+        if new and made and (new.legend, new.grid.shape) == (edit.legend, edit.grid.shape):
+            new.notice()
+            editor.keeper.release(new, discard=True)
+            self.viewer.layers.remove(new.layer)
+            editor.open(edit.layer)
+            editor.apply(Change.between(edit.snapshot(), new.snapshot()))
+        edit.notice()
+
+    def saved_folder(self) -> Path | None:
+        """The batch's folder, once any correction is saved to it."""
+        return self.review.output if self.review and self.save() else None
 
     def revert(self) -> None:
         """Go back to the labels as they were last saved."""
-        self.labels, self._row = None, -1
+        self.editor.finish()
+        if self.edit:
+            self.editor.keeper.release(self.edit, discard=True)
+        self._row = -1
         self.go_to(self.cases.currentRow())
 
-    def _relist(self, _: None) -> None:
-        for index, outcome in enumerate(self._review.outcomes if self._review else ()):
-            if item := self.cases.item(index):
-                item.setText(_line(outcome))
+    def _refresh(self) -> None:
+        if self.review:
+            self.refresher.start(self.review.refresh, self._relist)
+
+    def _relist(self, _: None = None) -> None:
+        for index, outcome in enumerate(self.review.outcomes if self.review else ()):
+            if (item := self.cases.item(index)) and item.text() != (line := _line(outcome)):
+                item.setText(line)
+                self._pause.start()
         self._show_state()
 
     def _show_state(self) -> None:
         index, count = self.cases.currentRow(), self.cases.count()
         self.back.setEnabled(index > 0)
         self.forward.setEnabled(index < count - 1)
-        self.save_button.setEnabled(self.labels is not None)
-        self.revert_button.setEnabled(index >= 0)
-        self.data_set.setVisible(self._review is not None)
-        if self._review and index >= 0:
-            outcome = self._review.outcomes[index]
-            title = f"{index + 1} of {count}: {outcome.name}"
-            about = [title, outcome.summary, outcome.confidence_in_words, *outcome.notes]
-            self.about.say(filter(None, about))
-            self.doubts.say(filter(None, [outcome.cause, *outcome.doubts]))
+        for each in (self.accept_button, self.reject_button, self.revert_button):
+            each.setEnabled(index >= 0)
+        self.data_set.setVisible(self.review is not None)
+        if self.review and index >= 0:
+            outcome, left = self.review.outcomes[index], sum(map(_is_waiting, self.review.outcomes))
+            self.about.say(f"{index + 1} of {count}, {left} to go: {outcome.review_in_words}")
+            shown = self._case.result.doubts if self._case and self.edit else ()
+            self.doubts.say(x for x in (outcome.cause, *outcome.doubts) if x and x not in shown)
+            self.notes.say(outcome.notes)
 
-    def _save_if_labels(self, event: Any) -> None:
-        if self.viewer.layers[event.index] is self.labels:
-            self._save_somewhere()
-            self.labels, self._row = None, -1
-            self._show_state()
-
-    def _save_somewhere(self) -> None:
-        """The layer is going whatever happens, so the painting may have to be kept elsewhere."""
-        if not self.save():
-            rescued = Path(tempfile.mkdtemp(prefix="brainseg-unsaved-"), LABELS)
-            result_from_layer(self.labels).save(rescued)
-            self._saved = checksum(self.labels.data)
-            said = f"The painting on {self.labels.name} could only be saved as {rescued}."
-            print(said, file=sys.stderr)  # The window may be closing.
-            show_error(said)
+    def _after_removal(self, event: Any) -> None:
+        """The editor has saved the correction, or keeps it on offer."""
+        if event.value is self.labels:
+            self.edit, self._row = None, -1
 
     def _finish(self) -> None:
-        self._save_somewhere()
-        if self._review:
+        self.save()
+        self._pause.stop()
+        if self.review:
             self.refresher.cancel()
             # The labels are safe, and the next batch measures any that this could not.
             with suppress(InputError, OSError):
-                self._review.refresh()
+                self.review.refresh()
+
+    def resizeEvent(self, event: Any) -> None:
+        # A list that took whatever room was left would move the buttons from case to case.
+        self.cases.setFixedHeight(max(self.height() - _ROOM_FOR_THE_REST, _LEAST_LIST_HEIGHT))
 
     def hideEvent(self, event: Any) -> None:
         # A docked widget gets no close event of its own.
-        if (window := self.window()) and window is not self and window.isVisible():
-            self.save()
-        else:
+        if not ((window := self.window()) and window is not self and window.isVisible()):
             self._finish()
         super().hideEvent(event)
 
 
+def _result_or_fault(reading: Future[Any]) -> Any:
+    return reading.exception() or reading.result()
+
+
+def _write(review: Review, case: Opened, labels: NDArray[Any]) -> None:
+    review.save(case, replace(case.result, labels=from_viewer(case.result.grid, labels)))
+
+
+def _is_waiting(outcome: Outcome) -> bool:
+    return outcome.review == "unseen" and bool(outcome.summary)
+
+
 def _line(outcome: Outcome) -> str:
-    confidence = "" if outcome.confidence is None else f", confidence {outcome.confidence:.2f}"
-    return f"{outcome.name}  ({outcome.group}{confidence})"
+    said = ["unseen" if outcome.group == "ok" else outcome.group]
+    if outcome.review != "unseen":
+        said = [outcome.review]
+    if outcome.confidence is not None and outcome.review != "corrected":
+        said.append(f"{outcome.confidence:.2f}")
+    return f"{_SIGNS[outcome.review]} {outcome.name}  ({', '.join(said)})"

@@ -11,6 +11,7 @@ from qtpy.QtWidgets import QProgressBar, QPushButton, QVBoxLayout, QWidget
 
 from napari_brainseg.plugin.tasks import Task, explain
 from napari_brainseg.plugin.widgets.controls import RED, Text, row
+from napari_brainseg.plugin.widgets.links import when_destroyed
 
 _POLL_MS, _SLOW_POLL_MS = 10, 30
 # Each redraw repaints the whole window, which without a graphics card slows the work down.
@@ -19,7 +20,7 @@ _REPORT_SECONDS = 0.8
 _HALF_WAY_SECONDS = 3
 
 
-def _cancel_all(tasks: list[Task], *_: object) -> None:
+def _cancel_all(tasks: list[Task]) -> None:
     while tasks:
         tasks.pop().cancel()
 
@@ -43,7 +44,7 @@ class Background(QObject):
         self._steps: Iterator[None] | None = None
         self._timer = QTimer(self)
         self._timer.timeout.connect(self._advance)
-        self.destroyed.connect(partial(_cancel_all, self._tasks))
+        when_destroyed(self, partial(_cancel_all, self._tasks))
         if application := QCoreApplication.instance():
             application.aboutToQuit.connect(self.cancel)
 

@@ -2,44 +2,40 @@
 
 from collections.abc import Iterator
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
-from qtpy.QtWidgets import QFileDialog
+from qtpy.QtWidgets import QFileDialog, QLineEdit
 
 import napari_brainseg as bs
 from napari_brainseg.core.pipelines import PIPELINES
 from napari_brainseg.layers.adding import LayerData, add
-from napari_brainseg.layers.viewing import (
-    fit_into_view,
-    largest_slices,
-    show_largest_slice,
-    show_voxel,
-)
+from napari_brainseg.layers.reading import record_in
+from napari_brainseg.layers.viewing import fit_into_view, show_largest_slice, show_voxel
 from napari_brainseg.plugin import extras, reader
-from napari_brainseg.plugin.default_layers import has_voxels
-from napari_brainseg.plugin.marks import SideMarks
+from napari_brainseg.plugin.default_layers import guess_scan, has_voxels
+from napari_brainseg.plugin.editing.edit import Edit
+from napari_brainseg.plugin.editing.lesions import Measures, measures_of
 from napari_brainseg.plugin.runs import Made, Run
-from napari_brainseg.plugin.summaries import Summary, summarise
 from napari_brainseg.plugin.widgets.choosers import ContrastChooser, LayerChooser
-from napari_brainseg.plugin.widgets.controls import Form, button, checkbox, folded, row
-from napari_brainseg.plugin.widgets.correction import Brushes, start_painting
-from napari_brainseg.plugin.widgets.edits import EditWatcher
+from napari_brainseg.plugin.widgets.controls import AMBER, Form, Text, button, checkbox, folded, row
+from napari_brainseg.plugin.widgets.editor.controls import EditingPanel
 from napari_brainseg.plugin.widgets.export import Export
-from napari_brainseg.plugin.widgets.findings import Findings
 from napari_brainseg.plugin.widgets.forms import Picker, shared_options
-from napari_brainseg.plugin.widgets.panel import Panel
-from napari_brainseg.plugin.widgets.planes import PlaneButtons
 from napari_brainseg.result import Result, result_layer
 
 
 class _Outline(NamedTuple):
     made: Made
     layer: LayerData
-    summary: Summary
-    centre: tuple[int, ...] | None
+    measures: Measures
 
 
-class SegmentWidget(Panel):
+def _title_of(run: Run) -> str:
+    return run.options.get("pipeline") or Path(run.options["model"]).stem
+
+
+class SegmentWidget(EditingPanel):
     """Outline a tumour, the tissues or lesions."""
 
     def __init__(self, napari_viewer: Any) -> None:
@@ -47,6 +43,11 @@ class SegmentWidget(Panel):
         self.setAcceptDrops(True)
         self.contrasts = ContrastChooser()
         self.pipeline = Picker(PIPELINES, "tumour")
+        self.model = QLineEdit()
+        self.model.setPlaceholderText("The built-in one")
+        self.model.setClearButtonEnabled(True)
+        self.model.setToolTip("A taught model's file, which takes the pipeline's place.")
+        self.choose_model = button("Choose…", "Choose a taught model's file.", self._ask_model)
         self.mask_chooser = LayerChooser(
             has_voxels, "Trusted as the brain. By default it is found."
         )
@@ -54,58 +55,53 @@ class SegmentWidget(Panel):
         self.shared = shared_options(bs.segment)
         self.probability = checkbox("Probability", "Add a layer of how sure it is.")
         self.stages = checkbox("Stages", "Add a hidden layer for each stage's image.")
-        self.findings = Findings()
-        self.correct = button("Correct", "Paint strokes that the outline follows.", self._correct)
-        self.brushes = Brushes(self.viewer)
-        self.planes = PlaneButtons(self.viewer)
+        self.warnings, self.notes = Text(accent=AMBER), Text("font-style: italic;")
         self.export = Export(self.outputs)
-        self._stroke_watcher = EditWatcher(self)
+        self.export.save_layer.hide()  # The editor has the one Save.
         self._lead: Any = None
-        self._marks = SideMarks(self.viewer)
 
         self.export.lost.connect(self._forget)
         self.contrasts.changed.connect(self._follow_lead)
-        self.strokes.changed.connect(self._follow_strokes)
-        self._stroke_watcher.edited.connect(self._rerun)
+        self.model.textChanged.connect(self._follow_model)
         self.probability.toggled.connect(self._update_extras)
         self.stages.toggled.connect(self._update_extras)
         inputs = Form(("Brain mask", self.mask_chooser), ("Strokes", self.strokes))
+        self.setup = folded(
+            "Scans and pipeline",
+            self.contrasts,
+            Form(("Pipeline", self.pipeline), ("Model", row(self.model, self.choose_model))),
+            self.pipeline.summary,
+            folded("Options", self.pipeline.options, inputs, self.shared),
+            Form(("Also add", row(self.probability, self.stages))),
+        )
+        self.setup.expand(False)
         self.lay_out(
             row(
                 button("Open files…", "Open scans. You can also drop them here.", self._ask_files),
                 button("Open folder…", "Open a DICOM study or series.", self._ask_folder),
             ),
-            self.contrasts,
-            Form(("Pipeline", self.pipeline)),
-            self.pipeline.summary,
-            folded("Options", self.pipeline.options, inputs, self.shared),
-            row(self.probability, self.stages),
+            self.setup,
             self.runner,
-            self.findings,
-            self.planes,
-            row(self.correct, self.brushes),
+            self.warnings,
+            self.controls,
             self.export,
-            self.findings.notes,
+            self.notes,
         )
-        self._follow_lead()
-
-    def attach(self) -> None:
-        self.links.add(self._marks.emitters, self._marks.follow)
-        self._marks.update()
-        self._follow_strokes()
 
     def detach(self) -> None:
-        self._marks.hide()
-        self._stroke_watcher.watch(None)
-        self.brushes.follow(None)
+        super().detach()
         self._forget()
 
     def refresh(self, layers: list[Any]) -> None:
+        super().refresh(layers)
         for part in (self.mask_chooser, self.strokes, self.contrasts, self.export):
             part.refresh(layers)
+        self._follow_lead()
 
-    def run(self, *, move_view: bool = True) -> None:
+    def run(self) -> None:
         options = {"pipeline": self.pipeline.currentText(), **self.pipeline.values()}
+        if model := self.model.text().strip():
+            options = {"model": model}
         inputs = {"mask": self.mask_chooser.layer, "strokes": self.strokes.layer}
         run = Run("segment", self.contrasts.sources, options | self.shared.values(), inputs)
         scans = self.scans
@@ -113,10 +109,8 @@ class SegmentWidget(Panel):
         def work() -> _Outline:
             made = run.execute(scans)
             layer = result_layer(made.output)
-            layer = layer.with_keywords(name=f"{run.lead.name} {options['pipeline']}")
-            located = move_view and made.output.kind != "tissue"
-            centre = largest_slices(layer.data) if located else None
-            return _Outline(made, layer, summarise(made.output), centre)
+            layer = layer.with_keywords(name=f"{run.lead.name} {_title_of(run)}")
+            return _Outline(made, layer, measures_of(made.output))
 
         self.start(run.layers, work, self._show)
 
@@ -130,7 +124,7 @@ class SegmentWidget(Panel):
             fit_into_view(self.viewer, added)
             if added.ndim == 3:
                 show_voxel(self.viewer, added, tuple(size // 2 for size in added.data.shape))
-            self.findings.doubts.say(reader.notes_of(layers))
+            self.warnings.say(reader.notes_of(layers))
 
         if paths:
             self.start([], partial(reader.layers_in, paths), done)
@@ -141,8 +135,8 @@ class SegmentWidget(Panel):
         show_largest_slice(self.viewer, layer)
         for step in result.history[-1:]:
             self.pipeline.setCurrentText(step["options"].get("pipeline", ""))
-        self.export.offer(None, layer)
-        self.findings.report(result, layer, summarise(result))
+        self.editor.open(layer, Edit(layer, guess_scan(self.viewer.layers, layer), result=result))
+        self._report(result)
 
     def dragEnterEvent(self, event: Any) -> None:
         event.setAccepted(any(url.isLocalFile() for url in event.mimeData().urls()))
@@ -153,35 +147,48 @@ class SegmentWidget(Panel):
     def _ask_files(self) -> None:
         self.open(QFileDialog.getOpenFileNames(self, "Open scans")[0])
 
+    def _ask_model(self) -> None:
+        if path := QFileDialog.getOpenFileName(self, "A taught model", "", "*.model;;*")[0]:
+            self.model.setText(path)
+
+    def _follow_model(self, path: str) -> None:
+        for part in (self.pipeline, self.pipeline.summary, self.pipeline.options):
+            part.setEnabled(not path.strip())
+
     def _ask_folder(self) -> None:
         if folder := QFileDialog.getExistingDirectory(self, "Open a DICOM folder"):
             self.open([folder])
 
-    def _rerun(self) -> None:
-        self.run(move_view=False)
-
     def _show(self, outline: _Outline) -> Iterator[None]:
-        made, run = outline.made, outline.made.run
-        key = (run.lead.unique_id, run.options["pipeline"])
-        before = self.outputs.get(key)
-        layer = self.outputs.place(
-            key, outline.layer, inputs=run.layers, instead_of=self.export.layer
-        )
-        warnings = []
+        made, run, editor = outline.made, outline.made.run, self.editor
+        key = (run.lead.unique_id, _title_of(run))
+        editor.finish()
+        before, shown = self.outputs.get(key), self.export.layer
+        # In a review, the case's own labels would show through.
+        if shown is None and editor.edit and editor.edit.write:
+            shown = editor.edit.layer
+        layer = self.outputs.place(key, outline.layer, inputs=run.layers, instead_of=shown)
+        self.warnings.say("")
         if before not in (None, layer) and before in self.viewer.layers:
-            warnings.append(
-                f"{before.name!r} is kept, hidden. Its painting is not in this outline."
-            )
+            self.warnings.say(f"{before.name!r} is kept, hidden. Its corrections are not in this.")
         self.export.offer(made, layer)
-        self.findings.report(made.output, layer, outline.summary, warnings)
+        # The model as it was read, whatever becomes of its file.
+        model = made.output.history[-1]["options"].get("model")
+        edit = Edit(layer, run.sources, scan=made.scan, result=made.output, model=model)
+        editor.open(layer, edit, outline.measures)
+        self._report(made.output)
         if layer is not before:
             yield
-        if outline.centre:
-            show_voxel(self.viewer, layer, outline.centre)
-            if before is None:  # The view may be on another patient.
-                fit_into_view(self.viewer, layer)
+        if before is None:  # The view may be on another patient.
+            editor.display.go_to_lesion(0, 1)
+        elif outline.measures.lesions:
+            editor.display.go_to_lesion()
         if self.probability.isChecked() or self.stages.isChecked():
             self._update_extras()
+
+    def _report(self, result: Result) -> None:
+        self.notes.say(note for note in result.notes if note not in result.doubts)
+        self.setup.collapse(False)  # The editor needs the room.
 
     def _update_extras(self) -> None:
         made, layer = self.export.made, self.export.layer
@@ -191,28 +198,20 @@ class SegmentWidget(Panel):
         builders = [build for build, box in asked.items() if box.isChecked()]
         self.add_extras(made, layer, builders)
 
-    def _correct(self) -> None:
-        lead = self.contrasts.lead
-        self.strokes.choose(
-            start_painting(self.viewer, self.strokes.layer, lead, lesion_brushes=True)
-        )
-
     def _follow_lead(self) -> None:
-        lead = self.contrasts.lead
+        layer = self.contrasts.lead
+        # A review puts the next patient into the same layers.
+        lead = None if layer is None else (layer.unique_id, record_in(layer.metadata).get("paths"))
         if self._lead not in (None, lead):
             # They were made for another image, perhaps another patient's.
             self.mask_chooser.reset()
             self.strokes.reset()
             self.shared.fields["insist"].value = False
+            self.setup.expand(False)
             self._forget()
         self._lead = lead
-        self.correct.setEnabled(lead is not None)
-        self.planes.follow(lead)
-
-    def _follow_strokes(self) -> None:
-        self._stroke_watcher.watch(self.strokes.layer)
-        self.brushes.follow(self.strokes.layer)
 
     def _forget(self) -> None:
         self.export.offer(None)
-        self.findings.clear()
+        self.warnings.say("")
+        self.notes.say("")

@@ -1,0 +1,1 @@
+"""What the editor does to labels. Nothing here needs Qt."""

@@ -1,0 +1,133 @@
+"""A cohort's cases in the viewer, one after another in the same layers."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from napari.layers import Layer
+
+from napari_brainseg.cohort.outcomes import Outcome
+from napari_brainseg.cohort.review import Opened, Review
+from napari_brainseg.layers.adding import LayerData, add, refill
+from napari_brainseg.layers.reading import grid_in
+from napari_brainseg.plugin.default_layers import AID, opened_from
+from napari_brainseg.plugin.editing.contrasts import show_only
+from napari_brainseg.plugin.editing.lesions import Measures, measures_of
+from napari_brainseg.result import Result, result_layer
+from napari_brainseg.scan import scan_layers
+
+
+class Loaded(NamedTuple):
+    """A case with all that showing it takes, so that none is left for the main thread."""
+
+    case: Opened
+    images: dict[str, LayerData]
+    labels: LayerData
+    measures: Measures
+
+
+def load(review: Review, outcome: Outcome) -> Loaded | None:
+    """None for a case with no labels."""
+    if (case := review.open(outcome)) is None:
+        return None
+    result, labels = case.result, result_layer(case.result)
+    shown = Result(labels.data, labels.keywords["metadata"]["grid"], result.kind, result.names)
+    images = dict(zip(case.scan.images, scan_layers(case.scan), strict=True))
+    return Loaded(case, images, labels, measures_of(shown))
+
+
+class CaseLayers:
+    """Adding or removing a layer takes napari far longer than giving it other voxels."""
+
+    def __init__(self, viewer: Any) -> None:
+        self._viewer = viewer
+        self.images: dict[str, Any] = {}
+        self.labels: Any = None
+        self._limits: dict[str, tuple[float, float]] = {}
+        self._stale: dict[str, LayerData] = {}
+        self._earlier: set[Any] = set()
+
+    @property
+    def _own(self) -> list[Any]:
+        return [
+            each for each in self._viewer.layers if each in (*self.images.values(), self.labels)
+        ]
+
+    @property
+    def derived(self) -> list[Any]:
+        """The layers that a widget has made since this case was opened."""
+        own = self._own
+        later = [each for each in self._viewer.layers if each.unique_id not in self._earlier]
+        made = [each for each in later if grid_in(each.metadata) or AID in each.metadata]
+        return [each for each in made if own and each not in own and not opened_from(each)]
+
+    def can_refill(self, loaded: Any) -> bool:
+        if not isinstance(loaded, Loaded) or len(self._own) <= len(self.images):
+            return False
+        same = loaded.images.keys() == self.images.keys()
+        return same and loaded.labels.data.ndim == self.labels.ndim
+
+    def remove(self) -> None:
+        self._remove(self._own)
+        self.images, self.labels, self._stale = {}, None, {}
+
+    def remove_derived(self) -> None:
+        self._remove(self.derived)
+
+    def _remove(self, layers: list[Any]) -> None:
+        if layers:
+            with self._viewer.layers.batched_update():  # Otherwise napari tidies up after each.
+                for layer in layers:
+                    self._viewer.layers.remove(layer)
+
+    def show(self, loaded: Loaded, role: str | None) -> Iterator[None]:
+        """Show a case, in the contrast of this `role` if it has one."""
+        viewer = self._viewer
+        alike = self.labels in self._own and self.labels.ndim == loaded.labels.data.ndim
+        kept = {
+            k: x for k, x in self.images.items() if alike and k in loaded.images and x in self._own
+        }
+        self._remove([x for x in self._own if x not in (*kept.values(), *[self.labels] * alike)])
+        self.images = dict(kept)
+        role = role if role in loaded.images else next(iter(loaded.images))
+        self._stale = {key: loaded.images[key] for key in kept}
+        self.catch_up([role, *(key for key, image in kept.items() if image.visible)])
+        if alike:
+            refill(self.labels, loaded.labels)
+            self.labels.name = loaded.labels.keywords["name"]
+        for key in reversed([key for key in loaded.images if key not in kept]):
+            yield
+            self.images[key] = Layer.create(*loaded.images[key].with_keywords(visible=key == role))
+            at = viewer.layers.index(self.labels) if alike else len(viewer.layers)
+            viewer.layers.insert(at, self.images[key])
+        self.images = {key: self.images[key] for key in loaded.images}
+        if not alike:
+            yield
+            self.labels = add(viewer, loaded.labels)
+        viewer.layers.selection.active = self.labels
+        for key in loaded.images.keys() - kept.keys():
+            self._limits[key] = loaded.images[key].keywords["contrast_limits"]
+        self._earlier = {layer.unique_id for layer in viewer.layers}
+        show_only(self.images[role], self.images.values())
+        if not self.labels.visible:
+            self.labels.visible = True
+
+    @property
+    def stale(self) -> list[str]:
+        """The hidden contrasts that still hold the last case, so that this one is drawn sooner."""
+        return list(self._stale)
+
+    def catch_up(self, keys: Iterable[str]) -> None:
+        for key in keys:
+            if key in self._stale:
+                self._refill_image(key, self._stale.pop(key))
+
+    def _refill_image(self, key: str, new: LayerData) -> None:
+        """Scans have no common scale, so the user's window is kept relative to the usual one."""
+        layer, (black, white) = self.images[key], self._limits[key]
+        shares = (np.array(layer.contrast_limits) - black) / (white - black)
+        black, white = self._limits[key] = new.keywords["contrast_limits"]
+        refill(layer, new)
+        layer.name = new.keywords["name"]
+        if not np.allclose(shares, (0, 1)):
+            layer.contrast_limits = tuple(black + shares * (white - black))

@@ -1,0 +1,303 @@
+"""One Labels layer that is being corrected."""
+
+import secrets
+import threading
+from collections.abc import Callable, Hashable, Mapping
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from napari.layers import Labels
+from numpy.typing import NDArray
+
+import napari_brainseg as bs
+from napari_brainseg.core.arrays import Spacing
+from napari_brainseg.core.errors import InputError
+from napari_brainseg.core.ndimage.morphology import bounding_box
+from napari_brainseg.files.formats import is_dicom
+from napari_brainseg.files.legend import Legend, plain_name, unnamed
+from napari_brainseg.layers.copying import checksum, same_voxels
+from napari_brainseg.layers.reading import grid_in, grid_of, legend_in, record_in
+from napari_brainseg.plugin.default_layers import AID, files_of, opened_from
+from napari_brainseg.plugin.editing.brushes import Band, Stroke, Voxels, shapes_between
+from napari_brainseg.plugin.inputs import ScanCache, Sources
+from napari_brainseg.result import Result
+from napari_brainseg.scan import Scan
+
+# Twice the steps that napari can undo.
+_STATES_KEPT = 200
+# A picture with no size is taken to span a usual field of view.
+_USUAL_VIEW_MM = 240
+
+
+def is_editable(layer: Any) -> bool:
+    """Whether a layer is a slice or volume of labels in memory, and more than an aid to the eye."""
+    plain = isinstance(layer, Labels) and isinstance(layer.data, np.ndarray)
+    return plain and layer.ndim <= 3 and AID not in layer.metadata
+
+
+class Change(NamedTuple):
+    """New `values` for some `voxels`, which held `before`. The user chose those in `by_hand`."""
+
+    voxels: Voxels
+    before: NDArray[Any]
+    values: NDArray[Any]
+    by_hand: Voxels
+
+    @classmethod
+    def between(
+        cls, old: NDArray[Any], new: NDArray[Any], by_hand: Voxels | None = None
+    ) -> "Change":
+        differs = old != new
+        box = bounding_box(differs, 0, (1.0,) * old.ndim)
+        voxels = tuple(
+            at + side.start for at, side in zip(differs[box].nonzero(), box, strict=True)
+        )
+        return cls(voxels, old[voxels], new[voxels], voxels if by_hand is None else by_hand)
+
+
+class Edit:
+    """A layer with its scan, its hand work and where it is saved.
+
+    Every change goes into the layer's own undo history, beside those of napari's tools.
+
+    Attributes
+    ----------
+    sources, images : mapping of str to layer
+        By contrast, the layers that the scan is read from, and those that show it as it was read.
+    scan_files, scan_openings : list of str
+        The lead image's files, and what opens each source. They outlast the scan's layers.
+    result : Result, optional
+        What the layer held at first, if a pipeline made it.
+    state : hashable
+        Stands for the voxels, as of the last `notice`.
+    path : Path, optional
+        Where it was last saved.
+    write : callable, optional
+        Saves a copy of the voxels, if the user is not to choose where.
+    """
+
+    def __init__(
+        self,
+        layer: Any,
+        sources: Sources,
+        *,
+        scan: Scan | None = None,
+        result: Result | None = None,
+        model: Any = None,
+    ) -> None:
+        self.layer = layer
+        self.scan_files, self.scan_openings = files_of(layer), list[str]()
+        self.use(sources)
+        self.scan, self.result, self.model = scan, result, model
+        self.id = secrets.token_hex(8)
+        self.grid = grid_of(layer)
+        self.path: Path | None = None
+        self.path_stamp: Hashable = None
+        self.write: Callable[[NDArray[Any]], None] | None = None
+        self.state = self.saved = self.first = checksum(layer.data)
+        self._array, self._last = layer.data, layer.data.copy(order="K")
+        self._placed = grid_in(layer.metadata)
+        # Flat indices of the hand work in each state, so that an undo also takes that back.
+        self._hand: dict[Hashable, NDArray[np.intp]] = {self.state: np.empty(0, np.intp)}
+        self._painted: list[Change] = []
+        self._studying = threading.Lock()
+
+    def use(self, sources: Sources) -> None:
+        """Take the scan from other layers."""
+        self.sources, self.images = dict(sources), dict(sources)
+        self.scan = None
+        self.prepared = False
+        if sources:
+            self.scan_files = files_of(next(iter(sources.values())))
+            self.scan_openings = [path for each in sources.values() for path in _openings(each)]
+
+    @property
+    def legend(self) -> Legend:
+        return legend_in(self.layer.metadata) or Legend()
+
+    @property
+    def spacing(self) -> Spacing:
+        return tuple(np.abs(self.layer.scale).tolist())
+
+    @property
+    def millimetre(self) -> float:
+        """Its length in the layer's world."""
+        if self.grid.sized:
+            return self.spacing[-1] / self.grid.spacing[-1]
+        return max(np.multiply(self.grid.shape, self.spacing)) / _USUAL_VIEW_MM
+
+    @property
+    def unsaved(self) -> bool:
+        return self.state != self.saved
+
+    @property
+    def replaced(self) -> bool:
+        """Whether a widget has put another result into the layer."""
+        return grid_in(self.layer.metadata) is not self._placed
+
+    @property
+    def by_hand(self) -> NDArray[np.intp]:
+        """The flat indices of the voxels that the user chose, which no later stroke spreads to."""
+        return self._hand[self.state]
+
+    def snapshot(self) -> NDArray[Any]:
+        """The voxels as of the last `notice`. They are never modified, so any thread may read."""
+        return self._last
+
+    def add_hand_work(self, flat: NDArray[np.intp], state: Hashable) -> None:
+        """Add what was chosen in an earlier sitting, which ended in this `state`."""
+        if state in self._hand:
+            for each in self._hand if state == self.first else [state]:
+                self._hand[each] = np.union1d(self._hand[each], flat)
+
+    def notice(self) -> bool:
+        """Follow what napari's tools, an undo or a script did. True if the voxels changed."""
+        data, last = self.layer.data, self._last
+        if self.replaced or same_voxels(data, last):
+            return False
+        state = checksum(data)
+        if data is not self._array:
+            self._array, self._hand[state] = data, np.empty(0, np.intp)
+        elif state not in self._hand:
+            self._record(Change.between(last, data), state, plain=True)
+        self.state, self._last = state, data.copy(order="K")
+        return True
+
+    def apply(self, change: Change, *, plain: bool = False) -> None:
+        """Make one step of the undo history. Voxels that were painted meanwhile stay."""
+        self.notice()
+        still = self.layer.data[change.voxels] == change.before
+        self.layer.data_setitem(tuple(at[still] for at in change.voxels), change.values[still])
+        self.settle(change, plain=plain)
+
+    def settle(self, change: Change, *, plain: bool) -> None:
+        """Record a change that is already in the layer."""
+        state = checksum(self.layer.data)
+        self._record(change, state, plain=plain)
+        self.state, self._last = state, self.layer.data.copy(order="K")
+
+    def setting(self, voxels: Voxels, value: int) -> Change:
+        """The change that gives some voxels one value, by hand."""
+        before = self._last[voxels]
+        return Change(voxels, before, np.full_like(before, value), voxels)
+
+    def _record(self, change: Change, state: Hashable, *, plain: bool) -> None:
+        chosen = np.ravel_multi_index(change.by_hand, self._last.shape)
+        hand = np.union1d(self.by_hand, chosen)
+        self._hand.pop(state, None)
+        self._hand[state] = hand
+        if len(self._hand) > _STATES_KEPT:
+            del self._hand[next(iter(self._hand))]
+        if plain and len(np.unique(change.values)) == 1:
+            self._painted.append(change)
+
+    def filling(self, axis: int, value: int | None, band: Band | None) -> Callable[[], Change]:
+        """Work that joins the slices across `axis` that were painted since the last fill.
+
+        It fills with `value`, or else the one painted last, over only the labels that it covered.
+        """
+        labels, spacing = self._last, np.delete(self.spacing, axis).tolist()
+        flat = [
+            each
+            for each in self._painted
+            # Painting that was undone no longer counts.
+            if np.ptp(each.voxels[axis]) == 0 and (labels[each.voxels] != each.before).any()
+        ]
+        if value is None:
+            value = int(flat[-1].values[0]) if flat else 0
+        flat = [each for each in flat if each.values[0] == value]
+        indices = sorted({int(each.voxels[axis][0]) for each in flat})
+        gaps = [(a, b) for a, b in pairwise(indices) if b - a > 1]
+        if not gaps:
+            raise InputError("Paint two slices of this plane with one brush, leaving a gap.")
+        self._painted = []
+
+        def work() -> Change:
+            shapes = np.zeros(labels.shape, bool)
+            for each in flat:
+                shapes[each.voxels] = labels[each.voxels] == value
+            box = bounding_box(shapes, 2, (1.0,) * 3)
+            stack, start = np.moveaxis(shapes[box], axis, 0), box[axis].start
+            for a, b in np.subtract(gaps, start):
+                stack[a + 1 : b] = shapes_between(stack[a], stack[b], b - a - 1, spacing)
+            shapes[box] &= np.isin(labels[box], np.concatenate([each.before for each in flat]))
+            if band:
+                shapes[box] &= band.holds(box)
+            return Change.between(labels, np.where(shapes, labels.dtype.type(value), labels))
+
+        return work
+
+    def read_scan(self) -> Scan:
+        """The scan, which stays the same object so that it is studied only once."""
+        with self._studying:
+            if self.scan is None:
+                if not self.sources:
+                    raise InputError(
+                        f"No open scan fits {self.layer.name!r}. Open its scan, or use the plain "
+                        "brushes."
+                    )
+                self.scan = ScanCache().read(self.sources).scan
+            return self.scan
+
+    def study(self) -> None:
+        """Make the first guided stroke as quick as the rest."""
+        from napari_brainseg.api.refine import prepare_refining
+
+        scan = self.read_scan()
+        with self._studying:
+            prepare_refining(scan, self.legend.kind, model=self.model)
+
+    def refining(self, stroke: Stroke) -> Callable[[], Change]:
+        """Work that follows a guided stroke, from the labels as they are now."""
+        labels, hand = self._last, self.by_hand
+
+        def work() -> Change:
+            scan, voxels = self.read_scan(), stroke.voxels(labels.shape, self.spacing)
+            strokes = np.zeros(labels.shape, np.min_scalar_type(stroke.tool.code))
+            strokes[voxels] = stroke.tool.code
+            keep = np.zeros(labels.shape, np.uint8)
+            keep.flat[hand] = 1
+            given = [self.as_result(each) for each in (labels, strokes, keep)]
+            with self._studying:
+                result = bs.refine(given[0], scan, given[1], keep=given[2], model=self.model)
+            refined = result.grid.rearrange(result.labels, self.grid)
+            assert refined is not None
+            return Change.between(labels, refined, voxels)
+
+        return work
+
+    def as_result(self, labels: NDArray[Any]) -> Result:
+        """An array of the layer's shape, with the layer's place and meaning."""
+        legend = self.legend
+        kind: Any = legend.kind
+        return Result(labels, self.grid, kind, legend.names, self.layer.name)
+
+    def saving(self, write: Callable[[NDArray[Any]], Any]) -> Callable[[], None]:
+        """Work that calls `write` with the voxels as they are now, and marks them as saved."""
+        self.notice()
+        labels, state = self._last, self.state
+
+        def work() -> None:
+            write(labels)
+            self.saved = state
+
+        return work
+
+
+def _openings(image: Any) -> list[str]:
+    """What to open to get a layer again. Any file of a DICOM series opens all of it."""
+    if opened := opened_from(image):
+        return [str(opened)]
+    files = [Path(each) for each in record_in(image.metadata).get("paths", ())]
+    if files and is_dicom(files[0]):
+        files = list({each.parent: each for each in files}.values())
+    return list(map(str, files))
+
+
+def brushes_of(edit: Edit, present: list[int]) -> Mapping[int, str]:
+    """A short name for each value that can be painted."""
+    names = {value: plain_name(name) for value, name in edit.legend.names.items()}
+    values = sorted({*names, *present} or {1})
+    return {value: names.get(value, unnamed(value)) for value in values}

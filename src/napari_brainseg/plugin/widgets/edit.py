@@ -1,0 +1,66 @@
+"""The Edit widget: correct any mask, or draw one from nothing."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+from qtpy.QtWidgets import QFileDialog
+
+from napari_brainseg.core.evaluate.regions import TUMOUR_PARTS
+from napari_brainseg.layers.adding import LayerData, add
+from napari_brainseg.layers.reading import grid_of
+from napari_brainseg.layers.viewing import show_largest_slice
+from napari_brainseg.plugin import reader
+from napari_brainseg.plugin.editing.brushes import ADD
+from napari_brainseg.plugin.editing.edit import Edit
+from napari_brainseg.plugin.widgets.choosers import ContrastChooser
+from napari_brainseg.plugin.widgets.controls import button, folded
+from napari_brainseg.plugin.widgets.editor.controls import EditingPanel
+from napari_brainseg.result import Result, result_layer
+
+
+class EditWidget(EditingPanel):
+    """Check and correct labels from any source."""
+
+    def __init__(self, napari_viewer: Any) -> None:
+        super().__init__(napari_viewer, "Open a mask…")
+        self.runner.button.setToolTip("Open any file as labels, whatever its name.")
+        self.contrasts = ContrastChooser()
+        self.new = button("New outline", "Start from empty labels on this scan.", self._start_empty)
+        self.runner.buttons.insertWidget(1, self.new)
+        self.contrasts.picked.connect(lambda: self.editor.use_scan(self.contrasts.sources))
+        self.editor.changed.connect(self._show_scan)
+        self.lay_out(self.runner, folded("Its scan", self.contrasts), self.controls)
+
+    def refresh(self, layers: list[Any]) -> None:
+        super().refresh(layers)
+        self.contrasts.refresh(layers)
+        self._show_scan()
+        self.new.setEnabled(self.contrasts.lead is not None)
+
+    def run(self) -> None:
+        if path := QFileDialog.getOpenFileName(self, "Open a mask")[0]:
+            self.open(path)
+
+    def open(self, path: str) -> None:
+        def done(layer: LayerData) -> Iterator[None]:
+            added = add(self.viewer, layer)
+            yield
+            show_largest_slice(self.viewer, added)
+
+        self.start([], partial(reader.mask_in, path), done)
+
+    def _show_scan(self) -> None:
+        edit = self.editor.edit
+        if edit and edit.sources and edit.sources != self.contrasts.sources:
+            self.contrasts.choose(edit.sources)
+
+    def _start_empty(self) -> None:
+        sources, lead = self.contrasts.sources, self.contrasts.lead
+        grid = grid_of(lead)
+        names = TUMOUR_PARTS if "t1ce" in sources and len(sources) > 1 else {1: "tumour"}
+        empty = Result(np.zeros(grid.shape, np.uint8), grid, "tumour", names, lead.name)
+        layer = add(self.viewer, result_layer(empty))
+        self.editor.open(layer, Edit(layer, sources))
+        self.editor.take(ADD)

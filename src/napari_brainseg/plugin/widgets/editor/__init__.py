@@ -1,0 +1,1 @@
+"""The one editor of a viewer, and its controls."""

@@ -1,0 +1,81 @@
+"""Everything that the editor does at a click or a key."""
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+from napari_brainseg.plugin.editing.brushes import ADD, BORDER, ERASE, LOOK, REMOVE
+from napari_brainseg.plugin.widgets.editor.keys import Action
+
+if TYPE_CHECKING:
+    from napari_brainseg.plugin.widgets.editor.editor import Editor
+
+
+def actions_of(editor: "Editor") -> dict[str, Action]:
+    """By their text, which is also that of their buttons."""
+    display, take = editor.display, editor.take
+    actions = [
+        Action("Look", "Q", "Click to move the crosshair, and drag to pan.", partial(take, LOOK)),
+        Action(
+            "Add",
+            "G",
+            "Draw on what was missed, and the outline grows there in 3D. The right button removes.",
+            partial(take, ADD),
+        ),
+        Action(
+            "Remove",
+            "X",
+            "Draw on what does not belong, and it goes in 3D. The right button adds.",
+            partial(take, REMOVE),
+        ),
+        Action(
+            "Border",
+            "B",
+            "Drag from inside one part into another, and their border follows in 3D.",
+            partial(take, BORDER),
+        ),
+        Action("Erase", "0", "Clear just what is under the brush.", partial(take, ERASE)),
+        *(
+            Action(
+                f"Brush {number}",
+                str(number),
+                "Paint just what is under the brush. The right button erases.",
+                partial(editor.take_brush, number),
+            )
+            for number in range(1, 10)
+        ),
+        Action("Smaller", "[", "", lambda: editor.resize(editor.size_mm - 1), repeats=True),
+        Action("Larger", "]", "", lambda: editor.resize(editor.size_mm + 1), repeats=True),
+        Action(
+            "Within range",
+            "K",
+            "Plain brushes paint only where the contrast now shown is within a range.",
+            lambda: editor.limit(editor.band is None),
+        ),
+        Action(
+            "Fill between",
+            "I",
+            "Paint on every few slices with a plain brush, then fill those between.",
+            editor.fill_between,
+        ),
+        Action("Undo", "Ctrl+Z", "Take back the last change.", editor.undo, repeats=True),
+        Action("Redo", "Ctrl+Shift+Z", "Make it again.", editor.redo, repeats=True),
+        Action("Save", "Ctrl+S", "Write the labels on the scan's own grid.", editor.save),
+        Action("as…", "", "Save to another file.", partial(editor.save, elsewhere=True)),
+        Action("Next", "J", "Jump to the next lesion.", editor.next_lesion),
+        Action("Delete", "Delete", "Delete the lesion under the crosshair.", editor.delete_lesion),
+        Action("Hide", "H", "Hide the outline, or show it again.", display.peek),
+        Action("Edge", "U", "Draw only the outline's edge.", display.toggle_contour),
+        Action("Contrast", "C", "Show the next contrast.", display.next_contrast),
+        Action("Side by side", "S", "Show the other contrasts too.", display.toggle_contrasts),
+        Action("Plane", "W", "Turn to the next plane.", display.next_plane),
+        Action("3 planes", "O", "Show the other two planes too.", display.toggle_planes),
+        Action("3D", "D", "Show the outline in 3D. Drag to turn it.", display.toggle_3d),
+        Action(
+            "Pan",
+            "Space",
+            "",
+            partial(setattr, editor, "panning", True),
+            release=partial(setattr, editor, "panning", False),
+        ),
+    ]
+    return {action.text: action for action in actions}

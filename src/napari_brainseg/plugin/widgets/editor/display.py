@@ -1,0 +1,295 @@
+"""What is seen of the labels that are being edited: which contrast, which planes, and how."""
+
+from collections.abc import Hashable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from napari.layers import Image, Layer
+from qtpy.QtCore import QObject, Signal
+from qtpy.QtWidgets import QMainWindow, QWidget
+
+from napari_brainseg.layers.adding import LABEL_OPACITY, LayerData, refill
+from napari_brainseg.layers.placement import AXIS_LABELS, coincide, placement_of
+from napari_brainseg.layers.reading import grid_of
+from napari_brainseg.layers.viewing import (
+    PLANES,
+    axes_shown,
+    fit_into_view,
+    magnification,
+    show_plane,
+    show_voxel,
+    voxel_shown,
+)
+from napari_brainseg.plugin.editing.contrasts import head_box, show_only, title_of
+from napari_brainseg.plugin.editing.edit import Edit
+from napari_brainseg.plugin.marks import SideMarks
+from napari_brainseg.plugin.widgets.canvas import canvas_of, window_of
+from napari_brainseg.plugin.widgets.editor.panes import Panes
+from napari_brainseg.plugin.widgets.editor.surfaces import CanvasMarks
+from napari_brainseg.plugin.widgets.links import Links, when_destroyed
+
+if TYPE_CHECKING:
+    from napari_brainseg.plugin.widgets.editor.editor import Editor
+
+_ZOOMED_IN = 1.1
+# A layer's box is much larger than the head when it is seen from a corner.
+_ZOOM_3D = 1.7
+# From above, in front and to one side.
+_LOOKING, _UP = (0.6, 0.7, 0.4), (-1, 0, 0)
+
+
+class Display(QObject):
+    """The crosshair is the point where the viewer's sliders meet, so napari's own move it too.
+
+    Attributes
+    ----------
+    planes, contrasts : bool
+        Whether the other planes are shown under the canvas, or the other contrasts in their place.
+    head : (2, N) ndarray
+        The corners of the box of voxels that holds the head.
+    peeking : bool
+        Whether the user has hidden the outline for a moment.
+    """
+
+    moved = Signal()
+
+    def __init__(self, editor: "Editor") -> None:
+        super().__init__(editor)
+        self.editor, self.viewer = editor, editor.viewer
+        self.planes, self.contrasts, self.peeking = True, False, False
+        self.marks: CanvasMarks | None = None
+        self.panes: Panes | None = None
+        self.images: dict[str, Any] = {}
+        self.head = np.zeros((2, 3), int)
+        self._aligned: dict[Hashable, Hashable] = {}
+        self._flattened: list[Any] = []
+        self._sides = SideMarks(self.viewer)
+        self._links, self._layer_links = Links(self), Links(self)
+
+    def attach(self) -> None:
+        dims, camera = self.viewer.dims.events, self.viewer.scene.camera.events
+        self._links.add(self._sides.emitters, self._sides.follow)
+        self._links.add([dims.point, camera.zoom, camera.center], self.redraw)
+        self._links.add([dims.order, dims.ndisplay], self._on_view)
+        self._sides.update()
+        if self.marks:
+            self.marks.set_active(True)
+
+    def detach(self) -> None:
+        self._links.clear()
+        self._sides.hide()
+        if self.marks:
+            self.marks.set_active(False)
+
+    def find_canvas(self, panel: QWidget) -> QMainWindow | None:
+        """The panel's window, the first time that it has one with a canvas."""
+        if self.marks or (canvas := canvas_of(panel)) is None:
+            return None
+        self.marks = CanvasMarks(self.editor, canvas)
+        when_destroyed(canvas, self._lose_canvas)
+        return window_of(panel)
+
+    def _lose_canvas(self) -> None:
+        self._links.clear()
+        self._layer_links.clear()
+        self.marks = None
+        self.editor.abandon()
+
+    def focus(self) -> None:
+        """Take the keys back from a field."""
+        if self.marks:
+            self.marks.canvas.setFocus()
+
+    def follow(self) -> None:
+        """Turn to the editor's layer, and to those of its images that share its voxels."""
+        self._layer_links.clear()
+        self.images = {}
+        if edit := self.editor.edit:
+            place = placement_of(edit.grid)
+            for role, image in edit.images.items():
+                plain = image.ndim == edit.layer.ndim and not image.multiscale
+                if plain and coincide(placement_of(grid_of(image)), place):
+                    self.images[role] = image
+                    looks = image.events.contrast_limits, image.events.gamma
+                    self._layer_links.add(looks, self.redraw)
+                    self._layer_links.add([image.events.visible], self._on_view)
+            whole = np.array([(0,) * edit.layer.ndim, edit.grid.shape])
+            self.head = whole if self.image is None else head_box(self.image)
+            events = edit.layer.events
+            self._layer_links.add([events.labels_update, events.opacity], self.redraw)
+            self._layer_links.add([events.visible, events.contour, events.name], self._on_view)
+
+    def redraw(self, event: Any = None) -> None:
+        self.moved.emit()
+
+    def _on_view(self, event: Any = None) -> None:
+        if self.viewer.dims.ndisplay == 2:
+            while self._flattened:
+                self._flattened.pop().depiction = "volume"
+        self.editor.changed.emit()
+
+    @property
+    def side_by_side(self) -> bool:
+        return self.contrasts and len(self.images) > 1
+
+    @property
+    def three_planes(self) -> bool:
+        edit = self.editor.edit
+        return bool(self.planes and edit and not (self.side_by_side or edit.grid.slice_shape))
+
+    @property
+    def role(self) -> str | None:
+        """The contrast that is in view, or else the first."""
+        order = list(self.viewer.layers)
+        seen = {role: order.index(x) for role, x in self.images.items() if x.visible and x in order}
+        return max(seen, key=seen.__getitem__, default=next(iter(self.images), None))
+
+    @property
+    def image(self) -> Any:
+        return self.images.get(self.role or "")
+
+    @property
+    def title(self) -> str:
+        return title_of(role, self.images[role]) if (role := self.role) else ""
+
+    def plane_across(self, axis: int | None) -> str:
+        """Planes have names only for a volume that says how it lies in the patient."""
+        edit = self.editor.edit
+        known = edit and axis is not None and tuple(edit.layer.axis_labels) == AXIS_LABELS
+        return list(PLANES)[axis or 0] if known else ""
+
+    @property
+    def axis(self) -> int | None:
+        """The edited volume's axis that runs through the canvas."""
+        edit = self.editor.edit
+        axes = axes_shown(self.viewer, edit.layer) if edit and edit.layer.ndim == 3 else None
+        return 3 - sum(axes) if axes else None
+
+    def show_aligned(self, edit: Edit, role: str, new: LayerData) -> None:
+        """Show a contrast as it was aligned, in place of the layer that it was read from."""
+        layers, source = self.viewer.layers, edit.sources[role]
+        known = self._aligned.get(source.unique_id)
+        layer = next((each for each in layers if each.unique_id == known), None)
+        if layer is None:
+            active = layers.selection.active
+            layer = Layer.create(*new.with_keywords(visible=source.visible))
+            layers.insert(layers.index(source) + 1, layer)
+            layers.selection.active = active
+        else:
+            refill(layer, new)
+        self._aligned[source.unique_id] = layer.unique_id
+        edit.images[role], source.visible = layer, False
+
+    def show_contrast(self, role: str) -> None:
+        layers, shown = list(self.viewer.layers), self.images[role]
+        above = [each for each in layers[layers.index(shown) + 1 :] if isinstance(each, Image)]
+        covering = [each for each in above if each.blending != "additive"]
+        show_only(shown, {*self.images.values(), *covering})
+
+    def next_contrast(self) -> None:
+        if role := self.role:
+            roles = list(self.images)
+            self.show_contrast(roles[(roles.index(role) + 1) % len(roles)])
+
+    def turn_to(self, axis: int) -> None:
+        """Show the plane across one of the edited volume's axes, through the crosshair."""
+        if (edit := self.editor.edit) and edit.layer.ndim == 3:
+            zoomed, voxel = self.zoomed, self.crosshair
+            show_plane(self.viewer, list(PLANES)[axis], edit.layer)
+            self.go_to(voxel, zoomed)
+
+    def next_plane(self) -> None:
+        self.turn_to(0 if self.axis is None else (self.axis + 1) % 3)
+
+    @property
+    def crosshair(self) -> tuple[int, ...]:
+        assert self.editor.edit is not None
+        return voxel_shown(self.viewer, self.editor.edit.layer)
+
+    @property
+    def zoomed(self) -> float:
+        """How far the canvas is zoomed in: 1 if the head just fits."""
+        edit = self.editor.edit
+        return magnification(self.viewer, edit.layer, self.head) if edit else 1
+
+    def go_to(self, voxel: Any, zoomed: float | None = None) -> None:
+        """Bring a voxel into view, so far `zoomed` in or else as far as now."""
+        if (edit := self.editor.edit) is None:
+            return
+        camera, zoomed = self.viewer.scene.camera, zoomed or self.zoomed
+        self.point_at(voxel)
+        if axes := axes_shown(self.viewer, edit.layer):
+            middle = voxel if zoomed > _ZOOMED_IN else self.head.mean(axis=0) - 0.5
+            camera.center = tuple(np.take(edit.layer.data_to_world(middle), axes))
+            camera.zoom *= zoomed / self.zoomed
+
+    def go_to_lesion(self, index: int = 0, zoomed: float | None = None) -> None:
+        """Go to a lesion by its place in the list, or to the middle of a head that has none."""
+        lesions = self.editor.measures.lesions if self.editor.measures else []
+        middle = lesions[index % len(lesions)].middle if lesions else self.head.mean(axis=0)
+        self.go_to(middle, zoomed)
+
+    def point_at(self, voxel: Any) -> None:
+        if edit := self.editor.edit:
+            inside = np.clip(np.round(voxel), 0, np.subtract(edit.grid.shape, 1))
+            show_voxel(self.viewer, edit.layer, tuple(inside))
+
+    def page(self, axis: int | None, steps: int) -> None:
+        """Move through the edited volume's slices, or else through the viewer's."""
+        dims = self.viewer.dims
+        if axis is not None:
+            self.point_at(self.crosshair + steps * np.eye(3)[axis])
+        elif dims.not_displayed:
+            across = dims.not_displayed[-1]
+            dims.set_current_step(across, dims.current_step[across] + steps)
+
+    def peek(self) -> None:
+        if edit := self.editor.edit:
+            self.peeking = True
+            edit.layer.visible = not edit.layer.visible
+            self.peeking = False
+
+    def toggle_contour(self) -> None:
+        if (edit := self.editor.edit) and self.viewer.dims.ndisplay == 2:
+            edit.layer.contour = int(not edit.layer.contour)
+            edit.layer.opacity = 1 if edit.layer.contour else LABEL_OPACITY
+        self.editor.changed.emit()
+
+    def toggle_planes(self) -> None:
+        self.planes, self.contrasts = not self.three_planes, False
+        self.show_panes()
+
+    def toggle_contrasts(self) -> None:
+        self.contrasts = not self.contrasts
+        self.show_panes()
+
+    def show_panes(self) -> None:
+        if self.marks and self.panes is None:
+            self.panes = Panes(self.editor)
+        self.editor.changed.emit()
+
+    def toggle_3d(self) -> None:
+        """In 3D, an image is drawn as the slice that was in view, since a whole one hides all."""
+        edit, dims = self.editor.edit, self.viewer.dims
+        if edit and edit.layer.ndim == 3:
+            voxel, axis = self.crosshair, self.axis
+            if dims.ndisplay == 2:
+                if edit.layer.contour:
+                    self.toggle_contour()
+                for image in self.images.values():
+                    self._flattened += [image] * (image.depiction == "volume")
+                    image.depiction = "plane"
+                    image.plane = {"position": voxel, "normal": np.eye(3)[axis or 0]}
+                dims.ndisplay = 3
+                looking, up = (
+                    np.take(each, np.subtract(dims.displayed, dims.ndim))
+                    for each in (_LOOKING, _UP)
+                )
+                self.viewer.scene.camera.set_view_direction(tuple(looking), tuple(up))
+            else:
+                dims.ndisplay = 2
+            fit_into_view(self.viewer, edit.layer)
+            self.viewer.scene.camera.zoom *= _ZOOM_3D
+            self.go_to(voxel, 1)
+            edit.layer.opacity = LABEL_OPACITY if dims.ndisplay == 2 else 1
+        self.editor.changed.emit()

@@ -1,0 +1,198 @@
+"""Saving edits, and keeping them safe until they are saved."""
+
+from collections import deque
+from collections.abc import Callable, Hashable
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from qtpy.QtCore import QEvent, QObject, QTimer, Signal
+from qtpy.QtWidgets import QMessageBox, QWidget
+
+from napari_brainseg.files.formats import ending_of
+from napari_brainseg.files.names import stem
+from napari_brainseg.files.writing import LEGEND_TABLES
+from napari_brainseg.layers.reading import record_in
+from napari_brainseg.plugin import writer
+from napari_brainseg.plugin.editing import recovery
+from napari_brainseg.plugin.editing.edit import Edit
+from napari_brainseg.plugin.tasks import explain
+from napari_brainseg.plugin.widgets.controls import ask_where_to_save, delay
+from napari_brainseg.plugin.widgets.export import layer_endings, suggested_path
+
+_POLL_MS, _BACKUP_MS = 5, 300
+_BUTTONS = QMessageBox.StandardButton
+
+
+class Keeper(QObject):
+    """Holds a viewer's edits. Its writes are made in order, off the main thread.
+
+    Attributes
+    ----------
+    edits : dict
+        By their layers' `unique_id`.
+    backups : list of Backup
+        The unsaved work that no edit holds.
+    """
+
+    changed = Signal()
+    failed = Signal(str)
+    closing = Signal()
+
+    def __init__(self, parent: QObject, viewer: Any) -> None:
+        super().__init__(parent)
+        self._viewer = viewer
+        self.edits: dict[Hashable, Edit] = {}
+        self.backups: list[recovery.Backup] = []
+        self._backed_up: dict[str, Hashable] = {}
+        self._disk = ThreadPoolExecutor(1, "brainseg-disk")
+        self._jobs: deque[tuple[Future[Any], Callable[[Any], Any] | None, str]] = deque()
+        self._poll = QTimer(self)
+        self._poll.timeout.connect(self._collect)
+        self._soon = delay(self, _BACKUP_MS, self.back_up)
+
+    def submit(
+        self, work: Callable[[], Any], done: Callable[[Any], Any] | None = None, fault: str = ""
+    ) -> None:
+        """Queue some work. An error is told after the words in `fault`."""
+        self._jobs.append((self._disk.submit(work), done, fault))
+        self._poll.start(_POLL_MS)
+
+    def _collect(self, *, wait: bool = False) -> None:
+        while self._jobs and (wait or self._jobs[0][0].done()):
+            future, done, fault = self._jobs.popleft()
+            if isinstance(error := future.exception(), Exception):
+                self.failed.emit(f"{fault} {explain(error)}".strip())
+            elif done:
+                done(future.result())
+        if not self._jobs:
+            self._poll.stop()
+
+    def wait(self) -> None:
+        self._collect(wait=True)
+
+    def save(self, edit: Edit, parent: QWidget | None, *, elsewhere: bool = False) -> None:
+        """Start to write what the layer shows. It asks where, the first time or if `elsewhere`."""
+        path, write = edit.path, None if elsewhere else edit.write
+        # Another program's change to the file is not replaced unasked.
+        if not write and (elsewhere or not path or _stamp(path) != edit.path_stamp):
+            path = ask_where_to_save(parent, _proposal(edit), layer_endings(edit.layer))
+        if path is None:
+            return
+        _, state, kind = edit.layer.as_layer_data_tuple()
+        state["metadata"] = dict(state["metadata"])
+        to_file = partial(
+            writer.save, path, state=state, kind=kind, layers=list(self._viewer.layers)
+        )
+        # A table of names, or a copy of a cohort's case, leaves the work itself unsaved.
+        if path.suffix.lower() in LEGEND_TABLES or (edit.write and not write):
+            edit.notice()
+            self.submit(partial(to_file, edit.snapshot()), fault="It is not saved.")
+            return
+        work, remember = edit.saving(write or to_file), recovery.remembering(edit)
+
+        def done(_: None) -> None:
+            edit.path, edit.path_stamp = path, _stamp(path)
+            self.submit(remember, fault="The labels are saved, but not which are hand work.")
+            self.back_up()
+            self.changed.emit()
+
+        self.submit(work, done, "It is not saved.")
+
+    def save_now(self, edit: Edit, parent: QWidget | None = None) -> bool:
+        """Save any change, and return whether none is left unsaved."""
+        self.wait()
+        edit.notice()
+        if edit.unsaved:
+            self.save(edit, parent)
+            self.wait()
+        return not edit.unsaved
+
+    def back_up_soon(self) -> None:
+        if not self._soon.isActive():
+            self._soon.start()
+
+    def back_up(self) -> None:
+        """Bring the copies that would survive a crash up to date."""
+        self._soon.stop()
+        for edit in self.edits.values():
+            state = edit.state if edit.unsaved else None
+            if self._backed_up.get(edit.id) != state:
+                self._backed_up[edit.id] = state
+                self.submit(recovery.backing_up(edit), fault="No copy is kept against a crash.")
+
+    def release(self, edit: Edit, *, discard: bool = False) -> None:
+        """Let go of an edit. Unless that is to `discard` it, unsaved work stays on offer."""
+        edit.notice()
+        if discard:
+            edit.saved = edit.state
+        elif edit.write:
+            self.save_now(edit)
+        self.back_up()
+        self.edits.pop(edit.layer.unique_id, None)
+        if edit.unsaved:
+            self.find_backups()
+
+    def find_backups(self) -> None:
+        def done(found: list[recovery.Backup]) -> None:
+            held = {edit.id for edit in self.edits.values()}
+            self.backups = [each for each in found if each.path.stem not in held]
+            self.changed.emit()
+
+        self.submit(recovery.backups, done)
+
+    def drop(self, backup: recovery.Backup) -> None:
+        self.backups.remove(backup)
+        self.submit(partial(backup.path.unlink, missing_ok=True))
+        self.changed.emit()
+
+    def may_close(self, window: QWidget) -> bool:
+        """Offer to save each unsaved edit. A cohort's case is saved without asking."""
+        self.closing.emit()
+        self.wait()
+        for edit in list(self.edits.values()):
+            edit.notice()
+            if not edit.unsaved or (edit.write and self.save_now(edit)):
+                continue
+            answer = QMessageBox.question(
+                window,
+                "Unsaved work",
+                f"Save the changes to {edit.layer.name!r}?",
+                _BUTTONS.Save | _BUTTONS.Discard | _BUTTONS.Cancel,
+                _BUTTONS.Save,
+            )
+            if answer == _BUTTONS.Discard:
+                # It stays unsaved, since napari may still be told not to close.
+                self._backed_up[edit.id] = edit.state
+                self.submit(partial(recovery.discard, edit))
+            elif answer != _BUTTONS.Save or not self.save_now(edit, window):
+                return False
+        self.wait()
+        return True
+
+    def eventFilter(self, window: Any, event: Any) -> bool:
+        if event.type() == QEvent.Type.Close and not self.may_close(window):
+            event.ignore()
+            return True
+        return False
+
+
+def _stamp(path: Path) -> Hashable:
+    return (path.stat().st_mtime_ns, path.stat().st_size) if path.exists() else None
+
+
+def _proposal(edit: Edit) -> Path:
+    """Our own file again, or else a new name among the patient's files that opens as labels."""
+    layer, endings = edit.layer, layer_endings(edit.layer)
+    own = record_in(layer.metadata).get("file")
+    if edit.path and not edit.write:
+        return edit.path
+    if own and edit.legend.kind and ending_of(own) in endings[:2]:
+        return own
+    lead = next(iter(edit.sources.values()), layer)
+    name = f"{stem(layer.name)} {'corrected labels' if own else 'labels'}"
+    names = (f"{name}{f' {n}' if n > 1 else ''}{endings[0]}" for n in count(1))
+    paths = (suggested_path(layer if own else lead, each) for each in names)
+    return next(path for path in paths if not path.exists())

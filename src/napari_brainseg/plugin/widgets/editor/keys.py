@@ -1,0 +1,62 @@
+"""Keys, which are bound through napari and given back as they were found."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator
+from typing import Any, NamedTuple
+
+from qtpy.QtGui import QKeySequence
+from qtpy.QtWidgets import QPushButton
+
+from napari_brainseg.plugin.widgets.controls import button
+
+
+class Action(NamedTuple):
+    """What a button and its key do. Unless it `repeats`, a held key acts once."""
+
+    text: str
+    key: str
+    tip: str
+    call: Callable[[], object]
+    repeats: bool = False
+    release: Callable[[], object] | None = None
+
+    @property
+    def tooltip(self) -> str:
+        shown = QKeySequence(self.key).toString(QKeySequence.SequenceFormat.NativeText)
+        return f"{self.tip} ({shown})" if self.key else self.tip
+
+    def button(self, *, checkable: bool = False) -> QPushButton:
+        made = button(self.text, self.tooltip, lambda: self.call())
+        made.setCheckable(checkable)
+        return made
+
+
+class Keys:
+    """Actions on a viewer, and on the layers whose own keys would otherwise come first."""
+
+    def __init__(self, actions: Iterable[Action]) -> None:
+        self._functions = {each.key: _function_for(each) for each in actions if each.key}
+        self._earlier: dict[Any, dict[str, Any]] = {}
+
+    def bind(self, owners: Collection[Any]) -> None:
+        """Bind to these, and to no others."""
+        for owner in self._earlier.keys() - set(owners):
+            for key, function in self._earlier.pop(owner).items():
+                owner.bind_key(key, function, overwrite=True)
+        for owner in set(owners) - self._earlier.keys():
+            self._earlier[owner] = {key: owner.bind_key(key, None) for key in self._functions}
+            for key, function in self._functions.items():
+                owner.bind_key(key, function)
+
+
+def _function_for(action: Action) -> Callable[[Any], Any]:
+    def repeating(_: Any) -> None:
+        action.call()
+
+    # napari ignores a held key's repeats until a generator has ended.
+    def once(_: Any) -> Iterator[None]:
+        action.call()
+        yield
+        if action.release:
+            action.release()
+
+    return repeating if action.repeats else once

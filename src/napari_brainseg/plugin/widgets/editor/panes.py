@@ -1,0 +1,179 @@
+"""The other planes and contrasts, in a dock under the canvas.
+
+They are drawn straight from the layers' arrays. A second napari canvas would need copies of the
+layers, and so a second undo history.
+"""
+
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+from nibabel.orientations import aff2axcodes
+from numpy.typing import NDArray
+from qtpy.QtCore import QEvent, QSize, Qt
+from qtpy.QtGui import QColor, QPainter, QTransform
+from qtpy.QtWidgets import QSizePolicy, QWidget
+
+from napari_brainseg.layers.viewing import OPPOSITE, axes_shown
+from napari_brainseg.plugin.editing.contrasts import title_of
+from napari_brainseg.plugin.widgets.canvas import window_of
+from napari_brainseg.plugin.widgets.controls import row
+from napari_brainseg.plugin.widgets.editor.surfaces import MARK, MOUSE_EVENTS, Frame, Surface
+
+if TYPE_CHECKING:
+    from napari_brainseg.plugin.widgets.editor.editor import Editor
+
+# A pane's axes down and across, and its contrast.
+_View: TypeAlias = tuple[tuple[int, int], str | None]
+
+_PLANES = (1, 2), (0, 2), (0, 1)
+_SHARE = 0.32  # Of the window's height.
+_CORNERS = {
+    Qt.Corner.BottomLeftCorner: Qt.DockWidgetArea.LeftDockWidgetArea,
+    Qt.Corner.BottomRightCorner: Qt.DockWidgetArea.RightDockWidgetArea,
+}
+_LEAST = QSize(60, 60)
+
+
+class Pane(Surface):
+    """One slice through the crosshair, of one contrast or else of the one on the canvas."""
+
+    def __init__(self, editor: "Editor", axes: tuple[int, int], role: str | None) -> None:
+        super().__init__(editor)
+        self.axes, self.role = axes, role
+        self.setMouseTracking(True)
+        self.setMinimumSize(_LEAST)
+        self.setAttribute(Qt.WidgetAttribute.WA_OpaquePaintEvent)
+        self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Expanding)
+
+    def frame(self) -> Frame | None:
+        """It shows the head, and zooms about the crosshair."""
+        edit = self.editor.edit
+        if edit is None or max(self.axes) >= edit.layer.ndim:
+            return None
+        voxel, flat = self.display.crosshair, list(self.axes[::-1])
+        if self._held:
+            return self._held._replace(voxel=voxel)
+        low, high = self.display.head[:, flat]
+        room, scale = np.array([self.width(), self.height()]), np.take(edit.layer.scale, flat)
+        fitting = np.min(room / np.abs((high - low) * scale))
+        step = scale * fitting * max(self.display.zoomed, 1)
+        margin = np.minimum(room / np.abs(step), high - low) / 2
+        centre = np.clip(np.take(voxel, flat), low + margin - 0.5, high - margin - 0.5)
+        screen = QTransform(step[0], 0, 0, step[1], *(room / 2 - centre * step))
+        return Frame(*self.axes, voxel, screen)
+
+    def paintEvent(self, event: Any) -> None:
+        painter = QPainter(self)
+        painter.fillRect(self.rect(), QColor("black"))
+        if (frame := self.frame()) and (edit := self.editor.edit):
+            role = self.role or self.display.role or ""
+            if (image := self.display.images.get(role)) is not None:
+                frame.draw(painter, _grey(frame.cut(image.data), image), smooth=True)
+            if edit.layer.visible:
+                frame.draw(painter, _coloured(frame.cut(edit.layer.data), edit.layer))
+            self.draw_marks(painter, frame, title_of(role, image) if self.role and image else "")
+            if edit.grid.oriented:
+                right = aff2axcodes(edit.grid.affine)[frame.columns]
+                letters = (OPPOSITE[right], right)[:: 1 if frame.screen.m11() > 0 else -1]
+                painter.setPen(MARK)
+                flags = Qt.AlignmentFlag
+                for letter, side in zip(letters, (flags.AlignLeft, flags.AlignRight), strict=True):
+                    painter.drawText(
+                        self.rect().adjusted(6, 0, -6, 0), side | flags.AlignVCenter, letter
+                    )
+        painter.end()
+
+    def event(self, event: Any) -> bool:
+        if event.type() in MOUSE_EVENTS:
+            if event.type() == QEvent.Type.MouseButtonPress:
+                self.display.focus()
+            self.handle(event, self)
+            return True
+        if event.type() == QEvent.Type.Wheel and (frame := self.frame()):
+            self.turn_wheel(event, frame.axis)
+            return True
+        return super().event(event)
+
+
+def _grey(pixels: NDArray[Any], image: Any) -> NDArray[np.uint8]:
+    if pixels.ndim == 3:
+        pixels = pixels[..., :3].mean(axis=-1)
+    black, white = image.contrast_limits
+    scaled = np.clip((np.nan_to_num(pixels.astype(np.float32)) - black) / (white - black), 0, 1)
+    return (255 * scaled**image.gamma).astype(np.uint8)
+
+
+def _coloured(labels: NDArray[Any], layer: Any) -> NDArray[np.uint8]:
+    drawn = labels != 0
+    if layer.contour:
+        padded = np.pad(labels, 1)
+        beside = padded[:-2, 1:-1], padded[2:, 1:-1], padded[1:-1, :-2], padded[1:-1, 2:]
+        drawn &= np.any([each != labels for each in beside], axis=0)
+    values, index = np.unique(labels[drawn], return_inverse=True)
+    colours = np.reshape([layer.get_color(value) for value in values], (-1, 4))
+    picture = np.zeros((*labels.shape, 4), np.uint8)
+    picture[drawn] = (255 * colours * (1, 1, 1, layer.opacity)).astype(np.uint8)[index]
+    return picture
+
+
+class Panes(QWidget):
+    """A row of the other planes or contrasts. It docks itself while it has any to show."""
+
+    def __init__(self, editor: "Editor") -> None:
+        super().__init__()
+        self._editor = editor
+        self.panes: dict[_View, Pane] = {}
+        self._corners: dict[Qt.Corner, Qt.DockWidgetArea] = {}
+        self._sized = False
+        self._row = row()
+        self._row.setSpacing(2)
+        self.setLayout(self._row)
+        editor.changed.connect(self.arrange)
+
+    def _wanted(self) -> list[_View]:
+        display, edit = self._editor.display, self._editor.edit
+        if edit and display.side_by_side:
+            axes = axes_shown(self._editor.viewer, edit.layer) or _PLANES[0]
+            return [(axes, role) for role in display.images if role != display.role]
+        if display.three_planes:
+            return [(axes, None) for axis, axes in enumerate(_PLANES) if axis != display.axis]
+        return []
+
+    def arrange(self) -> None:
+        if (views := self._wanted()) == list(self.panes):
+            return
+        for pane in self.panes.values():
+            self._row.removeWidget(pane)
+            pane.hide()
+            pane.deleteLater()
+        self.panes = {view: Pane(self._editor, *view) for view in views}
+        for pane in self.panes.values():
+            self._row.addWidget(pane)
+        self._dock(shown=bool(views))
+
+    def _dock(self, *, shown: bool) -> None:
+        marks = self._editor.display.marks
+        if marks is None or (window := window_of(marks)) is None:
+            return
+        # The docks at the sides keep their full height, and only the canvas gives way.
+        for corner, area in _CORNERS.items():
+            self._corners.setdefault(corner, window.corner(corner))
+            window.setCorner(corner, area if shown else self._corners[corner])
+        if shown and self.parentWidget() is None:
+            self._editor.viewer.window.add_dock_widget(
+                self, name="Views", area="bottom", add_vertical_stretch=False
+            )
+        dock: Any = self.parentWidget()
+        if dock is not None:
+            dock.setVisible(shown)
+            if shown and not self._sized:
+                height = round(window.height() * _SHARE)
+                window.resizeDocks([dock], [height], Qt.Orientation.Vertical)
+                self._sized = True
+
+    def event(self, event: Any) -> bool:
+        # napari closes a dock by taking its widget away from its parent.
+        if event.type() == QEvent.Type.ParentChange and self.parent() is None:
+            self._editor.display.planes = self._editor.display.contrasts = self._sized = False
+            self._editor.changed.emit()
+        return super().event(event)
