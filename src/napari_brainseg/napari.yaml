@@ -24,6 +24,9 @@ contributions:
     - id: napari-brainseg.review
       title: Review a cohort
       python_name: napari_brainseg.plugin.widgets.review:ReviewWidget
+    - id: napari-brainseg.teach
+      title: Teach a model from your own outlines
+      python_name: napari_brainseg.plugin.widgets.teach:TeachWidget
     - id: napari-brainseg.compare
       title: Compare methods over a cohort
       python_name: napari_brainseg.plugin.widgets.comparison:ComparisonWidget
@@ -46,6 +49,7 @@ contributions:
     - { command: napari-brainseg.edit, display_name: Edit }
     - { command: napari-brainseg.describe, display_name: Describe }
     - { command: napari-brainseg.review, display_name: Review cohort }
+    - { command: napari-brainseg.teach, display_name: Teach }
     - { command: napari-brainseg.preprocess, display_name: Preprocess }
     - { command: napari-brainseg.cluster, display_name: Cluster }
     - { command: napari-brainseg.evaluate, display_name: Evaluate }

@@ -5,7 +5,7 @@ import threading
 import nibabel as nib
 import numpy as np
 import pytest
-from driving import AFFINE, PLUGIN, click, labels_in, settle, slabs, write_nifti
+from driving import AFFINE, PLUGIN, click, settle, slabs, write_nifti
 from hypothesis import given
 from hypothesis import strategies as st
 from phantoms import ball, dice

@@ -111,7 +111,7 @@ def test_a_key_while_a_case_loads_is_no_verdict_on_it(review, settle):
     review.reject_button.click()
     review.accept_button.click()
     settle(review)
-    review.reload(["p1", "p0"])
+    review.teach.relabelled.emit(["p1", "p0"])
     review.accept_button.click()
     settle(review)
     seen = [(each.name, each.review) for each in review.review.outcomes]

@@ -1,11 +1,13 @@
 """A cohort's cases in the viewer, one after another in the same layers."""
 
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from napari.layers import Layer
 
+from napari_brainseg.cohort.digests import digest_of_file
 from napari_brainseg.cohort.outcomes import Outcome
 from napari_brainseg.cohort.review import Opened, Review
 from napari_brainseg.layers.adding import LayerData, add, refill
@@ -24,6 +26,7 @@ class Loaded(NamedTuple):
     images: dict[str, LayerData]
     labels: LayerData
     measures: Measures
+    model: Path | None
 
 
 def load(review: Review, outcome: Outcome) -> Loaded | None:
@@ -33,7 +36,14 @@ def load(review: Review, outcome: Outcome) -> Loaded | None:
     result, labels = case.result, result_layer(case.result)
     shown = Result(labels.data, labels.keywords["metadata"]["grid"], result.kind, result.names)
     images = dict(zip(case.scan.images, scan_layers(case.scan), strict=True))
-    return Loaded(case, images, labels, measures_of(shown))
+    return Loaded(case, images, labels, measures_of(shown), _model_of(result, review.output))
+
+
+def _model_of(result: Result, output: Path) -> Path | None:
+    """The taught model that made some labels, if the batch's folder holds its file."""
+    digest = result.history[-1]["options"].get("model") if result.history else None
+    files = output.glob("*.model") if digest else ()
+    return next((file for file in files if digest_of_file(file) == digest), None)
 
 
 class CaseLayers:

@@ -56,8 +56,8 @@ def fit_onto(labels: Any, image: Any) -> bool:
         data = np.array(labels_on(labels, grid), labels.data.dtype, order="C")
     except InputError:
         return False
-    if data.ndim != labels.ndim:
-        return False
+    if data.shape == labels.data.shape or data.ndim != labels.ndim:
+        return data.ndim == labels.ndim
     keywords = keywords_of(grid) | {"metadata": {"grid": grid}}
     refill(labels, LayerData(data, keywords, "labels"))
     return True

@@ -17,6 +17,7 @@ from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.ndimage.morphology import bounding_box
 from napari_brainseg.files.formats import is_dicom
 from napari_brainseg.files.legend import Legend, plain_name, unnamed
+from napari_brainseg.files.scans.labels import labels_on
 from napari_brainseg.layers.copying import checksum, same_voxels
 from napari_brainseg.layers.reading import grid_in, grid_of, legend_in, record_in
 from napari_brainseg.plugin.default_layers import AID, files_of, opened_from
@@ -262,9 +263,7 @@ class Edit:
             given = [self.as_result(each) for each in (labels, strokes, keep)]
             with self._studying:
                 result = bs.refine(given[0], scan, given[1], keep=given[2], model=self.model)
-            refined = result.grid.rearrange(result.labels, self.grid)
-            assert refined is not None
-            return Change.between(labels, refined, voxels)
+            return Change.between(labels, labels_on(result, self.grid), voxels)
 
         return work
 

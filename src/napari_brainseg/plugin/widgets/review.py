@@ -12,7 +12,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 from qtpy.QtCore import QCoreApplication, QSignalBlocker, Qt
-from qtpy.QtWidgets import QFileDialog, QLabel, QLineEdit, QListWidget, QVBoxLayout
+from qtpy.QtWidgets import QFileDialog, QLabel, QLineEdit, QListWidget
 
 from napari_brainseg.cohort.outcomes import Outcome
 from napari_brainseg.cohort.records import LABELS
@@ -36,13 +36,14 @@ from napari_brainseg.plugin.widgets.data_sets import DataSetExport
 from napari_brainseg.plugin.widgets.editor.controls import EditingPanel
 from napari_brainseg.plugin.widgets.editor.keys import Action, Keys
 from napari_brainseg.plugin.widgets.runner import Background
+from napari_brainseg.plugin.widgets.teach import TeachFromReview
 
 # The table and report are rewritten at a pause, and not after each of a run of quick verdicts.
 _PAUSE_MS = 4000
 # Other work would slow the drawing of a case.
 _DRAWN_MS = 50
 _SIGNS = {"unseen": "○", "accepted": "✓", "corrected": "✎", "rejected": "✗"}
-_LEAST_LIST_HEIGHT, _ROOM_FOR_THE_REST = 70, 550
+_LEAST_LIST_HEIGHT, _ROOM_FOR_THE_REST = 70, 565
 
 
 class ReviewWidget(EditingPanel):
@@ -90,7 +91,7 @@ class ReviewWidget(EditingPanel):
             Text("font-style: italic;"),
         )
         self.data_set = DataSetExport(self.saved_folder)
-        self.further = QVBoxLayout()
+        self.teach = TeachFromReview(self.saved_folder)
         self.refresher = Background(self)
         self._pause = delay(self, _PAUSE_MS, self._refresh)
         self._once_drawn = delay(self, _DRAWN_MS, self._catch_up)
@@ -98,6 +99,7 @@ class ReviewWidget(EditingPanel):
         self.refresher.failed.connect(self.runner.error.say)
         self.cases.currentRowChanged.connect(self.go_to)
         self.runner.cancel_button.clicked.connect(self._stay)
+        self.teach.relabelled.connect(self.reload)
         self.reviewer.textChanged.connect(self._rename)
         self.reviewer.returnPressed.connect(self.editor.display.focus)
         self.editor.keeper.changed.connect(self._relist)
@@ -116,7 +118,7 @@ class ReviewWidget(EditingPanel):
             self.about,
             self.controls,
             self.doubts,
-            self.further,
+            self.teach,
             folded("Export, discard and notes", self.data_set, self.revert_button, self.notes),
         )
         self._show_state()
@@ -291,7 +293,7 @@ class ReviewWidget(EditingPanel):
         if editor.display.contrasts:
             self._layers.catch_up(self._layers.stale)
         case, layer, images = loaded.case, self._layers.labels, self._layers.images
-        edit = Edit(layer, images, scan=case.scan, result=case.result)
+        edit = Edit(layer, images, scan=case.scan, result=case.result, model=loaded.model)
         edit.path, edit.write = case.folder / LABELS, partial(_write, review, case)
         self.edit, self._case, self._row = edit, case, index
         editor.open(layer, edit, loaded.measures)
@@ -366,7 +368,8 @@ class ReviewWidget(EditingPanel):
         self.forward.setEnabled(index < count - 1)
         for each in (self.accept_button, self.reject_button, self.revert_button):
             each.setEnabled(index >= 0)
-        self.data_set.setVisible(self.review is not None)
+        for part in (self.teach, self.data_set):
+            part.setVisible(self.review is not None)
         if self.review and index >= 0:
             outcome, left = self.review.outcomes[index], sum(map(_is_waiting, self.review.outcomes))
             self.about.say(f"{index + 1} of {count}, {left} to go: {outcome.review_in_words}")
