@@ -1,5 +1,6 @@
 """The entries of a comparison: methods, pipelines, recipes, taught models and finished labels."""
 
+import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -98,11 +99,16 @@ def listed(methods: Any) -> list[Any] | None:
     """A user's `methods` as a list, in which "all" may still stand."""
     if methods is None:
         return None
-    if isinstance(methods, str) and not Path(methods).expanduser().exists():
+    if isinstance(methods, str) and not _exists(methods):
         return methods.replace(",", " ").split()
     if isinstance(methods, Mapping):
         return list(methods.items())
     return list(methods) if isinstance(methods, Iterable) and not is_path(methods) else [methods]
+
+
+def _exists(name: Any) -> bool:
+    # Unlike Path's, these take text that no file could be called, such as a long list of names.
+    return os.path.exists(os.path.expanduser(name))  # noqa: PTH110, PTH111
 
 
 def asks_for_all(choice: Any) -> bool:
@@ -179,7 +185,7 @@ def _unnamed(choice: Any, options: dict[str, Any], n_clusters: int | str | None)
         step, chosen = "segment", {"pipeline": name}
     elif name in METHODS:
         step, chosen = "cluster", {"method": name, "n_clusters": n_clusters}
-    elif name != "" and Path(name).expanduser().exists():
+    elif _exists(name):
         path = Path(name).expanduser().absolute()
         return replace(_of_path(path, options), paths=(path,))
     else:

@@ -65,7 +65,7 @@ class Experiment:
 
 _SAHA_BASELINES = ("fcm", "em", "mcmoclust", "fuzzy-vgaps")
 _KUMAR_BASELINES = ("fcm", "fkm", "som-fkm")
-_RAO_KS = range(2, 11)
+_RAO_ENGINES = [("adaptive-kmeans", None), ("fcm", 5), *(("kmeans", k) for k in range(2, 11))]
 
 EXPERIMENTS = {
     "saha": Experiment(
@@ -83,12 +83,8 @@ EXPERIMENTS = {
         "tumour",
         "brain",
         {
-            "adaptive-kmeans": ("cluster-contour", {"method": "adaptive-kmeans"}),
-            "fcm, k=5": ("cluster-contour", {"method": "fcm", "n_clusters": 5}),
-        }
-        | {
-            f"kmeans, k={k}": ("cluster-contour", {"method": "kmeans", "n_clusters": k})
-            for k in _RAO_KS
+            f"{name}, k={k}" if k else name: ("cluster-contour", {"method": name, "n_clusters": k})
+            for name, k in _RAO_ENGINES
         },
         [
             Claim("adaptive-kmeans", "fcm, k=5"),

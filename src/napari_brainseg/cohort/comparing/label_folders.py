@@ -21,6 +21,7 @@ def files_by_case(folder: Path, cases: Sequence[Case]) -> dict[str, list[Path]]:
     """
     owners, found = _owners(cases), defaultdict(list)
     scans = {image.resolve() for case in cases for image in case.images}
+    truths = {case.truth.resolve() for case in cases if case.truth}
     for file in files_in(folder):
         if not is_image_path(file) or file.resolve() in scans:
             continue
@@ -31,7 +32,8 @@ def files_by_case(folder: Path, cases: Sequence[Case]) -> dict[str, list[Path]]:
         if len({owners[words[a:b]] for a, b in spans}) == 1:
             start, stop = spans[-1]
             if not _goes_on_with_number(words[stop:]):
-                found[owners[words[start:stop]]].append((_remoteness(file, words[stop:]), file))
+                rank = file.resolve() in truths, *_remoteness(file, words[stop:])
+                found[owners[words[start:stop]]].append((rank, file))
     if not found:
         raise InputError(
             f"No file in {folder} is named after a case. Name the labels as the cases, such as "
