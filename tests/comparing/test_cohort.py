@@ -165,7 +165,10 @@ def test_one_scan_is_told_from_a_cohort(cases, tmp_path):
         save(slabs()[1][5] * 50, tmp_path / "slices" / f"{number}.png")
     assert is_cohort(cases, {})
     assert is_cohort(patients(tmp_path / "one", 1), {})
+    save(slabs()[0], cases / "p0" / "stages" / "smooth.nii.gz")
     assert not is_cohort(cases / "p0", {})
+    save(slabs()[0], cases / "template.nii.gz")
+    assert is_cohort(cases, {})
     assert not is_cohort(tmp_path / "slices", {})
     assert is_cohort(tmp_path / "slices", {"seeds": 2})
     with pytest.raises(bs.InputError, match="seeds is for a cohort"):

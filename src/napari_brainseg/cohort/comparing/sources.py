@@ -1,6 +1,7 @@
 """Whether a path holds one scan or a cohort."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from napari_brainseg.api.read import read
@@ -45,11 +46,17 @@ def _looks_like_cohort(source: Any, series: Any) -> tuple[bool, bool]:
     if not path.is_dir():
         return path.suffix.lower() in _SHEETS or path.name == DESCRIPTION, True
     cases = find_cases(path).cases
+    if any(case.study or any(map(Path.is_dir, case.images)) for case in cases):
+        return len(cases) > 1, False  # DICOM, which `read` seeks at any depth.
+    below = [case for case in cases if any(image.parent != path for image in case.images)]
+    if below and len(below) == len(cases):
+        return True, True
+    if any(case.truth or case.expected for case in below):
+        return True, False
+    # One scan's folder may have others within it, which `read` passes over.
+    cases = [case for case in cases if all(image.parent == path for image in case.images)]
     images = [image for case in cases for image in case.images]
-    if any(image.is_file() and image.parent != path for image in images):
-        # One DICOM study may spread over folders, but other files below are never one scan.
-        return len(cases) > 1 or not cases[0].study, not any(case.study for case in cases)
-    if len(cases) < 2 or (series is not None and all(image.parent == path for image in images)):
+    if len(cases) < 2 or series is not None:
         return False, False
     if all(map(is_picture, images)) and not any(case.truth for case in cases):
         try:
