@@ -59,9 +59,18 @@ def evaluate(
         `outcome`, the values that made the region on each side, the counts, the surface Dice
         and BraTS's lesion-wise scores. Columns end in ``_px`` if no voxel size is known.
 
+    References
+    ----------
+    The lesion-wise scores are those of BraTS-evaluation 0.0.10,
+    https://github.com/BraTS/BraTS_evaluation.
+
     Examples
     --------
-    >>> bs.evaluate(result, "truth.nii.gz")  # doctest: +SKIP
+    >>> _, truth = bs.sample(spacing=4)
+    >>> without_oedema = truth.labels * (truth.labels != 2)
+    >>> scores = bs.evaluate(without_oedema, truth, kind="tumour").set_index("region")
+    >>> scores.loc[["whole", "core"], "dice"].eq(1).tolist()
+    [False, True]
     """
     import pandas as pd
 
