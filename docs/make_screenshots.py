@@ -1,8 +1,10 @@
-"""Regenerate the pictures in docs/images from the sample.
+"""Regenerate the pictures in docs/images from generated heads.
 
 xvfb-run -a -s "-screen 0 1366x768x24" python docs/make_screenshots.py
 """
 
+import os
+import tempfile
 import time
 from pathlib import Path
 
@@ -10,14 +12,15 @@ import napari
 import numpy as np
 from napari.settings import get_settings
 from PIL import Image
-from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QApplication
 
+import napari_brainseg as bs
+from napari_brainseg.api.sample import sample_of
+from napari_brainseg.core.phantom.head import generate_head
 from napari_brainseg.plugin.launch import PLUGIN, dock_widgets
 
 IMAGES = Path(__file__).parent / "images"
-WINDOW = 1280, 768
-DOCK_WIDTH = 400
+WINDOW = 1366, 768
 
 
 def settle(widget) -> None:
@@ -33,16 +36,7 @@ def click(widget, button=None) -> None:
     settle(widget)
 
 
-def bring_forward(widget):
-    dock = widget.parentWidget()
-    dock.raise_()
-    dock.parentWidget().resizeDocks([dock], [DOCK_WIDTH], Qt.Orientation.Horizontal)
-    QApplication.processEvents()
-    return widget
-
-
 def shoot(viewer, widget, name: str) -> None:
-    viewer.reset_view()
     for _ in range(10):
         QApplication.processEvents()
         time.sleep(0.03)
@@ -54,60 +48,86 @@ def shoot(viewer, widget, name: str) -> None:
     )
 
 
-def main() -> None:
+def generated_batch(folder: Path) -> Path:
+    for number in range(1, 6):
+        scan = sample_of(generate_head(spacing=2, rng=number)).scan
+        (case := folder / "cases" / f"head-{number}").mkdir(parents=True)
+        for series, name in enumerate(scan.images, 1):
+            bs.read(scan, series=series).save(case / f"{name}.nii.gz")
+    bs.batch(folder / "cases", folder / "out", workers=1, progress=False)
+    return folder / "out"
+
+
+def main(scratch: Path) -> None:
+    os.environ["BRAINSEG_DATA"] = str(scratch)
     get_settings(None)  # Neither read nor change the user's own preferences.
     viewer = napari.Viewer(title="Brain Segmentation")
     viewer.window.resize(*WINDOW)
     viewer.open_sample(PLUGIN, "head")
     widgets = dock_widgets(viewer)
 
-    segment = bring_forward(widgets["Segment"])
+    bring_forward = widgets.bring_forward
+
+    segment = bring_forward("Segment")
     click(segment)
     shoot(viewer, segment, "segment")
 
-    evaluate = bring_forward(widgets["Evaluate"])
+    editor, outline = segment.editor, segment.export.layer
+    for name in ("Side by side", "Edge"):
+        click(segment, segment.controls.buttons[name])
+    editor.display.go_to_lesion(0, 1.6)
+    shoot(viewer, segment, "contrasts")
+    for name in ("Side by side", "Edge", "Add"):
+        click(segment, segment.controls.buttons[name])
+    index = editor.display.crosshair[0]
+    rows, columns = np.nonzero(outline.data[index])
+    tip = np.array([index, rows.min() + 5, np.median(columns[rows == rows.min()])])
+    editor.press(tip - (0, 0, 5), 0, opposite=True)
+    editor.drag(tip - (0, -1, -5))
+    shoot(viewer, segment, "correct")
+    editor.undo()
+    click(segment, segment.controls.buttons["3 planes"])
+    editor.display.go_to_lesion(0, 1)
+
+    evaluate = bring_forward("Evaluate")
     click(evaluate)
-    outline = segment.export.layer
     outline.visible = False
     shoot(viewer, evaluate, "evaluate")
     viewer.layers.remove(f"{outline.name} agreement")
 
     outline.visible = True
-    describe = bring_forward(widgets["Describe"])
+    describe = bring_forward("Describe")
     click(describe)
     shoot(viewer, describe, "describe")
     describe.lines.setChecked(False)
-
-    bring_forward(segment)
-    click(segment, segment.correct)
-    strokes = segment.strokes.layer
-    index = viewer.dims.current_step[0]
-    rows, columns = np.nonzero(outline.data[index])
-    edge = rows.max() - 2, int(np.median(columns[rows == rows.max()]))
-    segment.brushes.buttons[2].click()
-    with strokes.block_history():
-        for step in range(-10, 11):
-            strokes.paint((index, edge[0], edge[1] + step), strokes.selected_label)
-    settle(segment)
-    shoot(viewer, segment, "correct")
-    viewer.layers.remove(strokes)
     viewer.layers.remove(outline)
 
-    preprocess = bring_forward(widgets["Preprocess"])
+    preprocess = bring_forward("Preprocess")
     preprocess.filter.setCurrentText("nl-means")
     click(preprocess, preprocess.preview)
     shoot(viewer, preprocess, "preprocess")
     click(preprocess, preprocess.preview)
 
-    cluster = bring_forward(widgets["Cluster"])
+    cluster = bring_forward("Cluster")
     preprocess.step.setCurrentText("Remove the skull")
     click(preprocess)
     cluster.image.setCurrentText(preprocess.export.layer.name)
     cluster.n_clusters.number.setValue(4)
     click(cluster)
     shoot(viewer, cluster, "cluster")
+
+    viewer.layers.clear()
+    review = bring_forward("Review")
+    review.reviewer.setText("me")
+    review.open_folder(generated_batch(scratch))
+    editor.display.toggle_planes()
+    for verdict in (review.accept_button, review.reject_button):
+        settle(review)
+        click(review, verdict)
+    shoot(viewer, review, "review")
     viewer.close()
 
 
 if __name__ == "__main__":
-    main()
+    with tempfile.TemporaryDirectory() as folder:
+        main(Path(folder))

@@ -21,6 +21,9 @@ contributions:
     - id: napari-brainseg.describe
       title: Describe lesions, and save a report
       python_name: napari_brainseg.plugin.widgets.describe:DescribeWidget
+    - id: napari-brainseg.follow
+      title: Follow lesions from visit to visit
+      python_name: napari_brainseg.plugin.widgets.follow:FollowWidget
     - id: napari-brainseg.review
       title: Review a cohort
       python_name: napari_brainseg.plugin.widgets.review:ReviewWidget
@@ -48,6 +51,7 @@ contributions:
     - { command: napari-brainseg.segment, display_name: Segment }
     - { command: napari-brainseg.edit, display_name: Edit }
     - { command: napari-brainseg.describe, display_name: Describe }
+    - { command: napari-brainseg.follow, display_name: Follow }
     - { command: napari-brainseg.review, display_name: Review cohort }
     - { command: napari-brainseg.teach, display_name: Teach }
     - { command: napari-brainseg.preprocess, display_name: Preprocess }
@@ -66,6 +70,7 @@ contributions:
     napari/layers/measure:
       - command: napari-brainseg.evaluate
       - command: napari-brainseg.describe
+      - command: napari-brainseg.follow
 
   readers:
     - command: napari-brainseg.read

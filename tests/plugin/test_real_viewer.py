@@ -196,6 +196,7 @@ def test_every_tab_fits_a_laptop_screen(window):
         assert tab.width() >= tab.fontMetrics().horizontalAdvance(title) + 4
         assert widget.content.width() <= widget.width() <= 400, title
         assert not widget.runner.button.visibleRegion().isEmpty(), title
+    assert not viewer.keymap
     assert widgets["Evaluate"].table.frame.shape[0] > 1
     assert widgets["Describe"].table.frame["side"][0] == "right"
 
@@ -205,6 +206,12 @@ def test_every_tab_fits_a_laptop_screen(window):
     for button in filter(QPushButton.isVisible, segment.controls.findChildren(QPushButton)):
         assert button.visibleRegion().boundingRect() == button.rect(), button.text()
         assert button.toolTip().endswith(")") or button.text() == "as…"
+
+    outline = segment.export.layer.data.copy()
+    hands.press("J", "Delete")
+    assert segment.export.layer.data.sum() < outline.sum() / 2
+    hands.press("Ctrl+Z")
+    np.testing.assert_array_equal(segment.export.layer.data, outline)
 
     # As when Qt has just composed the window.
     hands.canvas.doneCurrent()

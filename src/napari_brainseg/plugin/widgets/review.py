@@ -24,6 +24,7 @@ from napari_brainseg.plugin.editing.brushes import ADD, LOOK
 from napari_brainseg.plugin.editing.cases import CaseLayers, Loaded, load
 from napari_brainseg.plugin.editing.edit import Change, Edit
 from napari_brainseg.plugin.tasks import Task
+from napari_brainseg.plugin.widgets.canvas import in_view
 from napari_brainseg.plugin.widgets.controls import (
     AMBER,
     Text,
@@ -134,7 +135,10 @@ class ReviewWidget(EditingPanel):
         super().attach()
         self.links.add([self.viewer.layers.events.removed], self._after_removal)
         self.links.add([self.viewer.layers.events], self._on_visibility)
-        self._keys.bind([self.viewer])
+
+    def follow_view(self) -> None:
+        super().follow_view()
+        self._keys.bind([self.viewer] if in_view(self) else [])
 
     def detach(self) -> None:
         self._finish()

@@ -280,7 +280,7 @@ class EditingPanel(Panel):
         super().__init__(viewer, action)
         self.editor = Editor.serving(viewer, self)
         self.controls = EditorControls(self)
-        self._appearing = delay(self, 0, self._appear)
+        self._appearing = delay(self, 0, self.follow_view)
         self._dock: QDockWidget | None = None
 
     @property
@@ -307,8 +307,12 @@ class EditingPanel(Panel):
             dock.visibilityChanged.connect(self._on_tab)
         self._appearing.start()
 
+    def hideEvent(self, event: Any) -> None:
+        self._appearing.start()
+
     def _on_tab(self) -> None:
         self._appearing.start()
 
-    def _appear(self) -> None:
+    def follow_view(self) -> None:
+        """Follow the panel into view, or out of it."""
         self.editor.notice_panel(self)

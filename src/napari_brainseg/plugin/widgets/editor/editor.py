@@ -18,7 +18,7 @@ from napari_brainseg.plugin.editing import recovery
 from napari_brainseg.plugin.editing.brushes import BORDER, LOOK, Band, Stroke, Tool
 from napari_brainseg.plugin.editing.contrasts import aligned_layers, fit_onto
 from napari_brainseg.plugin.editing.edit import Change, Edit, brushes_of, is_editable
-from napari_brainseg.plugin.editing.lesions import Lesion, Measures, measures_of
+from napari_brainseg.plugin.editing.lesions import Measures, measures_of
 from napari_brainseg.plugin.inputs import Sources
 from napari_brainseg.plugin.tasks import explain
 from napari_brainseg.plugin.widgets.canvas import in_view
@@ -170,11 +170,14 @@ class Editor(QObject):
             del self._of_viewer[hash(self.viewer)]
 
     def notice_panel(self, panel: QWidget) -> None:
-        """Find the window of a panel that has come into view, and get ready for strokes."""
+        """Follow a panel into view or out of it, and find its window."""
+        if id(panel) not in self._panels:
+            return
         if window := self.display.find_canvas(panel):
             # Unsaved work is guarded for as long as the window lasts.
             self.setParent(window)
             window.installEventFilter(self.keeper)
+        self._bind_keys()
         self._prepare()
 
     def open(self, layer: Any, edit: Edit | None = None, measures: Measures | None = None) -> None:
@@ -224,11 +227,14 @@ class Editor(QObject):
         return Edit(layer, sources if fits else {})
 
     def _follow_images(self) -> None:
-        edit = self.edit
-        owners = [self.viewer, edit.layer, *edit.images.values()] if edit else []
-        self._keys.bind(owners)
+        self._bind_keys()
         self.display.follow()
         self.limit(self.band is not None)
+
+    def _bind_keys(self) -> None:
+        """The keys are the editor's only while its controls can be seen."""
+        edit = self.edit if self.on_screen else None
+        self._keys.bind([self.viewer, edit.layer, *edit.images.values()] if edit else [])
 
     def _open_topmost(self) -> None:
         layers = [each for each in self.viewer.layers if is_editable(each) and each.visible]
@@ -526,9 +532,8 @@ class Editor(QObject):
         if self.measures is None or (index := self.lesion) is None:
             self.say("Click a lesion first, in the list or in the image.")
             return
-        lesion: Lesion = self.measures.lesions[index]
         self.message = ""
-        self.apply(edit.setting(lesion.voxels, 0))
+        self.apply(edit.setting(self.measures.lesions[index].voxels, 0))
 
     def save(self, *, elsewhere: bool = False) -> None:
         self.finish()

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from qtpy.QtGui import QKeySequence
-from qtpy.QtWidgets import QPushButton
+from qtpy.QtWidgets import QAbstractItemView, QApplication, QPushButton
 
 from napari_brainseg.plugin.widgets.controls import button
 
@@ -54,7 +54,9 @@ def _function_for(action: Action) -> Callable[[Any], Any]:
 
     # napari ignores a held key's repeats until a generator has ended.
     def once(_: Any) -> Iterator[None]:
-        action.call()
+        # napari's layer list removes a layer at this key, and then passes the key on.
+        if action.key != "Delete" or not isinstance(QApplication.focusWidget(), QAbstractItemView):
+            action.call()
         yield
         if action.release:
             action.release()
