@@ -12,6 +12,7 @@ import napari_brainseg as bs
 from napari_brainseg.files.scans.labels import labels_on
 from napari_brainseg.layers.reading import from_layer
 from napari_brainseg.plugin.widgets.cluster import ClusterWidget
+from napari_brainseg.plugin.widgets.edit import EditWidget
 
 
 def planes(*values):
@@ -120,3 +121,20 @@ def test_a_reopened_nifti_is_saved_as_the_seg_of_the_open_series(viewer, tmp_pat
     viewer.open(tmp_path / "other", plugin=PLUGIN)
     with pytest.raises(OSError, match="more than one open study"):
         layer.save(str(tmp_path / "b.dcm"), plugin=PLUGIN)
+
+
+def test_an_outline_is_saved_in_its_own_study_which_still_opens(
+    qtbot, viewer, dock, tmp_path, monkeypatch
+):
+    study = tmp_path / "anna"
+    write_series(study, planes(10, 20, 30), SeriesDescription="Ax FLAIR")
+    (image,) = viewer.open(study, plugin=PLUGIN)
+    widget = dock(EditWidget)
+    widget.new.click()
+    viewer.layers[-1].paint((1, 4, 4), 1)
+    monkeypatch.setattr("qtpy.QtWidgets.QFileDialog.getSaveFileName", lambda *given: (given[2], ""))
+    click(qtbot, widget, widget.controls.buttons["Save"])
+    (saved,) = study.glob("*.nii.gz")
+    np.testing.assert_array_equal(labels_on(saved, from_layer(image).grid), viewer.layers[-1].data)
+    assert list(bs.read(study).images) == ["flair"]
+    assert viewer.open(study, plugin=PLUGIN)[0].data.max() == 30

@@ -5,6 +5,7 @@ import threading
 import nibabel as nib
 import numpy as np
 import pytest
+import slicerio
 from driving import AFFINE, PLUGIN, click, settle, slabs, write_nifti
 from hypothesis import given
 from hypothesis import strategies as st
@@ -217,6 +218,19 @@ def test_a_mask_finds_its_own_patient_and_a_new_name(qtbot, viewer, widget, tmp_
     saved = nib.load(mask.with_name("outline_corrected_labels_2.nii.gz"))
     np.testing.assert_array_equal(saved.dataobj, labels)
     np.testing.assert_allclose(saved.affine, AFFINE, atol=1e-5)
+
+
+def test_a_cropped_segmentation_can_be_painted_beyond_its_edge(viewer, widget, draw, tmp_path):
+    viewer.open(
+        write_nifti(tmp_path / "flair.nii", np.ones(SHAPE, np.float32), np.eye(4)), plugin=PLUGIN
+    )
+    placed = np.diag([-1, -1, 1, 1]) @ nib.affines.from_matvec(np.eye(3), (5, 6, 7))
+    segments = [{"id": "a", "name": "Edema", "labelValue": 1, "layer": 0}]
+    cropped = {"voxels": np.ones((2, 3, 4), np.uint8), "ijkToLPS": placed, "segments": segments}
+    slicerio.write_segmentation(str(tmp_path / "a.seg.nrrd"), cropped)
+    (layer,) = viewer.open(tmp_path / "a.seg.nrrd", plugin=PLUGIN)
+    draw(Tool("paint", 1), (0, 0, 0))
+    assert np.flip(layer.data).T[5:7, 6:9, 7:11].sum() == 24 < layer.data.sum()
 
 
 def test_with_no_scan_only_the_plain_brushes_work(viewer, widget, draw):

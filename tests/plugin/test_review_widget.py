@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -140,6 +142,44 @@ def test_a_correction_made_from_segment_is_saved_and_stays_behind(
     saved = load(out / "p0/labels.nii.gz")
     assert np.count_nonzero(saved) == np.count_nonzero(painted) < np.count_nonzero(slabs(0)[1])
     assert [layer.name for layer in viewer.layers] == ["p1 t1", "p1 clusters"]
+
+
+def test_a_new_outline_from_segment_becomes_the_cases(
+    review, dock, viewer, out, settle, monkeypatch
+):
+    def outline(scan, **options):
+        labels = np.where(scan.images["t1"] > 250, 3, 0).astype(np.uint8)
+        return replace(review.edit.result, labels=labels, grid=scan.grid)
+
+    monkeypatch.setattr(bs, "segment", outline)
+    segment = dock(SegmentWidget)
+    segment.runner.button.click()
+    settle(segment)
+    assert [layer.visible for layer in viewer.layers] == [True, False, True]
+    review.accept_button.click()
+    settle(review)
+    truth = slabs(0)[1]
+    np.testing.assert_array_equal(load(out / "p0/labels.nii.gz"), truth * (truth == 3))
+    assert [(x.name, x.visible) for x in viewer.layers] == [("p1 t1", True), ("p1 clusters", True)]
+
+
+def test_cases_of_other_contrasts_and_sizes_follow_each_other(
+    dock, viewer, tmp_path, monkeypatch, settle
+):
+    InProcess().install(monkeypatch)
+    for name, contrasts, side in [("a", "t1 t2", 14), ("b", "t1 t2", 12), ("c", "t2 flair", 10)]:
+        for contrast in contrasts.split():
+            save(slabs(side=side)[0] * side, tmp_path / f"in/{name}/{contrast}.nii")
+    bs.batch(tmp_path / "in", tmp_path / "mixed", method="kmeans", n_clusters=3)
+    review = dock(ReviewWidget)
+    review.open_folder(tmp_path / "mixed")
+    settle(review)
+    for name, others in [("b", "t1"), ("c", "flair")]:
+        review.accept_button.click()
+        settle(review)
+        shown = {layer.name: layer.visible for layer in viewer.layers}
+        assert shown == {f"{name} t2": True, f"{name} {others}": False, f"{name} clusters": True}
+        assert {layer.data.shape for layer in viewer.layers} == {viewer.dims.nsteps}
 
 
 def test_a_correction_from_another_program_is_kept_too(review, out, settle):

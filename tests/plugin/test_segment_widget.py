@@ -1,5 +1,6 @@
 import re
 
+import lessons
 import nibabel as nib
 import numpy as np
 import pytest
@@ -173,3 +174,25 @@ def test_insisting_holds_for_one_scan(qtbot, viewer, dock, sample):
     assert labels_in(viewer)
     viewer.add_image(sample.scan.images["t1"], name="b_t1", scale=(2, 2, 2))
     assert not widget.shared.values()["insist"]
+
+
+def test_a_taught_model_outlines_and_then_guides_the_strokes(qtbot, viewer, dock, tmp_path):
+    cases = lessons.cohort(tmp_path / "cases", [0])
+    model = bs.teach(cases, names="7=background,300=mass")
+    model.save(tmp_path / "ours.model")
+    scan = bs.read(cases / "patient0")
+    scan.add_to(viewer)
+    widget = dock(SegmentWidget)
+    widget.model.setText(str(tmp_path / "ours.model"))
+    click(qtbot, widget)
+    (layer,) = labels_in(viewer)
+    np.testing.assert_array_equal(
+        layer.data, bs.segment(scan, model=model).add_to(ViewerModel()).data
+    )
+    editor, before = widget.editor, np.count_nonzero(layer.data)
+    assert (editor.edit.model, editor.brushes) == (model.hash, {300: "mass"})
+    widget.controls.buttons["Remove"].click()
+    editor.press(np.array(editor.display.crosshair, float), editor.display.axis)
+    editor.release()
+    settle(qtbot, widget)
+    assert np.count_nonzero(layer.data) < before

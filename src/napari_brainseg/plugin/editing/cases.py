@@ -115,6 +115,7 @@ class CaseLayers:
             yield
             self.labels = add(viewer, loaded.labels)
         viewer.layers.selection.active = self.labels
+        viewer.status = ""  # It names the last case until the pointer moves.
         for key in loaded.images.keys() - kept.keys():
             self._limits[key] = loaded.images[key].keywords["contrast_limits"]
         self._earlier = {layer.unique_id for layer in viewer.layers}

@@ -164,8 +164,8 @@ class SegmentWidget(EditingPanel):
         key = (run.lead.unique_id, _title_of(run))
         editor.finish()
         before, shown = self.outputs.get(key), self.export.layer
-        # In a review, the case's own labels would show through.
-        if shown is None and editor.edit and editor.edit.write:
+        # The last patient's outline, or a review's own, would show through.
+        if shown is None and editor.edit and editor.edit.result:
             shown = editor.edit.layer
         layer = self.outputs.place(key, outline.layer, inputs=run.layers, instead_of=shown)
         self.warnings.say("")

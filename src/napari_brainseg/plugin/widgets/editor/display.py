@@ -71,6 +71,7 @@ class Display(QObject):
         self._links.add(self._sides.emitters, self._sides.follow)
         self._links.add([dims.point, camera.zoom, camera.center], self.redraw)
         self._links.add([dims.order, dims.ndisplay], self._on_view)
+        self._links.add([self.viewer.canvas.grid.events.enabled], self._on_view)
         self._sides.update()
         if self.marks:
             self.marks.set_active(True)
@@ -135,7 +136,8 @@ class Display(QObject):
     @property
     def three_planes(self) -> bool:
         edit = self.editor.edit
-        return bool(self.planes and edit and not (self.side_by_side or edit.grid.slice_shape))
+        wanted = self.planes and not (self.side_by_side or self.viewer.canvas.grid.enabled)
+        return bool(wanted and edit and not edit.grid.slice_shape)
 
     @property
     def role(self) -> str | None:
@@ -151,6 +153,18 @@ class Display(QObject):
     @property
     def title(self) -> str:
         return title_of(role, self.images[role]) if (role := self.role) else ""
+
+    @property
+    def canvas_title(self) -> str:
+        """The contrast on the canvas, or the name of any other image that covers it."""
+        covering = [each for each in self._above(self.image) if each.visible]
+        return covering[-1].name if covering else self.title
+
+    def _above(self, image: Any) -> list[Any]:
+        """The layers that would hide an image."""
+        layers = list(self.viewer.layers)
+        above = layers[layers.index(image) + 1 :] if image in layers else []
+        return [each for each in above if isinstance(each, Image) and each.blending != "additive"]
 
     def plane_across(self, axis: int | None) -> str:
         """Planes have names only for a volume that says how it lies in the patient."""
@@ -180,16 +194,11 @@ class Display(QObject):
         self._aligned[source.unique_id] = layer.unique_id
         edit.images[role], source.visible = layer, False
 
-    def show_contrast(self, role: str) -> None:
-        layers, shown = list(self.viewer.layers), self.images[role]
-        above = [each for each in layers[layers.index(shown) + 1 :] if isinstance(each, Image)]
-        covering = [each for each in above if each.blending != "additive"]
-        show_only(shown, {*self.images.values(), *covering})
-
     def next_contrast(self) -> None:
         if role := self.role:
             roles = list(self.images)
-            self.show_contrast(roles[(roles.index(role) + 1) % len(roles)])
+            shown = self.images[roles[(roles.index(role) + 1) % len(roles)]]
+            show_only(shown, {*self.images.values(), *self._above(shown)})
 
     def turn_to(self, axis: int) -> None:
         """Show the plane across one of the edited volume's axes, through the crosshair."""

@@ -236,7 +236,7 @@ class CanvasMarks(Surface):
     def paintEvent(self, event: Any) -> None:
         if frame := self.frame():
             painter = QPainter(self)
-            self.draw_marks(painter, frame, self.display.title)
+            self.draw_marks(painter, frame, self.display.canvas_title)
             painter.end()
 
     def points(self, event: Any) -> bool:
