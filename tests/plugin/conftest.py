@@ -45,6 +45,14 @@ def dock(qtbot, viewer):
 
 
 @pytest.fixture
+def quick_review(monkeypatch):
+    """No pause before the table is rewritten, no plots, and no study for guided strokes."""
+    monkeypatch.setattr("napari_brainseg.plugin.widgets.review._PAUSE_MS", 0)
+    monkeypatch.setattr("napari_brainseg.cohort.report._plots", lambda distributions: ())
+    monkeypatch.setattr("napari_brainseg.plugin.editing.edit.Edit.study", lambda edit: None)
+
+
+@pytest.fixture
 def save_as(monkeypatch):
     """Answer the next Save dialogs with a path."""
     from qtpy.QtWidgets import QFileDialog

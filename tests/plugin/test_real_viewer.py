@@ -1,5 +1,6 @@
 """Whole journeys in a real window of a laptop's size, with a real mouse and keyboard."""
 
+import gc
 import subprocess
 import sys
 from pathlib import Path
@@ -11,6 +12,7 @@ import pandas as pd
 import pytest
 from cohorts import InProcess, give_confidence, load, patients
 from driving import PLUGIN, Hands, labels_in, needs_display, write_nifti
+from qtpy.QtCore import QEvent
 from qtpy.QtGui import QOpenGLContext
 from qtpy.QtWidgets import QApplication, QFileDialog, QMessageBox, QPushButton
 
@@ -33,6 +35,10 @@ def window(qapp):
 
     yield open_window
     viewers[-1].close()
+    viewers.clear()
+    # Under PySide6, napari's progress bars fail while a closed window's are not yet collected.
+    QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
+    gc.collect()
 
 
 @pytest.fixture(scope="module")
@@ -131,8 +137,8 @@ def test_outline_correct_save_close_reopen_and_go_on(window, patient, proposed, 
     viewer.close()
 
     viewer = window()
-    viewer.open(patient, plugin=PLUGIN)
-    hands = Hands(dock_widgets(viewer, "Edit")["Edit"])
+    hands = Hands(dock_widgets(viewer)["Segment"])
+    hands.panel.open([patient])
     hands.settle()
     (layer,) = labels_in(viewer)
     np.testing.assert_array_equal(layer.data, closed)
@@ -148,10 +154,8 @@ def test_outline_correct_save_close_reopen_and_go_on(window, patient, proposed, 
     np.testing.assert_array_equal(nib.load(proposed[0]).dataobj, on_screen(layer))
 
 
-def test_a_review_by_keys(window, tmp_path, monkeypatch):
+def test_a_review_by_keys(window, tmp_path, monkeypatch, quick_review):
     InProcess().install(monkeypatch)
-    monkeypatch.setattr("napari_brainseg.plugin.widgets.review._PAUSE_MS", 0)
-    monkeypatch.setattr("napari_brainseg.cohort.report._plots", lambda distributions: ())
     give_confidence(monkeypatch, {"p0": 0.9, "p1": 0.4, "p2": 0.7, "p3": 0.95})
     bs.batch(patients(tmp_path / "in", 4), out := tmp_path / "out", method="kmeans", n_clusters=3)
     viewer = window()

@@ -20,10 +20,7 @@ def out(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def settle(qtbot, monkeypatch):
-    monkeypatch.setattr("napari_brainseg.plugin.widgets.review._PAUSE_MS", 0)
-    monkeypatch.setattr("napari_brainseg.cohort.report._plots", lambda distributions: ())
-
+def settle(qtbot, quick_review):
     def wait(widget):
         qtbot.waitUntil(lambda: not widget.busy, timeout=300_000)
 
@@ -151,8 +148,8 @@ def test_a_new_outline_from_segment_becomes_the_cases(
         labels = np.where(scan.images["t1"] > 250, 3, 0).astype(np.uint8)
         return replace(review.edit.result, labels=labels, grid=scan.grid)
 
-    monkeypatch.setattr(bs, "segment", outline)
     segment = dock(SegmentWidget)
+    monkeypatch.setattr(bs, "segment", outline)
     segment.runner.button.click()
     settle(segment)
     assert [layer.visible for layer in viewer.layers] == [True, False, True]

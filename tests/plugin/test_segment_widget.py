@@ -11,6 +11,7 @@ from qtpy.QtGui import QDropEvent
 
 import napari_brainseg as bs
 from napari_brainseg.api.sample import sample_of
+from napari_brainseg.cohort.teach import teach
 from napari_brainseg.core.phantom.head import generate_head
 from napari_brainseg.plugin.widgets.segment import SegmentWidget
 
@@ -178,7 +179,7 @@ def test_insisting_holds_for_one_scan(qtbot, viewer, dock, sample):
 
 def test_a_taught_model_outlines_and_then_guides_the_strokes(qtbot, viewer, dock, tmp_path):
     cases = lessons.cohort(tmp_path / "cases", [0])
-    model = bs.teach(cases, names="7=background,300=mass")
+    model = teach(cases, names="7=background,300=mass")
     model.save(tmp_path / "ours.model")
     scan = bs.read(cases / "patient0")
     scan.add_to(viewer)

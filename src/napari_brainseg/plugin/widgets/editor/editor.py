@@ -13,7 +13,7 @@ from qtpy.QtWidgets import QWidget
 from napari_brainseg.core.arrays import Image
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.layers.viewing import axes_shown, voxel_shown
-from napari_brainseg.plugin.default_layers import guess_scan
+from napari_brainseg.plugin.default_layers import guess_scan, has_voxels
 from napari_brainseg.plugin.editing import recovery
 from napari_brainseg.plugin.editing.brushes import BORDER, LOOK, Band, Stroke, Tool
 from napari_brainseg.plugin.editing.contrasts import aligned_layers, fit_onto
@@ -233,8 +233,12 @@ class Editor(QObject):
 
     def _bind_keys(self) -> None:
         """The keys are the editor's only while its controls can be seen."""
-        edit = self.edit if self.on_screen else None
-        self._keys.bind([self.viewer, edit.layer, *edit.images.values()] if edit else [])
+        if self.edit is None or not self.on_screen:
+            self._keys.bind([])
+            return
+        # The selected layer's own keys come before the viewer's, so they are replaced too.
+        selected = [x for x in self.viewer.layers.selection if x.mode == "pan_zoom"]
+        self._keys.bind([self.viewer, self.edit.layer, *filter(has_voxels, selected)])
 
     def _open_topmost(self) -> None:
         layers = [each for each in self.viewer.layers if is_editable(each) and each.visible]
@@ -244,6 +248,7 @@ class Editor(QObject):
         layer = event.value
         if is_editable(layer) and layer.visible and (not self.edit or layer != self.edit.layer):
             self.open(layer)
+        self._bind_keys()
 
     def _on_visibility(self, event: Any) -> None:
         """Save writes what is on screen, so the editor goes to the labels that are."""
