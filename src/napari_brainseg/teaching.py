@@ -48,6 +48,7 @@ PIPELINE = Option(
     default="auto",
 )
 IGNORE = "ignore"  # nnU-Net's name for the voxels that nobody judged
+_WIDEN = "A model looks only within the brain: give a mask that takes the labels in."
 _PROBES = 3  # lessons on which every pipeline is tried
 _USEFUL, _GOOD, _BEST = 0.15, 0.5, 0.8  # a pipeline's Dice
 _MOST_OF_BRAIN, _OUTSIDE = 0.3, 0.1
@@ -150,16 +151,13 @@ class _Course:
         lesson = Lesson.of(self._patient(example, head), view, labels, known, answers)
         self.lessons.append(lesson)
         outside = 1 - lesson.inside / sum(lesson.sizes.values()) if lesson.sizes else 0
-        remedy = "A model looks only within the brain: give a mask that takes the labels in."
-        if outside == 1:
-            raise InputError(f"The labels lie outside the brain. {remedy}")
         notes = [*scan.doubts, *prepared.doubts]
         if outside > _OUTSIDE:
-            notes.append(f"{outside:.0%} of the labels lie outside the brain. {remedy}")
+            notes.append(f"{outside:.0%} of the labels lie outside the brain. {_WIDEN}")
         if not lesson.sizes:
             notes.append("The labels are empty, so it teaches that there is nothing to find.")
         self.notes += [f"{example.title}: {note}" for note in notes]
-        tried = sum(bool(each.sizes) for each in self.lessons)
+        tried = sum(bool(each.inside) for each in self.lessons)
         if tried == _PROBES or (
             tried == 1 and "tumour" in answers and self.agreement("tumour")[1] > _BEST
         ):
@@ -290,6 +288,8 @@ def taught_by(examples: Sequence[Example], settings: Settings, notes: Iterable[s
     lessons, values = course.lessons, course.values
     if not values:
         raise InputError("The labels are empty, so there is nothing to learn. Outline something.")
+    if not any(lesson.inside for lesson in lessons):
+        raise InputError(f"The labels lie outside the brain. {_WIDEN}")
     pipeline = course.settle()
     matched, agreement = course.agreement(pipeline) if pipeline else ({}, 0.0)
     _check_one_numbering(course, pipeline, agreement)

@@ -117,7 +117,7 @@ def _label(head: Head, model: Taught, mask: Mask | None) -> Segmentation:
     confidence = line.absence
     if labels.any():
         promised = expected_dice(np.hstack(chances), numbers)
-        confidence = min(max(line.intercept + line.slope * promised, 0), 0.99)
+        confidence = min(max(line.intercept + line.slope * promised, 0.01), 0.99)
     notes, doubts = remarks_on_brain(head, mask)
     return Segmentation(
         labels,

@@ -19,8 +19,9 @@ _WEIGHTS, _CUTS = (1.0, 0.75, 0.5), (0.2, 0.3, 0.4, 0.5, 0.6)
 _USUAL_CUT = 0.4
 # The Dice, summed over patients, that it takes to move the weight or the cut by 1 from the usual.
 _INERTIA = 0.15
-_FIRMNESS = 0.02  # how strongly the confidence's slope is held to 1
-_ALONE = Confidence(intercept=-0.15, slope=1, absence=0.5)
+# A few patients cannot tell the confidence's slope, so it is held this firmly to the usual one.
+_USUAL_SLOPE, _FIRMNESS = 0.8, 0.1
+_ALONE = Confidence(intercept=0.05, slope=_USUAL_SLOPE, absence=0.5)
 
 
 def matched_labels(agreements: Sequence[Contingency]) -> dict[int, int]:
@@ -33,9 +34,9 @@ def matched_labels(agreements: Sequence[Contingency]) -> dict[int, int]:
         tp, fp, fn, _ = np.sum(counts, axis=0).tolist()
         return tp, 2 * tp / max(2 * tp + fp + fn, 1)
 
-    best = {part: max(values, key=lambda value: pooled([part], value)) for part in parts}
+    best = {part: max(values, key=lambda value: pooled([part], value)) for part in parts if values}
     matched: dict[int, int] = {}
-    for part in sorted(parts, key=lambda part: -pooled([part], best[part])[1]):
+    for part in sorted(best, key=lambda part: -pooled([part], best[part])[1]):
         value = best[part]
         others = [each for each in matched if matched[each] == value]
         if pooled([*others, part], value)[1] > pooled(others, value)[1]:
@@ -164,5 +165,7 @@ def _calibrated(trials: Sequence[Trial], decision: Decision, dice: Image) -> Con
         return Confidence(intercept=0, slope=0, absence=absence)
     x, y = promised[~empty], np.nan_to_num(dice[~empty])
     spread = x - x.mean()
-    slope = np.clip((spread @ y + _FIRMNESS) / (spread @ spread + _FIRMNESS), 0.2, 3)
+    slope = np.clip(
+        (spread @ y + _FIRMNESS * _USUAL_SLOPE) / (spread @ spread + _FIRMNESS), 0.2, 1.2
+    )
     return Confidence(intercept=y.mean() - slope * x.mean(), slope=slope, absence=absence)
