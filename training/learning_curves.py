@@ -18,7 +18,9 @@ from napari_brainseg.core.detect import lesions, tumour
 from napari_brainseg.core.detect.scorer import Model, file_name, read_model
 from napari_brainseg.core.evaluate.overlap import select
 from napari_brainseg.files.scans.labels import labels_on
-from napari_brainseg.teaching import Example, Settings, taught_by
+from napari_brainseg.teaching.course import Example
+from napari_brainseg.teaching.route import taught_by
+from napari_brainseg.teaching.settings import Settings
 from training.cases import Source, sources_in
 from training.stages import SITE, dice
 

@@ -165,7 +165,8 @@ class Model:
         built_in = f"the built-in {about.pipeline} pipeline"
         if gain >= _WORTHWHILE:
             return f"Teaching helped: it gains {gain:.2f} over {built_in}."
-        return f"Teaching did not help: {built_in} does as well. More cases may change that."
+        cause = f"{built_in} does as well" if about.weight else f"it keeps to {built_in}'s answer"
+        return f"Teaching did not help: {cause}. More cases may change that."
 
     def __repr__(self) -> str:
         return f"<Model {self.hash[:12]}: {', '.join(self.names.values())}>"

@@ -8,7 +8,7 @@ from typing import Any
 from napari_brainseg.api.read import as_scan
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.scan import Scan
-from napari_brainseg.teaching import Example
+from napari_brainseg.teaching.course import Example
 
 
 def examples_of(pairs: Any, subjects: Sequence[Hashable] | None = None) -> list[Example]:

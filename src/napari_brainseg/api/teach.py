@@ -4,7 +4,8 @@ from typing import Any
 
 from napari_brainseg.api.pairs import examples_of
 from napari_brainseg.model import Model
-from napari_brainseg.teaching import Settings, taught_by
+from napari_brainseg.teaching.route import taught_by
+from napari_brainseg.teaching.settings import Settings
 
 
 def teach(pairs: Any, *, subjects: Any = None, **options: Any) -> Model:

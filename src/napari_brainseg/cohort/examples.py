@@ -17,7 +17,7 @@ from napari_brainseg.cohort.records import LABELS, Index, Job, Record
 from napari_brainseg.cohort.search import absolute, find_cases
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.scan import Scan
-from napari_brainseg.teaching import Example
+from napari_brainseg.teaching.course import Example
 
 CHECKED = ("accepted", "corrected")
 _SEGMENT = [{"step": "segment", "options": {}, "inputs": []}]

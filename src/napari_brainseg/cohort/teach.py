@@ -9,7 +9,8 @@ from napari_brainseg.api.pairs import examples_of
 from napari_brainseg.core.arrays import Seed
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.model import Model
-from napari_brainseg.teaching import Settings, taught_by
+from napari_brainseg.teaching.route import taught_by
+from napari_brainseg.teaching.settings import Settings
 
 
 def teach(

@@ -119,8 +119,9 @@ def validated(
 
         # A patient is scored with the decision that the others would have chosen.
         taught = np.array([dice[best(patients != own), at] for at, own in enumerate(patients)])
-        chosen = best(patients == patients)
-        decision = decisions[chosen]
+        decision = decisions[best(patients == patients)]
+        if pipeline and np.nan_to_num(taught, nan=1).mean() < merit[-1].mean():
+            decision, taught = decisions[-1], built_in  # Teaching must do no harm.
         confidence = _calibrated(trials, decision, taught[:, 0])
     scores = [
         _score(name, patients, taught[:, at], built_in[:, at]) for at, name in enumerate(regions)

@@ -1,56 +1,40 @@
-"""From scans with the user's labels to a taught model."""
+"""Reading examples one at a time, and checking that they belong together."""
 
 import hashlib
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from napari_brainseg import __version__
 from napari_brainseg.checking import checked
 from napari_brainseg.core.arrays import Labels, Mask
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.evaluate.overlap import select, values_in
 from napari_brainseg.core.evaluate.regions import (
     BACKGROUND,
-    TUMOUR_PARTS,
-    kind_named,
-    numbering,
-    regions_of,
 )
-from napari_brainseg.core.head import CONTRASTS, Head, Kind
-from napari_brainseg.core.options import Option
-from napari_brainseg.core.progress import announce, within
-from napari_brainseg.core.teaching.designs import ADJUSTING, STRUCTURE, designs_for
-from napari_brainseg.core.teaching.learning import learn
+from napari_brainseg.core.head import Head
+from napari_brainseg.core.progress import within
 from napari_brainseg.core.teaching.lesson import Lesson
 from napari_brainseg.core.teaching.route import answer_of, restricted
 from napari_brainseg.core.teaching.sparse import drawn_slices, looks_sparse
-from napari_brainseg.core.teaching.stored import MOST_LABELS, About, Taught
-from napari_brainseg.core.teaching.validation import built_in_dice, matched_labels, validated
+from napari_brainseg.core.teaching.stored import MOST_LABELS
+from napari_brainseg.core.teaching.validation import built_in_dice, matched_labels
 from napari_brainseg.core.teaching.view import View
-from napari_brainseg.core.teaching.warping import warped
-from napari_brainseg.core.threads import one_blas_thread
-from napari_brainseg.files.legend import parts_named, unnamed
+from napari_brainseg.files.legend import unnamed
 from napari_brainseg.files.scans.labels import labels_on, open_labels
-from napari_brainseg.model import Model, as_contrast, spelled
-from napari_brainseg.preparation import mask_on, paths_with, seed_of
+from napari_brainseg.model import as_contrast, spelled
+from napari_brainseg.preparation import mask_on, paths_with
 from napari_brainseg.scan import Scan
+from napari_brainseg.teaching.settings import Settings
 
-PIPELINE = Option(
-    "The built-in pipeline to start from.",
-    choices=("auto", "tumour", "lesions", "tissue", "none"),
-    name="pipeline",
-    kind=str,
-    default="auto",
-)
 IGNORE = "ignore"  # nnU-Net's name for the voxels that nobody judged
-_WIDEN = "A model looks only within the brain: give a mask that takes the labels in."
+WIDEN = "A model looks only within the brain: give a mask that takes the labels in."
 _PROBES = 3  # lessons on which every pipeline is tried
-_USEFUL, _GOOD, _BEST = 0.15, 0.5, 0.8  # a pipeline's Dice
+_USEFUL, _BEST = 0.15, 0.8  # a pipeline's Dice
 _MOST_OF_BRAIN, _OUTSIDE = 0.3, 0.1
 
 
@@ -66,48 +50,6 @@ class Example(NamedTuple):
     names: Mapping[int, str] = {}
 
 
-@dataclass(frozen=True)
-class Settings:
-    """The options of `teach`, checked."""
-
-    names: Mapping[int, str] = field(default_factory=dict)
-    contrasts: tuple[str, ...] = ()
-    pipeline: str = "auto"
-    sparse: bool | None = None
-    structure: bool | None = None
-    seed: int = 0
-    insist: bool = False
-
-    @classmethod
-    def of(cls, names: Any = None, contrasts: Any = None, rng: Any = 0, **rest: Any) -> "Settings":
-        words = contrasts.split(",") if isinstance(contrasts, str) else contrasts or ()
-        wanted = {str(word).strip().lower() for word in words}
-        if strange := sorted(wanted - set(CONTRASTS)):
-            raise InputError(
-                f"There is no contrast {strange[0]!r}. Choose from {', '.join(CONTRASTS)}."
-            )
-        word = str(rest.pop("pipeline", "auto")).lower()
-        pipeline = PIPELINE.check(word.replace("tumor", "tumour"))
-        chosen = tuple(name for name in CONTRASTS if name in wanted)
-        return cls(_names_in(names), chosen, pipeline, seed=seed_of(rng), **rest)
-
-
-def _names_in(given: Any) -> dict[int, str]:
-    """A user's `names=`: a mapping, or text such as "1=lesion,2+3=background"."""
-    try:
-        if isinstance(given, str):
-            items = (item.split("=") for item in given.split(","))
-            given = {value: name for values, name in items for value in values.split("+")}
-        names = {int(value): str(name).strip() for value, name in dict(given or {}).items()}
-        if all(names.values()):
-            return {value: name for value, name in names.items() if value}
-    except (TypeError, ValueError):
-        pass
-    raise InputError(
-        f'The names {given!r} cannot be read. Give each value one, as in "1=lesion,2=infarct".'
-    )
-
-
 class _FewerContrasts(Exception):
     """A case lacks a contrast that the earlier ones were read with."""
 
@@ -116,7 +58,7 @@ class _FewerContrasts(Exception):
 
 
 @dataclass
-class _Course:
+class Course:
     """The lessons so far, and what they have in common."""
 
     settings: Settings
@@ -128,6 +70,7 @@ class _Course:
     paths: list[Path] = field(default_factory=list)
     patients: dict[Hashable, int] = field(default_factory=dict)
     pipelines: list[str] = field(default_factory=list)
+    _settled: bool = False
 
     def __post_init__(self) -> None:
         options = {"auto": ["tumour", "lesions", "tissue"], "none": []}
@@ -153,14 +96,13 @@ class _Course:
         outside = 1 - lesson.inside / sum(lesson.sizes.values()) if lesson.sizes else 0
         notes = [*scan.doubts, *prepared.doubts]
         if outside > _OUTSIDE:
-            notes.append(f"{outside:.0%} of the labels lie outside the brain. {_WIDEN}")
+            notes.append(f"{outside:.0%} of the labels lie outside the brain. {WIDEN}")
         if not lesson.sizes:
             notes.append("The labels are empty, so it teaches that there is nothing to find.")
         self.notes += [f"{example.title}: {note}" for note in notes]
         tried = sum(bool(each.inside) for each in self.lessons)
-        if tried == _PROBES or (
-            tried == 1 and "tumour" in answers and self.agreement("tumour")[1] > _BEST
-        ):
+        plain = tried == 1 and "tumour" in answers and self.agreement("tumour")[1] > _BEST
+        if plain or tried == _PROBES:
             self.settle()
 
     def settle(self) -> str | None:
@@ -170,8 +112,6 @@ class _Course:
             best = sorted(dice, key=dice.__getitem__)[-1:]
             self.pipelines, self._settled = [name for name in best if dice[name] > _USEFUL], True
         return next(iter(self.pipelines), None)
-
-    _settled = False
 
     def agreement(self, pipeline: str) -> tuple[dict[int, int], float]:
         """A pipeline's labels as the user's, and its mean Dice for them all together."""
@@ -264,10 +204,10 @@ def _in_case(example: Example, progress: str) -> Iterator[None]:
         raise InputError(f"{example.title}: {error}") from error
 
 
-def _course_of(examples: Sequence[Example], settings: Settings) -> _Course:
+def course_of(examples: Sequence[Example], settings: Settings) -> Course:
     contrasts, notes = settings.contrasts, list[str]()
     while True:
-        course = _Course(settings, contrasts, list(notes))
+        course = Course(settings, contrasts, list(notes))
         try:
             for number, example in enumerate(examples, 1):
                 with _in_case(example, f"Case {number} of {len(examples)}"):
@@ -277,83 +217,3 @@ def _course_of(examples: Sequence[Example], settings: Settings) -> _Course:
             notes.append(fewer.note)
         else:
             return course
-
-
-@one_blas_thread()
-def taught_by(examples: Sequence[Example], settings: Settings, notes: Iterable[str] = ()) -> Model:
-    """Read the examples one at a time, learn from them, and test what was learned."""
-    if not examples:
-        raise InputError("There is nothing to teach from. Give at least one scan with its labels.")
-    course = _course_of(examples, settings)
-    lessons, values = course.lessons, course.values
-    if not values:
-        raise InputError("The labels are empty, so there is nothing to learn. Outline something.")
-    if not any(lesson.inside for lesson in lessons):
-        raise InputError(f"The labels lie outside the brain. {_WIDEN}")
-    pipeline = course.settle()
-    matched, agreement = course.agreement(pipeline) if pipeline else ({}, 0.0)
-    _check_one_numbering(course, pipeline, agreement)
-    designs = designs_for(lessons, pipeline, agreement, settings.structure)
-    for number, lesson in enumerate(lessons if designs is STRUCTURE else (), 1):
-        announce(f"Deforming the template: case {number} of {len(lessons)}")
-        view, labels, known = lesson.opened(None)
-        lesson.keep(warped(view), labels, known)
-
-    fit, trials = learn(lessons, values, pipeline, designs, settings.seed)
-    has_parts = pipeline == "tumour" and agreement > _GOOD
-    kind, names = _legend(values, course.names, matched if has_parts else {})
-    regions = regions_of(kind, numbering(kind, values, names if kind == "taught" else {}, "labels"))
-    if len(regions) == 2 or kind == "tumour":  # The foreground is there under its own name.
-        del regions["foreground"]
-    verdict = validated(
-        lessons, trials, values, regions, pipeline, matched, adjusting=designs is ADJUSTING
-    )
-    about = About(
-        software=__version__,
-        ndim=course.ndim,
-        contrasts=course.contrasts,
-        kind=kind,
-        names=names,
-        cases=len(lessons),
-        patients=len({lesson.patient for lesson in lessons}),
-        pipeline=pipeline,
-        matched=matched,
-        weight=verdict.decision.weight,
-        cut=verdict.decision.cut,
-        scores=verdict.scores,
-        confidence=verdict.confidence,
-        blobs={v: rows.astype(float).round(2).tolist() for v, rows in fit.prior.blobs.items()},
-    )
-    taught = Taught.of(about, {"gate": fit.gate, "voxels": fit.voxels})
-    return Model(taught, (*notes, *course.notes), paths=tuple(course.paths))
-
-
-def _check_one_numbering(course: _Course, pipeline: str | None, agreement: float) -> None:
-    """BraTS has called the enhancing tumour both 3 and 4, and cohorts often mix the two."""
-    apart = not any({3, 4} <= lesson.sizes.keys() for lesson in course.lessons)
-    tumour = pipeline == "tumour" and agreement > _GOOD
-    if tumour and apart and course.values == (1, 2, 3, 4) and not course.names:
-        raise InputError(
-            "Some cases have the label 3 and others 4. If both are the enhancing tumour, give them "
-            'one name: "1=necrotic,2=oedema,3+4=enhancing". If they differ, name each.'
-        )
-
-
-def _legend(
-    values: tuple[int, ...], stated: Mapping[int, str], tumour: Mapping[int, int]
-) -> tuple[Kind, dict[int, str]]:
-    """A built-in kind only for its own parts in its own numbering.
-
-    Labels without names are a tumour's parts if the pipeline's own are matched to them so.
-    """
-    if not stated and len(values) == 3:
-        stated = {value: TUMOUR_PARTS[part] for part, value in tumour.items()}
-        stated = stated if len(stated) == len(values) else {}
-    names = {value: stated.get(value, unnamed(value)) for value in values}
-    parts = parts_named(names)
-    kind = kind_named(parts)
-    if kind in ("tumour", "lesions", "tissue"):
-        with suppress(InputError):
-            if numbering(kind, values, {}, "labels") == parts:
-                return kind, names
-    return "taught", names

@@ -1,0 +1,1 @@
+"""From scans with the user's labels to a taught model."""
