@@ -22,7 +22,7 @@ from napari_brainseg.teaching.course import Example
 from napari_brainseg.teaching.route import taught_by
 from napari_brainseg.teaching.settings import Settings
 from training.cases import Source, sources_in
-from training.stages import SITE, dice
+from training.stages import FINAL, SITE, dice
 
 COUNTS = (1, 2, 5, 10)
 FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
@@ -57,7 +57,9 @@ class Unseen:
         return scan, truth * select(truth, next(iter(TASKS[source.set].regions.values()))), None
 
     def __call__(self, kind: str, ndim: int) -> Model:
-        return _model(self.folder / str(self.fit) / file_name(kind, ndim))
+        # No model of lesions is fitted to the site that is left out.
+        fit = FINAL if (self.fit, kind) == (SITE, "lesions") else self.fit
+        return _model(self.folder / str(fit) / file_name(kind, ndim))
 
 
 @cache

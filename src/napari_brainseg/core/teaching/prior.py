@@ -19,7 +19,7 @@ Cloud = tuple[Image, float]
 
 _BLOBS, _POINTS_PER_BLOB, _MOST_POINTS = 64, 12, 6000
 _CELL_MM, _MARGIN_MM, _SIGMAS = 1.5, 12.0, (2, 4)
-_MIRROR = np.float32([[-1], [1], [1]])
+_MIRROR = np.array([[-1], [1], [1]], np.float32)
 _BOTH_SIDES = 0.2  # the least share of a label that lies in each hemisphere
 _OVERLAP_MM = 5.0
 
