@@ -44,6 +44,16 @@ def test_the_scores_stand_beside_the_built_in_pipelines():
     assert "Teaching " in str(model).splitlines()[-1]
 
 
+def test_labels_that_the_pipeline_made_are_left_to_it(unseen):
+    scans = [lessons.scan(number) for number in (0, 1)]
+    model = bs.teach([(scan, bs.segment(scan).labels) for scan in scans])
+    assert "did not help" in str(model)
+    assert not model.scores["helped"].any()
+    taught, built_in = (bs.segment(unseen[0], model=each) for each in (model, None))
+    assert (taught.kind, taught.names) == (built_in.kind, built_in.names)
+    np.testing.assert_array_equal(taught.labels, built_in.labels)
+
+
 @settings(max_examples=2)
 @given(st.permutations(range(3)), st.booleans(), st.floats(0.1, 50))
 def test_storage_and_gain_do_not_change_the_answer(unseen, order, flip, gain):
