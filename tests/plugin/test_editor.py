@@ -200,6 +200,7 @@ def test_a_removed_layers_work_stays_on_offer(qtbot, viewer, widget, layer, draw
 def test_a_mask_finds_its_own_patient_and_a_new_name(qtbot, viewer, widget, tmp_path, monkeypatch):
     image, labels = slabs()
     mask = write_nifti(tmp_path / "anna/outline.nii", labels)
+    viewer.open(write_nifti(tmp_path / "cara/flair.nii", image), plugin=PLUGIN)
     widget.open(mask)
     settle(qtbot, widget)
     own = [

@@ -6,6 +6,7 @@ import pytest
 from cohorts import InProcess, give_confidence, load, patients, save, slabs, statuses
 
 import napari_brainseg as bs
+from napari_brainseg.plugin.editing.edit import Edit
 from napari_brainseg.plugin.widgets.review import ReviewWidget
 from napari_brainseg.plugin.widgets.segment import SegmentWidget
 
@@ -158,6 +159,17 @@ def test_a_new_outline_from_segment_becomes_the_cases(
     truth = slabs(0)[1]
     np.testing.assert_array_equal(load(out / "p0/labels.nii.gz"), truth * (truth == 3))
     assert [(x.name, x.visible) for x in viewer.layers] == [("p1 t1", True), ("p1 clusters", True)]
+
+
+def test_another_patients_outline_is_neither_saved_nor_removed(review, viewer, out, settle):
+    scan = bs.read(save(slabs(2)[0], out.parent / "other/t1.nii"))
+    result = bs.cluster(scan, "kmeans", n_clusters=3)
+    other = result.add_to(viewer)
+    review.editor.open(other, Edit(other, {}, result=result))
+    review.accept_button.click()
+    settle(review)
+    np.testing.assert_array_equal(load(out / "p0/labels.nii.gz"), slabs(0)[1])
+    assert other in viewer.layers
 
 
 def test_cases_of_other_contrasts_and_sizes_follow_each_other(

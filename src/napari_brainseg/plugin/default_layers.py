@@ -168,11 +168,15 @@ def guess_image(layers: Iterable[Any], labels: Any = None) -> Any:
     return max(parents, key=lambda layer: len(layer.name), default=lead)
 
 
+def lies_beside(first: Any, second: Any) -> bool:
+    """Whether two layers were opened from one folder."""
+    return _folder(first) is not None and _folder(first) == _folder(second)
+
+
 def guess_scan(layers: Iterable[Any], labels: Any) -> dict[str, Any]:
     """The contrasts of the patient whom `labels` most likely belong to, the lead first."""
     images = [each for each in layers if is_image(each)]
-    home = _folder(labels)
-    near = [each for each in images if home and _folder(each) == home] or images
+    near = [each for each in images if lies_beside(labels, each)] or images
     words = words_of_truth(_name(labels))
     near = [each for each in near if not patients.apart(words, _placed(each)[1].words)] or near
     # A cropped mask has the shape of no image.

@@ -11,8 +11,8 @@ from napari_brainseg.cohort.digests import digest_of_file
 from napari_brainseg.cohort.outcomes import Outcome
 from napari_brainseg.cohort.review import Opened, Review
 from napari_brainseg.layers.adding import LayerData, add, refill
-from napari_brainseg.layers.reading import grid_in
-from napari_brainseg.plugin.default_layers import AID, opened_from
+from napari_brainseg.layers.reading import record_in
+from napari_brainseg.plugin.default_layers import AID, files_of, is_named_after, opened_from
 from napari_brainseg.plugin.editing.contrasts import show_only
 from napari_brainseg.plugin.editing.lesions import Measures, measures_of
 from napari_brainseg.result import Result, result_layer
@@ -65,11 +65,17 @@ class CaseLayers:
 
     @property
     def derived(self) -> list[Any]:
-        """The layers that a widget has made since this case was opened."""
+        """The layers that a widget has made from this case since it was opened."""
         own = self._own
+        files = {file for each in own for file in files_of(each)}
+
+        def is_derived(layer: Any) -> bool:
+            if record_in(layer.metadata).get("paths"):
+                return not (files.isdisjoint(files_of(layer)) or opened_from(layer))
+            return AID in layer.metadata and any(is_named_after(layer, each) for each in own)
+
         later = [each for each in self._viewer.layers if each.unique_id not in self._earlier]
-        made = [each for each in later if grid_in(each.metadata) or AID in each.metadata]
-        return [each for each in made if own and each not in own and not opened_from(each)]
+        return [each for each in later if each not in own and is_derived(each)]
 
     def can_refill(self, loaded: Any) -> bool:
         if not isinstance(loaded, Loaded) or len(self._own) <= len(self.images):
@@ -93,11 +99,12 @@ class CaseLayers:
     def show(self, loaded: Loaded, role: str | None) -> Iterator[None]:
         """Show a case, in the contrast of this `role` if it has one."""
         viewer = self._viewer
-        alike = self.labels in self._own and self.labels.ndim == loaded.labels.data.ndim
-        kept = {
-            k: x for k, x in self.images.items() if alike and k in loaded.images and x in self._own
-        }
-        self._remove([x for x in self._own if x not in (*kept.values(), *[self.labels] * alike)])
+        own = self._own
+        alike = self.labels in own and self.labels.ndim == loaded.labels.data.ndim
+        shared = loaded.images.keys() & self.images.keys() if alike else set()
+        kept = {key: self.images[key] for key in shared if self.images[key] in own}
+        staying = [*kept.values(), self.labels] if alike else []
+        self._remove([each for each in own if each not in staying])
         self.images = dict(kept)
         role = role if role in loaded.images else next(iter(loaded.images))
         self._stale = {key: loaded.images[key] for key in kept}

@@ -23,8 +23,11 @@ def canvas_of(widget: QWidget) -> Any:
 
 
 def in_view(widget: QWidget) -> bool:
-    """Qt does not hide a dock whose tab is behind another, but moves it out of its window."""
+    """Whether a widget is in front in its window, or would be if that were shown."""
     window: Any = widget.window()
+    if not window.isVisible():
+        return widget.isVisibleTo(window) or widget is window
+    # Qt does not hide a dock whose tab is behind another, but moves it out of the window.
     return widget.isVisible() and window.rect().contains(widget.mapTo(window, QPoint(1, 1)))
 
 

@@ -138,7 +138,7 @@ class ReviewWidget(EditingPanel):
 
     def follow_view(self) -> None:
         super().follow_view()
-        self._keys.bind([self.viewer] if in_view(self) else [])
+        self._keys.bind([self.viewer] if self._open and in_view(self) else [])
 
     def detach(self) -> None:
         self._finish()
@@ -198,7 +198,7 @@ class ReviewWidget(EditingPanel):
     def _judge(self, *, rejected: bool) -> None:
         """A key that is pressed while a case is still loading is no verdict on it."""
         review, case, edit, keeper = self.review, self._case, self.edit, self.editor.keeper
-        if review is None or self.runner.busy or self._judging:
+        if review is None or self.runner.busy or self._judging or (edit and self._row < 0):
             return
         if case is None or edit is None:
             self._move_on()
@@ -299,6 +299,8 @@ class ReviewWidget(EditingPanel):
         case, layer, images = loaded.case, self._layers.labels, self._layers.images
         edit = Edit(layer, images, scan=case.scan, result=case.result, model=loaded.model)
         edit.path, edit.write = case.folder / LABELS, partial(_write, review, case)
+        # The layer could be painted while the others were still being added.
+        edit.saved = loaded.labels.keywords["metadata"]["checksum"]
         self.edit, self._case, self._row = edit, case, index
         editor.open(layer, edit, loaded.measures)
         editor.display.go_to_lesion(0, zoomed)

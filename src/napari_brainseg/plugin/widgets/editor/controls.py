@@ -293,6 +293,7 @@ class EditingPanel(Panel):
 
     def attach(self) -> None:
         self.editor.join(self)
+        self._appearing.start()
 
     def detach(self) -> None:
         self.editor.leave(id(self))

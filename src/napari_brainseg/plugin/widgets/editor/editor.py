@@ -13,7 +13,7 @@ from qtpy.QtWidgets import QWidget
 from napari_brainseg.core.arrays import Image
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.layers.viewing import axes_shown, voxel_shown
-from napari_brainseg.plugin.default_layers import guess_scan, has_voxels
+from napari_brainseg.plugin.default_layers import guess_scan, has_voxels, lies_beside
 from napari_brainseg.plugin.editing import recovery
 from napari_brainseg.plugin.editing.brushes import BORDER, LOOK, Band, Stroke, Tool
 from napari_brainseg.plugin.editing.contrasts import aligned_layers, fit_onto
@@ -178,6 +178,7 @@ class Editor(QObject):
             self.setParent(window)
             window.installEventFilter(self.keeper)
         self._bind_keys()
+        self._measure()
         self._prepare()
 
     def open(self, layer: Any, edit: Edit | None = None, measures: Measures | None = None) -> None:
@@ -275,10 +276,14 @@ class Editor(QObject):
         elif event.type == "inserted" and not (edit.result or is_editable(event.value)):
             # The scan may be opened after its mask, one contrast at a time.
             found = guess_scan(layers, edit.layer)
-            grown = found and found.items() > edit.sources.items()
-            if grown and not edit.unsaved and not edit.sources:
+            beside = [
+                any(lies_beside(edit.layer, x) for x in each.values())
+                for each in (edit.sources, found)
+            ]
+            better = found.items() > edit.sources.items() or beside == [False, True]
+            if better and not edit.unsaved and not edit.sources:
                 self.open(edit.layer, self._edit_of(edit.layer))
-            elif grown:
+            elif better:
                 self.use_scan(found)
 
     def _before_removal(self, event: Any) -> None:
@@ -349,7 +354,7 @@ class Editor(QObject):
         if (edit := self.edit) is None:
             return
         self._measurer.cancel()
-        if (state := edit.state) == self._measured:
+        if (state := edit.state) == self._measured or not self.on_screen:
             return
 
         def done(measures: Measures) -> None:
