@@ -32,7 +32,9 @@ def test_the_manifest_offers_the_widgets_in_the_layers_menus():
     menus = {menu: [item.command for item in items] for menu, items in offered.menus.items()}
     assert menus["napari/layers/segment"] == [commands["Segment"], commands["Cluster"]]
     assert menus["napari/layers/filter"] == [commands["Preprocess"]]
-    assert menus["napari/layers/measure"] == [commands["Evaluate"], commands["Describe"]]
+    assert menus["napari/layers/measure"] == [
+        commands[x] for x in ("Evaluate", "Describe", "Follow")
+    ]
     endings = [tuple(writer.filename_extensions) for writer in offered.writers]
     assert endings == [LABEL_ENDINGS, IMAGE_ENDINGS]
 
