@@ -11,6 +11,7 @@ import napari_brainseg as bs
 from napari_brainseg.core.anatomy.template import read_map
 from napari_brainseg.core.ndimage.smoothing import gaussian
 from napari_brainseg.core.phantom.disease import Tumour
+from napari_brainseg.core.phantom.head import generate_head
 
 # Landmarks in MNI mm, and what is there. Each gets a ball that is smaller than the last.
 LANDMARKS = [
@@ -154,3 +155,14 @@ def test_the_ids_are_the_results_and_no_lesion_is_no_row(sample):
     assert empty.empty
     assert empty.columns.tolist() == table.columns.tolist()
     assert empty.attrs["midline_shift_mm"] < 3
+
+
+def test_a_bare_brain_that_lies_back_to_front_keeps_its_lobe():
+    tumour = Tumour(centre=(25, 35, 20), radius=8, oedema=4)
+    head = generate_head(contrasts=["t1"], tumours=[tumour], scalp=False)
+    t1, labels = (
+        nib.Nifti1Image(x[::-1, ::-1], head.affine) for x in (head.images["t1"], head.tumour)
+    )
+    table = bs.describe(labels, bs.read(t1=t1))
+    assert table.loc[0, ["lobe", "side"]].tolist() == ["frontal", "unknown"]
+    assert any("does not lie as its header says" in note for note in table.attrs["notes"])

@@ -25,7 +25,7 @@ from napari_brainseg.preparation import prepare
 from napari_brainseg.report.course import Course
 from napari_brainseg.report.origin import origin_of
 from napari_brainseg.report.patient import Sheet, cell, write_patient_page
-from napari_brainseg.report.planes import Slices, side_by_side
+from napari_brainseg.report.planes import side_by_side
 
 # With no more than these, the page prints on two sheets.
 _MOST_VISITS, _MOST_LESIONS = 6, 5
@@ -54,7 +54,7 @@ def change_sheet(
     colours = label_colours(None, change.names)
     earlier = to_core(before.labels * np.isin(before.labels, list(parts)))
     panels = {
-        "Visit 1": Slices(described, image).showing(earlier, parts),
+        "Visit 1": sheet.slices.showing(earlier, parts, to_core(image)),
         f"Visit {len(change.followed)}": sheet.slices,
         "Change": sheet.slices.showing(to_core(change.labels), colours),
     }
@@ -137,8 +137,8 @@ def _tables(table: pd.DataFrame) -> tuple[dict[str, Any], int]:
         f"Visit {count} ({unit})": cells(last, volume),
         "From baseline": _percents(last, "change_percent", "error_percent"),
     }
-    name = REGION_NAMES[main].lower()
-    tables = {f"Visits: change in {name}": _said(visits), f"Each lesion: {name}": _said(lesions)}
+    of = f": {REGION_NAMES[main].lower()}" * (len(regions) > 1)
+    tables = {f"Visits{of}": _said(visits), f"Each lesion{of}": _said(lesions)}
     return tables, len(sizes) - len(chosen)
 
 

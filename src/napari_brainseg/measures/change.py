@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from napari_brainseg.colours import label_colours
 from napari_brainseg.core.anatomy.rigid import Matrix, Placed, resample_onto
-from napari_brainseg.core.arrays import Labels
+from napari_brainseg.core.arrays import Image, Labels
 from napari_brainseg.core.doubts import Doubt, doubts_in
 from napari_brainseg.core.evaluate.overlap import select
 from napari_brainseg.core.evaluate.regions import CHANGE
@@ -147,7 +148,8 @@ class Change:
     def aligned(self, visit: int, contrast: str | None = None) -> tuple[Scan, Result]:
         """One contrast and the labels of a visit, from 0, moved rigidly onto the last one's grid.
 
-        They are for looking at. Resampling changes a volume, so measure `visits` instead.
+        The image is also given that one's brightness. They are for looking at.
+        Resampling changes a volume, so measure `visits` instead.
         """
         own, grid = self.followed[visit], self.grid
         scan, result = own.scan, own.labels.result
@@ -157,6 +159,8 @@ class Change:
             last = Placed(grid.to_core(self.labels), np.eye(4))
             moving = Placed(np.nan_to_num(scan.grid.to_core(image)), np.eye(4))
             image = grid.from_core(resample_onto(last, moving, own.from_last))
+            images = self.followed[-1].scan.images
+            image = _as_bright(image, images[contrast if contrast in images else self.contrast])
             labels = _moved_labels(
                 scan.grid.to_core(result.labels), own.from_last, last.image.shape
             )
@@ -173,6 +177,15 @@ class Change:
 
     def __repr__(self) -> str:
         return f"<Change: {self.kind} over {len(self.followed)} visits, to {self.after.name!r}>"
+
+
+def _as_bright(image: Image, like: NDArray[Any]) -> Image:
+    """An image with the darkest value and the typical tissue of another."""
+    (dark, tissue), (wanted_dark, wanted) = (
+        (np.nanmin(some), np.nanmedian(some[some > np.nanmean(some)]))
+        for some in (each[::3, ::3, ::3].astype(np.float32) for each in (image, like))
+    )
+    return (image - dark) * ((wanted - wanted_dark) / (tissue - dark)) + wanted_dark
 
 
 def _moved_labels(labels: Labels, matrix: Matrix, shape: tuple[int, ...]) -> Labels:

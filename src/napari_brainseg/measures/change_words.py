@@ -25,7 +25,7 @@ def percent_in_words(percent: float, error: float = float("nan")) -> str:
     if isnan(percent):
         return ""
     said = f"{round(percent):+,}%".replace("-", "−").replace("+0%", "0%")
-    return said if isnan(error) else f"{said}\xa0±\xa0{max(round(error), 1):,}"
+    return said if isnan(error) or percent == -100 else f"{said}\xa0±\xa0{max(round(error), 1):,}"
 
 
 def main_region(table: pd.DataFrame) -> str:

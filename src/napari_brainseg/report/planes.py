@@ -44,9 +44,15 @@ class Slices:
         self._named = description.sided and not grid.slice_shape
         self._box = self._head()
 
-    def showing(self, labels: Labels, colours: Mapping[int, str]) -> "Slices":
-        """The same scan under other labels, which have the core's axes."""
+    def showing(
+        self, labels: Labels, colours: Mapping[int, str], image: NDArray[Any] | None = None
+    ) -> "Slices":
+        """Other labels, and perhaps another image, in the same frame and greys.
+
+        Both have the core's axes.
+        """
         other = copy(self)
+        other._image = self._image if image is None else image
         other._labels, other._colours = labels, dict(colours)
         return other
 
@@ -163,12 +169,10 @@ class Slices:
 
 
 def side_by_side(panels: Mapping[str, Slices], index: int, figure: FigureBase, font: float) -> None:
-    """Fill a figure with one axial slice of scans on one grid, all framed as the last."""
-    *_, last = panels.values()
+    """Fill a figure with one axial slice of scans on one grid."""
     for at, (title, slices) in enumerate(panels.items()):
         axes = figure.add_axes((at / len(panels), 0, 1 / len(panels), 1))
-        slices._box = last._box
-        slices._plane(axes, last._described.axial, index, font, title)
+        slices._plane(axes, slices._described.axial, index, font, title)
         _divide(axes, at)
 
 

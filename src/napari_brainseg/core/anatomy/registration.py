@@ -36,6 +36,7 @@ _BULK_MM = 30.0
 _FINALISTS, _OUT_OF_THE_RUNNING = 3, 0.4
 _LEVERS = (70, 70, 70, 1)  # turn a change of pose into mm at the brain's surface
 _USUAL_OUTLINE = 0.9
+_BACK_TO_FRONT = np.diag([-1.0, -1.0, 1.0])
 _DETAIL_MM, _FAINTEST_DETAIL, _LEAST_SHARED, _ALL_SHARED = 5.0, 0.008, 0.15, 0.97
 
 
@@ -219,7 +220,9 @@ def register(image: Image, spacing: Spacing, *, oriented: bool, bright_fluid: bo
     stated = None
     if oriented:
         stated = search.best(nods)
-        if stated.rank >= CONVINCING + BENEFIT_OF_DOUBT:
+        # A bare brain is so like an egg that it can convince when it lies back to front.
+        backwards = not search.skull and search.roughly(_BACK_TO_FRONT, False)[0] > stated.rank
+        if stated.rank >= CONVINCING + BENEFIT_OF_DOUBT and not backwards:
             return stated
     found = search.best(turns)
     # A large tumour spoils every pose's rank, but a head that fits its outline is not nodding.

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from qtpy.QtCore import QModelIndex, Qt
-from qtpy.QtWidgets import QFileDialog, QLineEdit, QTabWidget
+from qtpy.QtWidgets import QFileDialog, QLineEdit, QTabWidget, QWidget
 
 import napari_brainseg as bs
 from napari_brainseg.colours import label_colours
@@ -71,7 +71,9 @@ class FollowWidget(Panel):
         self.table.view.setToolTip("Click a lesion to go to it.")
         self.results = QTabWidget()
         self.results.addTab(self.table, "Table")
-        self.results.addTab(self.curve, "Curve")
+        # The plot shows itself when it is drawn, which would bring its tab's page to the front.
+        self.results.addTab(page := QWidget(), "Curve")
+        page.setLayout(row(self.curve))
         self.view = SideBySide(self.viewer)
         self.change: Change | None = None
         self._panes: list[LayerData] = []

@@ -12,7 +12,6 @@ from napari_brainseg.result import result_layer
 if TYPE_CHECKING:
     from napari_brainseg.measures.change import Change
 
-_MOST_IN_A_ROW = 3
 _SETTINGS = ("enabled", "stride", "shape")
 
 
@@ -28,6 +27,8 @@ def panes_of(change: "Change") -> list[LayerData]:
         layers.append(
             result_layer(result).with_keywords(name=f"Visit {at + 1}", contour=1, opacity=1)
         )
+    limits = layers[-2].keywords["contrast_limits"]
+    layers[::2] = [layer.with_keywords(contrast_limits=limits) for layer in layers[::2]]
     layers.append(layers[-2].with_keywords(name="change image"))
     layers.append(change_layer(change).with_keywords(name="Change"))
     # They are resampled copies, which no widget may take for a scan or its labels.
@@ -63,8 +64,7 @@ class SideBySide:
                 layer.contour, layer.editable = contour, False
                 layer.name_overlay.visible = True
             yield
-        count = len(panes) // 2
-        grid.stride, grid.shape = 2, (1, -1) if count <= _MOST_IN_A_ROW else (-1, -1)
+        grid.stride, grid.shape = 2, (-1, -1)
         grid.enabled = True
         self._viewer.fit_to_view(layers=self.layers[-1:])
 
