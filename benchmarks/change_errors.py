@@ -95,7 +95,7 @@ def _summaries(found: dict[tuple[str, str], list[dict]]) -> Iterator[dict]:
             "Region": region,
             "Each by itself": float(np.mean([row["apart"] for row in rows])),
             "follow": float(np.mean([row["together"] for row in rows])),
-            "Largest": max(row["together"] for row in rows),
+            "Largest": float(max(row["together"] for row in rows)),
             "Stated": float(np.mean([row["error_percent"] for row in rows])),
             "Within it": f"{sum(r['together'] <= r['error_percent'] for r in rows)} of {len(rows)}",
             "Product": float(np.mean(errors)) if errors else "",

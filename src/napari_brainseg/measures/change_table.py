@@ -23,11 +23,12 @@ OUT_OF_VIEW = "out of view"
 MOST_UNSEEN = 0.05
 _REGIONS = ("lesions", "whole", "core", "enhancing")
 
-# Shares of the voxels on a lesion's surface, where visits were outlined together and apart, that
-# 19 in 20 changes of volume are within. benchmarks/following.py checks them.
-_ERROR_TOGETHER, _ERROR_APART = 0.2, 0.6
-# The same for a product of diameters, as a share of it. A head's tilt changes the slices.
-_PRODUCT_ERROR = 0.25
+# The error in a change of volume is a share of the voxels on the lesion's surface, by whether the
+# visits were outlined together or apart, and a share of the change itself, which tends to read low.
+# benchmarks/change_errors.py counts how often it holds the truth.
+_ERROR_TOGETHER, _ERROR_APART, _OF_CHANGE = 0.2, 0.6, 0.2
+# For a product of diameters it is a share of that. A head's tilt changes the slices.
+_PRODUCT_ERROR = 0.3
 
 
 class Thresholds(NamedTuple):
@@ -117,7 +118,9 @@ class _Course:
         apart = max(self.apart[then:now])
         surface = (self.sizes[then].surface + self.sizes[now].surface) / 2
         error = surface * (_ERROR_TOGETHER + (_ERROR_APART - _ERROR_TOGETHER) * apart)
-        return 100 * error / self.sizes[then].volume if self.sizes[then].volume else nan
+        was = self.sizes[then].volume
+        error += _OF_CHANGE * abs(self.sizes[now].volume - was)
+        return 100 * error / was if was else nan
 
     def columns(self, visit: int, unit: str, *, minor: bool) -> dict[str, Any]:
         size = self.sizes[visit]

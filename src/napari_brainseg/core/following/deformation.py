@@ -26,7 +26,7 @@ def warped(images: Image, flow: Image) -> Image:
     return np.reshape(both, images.shape)
 
 
-def flow_between(images: Image, inside: Mask, *, window: float, steps: int) -> Image:
+def flow_between(images: Image, inside: Mask, window: float, steps: int) -> Image:
     """The flow that matches (2, C, M, N, P) images `inside` a mask. They must be on one scale.
 
     It is about constant over a Gaussian `window` of so many voxels.

@@ -8,7 +8,7 @@ from napari_brainseg.core.ndimage.morphology import erode
 
 _STEP_MM = 2.0
 # Each lies between the likeness of different patients and that of one: see docs/follow.md.
-_WITH_SHARED_CONTRAST, _WITH_NONE = 0.18, 0.14
+_WITH_SHARED_CONTRAST, _WITH_NONE = 0.21, 0.14
 _RIM_MM = 4.0
 _FEWEST_VOXELS = 2000
 

@@ -24,6 +24,8 @@ MASS_MM, PLAQUE_MM = 2.0, 1.2
 _SURE, _POSSIBLE = 5.0, 3.0  # standard deviations
 _OF_NEIGHBOURS = 0.3
 _COARSE_MM = 4.0
+# Each flow's window in voxels, and its number of steps. The last is found in finer voxels.
+_DISTORTION, _PUSH, _GROWTH = (7.0, 4), (3.0, 6), (3.0, 3)
 _RIM_MM, _AROUND_MM = 4.0, 8.0
 
 
@@ -97,14 +99,14 @@ def compare(space: CommonSpace, outlines: Sequence[Mask], *, masses: bool, searc
         return Pair(space.to_visits, still, np.ones_like(alike), spots)
 
     small = _matched(coarse.images, small_alike, coarse)
-    flow = flow_between(small, _inside(coarse), window=3 if masses else 7, steps=6 if masses else 4)
+    flow = flow_between(small, _inside(coarse), *(_PUSH if masses else _DISTORTION))
     zooms = np.divide(alike.shape, coarse.seen.shape).astype(np.float32)
     flow = resized(flow, alike.shape) * zooms[:, None, None, None]
     # Intensities are matched again once the tissue is, or growth would pass for a change of scale.
     images = _matched(warped(space.images, flow), alike, space)
     if masses and either.any():
         box: Any = (..., *bounding_box(either, _AROUND_MM, spacing))
-        rest = flow_between(images[box], _inside(space)[box], window=3, steps=3)
+        rest = flow_between(images[box], _inside(space)[box], *_GROWTH)
         images[box] = warped(images[box], rest)
         flow[box] += rest
 
