@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from math import isnan, nan
+from math import inf, isnan, nan
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -151,11 +151,12 @@ class _Course:
             row["product_error_percent"] = 100 * _PRODUCT_ERROR * mean / baseline.product
         if unit == "ml":
             row["volume_threshold"] = row["product_threshold"] = "not measurable"
-            if max(size.volume, baseline.volume) >= _MEASURABLE_ML:
-                volumes = size.volume, baseline.volume, nadir.volume
+            # What is too small to measure has not increased, however small it once was.
+            if (large := size.volume >= _MEASURABLE_ML) or baseline.volume >= _MEASURABLE_ML:
+                volumes = size.volume, baseline.volume, nadir.volume if large else inf
                 row["volume_threshold"] = crossed(*volumes, VOLUME, minor)
             if size.measurable or baseline.measurable:
-                products = size.product, baseline.product, flattest
+                products = size.product, baseline.product, flattest if size.measurable else inf
                 row["product_threshold"] = crossed(*products, PRODUCT, minor)
         return row
 

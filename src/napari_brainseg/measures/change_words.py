@@ -33,7 +33,14 @@ def main_region(table: pd.DataFrame) -> str:
     totals = table[table["lesion"] == ALL]
     last = totals[totals["visit"] == totals["visit"].max()].set_index("region")
     compared = last.index[last.filter(regex="^change_(ml|px)$").notna().any(axis=1)]
-    if "enhancing" in compared and last.loc["enhancing", "volume_threshold"] != "not measurable":
+    enhances = (
+        totals[totals["region"] == "enhancing"].filter(regex="^volume_(ml|px)$").any(axis=None)
+    )
+    if (
+        "enhancing" in compared
+        and enhances
+        and last["volume_threshold"]["enhancing"] != "not measurable"
+    ):
         return "enhancing"
     return str(compared[0] if len(compared) else last.index[0])
 
