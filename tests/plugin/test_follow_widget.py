@@ -22,7 +22,7 @@ def test_two_visits_side_by_side_and_a_correction(qtbot, viewer, dock, save_as, 
     click(qtbot, widget)
     assert widget.headline.text().startswith("Enhancing: ")
     grid, layers = viewer.canvas.grid, viewer.layers
-    panes = [[layers[at].name for at in each] for _, each in grid.iter_viewboxes(layers)]
+    panes = [[layers[at].name for at in each] for _, each in grid.iter_viewboxes(layers) if each]
     assert [pane[1] for pane in panes] == ["Visit 1", "Visit 2", "Change"]
     first, last, change = (layers[pane[1]].data for pane in panes)
     assert np.array_equal((change == 1) | (change == 2), last > 0)
