@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from napari_brainseg.scan import Scan
 
 PLUGIN = "napari-brainseg"
+_WIDTH, _HEIGHT, _TITLE_BAR = 1366, 768, 32
 
 
 def view(
@@ -43,6 +44,7 @@ def view(
     if not (layers or scan or result or cohort):
         layers = [LayerData(*layer) for layer in reader.sample_layers()]
     viewer = napari.Viewer(title="Brain Segmentation")
+    _make_room(viewer)
     for layer in layers:
         add(viewer, layer)
     if scan is not None:
@@ -55,6 +57,16 @@ def view(
     if cohort is not None:
         widgets["Review"].open_folder(cohort)
     napari.run()
+
+
+def _make_room(viewer: Any) -> None:
+    """napari's usual window leaves little canvas between its own docks and ours."""
+    from qtpy.QtGui import QGuiApplication
+
+    if screen := QGuiApplication.primaryScreen():
+        room, (width, height) = screen.availableSize(), viewer.window.geometry()[2:]
+        wanted = min(_WIDTH, room.width()), min(_HEIGHT, room.height() - _TITLE_BAR)
+        viewer.window.resize(max(width, wanted[0]), max(height, wanted[1]))
 
 
 def dock_widgets(viewer: Any, first: str = "Segment") -> "Switcher":
