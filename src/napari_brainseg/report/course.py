@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import FigureBase
@@ -73,6 +73,6 @@ def volume_curve(axes: Axes, totals: "pd.DataFrame") -> None:
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.set(xlabel="Visit", ylabel=f"Volume ({unit})", ylim=(0, axes.get_ylim()[1] * 1.05))
     axes.set_xlim(0.8, totals["visit"].max() + 0.2)
-    above = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "borderaxespad": 0}
+    above: dict[str, Any] = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "borderaxespad": 0}
     axes.legend(ncols=3, frameon=False, fontsize="small", columnspacing=1, **above)
     tidy(axes)

@@ -105,7 +105,7 @@ def common_space(first: Visit, second: Visit, poses: Poses, step: float) -> Comm
     def sampled(side: int) -> tuple[Image, Mask]:
         visit = visits[side]
         # The sharper visit is blurred along whichever of its axes the other has thick voxels.
-        cosines = np.linalg.solve(*(_directions(to_common[at]) for at in (side, 1 - side)))
+        cosines = np.linalg.solve(_directions(to_common[side]), _directions(to_common[1 - side]))
         wanted = np.square(cosines) @ np.square(visits[1 - side].spacing)
         arrays = [visit.images[name] for name in shared or list(visit.images)[:1]]
         small = [visit.shrunk(each, step) for each in (*arrays, visit.brain)]
@@ -128,5 +128,5 @@ def _telling(contrasts: list[str]) -> list[str]:
     return wet + ["t1ce"] * ("t1ce" in contrasts) or contrasts
 
 
-def _directions(affine: Matrix) -> Matrix:
+def _directions(affine: Image) -> Image:
     return affine[:3, :3] / voxel_sizes(affine)

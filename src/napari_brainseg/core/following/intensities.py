@@ -106,8 +106,8 @@ def significance(images: Image, alike: Mask, spacing: Spacing) -> Image:
     """
     first, second = (gaussian(image, _BLUR_MM, spacing) for image in images)
     difference, index = second - first, _some(alike)
-    edges = np.minimum(*(sum(map(np.square, np.gradient(each))) for each in (first, second)))
-    edges = gaussian(edges, _BLUR_MM, spacing)
+    squares = [np.square(np.gradient(each)).sum(axis=0) for each in (first, second)]
+    edges = gaussian(np.minimum(squares[0], squares[1]), _BLUR_MM, spacing)
     steepness, sizes = edges.take(index), np.abs(difference.take(index)) * MAD_TO_SIGMA
     low, high = np.quantile(steepness, (0.5, 0.9))
     flat, steep = (np.median(sizes[each]) ** 2 for each in (steepness <= low, steepness >= high))

@@ -101,7 +101,7 @@ def _refined(details: list[_Detail], poses: Poses, level: _Level) -> tuple[float
     for _ in range(level.rounds):
         sides = list(zip(details, poses, strict=True))
         points = np.hstack([moved(np.linalg.inv(pose), each.points) for each, pose in sides])
-        slopes = sum(each.slopes(pose, points, level.voxel_mm / 2) for each, pose in sides) / 2
+        slopes = np.mean([x.slopes(pose, points, level.voxel_mm / 2) for x, pose in sides], axis=0)
         known = np.isfinite(slopes).all(axis=0)
         points, slopes = points[:, known], slopes[:, known]
         design = np.vstack([slopes, np.cross(points, slopes, axis=0) / _RADIUS_MM]).astype(float)
@@ -129,7 +129,7 @@ def _across_contrasts(first: Visit, second: Visit, poses: Poses) -> Poses:
     placed = []
     for visit, pose in zip((first, second), poses, strict=True):
         bare = visit.shrunk(next(iter(visit.images.values())) * visit.brain, _LEVELS[-1].voxel_mm)
-        placed.append(Placed(bare.image, np.linalg.solve(pose, bare.affine)))
+        placed.append(Placed(bare.image, np.linalg.solve(pose, bare.affine).astype(float)))
     there, back = (logm(rigid.register(*order).motion).real for order in (placed, placed[::-1]))
     half = (there - back) / 4
     return poses[0] @ expm(-half), poses[1] @ expm(half)

@@ -67,7 +67,7 @@ class Outline:
 
     def leads(self, points: Image) -> dict[str, Image]:
         """For each region, from -0.5 where a point is surely outside it to 0.5 where inside."""
-        points = points - np.float32([side.start for side in self.box])[:, None]
+        points = points - np.array([[side.start] for side in self.box], np.float32)
         # Interpolating would soften another visit's votes but not a visit's own, and so favour it.
         votes = nearest(self._votes, points).astype(float) * in_view(points, self._votes.shape[1:])
         return dict(zip(self.regions, votes - 0.5, strict=True))

@@ -25,7 +25,7 @@ _SURE, _POSSIBLE = 5.0, 3.0  # standard deviations
 _OF_NEIGHBOURS = 0.3
 _COARSE_MM = 4.0
 # Each flow's window in voxels, and its number of steps. The last is found in finer voxels.
-_DISTORTION, _PUSH, _GROWTH = (7.0, 4), (3.0, 6), (3.0, 3)
+_DISTORTION, _PUSH, _GROWTH = (7.0, 4), (4.5, 6), (3.0, 3)
 _RIM_MM, _AROUND_MM = 4.0, 8.0
 
 

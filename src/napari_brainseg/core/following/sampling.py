@@ -39,7 +39,7 @@ def nearest_index(points: Image, shape: tuple[int, ...]) -> tuple[NDArray[np.int
 
 def nearest(volume: NDArray[Any], points: Image) -> NDArray[Any]:
     """The values of the voxels that are nearest to some points. Leading axes are kept."""
-    index = nearest_index(points, volume.shape[-3:])
+    index: Any = nearest_index(points, volume.shape[-3:])
     if not volume.flags.c_contiguous:
         return volume[..., *index]
     flat = np.ravel_multi_index(index, volume.shape[-3:])

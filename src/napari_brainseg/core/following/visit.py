@@ -57,7 +57,7 @@ class Visit:
     def shrunk(self, image: NDArray[Any], size: ArrayLike) -> Placed:
         """The brain's box of an image, in voxels of at least `size` mm."""
         cut = image[self.box]
-        shape = np.ceil(cut.shape * np.minimum(np.divide(self.spacing, size), 1) - 1e-3)
+        shape = np.ceil(np.minimum(np.divide(self.spacing, size), 1) * cut.shape - 1e-3)
         small = np.ascontiguousarray(resample(cut, shape.astype(int).tolist()))
         corner = from_matvec(np.eye(3), [side.start for side in self.box])
         return Placed(small, self.affine @ corner @ rescaling(cut.shape, small.shape))

@@ -30,7 +30,7 @@ def panes_of(change: "Change") -> list[LayerData]:
     limits = layers[-2].keywords["contrast_limits"]
     layers[::2] = [layer.with_keywords(contrast_limits=limits) for layer in layers[::2]]
     layers.append(layers[-2].with_keywords(name="change image"))
-    layers.append(change_layer(change).with_keywords(name="Change"))
+    layers.append(change_layer(change).with_keywords(name="Change", opacity=0.7))
     # They are resampled copies, which no widget may take for a scan or its labels.
     return [
         x.with_keywords(metadata={"grid": x.keywords["metadata"]["grid"], AID: "preview"})
