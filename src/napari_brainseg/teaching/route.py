@@ -53,7 +53,7 @@ def taught_by(examples: Sequence[Example], settings: Settings, notes: Iterable[s
     regions = regions_of(kind, numbering(kind, values, names if kind == "taught" else {}, "labels"))
     if len(regions) == 2 or kind == "tumour":  # The foreground is there under its own name.
         del regions["foreground"]
-    verdict = validated(
+    tested = validated(
         lessons, trials, values, regions, pipeline, matched, adjusting=designs is ADJUSTING
     )
     about = About(
@@ -66,10 +66,10 @@ def taught_by(examples: Sequence[Example], settings: Settings, notes: Iterable[s
         patients=len({lesson.patient for lesson in lessons}),
         pipeline=pipeline,
         matched=matched,
-        weight=verdict.decision.weight,
-        cut=verdict.decision.cut,
-        scores=verdict.scores,
-        confidence=verdict.confidence,
+        weight=tested.decision.weight,
+        cut=tested.decision.cut,
+        scores=tested.scores,
+        confidence=tested.confidence,
         blobs={v: rows.astype(float).round(2).tolist() for v, rows in fit.prior.blobs.items()},
     )
     taught = Taught.of(about, {"gate": fit.gate, "voxels": fit.voxels})

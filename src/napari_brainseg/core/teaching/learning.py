@@ -46,7 +46,7 @@ class Fit:
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
+class HeldOut:
     """A sample of a lesson's shortlist, as networks that have not seen its patient judge it.
 
     Each row stands for `counts` voxels, whose true label is its place among the values, from 1.
@@ -61,8 +61,11 @@ class Trial:
 
 def learn(
     lessons: Sequence[Lesson], values: Values, pipeline: str | None, designs: Designs, seed: int
-) -> tuple[Fit, list[Trial]]:
-    """The fit to every lesson, and a trial of each unless too few patients have labels."""
+) -> tuple[Fit, list[HeldOut]]:
+    """The fit to every lesson, and a trial of each unless too few patients have labels.
+
+    The lessons are closed on the way.
+    """
     rng, folds = np.random.default_rng(seed), _folds(lessons)
     # The last fit leaves nobody out.
     seen = [[fold != out for fold in folds] for out in range(max(folds) + 1) if max(folds)]
@@ -95,7 +98,7 @@ def learn(
     for lesson, fold, (table, numbers, counts) in zip(lessons, folds, samples, strict=True):
         announce("Testing")
         chances = expit(networks[fold](priors[fold].added_to(table.features)))
-        trials.append(Trial(lesson, table.features, chances, numbers, counts))
+        trials.append(HeldOut(lesson, table.features, chances, numbers, counts))
     return Fit(priors[-1], gates[-1], networks[-1]), trials if max(folds) else []
 
 
@@ -153,8 +156,9 @@ def _voxel_table(
     count: int,
     rng: Generator,
 ) -> tuple[Table, Labels, Image]:
-    """A sample of the shortlist and of any labels that it misses, with a `Trial`'s columns."""
+    """A sample of the shortlist and of any labels that it misses, with a `HeldOut`'s columns."""
     view, labels, known = lesson.opened(pipeline)
+    lesson.close()
     coarse = coarse_features(view)
     near = dilate(labels > 0, 1.5, view.grid.fine_spacing)
     listed = Shortlist.of(view, coarse, chance_of(coarse, gate, prior), near)

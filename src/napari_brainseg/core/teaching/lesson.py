@@ -13,7 +13,7 @@ from napari_brainseg.core.arrays import Labels, Mask
 from napari_brainseg.core.evaluate.overlap import Contingency, values_in
 from napari_brainseg.core.ndimage.morphology import bounding_box
 from napari_brainseg.core.teaching.prior import Cloud
-from napari_brainseg.core.teaching.view import Answer, View
+from napari_brainseg.core.teaching.view import BuiltIn, View
 
 _POINTS = 4000  # of each label
 _FILLED_MM = 6.0
@@ -62,7 +62,7 @@ class Lesson:
         view: View,
         labels: Labels,
         known: Mask | None,
-        answers: Mapping[str, Answer],
+        answers: Mapping[str, BuiltIn],
     ) -> "Lesson":
         """`labels` lie on the head's grid, and so does `known`, the part that was outlined."""
         values, counts = np.unique(labels[labels != 0], return_counts=True)
@@ -87,6 +87,11 @@ class Lesson:
         """What `keep` was given, with a pipeline's answer in the view."""
         view, labels, known = self._content()
         return replace(view, built_in=pipeline and self._answers[pipeline]()), labels, known
+
+    def close(self) -> None:
+        """Free the images, once they have been sampled for the last time."""
+        del self._content
+        self._answers.clear()
 
 
 def _clouds(view: View, labels: Labels, known: Mask) -> dict[int, Cloud]:

@@ -22,7 +22,7 @@ from napari_brainseg.core.progress import announce
 from napari_brainseg.core.teaching.features import Shortlist, coarse_features
 from napari_brainseg.core.teaching.rule import chance_of, expected_dice
 from napari_brainseg.core.teaching.stored import About, Taught
-from napari_brainseg.core.teaching.view import Answer, View
+from napari_brainseg.core.teaching.view import BuiltIn, View
 from napari_brainseg.core.teaching.warping import warped
 from napari_brainseg.core.tissue.pipeline import tissue
 
@@ -43,7 +43,7 @@ def restricted(head: Head, contrasts: Sequence[str]) -> Head:
     return head.remember(("only", *images), lambda: replace(head, images=images))
 
 
-def answer_of(view: View, head: Head, mask: Mask | None, pipeline: str) -> Answer:
+def answer_of(view: View, head: Head, mask: Mask | None, pipeline: str) -> BuiltIn:
     """A built-in pipeline's answer, which is empty if it refuses the head."""
     found = Segmentation(np.zeros(head.lead.shape, np.uint8), "mask", {})
     with suppress(InputError):

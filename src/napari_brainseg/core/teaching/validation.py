@@ -10,7 +10,7 @@ import numpy as np
 from napari_brainseg.core.arrays import Image
 from napari_brainseg.core.evaluate.overlap import Contingency
 from napari_brainseg.core.evaluate.regions import Values
-from napari_brainseg.core.teaching.learning import Trial
+from napari_brainseg.core.teaching.learning import HeldOut
 from napari_brainseg.core.teaching.lesson import Lesson
 from napari_brainseg.core.teaching.rule import Decision, expected_dice
 from napari_brainseg.core.teaching.stored import Confidence, Score
@@ -58,7 +58,7 @@ def _dice(hits: float, found: float, lesson: Lesson, region: Values) -> float:
     return 2 * min(hits, true) / (found + true) if found + true else np.nan
 
 
-def _taught_dice(trial: Trial, decision: Decision, regions: Sequence[Values]) -> list[float]:
+def _taught_dice(trial: HeldOut, decision: Decision, regions: Sequence[Values]) -> list[float]:
     size = len(decision.values) + 1
     cells = decision.numbers(decision.blended(trial.chances, trial.features)) * size + trial.numbers
     counts = np.bincount(cells, trial.counts, size * size).reshape(size, size)
@@ -70,7 +70,7 @@ def _taught_dice(trial: Trial, decision: Decision, regions: Sequence[Values]) ->
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Validation:
     decision: Decision
     scores: list[Score]
     confidence: Confidence
@@ -78,14 +78,14 @@ class Verdict:
 
 def validated(
     lessons: Sequence[Lesson],
-    trials: Sequence[Trial],
+    trials: Sequence[HeldOut],
     values: Values,
     regions: Mapping[str, Values],
     pipeline: str | None,
     matched: Mapping[int, int],
     *,
     adjusting: bool,
-) -> Verdict:
+) -> Validation:
     """`regions` starts with all the labels together. There is a trial of each lesson, or none.
 
     When `adjusting` a good built-in answer, that answer usually keeps a share.
@@ -126,7 +126,7 @@ def validated(
     scores = [
         _score(name, patients, taught[:, at], built_in[:, at]) for at, name in enumerate(regions)
     ]
-    return Verdict(decision, scores, confidence)
+    return Validation(decision, scores, confidence)
 
 
 def _score(region: str, patients: Image, taught: Image, built_in: Image) -> Score:
@@ -153,7 +153,7 @@ def _rounded(dice: float) -> float:
     return round(float(dice), 4)
 
 
-def _calibrated(trials: Sequence[Trial], decision: Decision, dice: Image) -> Confidence:
+def _calibrated(trials: Sequence[HeldOut], decision: Decision, dice: Image) -> Confidence:
     """A line from the Dice that a result's own probabilities promise to the Dice that it had."""
     promised, empty = np.zeros(len(trials)), np.zeros(len(trials), bool)
     for at, trial in enumerate(trials):

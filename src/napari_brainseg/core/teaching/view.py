@@ -23,7 +23,7 @@ from napari_brainseg.core.threads import in_parallel
 _LEVELS = np.float32(21)
 
 
-class Answer(NamedTuple):
+class BuiltIn(NamedTuple):
     """A built-in pipeline's labels, and its probability of any label from 0 to 255."""
 
     kind: Kind
@@ -45,7 +45,7 @@ class View:
         Each contrast on the working grid, and on the fine grid in bytes.
     to_template : (4, 4) ndarray, optional
         A volume's fine index to template mm.
-    built_in : Answer, optional
+    built_in : BuiltIn, optional
         That of the pipeline that the model starts from.
     shifts : (3, ...) ndarray, optional
         On the working grid, the template mm by which a deformable fit moves each voxel further.
@@ -56,7 +56,7 @@ class View:
     contrasts: dict[str, Normalised]
     images: dict[str, NDArray[np.int8]]
     to_template: Image | None
-    built_in: Answer | None = None
+    built_in: BuiltIn | None = None
     shifts: Image | None = None
 
     @classmethod
@@ -88,13 +88,13 @@ class View:
             to_template,
         )
 
-    def answer(self, found: Segmentation) -> Answer:
+    def answer(self, found: Segmentation) -> BuiltIn:
         """A built-in pipeline's result on the fine grid."""
         labels = self.taken(found.labels)
         if found.kind == "tissue" or found.probabilities is None:
-            return Answer(found.kind, labels, (labels > 0) * np.uint8(255))
+            return BuiltIn(found.kind, labels, (labels > 0) * np.uint8(255))
         chance = self.frame.cut(found.probabilities()[0]) * 255
-        return Answer(found.kind, labels, chance.astype(np.uint8))
+        return BuiltIn(found.kind, labels, chance.astype(np.uint8))
 
     def taken(self, labels: NDArray[np.generic]) -> Labels:
         """Labels or a mask of the head's grid, on the fine grid."""
