@@ -32,7 +32,7 @@ def head(images: dict[str, Any], name: str, shape: tuple[int, ...] = SHAPE) -> n
     return nib.Nifti1Image(voxels.astype(np.int16) + noise, np.diag([*np.divide(SHAPE, shape), 1]))
 
 
-def write_dicom(voxels: Any, folder: Path, syntax: str | None = None) -> Path:
+def write_dicom(voxels: Any, folder: Path, syntax: str | None = None, **tags: Any) -> Path:
     folder.mkdir()
     series, study = pydicom.uid.generate_uid(), pydicom.uid.generate_uid()
     for number, plane in enumerate(voxels.T):
@@ -42,6 +42,7 @@ def write_dicom(voxels: Any, folder: Path, syntax: str | None = None) -> Path:
         file.SeriesInstanceUID, file.StudyInstanceUID = series, study
         file.ImagePositionPatient, file.PixelSpacing = [0, 0, number], [1, 1]
         file.ImageOrientationPatient, file.InstanceNumber = [1, 0, 0, 0, 1, 0], number + 1
+        file.update(tags)
         file.set_pixel_data(np.ascontiguousarray(plane), "MONOCHROME2", 16)
         if syntax:
             file.compress(syntax)

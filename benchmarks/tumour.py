@@ -33,17 +33,12 @@ def _against_cmeans(name: str, scan: bs.Scan) -> dict[str, Any]:
     brain = scan.images["flair"] > 0
     voxels = np.stack([image[brain] for image in scan.images.values()])
     peer = timed(lambda: skfuzzy.cmeans(voxels, 4, 2, 0.005, 300, seed=0), repeats=1)
-    strokes = np.zeros(brain.shape, np.uint8)
-    i, j, k = np.argwhere(brain & (ours.value.labels == 0))[brain.sum() // 3]
-    strokes[i, j : j + 8, k] = 1
-    bs.segment(scan)
     return {
         "scan": name,
         "first s": ours.first,
         "best s": ours.best,
         "cmeans s": peer.best,
         "times faster": peer.best / ours.best,
-        "rerun after a stroke s": timed(lambda: bs.segment(scan, strokes=strokes)).best,
     }
 
 
@@ -57,11 +52,17 @@ def _whole_process(spacing: float) -> dict[str, Any]:
     return {"voxels": shape, "s": process.seconds, "peak MB": process.peak_mb}
 
 
-def tables(data: Path | None) -> Iterator[Table]:
+def scans_of(data: Path | None) -> dict[str, bs.Scan]:
+    """Four contrasts at 1 mm: a generated head, and the first such glioma in `data`."""
     scans = {"generated": _generated(1)}
     if data is not None:
-        scans["glioma"] = bs.read(min((data / "glioma").iterdir()))
-    rows = [_against_cmeans(name, scan) for name, scan in scans.items()]
+        real = map(bs.read, sorted((data / "glioma").iterdir()))
+        scans["glioma"] = next(scan for scan in real if max(scan.grid.spacing) < 1.1)
+    return scans
+
+
+def tables(data: Path | None) -> Iterator[Table]:
+    rows = [_against_cmeans(name, scan) for name, scan in scans_of(data).items()]
     yield Table("`tumour` on four contrasts of 240 × 240 × 155, against `cmeans` with k=4", rows)
     yield Table(
         "`tumour` on four float32 contrasts in a new process, with imports and reading",

@@ -10,13 +10,13 @@ import numpy as np
 from joblib import Parallel, delayed
 from numpy.random import Generator
 
-from napari_brainseg.core.arrays import Labels, Mask, Spacing
+from napari_brainseg.core.arrays import Image, Labels, Mask, Spacing
 from napari_brainseg.core.detect.candidates import Candidates, search
 from napari_brainseg.core.detect.features import Features, rows_of
 from napari_brainseg.core.detect.normalising import by_role, normalise
 from napari_brainseg.core.detect.route import METHOD, STRICTNESS, outline_of
 from napari_brainseg.core.detect.scorer import Model
-from napari_brainseg.core.ndimage.morphology import bounding_box, dilate, touching
+from napari_brainseg.core.ndimage.morphology import bounding_box, depth_of, dilate, touching
 from napari_brainseg.core.ndimage.smoothing import gaussian
 from napari_brainseg.core.phantom.fields import random_field
 from napari_brainseg.core.refining.guide import Guide
@@ -36,7 +36,7 @@ _DESIGNS = {
     " edge": Design((24, 12), 1e6, 1e-4),
 }
 _PARTS = Design((16,), 5e5, 3e-4)
-_ROWS = 350  # of each stroke
+_ROWS = 300  # of each stroke
 # How many copies are made of each case of a set. The first is the case as it is.
 _COPIES = {"glioma": 2, "africa": 2, "head": 3, "lesions": 2, "generated": 1}
 
@@ -72,24 +72,23 @@ def _guide(case: Case, kind: str, model: Model) -> Guide:
     return Guide(grid, images, contrasts, pieces.regions, outline.labels())
 
 
-def _drawn(error: Mask, spacing: Spacing, rng: Generator) -> Labels:
+def _drawn(thickness: Image, spacing: Spacing, rng: Generator) -> Labels:
     """A line in one slice through an error: often its thickest place, and otherwise anywhere."""
-    thickness = gaussian(error, rng.uniform(1.5, 4), spacing, "constant") * error
-    if careful := rng.random() < 0.6:
-        middle = thickness.argmax()
+    if careful := rng.random() < 0.7:
+        middle = (thickness * (1 + 0.1 * random_field(thickness.shape, spacing, 15, rng))).argmax()
     else:
         weights = np.cumsum(np.square(np.square(thickness)).ravel(), dtype=float)
         middle = np.searchsorted(weights, rng.random() * weights[-1])
-    middle = np.array(np.unravel_index(middle, error.shape))
+    middle = np.array(np.unravel_index(middle, thickness.shape))
     way = rng.normal(size=3)
     way[2 if rng.random() < 0.7 else rng.integers(3)] = 0
     way /= np.linalg.norm(way)
     half = rng.uniform(7, 14) if careful else rng.uniform(1, 18)
-    level, points = thickness[*middle] * rng.uniform(0.55, 0.9), [middle]
+    level, points = thickness[*middle] * rng.uniform(0.3, 0.7), [middle]
     for sign in (-1, 1):
         for mm in np.arange(0.5, half, 0.5):
             point = np.rint(middle + sign * mm * way / spacing).astype(int)
-            if (point < 0).any() or (point >= error.shape).any() or thickness[*point] < level:
+            if (point < 0).any() or (point >= thickness.shape).any() or thickness[*point] < level:
                 break
             points.append(point)
     return np.unique(points, axis=0)
@@ -97,46 +96,63 @@ def _drawn(error: Mask, spacing: Spacing, rng: Generator) -> Labels:
 
 def _spoiled(truth: Mask, look: np.ndarray, spacing: Spacing, rng: Generator) -> Mask:
     """As another tool or a hasty hand might have drawn it: with lobes missing, and leaks."""
-    field = random_field(truth.shape, spacing, rng.uniform(15, 40), rng) * rng.uniform(0.1, 0.3)
+    field = random_field(truth.shape, spacing, rng.uniform(15, 40), rng) * rng.uniform(0.1, 0.35)
     wide = gaussian(truth, rng.uniform(4, 9), spacing)
     return (wide > 0.02) & (0.2 * truth + 0.6 * wide + field + look * rng.uniform(0, 0.25) > 0.45)
 
 
-def corrections_of(guide: Guide, truth: Labels, rng: Generator) -> Iterator[Correction]:
-    """Strokes on the automatic outline, on nothing, on spoiled truths and on a tumour's parts.
+def _session(
+    labels: Mask, truth: Mask, brain: Mask, count: int, spacing: Spacing, rng: Generator
+) -> Iterator[tuple[Labels, bool, Labels]]:
+    """Each stroke's voxels, whether it adds, and the labels before it.
 
-    After each one the error is mended nearby, so that later strokes meet smaller errors.
+    After each one the error nearby is mended, at times too far, as a stroke's spread does it.
     """
+    labels = labels.copy()
+    for _ in range(count):
+        errors = [truth & ~labels & brain, labels & ~truth & brain]
+        depths = [depth_of(each, spacing) if each.any() else each for each in errors]
+        sizes = np.array([each.max() for each in depths], float) ** 4
+        if not sizes.any():
+            return
+        adds = bool(rng.random() < sizes[0] / sizes.sum())
+        points, marks = _drawn(depths[not adds], spacing, rng), np.zeros_like(truth)
+        yield points, adds, labels.astype(np.uint8)
+        marks[*points.T] = True
+        near = dilate(marks, rng.uniform(1.5, 3.5) * depths[not adds][marks].max(), spacing)
+        mended = touching(errors[not adds] & near, marks)
+        if rng.random() < 0.45:
+            slack = 0.12 * random_field(truth.shape, spacing, 20, rng)
+            mended |= (gaussian(mended, rng.uniform(3, 7), spacing) > 0.2 + slack.clip(-0.15)) & brain
+        labels[mended] = adds
+
+
+def corrections_of(guide: Guide, truth: Labels, rng: Generator) -> Iterator[Correction]:
+    """Strokes on the automatic outline, on nothing, on spoiled truths and on a tumour's parts."""
     spacing, whole = guide.grid.fine_spacing, guide.depth
     box = bounding_box((truth > 0) | (whole > 0), 12, spacing)
-    truth, brain = truth[box], guide.grid.fine_brain[box]
+    truth, brain, start = truth[box], guide.grid.fine_brain[box], [side.start for side in box]
     look = np.tanh(guide.grid.enlarged(next(iter(guide.contrasts.values())).image)[box] / 2)
-    starts = [(whole[box], 5, True), (np.zeros_like(truth), 1, True)]
-    starts += [(np.zeros_like(truth), 2, False)]
-    starts += [(_spoiled(truth > 0, look, spacing, rng) & brain, 3, rng.random() < 0.7)]
-    for start, count, guided in starts:
-        labels = (start > 0).astype(np.uint8)
-        for _ in range(count):
-            error = ((truth > 0) != (labels > 0)) & brain
-            if not error.any():
-                break
-            sides = [error & (labels == 0), error & (labels > 0)]
-            sizes = np.array([gaussian(side, 3, spacing).max() ** 4 for side in sides], float)
-            adds = bool(rng.random() < sizes[0] / sizes.sum())
-            points = _drawn(sides[not adds], spacing, rng)
-            stroke = Stroke(points + [s.start for s in box], adds, open=(0,) if adds else None)
-            yield Correction(stroke, box, labels.copy(), truth, guided)
-            marks = np.zeros_like(error)
-            marks[*points.T] = True
-            near = dilate(marks, rng.uniform(8, 24), spacing)
-            labels[touching(sides[not adds] & near, marks)] = adds
+    automatic, lesion, nothing = whole[box] > 0, truth > 0, np.zeros(truth.shape, bool)
+    spoiled, opinion = (_spoiled(lesion, look, spacing, rng) & brain for _ in range(2))
+    sessions = [
+        (automatic, lesion, 6, True),
+        (nothing, lesion, 2, False),
+        (spoiled, lesion, 3, rng.random() < 0.7),
+        # People also disagree with what the image shows, and must be obeyed.
+        (automatic, opinion, 3, True),
+    ]
+    for first, wanted, count, guided in sessions:
+        for points, adds, labels in _session(first, wanted, brain, count, spacing, rng):
+            stroke = Stroke(points + start, adds, open=(0,) if adds else None)
+            yield Correction(stroke, box, labels, truth if wanted is lesion else wanted, guided)
     if truth.max() > 1:
         for part in rng.permutation([1, 2, 3])[:2].tolist():
             labels = np.where(truth > 0, np.maximum(whole[box], 1), 0).astype(np.uint8)
             if rng.random() < 0.5:
                 labels[labels == part] = 1 + (part == 1)
             if (error := (truth == part) & (labels != part) & brain).any():
-                points = _drawn(error, spacing, rng)
+                points = _drawn(depth_of(error, spacing), spacing, rng)
                 taken = tuple(np.unique(labels[*points.T]).tolist())
                 stroke = Stroke(points + [s.start for s in box], True, (part,), taken)
                 yield Correction(stroke, box, labels, truth, rng.random() < 0.6)

@@ -41,6 +41,16 @@ def without_crumbs(before: Mask, changed: Mask) -> Mask:
     return np.isin(np.arange(count + 1), pieces[changed]).take(pieces)
 
 
+def missing_lesions(automatic: Labels, labels: Labels, points: Labels) -> tuple[Box, Mask]:
+    """The `automatic` lesions under a stroke of which the labels hold next to nothing."""
+    box = bounding_box(automatic, 0, (1.0,) * labels.ndim)
+    pieces, count = pieces_of(automatic[box] != 0)
+    marked = pieces[_marked(points, box, pieces.shape)]
+    sizes, held = (np.bincount(pieces[x[box] != 0], minlength=count + 1) for x in (automatic, labels))
+    missing = np.isin(np.arange(count + 1), marked) & (held < _CRUMB * sizes)
+    return box, missing.take(pieces) & (labels[box] == 0)
+
+
 def struck_out(
     labels: Labels, points: Labels, spacing: Spacing, keep: Mask | None, strokes: Labels
 ) -> tuple[Box, Mask]:

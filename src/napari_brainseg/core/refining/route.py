@@ -14,7 +14,7 @@ from napari_brainseg.core.head import Head
 from napari_brainseg.core.ndimage.morphology import bounding_box, dilate
 from napari_brainseg.core.progress import announce
 from napari_brainseg.core.refining.guide import Guide
-from napari_brainseg.core.refining.lesions import joined_to, struck_out, without_crumbs
+from napari_brainseg.core.refining.lesions import joined_to, missing_lesions, struck_out, without_crumbs
 from napari_brainseg.core.refining.parts import likest_labels, tumour_parts
 from napari_brainseg.core.refining.slices import corrected_slice
 from napari_brainseg.core.refining.spreading import spread
@@ -94,6 +94,9 @@ class Refiner:
         labels[~outline] = 0
 
     def _add(self, labels: Labels, marks: Labels, value: int, keep: Mask | None) -> None:
+        if not labels[*marks.T].any() and (automatic := self.guide().depth) is not None:
+            if automatic[*marks.T].any():
+                self._put(labels, *missing_lesions(automatic, labels, marks), value)
         under = labels[*marks.T]
         wrong = under == 0 if value == ADD else under != value - NAMED
         if wrong.mean() <= _SLIP:
@@ -116,6 +119,9 @@ class Refiner:
         else:
             within = joined_to(labels[box] != 0, box, stroke.points)
             changed &= within | (labels[box] == 0)
+        self._put(labels, box, changed, value)
+
+    def _put(self, labels: Labels, box: Box, changed: Mask, value: int) -> None:
         if value == ADD:
             self._fill(labels, np.argwhere(changed) + [side.start for side in box])
         else:

@@ -16,6 +16,7 @@ from napari_brainseg.core.refining.surroundings import Stroke, Surroundings, hol
 
 _NEAR_MM = 12.0  # Further off, a change must be joined to the stroke by more than a thin rim.
 _THICK = 0.3
+_SMOOTH_MM, _CUT, _FAR = 1.0, 0.45, 0.15
 _POSSIBLE, _SURE = 0.1, 0.97
 # Earlier hand work holds what is this much nearer to it than to the stroke, up to so many mm.
 _HELD, _HELD_MM = 0.7, 12.0
@@ -103,5 +104,8 @@ def spread(
     if len(edge.index):
         edge.wrong.put(edge.index, expit(network(edge.features)[0]))
     box = edge.window.box
-    changed = (edge.window.restored(edge.wrong) > 0.5) & holding(labels[box], stroke.open)
+    smooth = gaussian(edge.wrong, _SMOOTH_MM, edge.window.spacing)
+    smooth /= gaussian(edge.window.fitted(holding(labels[box], stroke.open)), _SMOOTH_MM, edge.window.spacing) + 1e-3
+    far = edge.window.enlarged(around.placed(np.minimum(around.distance / 25, 1)))
+    changed = (edge.window.restored(smooth - _FAR * far) > _CUT) & holding(labels[box], stroke.open)
     return box, changed

@@ -6,7 +6,6 @@ from functools import cached_property
 import numpy as np
 from scipy import ndimage as ndi
 
-from napari_brainseg.core.anatomy.working_grid import STEP_MM
 from napari_brainseg.core.arrays import Box, Image, Index, Labels, Mask
 from napari_brainseg.core.detect.features import Features, log_odds
 from napari_brainseg.core.ndimage.morphology import bounding_box, voxel_radii
@@ -16,7 +15,7 @@ from napari_brainseg.core.refining.guide import Guide
 
 # Lengths are in mm. A stroke far from the outline speaks of a large error, and so reaches further.
 _LEAST_REACH, _MOST_REACH = 30.0, 66.0
-_REACH_PER_GAP = 4.0
+_REACH_PER_GAP = 4.5
 _UNLIKELY_REACH = 45.0  # where the guide sees nothing
 _LEAST_VARIANCE = 0.3
 
@@ -69,8 +68,7 @@ class Surroundings:
         seed.put(grid.index_of(points), True)
         box = bounding_box(seed, _LEAST_REACH, grid.spacing)
         near = cls(guide, labels, stroke, box, seed[box], _LEAST_REACH)
-        gap = near.distance[near.open < 0.5].min(initial=np.inf)
-        reach = float(np.clip(_REACH_PER_GAP * (gap + STEP_MM), _LEAST_REACH, _MOST_REACH))
+        reach = float(np.clip(_REACH_PER_GAP * near.gap, _LEAST_REACH, _MOST_REACH))
         if reach == _LEAST_REACH:
             return near
         box = bounding_box(seed, reach, grid.spacing)
@@ -114,6 +112,15 @@ class Surroundings:
     @cached_property
     def distance(self) -> Image:
         return self.distance_from(self.seed)
+
+    @cached_property
+    def gap(self) -> float:
+        """How far the middle of the stroke is from the border."""
+        points = np.argwhere(self.seed)
+        middle = points[np.square(points - points.mean(axis=0)).sum(axis=1).argmin()]
+        beyond = np.argwhere(self.open < 0.5) - middle
+        lengths = np.linalg.norm(beyond * self.guide.grid.spacing, axis=1)
+        return float(lengths.min(initial=_LEAST_REACH))
 
     @cached_property
     def inner(self) -> Image:
@@ -202,6 +209,7 @@ class Surroundings:
             **{f"inner {mm}": self.smooth(self.inner, mm) for mm in (2, 4, 8)},
             **{f"chance {mm}": np.sqrt(self.smooth(self.chance, mm)) for mm in (2, 6)},
             "outline 4": self.smooth(outline, 4),
+            "edited": self.smooth(np.abs(outline - self.inner), 3) * (guide.depth is not None),
             **dict(zip(guide.contrasts, soft, strict=True)),
         }
         like = self.along(soft, rest, looks["stroke"])
@@ -213,8 +221,11 @@ class Surroundings:
         }
         paths = {f"path {name}": self.connected(each) for name, each in paths.items()}
         grown = paths["path like"] > 0.5
+        length = min(np.linalg.norm(np.ptp(self.stroke.points, axis=0) * grid.fine_spacing), 30)
         own = paths | {
             "distance": np.log(self.distance + 3),
+            "within gap": 1 / (1 + (self.distance / (self.gap + 2)) ** 4),
+            "within length": 1 / (1 + (self.distance / (length / 2 + 2)) ** 4),
             "unlike": np.minimum(unlike, 5),
             "like": like,
             "like 4": self.smooth(like * self.brain, 4),
@@ -227,13 +238,13 @@ class Surroundings:
             own["enclosed"] = enclosed_by((self.inner > 0.5) | grown | (self.chance > 0.5), 16)
         features: Features = {name: each.take(self.index) for name, each in (both | own).items()}
         features |= {f"stroke {name}": float(each[self.seed].mean()) for name, each in both.items()}
-        length = np.linalg.norm(np.ptp(self.stroke.points, axis=0) * grid.fine_spacing)
         return features | {
             **{f"{name} given": 1.0 for name in guide.contrasts},
             "guided": float(guide.chance is not None),
             "part": float(self.stroke.inner is not None),
-            "length": float(np.log(min(length, 30) + 3)),
-            "reach": float(np.log(self.reach)),
+            "length": float(np.log(length + 3)),
+            "gap": float(np.log(self.gap + 2)),
+            "agreement": float(np.minimum(outline, self.inner).sum() / (self.inner.sum() + 1)),
             "contrast": float(np.log(np.linalg.norm(looks["stroke"] - rest) + 0.3)),
             "spread": float(np.log(variance.mean())),
             "grown": float(np.log1p(grown.sum())),
