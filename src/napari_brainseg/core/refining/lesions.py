@@ -5,11 +5,12 @@ from scipy import ndimage as ndi
 
 from napari_brainseg.core.arrays import Box, Labels, Mask, Spacing
 from napari_brainseg.core.evaluate.overlap import pieces_of
-from napari_brainseg.core.ndimage.morphology import bounding_box
+from napari_brainseg.core.ndimage.morphology import bounding_box, touching
 from napari_brainseg.core.ndimage.smoothing import gaussian
 from napari_brainseg.core.papers.regions.objects import ball_radius
+from napari_brainseg.core.refining.strokes import REMOVE, length_of
 
-_CRUMB = 0.05  # of a change
+_CRUMB = 0.05  # of a change, or of a lesion
 _HEART, _BODY = 0.88, 0.7  # of the smoothed lesion's peak
 _LARGE_MM, _BULK = 8.0, 0.5
 
@@ -21,38 +22,37 @@ def _marked(points: Labels, box: Box, shape: tuple[int, ...]) -> tuple[Labels, .
 
 
 def joined_to(mask: Mask, box: Box, points: Labels) -> Mask:
-    """The pieces of a box's `mask` that hold any of the voxels, or that those would join."""
+    """The (n, ndim) voxels, and the pieces of a box's `mask` that they touch."""
     marked, mask = _marked(points, box, mask.shape), mask.copy()
     mask[marked] = True
     pieces, count = pieces_of(mask)
     return np.isin(np.arange(count + 1), pieces[marked]).take(pieces)
 
 
-def without_crumbs(before: Mask, changed: Mask) -> Mask:
-    """What is `changed` of a mask, with the small specks that it would cut off and leave."""
-    rest, count = ndi.label(before & ~changed)
+def with_crumbs(changed: Mask, before: Mask) -> Mask:
+    """What is `changed` of a mask, with the specks that it would cut off and leave."""
+    rest, _ = ndi.label(before & ~changed)
     crumb = np.bincount(rest.ravel()) < _CRUMB * np.count_nonzero(changed)
     for axis in range(rest.ndim):
         crumb[rest.take([0, -1], axis)] = False
     crumb[0] = False
-    if not crumb.any():
-        return changed
-    pieces, count = ndi.label(changed | crumb.take(rest))
-    return np.isin(np.arange(count + 1), pieces[changed]).take(pieces)
+    return touching(changed | crumb.take(rest), changed) if crumb.any() else changed
 
 
 def missing_lesions(automatic: Labels, labels: Labels, points: Labels) -> tuple[Box, Mask]:
-    """The `automatic` lesions under a stroke of which the labels hold next to nothing."""
+    """The `automatic` lesions under a stroke, of which the labels hold next to nothing."""
+    if not automatic[*points.T].any():
+        return (slice(0, 0),) * labels.ndim, np.zeros((0,) * labels.ndim, bool)
     box = bounding_box(automatic, 0, (1.0,) * labels.ndim)
-    pieces, count = pieces_of(automatic[box] != 0)
-    marked = pieces[_marked(points, box, pieces.shape)]
-    sizes, held = (np.bincount(pieces[x[box] != 0], minlength=count + 1) for x in (automatic, labels))
-    missing = np.isin(np.arange(count + 1), marked) & (held < _CRUMB * sizes)
-    return box, missing.take(pieces) & (labels[box] == 0)
+    found, labelled = automatic[box] != 0, labels[box] != 0
+    pieces, count = pieces_of(found)
+    sizes, held = (np.bincount(pieces[each], minlength=count + 1) for each in (found, labelled))
+    marked = np.isin(np.arange(count + 1), pieces[_marked(points, box, pieces.shape)])
+    return box, (marked & (held < _CRUMB * sizes)).take(pieces) & ~labelled
 
 
 def struck_out(
-    labels: Labels, points: Labels, spacing: Spacing, keep: Mask | None, strokes: Labels
+    labels: Labels, points: Labels, spacing: Spacing, held: Mask | None, strokes: Labels
 ) -> tuple[Box, Mask]:
     """The lesions that a stroke crosses out, by passing through their middle.
 
@@ -68,10 +68,9 @@ def struck_out(
         lesion, marks = pieces == number, own[numbers == number]
         size = np.count_nonzero(lesion)
         radius = ball_radius(size, spacing)
-        length = np.linalg.norm((np.ptp(marks, axis=0) + 1) * spacing)
-        if radius > _LARGE_MM and size > _BULK * total and length < radius:
+        if radius > _LARGE_MM and size > _BULK * total and length_of(marks, spacing) < radius:
             continue
-        if keep is not None and (lesion & keep[box] & (strokes[box] != 2)).any():
+        if held is not None and (lesion & held[box] & (strokes[box] != REMOVE)).any():
             continue
         around = bounding_box(lesion, 0, spacing)
         bulk = gaussian(lesion[around], radius / 2, spacing, "constant")

@@ -10,6 +10,7 @@ from napari_brainseg.core.detect.scorer import Network
 from napari_brainseg.core.ndimage.morphology import bounding_box
 from napari_brainseg.core.ndimage.smoothing import gaussian
 from napari_brainseg.core.refining.guide import Guide
+from napari_brainseg.core.refining.strokes import voxels_in
 
 _NEIGHBOURS_MM = 5.0
 _LEAST_VARIANCE = 0.3
@@ -66,7 +67,7 @@ def likest_labels(guide: Guide, labels: Labels, points: Labels, default: int) ->
 
     look, scores = looks(points), []
     for value in values:
-        members = looks(np.argwhere(own == value) + [side.start for side in known])
+        members = looks(voxels_in(own == value, known))
         variance = members.var(axis=0) + _LEAST_VARIANCE
         cost = (np.square(look - members.mean(axis=0)) / variance + np.log(variance)).sum(axis=1)
         support = gaussian(labels[near] == value, _NEIGHBOURS_MM, grid.fine_spacing)

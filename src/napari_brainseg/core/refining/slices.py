@@ -7,21 +7,15 @@ from napari_brainseg.core.arrays import Labels, Mask, Seed
 from napari_brainseg.core.detect.slice_tracing import trace, trace_round
 from napari_brainseg.core.evaluate.overlap import pieces_of
 from napari_brainseg.core.head import Head
-from napari_brainseg.core.ndimage.morphology import depth_of, dilate, fill_holes, touching
+from napari_brainseg.core.ndimage.morphology import depth_of, dilate, touching
 from napari_brainseg.core.papers.regions.objects import lobes_under
 from napari_brainseg.core.progress import announce
-
-
-def loops_of(strokes: Labels) -> list[Mask]:
-    """Each area that a closed stroke of 2 fences in and that holds a stroke of 1."""
-    fence = strokes == 2
-    areas, _ = ndi.label(fill_holes(fence) & ~fence)
-    return [fill_holes(areas == area) for area in np.unique(areas[strokes == 1]) if area]
+from napari_brainseg.core.refining.strokes import ADD, REMOVE, loops_of
 
 
 def corrected_slice(head: Head, tumour: Mask, strokes: Labels, method: str, rng: Seed) -> Mask:
     """The outline after strokes. What a loop holds is drawn afresh; the rest is only amended."""
-    lesion, healthy, loops = strokes == 1, strokes == 2, loops_of(strokes)
+    lesion, healthy, loops = strokes == ADD, strokes == REMOVE, loops_of(strokes)
     fenced = np.logical_or.reduce([np.zeros_like(tumour), *loops])
     tumour = tumour & ~touching(tumour, fenced)
     tumour &= ~lobes_under(tumour, _struck(head, tumour, healthy), lesion, spacing=head.spacing)

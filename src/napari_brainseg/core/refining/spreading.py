@@ -9,14 +9,20 @@ from napari_brainseg.core.anatomy.working_grid import STEP_MM, Window
 from napari_brainseg.core.arrays import Box, Image, Index, Labels, Mask
 from napari_brainseg.core.detect.features import Features, log_odds
 from napari_brainseg.core.detect.scorer import Model, Network
-from napari_brainseg.core.ndimage.morphology import dilate, touching
-from napari_brainseg.core.ndimage.smoothing import gaussian
+from napari_brainseg.core.ndimage.morphology import dilate, opening, touching
+from napari_brainseg.core.ndimage.neighbourhoods import enclosed_by
+from napari_brainseg.core.ndimage.smoothing import gaussian, mean_within
 from napari_brainseg.core.refining.guide import Guide
 from napari_brainseg.core.refining.surroundings import Stroke, Surroundings, holding
 
 _NEAR_MM = 12.0  # Further off, a change must be joined to the stroke by more than a thin rim.
 _THICK = 0.3
-_SMOOTH_MM, _CUT, _FAR = 1.0, 0.45, 0.15
+_SMOOTH_MM = 1.0
+_TOLERANCE = 0.7  # of healthy tissue's spread
+_ENCLOSED = 0.7  # of the rays from a voxel
+# A change must be likelier than not, and more so far from the stroke, where nobody is looking.
+_CUT_TO_ADD, _CUT_TO_REMOVE = 0.5, 0.58
+_FAR, _FAR_MM = 0.15, 25.0
 _POSSIBLE, _SURE = 0.1, 0.97
 # Earlier hand work holds what is this much nearer to it than to the stroke, up to so many mm.
 _HELD, _HELD_MM = 0.7, 12.0
@@ -44,6 +50,18 @@ def wrong_around(around: Surroundings, model: Model) -> Image:
     action, features = "add" if around.stroke.adds else "remove", around.features()
     first = scored(around, features, model[action])
     return scored(around, features | around.context(first), model[f"{action} context"])
+
+
+def _swept(around: Surroundings) -> Mask:
+    """What lies near a long stroke within its range of intensities, and what that encloses."""
+    spacing, alike = around.guide.grid.spacing, around.distance < around.stroke.sweep
+    for image in around.images:
+        smooth = mean_within(image, around.brain, 1.5, spacing)
+        low, high = np.percentile(smooth[around.seed], [10, 90])
+        alike &= (smooth > low - _TOLERANCE) & (smooth < high + _TOLERANCE)
+    alike = touching(opening(alike & around.brain, 3, spacing) | around.seed, around.seed)
+    whole = touching(alike | (around.inner > 0.5), around.seed)
+    return (alike | (enclosed_by(whole) > _ENCLOSED)) & around.brain
 
 
 def edge_of(around: Surroundings, wrong: Image) -> Edge:
@@ -89,23 +107,24 @@ def edge_of(around: Surroundings, wrong: Image) -> Edge:
 
 
 def spread(
-    guide: Guide, labels: Labels, stroke: Stroke, kept: Mask | None, model: Model
+    guide: Guide, labels: Labels, stroke: Stroke, held: Mask | None, model: Model
 ) -> tuple[Box, Mask] | None:
     """A box of the head's grid, and the voxels in it that a stroke changes, if there are any."""
     if (around := Surroundings.of(guide, labels, stroke)) is None:
         return None
     wrong = wrong_around(around, model)
-    if kept is not None:
+    if stroke.sweep:
+        wrong[_swept(around)] = 1
+    if held is not None:
         box = around.fine_box
-        if (held := around.share_of(kept[box] & holding(labels[box], stroke.open)) > 0).any():
-            wrong *= around.distance_from(held) >= np.minimum(_HELD * around.distance, _HELD_MM)
+        if (fixed := around.share_of(held[box] & holding(labels[box], stroke.open)) > 0).any():
+            wrong *= around.distance_from(fixed) >= np.minimum(_HELD * around.distance, _HELD_MM)
     edge = edge_of(around, wrong)
     network = model["add edge" if stroke.adds else "remove edge"]
     if len(edge.index):
         edge.wrong.put(edge.index, expit(network(edge.features)[0]))
-    box = edge.window.box
-    smooth = gaussian(edge.wrong, _SMOOTH_MM, edge.window.spacing)
-    smooth /= gaussian(edge.window.fitted(holding(labels[box], stroke.open)), _SMOOTH_MM, edge.window.spacing) + 1e-3
-    far = edge.window.enlarged(around.placed(np.minimum(around.distance / 25, 1)))
-    changed = (edge.window.restored(smooth - _FAR * far) > _CUT) & holding(labels[box], stroke.open)
-    return box, changed
+    window, free = edge.window, holding(labels[edge.window.box], stroke.open)
+    smooth = mean_within(edge.wrong, window.fitted(free), _SMOOTH_MM, window.spacing, doubt=1e-3)
+    smooth -= _FAR * window.enlarged(around.placed(np.minimum(around.distance / _FAR_MM, 1)))
+    cut = (_CUT_TO_ADD if stroke.adds else _CUT_TO_REMOVE) - stroke.boldness
+    return window.box, (window.restored(smooth) > cut) & free

@@ -32,12 +32,18 @@ class Stroke:
         Whether they join those labels or leave them.
     inner, open : tuple of int or None
         The values within the border, and those that may change. None is all but 0.
+    sweep : float
+        For a stroke far longer than those that the networks know, how far it speaks for, in mm.
+    boldness : float
+        How much less likely than usual a change may be.
     """
 
     points: Index
     adds: bool
     inner: tuple[int, ...] | None = None
     open: tuple[int, ...] | None = None
+    sweep: float = 0
+    boldness: float = 0
 
 
 def holding(labels: Labels, values: tuple[int, ...] | None) -> Mask:
@@ -68,7 +74,7 @@ class Surroundings:
         seed.put(grid.index_of(points), True)
         box = bounding_box(seed, _LEAST_REACH, grid.spacing)
         near = cls(guide, labels, stroke, box, seed[box], _LEAST_REACH)
-        reach = float(np.clip(_REACH_PER_GAP * near.gap, _LEAST_REACH, _MOST_REACH))
+        reach = float(np.clip(max(_REACH_PER_GAP * near.gap, stroke.sweep), _LEAST_REACH, _MOST_REACH))
         if reach == _LEAST_REACH:
             return near
         box = bounding_box(seed, reach, grid.spacing)
