@@ -1,8 +1,7 @@
 """Correcting labels with strokes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,18 +9,17 @@ import numpy as np
 from napari_brainseg.api.read import as_scan
 from napari_brainseg.core.arrays import Labels, Mask
 from napari_brainseg.core.errors import InputError
-from napari_brainseg.core.evaluate.regions import TUMOUR_PARTS, check_kind
-from napari_brainseg.core.head import Head, Kind, Segmentation
-from napari_brainseg.core.ndimage.morphology import bounding_box
+from napari_brainseg.core.evaluate.overlap import values_in
+from napari_brainseg.core.evaluate.regions import check_kind
+from napari_brainseg.core.head import Kind, Segmentation
 from napari_brainseg.core.threads import one_blas_thread
-from napari_brainseg.files.legend import Legend, parts_named
+from napari_brainseg.files.legend import Legend
 from napari_brainseg.files.scans.labels import labels_on, open_labels
 from napari_brainseg.preparation import Prepared, mask_on, result_of, strokes_on
 from napari_brainseg.result import Result
 from napari_brainseg.scan import Scan
 
 _MOST_LABELS = 1000
-_UNDIVIDED = {"tumour": "tumour", "lesions": "lesion", "mask": "brain"}
 
 
 @one_blas_thread()
@@ -71,7 +69,7 @@ def refine(
     One short line outlines a tumour from nothing.
 
     >>> import numpy as np
-    >>> sample = bs.sample()
+    >>> sample = bs.sample(spacing=2)
     >>> nothing, strokes = np.zeros((2, *sample.truth.labels.shape), np.uint8)
     >>> i, j, k = np.argwhere(sample.truth.labels).mean(axis=0).astype(int)
     >>> strokes[i - 4 : i + 4, j, k] = 1
@@ -79,29 +77,28 @@ def refine(
     >>> int(result.lesions.max())
     1
     """
-    from napari_brainseg.core.refining.route import Refiner
+    from napari_brainseg.refining import guide_for, refiner_for, usual_names
 
     scan = as_scan(scan, spacing=spacing)
     grid, opened = scan.grid, open_labels(labels, "labels", like=scan.grid)
     before = grid.to_core(labels_on(labels, grid, role="labels", opened=opened))
-    brain, painted = mask_on(grid, mask), strokes_on(grid, strokes)
-    kind = check_kind(kind) or opened.legend.kind or "tumour"
-    prepared = _prepared(scan, brain)
-    head, by_hand = prepared.head, _hand_work(labels, keep, scan)
-    guide = partial(_guide, scan, head, kind, brain, model)
     values = _values_in(before)
-    names = dict(opened.legend.names) or _usual_names(kind, values, head)
+    brain, painted = mask_on(grid, mask), strokes_on(grid, strokes)
+    model, prepared = _taught(model), _prepared(scan, brain)
+    head, by_hand = prepared.head, _hand_work(labels, keep, scan)
+    kind = check_kind(kind) or opened.legend.kind or (model.kind if model else "tumour")
+    names = dict(opened.legend.names or (model.names if model else {}))
+    names = names or usual_names(before, values, kind, guide_for(head, kind, brain))
     if painted is None:
         after = before.copy(order="K")
     else:
-        traces = kind == "tumour" and before.ndim == 2
-        default = min(names, default=1)
-        after = Refiner(head, guide, _parts_of(names), default, traces)(before, painted, by_hand)
+        after = refiner_for(head, kind, names, brain, model)(before, painted, by_hand)
         by_hand = painted != 0 if by_hand is None else by_hand | (painted != 0)
-        names = dict(Legend(kind, names).covering(_values_in(after)).names)
+    if names:
+        names = dict(Legend(kind, names).covering(values_in(after)).names)
     found = Segmentation(after, kind, names, notes=prepared.notes, doubts=prepared.doubts)
     inputs = {"labels": labels, "strokes": strokes, "keep": keep, "mask": mask}
-    result = result_of(found, scan, "refine", {}, inputs)
+    result = result_of(found, scan, "refine", {"model": model.hash} if model else {}, inputs)
     if isinstance(labels, Result):
         result = replace(result, history=(*labels.history, result.history[-1]))
     return replace(result, by_hand=None if by_hand is None else grid.from_core(by_hand))
@@ -110,15 +107,17 @@ def refine(
 @one_blas_thread()
 def prepare_refining(scan: Scan, kind: Kind | None = None, *, model: Any = None) -> None:
     """Study a scan ahead of its first stroke, which is then as quick as the rest."""
-    import napari_brainseg.core.refining.route  # noqa: F401
+    from napari_brainseg.refining import guide_for
 
-    _guide(scan, _prepared(scan, None).head, kind or "tumour", None, model)
+    guide_for(_prepared(scan, None).head, kind or "tumour", None, _taught(model))
 
 
-def _guide(scan: Scan, head: Head, kind: Kind, brain: Mask | None, model: Any) -> Any:
-    from napari_brainseg.core.refining.guide import guide_of
+def _taught(model: Any) -> Any:
+    if model is None:
+        return None
+    from napari_brainseg.model import as_model
 
-    return guide_of(head, kind, brain)
+    return as_model(model)
 
 
 def _prepared(scan: Scan, brain: Mask | None) -> Prepared:
@@ -141,27 +140,9 @@ def _hand_work(labels: Any, keep: Any, scan: Scan) -> Mask | None:
 
 
 def _values_in(labels: Labels) -> list[int]:
-    used = labels[bounding_box(labels, 0, (1.0,) * labels.ndim)]
-    values = np.unique(used[used != 0]).tolist()
-    if len(values) > _MOST_LABELS:
+    if len(values := values_in(labels)) > _MOST_LABELS:
         raise InputError(
             f"The labels hold {len(values):,} different values, which suggests a scan. "
             "Give the labels first, then the scan, then the strokes."
         )
     return values
-
-
-def _usual_names(kind: Kind, values: list[int], head: Head) -> dict[int, str]:
-    """What labels that carry no names are taken to mean."""
-    if kind == "tumour" and not values and "t1ce" in head.images and len(head.images) > 1:
-        return dict(TUMOUR_PARTS)
-    if kind in _UNDIVIDED and len(values) < 2:
-        return {values[0] if values else 1: _UNDIVIDED[kind]}
-    return {}
-
-
-def _parts_of(names: Mapping[int, str]) -> dict[int, int]:
-    """The values of oedema (1), core (2) and enhancing tumour (3), if the names state them all."""
-    values = {part: value for value, part in parts_named(names).items()}
-    order = ("oedema", "necrotic", "enhancing")
-    return dict(enumerate(map(values.get, order), 1)) if values.keys() >= set(order) else {}

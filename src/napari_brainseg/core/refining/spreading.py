@@ -19,6 +19,7 @@ _NEAR_MM = 12.0  # Further off, a change must be joined to the stroke by more th
 _THICK = 0.3
 _SMOOTH_MM = 1.0
 _TOLERANCE = 0.7  # of healthy tissue's spread
+_DISTINCT = 2.0  # likewise
 _ENCLOSED = 0.7  # of the rays from a voxel
 # A change must be likelier than not, and more so far from the stroke, where nobody is looking.
 _CUT_TO_ADD, _CUT_TO_REMOVE = 0.5, 0.58
@@ -62,6 +63,17 @@ def _swept(around: Surroundings) -> Mask:
     alike = touching(opening(alike & around.brain, 3, spacing) | around.seed, around.seed)
     whole = touching(alike | (around.inner > 0.5), around.seed)
     return (alike | (enclosed_by(whole) > _ENCLOSED)) & around.brain
+
+
+def _nearer_in_look(around: Surroundings) -> Mask | bool:
+    """What is more like the stroke than like the label that it is on, if those two differ.
+
+    The networks know only a tumour's parts, which have vaguer borders than tissues.
+    """
+    usual, own = around.look_of(np.square(around.open)), around.looks["stroke"]
+    return bool(np.linalg.norm(own - usual) < _DISTINCT) or (
+        around.along(around.images, usual, own) > 0.5
+    )
 
 
 def edge_of(around: Surroundings, wrong: Image) -> Edge:
@@ -115,6 +127,8 @@ def spread(
     wrong = wrong_around(around, model)
     if stroke.sweep:
         wrong[_swept(around)] = 1
+    if stroke.inner is not None and guide.chance is None:
+        wrong *= _nearer_in_look(around)
     if held is not None:
         box = around.fine_box
         if (fixed := around.share_of(held[box] & holding(labels[box], stroke.open)) > 0).any():

@@ -74,7 +74,9 @@ class Surroundings:
         seed.put(grid.index_of(points), True)
         box = bounding_box(seed, _LEAST_REACH, grid.spacing)
         near = cls(guide, labels, stroke, box, seed[box], _LEAST_REACH)
-        reach = float(np.clip(max(_REACH_PER_GAP * near.gap, stroke.sweep), _LEAST_REACH, _MOST_REACH))
+        reach = float(
+            np.clip(max(_REACH_PER_GAP * near.gap, stroke.sweep), _LEAST_REACH, _MOST_REACH)
+        )
         if reach == _LEAST_REACH:
             return near
         box = bounding_box(seed, reach, grid.spacing)
