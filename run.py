@@ -72,6 +72,7 @@ def install_python_packages(*groups: str) -> None:
         PYTHON,
     ]
     run(*install, "--editable", ".[all]", *(f"--group={group}" for group in groups))
+    run(PYTHON, "-m", "compileall", "-q", "src")  # An editable install compiles nothing.
 
 
 def demo() -> None:

@@ -15,6 +15,7 @@ from napari_brainseg.core.detect.scorer import Model, file_name, write_model
 from training.cases import FOLDS, SETS, sources_in
 from training.contrast import refit
 from training.plans import PLANS, Original, Plan, examples_of, originals_of
+from training.refining import fit_strokes, simulated
 from training.stages import FINAL, SITE, Fit, Fitting
 from training.validation import Models, validate
 
@@ -28,20 +29,14 @@ def _save(model: Model, path: Path) -> None:
         write_model(model, file)
 
 
-def fit_model(
-    plan: Plan, originals: list[Original], output: Path, kept: Path | None
-) -> dict[Fit, Model]:
-    """Fit a plan's model to each fold's complement and to everything, and save the last."""
+def fit_model(plan: Plan, originals: list[Original]) -> dict[Fit, Model]:
+    """Fit a plan's model to each fold's complement and to everything."""
     fits: list[Fit] = [*range(FOLDS), FINAL]
     if (plan.kind, plan.ndim) == ("tumour", 3):
         fits.append(SITE)
     examples = examples_of(plan, originals)
     fitting = Fitting(plan.kind, examples, plan.designs, plan.rows, {fit: {} for fit in fits})
     fitting.run()
-    name = file_name(plan.kind, plan.ndim)
-    _save(fitting.models[FINAL], output / name)
-    for fit in fits if kept else ():
-        _save(fitting.models[fit], kept / str(fit) / name)
     return dict(fitting.models)
 
 
@@ -72,7 +67,14 @@ def main(data: Path, output: Path, kept: Path | None) -> None:
         originals, folds = originals_of([s for s in sources if s.may_be_fitted], Path(work))
         for plan in PLANS:
             say(f"fitting {file_name(plan.kind, plan.ndim)}")
-            models[plan.kind, plan.ndim] = fit_model(plan, originals, output, kept)
+            models[plan.kind, plan.ndim] = fit_model(plan, originals)
+        say(f"fitting {file_name('strokes', 3)}")
+        detectors = {kind: models[kind, 3] for kind in ("tumour", "lesions")}
+        models["strokes", 3] = fit_strokes(simulated(originals, detectors))
+        for key, fits in models.items():
+            _save(fits[FINAL], output / file_name(*key))
+            for fit, model in fits.items() if kept else ():
+                _save(model, kept / str(fit) / file_name(*key))
         if kept:
             cases = {f"{source.set}/{source.name}": fold for source, fold in folds.items()}
             (kept / "folds.json").write_text(json.dumps(cases, indent=1), encoding="utf-8")

@@ -123,9 +123,8 @@ def _session(
         mended = touching(errors[not adds] & near, marks)
         if rng.random() < 0.45:
             slack = 0.12 * random_field(truth.shape, spacing, 20, rng)
-            mended |= (
-                gaussian(mended, rng.uniform(3, 7), spacing) > 0.2 + slack.clip(-0.15)
-            ) & brain
+            wider = gaussian(mended, rng.uniform(3, 7), spacing) > 0.2 + slack.clip(-0.15)
+            mended |= wider & brain
         labels[mended] = adds
 
 

@@ -38,6 +38,7 @@ class Outputs:
 
     def claim(self, path: Path | None, endings: Endings) -> None:
         """Check a path, if it was given."""
+        from napari_brainseg.files.atomic import folded
         from napari_brainseg.files.writing import check_output
 
         if path is None:
@@ -45,7 +46,7 @@ class Outputs:
         check_output(path, overwrite=self.overwrite, inputs=self.inputs)
         if not path.name.lower().endswith(endings):
             raise InputError(f"{path} cannot hold this output. End it in {', '.join(endings)}.")
-        if os.path.realpath(path) in map(os.path.realpath, self._endings):
+        if folded(os.path.realpath(path)) in (folded(os.path.realpath(p)) for p in self._endings):
             raise InputError(f"{path} is given for two outputs. Give each a name of its own.")
         self._endings[path] = endings
 

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,6 +10,7 @@ from typing import Literal, NamedTuple
 
 from pathvalidate import sanitize_filename
 
+from napari_brainseg.files.atomic import folded
 from napari_brainseg.files.formats import ending_of
 
 INDEX, METRICS, REPORT, LOCK = "cohort.json", "metrics.csv", "report.html", "cohort.lock"
@@ -132,20 +132,13 @@ def with_distinct_folders(
     reserved = [*reserved, INDEX, METRICS, LESIONS, REPORT, LOCK]
     rename: Callable[[Case], str]
     for rename in (ending, digest):
-        taken = Counter(_folded([*(case.folder for case in named), *reserved]))
+        taken = Counter(map(folded, [*(case.folder for case in named), *reserved]))
         named = [
-            replace(case, name=rename(case)) if taken[key] > 1 else now
-            for case, now, key in zip(
-                cases, named, _folded(case.folder for case in named), strict=True
-            )
+            replace(case, name=rename(case)) if taken[folded(now.folder)] > 1 else now
+            for case, now in zip(cases, named, strict=True)
         ]
     return named
 
 
 def _text(name: str) -> str:
     return name.encode(errors="replace").decode()
-
-
-def _folded(names: Iterable[str]) -> list[str]:
-    """As macOS and Windows compare names."""
-    return [unicodedata.normalize("NFC", name).casefold().rstrip(". ") for name in names]

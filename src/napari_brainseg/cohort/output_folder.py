@@ -11,6 +11,7 @@ from napari_brainseg.cohort.digests import digest_of_settings, outputs_in
 from napari_brainseg.cohort.identity import Claims
 from napari_brainseg.cohort.records import RECORD, Index, Job, NewerFormat, work_of
 from napari_brainseg.core.errors import InputError
+from napari_brainseg.files.atomic import folded
 from napari_brainseg.files.atomic import check_destination
 
 _ELSEWHERE = (
@@ -85,10 +86,10 @@ def _move(folder: Path, target: Path) -> None:
 
 
 def _check_inputs(output: Path, cases: Sequence[Case], sources: Iterable[Path]) -> None:
-    inputs = {os.path.realpath(path) for case in cases for path in case.paths}
-    inputs |= set(map(os.path.realpath, sources))
+    paths = (*(path for case in cases for path in case.paths), *sources)
+    inputs = {folded(os.path.realpath(path)) for path in paths}
     folders = [output / case.folder for case in cases]
     written = [file for each in folders for file in (each / RECORD, *outputs_in(each))]
     for path in (*written, *(output / name for name in (INDEX, METRICS, LESIONS, REPORT))):
-        if os.path.realpath(path) in inputs:
+        if folded(os.path.realpath(path)) in inputs and path.exists():
             raise InputError(f"{path} is an input, which is never replaced. Choose another folder.")

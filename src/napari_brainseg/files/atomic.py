@@ -3,6 +3,7 @@
 import os
 import secrets
 import shutil
+import unicodedata
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from os import PathLike
@@ -10,6 +11,11 @@ from pathlib import Path
 
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.files.formats import FORMATS, companions, ending_of, files_in, is_dicom
+
+
+def folded(name: str) -> str:
+    """A name or path as macOS and Windows compare it."""
+    return unicodedata.normalize("NFC", name).casefold().rstrip(". ")
 
 
 def _replaces(path: Path, source: Path) -> bool:
@@ -56,7 +62,8 @@ def check_destination(
 def _unwritable(path: object, error: OSError) -> InputError:
     return InputError(
         f"{path} could not be written: {error.strerror or error}. Nothing was changed. "
-        "Check the free space and permissions, or choose another place."
+        "Close it in any other program, check the free space and permissions, or choose another "
+        "place."
     )
 
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
+import skimage
 from scipy import ndimage as ndi
-from skimage.morphology import convex_hull_image
 
 from napari_brainseg.core.arrays import Image, Mask, Spacing
 from napari_brainseg.core.ndimage.morphology import (
@@ -86,7 +86,7 @@ def _fault(preview: Image, tissue: float, inside: Mask, bars: Mask) -> str | Non
         return "it holds only thin lines"
     edge = inside & ~ndi.binary_erosion(inside)
     cut_off = np.mean(~ndi.binary_erosion(~bars, iterations=3)[edge])
-    solidity = inside.sum() / convex_hull_image(inside).sum()
+    solidity = inside.sum() / skimage.morphology.convex_hull_image(inside).sum()
     corner = _corners(preview)[1]
     if max(0.45 * tissue, 0.25) < corner < WHITE and (cut_off > 0.7 or solidity < 0.87):
         return "it has no dark background"
