@@ -98,7 +98,8 @@ def test_commands_run(block, belongings):
 
 
 def public():
-    yield from (name for name in bs.__all__ if name not in ("regions", "InputError"))
+    yield from (name for name in bs.__all__ if name.islower() and name != "regions")
+    yield "Recipe"
     yield from (f"regions.{name}" for name in bs.regions.__all__)
 
 

@@ -24,6 +24,12 @@ def align(scan: Any, to: Any) -> Scan:
     -------
     Scan
         Images that were aligned already keep their values.
+
+    Examples
+    --------
+    >>> coarse, fine = bs.sample(spacing=5).scan, bs.sample(spacing=3).scan
+    >>> bs.align(coarse, fine).grid.shape == fine.grid.shape
+    True
     """
     from napari_brainseg.files.scans.aligning import aligned
 

@@ -35,6 +35,12 @@ def brain_mask(
     -------
     Result
         1 in the brain and 0 elsewhere.
+
+    Examples
+    --------
+    >>> brain = bs.brain_mask(bs.sample(spacing=3).scan)
+    >>> brain.names
+    {1: 'brain'}
     """
     from napari_brainseg.checking import checked
     from napari_brainseg.core.anatomy.brain import brain_of, remarks_on_brain

@@ -74,6 +74,13 @@ def cluster(
     -------
     Result
         Clusters are numbered from 1 by rising intensity, and 0 is outside the mask.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> stripes = np.repeat([[90.0, 10, 50]], 8, axis=0).repeat(2, axis=1)
+    >>> bs.cluster(stripes, "kmeans", 3).labels[0].tolist()
+    [3, 3, 1, 1, 2, 2]
     """
     from napari_brainseg.core.cluster.images import cluster_image
 

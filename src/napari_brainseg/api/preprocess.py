@@ -79,6 +79,12 @@ def preprocess(
     -------
     Scan
         A new scan of float32 images.
+
+    Examples
+    --------
+    >>> clean = bs.preprocess(bs.sample(spacing=4).scan, strip=True, denoise="median")
+    >>> float(clean.images["flair"][0, 0, 0]), clean.history[-1]["step"]
+    (0.0, 'preprocess')
     """
     given = locals()
     steps = {name: option.check(given[name]) for name, option in options_of(preprocess).items()}

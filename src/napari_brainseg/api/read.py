@@ -50,8 +50,10 @@ def read(
 
     Examples
     --------
-    >>> scan = bs.read(flair="flair.nii.gz", t1ce="t1ce.nii.gz")  # doctest: +SKIP
-    >>> scan = bs.read("study/", series={"flair": 3, "t2": 4})  # doctest: +SKIP
+    >>> bs.sample(spacing=4).scan.to_nibabel("flair").to_filename("flair.nii.gz")
+    >>> scan = bs.read("flair.nii.gz")
+    >>> list(scan.images), scan.grid.spacing
+    (['flair'], (4.0, 4.0, 4.0))
     """
     named = {"flair": flair, "t2": t2, "t1": t1, "t1ce": t1ce, "pd": pd}
     given = [(each, contrast) for contrast, each in named.items() if each is not None]

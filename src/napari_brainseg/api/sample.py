@@ -37,7 +37,9 @@ def sample(
 
     Examples
     --------
-    >>> scan, truth = bs.sample()  # doctest: +SKIP
+    >>> scan, truth = bs.sample(spacing=4)
+    >>> list(scan.images), truth.kind
+    (['flair', 't2', 't1ce', 't1'], 'tumour')
     """
     return sample_of(generate_head(spacing=options_of(sample)["spacing"].check(spacing)))
 

@@ -33,6 +33,13 @@ def deriche_gradient(image: Image, *, spacing: Spacing, alpha: Alpha = 1.0) -> I
     -------
     magnitude : (M, N[, P]) ndarray of float32
         In units of intensity per mm.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> ramp = np.tile(3.0 * np.arange(40), (5, 1))
+    >>> round(float(bs.regions.deriche_gradient(ramp, spacing=(2, 2))[2, 20]), 1)
+    1.5
     """
     pairs = [_matrices(size, step, alpha) for size, step in zip(image.shape, spacing, strict=True)]
     total = np.zeros_like(image, dtype=np.float32)

@@ -34,22 +34,54 @@ def memory_order(array: NDArray[Any]) -> tuple[list[int], tuple[slice, ...]]:
 
 
 def dilate(mask: Mask, radius: float, spacing: Spacing) -> Mask:
-    """Add every voxel within `radius` mm of the mask."""
+    """Add every voxel within `radius` mm of the mask.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> row = np.array([[0, 0, 0, 1, 0, 0]], bool)
+    >>> bs.regions.dilate(row, 2, (5, 2)).astype(int).tolist()
+    [[0, 0, 1, 1, 1, 0]]
+    """
     return _sweep(mask, radius, spacing, erosions=[False])
 
 
 def erode(mask: Mask, radius: float, spacing: Spacing) -> Mask:
-    """Remove every voxel within `radius` mm of the background."""
+    """Remove every voxel within `radius` mm of the background.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> row = np.array([[0, 1, 1, 1, 0, 0]], bool)
+    >>> bs.regions.erode(row, 2, (5, 2)).astype(int).tolist()
+    [[0, 0, 1, 0, 0, 0]]
+    """
     return _sweep(mask, radius, spacing, erosions=[True])
 
 
 def opening(mask: Mask, radius: float, spacing: Spacing) -> Mask:
-    """Remove the parts that a ball of `radius` mm does not fit in."""
+    """Remove the parts that a ball of `radius` mm does not fit in.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> row = np.array([[0, 1, 1, 1, 0, 1, 0]], bool)
+    >>> bs.regions.opening(row, 2, (5, 2)).astype(int).tolist()
+    [[0, 1, 1, 1, 0, 0, 0]]
+    """
     return _sweep(mask, radius, spacing, erosions=[True, False])
 
 
 def closing(mask: Mask, radius: float, spacing: Spacing) -> Mask:
-    """Fill the gaps that a ball of `radius` mm does not fit in."""
+    """Fill the gaps that a ball of `radius` mm does not fit in.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> row = np.array([[0, 0, 1, 0, 1, 0, 0]], bool)
+    >>> bs.regions.closing(row, 2, (5, 2)).astype(int).tolist()
+    [[0, 0, 1, 1, 1, 0, 0]]
+    """
     return _sweep(mask, radius, spacing, erosions=[False, True])
 
 
@@ -66,7 +98,15 @@ def bounding_box(mask: Mask, margin: float, spacing: Spacing) -> tuple[slice, ..
 
 
 def fill_holes(mask: Mask) -> Mask:
-    """Fill the background that has no path, through faces, to the image's edge."""
+    """Fill the background that has no path, through faces, to the image's edge.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> ring = np.array([[1, 1, 1], [1, 0, 1], [1, 1, 1]], bool)
+    >>> bool(bs.regions.fill_holes(ring).all())
+    True
+    """
     mask = np.asarray(mask, dtype=bool)
     box = bounding_box(mask, 0, (1.0,) * mask.ndim)
     gaps, _ = ndi.label(np.pad(~mask[box], 1, constant_values=True))

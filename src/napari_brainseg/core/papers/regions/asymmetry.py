@@ -32,6 +32,15 @@ def fast_bounding_box(
     -------
     box : tuple of slice, or None
         None if the hemispheres are alike.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> brain = np.pad(np.ones((100, 100), bool), 5)
+    >>> image = np.random.default_rng(0).normal(100, 5, brain.shape) * brain
+    >>> image[30:50, 70:90] += 60
+    >>> bs.regions.fast_bounding_box(image, mask=brain)
+    (slice(30, 50, None), slice(70, 90, None))
     """
     mask = np.asarray(mask, dtype=bool)
     across = _across(mask, axis)

@@ -39,6 +39,16 @@ def grow_region(
     Returns
     -------
     region : (M, N[, P]) ndarray of bool
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> square = np.pad(np.ones((12, 12), bool), 14)
+    >>> image = np.random.default_rng(0).normal(100 + 100 * square, 1)
+    >>> seed = np.pad(np.ones((8, 8), bool), 16)
+    >>> found = bs.regions.grow_region(image, seed, spacing=(1, 1), tolerance=5)
+    >>> bool((found == square).mean() > 0.98)
+    True
     """
     seed = np.asarray(seed, dtype=bool)
     if not seed.any():
@@ -74,6 +84,16 @@ def grow_by_gradient(
     Returns
     -------
     region : (M, N[, P]) ndarray of bool
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> square = np.pad(np.ones((12, 12), bool), 14)
+    >>> image = np.random.default_rng(0).normal(100 + 100 * square, 1)
+    >>> seed = np.pad(np.ones((8, 8), bool), 16)
+    >>> found = bs.regions.grow_by_gradient(image, seed, spacing=(1, 1))
+    >>> bool((found == square).mean() > 0.98)
+    True
     """
     from skimage.segmentation import watershed
 

@@ -45,6 +45,16 @@ def level_set(
     Returns
     -------
     region : (M, N[, P]) ndarray of bool
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> square = np.pad(np.ones((12, 12), bool), 14)
+    >>> image = np.random.default_rng(0).normal(100 + 100 * square, 1)
+    >>> seed = np.pad(np.ones((8, 8), bool), 16)
+    >>> found = bs.regions.level_set(image, seed, spacing=(1, 1))
+    >>> bool((found == square).mean() > 0.98)
+    True
     """
     region = np.asarray(region, dtype=bool)
     brain = np.ones_like(region) if mask is None else np.asarray(mask, dtype=bool)

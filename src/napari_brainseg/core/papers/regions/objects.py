@@ -25,6 +25,15 @@ def count_objects(mask: Mask, *, spacing: Spacing) -> tuple[int, Mask]:
         The number of face-connected objects.
     thickest : (M, N[, P]) ndarray of bool
         That object, whole.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> mask = np.zeros((9, 9), bool)
+    >>> mask[0], mask[4:7, 4:7] = True, True
+    >>> count, thickest = bs.regions.count_objects(mask, spacing=(1, 1))
+    >>> count, bool(thickest[5, 5])
+    (2, True)
     """
     objects, count = ndi.label(mask)
     if count < 2:
@@ -48,6 +57,15 @@ def away_from_skull(
     Returns
     -------
     deep : (M, N[, P]) ndarray of bool
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> brain = np.pad(np.ones((80, 80), bool), 2)
+    >>> mask = np.zeros_like(brain)
+    >>> mask[2, 20:60], mask[40:44, 40:44] = True, True
+    >>> int(bs.regions.away_from_skull(mask, brain, spacing=(1, 1)).sum())
+    16
     """
     objects, count = ndi.label(mask)
     if not count:
@@ -86,7 +104,14 @@ def lobes_under(mask: Mask, rejected: Mask, accepted: Mask, *, spacing: Spacing)
 
 
 def boundary(mask: Mask) -> Mask:
-    """The voxels of a mask that share a face with the background."""
+    """The voxels of a mask that share a face with the background.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> int(bs.regions.boundary(np.pad(np.ones((4, 4), bool), 1)).sum())
+    12
+    """
     return np.asarray(mask, dtype=bool) & ~ndi.binary_erosion(mask, border_value=1)
 
 

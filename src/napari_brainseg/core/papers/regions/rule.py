@@ -69,6 +69,17 @@ def tumour_rule(
     -------
     tumour : (M, N[, P]) ndarray of bool
         With its gaps and holes filled. Empty means no tumour.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> brain = np.pad(np.ones((100, 100), bool), 5)
+    >>> image = np.random.default_rng(0).normal(100, 5, brain.shape) * brain
+    >>> image[30:50, 70:90] += 60
+    >>> z = bs.regions.z_scores(image, mask=brain)
+    >>> tumour = bs.regions.tumour_rule(z > 2, z, mask=brain, spacing=(1, 1))
+    >>> bool(tumour[40, 80]), bool(tumour[60:].any())
+    (True, False)
     """
     announce("Choosing the tumour")
     candidates, mask = np.asarray(candidates, dtype=bool), np.asarray(mask, dtype=bool)
@@ -93,7 +104,18 @@ def tumour_rule(
 
 
 def z_scores(image: Image, *, mask: Mask) -> Image:
-    """Intensity above the mode inside `mask`, in widths of the mode's peak."""
+    """Intensity above the mode inside `mask`, in widths of the mode's peak.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> brain = np.pad(np.ones((100, 100), bool), 5)
+    >>> image = np.random.default_rng(0).normal(100, 5, brain.shape) * brain
+    >>> image[30:50, 70:90] += 60
+    >>> z = bs.regions.z_scores(image, mask=brain)
+    >>> bool(z[30:50, 70:90].min() > 5 > z[60:100, 10:100].max())
+    True
+    """
     mode, width = peak(image[np.asarray(mask, dtype=bool)])
     return (image.astype(np.float32) - mode) / width
 

@@ -19,6 +19,12 @@ def direct_threshold(image: Image, *, mask: Mask | None = None, level: float = 1
     Returns
     -------
     bright : (M, N[, P]) ndarray of bool
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> bs.regions.direct_threshold(np.array([[0.0, 60, 80, 100]])).tolist()
+    [[False, False, True, True]]
     """
     inside = np.ones(image.shape, bool) if mask is None else np.asarray(mask, dtype=bool)
     values = image[inside]
@@ -39,6 +45,12 @@ def upper_half(labels: Labels, centres: Image) -> Mask:
     Returns
     -------
     bright : (M, N[, P]) ndarray of bool
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> bs.regions.upper_half(np.array([[0, 1, 2, 3]]), np.array([10.0, 40, 100])).tolist()
+    [[False, False, False, True]]
     """
     levels = np.reshape(centres, (len(centres), -1))[:, 0]
     return np.append(False, levels > (levels.min() + levels.max()) / 2)[labels]
