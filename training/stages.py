@@ -20,7 +20,7 @@ from napari_brainseg.core.detect.candidates import Candidates, search
 from napari_brainseg.core.detect.features import rows_of
 from napari_brainseg.core.detect.normalising import normalise
 from napari_brainseg.core.detect.outline import border_of
-from napari_brainseg.core.detect.route import STRICTNESS, outline_of
+from napari_brainseg.core.detect.route import METHOD, STRICTNESS, outline_of
 from napari_brainseg.core.detect.scorer import Model, Network
 from napari_brainseg.core.detect.slice_search import search_slice
 from napari_brainseg.core.head import CONTRASTS, Head
@@ -29,7 +29,6 @@ from napari_brainseg.core.teaching.fitting import Design, Table, drawn_rows, eve
 from training.cases import OTHER, PLAQUE, Case
 from training.examples import grid_of, targets_of
 
-METHOD = "adaptive-kmeans"
 FINAL, SITE = "final", "without africa"
 Fit = int | str  # a fold's number, `FINAL` or `SITE`
 

@@ -29,7 +29,7 @@ _SMALL_INFARCT = 1000  # voxels
 def _found(head: Head, kind: str, models: Models, fit: Fit) -> Segmentation:
     model = models[kind, head.lead.ndim][fit]
     with one_blas_thread():
-        return detect(head, kind, model, mask=None, strokes=None, method=METHOD, rng=0)
+        return detect(head, kind, model, mask=None, method=METHOD, rng=0)
 
 
 def _rows(title: str, found: Segmentation, truths: list[np.ndarray]) -> Iterator[Row]:

@@ -6,7 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from napari_brainseg.core.arrays import Labels, Mask
+from napari_brainseg.core.arrays import Mask
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.head import Head, Kind, Segmentation
 from napari_brainseg.core.teaching.stored import LARGEST_FILE, Score, Taught
@@ -112,11 +112,9 @@ class Model:
         types = dict.fromkeys(("dice", "worst_dice", "built_in_dice"), "float")
         return pd.DataFrame(rows).astype(types | {"helped": "boolean"})
 
-    def segmentation(
-        self, head: Head, mask: Mask | None = None, strokes: Labels | None = None
-    ) -> Segmentation:
+    def segmentation(self, head: Head, mask: Mask | None = None) -> Segmentation:
         """The core's answer, as a pipeline gives it. A second call for one head is quick."""
-        from napari_brainseg.core.teaching.route import corrected, restricted, taught
+        from napari_brainseg.core.teaching.route import taught
 
         about, doubts = self.taught.about, []
         if head.lead.ndim != about.ndim:
@@ -137,10 +135,7 @@ class Model:
         if unused := [name for name in head.images if name not in about.contrasts]:
             notes.append(f"The model was taught without {spelled(unused)}, which it left out.")
         found = taught(head, self.taught, mask)
-        if strokes is None:
-            found = replace(found, labels=found.labels.copy())  # The head keeps the original.
-        else:
-            found = corrected(restricted(head, about.contrasts), found, mask, strokes)
+        found = replace(found, labels=found.labels.copy())  # The head keeps the original.
         return replace(found, notes=(*notes, *found.notes), doubts=(*doubts, *found.doubts))
 
     def __str__(self) -> str:

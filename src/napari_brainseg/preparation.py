@@ -208,9 +208,11 @@ def seed_of(rng: Seed | None) -> int:
 def completed(found: Segmentation, prepared: Prepared) -> Segmentation:
     """Leave out the unusable voxels, and add what was assumed about the scan."""
     labels = found.labels if prepared.unusable is None else found.labels * ~prepared.unusable
+    notes, details = found.summary(labels) if found.summary else ((), {})
     return replace(
         found,
         labels=labels,
-        notes=(*prepared.notes, *found.notes),
+        notes=(*prepared.notes, *notes, *found.notes),
+        details={**details, **found.details},
         doubts=(*prepared.doubts, *found.doubts),
     )

@@ -1,16 +1,24 @@
-"""What some labels of a head mean to its strokes."""
+"""From labels of some kind, or a pipeline, to the core's correction by strokes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from napari_brainseg.core.anatomy.brain import brain_of
+from napari_brainseg.core.anatomy.volume import mask_key
 from napari_brainseg.core.arrays import Labels, Mask
+from napari_brainseg.core.detect.route import METHOD
+from napari_brainseg.core.detect.tumour import shows_parts
+from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.evaluate.regions import TUMOUR_PARTS
-from napari_brainseg.core.head import Head, Kind
+from napari_brainseg.core.head import Head, Kind, Segmentation
 from napari_brainseg.core.refining.guide import Guide, guide_from, guide_of
 from napari_brainseg.core.refining.route import Refiner
+from napari_brainseg.core.refining.segmentations import corrected
+from napari_brainseg.core.refining.strokes import ADD, check_strokes
 from napari_brainseg.files.legend import parts_named
 
 _UNDIVIDED = {"tumour": "tumour", "lesions": "lesion", "mask": "brain"}
@@ -21,8 +29,6 @@ def guide_for(head: Head, kind: Kind, mask: Mask | None, model: Any = None) -> G
     """The guide of a taught `Model`, or else the built-in one. The head remembers it."""
     if model is None:
         return guide_of(head, kind, mask)
-    from napari_brainseg.core.anatomy.volume import mask_key
-
     key = ("guide", model.hash, mask_key(mask))
     return head.remember(key, lambda: guide_from(head, model.segmentation(head, mask), mask))
 
@@ -44,19 +50,54 @@ def refiner_for(
     )
 
 
-def usual_names(labels: Labels, values: Sequence[int], kind: Kind, guide: Guide) -> dict[int, str]:
+def usual_names(
+    labels: Labels, values: Sequence[int], head: Head, kind: Kind, mask: Mask | None
+) -> dict[int, str]:
     """What the `values` of labels without names are taken to mean.
 
     They are BraTS's parts only if the automatic parts bear that out, since tools differ.
     """
-    if guide.splits and guide.depth is not None and list(values) != [1]:
+    divided = kind == "tumour" and shows_parts(head.images) and list(values) != [1]
+    if divided and (depth := guide_of(head, kind, mask).depth) is not None:
         enhancing = 4 if 4 in values else 3
         names = {1: TUMOUR_PARTS[1], 2: TUMOUR_PARTS[2], enhancing: TUMOUR_PARTS[3]}
         some = (slice(None, None, 2),) * labels.ndim
-        both = (labels[some] != 0) & (guide.depth[some] != 0)
-        agrees = np.array([0, 2, 1, enhancing])[guide.depth[some][both]] == labels[some][both]
+        both = (labels[some] != 0) & (depth[some] != 0)
+        agrees = np.array([0, 2, 1, enhancing])[depth[some][both]] == labels[some][both]
         if not values or (names.keys() >= set(values) and 2 * agrees.sum() > len(agrees)):
             return names
     if kind in _UNDIVIDED and len(values) < 2:
         return {values[0] if values else 1: _UNDIVIDED[kind]}
     return {}
+
+
+def with_strokes(
+    run: Callable[..., Segmentation],
+    head: Head,
+    mask: Mask | None,
+    strokes: Labels,
+    model: Any,
+    settings: Mapping[str, Any],
+) -> Segmentation:
+    """The answer of a pipeline or taught `model`, corrected by strokes."""
+    check_strokes(strokes)
+    if model is None and strokes.ndim == 2 and ADD in strokes and not _is_head(head, mask):
+        note = "No head was recognised, so only the marked lesion was outlined."
+        nothing = np.zeros(strokes.shape, np.uint8)
+        found = Segmentation(nothing, "tumour", {1: "tumour"}, notes=(note,))
+    else:
+        found = run(head, mask=mask)
+    if found.kind == "tissue" and model is None:
+        note = "The strokes were not used: they mark lesions. To correct tissues, use refine."
+        return replace(found, notes=(*found.notes, note))
+    refiner = refiner_for(head, found.kind, found.names, mask, model)
+    refiner = replace(refiner, method=settings.get("method") or METHOD, rng=settings["rng"])
+    return corrected(found, strokes, refiner, mask)
+
+
+def _is_head(head: Head, mask: Mask | None) -> bool:
+    try:
+        brain_of(head, mask)
+    except InputError:
+        return False
+    return True

@@ -25,7 +25,7 @@ from napari_brainseg.core.phantom.head import generate_head
 from napari_brainseg.core.teaching.fitting import Design, Table, fit_network
 from training.cases import Source, folds_of
 
-OPTIONS = {"mask": None, "strokes": None, "method": "kmeans", "rng": 0}
+OPTIONS = {"mask": None, "method": "kmeans", "rng": 0}
 
 
 @cache

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -11,10 +13,14 @@ from napari_brainseg.core.cluster import METHODS
 from napari_brainseg.core.detect import route
 from napari_brainseg.core.detect.tumour import tumour
 from napari_brainseg.core.head import Head
+from napari_brainseg.refining import with_strokes
 
 
 def find(head, strokes=None, method="fcm", mask=None):
-    return tumour(head, mask=mask, strokes=strokes, method=method, rng=0)
+    settings = {"method": method, "rng": 0}
+    if strokes is None:
+        return tumour(head, mask=mask, **settings)
+    return with_strokes(partial(tumour, **settings), head, mask, strokes, None, settings)
 
 
 def outline(*arguments, **options):

@@ -69,8 +69,8 @@ class Recipe:
 
     @classmethod
     def from_history(cls, history: Iterable[Mapping[str, Any]]) -> "Recipe":
-        """The recipe of a result's or scan's `history`."""
-        return cls(tuple(map(dict, history)))
+        """The recipe of a result's or scan's `history`, without `refine`'s hand work."""
+        return cls(tuple(dict(step) for step in history if step.get("step") != "refine"))
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> "Recipe":

@@ -77,7 +77,7 @@ def refine(
     >>> int(result.lesions.max())
     1
     """
-    from napari_brainseg.refining import guide_for, refiner_for, usual_names
+    from napari_brainseg.refining import refiner_for, usual_names
 
     scan = as_scan(scan, spacing=spacing)
     grid, opened = scan.grid, open_labels(labels, "labels", like=scan.grid)
@@ -88,7 +88,7 @@ def refine(
     head, by_hand = prepared.head, _hand_work(labels, keep, scan)
     kind = check_kind(kind) or opened.legend.kind or (model.kind if model else "tumour")
     names = dict(opened.legend.names or (model.names if model else {}))
-    names = names or usual_names(before, values, kind, guide_for(head, kind, brain))
+    names = names or usual_names(before, values, head, kind, brain)
     if painted is None:
         after = before.copy(order="K")
     else:

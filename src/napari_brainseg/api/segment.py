@@ -2,13 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Annotated, Any
-
-import numpy as np
 
 from napari_brainseg.api.read import as_scan
 from napari_brainseg.core.arrays import Seed
-from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.pipelines import PIPELINES
 from napari_brainseg.core.threads import one_blas_thread
 from napari_brainseg.preparation import (
@@ -50,7 +48,7 @@ def segment(
     mask : path, array, layer or Result, optional
         Trusted as the brain. By default the brain is found.
     strokes : path, array or layer, optional
-        1 marks lesion and 2 marks not lesion. Painted voxels keep their value.
+        1 marks lesion and 2 marks not lesion. They correct the answer as in `refine`.
     spacing : sequence of float, optional
         An array's voxel size in mm.
     channel_axis : int, optional
@@ -88,16 +86,14 @@ def segment(
     settings["rng"] = seed_of(rng)
     scan = as_scan(scan, spacing=spacing, channel_axis=channel_axis)
     brain, painted = mask_on(scan.grid, mask), strokes_on(scan.grid, strokes)
-    if painted is not None and (painted.min() < 0 or painted.max() > 2):
-        raise InputError(
-            f"The strokes hold the values {np.unique(painted).tolist()}. "
-            "Paint 1 for lesion and 2 for not lesion, and leave the rest 0."
-        )
     prepared = checked(scan, mask=brain, insist=insist)
-    if model is None:
-        found = PIPELINES[pipeline](prepared.head, mask=brain, strokes=painted, **settings)
+    run = model.segmentation if model else partial(PIPELINES[pipeline], **settings)
+    if painted is None:
+        found = run(prepared.head, mask=brain)
     else:
-        found = model.segmentation(prepared.head, brain, painted)
+        from napari_brainseg.refining import with_strokes
+
+        found = with_strokes(run, prepared.head, brain, painted, model, settings)
     inputs = {"mask": mask, "strokes": strokes}
     recorded = {"pipeline": pipeline, **settings} | ({"insist": True} if insist else {})
     result = result_of(completed(found, prepared), scan, "segment", recorded, inputs)

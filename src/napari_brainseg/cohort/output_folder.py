@@ -11,8 +11,7 @@ from napari_brainseg.cohort.digests import digest_of_settings, outputs_in
 from napari_brainseg.cohort.identity import Claims
 from napari_brainseg.cohort.records import RECORD, Index, Job, NewerFormat, work_of
 from napari_brainseg.core.errors import InputError
-from napari_brainseg.files.atomic import folded
-from napari_brainseg.files.atomic import check_destination
+from napari_brainseg.files.atomic import check_destination, folded
 
 _ELSEWHERE = (
     "Choose another folder. With --overwrite (overwrite=True in Python), what is replaced "

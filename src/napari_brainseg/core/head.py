@@ -12,6 +12,7 @@ from napari_brainseg.core.arrays import Image, Labels, Spacing
 CONTRASTS = ("flair", "t2", "t1ce", "t1", "pd")
 
 Kind: TypeAlias = Literal["tumour", "tissue", "lesions", "clusters", "mask", "taught"]
+Summary: TypeAlias = tuple[tuple[str, ...], Mapping[str, Any]]
 T = TypeVar("T")
 
 
@@ -49,7 +50,7 @@ class Head:
         return self.images[self.contrast]
 
     def remember(self, key: Hashable, compute: Callable[[], T]) -> T:
-        """Compute something once per head, so that a rerun with new strokes is quick."""
+        """Compute something once per head, so that a rerun or a stroke is quick."""
         if key not in self._memory:
             self._memory[key] = compute()
         return self._memory[key]
@@ -80,6 +81,8 @@ class Segmentation:
     confidence : float, optional
         The Dice to expect against an expert or, if the labels are empty, the chance that they
         should be.
+    summary : callable, optional
+        Gives the notes and details that depend on the final labels, such as a count of lesions.
     """
 
     labels: Labels
@@ -91,3 +94,4 @@ class Segmentation:
     doubts: tuple[str, ...] = ()
     details: Mapping[str, Any] = field(default_factory=dict)
     confidence: float | None = None
+    summary: Callable[[Labels], Summary] | None = None

@@ -1,6 +1,6 @@
 """The pipelines.
 
-Each is ``pipeline(head, *, mask=None, strokes=None, rng=0, **options) -> Segmentation``.
+Each is ``pipeline(head, *, mask=None, rng=0, **options) -> Segmentation``.
 """
 
 from napari_brainseg.core.options import Table

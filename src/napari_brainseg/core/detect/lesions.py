@@ -7,10 +7,10 @@ import numpy as np
 
 from napari_brainseg.core.arrays import Labels, Mask, Seed
 from napari_brainseg.core.cluster import METHODS
-from napari_brainseg.core.detect.route import detect
+from napari_brainseg.core.detect.route import METHOD, detect
 from napari_brainseg.core.detect.scorer import shipped_model
 from napari_brainseg.core.evaluate.overlap import pieces_of
-from napari_brainseg.core.head import Head, Segmentation
+from napari_brainseg.core.head import Head, Segmentation, Summary
 from napari_brainseg.core.ndimage.morphology import bounding_box
 from napari_brainseg.core.options import Option
 from napari_brainseg.core.papers.regions.objects import ball_radius
@@ -22,10 +22,9 @@ def lesions(
     head: Head,
     *,
     mask: Mask | None = None,
-    strokes: Labels | None = None,
     method: Annotated[
         str, Option("The clustering that draws the outline.", choices=METHODS)
-    ] = "adaptive-kmeans",
+    ] = METHOD,
     rng: Seed = 0,
     threshold: Annotated[
         float, Option("How far a lesion must stand out. Lower finds fainter ones.", 1, most=10)
@@ -43,7 +42,6 @@ def lesions(
         "lesions",
         shipped_model("lesions", head.lead.ndim),
         mask=mask,
-        strokes=strokes,
         method=method,
         rng=rng,
         strictness=threshold - _USUAL_THRESHOLD,
@@ -52,9 +50,11 @@ def lesions(
     pieces, _ = pieces_of(found.labels[box] > 0)
     least = (min_diameter / 2 / ball_radius(1, head.spacing)) ** pieces.ndim
     kept = np.bincount(pieces.ravel()) >= least
-    if strokes is not None:
-        kept[pieces[strokes[box] == 1]] = True
     kept[0] = False
-    found.labels[box], count = kept[pieces], int(kept.sum())
-    notes = (f"{count} {'lesion was' if count == 1 else 'lesions were'} found.", *found.notes)
-    return replace(found, names={1: "lesion"}, notes=notes, details={"count": count})
+    found.labels[box] = kept[pieces]
+    return replace(found, names={1: "lesion"}, summary=_counted)
+
+
+def _counted(labels: Labels) -> Summary:
+    _, count = pieces_of(labels[bounding_box(labels, 0, (1.0,) * labels.ndim)] > 0)
+    return (f"{count} {'lesion was' if count == 1 else 'lesions were'} found.",), {"count": count}

@@ -37,6 +37,10 @@ class Normalised:
     gain: Image
     offset: float
 
+    def at(self, index: Index, original: Image) -> Image:
+        """The same scale for some voxels' values, which lie at a flat `index` of the grid."""
+        return _levelled((original - self.zero) * self.gain.take(index) - self.offset)
+
     def within(self, window: Window, original: Image) -> Image:
         """The same scale at the head's own resolution."""
         gain = window.enlarged(self.gain)

@@ -106,7 +106,6 @@ def detect(
     model: Model,
     *,
     mask: Mask | None,
-    strokes: Labels | None,
     method: str,
     rng: Seed,
     strictness: float = 0.0,
@@ -114,32 +113,22 @@ def detect(
     """Find what `model` was fitted to. The labels count how many of its regions hold a voxel."""
     pieces, kept, outline = examine(head, kind, model, mask, method, rng, strictness)
     grid = pieces.candidates.grid
-    options = (model, method, rng, STRICTNESS[kind] + strictness)
-    draw = partial(outline_of, by_role(head.images), pieces)
-    labels = automatic = outline.labels()
+    labels = outline.labels()
     if pieces.drawn is not None and labels.any():
         labels |= pieces.drawn & (labels == 0)  # A mass on the skull may reach beyond the window.
-    if strokes is not None:
-        from napari_brainseg.core.detect.strokes import corrected
-
-        labels = corrected(
-            head, pieces, kept, labels, strokes, lambda x: draw(x, *options).labels(), method, rng
-        )
 
     def probabilities() -> Image:
         # A voxel of a piece is lesion only if the piece is one at all.
         doubted = np.append(0, pieces.chances * ~pieces.accepted).take(pieces.labels)
         whole, box = grid.enlarged(pieces.regions[0] * doubted), outline.window.box
         whole[box] = np.maximum(whole[box], outline.probability)
-        if strokes is not None:
-            np.copyto(whole, labels > 0, where=((labels > 0) != (automatic > 0)) | (strokes > 0))
         return whole[None]
 
-    network = model["dice" if automatic.any() else "absence"]
+    network = model["dice" if labels.any() else "absence"]
     confidence = confidence_of(outline.signs, network)
     notes, doubts = remarks_on_brain(head, mask)
-    doubts += pieces.doubts if strokes is None else ()
-    if confidence < _TRUSTED[kind] and strokes is None:
+    doubts += pieces.doubts
+    if confidence < _TRUSTED[kind]:
         said = "The outline may be wrong" if labels.any() else "Something may have been missed"
         doubts += (f"{said}: {cause_of_doubt(outline.signs, network)}. Check it.",)
     lead = next(iter(pieces.candidates.contrasts.values()))
@@ -156,7 +145,7 @@ def detect(
         },
         notes=notes,
         doubts=doubts,
-        confidence=confidence if strokes is None else None,
+        confidence=confidence,
     )
 
 

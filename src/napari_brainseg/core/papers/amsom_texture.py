@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 import numpy as np
 
-from napari_brainseg.core.arrays import Image, Labels, Mask, Seed
+from napari_brainseg.core.arrays import Image, Mask, Seed
 from napari_brainseg.core.evaluate.quantisation import PEAK, mse, psnr
 from napari_brainseg.core.evaluate.texture import texture_features, tile_features, unit_range
 from napari_brainseg.core.filters.windows import nearest_inside
@@ -29,7 +29,6 @@ def amsom_texture(
     head: Head,
     *,
     mask: Mask | None = None,
-    strokes: Labels | None = None,
     rng: Seed = 0,
     method: Annotated[
         Literal["amsom-fkm", "amsom", "som-fkm", "fkm", "fcm"], Option("The clustering method.")
@@ -58,7 +57,7 @@ def amsom_texture(
     features = {name: texture_features(levels, region) for name, region in regions.items()}
     error = mse(PEAK * levels[brain.mask], clusters[brain.mask])
     details = {"texture": features, "mse": error, "psnr_db": psnr(error)}
-    return answer(head, brain, tumour, strokes, stages, details)
+    return answer(head, brain, tumour, stages, details)
 
 
 def _texture_components(levels: Image, brain: Brain) -> list[Image]:

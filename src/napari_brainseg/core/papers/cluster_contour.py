@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 import numpy as np
 
-from napari_brainseg.core.arrays import Labels, Mask, Seed
+from napari_brainseg.core.arrays import Mask, Seed
 from napari_brainseg.core.cluster.fitting import Count
 from napari_brainseg.core.head import Head, Segmentation
 from napari_brainseg.core.ndimage.morphology import fill_holes, opening
@@ -31,7 +31,6 @@ def cluster_contour(
     head: Head,
     *,
     mask: Mask | None = None,
-    strokes: Labels | None = None,
     rng: Seed = 0,
     denoise: Annotated[Literal["median", "mean"], Option("The first filter.")] = "median",
     method: Annotated[
@@ -68,4 +67,4 @@ def cluster_contour(
     stages |= {"seed": seed, "grown": grown, "level set": tumour}
     # The outline leaks along bright cortex in thin strands.
     tumour = tumour & (seed | opening(tumour, OPENING_MM, spacing))
-    return answer(head, brain, tumour, strokes, stages)
+    return answer(head, brain, tumour, stages)

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from napari_brainseg.core.arrays import Labels, Mask, Seed
+from napari_brainseg.core.arrays import Mask, Seed
 from napari_brainseg.core.filters.gradient import deriche_gradient
 from napari_brainseg.core.head import Head, Segmentation
 from napari_brainseg.core.ndimage.morphology import fill_holes
@@ -24,7 +24,6 @@ def gradient_growing(
     head: Head,
     *,
     mask: Mask | None = None,
-    strokes: Labels | None = None,
     rng: Seed = 0,
     flatten: Annotated[
         Literal["toboggan", "perona-malik"], Option("The filter that flattens each region.")
@@ -50,4 +49,4 @@ def gradient_growing(
         "seed": seed,
         "gradient": deriche_gradient(cleaned[0], spacing=brain.spacing),
     }
-    return answer(head, brain, tumour, strokes, stages)
+    return answer(head, brain, tumour, stages)

@@ -40,7 +40,6 @@ def hkmfsrt(
     head: Head,
     *,
     mask: Mask | None = None,
-    strokes: Labels | None = None,
     rng: Seed = 0,
     patch: Annotated[float, Option("A patch's side in mm.", least=16, most=256)] = 32.0,
     inputs: Annotated[
@@ -71,7 +70,7 @@ def hkmfsrt(
         candidates = 2 * tally >= votes * len(voters)
         stages |= derived | {"votes": tally}
     tumour = brain.chosen(candidates, z, least_evidence, least_diameter, skull_test=True)
-    return answer(head, brain, tumour, strokes, stages | {"candidates": candidates})
+    return answer(head, brain, tumour, stages | {"candidates": candidates})
 
 
 def _ratio(smooth: Image, lead: Image, mask: Mask) -> Image:

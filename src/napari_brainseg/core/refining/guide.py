@@ -14,6 +14,7 @@ from napari_brainseg.core.arrays import Image, Labels, Mask
 from napari_brainseg.core.detect.normalising import Normalised, by_role
 from napari_brainseg.core.detect.route import contrasts_of, examine
 from napari_brainseg.core.detect.scorer import Model, shipped_model
+from napari_brainseg.core.detect.tumour import shows_parts
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.head import Head, Kind, Segmentation
 
@@ -60,8 +61,7 @@ class Guide:
     @property
     def splits(self) -> bool:
         """Whether it tells a tumour's oedema, core and enhancing part apart."""
-        shown = "t1ce" in self.images and len(self.images) > 1
-        return shown and self.regions is not None and len(self.regions) > 1
+        return shows_parts(self.images) and self.regions is not None and len(self.regions) > 1
 
     def of_part(self, part: int | None) -> "Guide":
         """The guide to one `depth`, or with None to something that no model knows."""

@@ -171,8 +171,9 @@ class Refiner:
         """Label the (n, ndim) voxels as the image suggests."""
         if not len(points):
             return
-        guide = self.guide()
-        if self.parts and guide.splits:
+        if self.parts and (guide := self.guide()).splits:
             labels[*points.T] = tumour_parts(guide, points, self.parts, self.model["parts"])
         else:
-            labels[*points.T] = likest_labels(guide, labels, points, self.default)
+            labels[*points.T] = likest_labels(
+                self.guide, labels, points, self.head.spacing, self.default
+            )

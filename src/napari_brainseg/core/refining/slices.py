@@ -7,10 +7,13 @@ from napari_brainseg.core.arrays import Labels, Mask, Seed
 from napari_brainseg.core.detect.slice_tracing import trace, trace_round
 from napari_brainseg.core.evaluate.overlap import pieces_of
 from napari_brainseg.core.head import Head
-from napari_brainseg.core.ndimage.morphology import depth_of, dilate, touching
+from napari_brainseg.core.ndimage.morphology import depth_of, dilate, erode, touching
 from napari_brainseg.core.papers.regions.objects import lobes_under
 from napari_brainseg.core.progress import announce
 from napari_brainseg.core.refining.strokes import ADD, REMOVE, loops_of
+
+_MARGIN_MM = 1.0
+_FOOT = 0.2  # of an edge's height
 
 
 def corrected_slice(head: Head, tumour: Mask, strokes: Labels, method: str, rng: Seed) -> Mask:
@@ -27,8 +30,18 @@ def corrected_slice(head: Head, tumour: Mask, strokes: Labels, method: str, rng:
         missed = (marks == number) & lesion & ~dilate(tumour, 2, head.spacing)
         if missed.any():
             announce("Tracing the marked lesion")
-            tumour |= trace_round(head, missed, ~healthy, method, rng)
+            tumour |= _trimmed(head, trace_round(head, missed, ~healthy, method, rng))
     return (tumour | lesion) & ~healthy
+
+
+def _trimmed(head: Head, traced: Mask) -> Mask:
+    """Tracing leaves a margin for a blurred edge. At a sharp one, that is plain surroundings."""
+    inner = erode(traced, _MARGIN_MM, head.spacing)
+    outer = dilate(traced, 2 * _MARGIN_MM, head.spacing) & ~traced
+    if not (inner.any() and outer.any()):
+        return traced
+    lesion, around = (np.median(head.lead[each]) for each in (inner, outer))
+    return inner | traced & (np.abs(head.lead - around) >= _FOOT * abs(lesion - around))
 
 
 def _struck(head: Head, tumour: Mask, healthy: Mask) -> Mask:

@@ -13,11 +13,13 @@ from napari_brainseg.core.ndimage.morphology import dilate, opening, touching
 from napari_brainseg.core.ndimage.neighbourhoods import enclosed_by
 from napari_brainseg.core.ndimage.smoothing import gaussian, mean_within
 from napari_brainseg.core.refining.guide import Guide
+from napari_brainseg.core.refining.strokes import length_of
 from napari_brainseg.core.refining.surroundings import Stroke, Surroundings, holding
 
 _NEAR_MM = 12.0  # Further off, a change must be joined to the stroke by more than a thin rim.
 _THICK = 0.3
 _SMOOTH_MM = 1.0
+_DAB_MM = 10.0
 _TOLERANCE = 0.7  # of healthy tissue's spread
 _DISTINCT = 2.0  # likewise
 _ENCLOSED = 0.7  # of the rays from a voxel
@@ -127,6 +129,9 @@ def spread(
     wrong = wrong_around(around, model)
     if stroke.sweep:
         wrong[_swept(around)] = 1
+    length = length_of(stroke.points, guide.grid.fine_spacing)
+    if not stroke.adds and length < min(around.gap, _DAB_MM):
+        wrong *= around.distance < 0.8 * length  # A dab deep in a lesion means a hole.
     if stroke.inner is not None and guide.chance is None:
         wrong *= _nearer_in_look(around)
     if held is not None:

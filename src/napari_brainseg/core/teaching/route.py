@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from scipy.special import expit
 
 from napari_brainseg.core.anatomy.brain import remarks_on_brain, working_grid_of
 from napari_brainseg.core.anatomy.volume import mask_key
-from napari_brainseg.core.arrays import Image, Labels, Mask
+from napari_brainseg.core.arrays import Image, Mask
 from napari_brainseg.core.detect.lesions import lesions
 from napari_brainseg.core.detect.tumour import tumour
 from napari_brainseg.core.errors import InputError
@@ -55,24 +55,6 @@ def taught(head: Head, model: Taught, mask: Mask | None = None) -> Segmentation:
     """A model's answer for a head that has its contrasts. The head remembers it."""
     key = ("taught", model.digest, mask_key(mask))
     return head.remember(key, partial(_label, restricted(head, model.about.contrasts), model, mask))
-
-
-def corrected(head: Head, found: Segmentation, mask: Mask | None, strokes: Labels) -> Segmentation:
-    """A taught model's answer, changed around the strokes."""
-    from napari_brainseg.core.refining.guide import guide_from
-    from napari_brainseg.core.refining.route import Refiner
-
-    guide = cache(partial(guide_from, head, found, mask))
-    labels = Refiner(head, guide, default=min(found.names))(found.labels, strokes)
-
-    def probabilities() -> Image:
-        assert found.probabilities is not None
-        maps, changed = found.probabilities(), (labels != found.labels) | (strokes > 0)
-        sure = [labels > 0] if len(maps) == 1 else [labels == value for value in found.names]
-        return np.where(changed, sure, maps)
-
-    unrated = replace(found, doubts=remarks_on_brain(head, mask)[1], confidence=None)
-    return replace(unrated, labels=labels, probabilities=probabilities)
 
 
 def _label(head: Head, model: Taught, mask: Mask | None) -> Segmentation:

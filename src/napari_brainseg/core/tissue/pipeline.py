@@ -7,7 +7,7 @@ import numpy as np
 
 from napari_brainseg.core.anatomy.brain import brain_of, remarks_on_brain
 from napari_brainseg.core.anatomy.coverage import is_whole
-from napari_brainseg.core.arrays import Labels, Mask, Seed
+from napari_brainseg.core.arrays import Mask, Seed
 from napari_brainseg.core.cluster import METHODS
 from napari_brainseg.core.cluster.fitting import fit, needs_known
 from napari_brainseg.core.cluster.model import Model
@@ -29,7 +29,6 @@ def tissue(
     head: Head,
     *,
     mask: Mask | None = None,
-    strokes: Labels | None = None,
     rng: Seed = 0,
     method: Annotated[str, Option("The clustering engine.", choices=METHODS)] = "fcm",
     exclude_lesions: Annotated[
@@ -49,8 +48,6 @@ def tissue(
         A slice or volume, with or without its skull.
     mask : ndarray of bool, optional
         Only these voxels are labelled. By default the brain is found.
-    strokes : ndarray of int, optional
-        Not used: they mark lesions.
     rng : int or Generator
     method : str
         Any of the clustering methods.
@@ -76,8 +73,6 @@ def tissue(
     contrasts, classes = found.contrasts, found.classes
     if contrasts in (["flair"], ["pd"]):
         doubts += (f"{contrasts[0].upper()} alone hardly tells the tissues apart. Add a T1.",)
-    if strokes is not None:
-        notes += ("The strokes were not used: they mark lesions, not tissues.",)
     if lesions.any():
         notes += ("Tumour or lesions were found, and left out of the three tissues.",)
     if anatomy and not is_whole(head):
