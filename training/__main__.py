@@ -15,9 +15,9 @@ from napari_brainseg.core.detect.scorer import Model, file_name, write_model
 from training.cases import FOLDS, SETS, sources_in
 from training.contrast import refit
 from training.plans import PLANS, Original, Plan, examples_of, originals_of
-from training.refining import fit_strokes, simulated
+from training.refining import fit_strokes, simulated, validate_strokes
 from training.stages import FINAL, SITE, Fit, Fitting
-from training.validation import Models, validate
+from training.validation import Models, markdown, validate
 
 MODELS = Path(*detect.__path__, "models")
 FOLDER = click.Path(file_okay=False, path_type=Path)
@@ -70,7 +70,8 @@ def main(data: Path, output: Path, kept: Path | None) -> None:
             models[plan.kind, plan.ndim] = fit_model(plan, originals)
         say(f"fitting {file_name('strokes', 3)}")
         detectors = {kind: models[kind, 3] for kind in ("tumour", "lesions")}
-        models["strokes", 3] = fit_strokes(simulated(originals, detectors))
+        corrections = simulated(originals, detectors)
+        models["strokes", 3] = fit_strokes(corrections)
         for key, fits in models.items():
             _save(fits[FINAL], output / file_name(*key))
             for fit, model in fits.items() if kept else ():
@@ -83,6 +84,7 @@ def main(data: Path, output: Path, kept: Path | None) -> None:
         refit(folders, WEIGHTS if output == MODELS else output / WEIGHTS.name)
         say("validating")
         click.echo(validate(data, sources, folds, models))
+        click.echo("\n" + markdown(validate_strokes(corrections, models["strokes", 3])))
     say("done")
 
 

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import joblib
 import numpy as np
+import pandas as pd
 from joblib import Parallel, delayed
-from numpy.random import Generator
+from numpy.random import Generator, default_rng
 
 from napari_brainseg.core.arrays import Image, Labels, Mask, Spacing
 from napari_brainseg.core.detect.candidates import Candidates, search
@@ -16,11 +17,13 @@ from napari_brainseg.core.detect.features import Features, rows_of
 from napari_brainseg.core.detect.normalising import by_role, normalise
 from napari_brainseg.core.detect.route import METHOD, STRICTNESS, outline_of
 from napari_brainseg.core.detect.scorer import Model
+from napari_brainseg.core.head import Head
 from napari_brainseg.core.ndimage.morphology import bounding_box, depth_of, dilate, touching
 from napari_brainseg.core.ndimage.smoothing import gaussian
 from napari_brainseg.core.phantom.fields import random_field
 from napari_brainseg.core.refining.guide import Guide
 from napari_brainseg.core.refining.parts import part_features
+from napari_brainseg.core.refining.route import Refiner
 from napari_brainseg.core.refining.spreading import edge_of, scored, wrong_around
 from napari_brainseg.core.refining.surroundings import Stroke, Surroundings, holding
 from napari_brainseg.core.teaching.fitting import Design, Table, fit_network
@@ -28,7 +31,7 @@ from training import scanning
 from training.cases import FOLDS, Case
 from training.examples import grid_of, targets_of
 from training.plans import Original
-from training.stages import FINAL, Fit
+from training.stages import FINAL, Fit, dice
 
 _DESIGNS = {
     "": Design((48, 24), 2e6, 3e-4),
@@ -36,6 +39,7 @@ _DESIGNS = {
     " edge": Design((24, 12), 1e6, 1e-4),
 }
 _PARTS = Design((16,), 5e5, 3e-4)
+_FEWER = ("flair", "flair", "t2", "t1ce", "flair t1ce", "t1ce t1", "t1")
 _ROWS = 300  # of each stroke
 # How many copies are made of each case of a set. The first is the case as it is.
 _COPIES = {"glioma": 2, "africa": 2, "head": 3, "lesions": 2, "generated": 1}
@@ -58,9 +62,8 @@ class Correction:
         if not self.guided or self.stroke.inner:
             guide = guide.of_part(self.stroke.inner[0] if self.guided else None)
         wrong = holding(truth, self.stroke.inner) == self.stroke.adds
-        return Surroundings.of(guide, labels, self.stroke), wrong & holding(
-            labels, self.stroke.open
-        )
+        wrong &= holding(labels, self.stroke.open)
+        return Surroundings.of(guide, labels, self.stroke), wrong
 
 
 def _guide(case: Case, kind: str, model: Model) -> Guide:
@@ -72,9 +75,9 @@ def _guide(case: Case, kind: str, model: Model) -> Guide:
     return Guide(grid, images, contrasts, pieces.regions, outline.labels())
 
 
-def _drawn(thickness: Image, spacing: Spacing, rng: Generator) -> Labels:
+def _drawn(thickness: Image, spacing: Spacing, rng: Generator, care: float = 0.7) -> Labels:
     """A line in one slice through an error: often its thickest place, and otherwise anywhere."""
-    if careful := rng.random() < 0.7:
+    if careful := rng.random() < care:
         middle = (thickness * (1 + 0.1 * random_field(thickness.shape, spacing, 15, rng))).argmax()
     else:
         weights = np.cumsum(np.square(np.square(thickness)).ravel(), dtype=float)
@@ -162,20 +165,12 @@ def corrections_of(guide: Guide, truth: Labels, rng: Generator) -> Iterator[Corr
 def _simulate(host: Original, number: int, models: Mapping[str, Model]) -> Path | None:
     """Store one copy's guide and corrections. `models` have not seen the patient."""
     path = host.path.with_name(f"{host.path.name}-strokes-{number}")
-    rng = np.random.default_rng(zlib.crc32(path.name.encode()))
+    rng = default_rng(zlib.crc32(path.name.encode()))
     case = joblib.load(host.path, mmap_mode="r")[0]
     kind = "tumour" if host.has_tumour else "lesions"
     if number and len(case.images) > 1:
-        choices = (
-            ["flair"],
-            ["flair"],
-            ["t2"],
-            ["t1ce"],
-            ["flair", "t1ce"],
-            ["t1ce", "t1"],
-            ["t1"],
-        )
-        case = replace(case, images={n: case.images[n] for n in choices[rng.integers(7)]})
+        names = _FEWER[rng.integers(len(_FEWER))].split()
+        case = replace(case, images={name: case.images[name] for name in names})
     if number and rng.random() < 0.8:
         case = scanning.rescanned(scanning.resampled(case, rng), rng)
     case = replace(case, images={n: np.asarray(x, np.float32) for n, x in case.images.items()})
@@ -196,7 +191,7 @@ def _sampled(features: Features, shares: np.ndarray, weights: np.ndarray, rng: G
 def _tables(path: Path, stage: str, model: Model) -> list[tuple[str, Table]]:
     """Rows for one stage, from the passes of `model` before it."""
     guide, corrections = joblib.load(path, mmap_mode="r")
-    rng, tables = np.random.default_rng(0), []
+    rng, tables = default_rng(0), []
     for correction in corrections:
         around, wrong = correction.unpacked(guide)
         if around is None:
@@ -208,9 +203,8 @@ def _tables(path: Path, stage: str, model: Model) -> list[tuple[str, Table]]:
             shares = edge.window.cut(wrong).take(edge.index)
         else:
             features = around.features()
-            shares = (around.share_of(wrong[around.fine_box]) / (around.open + 1e-6)).take(
-                around.index
-            )
+            shares = around.share_of(wrong[around.fine_box]) / (around.open + 1e-6)
+            shares = shares.take(around.index)
             # Rows are drawn by what the networks see, which leaves their odds true.
             interest = 1 / (1 + (around.distance / 10) ** 3) + 0.15 * around.chance + 0.004
             if stage:
@@ -223,10 +217,8 @@ def _tables(path: Path, stage: str, model: Model) -> list[tuple[str, Table]]:
     if not stage and guide.splits:
         first = corrections[0]
         points = np.argwhere(first.truth)[rng.choice(np.count_nonzero(first.truth), 3 * _ROWS)]
-        depth, features = (
-            first.truth[*points.T],
-            part_features(guide, points + [s.start for s in first.box]),
-        )
+        depth = first.truth[*points.T]
+        features = part_features(guide, points + [side.start for side in first.box])
         for share in (1, 0):  # A stroke often adds what the detector did not see.
             seen = {n: v * (share if n.startswith("region") else 1) for n, v in features.items()}
             tables.append(("parts", Table.compact(seen, np.stack([depth > 1, depth > 2]))))
@@ -266,3 +258,37 @@ def fit_strokes(folds: Mapping[Path, int]) -> dict[Fit, Model]:
         for (fit, name), network in zip(jobs, networks, strict=True):
             models[fit][name] = network
     return dict(models)
+
+
+def _corrected(path: Path, model: Model) -> dict[str, object]:
+    """The Dice of one case as five lines are drawn, each through the thickest error."""
+    guide, corrections = joblib.load(path, mmap_mode="r")
+    box, truth, spacing = corrections[0].box, corrections[0].truth > 0, guide.grid.fine_spacing
+    refiner, rng = Refiner(Head(guide.images, spacing), lambda: guide, model=model), default_rng(0)
+
+    def after_a_stroke(labels: Labels) -> Labels:
+        found, strokes = labels[box] > 0, np.zeros_like(labels)
+        depths = [depth_of(each, spacing) for each in (truth & ~found, found & ~truth)]
+        removes = int(depths[1].max() > depths[0].max())
+        strokes[box][*_drawn(depths[removes], spacing, rng, care=1).T] = 1 + removes
+        return refiner(labels, strokes)
+
+    steps = [(guide.depth > 0).astype(np.uint8)]
+    for _ in range(5):
+        steps.append(after_a_stroke(steps[-1]))
+    *scores, afresh = (dice(x[box] > 0, truth) for x in (*steps, after_a_stroke(0 * steps[0])))
+    return {
+        "scans": path.name.partition("-")[0],
+        "automatic": scores[0],
+        "one stroke": scores[1],
+        "five strokes": scores[5],
+        "harmless strokes": np.mean(np.diff(scores) > -0.01),
+        "one stroke on nothing": afresh,
+    }
+
+
+def validate_strokes(folds: Mapping[Path, int], models: Mapping[Fit, Model]) -> pd.DataFrame:
+    """Each real set's mean scores, by networks that have not seen the patient."""
+    real = [p for p in folds if p.name.endswith("-0") and not p.name.startswith("generated")]
+    rows = Parallel()(delayed(_corrected)(path, models[folds[path]]) for path in real)
+    return pd.DataFrame(rows).groupby("scans", sort=False).mean().reset_index()

@@ -118,14 +118,14 @@ def validate(data: Path, sources: list[Source], folds: dict[Source, int], models
     )
     voxels, expected, true = rows["reliability"].dropna().sum()
     bands = pd.DataFrame({"mean probability": expected / voxels, "share true": true / voxels})
-    return f"{_markdown(table.reset_index())}\n\n{_markdown(bands)}"
+    return f"{markdown(table.reset_index())}\n\n{markdown(bands)}"
 
 
 def _count(flags: pd.Series) -> str:
     return "" if flags.isna().all() else str(int(flags.sum()))
 
 
-def _markdown(table: pd.DataFrame) -> str:
+def markdown(table: pd.DataFrame) -> str:
     cells = table.map(lambda x: f"{x:.3f}".replace("nan", "") if isinstance(x, float) else str(x))
     lines = [table.columns, ["---"] * table.shape[1], *cells.to_numpy()]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
