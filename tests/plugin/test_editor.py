@@ -270,3 +270,6 @@ def test_a_moved_contrast_is_shown_as_it_was_segmented(qtbot, viewer, dock, tmp_
     shown = widget.editor.display.images["t1ce"]
     assert (shown.visible, originals[1].visible) == (True, False)
     assert np.corrcoef(np.flip(shown.data).T.ravel(), still.ravel())[0, 1] > 0.9
+    scripted = bs.read(**files)
+    np.testing.assert_array_equal(np.flip(shown.data).T, scripted.images["t1ce"])
+    np.testing.assert_array_equal(np.flip(viewer.layers[-1].data).T, bs.segment(scripted).labels)

@@ -8,7 +8,7 @@ from napari_brainseg.plugin.widgets.evaluate import EvaluateWidget
 def test_evaluate_lists_the_volumes_of_tissues(qtbot, viewer, dock, sample):
     scan = bs.read(t1=sample.scan.to_nibabel("t1"))
     result = bs.segment(scan, "tissue")
-    scan.add_to(viewer)
+    sample.scan.add_to(viewer)
     result.add_to(viewer)
     widget = dock(EvaluateWidget)
     click(qtbot, widget)

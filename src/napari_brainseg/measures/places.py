@@ -80,8 +80,7 @@ class Places:
     def __init__(self, head: Head, anatomy: Anatomy, grid: Grid, lesions: Mask) -> None:
         self._grid, self._to_template = grid, anatomy.to_template
         turn = anatomy.to_template[:3, :3] / np.linalg.norm(anatomy.to_template[:3, :3], axis=0)
-        upright = (np.abs(turn).argmax(axis=1) == range(3)).all() and (turn.diagonal() > 0).all()
-        self.sided = bool(grid.oriented and upright)
+        self.sided = bool(grid.oriented and anatomy.upright)
         self.axial = int(np.abs(turn[2]).argmax())
         self.notes: list[str] = []
 

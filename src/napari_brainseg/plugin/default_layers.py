@@ -164,6 +164,8 @@ def guess_image(layers: Iterable[Any], labels: Any = None) -> Any:
     layers = [each for each in layers if is_image(each) and (labels is None or _fits(labels, each))]
     parents = [] if labels is None else [each for each in layers if is_named_after(labels, each)]
     found = guess_contrasts(layers)
+    if labels is not None and labels.metadata.get("kind") == "tissue" and "t1" in found:
+        return found["t1"]  # Their volumes are measured on the contrast that shows them.
     lead = next((found[role] for role in (*CONTRASTS, UNNAMED) if role in found), None)
     return max(parents, key=lambda layer: len(layer.name), default=lead)
 

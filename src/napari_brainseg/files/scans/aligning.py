@@ -18,6 +18,7 @@ from napari_brainseg.core.doubts import Doubt
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.threads import one_blas_thread
 from napari_brainseg.grid import Grid
+from napari_brainseg.layers.placement import from_viewer, stored_grid, to_viewer
 
 # A picture or bare array is taken to span a usual field of view, if it is large enough for a head.
 _USUAL_VIEW_MM, _COARSEST_MM = 240.0, 2.5
@@ -32,6 +33,18 @@ def aligned(
     names: Sequence[str], images: Sequence[NDArray[Any]], grids: Sequence[Grid]
 ) -> tuple[list[NDArray[Any]], list[str]]:
     """The images on the first one's grid, and notes on what was done."""
+    # Rounding depends on the order of the axes, so a layer is aligned as its file would be.
+    files = [stored_grid(grid) for grid in grids]
+    if any(grid is None for grid in files):
+        return _aligned(names, images, grids)
+    stored = list(filter(None, files))
+    placed, notes = _aligned(names, list(map(from_viewer, stored, images)), stored)
+    return [to_viewer(stored[0], image) for image in placed], notes
+
+
+def _aligned(
+    names: Sequence[str], images: Sequence[NDArray[Any]], grids: Sequence[Grid]
+) -> tuple[list[NDArray[Any]], list[str]]:
     lead, placed, notes = grids[0], [images[0]], []
     fixed = _placed(images[0], lead)
     for name, image, grid in zip(names[1:], images[1:], grids[1:], strict=True):
