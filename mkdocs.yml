@@ -24,9 +24,11 @@ nav:
   - Tutorials:
       - tutorials/one-patient.md
       - tutorials/comparing-methods.md
+      - tutorials/teaching.md
       - tutorials/scripting-napari.md
   - Interfaces:
       - widgets.md
+      - editor.md
       - command-line.md
       - cohorts.md
       - recipes.md
@@ -40,6 +42,8 @@ nav:
       - tissue-and-lesions.md
       - brain-mask.md
       - paper-pipelines.md
+      - refine.md
+      - teaching.md
       - models.md
   - Clustering:
       - methods/index.md
@@ -56,8 +60,11 @@ nav:
       - measures.md
       - lesion-wise.md
       - lesions.md
+      - follow.md
       - report.md
       - compare.md
+      - compare-cohort.md
+      - experiments.md
   - accuracy.md
   - speed.md
   - architecture.md

@@ -12,14 +12,15 @@ from .api.refine import refine as refine
 from .api.sample import sample as sample
 from .api.segment import segment as segment
 from .api.sweep import sweep as sweep
-from .api.teach import teach as teach
 from .api.write_report import write_report as write_report
 from .cohort.comparing.compare import compare as compare
 from .cohort.export.run import export as export
 from .cohort.run import batch as batch
+from .cohort.teach import teach as teach
 from .cohort.visits import follow as follow
 from .core.errors import InputError as InputError
 from .measures.change import Change as Change
+from .model import Model as Model
 from .result import Result as Result
 from .scan import Scan as Scan
 

@@ -46,7 +46,7 @@ class Result:
     labels : (M, N[, P]) ndarray of int
         In the shape of the file, array or layer that was given. 0 is background.
     grid : Grid
-    kind : {"tumour", "tissue", "lesions", "clusters", "mask"}
+    kind : {"tumour", "tissue", "lesions", "clusters", "mask", "taught"}
     names : mapping of int to str
         What each label value means.
     name : str

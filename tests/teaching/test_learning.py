@@ -202,3 +202,14 @@ def test_a_scan_without_the_models_contrasts_is_refused(unseen):
         bs.segment(lessons.scan(3, "flair"), model=lessons.model())
     with pytest.raises(bs.InputError, match="Leave out method"):
         bs.segment(unseen[0], model=lessons.model(), method="fcm")
+
+
+def test_a_result_is_measured_and_described_under_the_users_names(unseen, tmp_path):
+    scan, result = unseen
+    regions = {"foreground", "swelling", "mass"}
+    assert set(bs.measure(result)["region"]) == regions
+    assert set(bs.evaluate(result, lessons.labels(3))["region"]) == regions
+    volume = np.count_nonzero(result.labels) * 0.027
+    assert bs.describe(result, scan)["volume_ml"].sum() == pytest.approx(volume)
+    bs.write_report(result, scan, tmp_path / "report.html")
+    assert "Outlined automatically" in (tmp_path / "report.html").read_text("utf-8")

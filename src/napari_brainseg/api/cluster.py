@@ -75,6 +75,20 @@ def cluster(
     Result
         Clusters are numbered from 1 by rising intensity, and 0 is outside the mask.
 
+    References
+    ----------
+    Kumar, Suwalka, Anandaram and Joshi (2025). An Automatic Simulation of MRI using Adaptive
+    Unsupervised Mapping. doi:10.13005/bpj/3074
+
+    Rao, Parikh, Parikh and Nemade (2016). Implementation of Clustering Techniques For Brain
+    Tumor Detection. IRJET, 517–521.
+
+    Saha, Alok and Ekbal (2016). Brain image segmentation using semi-supervised clustering.
+    doi:10.1016/j.eswa.2016.01.005
+
+    Simaiya, Lilhore, Prasad and Verma (2021). MRI Brain Tumour Detection & Image Segmentation
+    by Hybrid Hierarchical K-means clustering with FCM based Machine Learning Model.
+
     Examples
     --------
     >>> import numpy as np

@@ -50,7 +50,7 @@ def refine(
         makes what it lies on enhancing tumour. Painted voxels always obey.
     keep : path, array or layer, optional
         Hand work, which changes only where a stroke covers it. A `Result` brings its `by_hand`.
-    kind : {"tumour", "lesions", "tissue", "clusters", "mask"}, optional
+    kind : {"tumour", "lesions", "tissue", "clusters", "mask", "taught"}, optional
         What the labels show. By default what they say, or else a tumour.
     model : path or Model, optional
         A taught model, whose answer then guides the strokes in place of the built-in one's.

@@ -33,7 +33,7 @@ def sample(
     -------
     scan : Scan
     truth : Result
-        1 necrotic core, 2 oedema, 3 enhancing.
+        1 non-enhancing core, 2 oedema, 3 enhancing.
 
     Examples
     --------

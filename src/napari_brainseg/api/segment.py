@@ -66,6 +66,17 @@ def segment(
     Result
         All zero if nothing was found.
 
+    References
+    ----------
+    Kumar, Suwalka, Anandaram and Joshi (2025). An Automatic Simulation of MRI using Adaptive
+    Unsupervised Mapping. doi:10.13005/bpj/3074
+
+    Rao, Parikh, Parikh and Nemade (2016). Implementation of Clustering Techniques For Brain
+    Tumor Detection. IRJET, 517–521.
+
+    Simaiya, Lilhore, Prasad and Verma (2021). MRI Brain Tumour Detection & Image Segmentation
+    by Hybrid Hierarchical K-means clustering with FCM based Machine Learning Model.
+
     Examples
     --------
     >>> result = bs.segment(bs.sample(spacing=2).scan)

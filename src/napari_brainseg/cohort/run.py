@@ -115,7 +115,11 @@ def batch(
 
     Examples
     --------
-    >>> bs.batch("patients/", "out/", pipeline="tumour")  # doctest: +SKIP
+    >>> from pathlib import Path
+    >>> Path("patients/anna").mkdir(parents=True)
+    >>> bs.sample(spacing=4).scan.to_nibabel("flair").to_filename("patients/anna/flair.nii.gz")
+    >>> bs.batch("patients", "out")[["case", "status"]].iloc[0].tolist()
+    ['anna', 'ok']
     """
     keep = kept.chosen(keep)
     chosen = _recipe_for(pipeline, method, model, recipe, options)

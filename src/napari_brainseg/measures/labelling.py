@@ -58,7 +58,7 @@ class Labelling:
 
     def meanings(self, kind: Kind | None, values: Collection[int]) -> dict[int, str]:
         """What the values that are present mean when the labels are read as `kind`."""
-        stated = numbering_in(self.names, kind)
+        stated = self.names if kind == "taught" else numbering_in(self.names, kind)
         if kind == self.kind == "tumour" and self.names:
             # A new value that the user paints on our outline belongs to the whole, and to no part.
             parts = numbering(kind, self.names.keys(), stated, "labels")

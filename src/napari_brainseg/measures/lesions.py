@@ -157,6 +157,7 @@ def meanings_of(
     labelling: Labelling, kind: Kind | None, stated: Mapping[int, str]
 ) -> tuple[Kind, dict[int, str]]:
     """How the labels are read, and the meaning of each value that is lesion."""
+    kind = "lesions" if kind == "taught" else kind
     if kind not in (None, "tumour", "lesions"):
         raise InputError(
             f"Labels of the kind {kind} hold no lesions. Give a tumour's or lesions' labels or, "

@@ -62,7 +62,12 @@ def export(
 
     Examples
     --------
-    >>> bs.export("out/", "Dataset501_Glioma/", to="nnunet")  # doctest: +SKIP
+    >>> from pathlib import Path
+    >>> Path("patients/anna").mkdir(parents=True)
+    >>> bs.sample(spacing=4).scan.to_nibabel("flair").to_filename("patients/anna/flair.nii.gz")
+    >>> table = bs.batch("patients", "out")
+    >>> bs.export("out", "derivatives", to="bids")["status"].tolist()
+    ['exported']
     """
     if to not in ("bids", "nnunet"):
         raise InputError(f"There is no layout {to!r} to export to. Choose bids or nnunet.")

@@ -85,8 +85,8 @@ def closing(mask: Mask, radius: float, spacing: Spacing) -> Mask:
     return _sweep(mask, radius, spacing, erosions=[False, True])
 
 
-def bounding_box(mask: Mask, margin: float, spacing: Spacing) -> tuple[slice, ...]:
-    """The box around a mask and `margin` mm more. An empty mask gives the whole image."""
+def bounding_box(mask: NDArray[Any], margin: float, spacing: Spacing) -> tuple[slice, ...]:
+    """The box around a mask, or non-zero labels, and `margin` mm more. An empty mask gives the whole image."""
     box, reaches = [slice(0, size) for size in mask.shape], voxel_radii(margin, spacing)
     # Each axis narrows the box, so only the first reads the whole mask.
     for axis in memory_order(mask)[0]:

@@ -5,12 +5,13 @@ from itertools import product
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from napari_brainseg.core.arrays import Image, Mask
 from napari_brainseg.core.ndimage.morphology import bounding_box
 
 
-def brightest_near(image: Image) -> Image:
+def brightest_near(image: NDArray[Any]) -> NDArray[Any]:
     """The maximum over each voxel and its neighbours."""
     return _extreme(image, np.maximum)
 

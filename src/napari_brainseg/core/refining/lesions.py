@@ -66,7 +66,7 @@ def struck_out(
     numbers = pieces[*own.T]
     for number in np.unique(numbers):
         lesion, marks = pieces == number, own[numbers == number]
-        size = np.count_nonzero(lesion)
+        size = int(np.count_nonzero(lesion))
         radius = ball_radius(size, spacing)
         if radius > _LARGE_MM and size > _BULK * total and length_of(marks, spacing) < radius:
             continue

@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import ndimage as ndi
 
 from napari_brainseg.core.arrays import Box, Image, Index, Labels, Mask
@@ -38,7 +40,7 @@ class Stroke:
         How much less likely than usual a change may be.
     """
 
-    points: Index
+    points: Labels
     adds: bool
     inner: tuple[int, ...] | None = None
     open: tuple[int, ...] | None = None
@@ -105,7 +107,7 @@ class Surroundings:
             matrices.append(matrix[part, fine.start - whole.start : fine.stop - whole.start])
         return np.ascontiguousarray(along_axes(mask, matrices))
 
-    def placed(self, image: Image) -> Image:
+    def placed(self, image: NDArray[Any]) -> NDArray[Any]:
         """An image of the box on the whole working grid."""
         whole = np.zeros(self.guide.grid.brain.shape, image.dtype)
         whole[self.box] = image
@@ -229,7 +231,8 @@ class Surroundings:
         }
         paths = {f"path {name}": self.connected(each) for name, each in paths.items()}
         grown = paths["path like"] > 0.5
-        length = min(np.linalg.norm(np.ptp(self.stroke.points, axis=0) * grid.fine_spacing), 30)
+        extent = np.ptp(self.stroke.points, axis=0) * grid.fine_spacing
+        length = min(float(np.linalg.norm(extent)), 30)
         own = paths | {
             "distance": np.log(self.distance + 3),
             "within gap": 1 / (1 + (self.distance / (self.gap + 2)) ** 4),

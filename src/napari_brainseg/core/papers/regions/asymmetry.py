@@ -33,6 +33,11 @@ def fast_bounding_box(
     box : tuple of slice, or None
         None if the hemispheres are alike.
 
+    References
+    ----------
+    Simaiya, Lilhore, Prasad and Verma (2021). MRI Brain Tumour Detection & Image Segmentation
+    by Hybrid Hierarchical K-means clustering with FCM based Machine Learning Model.
+
     Examples
     --------
     >>> import numpy as np

@@ -40,6 +40,11 @@ def grow_region(
     -------
     region : (M, N[, P]) ndarray of bool
 
+    References
+    ----------
+    Rao, Parikh, Parikh and Nemade (2016). Implementation of Clustering Techniques For Brain
+    Tumor Detection. IRJET, 517–521.
+
     Examples
     --------
     >>> import numpy as np

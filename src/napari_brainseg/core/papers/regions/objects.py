@@ -26,6 +26,11 @@ def count_objects(mask: Mask, *, spacing: Spacing) -> tuple[int, Mask]:
     thickest : (M, N[, P]) ndarray of bool
         That object, whole.
 
+    References
+    ----------
+    Simaiya, Lilhore, Prasad and Verma (2021). MRI Brain Tumour Detection & Image Segmentation
+    by Hybrid Hierarchical K-means clustering with FCM based Machine Learning Model.
+
     Examples
     --------
     >>> import numpy as np
@@ -57,6 +62,11 @@ def away_from_skull(
     Returns
     -------
     deep : (M, N[, P]) ndarray of bool
+
+    References
+    ----------
+    Simaiya, Lilhore, Prasad and Verma (2021). MRI Brain Tumour Detection & Image Segmentation
+    by Hybrid Hierarchical K-means clustering with FCM based Machine Learning Model.
 
     Examples
     --------

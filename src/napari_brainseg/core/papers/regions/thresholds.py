@@ -20,6 +20,11 @@ def direct_threshold(image: Image, *, mask: Mask | None = None, level: float = 1
     -------
     bright : (M, N[, P]) ndarray of bool
 
+    References
+    ----------
+    Rao, Parikh, Parikh and Nemade (2016). Implementation of Clustering Techniques For Brain
+    Tumor Detection. IRJET, 517–521.
+
     Examples
     --------
     >>> import numpy as np
@@ -45,6 +50,11 @@ def upper_half(labels: Labels, centres: Image) -> Mask:
     Returns
     -------
     bright : (M, N[, P]) ndarray of bool
+
+    References
+    ----------
+    Rao, Parikh, Parikh and Nemade (2016). Implementation of Clustering Techniques For Brain
+    Tumor Detection. IRJET, 517–521.
 
     Examples
     --------
