@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from cohorts import save, slabs
+from cohorts import patients, save, slabs
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
@@ -82,3 +82,13 @@ def test_histograms_have_the_legends_colours(cases, out, monkeypatch):
     legend = label_colours("tumour", TUMOUR_PARTS)
     assert [drawn[part] for part in ("necrotic", "oedema", "enhancing")] == list(legend.values())
     assert drawn["foreground"] == drawn["core"] == SEVERAL
+
+
+@pytest.mark.usefixtures("pool", "tumours", "plain_report")
+def test_a_table_with_no_lesion_starts_with_the_same_columns(cases, out, tmp_path):
+    bs.batch(cases, out, progress=False)
+    bs.batch(patients(tmp_path / "healthy", 1), tmp_path / "none", progress=False)
+    full, empty = (pd.read_csv(each / "lesions.csv") for each in (out, tmp_path / "none"))
+    assert empty.empty
+    assert list(empty)[:6] == list(full)[:6]
+    assert "review" in empty

@@ -14,6 +14,7 @@ from napari_brainseg.result import Result
 from napari_brainseg.scan import Scan
 
 DESCRIBED = ("tumour", "lesions")
+_COLUMNS_IF_EMPTY = ["case", "subject", "visit", "status", "review", "lesion", "side", "lobe"]
 
 
 def lesion_rows(result: Result, scan: Scan) -> list[dict[str, Any]]:
@@ -42,7 +43,7 @@ def write_lesions(
         if LESIONS in index.tables:
             path.unlink(missing_ok=True)
         return None
-    empty = pd.DataFrame(columns=["case", "subject", "visit", "status", "lesion", "side", "lobe"])
+    empty = pd.DataFrame(columns=_COLUMNS_IF_EMPTY)
     frame = pd.concat(parts, ignore_index=True).infer_objects() if parts else empty
     write_table(frame, path, overwrite=True)
     return frame
