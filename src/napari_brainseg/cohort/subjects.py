@@ -171,12 +171,15 @@ def _follow(subject: Subject, *, cases: Path, output: Path, insist: bool) -> Non
         scans.append(scan)
         results.append(result)
     corrected = [CORRECTED in result.notes for result in results]
+    # The size of the smallest lesion also applies when the visits are outlined together.
+    sized = ("pipeline", "min_diameter") if "min_diameter" in options else ()
     change = follow_patient(
         scans,
         labels=[r if fixed else None for r, fixed in zip(results, corrected, strict=True)],
         automatic=[replace(result, backdrop=None) for result in results],
         model=options.get("model"),
         insist=insist or bool(options.get("insist")),
+        **{name: options[name] for name in sized},
     )
     folder = output / subject.folder
     folder.mkdir(parents=True, exist_ok=True)

@@ -1,5 +1,6 @@
 """A visit's labels as regions that lie one within another, and back."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
@@ -15,6 +16,8 @@ from napari_brainseg.measures.lesions import meanings_of
 from napari_brainseg.result import Result
 
 _LEAST_CONFIDENCE = 0.1
+# A batch's record keeps notes as plain text, so the text is all that marks these.
+_COUNT = re.compile(r"(\d+ lesions?|No tumour) (was|were) found\.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +76,7 @@ class VisitLabels:
             if own := [value for value in values if value not in inner]:
                 labels[outline.regions[name]] = own[0]
         # The count and the probabilities were those of the visit's own outline.
-        notes = [note for note in old.notes if not note.startswith(f"{old.details.get('count')} ")]
+        notes = [note for note in old.notes if not _COUNT.fullmatch(note)]
         result = replace(
             old,
             labels=old.grid.from_core(labels),
