@@ -17,7 +17,13 @@ from napari_brainseg.core.arrays import Labels, Mask
 from napari_brainseg.core.cluster.background import foreground
 from napari_brainseg.core.errors import InputError, cause_of
 from napari_brainseg.core.evaluate.overlap import values_in
-from napari_brainseg.core.evaluate.regions import check_kind, kind_named, numbering, parse_numbering
+from napari_brainseg.core.evaluate.regions import (
+    BACKGROUND,
+    check_kind,
+    kind_named,
+    numbering,
+    parse_numbering,
+)
 from napari_brainseg.core.evaluate.truths import classes_in, likely_kind, revealed
 from napari_brainseg.core.head import Kind
 from napari_brainseg.core.options import Option
@@ -37,6 +43,7 @@ _HEADLINE = ("dice", "jaccard", "sensitivity", "precision", "hd95_mm", "hd95_px"
 _FURTHER = ("surface_dice", "lesionwise_dice", "lesionwise_hd95_mm", "lesionwise_hd95_px")
 _BY_VOXEL = ["dice", "jaccard", "sensitivity", "precision", "overall_accuracy", "minkowski"]
 _BY_VOXEL += ["tp", "fp", "fn", "tn"]
+_DISEASES = ("tumour", "lesions")
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +99,7 @@ class Trial:
             # What this mask cuts off a tumour still counts as missed.
             mask = brain_mask(replace(self.scan), insist=True).labels != 0
             return replace(self, inputs=self.inputs | {"mask": mask})
-        if self.truth is None or self.kind in ("tumour", "lesions"):
+        if self.truth is None or self.kind in _DISEASES:
             raise InputError("Only a truth that labels the whole brain can serve as its mask.")
         mask = classes_in(self.truth, self.kind, self.stated) != 0
         return replace(self, inputs=self.inputs | {"mask": mask}).only(mask)
@@ -101,12 +108,20 @@ class Trial:
         """The same, but with no voxel scored outside `counted`."""
         return replace(self, counted=counted if self.counted is None else self.counted & counted)
 
+    def united(self) -> "Trial":
+        """The same, with all the labels on each side scored together as lesions."""
+        values = {*self.stated, *([] if self.truth is None else values_in(self.truth))}
+        stated = {v: BACKGROUND if self.stated.get(v) == BACKGROUND else "lesions" for v in values}
+        return replace(self, kind="lesions", stated=stated)
+
     def run_all(self, entries: Sequence[Entry], seed: int) -> tuple[list[Attempt], pd.DataFrame]:
         """Every entry's attempt, and their table."""
         trial = replace(self, kind=self.kind or first_kind(entries))
+        trial = trial.united() if needs_uniting(trial.kind, entries) else trial
         runs = [trial.run(entry, seed) for entry in entries]
         results = [run.result for run in runs if run.result is not None]
         trial = replace(trial, kind=trial.kind or first_kind(results))
+        trial = trial.united() if needs_uniting(trial.kind, results) else trial
         runs = [trial.scored(run) for run in runs]
         if all(run.error for run in runs):
             raise InputError(f"Nothing could be compared. {runs[0].title}: {runs[0].error}")
@@ -169,15 +184,16 @@ class Trial:
         if run.result is None or self.truth is None:
             return run
         found, kind = run.result.kind, self.kind
-        if (
-            kind
-            and found not in ("clusters", "taught")
-            and (found == "tissue") != (kind == "tissue")
-        ):
+        unlike = (found == "tissue") != (kind == "tissue") or needs_uniting(kind, [run.result])
+        if kind and found not in ("clusters", "taught") and unlike:
             return replace(
                 run, error=f"Not scored: it finds {found}, and the truth is read as {kind}."
             )
         labels = run.labels or run.result
+        if (found, kind) == ("taught", "tumour"):
+            # Its values are not those of a tumour's parts, so only the whole is scored.
+            whole = (run.result.labels != 0).astype(np.uint8)
+            labels = replace(run.result, labels=whole, kind="tumour", names={1: "tumour"})
         score = partial(evaluate, labels, self.truth, kind=kind, truth_labels=self.stated)
         try:
             regions = score(mask=self.counted)
@@ -212,8 +228,18 @@ class Trial:
 
 
 def first_kind(finders: Sequence[Entry] | Sequence[Result]) -> Kind | None:
-    """What the first entry or result finds that is more than clusters."""
-    return next((each.kind for each in finders if each.kind not in (None, "clusters")), None)
+    """What the first entry or result finds that is more than clusters.
+
+    A taught model comes before a tumour or lesions, since the truth probably has its numbering.
+    """
+    kinds = [each.kind for each in finders if each.kind not in (None, "clusters")]
+    first = next(iter(kinds), None)
+    return "taught" if first in _DISEASES and "taught" in kinds else first
+
+
+def needs_uniting(kind: Kind | None, finders: Sequence[Entry] | Sequence[Result]) -> bool:
+    """Whether the truth has a user's own labels, which a built-in pipeline cannot tell apart."""
+    return kind == "taught" and any(each.kind in _DISEASES for each in finders)
 
 
 def _code(entry: Entry, result: Result, inputs: dict[str, Any]) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from napari_brainseg import __version__
-from napari_brainseg.api.comparison import Trial, first_kind
+from napari_brainseg.api.comparison import Trial, first_kind, needs_uniting
 from napari_brainseg.api.entries import Entry, asks_for_all, entries_of, entry_of
 from napari_brainseg.cohort.cases import Case, LeftOut
 from napari_brainseg.cohort.comparing.label_folders import files_by_case
@@ -37,6 +37,7 @@ class Settings:
     kind: Kind | None
     truth_labels: dict[int, str]
     within: str | None = None
+    united: bool = False
     software: str = __version__
 
     def trial_of(self, case: Case) -> Trial:
@@ -50,7 +51,8 @@ class Settings:
         trial = Trial.of(scan, case.truth, case.mask, case.strokes, self.kind, stated or None)
         if trial.truth is not None and (judged := judged_in(trial.truth, case)) is not None:
             trial = trial.only(judged)
-        return trial.within(self.within)
+        trial = trial.within(self.within)
+        return trial.united() if self.united else trial
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,7 +132,9 @@ def plan_of(
         raise InputError(f"No case in {source} has a truth to reveal.")
     check_metric(metric, scored=scored)
     label_files = {each.title: files_by_case(each.labels, cases) for each in entries if each.labels}
-    settings = replace(settings, kind=shown, within=within)
+    if united := scored and needs_uniting(shown, entries):
+        notes.append("All labels were scored as one region, since a built-in pipeline lacks them.")
+    settings = replace(settings, kind=shown, within=within, united=united)
     return Plan(
         absolute(source), cases, left_out, entries, label_files, repeated, settings, metric, notes
     )
