@@ -11,6 +11,7 @@ from skimage import data
 
 import napari_brainseg as bs
 from napari_brainseg.core.anatomy.brain import brain_of
+from napari_brainseg.core.anatomy.template import template
 from napari_brainseg.core.anatomy.volume import anatomy_of
 from napari_brainseg.core.head import Head
 from napari_brainseg.core.phantom.disease import Tumour
@@ -46,8 +47,8 @@ def test_the_midline_and_the_priors_lie_on_the_anatomy():
     middle = (np.array(head.brain.shape) - 1) / 2
     for offset in ((0, 0, 0), (0, 20, 0), (0, -20, 10)):
         assert abs((found.to_template @ [*(middle + offset), 1])[0]) < 3
-    assert dice(found.prior("white") > 0.5, head.tissue == 3) > 0.75
-    assert found.prior("grey", (20, 30, 20)).shape == (20, 30, 20)
+    white = template().warped("white", found.to_template, head.brain.shape)
+    assert dice(white > 0.5, head.tissue == 3) > 0.75
 
 
 def test_a_tilted_head_in_thick_slices_keeps_a_tumour_at_the_skull():
@@ -129,5 +130,5 @@ def test_a_given_mask_is_trusted_whatever_the_image():
     image = np.random.default_rng(0).normal(size=(9, 8, 3))
     found = anatomy(image, mask=image > 0)
     np.testing.assert_array_equal(found.brain, image > 0)
-    assert np.isfinite(found.prior("white")).all()
+    assert np.isfinite(found.to_template).all()
     assert found.doubts

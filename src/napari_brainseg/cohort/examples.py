@@ -9,9 +9,8 @@ from typing import Any
 
 from napari_brainseg import __version__
 from napari_brainseg.cohort.cases import Case
-from napari_brainseg.cohort.digests import digests_of_scans, scans_among
 from napari_brainseg.cohort.masks import with_mask_settled
-from napari_brainseg.cohort.one_case import read_case, saved_labels
+from napari_brainseg.cohort.one_case import labelled_case, read_case
 from napari_brainseg.cohort.outcomes import outcome_of
 from napari_brainseg.cohort.records import LABELS, Index, Job, Record
 from napari_brainseg.cohort.search import absolute, find_cases
@@ -60,10 +59,7 @@ def _reviewed(output: Path, index: Index) -> tuple[list[Example], list[str]]:
     """Only labels that a person has vouched for: a model must not learn from its own mistakes."""
 
     def read(record: Record, folder: Path) -> tuple[Scan, Any, Any]:
-        scan = read_case(record.case, record.job)
-        if not scans_among(record.run.inputs) <= digests_of_scans(record.case):
-            raise InputError("Its scans have changed since it was labelled. Run the batch again.")
-        scan, result = saved_labels(record, folder, scan)
+        scan, result = labelled_case(record, folder)
         labels = replace(result, paths=(*result.paths, folder / LABELS))
         return scan, labels, record.case.mask
 

@@ -55,13 +55,7 @@ def run_case(
 
     `still_wanted` is asked just before new labels are put in place.
     """
-    if job.software != __version__:
-        raise InputError(
-            f"A worker has napari-brainseg {__version__}, not {job.software}. "
-            "Install the same version everywhere."
-        )
-    if not output.is_dir():
-        raise InputError(f"A worker cannot see {output}. Use a file system that they all share.")
+    check_worker(job.software, output)
     folder, forced = output / found.folder, found.name in redo
     times = digests.times_of(found.paths)
     scan = read_case(found, job)
@@ -89,6 +83,17 @@ def run_case(
     if kept.lacking(run, folder, keep):
         kept.write_kept(done, folder, scan, label, keep)
         done.save(folder)
+
+
+def check_worker(software: str, output: Path) -> None:
+    """Refuse to work with another version of this package, or without the shared folder."""
+    if software != __version__:
+        raise InputError(
+            f"A worker has napari-brainseg {__version__}, not {software}. "
+            "Install the same version everywhere."
+        )
+    if not output.is_dir():
+        raise InputError(f"A worker cannot see {output}. Use a file system that they all share.")
 
 
 def read_case(case: Case, job: Job) -> Scan:
@@ -194,6 +199,14 @@ def saved_labels(record: Record, folder: Path, scan: Scan) -> tuple[Scan, Result
     else:
         notes += (CORRECTED,)
     return scan, replace(result, notes=notes, doubts=doubts, paths=tuple(record.case.paths))
+
+
+def labelled_case(record: Record, folder: Path) -> tuple[Scan, Result]:
+    """As `saved_labels`, if the case's scans are still those that the labels were made from."""
+    scan = read_case(record.case, record.job)
+    if not digests.scans_among(record.run.inputs) <= digests.digests_of_scans(record.case):
+        raise InputError("Its scans have changed since it was labelled. Run the batch again.")
+    return saved_labels(record, folder, scan)
 
 
 def measured(record: Record, folder: Path, scan: Scan) -> tuple[Record, list[Any]]:

@@ -222,6 +222,13 @@ class Index(_Kept):
     unclaimed: list[LeftOut] = field(default_factory=list)
     edited: list[str] = field(default_factory=list)
 
+    @classmethod
+    def required(cls, folder: Path) -> "Index":
+        """The index in a folder that a user gave as a batch's output."""
+        if (index := cls.load(folder)) is None:
+            raise InputError(f"{folder} has no {INDEX}. Choose the output folder of a batch.")
+        return index
+
 
 _ADAPTERS: dict[type, TypeAdapter[Any]] = {
     kept: TypeAdapter(kept) for kept in (Record, Verdicts, Index)

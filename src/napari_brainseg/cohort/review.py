@@ -49,7 +49,7 @@ class Review:
         self.reviewer = reviewer or login_name()
         self._changes = self._gathered = 0
         self._unmeasured: list[Path] = []
-        index = self._index()
+        index = Index.required(self.output)
         outcomes = [self._noticed(outcome_of(e, self.output)[0]) for e in index.entries]
         places = {name: place for place, name in enumerate(order)}
 
@@ -62,11 +62,6 @@ class Review:
         self._judged: dict[str, Standing] = {}
         # A review that ended abruptly left its last verdicts out of the table.
         self._changes += any(_newer(self.output / e.folder, self.output) for e in index.entries)
-
-    def _index(self) -> Index:
-        if (index := Index.load(self.output)) is None:
-            raise InputError(f"{self.output} has no {INDEX}. Choose the output folder of a batch.")
-        return index
 
     def _noticed(self, outcome: Outcome) -> Outcome:
         """The outcome, allowing for a correction in another program since it was measured."""
@@ -129,7 +124,7 @@ class Review:
                 return
             with locked(self.output):
                 faults = list(filter(None, map(_measure, dict.fromkeys(folders))))
-                index = self._index()
+                index = Index.required(self.output)
                 gather(index, self.output)
             names = {folder.name for folder in folders}
             fresh = {

@@ -26,11 +26,9 @@ from napari_brainseg.cohort.search import absolute, find_cases
 from napari_brainseg.cohort.table import gather
 from napari_brainseg.core.cluster import METHODS
 from napari_brainseg.core.cluster.registry import Supplied
-from napari_brainseg.core.errors import InputError, cause_of
+from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.evaluate.regions import check_kind, parse_numbering
-from napari_brainseg.core.options import Option
 
-_WORKERS = Option("The number of local workers.", least=1, most=1024, name="workers", kind=int)
 _MOST_NAMED = 10
 
 
@@ -132,9 +130,7 @@ def batch(
         job.steps[-1]["options"]["method"] = _with_digest(supplied)
     if taught := steps[-1]["options"].get("model"):
         job.steps[-1]["options"]["model"] = taught  # Unlike its text, it carries the model.
-    if workers is not None and scheduler is not None:
-        raise InputError("Workers are for a local cluster. Give either workers or a scheduler.")
-    count = dask_workers.workers_that_fit() if workers is None else _WORKERS.check(workers)
+    count = dask_workers.local_count(workers, scheduler)
 
     source, folder = absolute(cases), None if output is None else absolute(output)
     if folder and folder.resolve() == source.resolve():
@@ -180,7 +176,8 @@ def batch(
                 bar = stack.enter_context(progress_bar(len(entries), len(waiting), shown=progress))
                 for case, error in pool.run(task, waiting, watch=bar.show_workers):
                     entry = entries[case.name]
-                    entry.status, entry.cause = ("failed", _cause(error)) if error else (None, "")
+                    entry.status = "failed" if error else None
+                    entry.cause = dask_workers.cause_of_failure(error) if error else ""
                     bar.advance(failed=error is not None)
         finally:
             stack.close()
@@ -245,12 +242,6 @@ def _entry(case: Case, done: bool) -> Entry:
     entry.status = "failed" if case.problem else None if done else "pending"
     entry.columns = dict(case.columns)
     return entry
-
-
-def _cause(error: BaseException) -> str:
-    if isinstance(error, dask_workers.KilledWorker):
-        return "Every worker that ran this case died, perhaps for lack of memory."
-    return cause_of(error)
 
 
 def _listing(claims: Claims, left_out: Sequence[LeftOut]) -> pd.DataFrame:

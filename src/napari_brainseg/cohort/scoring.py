@@ -11,12 +11,11 @@ from napari_brainseg.cohort.cases import Case
 from napari_brainseg.core.arrays import Labels, Mask
 from napari_brainseg.core.evaluate.regions import BACKGROUND, check_kind
 from napari_brainseg.core.head import Kind
+from napari_brainseg.measures.labelling import IGNORE
 from napari_brainseg.result import Result
 
 Row = dict[str, Any]
 
-# nnU-Net's name for the voxels that nobody judged.
-_IGNORE = "ignore"
 _NOTHING = r"^(background|empty|unused)$"
 # By kind, what a data set may call each part. The first that fits counts.
 _PARTS = {
@@ -45,7 +44,7 @@ def rows_of(frame: Any) -> list[Row]:
 
 def numbering_of(names: Mapping[int, str], kind: str) -> dict[int, str]:
     """A data set's names as `truth_labels`. `evaluate` refuses one that fits no part."""
-    used = [value for value, name in names.items() if name != _IGNORE]
+    used = [value for value, name in names.items() if name != IGNORE]
     if kind == "mask" or (len(used) == 1 and kind in ("tumour", "lesions")):
         return {}
     return {value: _part(name, kind) for value, name in names.items()}
@@ -54,7 +53,7 @@ def numbering_of(names: Mapping[int, str], kind: str) -> dict[int, str]:
 def _part(name: str, kind: str) -> str:
     text = re.sub(r"[\W_]+", " ", name).strip().casefold()
     fitting = (part for part, words in _PARTS.get(kind, {}).items() if re.search(words, text))
-    return BACKGROUND if name == _IGNORE else next(fitting, name.removeprefix("rest of "))
+    return BACKGROUND if name == IGNORE else next(fitting, name.removeprefix("rest of "))
 
 
 def kind_named_in(names: Mapping[int, str]) -> Kind | None:
@@ -68,7 +67,7 @@ def kind_named_in(names: Mapping[int, str]) -> Kind | None:
 
 def judged_in(truth: Labels, case: Case) -> Mask | None:
     """The voxels that count, if the data set says that some do not."""
-    ignored = [value for value, name in case.truth_names.items() if name == _IGNORE]
+    ignored = [value for value, name in case.truth_names.items() if name == IGNORE]
     return ~unjudged if ignored and (unjudged := np.isin(truth, ignored)).any() else None
 
 

@@ -11,7 +11,6 @@ from pathlib import Path
 from napari_brainseg import __version__
 from napari_brainseg.api.recipe import Recipe
 from napari_brainseg.api.replaying import steps_under
-from napari_brainseg.cohort.cases import INDEX
 from napari_brainseg.cohort.digests import digest_of_file
 from napari_brainseg.cohort.lock import Busy, locked
 from napari_brainseg.cohort.one_case import run_case
@@ -53,8 +52,8 @@ def teach_and_relabel(output: str | PathLike[str]) -> Round:
     It announces its progress, and may be cancelled between any two steps.
     """
     folder = absolute(output)
-    options = _index_in(folder).job.steps[-1]["options"]
-    # The labels were made whole, however thin a correction has left them.
+    options = Index.required(folder).job.steps[-1]["options"]
+    # A batch labels every slice, so labels that look sparse after a correction are complete.
     model = teach(folder, sparse=False, insist=options.get("insist", False))
     path = folder / f"taught-{model.hash[:8]}.model"
     if digest_of_file(path) != model.hash:
@@ -63,7 +62,7 @@ def teach_and_relabel(output: str | PathLike[str]) -> Round:
 
     done, kept = [], {}
     with _held(folder):
-        index = _index_in(folder)
+        index = Index.required(folder)
         unseen = [entry for entry in index.entries if _is_unseen(entry, folder)]
         try:
             for number, entry in enumerate(unseen, 1):
@@ -78,12 +77,6 @@ def teach_and_relabel(output: str | PathLike[str]) -> Round:
                 gather(index, folder)
     outcomes = sorted((outcome_of(entry, folder)[0] for entry in done), key=lambda x: x.turn)
     return Round(model, [each.name for each in outcomes if each.review == "unseen"], kept)
-
-
-def _index_in(folder: Path) -> Index:
-    if (index := Index.load(folder)) is None:
-        raise InputError(f"{folder} has no {INDEX}. Choose the output folder of a batch.")
-    return index
 
 
 @contextmanager

@@ -18,6 +18,8 @@ from napari_brainseg.grid import Grid
 from napari_brainseg.layers.reading import is_layer
 from napari_brainseg.result import Result
 
+IGNORE = "ignore"  # nnU-Net's name for the voxels that nobody judged
+
 
 def known_of(source: Any) -> tuple[Kind | None, Mapping[int, str]]:
     """The kind and the label names that a result, a layer or a label file carries."""

@@ -13,9 +13,7 @@ from napari_brainseg.checking import checked
 from napari_brainseg.core.arrays import Labels, Mask
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.evaluate.overlap import select, values_in
-from napari_brainseg.core.evaluate.regions import (
-    BACKGROUND,
-)
+from napari_brainseg.core.evaluate.regions import BACKGROUND
 from napari_brainseg.core.head import Head
 from napari_brainseg.core.progress import within
 from napari_brainseg.core.teaching.lesson import Lesson
@@ -26,12 +24,12 @@ from napari_brainseg.core.teaching.validation import built_in_dice, matched_labe
 from napari_brainseg.core.teaching.view import View
 from napari_brainseg.files.legend import unnamed
 from napari_brainseg.files.scans.labels import labels_on, open_labels
+from napari_brainseg.measures.labelling import IGNORE
 from napari_brainseg.model import as_contrast, spelled
 from napari_brainseg.preparation import mask_on, paths_with
 from napari_brainseg.scan import Scan
 from napari_brainseg.teaching.settings import Settings
 
-IGNORE = "ignore"  # nnU-Net's name for the voxels that nobody judged
 WIDEN = "A model looks only within the brain: give a mask that takes the labels in."
 _PROBES = 3  # lessons on which every pipeline is tried
 _USEFUL, _BEST = 0.15, 0.8  # a pipeline's Dice

@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 from dask.tokenize import tokenize
 
-from napari_brainseg import __version__
 from napari_brainseg.api.comparison import Trial
 from napari_brainseg.api.entries import Entry
 from napari_brainseg.cohort.cases import Case
 from napari_brainseg.cohort.comparing.plan import Plan, Settings
 from napari_brainseg.cohort.digests import times_of
+from napari_brainseg.cohort.one_case import check_worker
 from napari_brainseg.core.cluster.registry import Supplied
-from napari_brainseg.core.errors import InputError, cause_of
+from napari_brainseg.core.errors import cause_of
 from napari_brainseg.core.evaluate.lesionwise import PENALTY_MM
 from napari_brainseg.core.evaluate.truths import classes_in
 from napari_brainseg.files.atomic import writing_whole
@@ -109,13 +109,7 @@ class Task:
 
 def run_task(task: Task, *, settings: Settings, folder: Path) -> None:
     """Do and keep each run that is missing. It raises only for a fault that is no entry's."""
-    if settings.software != __version__:
-        raise InputError(
-            f"A worker has napari-brainseg {__version__}, not {settings.software}. "
-            "Install the same version everywhere."
-        )
-    if not folder.is_dir():
-        raise InputError(f"A worker cannot see {folder}. Use a file system that they all share.")
+    check_worker(settings.software, folder)
     case = task.runs[0].case
     trial = settings.trial_of(case)
     expected = case.expected

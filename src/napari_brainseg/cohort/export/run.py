@@ -6,7 +6,6 @@ from typing import Any, Literal
 
 import pandas as pd
 
-from napari_brainseg.cohort.cases import INDEX
 from napari_brainseg.cohort.export.bids import Bids
 from napari_brainseg.cohort.export.nnunet import NnUNet
 from napari_brainseg.cohort.export.selection import Item, items_of
@@ -74,8 +73,7 @@ def export(
     if to == "bids" and contrasts is not None:
         raise InputError("BIDS derivatives hold every contrast. Give contrasts only for nnU-Net.")
     folder = absolute(results)
-    if (index := Index.load(folder)) is None:
-        raise InputError(f"{results} has no {INDEX}. Choose the output folder of a batch.")
+    index = Index.required(folder)
     items = items_of(index, folder, [accept] if isinstance(accept, str) else list(map(str, accept)))
     layout = Bids(items) if to == "bids" else NnUNet(items, contrasts)
     if to == "nnunet" and not unreviewed:

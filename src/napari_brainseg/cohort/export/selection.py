@@ -63,14 +63,10 @@ class Item:
     def load(self) -> Loaded:
         """Read the case, if its scans are still those that the labels were made from."""
         assert self.record is not None
-        case, run = self.record.case, self.record.run
-        scan = one_case.read_case(case, self.record.job)
-        if not digests.scans_among(run.inputs) <= digests.digests_of_scans(case):
-            raise InputError("Its scans have changed since it was labelled. Run the batch again.")
-        scan, result = one_case.saved_labels(self.record, self.folder, scan)
+        scan, result = one_case.labelled_case(self.record, self.folder)
         if digests.digest_of_file(self.folder / LABELS) != self.digest:
             raise InputError("Its labels changed during the export. Export again.")
-        return Loaded(scan, result, kept.read_kept(run, self.folder))
+        return Loaded(scan, result, kept.read_kept(self.record.run, self.folder))
 
 
 def items_of(index: Index, results: Path, accepted: Collection[str]) -> list[Item]:

@@ -12,7 +12,7 @@ from napari_brainseg.core.anatomy.registration import (
     register,
 )
 from napari_brainseg.core.anatomy.silhouette import on_dark_background
-from napari_brainseg.core.anatomy.template import rescaling, template, voxel_size
+from napari_brainseg.core.anatomy.template import template, voxel_size
 from napari_brainseg.core.anatomy.voxel_size import estimate_spacing
 from napari_brainseg.core.arrays import Image, Mask
 from napari_brainseg.core.errors import InputError
@@ -59,11 +59,6 @@ class Anatomy:
         """Whether the template's axes run as the head's do, so that the header's sides hold."""
         turn = self.to_template[:3, :3] / voxel_size(self.to_template)
         return bool((np.abs(turn).argmax(axis=1) == range(3)).all() and (turn.diagonal() > 0).all())
-
-    def prior(self, name: str, shape: tuple[int, ...] | None = None) -> Image:
-        """One of `Template.maps` over the head's field of view, by default on its grid."""
-        shape = self.brain.shape if shape is None else tuple(shape)
-        return template().warped(name, self.to_template @ rescaling(self.brain.shape, shape), shape)
 
 
 def mask_key(mask: Mask | None) -> bytes | None:
