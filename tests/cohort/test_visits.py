@@ -3,11 +3,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from click.testing import CliRunner
+from cohorts import save, slabs
 from visits import visit
 
 import napari_brainseg as bs
 from napari_brainseg.cli import brainseg
 from napari_brainseg.cohort.review import Review
+from napari_brainseg.cohort.search import find_cases
 from napari_brainseg.cohort.visit_order import in_order
 
 
@@ -77,3 +79,14 @@ def test_a_batchs_subjects_with_corrections_and_rejections(tmp_path, out, pool, 
     ]:
         with pytest.raises(bs.InputError, match=words):
             bs.follow(out, **options)
+
+    nib.save(visits["ses-10"].scan.to_nibabel("flair"), tmp_path / "nnases-2.nii")
+    (cause,) = bs.follow(out, progress=False).query("status == 'failed'")["cause"]
+    assert cause.startswith("nnases-2: Its scans have changed")
+
+
+def test_changes_within_a_cohort_are_not_taken_for_cases(cases):
+    before = [case.name for case in find_cases(cases).cases]
+    save(slabs()[1], cases / "changes" / "subjects" / "p0" / "visit-1.nii.gz")
+    (cases / "changes" / "changes.csv").touch()
+    assert [case.name for case in find_cases(cases).cases] == before

@@ -14,6 +14,7 @@ from napari_brainseg.files.atomic import folded
 from napari_brainseg.files.formats import ending_of
 
 INDEX, METRICS, REPORT, LOCK = "cohort.json", "metrics.csv", "report.html", "cohort.lock"
+CHANGES, SUBJECTS = "changes.csv", "subjects"  # in the output of `follow`
 LESIONS = "lesions.csv"
 
 # The key in `Case.scans` of a file or folder whose contrast `read` works out by itself.

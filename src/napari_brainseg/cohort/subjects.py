@@ -17,9 +17,9 @@ import pandas as pd
 from napari_brainseg.api.change_report import change_files
 from napari_brainseg.api.follow import follow_patient
 from napari_brainseg.cohort import workers as dask_workers
-from napari_brainseg.cohort.cases import INDEX, REPORT, Case
+from napari_brainseg.cohort.cases import CHANGES, INDEX, REPORT, SUBJECTS, Case
 from napari_brainseg.cohort.lock import locked
-from napari_brainseg.cohort.one_case import read_case, saved_labels
+from napari_brainseg.cohort.one_case import labelled_case
 from napari_brainseg.cohort.outcomes import outcome_of
 from napari_brainseg.cohort.output_folder import check_writable
 from napari_brainseg.cohort.progress import progress_bar
@@ -30,6 +30,7 @@ from napari_brainseg.cohort.search import absolute, find_cases
 from napari_brainseg.cohort.visit_order import in_order
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.files.atomic import writing_whole
+from napari_brainseg.files.formats import is_dicom, is_image_path
 from napari_brainseg.files.tables import write_table
 from napari_brainseg.measures.change_table import ALL
 from napari_brainseg.measures.change_words import change_in_words
@@ -38,8 +39,8 @@ from napari_brainseg.report.origin import CORRECTED
 from napari_brainseg.report.page import environment, write_page
 from napari_brainseg.report.plots import as_png
 
-CHANGES, LEFT_OUT, FAILED = "changes.csv", "left out", "failed"
-_CASES, _SUBJECTS, _FINDINGS = "cases", "subjects", "change.json"
+LEFT_OUT, FAILED = "left out", "failed"
+_CASES, _FINDINGS = "cases", "change.json"
 _CURVE_INCHES = (3.6, 2.4)
 _ONE_VISIT = "A change needs two visits or more."
 
@@ -97,7 +98,7 @@ def _check_cohort(source: Path, index: Index | None, options: Mapping[str, Any])
     if index is None and not source.exists():
         raise InputError(f"{source} does not exist. Check its name.")
     cases: Any = index.entries if index else []
-    if index is None and (source.is_dir() or source.suffix.lower() in (".csv", ".tsv", ".xlsx")):
+    if index is None and (source.is_dir() or not (is_image_path(source) or is_dicom(source))):
         cases = find_cases(source).cases
     names = [each.subject or each.name for each in cases]
     if len(set(names)) == len(names):
@@ -138,7 +139,7 @@ def _subjects(cases: Path) -> list[Subject]:
         while folder.casefold() in taken:
             folder += "_"
         taken.add(folder.casefold())
-        subjects.append(subject := Subject(name, f"{_SUBJECTS}/{folder}"))
+        subjects.append(subject := Subject(name, f"{SUBJECTS}/{folder}"))
         for entry in entries:
             outcome = outcome_of(entry, cases)[0]
             if outcome.review == "rejected":
@@ -164,9 +165,10 @@ def _follow(subject: Subject, *, cases: Path, output: Path, insist: bool) -> Non
     for entry in subject.visits:
         if (record := Record.load(cases / entry.folder)) is None:
             raise InputError(f"A worker cannot see {cases / entry.folder}. Check that it is there.")
-        scan, result = saved_labels(
-            record, cases / entry.folder, read_case(record.case, record.job)
-        )
+        try:
+            scan, result = labelled_case(record, cases / entry.folder)
+        except InputError as error:
+            raise InputError(f"{entry.name}: {error}") from error
         options = record.job.steps[-1]["options"]
         scans.append(scan)
         results.append(result)
