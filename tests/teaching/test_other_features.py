@@ -53,6 +53,16 @@ def test_a_model_alone_is_scored_label_by_label(labels):
     assert row["dice"] == pytest.approx((row["dice_mass"] + row["dice_swelling"]) / 2)
 
 
+def test_the_page_holds_neither_a_model_nor_its_folder(tmp_path):
+    model, page = lessons.model(), tmp_path / "r.html"
+    model.save(tmp_path / "ours.model")
+    bs.compare(lessons.scan(UNSEEN), methods=[model, tmp_path / "ours.model"], report=page)
+    text = page.read_text("utf-8")
+    assert text.count(model.hash[:12]) == 2
+    assert tmp_path.name not in text
+    assert model.taught.content.hex()[:40] not in text
+
+
 def test_the_command_compares_a_cohort_on_a_scheduler(tmp_path, scheduler, whole_dice, monkeypatch):
     monkeypatch.setattr(outputs, "plots_of", lambda comparison: {})
     monkeypatch.chdir(tmp_path)

@@ -243,10 +243,15 @@ def needs_uniting(kind: Kind | None, finders: Sequence[Entry] | Sequence[Result]
 
 
 def _code(entry: Entry, result: Result, inputs: dict[str, Any]) -> str:
-    """The Python that repeats a run."""
+    """The Python that repeats a run, for a page that may be shared."""
     assert entry.recipe is not None
     steps = result.history[-len(entry.recipe.steps) :]
-    return "\n".join(Recipe(steps).calls(() if entry.kind == "mask" else inputs))
+    lines = Recipe(steps).calls(() if entry.kind == "mask" else inputs)
+    if named := steps[-1]["options"].get("model"):
+        # A script would hold the model's full path, or the whole model.
+        file = named.model.path.name if named.model.path else "taught.model"
+        lines[-2] = f"model = {file!r}  # Its SHA-256 starts with {named[:12]}."
+    return "\n".join(lines)
 
 
 def _scores(regions: pd.DataFrame) -> tuple[dict[str, Any], dict[str, Any]]:
