@@ -11,13 +11,13 @@ from .api.recipe import Recipe as Recipe
 from .api.refine import refine as refine
 from .api.sample import sample as sample
 from .api.segment import segment as segment
-from .api.sweep import sweep as sweep
 from .api.write_report import write_report as write_report
 from .cohort.comparing.compare import compare as compare
+from .cohort.comparing.sweep import sweep as sweep
 from .cohort.export.run import export as export
+from .cohort.following.follow import follow as follow
 from .cohort.run import batch as batch
 from .cohort.teach import teach as teach
-from .cohort.visits import follow as follow
 from .core.errors import InputError as InputError
 from .measures.change import Change as Change
 from .model import Model as Model

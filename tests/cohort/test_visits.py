@@ -8,9 +8,9 @@ from visits import visit
 
 import napari_brainseg as bs
 from napari_brainseg.cli import brainseg
+from napari_brainseg.cohort.following.visit_order import in_order
 from napari_brainseg.cohort.review import Review
 from napari_brainseg.cohort.search import find_cases
-from napari_brainseg.cohort.visit_order import in_order
 
 
 @pytest.mark.parametrize(

@@ -10,10 +10,10 @@ from distributed import KilledWorker
 from phantoms import dice, phantom
 
 import napari_brainseg as bs
-from napari_brainseg.api.entries import Entry
 from napari_brainseg.cli import brainseg
 from napari_brainseg.cli.scoring import entries
 from napari_brainseg.cohort.cases import Case
+from napari_brainseg.cohort.comparing.entries import Entry
 from napari_brainseg.cohort.comparing.label_folders import files_by_case
 from napari_brainseg.cohort.comparing.plan import plan_of
 from napari_brainseg.cohort.comparing.sources import is_cohort

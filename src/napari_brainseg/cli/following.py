@@ -99,7 +99,7 @@ def _by_visit(labels: tuple[Path, ...], count: int) -> dict[int, Path]:
 
 def _say_of_cohort(table: Any, output: Path) -> None:
     from napari_brainseg.cohort.cases import CHANGES, REPORT
-    from napari_brainseg.cohort.subjects import FAILED, LEFT_OUT
+    from napari_brainseg.cohort.following.subjects import FAILED, LEFT_OUT
 
     followed = table.loc[table["cause"] == "", "subject"].nunique()
     click.echo(f"Subjects followed: {followed} of {table['subject'].nunique()}.")

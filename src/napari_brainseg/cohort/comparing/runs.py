@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from dask.tokenize import tokenize
 
-from napari_brainseg.api.comparison import Trial
-from napari_brainseg.api.entries import Entry
 from napari_brainseg.cohort.cases import Case
+from napari_brainseg.cohort.comparing.entries import Entry
 from napari_brainseg.cohort.comparing.plan import Plan, Settings
+from napari_brainseg.cohort.comparing.trial import Trial
 from napari_brainseg.cohort.digests import times_of
 from napari_brainseg.cohort.one_case import check_worker
 from napari_brainseg.core.cluster.registry import Supplied

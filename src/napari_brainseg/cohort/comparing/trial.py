@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from napari_brainseg.api.brain_mask import brain_mask
-from napari_brainseg.api.entries import USUAL_REVEALED, Entry
 from napari_brainseg.api.evaluate import evaluate
 from napari_brainseg.api.recipe import Recipe
+from napari_brainseg.cohort.comparing.entries import USUAL_REVEALED, Entry
 from napari_brainseg.core.arrays import Labels, Mask
 from napari_brainseg.core.cluster.background import foreground
 from napari_brainseg.core.errors import InputError, cause_of

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from os import PathLike
 from typing import Any
 
-from napari_brainseg.api.follow import follow_patient
+from napari_brainseg.cohort.following.patient import follow_patient
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.files.scans.sources import are_dicom_files, is_path
 
@@ -87,7 +87,7 @@ def follow(
         visits = tuple(visits[0])
     options |= {"pipeline": pipeline, "model": model, "spacing": spacing, "insist": insist}
     if len(visits) == 1 and is_path(visits[0]):
-        from napari_brainseg.cohort.subjects import follow_cohort
+        from napari_brainseg.cohort.following.subjects import follow_cohort
 
         if labels is not None or numbering is not None:
             raise InputError(

@@ -15,9 +15,10 @@ from typing import Any
 import pandas as pd
 
 from napari_brainseg.api.change_report import change_files
-from napari_brainseg.api.follow import follow_patient
 from napari_brainseg.cohort import workers as dask_workers
 from napari_brainseg.cohort.cases import CHANGES, INDEX, REPORT, SUBJECTS, Case
+from napari_brainseg.cohort.following.patient import follow_patient
+from napari_brainseg.cohort.following.visit_order import in_order
 from napari_brainseg.cohort.lock import locked
 from napari_brainseg.cohort.one_case import labelled_case
 from napari_brainseg.cohort.outcomes import outcome_of
@@ -27,7 +28,6 @@ from napari_brainseg.cohort.records import Entry, Index, Record
 from napari_brainseg.cohort.run import batch
 from napari_brainseg.cohort.scoring import rows_of
 from napari_brainseg.cohort.search import absolute, find_cases
-from napari_brainseg.cohort.visit_order import in_order
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.files.atomic import writing_whole
 from napari_brainseg.files.formats import is_dicom, is_image_path

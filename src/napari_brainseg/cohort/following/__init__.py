@@ -1,0 +1,1 @@
+"""Following lesions from visit to visit, in one patient or a cohort."""
