@@ -56,7 +56,7 @@ def examples_in(source: str | PathLike[str], **reading: Any) -> tuple[list[Examp
 
 
 def _reviewed(output: Path, index: Index) -> tuple[list[Example], list[str]]:
-    """Only labels that a person has vouched for: a model must not learn from its own mistakes."""
+    """Only labels that a person has accepted or corrected, since the others may be wrong."""
 
     def read(record: Record, folder: Path) -> tuple[Scan, Any, Any]:
         scan, result = labelled_case(record, folder)

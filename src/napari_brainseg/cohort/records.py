@@ -183,7 +183,7 @@ class Verdicts(_Kept):
 
 @dataclass
 class Entry:
-    """A case in the index. Its `status` is set only where its record does not speak for it."""
+    """A case in the index. Its `status` is set only if it has no current record."""
 
     name: str
     folder: str

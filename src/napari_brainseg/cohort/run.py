@@ -224,7 +224,7 @@ def _recipe_for(
 
 
 def _is_done(case: Case, job: Job, stored: Stored | None, *, overwrite: bool) -> bool:
-    """Whether nothing was touched since the case was finished. If not, a worker looks closer."""
+    """Whether nothing was touched since the case was finished. If not, a worker checks it."""
     if stored and stored.status in (("ok",) if overwrite else ("ok", "corrected")):
         with suppress(OSError):
             times = digests.times_of([*case.paths, *digests.outputs_in(stored.folder)])

@@ -1,4 +1,4 @@
-"""Starting or joining a Dask cluster, and keeping it fed."""
+"""Starting or joining a Dask cluster, and submitting tasks to it."""
 
 import logging
 import os
@@ -80,7 +80,7 @@ class Workers:
                 killed.append(item)
             else:
                 yield item, error
-        # Dask also blames the tasks that only waited on a dying worker, and a case that ran out
+        # Dask also fails the tasks that only waited on a dying worker, and a case that ran out
         # of memory beside others may fit by itself.
         yield from self._run(task, killed, watch, alone=True)
 

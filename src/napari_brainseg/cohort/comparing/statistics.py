@@ -69,7 +69,7 @@ def check_metric(metric: str | None, *, scored: bool) -> None:
 
 
 def scores_in(runs: pd.DataFrame) -> list[str]:
-    """The columns of the runs that are scores, the most telling first."""
+    """The columns of the runs that are scores, in the order of preference."""
     columns = [*_MEASURES, *(column for column in runs if column.startswith("dice_"))]
     return [column for column in columns if column in runs and runs[column].notna().any()]
 

@@ -27,7 +27,7 @@ _STRAY_MM3 = 500.0
 def agreed(outlines: Sequence[Outline], pairs: Sequence[Pair], speck: float) -> list[Outline]:
     """Each visit's outline, with what the differences show, after a vote among the visits.
 
-    A close vote leaves specks, so pieces under `speck` mm³ go, unless a user drew one as small.
+    A near tie leaves specks, so pieces under `speck` mm³ go, unless a user drew one as small.
     """
     speck = min([speck, *(_smallest(each) / 2 for each in outlines if each.given)])
     outlines = [_with_spots(each, pairs, visit) for visit, each in enumerate(outlines)]

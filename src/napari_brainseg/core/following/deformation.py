@@ -41,7 +41,7 @@ def _improved(flow: Image, images: Image, inside: Mask, window: float) -> Image:
     """One step of Lucas and Kanade's method: a least-squares shift in a window at each place."""
     announce("Following the tissue")
     difference, slopes = images[1] - images[0], np.gradient(images.mean(axis=0), axis=(1, 2, 3))
-    # A difference that no small shift could explain is new tissue, and must not pull on the rest.
+    # A difference that no small shift could explain is new tissue, and gets a low weight.
     squares = np.square(difference).sum(axis=0)
     steepness = sum(np.square(each).sum(axis=0) for each in slopes)
     noise = np.median(squares[inside]) + 1e-6 if inside.any() else 1

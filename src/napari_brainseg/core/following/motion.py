@@ -74,7 +74,7 @@ class _Detail:
         spacing = tuple(voxel_sizes(affine).tolist())
         share = resample(brain.image, shape)
         small, inside = resample(image.image * brain.image, shape), share > 0.5
-        # The coarsest level also sees the brain's outline, which draws it in from afar.
+        # The coarsest level also sees the brain's outline, which corrects large offsets.
         shown = np.ones_like(inside) if level is _LEVELS[0] else share > 0.9
         small = mean_within(small, shown, level.voxel_mm / 2, spacing)
         detail = small - mean_within(small, shown, level.shading_mm, spacing)

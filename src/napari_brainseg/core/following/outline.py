@@ -1,4 +1,4 @@
-"""One visit's lesions, as the other visits see them."""
+"""One visit's lesions, as votes for the other visits' labels."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

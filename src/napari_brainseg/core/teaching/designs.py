@@ -22,7 +22,7 @@ _CONTRAST = r"(flair|t2|t1ce|t1|pd)"
 # What is the same all over a scan, or is a bare place, lets a network recognise its few patients.
 _GATE = Design((24,), 8e4, 1e-3, 256, r"(?!thickness|breadth|symmetry|place).*")
 _AROUND = rf"fine.*|{_CONTRAST} (2|4|mirror 4)|white|csf|depth"
-# Features over more than a voxel or two would hollow a structure that is wider than the lessons'.
+# Features over more than a voxel or two miss the inside of a structure wider than those taught.
 _NEAR = rf"fine white.*|fine {_CONTRAST}( 1.*| 2 (slope|across|out|forward|up))?"
 
 # The built-in answer is good already, and only has to be adjusted.

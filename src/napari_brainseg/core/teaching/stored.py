@@ -48,7 +48,7 @@ class Score(_Checked):
 
 
 class Confidence(_Checked):
-    """The line from a result's promised Dice to its confidence, and that of an empty result."""
+    """The line from a result's expected Dice to its confidence, and that of an empty result."""
 
     intercept: float
     slope: float

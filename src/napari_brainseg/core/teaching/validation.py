@@ -19,7 +19,7 @@ _WEIGHTS, _CUTS = (1.0, 0.75, 0.5), (0.2, 0.3, 0.4, 0.5, 0.6)
 _USUAL_CUT = 0.4
 # The Dice, summed over patients, that it takes to move the weight or the cut by 1 from the usual.
 _INERTIA = 0.15
-# A few patients cannot tell the confidence's slope, so it is held this firmly to the usual one.
+# A few patients cannot tell the confidence's slope, so the usual one gets this weight.
 _USUAL_SLOPE, _FIRMNESS = 0.8, 0.1
 _ALONE = Confidence(intercept=0.05, slope=_USUAL_SLOPE, absence=0.5)
 
@@ -121,7 +121,7 @@ def validated(
         taught = np.array([dice[best(patients != own), at] for at, own in enumerate(patients)])
         decision = decisions[best(patients == patients)]
         if pipeline and np.nan_to_num(taught, nan=1).mean() < merit[-1].mean():
-            decision, taught = decisions[-1], built_in  # Teaching must do no harm.
+            decision, taught = decisions[-1], built_in  # Never score below the built-in answer.
         confidence = _calibrated(trials, decision, taught[:, 0])
     scores = [
         _score(name, patients, taught[:, at], built_in[:, at]) for at, name in enumerate(regions)
@@ -154,7 +154,7 @@ def _rounded(dice: float) -> float:
 
 
 def _calibrated(trials: Sequence[HeldOut], decision: Decision, dice: Image) -> Confidence:
-    """A line from the Dice that a result's own probabilities promise to the Dice that it had."""
+    """A line from the Dice that a result's own probabilities predict to the Dice that it had."""
     promised, empty = np.zeros(len(trials)), np.zeros(len(trials), bool)
     for at, trial in enumerate(trials):
         found = decision.numbers(decision.blended(trial.chances, trial.features))

@@ -39,8 +39,8 @@ def tissue(
 
     The noise is smoothed in proportion to its level. The bias field and the tissues' intensities
     are fitted in turn. The engine then clusters voxels that hold one tissue only, since mixed
-    voxels would drag the centres together, and its rule labels the whole brain. In a whole head,
-    CSF reaches the skull's inner table.
+    voxels would bias the centres towards each other, and its rule labels the whole brain. In a
+    whole head, CSF reaches the skull's inner table.
 
     Parameters
     ----------
@@ -79,7 +79,7 @@ def tissue(
         notes += ("Part of the brain is out of view, so its totals are not given.",)
 
     model = _cluster(classes, method, rng)
-    # Beyond the outer centres a broad class could otherwise win back the brightest voxels.
+    # Beyond the outer centres a broad class could otherwise be given the brightest voxels.
     ends = np.sort(model.centres, axis=0)[[0, -1]].astype(np.float32)
     points = np.clip(found.points, *ends)
     tissues = np.array(ORDER[contrasts[0]], np.uint8)
