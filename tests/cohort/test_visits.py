@@ -90,3 +90,15 @@ def test_changes_within_a_cohort_are_not_taken_for_cases(cases):
     save(slabs()[1], cases / "changes" / "subjects" / "p0" / "visit-1.nii.gz")
     (cases / "changes" / "changes.csv").touch()
     assert [case.name for case in find_cases(cases).cases] == before
+
+
+def test_a_cohorts_smallest_lesion_is_the_one_asked_for(tmp_path, pool, plain_report, monkeypatch):
+    def refused(outlines, pairs, speck):
+        raise bs.InputError(f"{speck:.0f} mm³")
+
+    monkeypatch.setattr("napari_brainseg.cohort.following.patient.agreed", refused)
+    for number in (1, 2):
+        nib.save(visit(spacing=3).scan.to_nibabel("flair"), tmp_path / f"{number}.nii")
+    (tmp_path / "cases.txt").write_text("case,subject,visit,flair\na,p,1,1.nii\nb,p,2,2.nii\n")
+    table = bs.follow(tmp_path / "cases.txt", pipeline="lesions", min_diameter=10, progress=False)
+    assert list(table["cause"]) == ["524 mm³"]  # a ball 10 mm wide
