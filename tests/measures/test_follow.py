@@ -163,9 +163,9 @@ def test_another_patient_is_refused():
     other = replace(scan, images={name: image[bent] for name, image in scan.images.items()})
     with pytest.raises(bs.InputError, match="different patients"):
         bs.follow(scan, other, labels=[truth, truth])
-    assert (
-        "different patients" in bs.follow(scan, other, labels=[truth, truth], insist=True).doubts[0]
-    )
+    doubt = bs.follow(scan, other, labels=[truth, truth], insist=True).doubts[0]
+    assert "different patients" in doubt
+    assert scan.name not in doubt  # It is printed on a slide.
 
 
 def test_bad_input_is_named():

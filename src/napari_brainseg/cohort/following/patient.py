@@ -222,16 +222,15 @@ def _remarks(both: Registered, number: int, scans: Sequence[Scan], insist: bool)
     pair = f"Visits {number} and {number + 1}"
     said: list[str] = []
     if not both.one_patient:
-        unlike = (
-            f"{pair} ({scans[0].name} and {scans[1].name}) look like different patients: "
-            "their brains' folds do not match."
-        )
+        unlike = "look like different patients: their brains' folds do not match."
         if not insist:
             raise InputError(
-                f"{unlike} Check the files and their left and right or, if they are one "
+                f"{pair} ({scans[0].name} and {scans[1].name}) {unlike} "
+                "Check the files and their left and right or, if they are one "
                 "patient's, insist: --insist, insist=True in Python, or Insist in napari."
             )
-        said.append(Doubt(f"{unlike} Each was outlined by itself."))
+        # Doubts are printed on a slide, which must not name a scan.
+        said.append(Doubt(f"{pair} {unlike} Each was outlined by itself."))
     first, second = (", ".join(SPELLING[name] for name in visit.images) for visit in both.visits)
     if not both.space.contrasts:
         said.append(
