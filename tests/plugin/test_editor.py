@@ -9,6 +9,7 @@ import slicerio
 from driving import AFFINE, PLUGIN, click, settle, slabs, write_nifti
 from hypothesis import given
 from hypothesis import strategies as st
+from napari.utils.notifications import notification_manager
 from phantoms import ball, dice
 from scipy import ndimage as ndi
 
@@ -22,7 +23,9 @@ SHAPE = (20, 30, 40)
 
 
 @pytest.fixture
-def widget(dock):
+def widget(dock, monkeypatch):
+    # It only speeds up a later stroke, and takes seconds.
+    monkeypatch.setattr("napari_brainseg.plugin.editing.edit.Edit.study", lambda edit: None)
     return dock(EditWidget)
 
 
@@ -195,6 +198,31 @@ def test_a_removed_layers_work_stays_on_offer(qtbot, viewer, widget, layer, draw
     settle(qtbot, widget)
     click(qtbot, widget, widget.controls.discard)
     assert [path.name for path in data_folder.glob("unsaved/*")] == ["0bad.npz"]
+
+
+def test_recovered_work_lies_on_its_own_patient(qtbot, viewer, widget, draw, tmp_path):
+    anna, bob = (write_nifti(tmp_path / name / "flair.nii", slabs()[0]) for name in ("anna", "bob"))
+    viewer.open(anna, plugin=PLUGIN)
+    widget.new.click()
+    draw(Tool("paint", 1), (5, 5, 5))
+    viewer.layers.clear()
+    viewer.open(bob, plugin=PLUGIN)
+    settle(qtbot, widget)
+    click(qtbot, widget, widget.controls.recover)
+    assert widget.editor.edit.scan_files == [str(anna)]
+
+
+def test_a_failed_save_is_told_after_its_layer_has_gone(
+    qtbot, viewer, widget, layer, draw, save_as, tmp_path
+):
+    draw(Tool("paint", 1), (5, 10, 10))
+    (tmp_path / "file").touch()
+    save_as(tmp_path / "file/labels.nii")
+    widget.controls.buttons["Save"].click()
+    viewer.layers.remove(layer)
+    settle(qtbot, widget)
+    assert "'flair tumour' is not saved" in notification_manager.records[-1].message
+    assert widget.controls.recover.isVisible()
 
 
 def test_a_mask_finds_its_own_patient_and_a_new_name(qtbot, viewer, widget, tmp_path, monkeypatch):

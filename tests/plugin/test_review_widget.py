@@ -1,4 +1,5 @@
 from dataclasses import replace
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -7,6 +8,8 @@ from cohorts import InProcess, give_confidence, load, patients, save, slabs, sta
 
 import napari_brainseg as bs
 from napari_brainseg.plugin.editing.edit import Edit
+from napari_brainseg.plugin.widgets.edit import EditWidget
+from napari_brainseg.plugin.widgets.follow import FollowWidget
 from napari_brainseg.plugin.widgets.review import ReviewWidget
 from napari_brainseg.plugin.widgets.segment import SegmentWidget
 
@@ -142,34 +145,105 @@ def test_a_correction_made_from_segment_is_saved_and_stays_behind(
     assert [layer.name for layer in viewer.layers] == ["p1 t1", "p1 clusters"]
 
 
-def test_a_new_outline_from_segment_becomes_the_cases(
-    review, dock, viewer, out, settle, monkeypatch
-):
+@pytest.fixture
+def segment_anew(review, dock, settle, monkeypatch):
+    """Run Segment on the case in view. It finds only the third class."""
+
     def outline(scan, **options):
         labels = np.where(scan.images["t1"] > 250, 3, 0).astype(np.uint8)
         return replace(review.edit.result, labels=labels, grid=scan.grid)
 
     segment = dock(SegmentWidget)
     monkeypatch.setattr(bs, "segment", outline)
-    segment.runner.button.click()
-    settle(segment)
+
+    def run():
+        segment.runner.button.click()
+        settle(segment)
+        return segment.export.layer
+
+    return run
+
+
+def test_a_new_outline_replaces_a_correction_only_if_accepted(
+    review, viewer, out, settle, segment_anew
+):
+    painted, truth = paint(review), slabs(0)[1]
+    segment_anew()
+    for button in (review.forward, review.back):
+        button.click()
+        settle(review)
+    segment_anew().paint((0, 0, 0), 1)
+    review.revert_button.click()
+    settle(review)
+    np.testing.assert_array_equal(load(out / "p0/labels.nii.gz"), painted)
+
+    segment_anew()
     assert [layer.visible for layer in viewer.layers] == [True, False, True]
     review.accept_button.click()
     settle(review)
-    truth = slabs(0)[1]
     np.testing.assert_array_equal(load(out / "p0/labels.nii.gz"), truth * (truth == 3))
+    np.testing.assert_array_equal(load(next(out.glob("p0/edited-*"))), painted)
     assert [(x.name, x.visible) for x in viewer.layers] == [("p1 t1", True), ("p1 clusters", True)]
 
 
-def test_another_patients_outline_is_neither_saved_nor_removed(review, viewer, out, settle):
+def test_work_on_another_outline_is_saved_or_else_mentioned(
+    review, dock, out, settle, segment_anew
+):
+    new = segment_anew()
+    new.data_setitem(np.nonzero(new.data), 2)
+    review.editor.display.peek()
+    review.forward.click()
+    settle(review)
+    np.testing.assert_array_equal(load(out / "p0/labels.nii.gz"), 2 * (slabs(0)[1] == 3))
+    dock(EditWidget).new.click()
+    review.editor.edit.layer.paint((0, 0, 0), 1)
+    review.back.click()
+    settle(review)
+    assert "'p1 t1 tumour' is not saved" in review.runner.error.text()
+
+
+def test_another_patient_is_neither_judged_nor_saved_nor_removed(review, viewer, out, settle):
     scan = bs.read(save(slabs(2)[0], out.parent / "other/t1.nii"))
     result = bs.cluster(scan, "kmeans", n_clusters=3)
     other = result.add_to(viewer)
     review.editor.open(other, Edit(other, {}, result=result))
     review.accept_button.click()
+    (image,) = scan.add_to(viewer)
+    review.reject_button.click()
+    settle(review)
+    assert review.review.outcomes[0].review == "unseen"
+    assert [x.name for x in viewer.layers if x.visible] == ["p0 t1", "p0 clusters"]
+    image.visible = other.visible = True
+    review.forward.click()
     settle(review)
     np.testing.assert_array_equal(load(out / "p0/labels.nii.gz"), slabs(0)[1])
-    assert other in viewer.layers
+    assert [x.name for x in viewer.layers if not x.visible] == [other.name, image.name]
+
+
+def test_a_verdict_is_only_on_what_was_seen_and_meant(review, out, settle, monkeypatch):
+    review.controls.buttons["Save"].click()
+    monkeypatch.setattr(bs, "refine", Mock(side_effect=bs.InputError("No stroke.")))
+    review.editor.press(np.array([5.0, 7, 6]), 0)
+    review.accept_button.click()
+    settle(review)
+    assert review.controls.message.text() == "No stroke."
+    save(theirs := np.minimum(slabs(0)[1], 2), out / "p0/labels.nii.gz")
+    review.accept_button.click()
+    settle(review)
+    assert not (out / "p0/review.json").exists()
+    assert review.labels.data.sum() == theirs.sum()
+
+
+def test_the_end_of_teaching_leaves_a_correction_in_view(review, dock, settle):
+    follow = dock(FollowWidget)
+    paint(review)
+    review.teach.relabelled.emit(["p1"])
+    settle(review)
+    assert review.labels.name == "p0 clusters"
+    follow.headline.say("The last patient's change")
+    review.accept_button.click()
+    settle(review)
+    assert (review.labels.name, follow.headline.text()) == ("p1 clusters", "")
 
 
 def test_cases_of_other_contrasts_and_sizes_follow_each_other(

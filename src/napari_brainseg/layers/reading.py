@@ -105,6 +105,11 @@ def history_of(layer: Any) -> list[dict[str, Any]]:
     return list(record_in(layer.metadata).get("history", ()))
 
 
+def paths_of(layer: Any) -> list[str]:
+    """The scan files that this package read or made a layer from."""
+    return list(record_in(layer.metadata).get("paths", ()))
+
+
 def grid_of(layer: Any) -> Grid:
     """The grid that `from_layer` would give, without touching the voxels."""
     state = {key: getattr(layer, key) for key in placing.TRANSFORM_KEYS}

@@ -13,7 +13,7 @@ from napari_brainseg.files import patients
 from napari_brainseg.files.formats import files_in, is_dicom, is_image_path
 from napari_brainseg.files.name_words import names_no_truth, words_of_truth
 from napari_brainseg.files.names import contrast_from_name, is_truth_name, stem
-from napari_brainseg.layers.reading import history_of, record_in
+from napari_brainseg.layers.reading import history_of, paths_of, record_in
 
 UNNAMED = "image"
 # The metadata key that marks an aid to the eye, such as a preview, which is no one's input.
@@ -108,7 +108,7 @@ def _placed(layer: Any, held: str | None = None) -> tuple[Hashable, patients.Nam
     if not contrast and held in CONTRASTS:
         name, contrast = "", held
     folder = _folder(layer)
-    files = [Path(each) for each in record_in(layer.metadata).get("paths", ())]
+    files = [Path(each) for each in paths_of(layer)]
     if path and files and is_dicom(files[0]):
         # The series of a study lie in one folder or in neighbouring ones, under any names.
         near = folder if _is_study(layer) else files[0].parent.parent
@@ -142,7 +142,7 @@ def opened_from(layer: Any) -> Path | None:
 
 def files_of(layer: Any) -> list[str]:
     """The files that a layer was read from, or its name if there are none."""
-    return sorted(record_in(layer.metadata).get("paths") or [str(layer.source.path or layer.name)])
+    return sorted(paths_of(layer) or [str(layer.source.path or layer.name)])
 
 
 def _is_study(layer: Any) -> bool:
@@ -183,9 +183,12 @@ def guess_scan(layers: Iterable[Any], labels: Any) -> dict[str, Any]:
     near = [each for each in near if not patients.apart(words, _placed(each)[1].words)] or near
     # A cropped mask has the shape of no image.
     lead = guess_image(near, labels) or guess_image(near)
-    if lead is None:
-        return {}
-    found = guess_contrasts([*(each for each in images if each is not lead), lead])
+    return {} if lead is None else scan_led_by(lead, images)
+
+
+def scan_led_by(lead: Any, layers: Iterable[Any]) -> dict[str, Any]:
+    """An image and the same patient's other contrasts."""
+    found = guess_contrasts([*(each for each in layers if each is not lead), lead])
     if lead not in found.values():
         return as_channels([lead])
     return {role: found[role] for role in (*CONTRASTS, UNNAMED) if role in found}

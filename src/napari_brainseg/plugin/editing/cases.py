@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from napari.layers import Layer
+from napari.layers import Image, Layer
 
 from napari_brainseg.cohort.digests import digest_of_file
 from napari_brainseg.cohort.outcomes import Outcome
 from napari_brainseg.cohort.review import Opened, Review
 from napari_brainseg.layers.adding import LayerData, add, refill
-from napari_brainseg.layers.reading import record_in
+from napari_brainseg.layers.reading import paths_of
 from napari_brainseg.plugin.default_layers import AID, files_of, is_named_after, opened_from
 from napari_brainseg.plugin.editing.contrasts import show_only
 from napari_brainseg.plugin.editing.lesions import Measures, measures_of
@@ -70,12 +70,28 @@ class CaseLayers:
         files = {file for each in own for file in files_of(each)}
 
         def is_derived(layer: Any) -> bool:
-            if record_in(layer.metadata).get("paths"):
+            if paths_of(layer):
                 return not (files.isdisjoint(files_of(layer)) or opened_from(layer))
             return AID in layer.metadata and any(is_named_after(layer, each) for each in own)
 
         later = [each for each in self._viewer.layers if each.unique_id not in self._earlier]
         return [each for each in later if each not in own and is_derived(each)]
+
+    @property
+    def covered(self) -> bool:
+        """Whether an image is in view that is not this case's, nor made from it."""
+        own = self._own
+        others = [x for x in self._viewer.layers if isinstance(x, Image) and x.visible]
+        return any(each not in own and each not in self.derived for each in others)
+
+    def uncover(self) -> None:
+        """Show the case alone. Any other layer may be another patient's."""
+        own = self._own
+        if not self.labels.visible:
+            self.labels.visible = True
+        for layer in list(self._viewer.layers):
+            if layer.visible and layer not in own:
+                layer.visible = False
 
     def can_refill(self, loaded: Any) -> bool:
         if not isinstance(loaded, Loaded) or len(self._own) <= len(self.images):
@@ -115,6 +131,7 @@ class CaseLayers:
         for key in reversed([key for key in loaded.images if key not in kept]):
             yield
             self.images[key] = Layer.create(*loaded.images[key].with_keywords(visible=key == role))
+            self._limits[key] = loaded.images[key].keywords["contrast_limits"]
             at = viewer.layers.index(self.labels) if alike else len(viewer.layers)
             viewer.layers.insert(at, self.images[key])
         self.images = {key: self.images[key] for key in loaded.images}
@@ -122,13 +139,8 @@ class CaseLayers:
             yield
             self.labels = add(viewer, loaded.labels)
         viewer.layers.selection.active = self.labels
-        viewer.status = ""  # It names the last case until the pointer moves.
-        for key in loaded.images.keys() - kept.keys():
-            self._limits[key] = loaded.images[key].keywords["contrast_limits"]
         self._earlier = {layer.unique_id for layer in viewer.layers}
         show_only(self.images[role], self.images.values())
-        if not self.labels.visible:
-            self.labels.visible = True
 
     @property
     def stale(self) -> list[str]:

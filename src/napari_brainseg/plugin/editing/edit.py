@@ -19,7 +19,7 @@ from napari_brainseg.files.formats import is_dicom
 from napari_brainseg.files.legend import Legend, plain_name, unnamed
 from napari_brainseg.files.scans.labels import labels_on
 from napari_brainseg.layers.copying import checksum, same_voxels
-from napari_brainseg.layers.reading import grid_in, grid_of, legend_in, record_in
+from napari_brainseg.layers.reading import grid_in, grid_of, legend_in, paths_of
 from napari_brainseg.plugin.default_layers import AID, files_of, opened_from
 from napari_brainseg.plugin.editing.brushes import Band, Stroke, Voxels, shapes_between
 from napari_brainseg.plugin.inputs import ScanCache, Sources
@@ -132,6 +132,11 @@ class Edit:
     @property
     def unsaved(self) -> bool:
         return self.state != self.saved
+
+    @property
+    def touched(self) -> bool:
+        """Whether the voxels differ from those that it began with, saved or not."""
+        return self.state != self.first
 
     @property
     def replaced(self) -> bool:
@@ -289,7 +294,7 @@ def _openings(image: Any) -> list[str]:
     """What to open to get a layer again. Any file of a DICOM series opens all of it."""
     if opened := opened_from(image):
         return [str(opened)]
-    files = [Path(each) for each in record_in(image.metadata).get("paths", ())]
+    files = [Path(each) for each in paths_of(image)]
     if files and is_dicom(files[0]):
         files = list({each.parent: each for each in files}.values())
     return list(map(str, files))

@@ -1,7 +1,9 @@
 """The Edit widget: correct any mask, or draw one from nothing."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,7 +11,7 @@ from qtpy.QtWidgets import QFileDialog
 
 from napari_brainseg.core.evaluate.regions import TUMOUR_PARTS
 from napari_brainseg.layers.adding import LayerData, add
-from napari_brainseg.layers.reading import grid_of
+from napari_brainseg.layers.reading import grid_of, paths_of
 from napari_brainseg.layers.viewing import show_largest_slice
 from napari_brainseg.plugin import reader
 from napari_brainseg.plugin.editing.brushes import ADD
@@ -61,6 +63,8 @@ class EditWidget(EditingPanel):
         grid = grid_of(lead)
         names = TUMOUR_PARTS if "t1ce" in sources and len(sources) > 1 else {1: "tumour"}
         empty = Result(np.zeros(grid.shape, np.uint8), grid, "tumour", names, lead.name)
+        # Its scan's files say whose it is, when a review moves on.
+        empty = replace(empty, paths=tuple(map(Path, paths_of(lead))))
         layer = add(self.viewer, result_layer(empty))
         self.editor.open(layer, Edit(layer, sources))
         self.editor.take(ADD)

@@ -12,7 +12,7 @@ from qtpy.QtWidgets import QApplication, QPushButton, QVBoxLayout, QWidget
 
 from napari_brainseg.files.names import stem
 from napari_brainseg.files.writing import IMAGE_ENDINGS, LABEL_ENDINGS, LEGEND_TABLES
-from napari_brainseg.layers.reading import grid_of, record_in
+from napari_brainseg.layers.reading import grid_of, paths_of
 from napari_brainseg.plugin import scripts, writer
 from napari_brainseg.plugin.default_layers import opened_from
 from napari_brainseg.plugin.outputs import Outputs
@@ -61,7 +61,7 @@ class Saver(QWidget):
 
 def suggested_path(layer: Any, name: str) -> Path:
     """A file among those of the patient that `layer` shows, or else in the working folder."""
-    files = record_in(layer.metadata).get("paths")
+    files = paths_of(layer)
     origin = opened_from(layer) or (Path(files[0]) if files else Path.cwd())
     return (origin if origin.is_dir() else origin.parent) / re.sub(r"[^\w.+-]+", "_", name)
 

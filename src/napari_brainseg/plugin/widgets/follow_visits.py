@@ -6,7 +6,7 @@ from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QTabWidget, QVBoxLayout, QWidget
 
 from napari_brainseg.files.names import is_truth_name
-from napari_brainseg.layers.reading import history_of
+from napari_brainseg.layers.reading import history_of, paths_of
 from napari_brainseg.plugin import default_layers
 from napari_brainseg.plugin.inputs import ScanCache
 from napari_brainseg.plugin.widgets.choosers import ContrastChooser, LayerChooser
@@ -51,6 +51,7 @@ class VisitChooser(QTabWidget):
     def __init__(self) -> None:
         super().__init__()
         self._layers: list[Any] = []
+        self._paths: dict[Any, list[str]] = {}
         self._by_user = False
         self.setMovable(True)
         self.add = button("+", "Add a later visit.", self._on_add)
@@ -69,6 +70,8 @@ class VisitChooser(QTabWidget):
 
     def refresh(self, layers: list[Any]) -> None:
         before, self._layers = self._chosen(), layers
+        # A review puts the next patient into the same layers.
+        refilled = {x for x, paths in self._paths.items() if paths != paths_of(x)}
         self._by_user &= any(map(default_layers.is_image, layers))
         guessed = [] if self._by_user else guess_visits(layers)
         self._resize(self.count() if self._by_user else max(len(guessed), _FEWEST))
@@ -79,9 +82,11 @@ class VisitChooser(QTabWidget):
                 chooser.refresh(layers)
                 if not self._by_user:
                     chooser.choose(guessed[at].get(role) if at < len(guessed) else None)
-            if at >= len(before) or form.contrasts.sources != before[at]:
+            sources = form.contrasts.sources
+            if at >= len(before) or sources != before[at] or refilled & {*sources.values()}:
                 form.labels.choose(None)
-        if self._chosen() != before:
+        self._paths = {x: paths_of(x) for each in self._chosen() for x in each.values()}
+        if refilled or self._chosen() != before:
             self.changed.emit()
 
     def _chosen(self) -> list[dict[str, Any]]:

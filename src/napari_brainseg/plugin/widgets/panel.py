@@ -15,7 +15,7 @@ from qtpy.QtWidgets import (
 )
 
 from napari_brainseg.layers.adding import LayerData
-from napari_brainseg.layers.reading import record_in
+from napari_brainseg.layers.reading import paths_of
 from napari_brainseg.plugin.default_layers import belong_together
 from napari_brainseg.plugin.extras import Builder
 from napari_brainseg.plugin.inputs import ScanCache
@@ -102,7 +102,7 @@ class Panel(QWidget):
     ) -> None:
         """Start work that reads `layers`. Removing one of them cancels it."""
         self._extras.cancel()
-        self._reading = {layer: _files_of(layer) for layer in layers if layer is not None}
+        self._reading = {layer: paths_of(layer) for layer in layers if layer is not None}
         self.runner.start(work, done)
 
     def add_extras(self, made: Made, beside: Any, builders: Sequence[Builder]) -> None:
@@ -172,7 +172,7 @@ class Panel(QWidget):
     def _on_layers(self, event: Any = None) -> None:
         layers = list(self.viewer.layers)
         # A review puts the next patient into the same layers.
-        if any(x not in layers or _files_of(x) != files for x, files in self._reading.items()):
+        if any(x not in layers or paths_of(x) != files for x, files in self._reading.items()):
             if self.runner.busy:
                 self.runner.cancel()
                 self.runner.stage.say("Cancelled, because a layer that it read was removed.")
@@ -182,13 +182,9 @@ class Panel(QWidget):
         before = self.image.layer if self.image is not None else None
         self.refresh(layers)
         now, files = self.image.layer if self.image is not None else None, self._image_files
-        self._image_files = None if now is None else (now.unique_id, _files_of(now))
+        self._image_files = None if now is None else (now.unique_id, paths_of(now))
         refilled = (
             now is not None and files and files[0] == now.unique_id and files != self._image_files
         )
         if refilled or (before is not None and not belong_together(before, now)):
             self.forget_patient()
-
-
-def _files_of(layer: Any) -> Any:
-    return record_in(layer.metadata).get("paths")

@@ -10,10 +10,12 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 from qtpy.QtCore import QCoreApplication, QSignalBlocker, Qt
 from qtpy.QtWidgets import QFileDialog, QLabel, QLineEdit, QListWidget
 
+from napari_brainseg.cohort.copies import keep_if_edited
 from napari_brainseg.cohort.outcomes import Outcome
 from napari_brainseg.cohort.records import LABELS
 from napari_brainseg.cohort.review import Opened, Review
@@ -169,13 +171,16 @@ class ReviewWidget(EditingPanel):
         if self.review and self.review.output != review.output:
             self._finish()
         self.review, self._row, self._ahead = review, -1, None
+        # Teaching may end while a case is half corrected.
+        under_way = self.edit.path if self.edit and self.edit.touched else None
         with QSignalBlocker(self.cases):
             self.cases.clear()
             self.cases.addItems([_line(outcome) for outcome in review.outcomes])
         interrupted = {each.about["case"] for each in self.editor.keeper.backups}
+        files = (review.output / each.folder / LABELS for each in review.outcomes)
         ranks = [
-            (str(review.output / each.folder / LABELS) not in interrupted, not _is_waiting(each))
-            for each in review.outcomes
+            (file != under_way, str(file) not in interrupted, not _is_waiting(each))
+            for file, each in zip(files, review.outcomes, strict=True)
         ]
         self.cases.setCurrentRow(ranks.index(min(ranks)) if ranks else -1)
         # Another program may have corrected a mask since the table was written.
@@ -203,9 +208,15 @@ class ReviewWidget(EditingPanel):
         if case is None or edit is None:
             self._move_on()
             return
-        self._gather()
-        if edit.unsaved:
-            keeper.save(edit, self)
+        if not self.editor.finish():
+            return
+        self._gather(accepting=not rejected)
+        if not self._is_in_view(edit):
+            self._layers.uncover()
+            self.editor.open(edit.layer)
+            self.runner.error.say("Other layers were in view. This is the case: judge it again.")
+            return
+        keeper.save(edit, self)
         state, self._judging = edit.state, True
 
         def work() -> str:
@@ -221,10 +232,19 @@ class ReviewWidget(EditingPanel):
             self._judging = False
             self.runner.error.say(fault)
             self._relist()
-            if not fault and self.edit is edit and self.cases.currentRow() == self._row:
+            if self.edit is not edit or self.cases.currentRow() != self._row:
+                return
+            if not fault:
                 self._move_on()
+            elif not (edit.unsaved or case.is_current):
+                self._reopen()
+                self.runner.error.say("Its labels changed after it was opened. Judge the new ones.")
 
         keeper.submit(work, done)
+
+    def _is_in_view(self, edit: Edit) -> bool:
+        edited = self.editor.edit
+        return edited is not None and edited.layer is edit.layer and not self._layers.covered
 
     def _move_on(self) -> None:
         if (index := self._next()) is not None:
@@ -285,7 +305,7 @@ class ReviewWidget(EditingPanel):
         if self.edit:
             editor.keeper.release(self.edit)
         self.edit, self._row = None, -1
-        self._layers.remove_derived()
+        self._remove_derived()
         if not isinstance(loaded, Loaded):
             self._layers.remove()
             self._row = index
@@ -303,14 +323,23 @@ class ReviewWidget(EditingPanel):
         edit.saved = loaded.labels.keywords["metadata"]["checksum"]
         self.edit, self._case, self._row = edit, case, index
         editor.open(layer, edit, loaded.measures)
+        self._layers.uncover()
         editor.display.go_to_lesion(0, zoomed)
         if first and editor.tool == LOOK:
             editor.take(ADD)
         self._show_state()
         self._once_drawn.start(_DRAWN_MS)
 
+    def _remove_derived(self) -> None:
+        derived = self._layers.derived
+        held = [each for each in self.editor.keeper.edits.values() if each.layer in derived]
+        self._layers.remove_derived()
+        if names := ", ".join(repr(each.layer.name) for each in held if each.unsaved):
+            self.runner.error.say(f"{names} is not saved. Go back to its case to recover it.")
+
     def _catch_up(self) -> None:
         """Fill one hidden contrast at each turn of the window, and then read the next case."""
+        self.viewer.status = ""  # napari's thread may have just put the last case's name there.
         if stale := self._layers.stale:
             self._layers.catch_up(stale[:1])
             self.editor.display.follow()
@@ -328,22 +357,34 @@ class ReviewWidget(EditingPanel):
         self._gather()
         return self.edit is None or self.editor.keeper.save_now(self.edit)
 
-    def _gather(self) -> None:
-        """Bring all that is on screen into the case's own layer."""
-        editor, edit = self.editor, self.edit
+    def _gather(self, *, accepting: bool = False) -> None:
+        """Bring all work into the case's own layer.
+
+        Another widget's outline of the case is work once it is corrected, or accepted in view.
+        """
+        editor, edit, case = self.editor, self.edit, self._case
         editor.finish()
-        if edit is None:
+        if edit is None or case is None:
             return
-        # A new outline that Segment made for this case is what is on screen.
-        new = editor.edit
-        made = new and new.result and new.layer.visible and new.layer in self._layers.derived
-        if new and made and (new.legend, new.grid.shape) == (edit.legend, edit.grid.shape):
-            new.notice()
-            editor.keeper.release(new, discard=True)
-            self.viewer.layers.remove(new.layer)
-            editor.open(edit.layer)
-            editor.apply(Change.between(edit.snapshot(), new.snapshot()))
         edit.notice()
+        new = editor.edit
+        if new is None or new.layer is edit.layer or new.layer not in self._layers.derived:
+            return
+        new.notice()
+        wanted = new.touched or (accepting and new.layer.visible)
+        alike = (new.legend, new.grid.shape) == (edit.legend, edit.grid.shape)
+        if not (wanted and alike and editor.keeper.save_now(edit)):
+            return
+        try:
+            keep_if_edited(case.folder / LABELS, case.run.labels)
+        except (InputError, OSError) as error:
+            editor.say(f"No copy could be kept of the case's earlier correction. {error}")
+            return
+        editor.keeper.release(new, discard=True)
+        self.viewer.layers.remove(new.layer)
+        editor.open(edit.layer)
+        by_hand = np.unravel_index(new.by_hand, new.grid.shape)
+        editor.apply(Change.between(edit.snapshot(), new.snapshot(), by_hand))
 
     def saved_folder(self) -> Path | None:
         """The batch's folder, once any correction is saved to it."""
@@ -351,9 +392,18 @@ class ReviewWidget(EditingPanel):
 
     def revert(self) -> None:
         """Go back to the labels as they were last saved."""
-        self.editor.finish()
+        if self._judging:
+            return
+        editor = self.editor
+        editor.finish()
+        if (new := editor.edit) and new.layer in self._layers.derived:
+            editor.keeper.release(new, discard=True)
+            self.viewer.layers.remove(new.layer)
         if self.edit:
-            self.editor.keeper.release(self.edit, discard=True)
+            editor.keeper.release(self.edit, discard=True)
+        self._reopen()
+
+    def _reopen(self) -> None:
         self._row = -1
         self.go_to(self.cases.currentRow())
 

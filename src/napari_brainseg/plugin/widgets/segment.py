@@ -10,7 +10,7 @@ from qtpy.QtWidgets import QFileDialog, QLineEdit
 import napari_brainseg as bs
 from napari_brainseg.core.pipelines import PIPELINES
 from napari_brainseg.layers.adding import LayerData, add
-from napari_brainseg.layers.reading import record_in
+from napari_brainseg.layers.reading import paths_of
 from napari_brainseg.layers.viewing import fit_into_view, show_largest_slice, show_voxel
 from napari_brainseg.plugin import extras, reader
 from napari_brainseg.plugin.default_layers import guess_scan, has_voxels
@@ -201,7 +201,7 @@ class SegmentWidget(EditingPanel):
     def _follow_lead(self) -> None:
         layer = self.contrasts.lead
         # A review puts the next patient into the same layers.
-        lead = None if layer is None else (layer.unique_id, record_in(layer.metadata).get("paths"))
+        lead = None if layer is None else (layer.unique_id, paths_of(layer))
         if self._lead not in (None, lead):
             # They were made for another image, perhaps another patient's.
             self.mask_chooser.reset()

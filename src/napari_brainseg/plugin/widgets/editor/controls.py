@@ -163,7 +163,7 @@ class EditorControls(QWidget):
         else:
             empty = measures is not None and not measures.values
             said = confidence_in_words(result.confidence, empty=empty)
-            self.confidence.say(said if edit.state == edit.first else "Corrected by hand.")
+            self.confidence.say("Corrected by hand." if edit.touched else said)
         self.doubts.say(result.doubts if result else ())
         if measures is not self._listed:
             self._listed, lesions = measures, measures.lesions if measures else []

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+from napari.utils.notifications import show_error
 from qtpy.QtCore import QCoreApplication, QObject, QTimer, Signal
 from qtpy.QtWidgets import QWidget
 
@@ -101,6 +102,8 @@ class Editor(QObject):
         self._refiner.failed.connect(self._skip)
         for source in (self._measurer, self._reader, self.keeper):
             source.failed.connect(self.say)
+        # The controls may be out of view by then, or have turned to other labels.
+        self.keeper.failed.connect(show_error)
         self.keeper.changed.connect(self.changed)
         self.keeper.closing.connect(self.finish)
 
@@ -479,15 +482,18 @@ class Editor(QObject):
             edit.apply(change)
             self._after_change()
 
-    def finish(self) -> None:
-        """Make every change that is under way now, as before saving."""
+    def finish(self) -> bool:
+        """Make every change that is under way now, as before saving. False if one failed."""
         self.release()
         self._refiner.cancel()
+        made = True
         while self.queue:
             try:
                 self.apply(self.queue.popleft().begin()())
             except Exception as error:
+                made = False
                 self.say(explain(error))
+        return made
 
     def fill_between(self) -> None:
         """Join the slices of the canvas's plane that were painted with one brush."""
@@ -546,9 +552,9 @@ class Editor(QObject):
         self.apply(edit.setting(self.measures.lesions[index].voxels, 0))
 
     def save(self, *, elsewhere: bool = False) -> None:
+        self.message = ""
         self.finish()
         if self.edit:
-            self.message = ""
             self.keeper.save(
                 self.edit, next(iter(self._panels.values()), None), elsewhere=elsewhere
             )

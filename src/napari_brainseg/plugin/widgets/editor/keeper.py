@@ -76,6 +76,9 @@ class Keeper(QObject):
     def save(self, edit: Edit, parent: QWidget | None, *, elsewhere: bool = False) -> None:
         """Start to write what the layer shows. It asks where, the first time or if `elsewhere`."""
         path, write = edit.path, None if elsewhere else edit.write
+        edit.notice()
+        if write and not edit.unsaved:  # Saving a cohort's case also gives a verdict on it.
+            return
         # Another program's change to the file is not replaced unasked.
         if not write and (elsewhere or not path or _stamp(path) != edit.path_stamp):
             path = ask_where_to_save(parent, _proposal(edit), layer_endings(edit.layer))
@@ -86,10 +89,10 @@ class Keeper(QObject):
         to_file = partial(
             writer.save, path, state=state, kind=kind, layers=list(self._viewer.layers)
         )
+        fault = f"{edit.layer.name!r} is not saved."
         # A table of names, or a copy of a cohort's case, leaves the work itself unsaved.
         if path.suffix.lower() in LEGEND_TABLES or (edit.write and not write):
-            edit.notice()
-            self.submit(partial(to_file, edit.snapshot()), fault="It is not saved.")
+            self.submit(partial(to_file, edit.snapshot()), fault=fault)
             return
         work, remember = edit.saving(write or to_file), recovery.remembering(edit)
 
@@ -99,7 +102,7 @@ class Keeper(QObject):
             self.back_up()
             self.changed.emit()
 
-        self.submit(work, done, "It is not saved.")
+        self.submit(work, done, fault)
 
     def save_now(self, edit: Edit, parent: QWidget | None = None) -> bool:
         """Save any change, and return whether none is left unsaved."""
@@ -130,8 +133,11 @@ class Keeper(QObject):
             edit.saved = edit.state
         elif edit.write:
             self.save_now(edit)
+        elif edit.unsaved:
+            self.wait()  # It may be being saved.
         self.back_up()
-        self.edits.pop(edit.layer.unique_id, None)
+        if self.edits.get(edit.layer.unique_id) is edit:
+            del self.edits[edit.layer.unique_id]
         if edit.unsaved:
             self.find_backups()
 

@@ -11,8 +11,8 @@ from napari_brainseg.grid import Grid
 from napari_brainseg.layers.adding import add, labels_layer, with_legend
 from napari_brainseg.layers.reading import grid_of
 from napari_brainseg.plugin import reader
-from napari_brainseg.plugin.default_layers import files_of, guess_image, is_image
-from napari_brainseg.plugin.editing.edit import Change
+from napari_brainseg.plugin.default_layers import files_of, guess_image, is_image, scan_led_by
+from napari_brainseg.plugin.editing.edit import Change, Edit
 from napari_brainseg.plugin.editing.recovery import Backup
 from napari_brainseg.plugin.widgets.editor.editor import Editor
 
@@ -42,7 +42,9 @@ def recover(editor: Editor, backup: Backup) -> tuple[Callable[[], Any], Callable
             grid = grid_of(image) if (image := lead()) else Grid(labels.shape)
             layer = labels_layer(np.zeros_like(labels), grid, about["name"], **vars(legend))
             layer = with_legend(layer, names, legend.colours) if names else layer
-            editor.open(add(viewer, layer))
+            # A guess by the layer's name could take another patient's "flair".
+            sources, added = scan_led_by(image, viewer.layers) if image else {}, add(viewer, layer)
+            editor.open(added, Edit(added, sources))
         if edit := editor.edit:
             by_hand = np.unravel_index(hand, labels.shape)
             change = Change.between(edit.snapshot(), labels, by_hand)
