@@ -3,6 +3,7 @@ import pytest
 from driving import PLUGIN, click, settle, write_nifti
 from phantoms import ball
 from PIL import Image
+from qtpy.QtCore import Qt
 
 import napari_brainseg as bs
 from napari_brainseg.plugin.widgets.describe import DescribeWidget
@@ -20,6 +21,11 @@ def test_the_table_the_lines_and_the_report(qtbot, viewer, dock, sample, save_as
     assert (row["side"], row["volume_ml"]) == (
         "right",
         pytest.approx(0.008 * (labels.data > 0).sum()),
+    )
+
+    column = widget.table.frame.columns.get_loc("necrotic_ml")
+    assert (
+        widget.table.model.headerData(column, Qt.Orientation.Horizontal) == "non_enhancing_core_ml"
     )
 
     lines, midline = viewer.layers[6:]

@@ -15,19 +15,29 @@ from napari_brainseg.plugin.summaries import Line, Summary, summarise
 from napari_brainseg.result import Result
 
 _MOST_LISTED = 200
+# A speck is under 0.01 mL, a ball 2.7 mm across. In a slice or with no size, it is under 4 voxels.
+_SPECK_ML, _SPECK_VOXELS = 0.01, 4
 
 
 class Lesion(NamedTuple):
-    """`middle` is one of its voxels, in its largest slice along the first axis."""
+    """A row of the list: one lesion, or all the specks.
 
-    size: str
-    middle: tuple[int, ...]
+    `middles` has a voxel of each piece, in its largest slice along the first axis.
+    """
+
+    title: str
+    middles: list[tuple[int, ...]]
     corner: tuple[int, ...]
     mask: Mask
 
     @property
     def voxels(self) -> Voxels:
         return tuple(map(np.add, self.mask.nonzero(), self.corner))
+
+    def middle_after(self, voxel: tuple[int, ...]) -> tuple[int, ...]:
+        """The next piece's middle if `voxel` is one's, and otherwise the first's."""
+        last = self.middles.index(voxel) if voxel in self.middles else -1
+        return self.middles[(last + 1) % len(self.middles)]
 
     def holds(self, voxel: tuple[int, ...]) -> bool:
         inner = np.subtract(voxel, self.corner)
@@ -60,13 +70,30 @@ def measures_of(result: Result) -> Measures:
 
 def _lesions_in(result: Result, box: tuple[slice, ...]) -> list[Lesion]:
     labelling = Labelling(result.labels, result.grid, result.kind, result.names)
-    pieces, lesions = ranked_pieces(result.labels[box] != 0), []
-    for rank, inner in enumerate(ndi.find_objects(pieces)[:_MOST_LISTED], 1):
-        mask = pieces[inner] == rank
+    pieces = ranked_pieces(result.labels[box] != 0)
+    boxes, sizes = ndi.find_objects(pieces), np.bincount(pieces[pieces > 0])[1:]
+
+    def lesion(rank: int) -> Lesion:
+        mask = pieces[inner := boxes[rank - 1]] == rank
         corner = tuple(a.start + b.start for a, b in zip(box, inner, strict=True))
-        size = describe(labelling.extent(int(mask.sum())))
-        lesions.append(Lesion(size, tuple(np.add(_middle_of(mask), corner).tolist()), corner, mask))
-    return lesions
+        title = f"Lesion {rank}: {describe(labelling.extent(int(sizes[rank - 1])))}"
+        return Lesion(title, [tuple(np.add(_middle_of(mask), corner).tolist())], corner, mask)
+
+    voxel_ml = None if result.grid.slice_shape else labelling.extent(1).get("volume_ml")
+    small = sizes * voxel_ml < _SPECK_ML if voxel_ml else sizes < _SPECK_VOXELS
+    count = int(small[1:].sum())  # The largest lesion has its own row, however small.
+    ranks = range(1, len(sizes) + 1)
+    if count < 2:
+        return list(map(lesion, ranks[:_MOST_LISTED]))
+    larger, specks = ranks[:-count], ranks[-count:]
+    together = describe(labelling.extent(int(sizes[-count:].sum())))
+    group = Lesion(
+        f"{count} specks ({specks[0]} to {specks[-1]}): {together}",
+        [lesion(rank).middles[0] for rank in specks[:_MOST_LISTED]],
+        tuple(side.start for side in box),
+        pieces >= specks[0],
+    )
+    return [*map(lesion, larger[:_MOST_LISTED]), group]
 
 
 def _middle_of(mask: Mask) -> tuple[int, ...]:

@@ -8,6 +8,7 @@ import pandas as pd
 from qtpy.QtCore import QAbstractTableModel, QModelIndex, Qt
 from qtpy.QtWidgets import QTableView, QVBoxLayout, QWidget
 
+from napari_brainseg.core.evaluate.regions import TUMOUR_PARTS
 from napari_brainseg.files.tables import table_text, write_table
 from napari_brainseg.plugin.widgets.export import Saver
 
@@ -16,6 +17,8 @@ _LEAST_HEIGHT = 150
 _WIDEST_COLUMN = 130
 _ROW_HEIGHT = 22
 _PADDING = 22
+# Label 1 may be solid tumour. Copied and saved tables keep the names that scripts use.
+_SHOWN_AS = {"necrotic": TUMOUR_PARTS[1], "necrotic_ml": "non_enhancing_core_ml"}
 
 
 class FrameModel(QAbstractTableModel):
@@ -44,7 +47,7 @@ class FrameModel(QAbstractTableModel):
 
     def headerData(self, at: int, side: Any, role: int = Qt.ItemDataRole.DisplayRole) -> Any:
         if role == Qt.ItemDataRole.DisplayRole and side == Qt.Orientation.Horizontal:
-            return str(self.frame.columns[at])
+            return _text(str(self.frame.columns[at]))
         return None
 
     def sort(self, column: int, order: Any = Qt.SortOrder.AscendingOrder) -> None:
@@ -56,7 +59,7 @@ class FrameModel(QAbstractTableModel):
 
 def _text(cell: Any) -> str:
     if isinstance(cell, bool) or not isinstance(cell, Real):
-        return "" if cell is None or cell is pd.NA else str(cell)
+        return "" if cell is None or cell is pd.NA else _SHOWN_AS.get(str(cell), str(cell))
     if pd.isna(cell):
         return ""
     return f"{float(cell):.0f}" if abs(float(cell)) >= 1000 else f"{float(cell):.3g}"
@@ -106,9 +109,11 @@ class MetricsTable(QWidget):
         self._show(rows)
         metrics = self.view.fontMetrics()
         for at, name in enumerate(rows.columns):
-            texts = (str(name), *map(_text, rows[name].head(10)))
-            width = max(map(metrics.horizontalAdvance, texts)) + _PADDING
-            self.view.setColumnWidth(at, min(width, _WIDEST_COLUMN))
+            heading, *cells = (
+                metrics.horizontalAdvance(_text(each)) + _PADDING
+                for each in (str(name), *rows[name].head(10))
+            )
+            self.view.setColumnWidth(at, max([heading, *(min(x, _WIDEST_COLUMN) for x in cells)]))
 
     def clear(self) -> None:
         self._show(pd.DataFrame())

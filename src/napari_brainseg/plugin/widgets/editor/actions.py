@@ -62,7 +62,12 @@ def actions_of(editor: "Editor") -> dict[str, Action]:
         Action("Save", "Ctrl+S", "Write the labels on the scan's own grid.", editor.save),
         Action("as…", "", "Save to another file.", partial(editor.save, elsewhere=True)),
         Action("Next", "J", "Jump to the next lesion.", editor.next_lesion),
-        Action("Delete", "Delete", "Delete the lesion under the crosshair.", editor.delete_lesion),
+        Action(
+            "Delete",
+            "Delete",
+            "Delete the lesion under the crosshair or, on a speck, all the specks.",
+            editor.delete_lesion,
+        ),
         Action("Hide", "H", "Hide the outline, or show it again.", display.peek),
         Action("Edge", "U", "Draw only the outline's edge.", display.toggle_contour),
         Action("Contrast", "C", "Show the next contrast.", display.next_contrast),

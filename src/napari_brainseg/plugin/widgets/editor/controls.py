@@ -77,7 +77,9 @@ class EditorControls(QWidget):
         self.regions.setTextFormat(Qt.TextFormat.RichText)
         self.doubts, self.message = Text(accent=AMBER), Text(accent=RED)
         self.lesions = QListWidget()
-        self.lesions.setToolTip("Click a lesion to jump to it.")
+        self.lesions.setToolTip(
+            "Click a lesion to jump to it, or the specks to visit each in turn."
+        )
         self.lesions.setFocusPolicy(Qt.FocusPolicy.NoFocus)  # It would take the letter keys.
         self.lesions.setStyleSheet("QListWidget::item { padding: 0; margin: 0; }")
         self.width_mm = QSpinBox()
@@ -168,7 +170,7 @@ class EditorControls(QWidget):
         if measures is not self._listed:
             self._listed, lesions = measures, measures.lesions if measures else []
             self.lesions.clear()
-            self.lesions.addItems([f"Lesion {n}: {x.size}" for n, x in enumerate(lesions, 1)])
+            self.lesions.addItems([each.title for each in lesions])
             self.lesions.setFixedHeight(_LESION_ROWS * self.lesions.fontMetrics().height() + 8)
             self._lesion_box.setVisible(bool(measures and measures.listed))
         self._show_lesion()

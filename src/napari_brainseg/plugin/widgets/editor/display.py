@@ -235,8 +235,10 @@ class Display(QObject):
     def go_to_lesion(self, index: int = 0, zoomed: float | None = None) -> None:
         """Go to a lesion by its place in the list, or to the middle of a head that has none."""
         lesions = self.editor.measures.lesions if self.editor.measures else []
-        middle = lesions[index % len(lesions)].middle if lesions else self.head.mean(axis=0)
-        self.go_to(middle, zoomed)
+        if lesions and self.editor.edit:
+            self.go_to(lesions[index % len(lesions)].middle_after(self.crosshair), zoomed)
+        else:
+            self.go_to(self.head.mean(axis=0), zoomed)
 
     def point_at(self, voxel: Any) -> None:
         if edit := self.editor.edit:

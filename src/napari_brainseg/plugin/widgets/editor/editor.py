@@ -539,7 +539,7 @@ class Editor(QObject):
         self.display.go_to_lesion(0 if self.lesion is None else self.lesion + 1)
 
     def delete_lesion(self) -> None:
-        """Delete the lesion under the crosshair."""
+        """Delete the row of the list that holds the crosshair."""
         self.finish()
         if (edit := self._shown()) is None:
             return
