@@ -6,7 +6,7 @@ from typing import Any
 
 from qtpy.QtCore import QUrl
 from qtpy.QtGui import QDesktopServices
-from qtpy.QtWidgets import QFileDialog, QHBoxLayout, QLineEdit, QSpinBox, QTabWidget
+from qtpy.QtWidgets import QFileDialog, QHBoxLayout, QSpinBox, QTabWidget
 
 import napari_brainseg as bs
 from napari_brainseg.core.cluster import METHODS
@@ -23,8 +23,10 @@ from napari_brainseg.plugin.widgets.controls import (
     ask_where_to_save,
     button,
     checkbox,
+    first_few,
     folded,
     row,
+    text_field,
 )
 from napari_brainseg.plugin.widgets.forms import ClusterCount
 from napari_brainseg.plugin.widgets.panel import Panel
@@ -42,8 +44,10 @@ class ComparisonWidget(Panel):
 
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer, "Compare")
-        self.cases = _line("A folder or sheet of cases", "The cases, with their truths.")
-        self.report = _line("None, so nothing is kept", "With a report, a stopped run resumes.")
+        self.cases = text_field("A folder or sheet of cases", "The cases, with their truths.")
+        self.report = text_field(
+            "None, so nothing is kept", "With a report, a stopped run resumes."
+        )
         self._offered: dict[Any, str] = {name: name for name in (*PIPELINES, *METHODS)}
         self.methods = CheckList("What to run on every case.", most_rows=5)
         self.methods.offer(((name, name) for name in self._offered), _TICKED_AT_FIRST)
@@ -57,7 +61,9 @@ class ComparisonWidget(Panel):
         self.seeds.setToolTip("How many seeds each entry runs with.")
         self.within = Dropdown(_WITHIN, "Where to work, for a case that has no mask of its own.")
         self.kind = Dropdown(["auto", *KINDS], "What the truths show.")
-        self.truth_labels = _line("BraTS, or the data set's", "Such as 1=oedema,2=core,3=enhancing")
+        self.truth_labels = text_field(
+            "BraTS, or the data set's", "Such as 1=oedema,2=core,3=enhancing"
+        )
         self.overwrite = checkbox("Replace another report", "Its finished runs are kept.")
         self.open_report = button("Open report", "Show it in the browser.", self._open_report)
         self.remarks = Text(accent=AMBER)
@@ -118,9 +124,7 @@ class ComparisonWidget(Panel):
         self.results.setCurrentWidget(self.plots)  # `offer` shows them, whichever tab is in front.
         self.plots.offer(plots)
         self.results.setCurrentWidget(self.table)
-        faults = comparison.faults()
-        more = [f"And {len(faults) - _MOST_FAULTS} more."] * (len(faults) > _MOST_FAULTS)
-        self.remarks.say([*faults[:_MOST_FAULTS], *more, *comparison.notes])
+        self.remarks.say([*first_few(comparison.faults(), _MOST_FAULTS), *comparison.notes])
         self._written = None if report is None else Path(report).expanduser().absolute()
         self.open_report.setVisible(report is not None)
         self.overwrite.setChecked(False)
@@ -172,13 +176,6 @@ def _compare(cases: str, **options: Any) -> tuple[Any, dict[str, Plot]]:
     comparison: Any = bs.compare(cases, progress=False, **options)
     plots = plots_of(comparison, most=_MOST_PLOTTED)
     return comparison, {name.capitalize(): plot.draw for name, plot in plots.items()}
-
-
-def _line(placeholder: str, tip: str) -> QLineEdit:
-    line = QLineEdit()
-    line.setPlaceholderText(placeholder)
-    line.setToolTip(tip)
-    return line
 
 
 def _stretched(layout: QHBoxLayout) -> QHBoxLayout:

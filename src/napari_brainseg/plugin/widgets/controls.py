@@ -1,6 +1,6 @@
 """Small pieces that every widget uses."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from qtpy.QtCore import QObject, QSize, Qt, QTimer
@@ -11,6 +11,8 @@ from qtpy.QtWidgets import (
     QFormLayout,
     QHBoxLayout,
     QLabel,
+    QLayout,
+    QLineEdit,
     QPushButton,
     QSizePolicy,
     QVBoxLayout,
@@ -71,6 +73,18 @@ def checkbox(text: str, tip: str) -> QCheckBox:
     return made
 
 
+def text_field(placeholder: str, tip: str) -> QLineEdit:
+    made = QLineEdit()
+    made.setPlaceholderText(placeholder)
+    made.setToolTip(tip)
+    return made
+
+
+def first_few(lines: Sequence[str], most: int) -> list[str]:
+    """The first lines, and how many more there are."""
+    return [*lines[:most], *[f"And {len(lines) - most} more."] * (len(lines) > most)]
+
+
 def caption(text: str = "") -> QLabel:
     """A line of help, which is always in view."""
     made = QLabel(text)
@@ -95,6 +109,18 @@ def row(*widgets: QWidget) -> QHBoxLayout:
     layout.setSpacing(4)
     for widget in widgets:
         layout.addWidget(widget)
+    return layout
+
+
+def stack(owner: QWidget, *parts: QWidget | QLayout) -> QVBoxLayout:
+    """Fill a widget with parts, one under another."""
+    layout = QVBoxLayout(owner)
+    layout.setContentsMargins(0, 0, 0, 0)
+    for part in parts:
+        if isinstance(part, QLayout):
+            layout.addLayout(part)
+        else:
+            layout.addWidget(part)
     return layout
 
 

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from qtpy.QtCore import QModelIndex
-from qtpy.QtWidgets import QLineEdit
 
 import napari_brainseg as bs
 from napari_brainseg.core.doubts import doubts_in
@@ -17,7 +16,15 @@ from napari_brainseg.layers.reading import record_in
 from napari_brainseg.layers.viewing import PLANES, show_plane
 from napari_brainseg.plugin import default_layers as guessing
 from napari_brainseg.plugin.widgets.choosers import ContrastChooser, LayerChooser
-from napari_brainseg.plugin.widgets.controls import AMBER, Dropdown, Form, Text, checkbox, folded
+from napari_brainseg.plugin.widgets.controls import (
+    AMBER,
+    Dropdown,
+    Form,
+    Text,
+    checkbox,
+    folded,
+    text_field,
+)
 from napari_brainseg.plugin.widgets.edits import EditWatcher
 from napari_brainseg.plugin.widgets.export import Saver, suggested_path
 from napari_brainseg.plugin.widgets.panel import Panel
@@ -46,9 +53,10 @@ class DescribeWidget(Panel):
         )
         self.contrasts = ContrastChooser()
         self.kind = Dropdown(["auto", "tumour", "lesions"], "How to read the labels.")
-        self.numbering = QLineEdit()
-        self.numbering.setPlaceholderText("BraTS, or as the labels")
-        self.numbering.setToolTip("Another numbering: decathlon, or 1=oedema,2=core,3=enhancing")
+        self.numbering = text_field(
+            "BraTS, or as the labels",
+            "Another numbering: decathlon, or 1=oedema,2=core,3=enhancing",
+        )
         self.corrected = checkbox(
             "A person drew or corrected these labels",
             "The report then says so. Painting on a result here is noticed without this.",

@@ -7,7 +7,6 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from napari.layers import Labels
-from qtpy.QtWidgets import QLineEdit
 
 from napari_brainseg.core.cluster import METHODS
 from napari_brainseg.core.evaluate.regions import KINDS
@@ -17,7 +16,7 @@ from napari_brainseg.plugin import default_layers as guessing
 from napari_brainseg.plugin.evaluation import Comparison, Verdict, compare, judge, merged_features
 from napari_brainseg.plugin.runs import Run
 from napari_brainseg.plugin.widgets.choosers import CheckList, ContrastChooser, LayerChooser
-from napari_brainseg.plugin.widgets.controls import Dropdown, Form, checkbox, folded
+from napari_brainseg.plugin.widgets.controls import Dropdown, Form, checkbox, folded, text_field
 from napari_brainseg.plugin.widgets.export import Saver, suggested_path
 from napari_brainseg.plugin.widgets.forms import ClusterCount
 from napari_brainseg.plugin.widgets.panel import Panel
@@ -42,9 +41,10 @@ class EvaluateWidget(Panel):
             guessing.is_image, "Gives texture and validity.", guess=self._guess_image
         )
         self.kind = Dropdown(["auto", *KINDS], "How to read the labels. Results know their kind.")
-        self.truth_labels = QLineEdit()
-        self.truth_labels.setPlaceholderText("BraTS, or as the labels")
-        self.truth_labels.setToolTip("Another numbering: decathlon, or 1=oedema,2=core,3=enhancing")
+        self.truth_labels = text_field(
+            "BraTS, or as the labels",
+            "Another numbering: decathlon, or 1=oedema,2=core,3=enhancing",
+        )
         self.agreement = checkbox(
             "Map hits, misses and false alarms",
             "Green marks a hit, blue a miss, and red a false alarm.",

@@ -8,7 +8,7 @@ from typing import Any
 
 from napari.layers import Labels
 from qtpy.QtCore import Signal
-from qtpy.QtWidgets import QApplication, QPushButton, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QApplication, QPushButton, QWidget
 
 from napari_brainseg.files.names import stem
 from napari_brainseg.files.writing import IMAGE_ENDINGS, LABEL_ENDINGS, LEGEND_TABLES
@@ -17,7 +17,7 @@ from napari_brainseg.plugin import scripts, writer
 from napari_brainseg.plugin.default_layers import opened_from
 from napari_brainseg.plugin.outputs import Outputs
 from napari_brainseg.plugin.runs import Made
-from napari_brainseg.plugin.widgets.controls import Text, ask_where_to_save, button, row
+from napari_brainseg.plugin.widgets.controls import Text, ask_where_to_save, button, row, stack
 from napari_brainseg.plugin.widgets.runner import Background
 
 
@@ -31,10 +31,7 @@ class Saver(QWidget):
         self._background = Background(self, stoppable=False)
         self._background.failed.connect(self.message.say)
         self._background.busy_changed.connect(self.setDisabled)
-        layout = QVBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.addLayout(self._buttons)
-        layout.addWidget(self.message)
+        stack(self, self._buttons, self.message)
 
     def add(self, text: str, tip: str, clicked: Callable[[], None]) -> QPushButton:
         self._buttons.addWidget(added := button(text, tip, clicked))

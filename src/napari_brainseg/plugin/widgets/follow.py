@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from qtpy.QtCore import QModelIndex, Qt
-from qtpy.QtWidgets import QFileDialog, QLineEdit, QTabWidget, QWidget
+from qtpy.QtWidgets import QFileDialog, QTabWidget, QWidget
 
 import napari_brainseg as bs
 from napari_brainseg.colours import label_colours
@@ -26,6 +26,7 @@ from napari_brainseg.plugin.widgets.controls import (
     delay,
     folded,
     row,
+    text_field,
 )
 from napari_brainseg.plugin.widgets.edits import EditWatcher
 from napari_brainseg.plugin.widgets.export import Saver, suggested_path
@@ -49,11 +50,10 @@ class FollowWidget(Panel):
         super().__init__(napari_viewer)
         self.visits = VisitChooser()
         self.pipeline = Dropdown(["tumour", "lesions"], "What to follow.")
-        self.model, self.numbering = QLineEdit(), QLineEdit()
-        self.model.setPlaceholderText("Built in")
-        self.model.setToolTip("The file of a taught model.")
-        self.numbering.setPlaceholderText("BraTS, or as the labels")
-        self.numbering.setToolTip("That of the corrected labels: 1=oedema,2=core,3=enhancing")
+        self.model = text_field("The built-in one", "The file of a taught model.")
+        self.numbering = text_field(
+            "BraTS, or as the labels", "That of the corrected labels: 1=oedema,2=core,3=enhancing"
+        )
         self.insist = checkbox("Insist", "Go on even if the visits look like different patients.")
         self.side_by_side = checkbox(
             "Side by side", "Untick to see each visit on its own grid, and to correct it."

@@ -22,6 +22,7 @@ from napari_brainseg.plugin.inputs import ScanCache
 from napari_brainseg.plugin.outputs import Outputs
 from napari_brainseg.plugin.runs import Made
 from napari_brainseg.plugin.widgets.canvas import postpone_drawing, select_canvas
+from napari_brainseg.plugin.widgets.controls import stack
 from napari_brainseg.plugin.widgets.links import Links
 from napari_brainseg.plugin.widgets.runner import Background, Runner
 
@@ -70,9 +71,7 @@ class Panel(QWidget):
         self.scroll_area.setFrameShape(QFrame.Shape.NoFrame)
         self.scroll_area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.scroll_area.setWidget(self.content)
-        layout = QVBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.addWidget(self.scroll_area)
+        stack(self, self.scroll_area)
         self.setMinimumWidth(_LEAST_WIDTH)
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
         self._set_open(True)

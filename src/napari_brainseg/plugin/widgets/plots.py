@@ -7,10 +7,10 @@ from typing import Any
 from napari.utils.theme import get_theme
 from numpy.typing import NDArray
 from qtpy.QtGui import QImage, QPixmap
-from qtpy.QtWidgets import QSizePolicy, QTabBar, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QSizePolicy, QTabBar, QWidget
 
 from napari_brainseg.plugin.figures import Plot, render
-from napari_brainseg.plugin.widgets.controls import caption, delay
+from napari_brainseg.plugin.widgets.controls import caption, delay, stack
 from napari_brainseg.plugin.widgets.runner import Background
 
 _HEIGHT = 200
@@ -32,11 +32,7 @@ class PlotView(QWidget):
         self.picture = caption()
         self.picture.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
         self.picture.setFixedHeight(_HEIGHT)
-        layout = QVBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.setSpacing(0)
-        layout.addWidget(self.tabs)
-        layout.addWidget(self.picture)
+        stack(self, self.tabs, self.picture).setSpacing(0)
         self._background = Background(self)
         self._background.failed.connect(self.picture.setText)
         self._resized = delay(self, _SETTLE_MS, self._fit)

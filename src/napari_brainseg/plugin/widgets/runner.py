@@ -7,10 +7,10 @@ from functools import partial
 from typing import Any
 
 from qtpy.QtCore import QCoreApplication, QObject, QTimer, Signal
-from qtpy.QtWidgets import QProgressBar, QPushButton, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QProgressBar, QPushButton, QWidget
 
 from napari_brainseg.plugin.tasks import Task, explain
-from napari_brainseg.plugin.widgets.controls import RED, Text, row
+from napari_brainseg.plugin.widgets.controls import RED, Text, row, stack
 from napari_brainseg.plugin.widgets.links import when_destroyed
 
 _POLL_MS, _SLOW_POLL_MS = 10, 30
@@ -114,12 +114,7 @@ class Runner(QWidget):
         self.error = Text(accent=RED)
         self.buttons = row(self.button, self.cancel_button)
         self.buttons.setStretch(0, 1)
-
-        layout = QVBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.addLayout(self.buttons)
-        for part in (self.progress, self.stage, self.error):
-            layout.addWidget(part)
+        stack(self, self.buttons, self.progress, self.stage, self.error)
 
         self._background = Background(self)
         self._background.progressed.connect(self._show_progress)

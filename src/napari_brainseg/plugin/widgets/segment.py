@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from qtpy.QtWidgets import QFileDialog, QLineEdit
+from qtpy.QtWidgets import QFileDialog
 
 import napari_brainseg as bs
 from napari_brainseg.core.pipelines import PIPELINES
@@ -18,7 +18,16 @@ from napari_brainseg.plugin.editing.edit import Edit
 from napari_brainseg.plugin.editing.lesions import Measures, measures_of
 from napari_brainseg.plugin.runs import Made, Run
 from napari_brainseg.plugin.widgets.choosers import ContrastChooser, LayerChooser
-from napari_brainseg.plugin.widgets.controls import AMBER, Form, Text, button, checkbox, folded, row
+from napari_brainseg.plugin.widgets.controls import (
+    AMBER,
+    Form,
+    Text,
+    button,
+    checkbox,
+    folded,
+    row,
+    text_field,
+)
 from napari_brainseg.plugin.widgets.editor.controls import EditingPanel
 from napari_brainseg.plugin.widgets.export import Export
 from napari_brainseg.plugin.widgets.forms import Picker, shared_options
@@ -43,10 +52,10 @@ class SegmentWidget(EditingPanel):
         self.setAcceptDrops(True)
         self.contrasts = ContrastChooser()
         self.pipeline = Picker(PIPELINES, "tumour")
-        self.model = QLineEdit()
-        self.model.setPlaceholderText("The built-in one")
+        self.model = text_field(
+            "The built-in one", "A taught model's file, which takes the pipeline's place."
+        )
         self.model.setClearButtonEnabled(True)
-        self.model.setToolTip("A taught model's file, which takes the pipeline's place.")
         self.choose_model = button("Choose…", "Choose a taught model's file.", self._ask_model)
         self.mask_chooser = LayerChooser(
             has_voxels, "Trusted as the brain. By default it is found."

@@ -6,10 +6,11 @@ from typing import Any
 
 import pandas as pd
 from qtpy.QtCore import QAbstractTableModel, QModelIndex, Qt
-from qtpy.QtWidgets import QTableView, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QTableView, QWidget
 
 from napari_brainseg.core.evaluate.regions import TUMOUR_PARTS
 from napari_brainseg.files.tables import table_text, write_table
+from napari_brainseg.plugin.widgets.controls import stack
 from napari_brainseg.plugin.widgets.export import Saver
 
 _TOP = QModelIndex()
@@ -85,10 +86,7 @@ class MetricsTable(QWidget):
         self.copy = self.saver.add("Copy", "Copy the table, for a spreadsheet.", self._copy)
         self.save = self.saver.add("Save CSV…", "Save the table at full precision.", self._save)
         self.saver.add("Clear", "Remove every row.", self.clear)
-        layout = QVBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.addWidget(self.view)
-        layout.addWidget(self.saver)
+        stack(self, self.view, self.saver)
         self.clear()
 
     @property

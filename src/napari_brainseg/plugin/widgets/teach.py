@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from qtpy.QtCore import Signal
-from qtpy.QtWidgets import QFileDialog, QLineEdit, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QFileDialog, QWidget
 
 from napari_brainseg.plugin.widgets.controls import (
     AMBER,
@@ -17,8 +17,11 @@ from napari_brainseg.plugin.widgets.controls import (
     button,
     caption,
     checkbox,
+    first_few,
     folded,
     row,
+    stack,
+    text_field,
 )
 from napari_brainseg.plugin.widgets.export import Saver
 from napari_brainseg.plugin.widgets.panel import Panel
@@ -45,18 +48,14 @@ class ModelCard(QWidget):
             "Save model…", "One small file, for Segment, batch or a colleague.", self._save
         )
         self._folder = Path.cwd()
-        layout = QVBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        for part in (self.summary, self.notes, self.saver):
-            layout.addWidget(part)
+        stack(self, self.summary, self.notes, self.saver)
         self.hide()
 
     def offer(self, model: "Model", folder: Path, notes: list[str]) -> None:
         """Show a model, which is suggested to be saved in `folder`."""
         self.model, self._folder = model, folder
         self.summary.say(str(model))
-        more = [f"And {len(notes) - _MOST_NOTES} more."] * (len(notes) > _MOST_NOTES)
-        self.notes.say([*notes[:_MOST_NOTES], *more])
+        self.notes.say(first_few(notes, _MOST_NOTES))
         self.saver.message.say("")
         self.show()
 
@@ -85,10 +84,7 @@ class TeachFromReview(QWidget):
         self._waiter = Background(self)
         self.runner.button.clicked.connect(self.run)
         self.runner.cancel_button.clicked.connect(self._cancelled)
-        layout = QVBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        for part in (self.runner, self.outcome, self.card):
-            layout.addWidget(part)
+        stack(self, self.runner, self.outcome, self.card)
         self._running = threading.Lock()
 
     def run(self) -> None:
@@ -126,9 +122,11 @@ class TeachWidget(Panel):
 
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer, "Teach")
-        self.cases = _field("A folder or sheet", "Scans with truths, or a batch's output.")
-        self.names = _field("1=lesion,2=infarct", "What the values mean, if the files do not say.")
-        self.contrasts = _field("all that are shared", "Those to learn from, such as flair,t1.")
+        self.cases = text_field("A folder or sheet", "Scans with truths, or a batch's output.")
+        self.names = text_field(
+            "1=lesion,2=infarct", "What the values mean, if the files do not say."
+        )
+        self.contrasts = text_field("all that are shared", "Those to learn from, such as flair,t1.")
         self.outlines = Dropdown(_OUTLINES, "Whether the slices without labels count as empty.")
         self.pipeline = Dropdown(_PIPELINES, "The built-in answer to start from and compare with.")
         self.place = Dropdown(_PLACES, "Where the labels lie: a structure, or lesions.")
@@ -182,10 +180,3 @@ class TeachWidget(Panel):
 
         beside = Path(cases).expanduser().parent
         self.start([], work, lambda model: self.card.offer(model, beside, list(model.notes)))
-
-
-def _field(example: str, tip: str) -> QLineEdit:
-    made = QLineEdit()
-    made.setPlaceholderText(example)
-    made.setToolTip(tip)
-    return made

@@ -13,7 +13,6 @@ from qtpy.QtWidgets import (
     QListWidget,
     QPushButton,
     QSpinBox,
-    QVBoxLayout,
     QWidget,
 )
 from superqt import QDoubleRangeSlider
@@ -32,6 +31,7 @@ from napari_brainseg.plugin.widgets.controls import (
     button,
     delay,
     row,
+    stack,
 )
 from napari_brainseg.plugin.widgets.editor.editor import BRUSH_MM, Editor
 from napari_brainseg.plugin.widgets.editor.recovering import recover
@@ -47,11 +47,7 @@ _LESION_ROWS = 3
 
 
 def _column(owner: QWidget, *parts: QWidget | QLayout) -> None:
-    layout = QVBoxLayout(owner)
-    layout.setContentsMargins(0, 0, 0, 0)
-    layout.setSpacing(3)
-    for part in parts:
-        (layout.addLayout if isinstance(part, QLayout) else layout.addWidget)(part)  # type: ignore[arg-type]
+    stack(owner, *parts).setSpacing(3)
 
 
 class EditorControls(QWidget):
