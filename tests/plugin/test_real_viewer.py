@@ -178,7 +178,7 @@ def test_a_review_by_keys(window, tmp_path, monkeypatch, quick_review):
     assert np.count_nonzero(load(out / "p2/labels.nii.gz")) == left < review.labels.data.sum()
     listed = [review.cases.item(at).text()[:4] for at in range(4)]
     assert listed == ["✓ p1", "✎ p2", "✗ p0", "○ p3"]
-    table = pd.read_csv(out / "metrics.csv").drop_duplicates("case").fillna("")
+    table = pd.read_csv(out / "metrics.csv", keep_default_na=False).drop_duplicates("case")
     assert list(table["review"]) == ["rejected", "accepted", "corrected", "unseen"]
     assert list(table["reviewer"]) == ["Ada", "Ada", "Ada", ""]
     assert "(A)" in review.accept_button.toolTip()

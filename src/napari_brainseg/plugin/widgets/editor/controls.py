@@ -149,7 +149,7 @@ class EditorControls(QWidget):
     def _show_findings(self, edit: Edit) -> None:
         measures, result = self.editor.measures, edit.result
         self.buttons["Save"].setText("Save" if edit.path else "Save…")
-        state = "unsaved" if edit.unsaved else "saved" if edit.path else "unchanged"
+        state = "unsaved" if edit.unsaved else "saved" if edit.path_stamp else "unchanged"
         self.saved.say("working…" if self.editor.queue else state)
         self.saved.setToolTip(str(edit.path or ""))
         self.headline.say(measures.summary.headline if measures else "…")

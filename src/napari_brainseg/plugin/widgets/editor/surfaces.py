@@ -29,6 +29,7 @@ MARK = QColor("#ffb000")
 _CROSSHAIR = QColor(86, 180, 233, 190)
 _INK = {"add": QColor(255, 64, 255, 200), "remove": QColor(0, 229, 255, 200)}
 _BORDER_INK = QColor(255, 255, 255, 200)
+_BEHIND_TITLE = QColor(0, 0, 0, 170)
 _BAND_TINT = (255, 64, 255, 50)
 _GAP = 12
 _NOTCH = 120
@@ -122,7 +123,9 @@ class Surface(QWidget):
                 painter.drawPolyline(QPolygonF([*places, places[-1] + QPointF(0.1, 0)]))
         painter.setPen(MARK)
         title = " ".join(filter(None, [self.display.plane_across(frame.axis), contrast]))
-        painter.drawText(self.rect().adjusted(6, 4, 0, 0), 0, title)
+        place = painter.boundingRect(self.rect().adjusted(6, 4, 0, 0), 0, title)
+        painter.fillRect(place, _BEHIND_TITLE)
+        painter.drawText(place, 0, title)
 
     def handle(self, event: Any, target: QWidget) -> bool:
         """Act on a mouse event over `target`, and return whether it was the editor's."""
