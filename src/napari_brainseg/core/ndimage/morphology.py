@@ -86,7 +86,7 @@ def closing(mask: Mask, radius: float, spacing: Spacing) -> Mask:
 
 
 def bounding_box(mask: NDArray[Any], margin: float, spacing: Spacing) -> tuple[slice, ...]:
-    """The box around a mask, or non-zero labels, and `margin` mm more. An empty mask gives the whole image."""
+    """The box around what is not 0, and `margin` mm more. An empty mask gives the whole image."""
     box, reaches = [slice(0, size) for size in mask.shape], voxel_radii(margin, spacing)
     # Each axis narrows the box, so only the first reads the whole mask.
     for axis in memory_order(mask)[0]:
