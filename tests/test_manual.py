@@ -45,7 +45,13 @@ def belongings(tmp_path_factory):
     """The files that the manual takes its reader to have."""
     folder = tmp_path_factory.mktemp("reader")
     scan, truth = save_patient(folder, 3)
-    for name in ("labels.nii.gz", "seg.nii.gz", "fixed.seg.nrrd"):
+    for name in (
+        "labels.nii.gz",
+        "seg.nii.gz",
+        "fixed.nii.gz",
+        "flair_tumour_labels.nii.gz",
+        "fixed.seg.nrrd",
+    ):
         truth.save(folder / name)
     bs.brain_mask(scan).save(folder / "brain.nii.gz")
     scan.save(folder / "case.nii.gz")
@@ -62,7 +68,24 @@ def belongings(tmp_path_factory):
         named = {"SeriesNumber": number, "SeriesDescription": name, "PixelSpacing": [3, 3]}
         write_series(folder / "study", planes, 3.0 * np.arange(len(planes)), prefix=name, **named)
     for name, spacing in {"anna": 4, "bob": 5}.items():
-        save_patient(folder / "patients" / name, spacing)
+        labels = save_patient(folder / "patients" / name, spacing)[1]
+        (folder / "nnunet_out").mkdir(exist_ok=True)
+        labels.save(folder / "nnunet_out" / f"{name}.nii.gz")
+    for name in ("other", "2023", "2024"):
+        shutil.copy(folder / "flair.nii.gz", folder / f"{name}.nii.gz")
+    for visit in ("january", "april", "july", "new"):
+        (folder / visit).mkdir()
+        for name in CONTRASTS:
+            shutil.copy(folder / f"{name}.nii.gz", folder / visit)
+    for name in ("others", "lab"):
+        shutil.copytree(folder / "patients", folder / name)
+    for visit in ("visit1", "visit2"):
+        shutil.copytree(folder / "new", folder / "trial" / "anna" / visit)
+    bs.Recipe([{"step": "segment", "options": {}}]).save(folder / "recipe.json")
+    bs.teach([(scan, truth)]).save(folder / "ours.model")
+    with pytest.MonkeyPatch.context() as patch:
+        InProcess().install(patch)
+        bs.batch(folder / "patients", folder / "out")
     return folder
 
 
@@ -76,7 +99,7 @@ def alone(tmp_path, monkeypatch):
 
 def provide(block, belongings):
     """Copy the files that a block names and does not make."""
-    made = r'(-o |save\(f?"|to_filename\(f?"|Path\(")'
+    made = r'(-o |save\(f?"|to_filename\(f?"|Path\("|batch\(.*, ")'
     for path in belongings.iterdir():
         first = re.search(rf"{made}?(?<![\w/]){re.escape(path.name)}\b", block)
         if first and not first[1]:
@@ -92,7 +115,8 @@ def test_a_script_runs(block, belongings):
 @pytest.mark.parametrize("block", list(blocks("sh")))
 def test_commands_run(block, belongings):
     provide(block, belongings)
-    for line in re.findall(r"(?m)^brainseg (.*)", block.replace("\\\n", "")):
+    for line in re.findall(r"(?m)^brainseg (.*)", block):
+        shutil.rmtree("changes", ignore_errors=True)  # The lines that write it are alternatives.
         outcome = CliRunner().invoke(brainseg, shlex.split(line, comments=True))
         assert outcome.exit_code == 0, f"{line}\n{outcome.output}"
 
