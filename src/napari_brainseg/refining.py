@@ -18,7 +18,7 @@ from napari_brainseg.core.head import Head, Kind, Segmentation
 from napari_brainseg.core.refining.guide import Guide, guide_from, guide_of
 from napari_brainseg.core.refining.route import Refiner
 from napari_brainseg.core.refining.segmentations import corrected
-from napari_brainseg.core.refining.strokes import ADD, check_strokes
+from napari_brainseg.core.refining.strokes import ADD
 from napari_brainseg.files.legend import parts_named
 
 _UNDIVIDED = {"tumour": "tumour", "lesions": "lesion", "mask": "brain"}
@@ -80,7 +80,6 @@ def with_strokes(
     settings: Mapping[str, Any],
 ) -> Segmentation:
     """The answer of a pipeline or taught `model`, corrected by strokes."""
-    check_strokes(strokes)
     if model is None and strokes.ndim == 2 and ADD in strokes and not _is_head(head, mask):
         note = "No head was recognised, so only the marked lesion was outlined."
         nothing = np.zeros(strokes.shape, np.uint8)

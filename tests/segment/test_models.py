@@ -43,7 +43,7 @@ def everywhere():
 
 def test_the_models_are_small_and_hold_no_pickle():
     paths = list((files("napari_brainseg.core.detect") / "models").glob("*.npz"))
-    assert len(paths) == 4
+    assert len(paths) == 5
     assert sum(path.stat().st_size for path in paths) < 10_000_000
     for path in paths:
         for member in zipfile.Path(path).iterdir():

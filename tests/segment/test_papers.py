@@ -23,15 +23,18 @@ def run(pipeline, case, contrast="flair", **options):
     return bs.segment(scan, pipeline, mask=case.mask, **options)
 
 
-@every_paper
 @pytest.mark.parametrize("spacing", [(1, 1), (0.25, 0.4), (2, 2, 2), (4, 1.5, 1.5)])
-def test_the_phantom_is_found_and_its_healthy_twin_is_clear(pipeline, spacing):
+def test_the_phantom_is_found_and_its_healthy_twin_is_clear(spacing):
     case = phantom(spacing=spacing, radius=10 if len(spacing) == 2 else 14)
-    assert dice(run(pipeline, case).labels, case.tumour) > 0.9
-    healthy = run(pipeline, phantom(spacing=spacing, radius=0))
-    assert not healthy.labels.any()
-    assert "No tumour was found." in healthy.notes
-    assert not healthy.details["found"]
+    twin = phantom(spacing=spacing, radius=0)
+    # The pipelines share each scan, since matching the template to a ball is slow.
+    ill, well = (bs.read(flair=each.image, spacing=spacing) for each in (case, twin))
+    for pipeline in STAGES:
+        assert dice(bs.segment(ill, pipeline, mask=case.mask).labels, case.tumour) > 0.9, pipeline
+        healthy = bs.segment(well, pipeline, mask=twin.mask)
+        assert not healthy.labels.any(), pipeline
+        assert "No tumour was found." in healthy.notes
+        assert not healthy.details["found"]
 
 
 @every_paper

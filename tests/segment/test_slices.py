@@ -18,7 +18,7 @@ from napari_brainseg.refining import with_strokes
 
 def find(head, strokes=None, method="fcm", mask=None):
     settings = {"method": method, "rng": 0}
-    if strokes is None:
+    if strokes is None or not strokes.any():
         return tumour(head, mask=mask, **settings)
     return with_strokes(partial(tumour, **settings), head, mask, strokes, None, settings)
 

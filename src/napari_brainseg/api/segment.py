@@ -84,6 +84,7 @@ def segment(
     'oedema'
     """
     from napari_brainseg.checking import checked
+    from napari_brainseg.core.refining.strokes import check_strokes
 
     pipeline = "tumour" if pipeline == "tumor" else pipeline
     if model is None:
@@ -97,6 +98,8 @@ def segment(
     settings["rng"] = seed_of(rng)
     scan = as_scan(scan, spacing=spacing, channel_axis=channel_axis)
     brain, painted = mask_on(scan.grid, mask), strokes_on(scan.grid, strokes)
+    if painted is not None:
+        check_strokes(painted)
     prepared = checked(scan, mask=brain, insist=insist)
     run = model.segmentation if model else partial(PIPELINES[pipeline], **settings)
     if painted is None:

@@ -77,7 +77,7 @@ def _find(head: Head, mask: Mask | None) -> Anatomy:
     image = on_dark_background(stored)
     found, doubts = head.remember("registration", lambda: _registered(image, head, bright_fluid))
     if mask is not None:
-        if found.rank < CONVINCING and not mask.all():
+        if found.rank < CONVINCING and (image[~mask] > image.min()).any():
             bare = _registered(np.where(mask, image, image.min()), head, bright_fluid)
             found, doubts = bare if bare[0].fit > found.fit else (found, doubts)
         return Anatomy(mask, _is_stripped(stored, found), found.to_template, found.fit, (), doubts)

@@ -68,7 +68,7 @@ class Refiner:
         """New labels. Voxels in `keep` change only where a stroke covers them."""
         check_strokes(strokes)
         drawn = list(separate(strokes, self.head.spacing))
-        highest = max(*(value - NAMED for value, _ in drawn), self.default, *self.parts.values())
+        highest = max([*(value - NAMED for value, _ in drawn), self.default, *self.parts.values()])
         fits = highest <= np.iinfo(labels.dtype).max
         before, labels = labels, labels.astype(labels.dtype if fits else np.int32, order="K")
         held = keep
