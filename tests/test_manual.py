@@ -45,14 +45,9 @@ def belongings(tmp_path_factory):
     """The files that the manual takes its reader to have."""
     folder = tmp_path_factory.mktemp("reader")
     scan, truth = save_patient(folder, 3)
-    for name in (
-        "labels.nii.gz",
-        "seg.nii.gz",
-        "fixed.nii.gz",
-        "flair_tumour_labels.nii.gz",
-        "fixed.seg.nrrd",
-    ):
+    for name in ("labels.nii.gz", "seg.nii.gz", "flair_tumour_labels.nii.gz"):
         truth.save(folder / name)
+    bs.Result(truth.labels.clip(0, 1), scan.grid, "lesions", {}).save(folder / "fixed.nii.gz")
     bs.brain_mask(scan).save(folder / "brain.nii.gz")
     scan.save(folder / "case.nii.gz")
     strokes = np.zeros_like(truth.labels)
@@ -67,6 +62,7 @@ def belongings(tmp_path_factory):
         planes = scan.images[name][::-1, ::-1].T.clip(0).astype(np.uint16)
         named = {"SeriesNumber": number, "SeriesDescription": name, "PixelSpacing": [3, 3]}
         write_series(folder / "study", planes, 3.0 * np.arange(len(planes)), prefix=name, **named)
+    bs.segment(folder / "study").save(folder / "fixed.seg.nrrd")
     for name, spacing in {"anna": 4, "bob": 5}.items():
         labels = save_patient(folder / "patients" / name, spacing)[1]
         (folder / "nnunet_out").mkdir(exist_ok=True)
@@ -83,6 +79,7 @@ def belongings(tmp_path_factory):
         shutil.copytree(folder / "new", folder / "trial" / "anna" / visit)
     bs.Recipe([{"step": "segment", "options": {}}]).save(folder / "recipe.json")
     bs.teach([(scan, truth)]).save(folder / "ours.model")
+    shutil.copy(folder / "ours.model", folder / "target.model")
     with pytest.MonkeyPatch.context() as patch:
         InProcess().install(patch)
         bs.batch(folder / "patients", folder / "out")
@@ -99,7 +96,7 @@ def alone(tmp_path, monkeypatch):
 
 def provide(block, belongings):
     """Copy the files that a block names and does not make."""
-    made = r'(-o |save\(f?"|to_filename\(f?"|Path\("|batch\(.*, ")'
+    made = r'(-o |save\(f?"|to_filename\(f?"|Path\("|batch\(.*, "|places = \{")'
     for path in belongings.iterdir():
         first = re.search(rf"{made}?(?<![\w/]){re.escape(path.name)}\b", block)
         if first and not first[1]:
