@@ -46,9 +46,9 @@ class Request:
 
     def carry_out(self, source: Source, step: str, options: dict[str, Any]) -> None:
         """Check everything, do the work, write the files and say what was found."""
-        from napari_brainseg.api.replaying import scan_under
         from napari_brainseg.core.evaluate.regions import check_kind, parse_numbering
         from napari_brainseg.files.scans.labels import labels_on
+        from napari_brainseg.replaying import scan_under
 
         recipe = self._recipe(step, options)
         scoring: dict[str, Any] = {

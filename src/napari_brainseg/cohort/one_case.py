@@ -11,7 +11,6 @@ from napari_brainseg import __version__
 from napari_brainseg.api.measure import measure
 from napari_brainseg.api.read import read
 from napari_brainseg.api.recipe import Recipe
-from napari_brainseg.api.replaying import scan_under
 from napari_brainseg.cohort import copies, digests, kept
 from napari_brainseg.cohort.cases import UNNAMED, Case
 from napari_brainseg.cohort.lesion_table import lesion_rows
@@ -32,6 +31,7 @@ from napari_brainseg.core.doubts import Doubt
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.files.atomic import writing_whole
 from napari_brainseg.files.scans.labels import labels_on
+from napari_brainseg.replaying import scan_under
 from napari_brainseg.report.origin import CORRECTED
 from napari_brainseg.report.pictures import overlay_png
 from napari_brainseg.result import Result

@@ -1,14 +1,17 @@
 """Teaching a model from the user's own outlines."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from os import PathLike
 from typing import Any
 
-from napari_brainseg.api.pairs import examples_of
+from napari_brainseg.api.read import as_scan
 from napari_brainseg.core.arrays import Seed
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.model import Model
+from napari_brainseg.scan import Scan
+from napari_brainseg.teaching.course import Example
 from napari_brainseg.teaching.route import taught_by
 from napari_brainseg.teaching.settings import Settings
 
@@ -82,7 +85,7 @@ def teach(
     if not isinstance(cases, str | PathLike):
         if series is not None or spacing is not None:
             raise InputError("Series and spacing are for a folder or sheet. Give them to read.")
-        return taught_by(examples_of(cases, subjects), settings)
+        return taught_by(_examples_of(cases, subjects), settings)
     if subjects is not None:
         raise InputError("Subjects are for pairs. A sheet states them in its column subject.")
     from napari_brainseg.cohort.examples import examples_in
@@ -91,3 +94,22 @@ def teach(
     examples, notes = examples_in(cases, series=series, spacing=spacing)
     model = taught_by(examples, settings, notes)
     return replace(model, paths=(*model.paths, absolute(cases)))
+
+
+def _examples_of(pairs: Any, subjects: Sequence[Hashable] | None = None) -> list[Example]:
+    """A user's ``(scan, labels)`` pairs, each perhaps with a brain mask too."""
+    pairs = list(pairs) if isinstance(pairs, Iterable) else [pairs]
+    if not all(isinstance(each, tuple | list) and len(each) in (2, 3) for each in pairs):
+        raise InputError("Teaching takes a list of (scan, labels) pairs, a folder or a sheet.")
+    if subjects is not None and len(subjects) != len(pairs):
+        raise InputError(f"There are {len(pairs)} pairs, but {len(subjects)} subjects.")
+
+    def read(scan: Any, labels: Any, mask: Any = None) -> tuple[Scan, Any, Any]:
+        # A copy, because a scan keeps all that was worked out about it for as long as it lives.
+        return replace(as_scan(scan)), labels, mask
+
+    patients = range(len(pairs)) if subjects is None else subjects
+    return [
+        Example(f"Pair {number}", patient, partial(read, *pair))
+        for number, (pair, patient) in enumerate(zip(pairs, patients, strict=True), 1)
+    ]

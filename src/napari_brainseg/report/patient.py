@@ -7,7 +7,7 @@ from io import BytesIO
 from math import isnan
 from os import PathLike
 from textwrap import fill, shorten
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from warnings import catch_warnings, filterwarnings
 
 from matplotlib.figure import Figure
@@ -15,17 +15,22 @@ from matplotlib.patches import Patch
 
 from napari_brainseg import __version__
 from napari_brainseg.colours import PART_COLOURS
+from napari_brainseg.core.doubts import doubts_in
+from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.evaluate.overlap import values_in
 from napari_brainseg.core.evaluate.regions import TUMOUR_PARTS
 from napari_brainseg.core.progress import announce
 from napari_brainseg.files.atomic import writing_whole
+from napari_brainseg.files.names import SPELLING
+from napari_brainseg.measures.lesion_words import lesion_in_words, patient_in_words
+from napari_brainseg.measures.lesions import Description
+from napari_brainseg.measures.sizes import confidence_in_words
 from napari_brainseg.report.course import Course, volume_curve
+from napari_brainseg.report.origin import origin_of
 from napari_brainseg.report.page import environment, write_page
 from napari_brainseg.report.planes import Slices
 from napari_brainseg.report.plots import as_png
-
-if TYPE_CHECKING:
-    from napari_brainseg.measures.lesions import Description
+from napari_brainseg.scan import Scan
 
 # With no more than these, the page prints on two sheets.
 _MOST_PICTURED, _MOST_LISTED = 3, 8
@@ -79,7 +84,7 @@ class Sheet:
     """
 
     name: str
-    description: "Description"
+    description: Description
     slices: Slices
     contrast: str
     summary: Sequence[str]
@@ -110,6 +115,41 @@ class Sheet:
         )
 
 
+def sheet_of(
+    described: Description,
+    labels: Any,
+    scan: Scan,
+    *,
+    contrast: str | None = None,
+    title: str | None = None,
+    corrected: bool = False,
+) -> Sheet:
+    """What a report says of the `labels` that were `described`."""
+    if contrast is None:
+        enhances = described.diameters and "enhancing" in described.meanings.values()
+        contrast = "t1ce" if enhances and "t1ce" in scan.images else next(iter(scan.images))
+    if contrast not in scan.images:
+        raise InputError(
+            f"There is no contrast {contrast!r} to show. Choose from {', '.join(scan.images)}."
+        )
+    origin = origin_of(labels, corrected=corrected)
+    said = [origin.said]
+    if origin.confidence is not None:
+        said.append(confidence_in_words(origin.confidence, empty=not described.rows))
+    doubts = list(dict.fromkeys([*scan.doubts, *origin.doubts, *doubts_in(described.notes)]))
+    return Sheet(
+        name=title or scan.name,
+        description=described,
+        slices=Slices(described, scan.images[contrast]),
+        contrast=SPELLING.get(contrast, "scan"),
+        summary=patient_in_words(described),
+        captions={row["lesion"]: lesion_in_words(row) for row in described.rows},
+        origin=said,
+        doubts=doubts,
+        notes=[note for note in described.notes if note not in doubts],
+    )
+
+
 def _png(draw: Callable[[Figure], object], inches: tuple[float, float], dpi: int) -> bytes:
     announce("Drawing the pictures")
     figure, file = Figure(inches, dpi=dpi, facecolor="black"), BytesIO()
@@ -138,7 +178,7 @@ def _table(rows: list[dict[str, Any]], titles: Mapping[str, str]) -> dict[str, l
     return {"Lesion": [str(row["lesion"]) for row in rows], **columns} if columns else {}
 
 
-def _tables(description: "Description", rows: list[dict[str, Any]]) -> dict[str, Any]:
+def _tables(description: Description, rows: list[dict[str, Any]]) -> dict[str, Any]:
     sizes = {}
     for name in description.columns:
         what, _, unit = name.rpartition("_")

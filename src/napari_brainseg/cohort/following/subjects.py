@@ -14,7 +14,6 @@ from typing import Any
 
 import pandas as pd
 
-from napari_brainseg.api.change_report import change_files
 from napari_brainseg.cohort import workers as dask_workers
 from napari_brainseg.cohort.cases import CHANGES, INDEX, REPORT, SUBJECTS, Case
 from napari_brainseg.cohort.following.patient import follow_patient
@@ -34,6 +33,7 @@ from napari_brainseg.files.formats import is_dicom, is_image_path
 from napari_brainseg.files.tables import write_table
 from napari_brainseg.measures.change_table import ALL
 from napari_brainseg.measures.change_words import change_in_words
+from napari_brainseg.report.change import change_files
 from napari_brainseg.report.course import volume_curve
 from napari_brainseg.report.origin import CORRECTED
 from napari_brainseg.report.page import environment, write_page

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from napari_brainseg.api.sheets import sheet_of
 from napari_brainseg.colours import PART_COLOURS, label_colours
 from napari_brainseg.files.tables import write_table
 from napari_brainseg.measures.change import Change
@@ -24,7 +23,7 @@ from napari_brainseg.measures.lesions import describe_lesions
 from napari_brainseg.preparation import prepare
 from napari_brainseg.report.course import Course
 from napari_brainseg.report.origin import origin_of
-from napari_brainseg.report.patient import Sheet, cell, write_patient_page
+from napari_brainseg.report.patient import Sheet, cell, sheet_of, write_patient_page
 from napari_brainseg.report.planes import side_by_side
 
 # With no more than these, the page prints on two sheets.
