@@ -1,3 +1,5 @@
+import warnings
+
 import lessons
 import nibabel as nib
 import numpy as np
@@ -5,11 +7,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from phantoms import ball, dice, phantom
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.neural_network import MLPClassifier
 
 import napari_brainseg as bs
 from napari_brainseg.cohort.teach import teach
 from napari_brainseg.core.anatomy.atlas import STRUCTURES, structures_at
 from napari_brainseg.core.teaching.features import _shape, _steps
+from napari_brainseg.core.teaching.fitting import Design, Table, fit_network
 from napari_brainseg.core.teaching.sparse import drawn_slices, looks_sparse
 
 
@@ -213,3 +218,22 @@ def test_a_result_is_measured_and_described_under_the_users_names(unseen, tmp_pa
     assert bs.describe(result, scan)["volume_ml"].sum() == pytest.approx(volume)
     bs.write_report(result, scan, tmp_path / "report.html")
     assert "Outlined automatically" in (tmp_path / "report.html").read_text("utf-8")
+
+
+@pytest.mark.filterwarnings("ignore:Training interrupted")
+def test_an_interrupt_gives_no_half_fitted_network(monkeypatch):
+    def interrupted(*arguments):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(MLPClassifier, "_backprop", interrupted)
+    x = np.linspace(-1, 1, 50, dtype=np.float32)
+    with pytest.raises(KeyboardInterrupt):
+        fit_network([Table({"x": x}, (x > 0)[None])], Design((), 500, 0))
+
+
+def test_fitting_hides_no_other_warning_of_scikit_learns():
+    x = np.linspace(-1, 1, 50, dtype=np.float32)
+    with warnings.catch_warnings(record=True, action="always") as shown:
+        fit_network([Table({"x": x}, (x > 0)[None])], Design((), 500, 0))
+        warnings.warn("the user's own", ConvergenceWarning, stacklevel=1)
+    assert [str(each.message) for each in shown] == ["the user's own"]

@@ -88,11 +88,13 @@ def fit_network(tables: Sequence[Table], design: Design, seed: int = 0) -> Netwo
         random_state=np.random.RandomState(seed),
     )
     # The number of steps is fixed on purpose. A filter that is lifted again is unsafe in threads.
-    warnings.filterwarnings("ignore", category=ConvergenceWarning)
+    warnings.filterwarnings("ignore", "Stochastic Optimizer: Maximum", ConvergenceWarning)
     for rate, share in _RATES.items():
         epochs = min(max(1, round(share * design.rows_seen / len(rows))), _MOST_EPOCHS)
         fitted.set_params(learning_rate_init=rate, max_iter=epochs)
         fitted.fit(rows, np.squeeze(targets).astype(np.uint8), sample_weight=weights)
+        if fitted.n_iter_ < epochs:  # scikit-learn catches Ctrl-C, and returns what it has.
+            raise KeyboardInterrupt
     layers = [
         np.column_stack([w.T, b]) for w, b in zip(fitted.coefs_, fitted.intercepts_, strict=True)
     ]
