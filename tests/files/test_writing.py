@@ -2,6 +2,9 @@ import errno
 import os
 import subprocess
 import sys
+from contextlib import nullcontext
+from pathlib import Path
+from unittest.mock import Mock
 
 import nibabel as nib
 import numpy as np
@@ -11,6 +14,7 @@ from PIL import Image
 from scipy.spatial.transform import Rotation
 
 import napari_brainseg as bs
+from napari_brainseg.files import atomic
 from napari_brainseg.files.atomic import writing_whole
 from napari_brainseg.files.scans.labels import labels_on
 from napari_brainseg.files.writing import write_labels
@@ -227,3 +231,38 @@ def test_a_name_that_itk_cannot_take(source):
     bs.read(source).save(path := source.with_name(os.fsdecode(b"\xff.nrrd")))
     with pytest.raises(bs.InputError, match="Rename"):
         bs.read(path)
+
+
+@pytest.mark.parametrize(("refusals", "held"), [(2, "new"), (99, "old")])
+def test_a_file_that_windows_holds_open_is_waited_for(tmp_path, monkeypatch, refusals, held):
+    left, replace = iter(range(refusals)), Path.replace
+
+    def busy(source, target):
+        if next(left, None) is not None:
+            raise PermissionError(errno.EACCES, "Access is denied")
+        return replace(source, target)
+
+    monkeypatch.setattr(Path, "replace", busy)
+    monkeypatch.setattr(atomic, "_PAUSES", (0,) * 5)
+    (tmp_path / "a.csv").write_text("old")
+    outcome = nullcontext() if held == "new" else pytest.raises(bs.InputError, match="Close it")
+    with outcome, writing_whole(tmp_path / "a.csv", overwrite=True) as temporary:
+        temporary.write_text("new")
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"a.csv": held}
+
+
+def test_a_disk_without_permissions_is_written(tmp_path, monkeypatch):
+    (tmp_path / "a.csv").write_text("old")
+    monkeypatch.setattr(os, "chmod", Mock(side_effect=PermissionError(errno.EPERM, "No modes")))
+    with writing_whole(tmp_path / "a.csv", overwrite=True) as temporary:
+        temporary.write_text("new")
+    assert (tmp_path / "a.csv").read_text() == "new"
+
+
+def test_a_failure_to_clean_up_does_not_hide_the_cause(tmp_path, monkeypatch):
+    monkeypatch.setattr(Path, "unlink", Mock(side_effect=PermissionError(errno.EACCES, "In use")))
+    with (
+        pytest.raises(bs.InputError, match="Full"),
+        writing_whole(tmp_path / "a.csv", overwrite=False),
+    ):
+        raise OSError(errno.ENOSPC, "Full")

@@ -3,14 +3,17 @@
 import os
 import secrets
 import shutil
+import time
 import unicodedata
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from os import PathLike
 from pathlib import Path
 
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.files.formats import FORMATS, companions, ending_of, files_in, is_dicom
+
+_PAUSES = (0.01, 0.03, 0.1, 0.3, 0.6)  # seconds
 
 
 def folded(name: str) -> str:
@@ -79,14 +82,26 @@ def writing_whole(
         # Unlike tempfile's, this file gets the permissions that the umask asks for.
         temporary.touch(exist_ok=False)
         if target.exists():
-            shutil.copymode(target, temporary)
+            with suppress(OSError):  # FAT and some network shares have no modes to set.
+                shutil.copymode(target, temporary)
         yield temporary
         with temporary.open("rb+") as file:
             os.fsync(file.fileno())  # Some file systems report a full disk only now.
         # Another program may have taken the name in the meantime.
         check_destination(path, overwrite=overwrite)
-        temporary.replace(target)
+        _move(temporary, target)
     except OSError as error:
         raise _unwritable(path, error) from error
     finally:
-        temporary.unlink(missing_ok=True)
+        with suppress(OSError):  # Its fault must not hide the one that is being raised.
+            temporary.unlink()
+
+
+def _move(source: Path, target: Path) -> None:
+    """Windows refuses while another reader, such as a virus scanner, has either file open."""
+    for pause in _PAUSES:
+        with suppress(PermissionError):
+            source.replace(target)
+            return
+        time.sleep(pause)
+    source.replace(target)

@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from collections.abc import Iterator
 from os import PathLike
 from pathlib import Path
@@ -71,7 +72,9 @@ def header_fields(path: Path) -> dict[str, str]:
     """The fields of a NRRD or MetaImage header, with their names in lower case and unspaced."""
     with path.open("rb") as file:
         text = re.split(rb"\r?\n\r?\n|(?<=LOCAL)\s", file.read(_LONGEST_TEXT_HEADER))[0]
-    fields = re.findall(r"(?m)^(\w[\w ]*?) *(?::=|[:=]) *(.*?)\s*$", os.fsdecode(text))
+    # As `os.fsdecode`, which on Windows raises for text in another encoding.
+    lines = text.decode(sys.getfilesystemencoding(), "surrogateescape")
+    fields = re.findall(r"(?m)^(\w[\w ]*?) *(?::=|[:=]) *(.*?)\s*$", lines)
     return {name.lower().replace(" ", ""): value for name, value in fields}
 
 

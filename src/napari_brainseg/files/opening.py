@@ -60,12 +60,13 @@ def _choice(number: int, file: Path, labels: bool) -> Choice:
 
 def _image_files(folder: Path) -> list[Path]:
     with reading(folder, "a folder"):
-        files = sorted(f for f in folder.iterdir() if formats.is_image_path(f) and not f.is_dir())
+        files = [f for f in folder.iterdir() if formats.is_image_path(f) and not f.is_dir()]
     if not files:
         raise InputError(
             f"{folder} holds no DICOM files or images. Choose a scan, or a folder of its slices."
         )
-    return files
+    # Windows sorts paths without their case, which would give the files other numbers there.
+    return sorted(files, key=lambda file: file.name)
 
 
 def _read(path: Path, files: Sequence[Path], labels: bool) -> Stored:
