@@ -1,5 +1,6 @@
 import struct
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 
 import imagecodecs
 import numpy as np
@@ -193,3 +194,16 @@ def test_a_folder_of_one_picture_and_its_truth(tmp_path):
     Image.fromarray(BANDS // 100).save(tmp_path / "truth.png")
     np.testing.assert_array_equal(bs.read(tmp_path).images["t1ce"], BANDS)
     np.testing.assert_array_equal(read_labels(tmp_path)[0], BANDS // 100)
+
+
+def test_a_fault_in_another_threads_tiff_is_not_taken_for_ours(tmp_path, monkeypatch):
+    asarray = tifffile.TiffPageSeries.asarray
+
+    def meanwhile(series):
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(tifffile.logger().error, "invalid page offset")
+        return asarray(series)
+
+    tifffile.imwrite(tmp_path / "a.tif", BANDS)
+    monkeypatch.setattr(tifffile.TiffPageSeries, "asarray", meanwhile)
+    np.testing.assert_array_equal(shown(tmp_path / "a.tif"), BANDS)

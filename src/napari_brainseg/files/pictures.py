@@ -3,6 +3,7 @@
 import logging
 import re
 import struct
+import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -79,8 +80,11 @@ def _deep_png(start: bytes, path: Path) -> list[NDArray[Any]]:
 def _strict(logger: logging.Logger) -> Iterator[None]:
     """Raise if an error is logged: tifffile only logs a cut-off stack, and gives what is left."""
     records: list[logging.LogRecord] = []
+    reader = threading.get_ident()
 
     def keep(record: logging.LogRecord) -> bool:
+        if threading.get_ident() != reader:  # It is about another thread's file.
+            return True
         records.append(record)
         return False
 
