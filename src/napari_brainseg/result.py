@@ -27,6 +27,9 @@ class Stages(Mapping[str, NDArray[Any]]):
     def __getitem__(self, name: str) -> NDArray[Any]:
         return self._grid.from_core(self._builders[name]())
 
+    def __contains__(self, name: object) -> bool:
+        return name in self._builders  # A mapping's own test would build the image.
+
     def __iter__(self) -> Iterator[str]:
         return iter(self._builders)
 

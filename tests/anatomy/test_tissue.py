@@ -12,6 +12,8 @@ from scipy import ndimage as ndi
 import napari_brainseg as bs
 from napari_brainseg.core.cluster import METHODS
 from napari_brainseg.core.phantom.head import generate_head
+from napari_brainseg.grid import Grid
+from napari_brainseg.result import Stages
 
 SLICE = np.s_[..., 50]
 
@@ -107,3 +109,9 @@ def test_too_few_intensities_are_refused(levels):
     image = np.minimum(head().tissue, levels) * 100.0
     with pytest.raises(bs.InputError, match="distinct intensities"):
         tissue(images={"t1": image})
+
+
+def test_asking_whether_there_is_a_stage_does_not_build_it():
+    stages = Stages({"ventricles": lambda: pytest.fail("It was built.")}, Grid((2, 2)))
+    assert "ventricles" in stages
+    assert "hemispheres" not in stages
