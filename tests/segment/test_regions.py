@@ -7,7 +7,7 @@ from scipy import ndimage as ndi
 from skimage import segmentation
 from skimage.segmentation import morphsnakes
 
-from napari_brainseg import regions
+from napari_brainseg import InputError, regions
 
 MM = (1.0, 1.0)
 
@@ -153,3 +153,10 @@ def test_tumour_rule_finds_a_bright_tumour_on_the_midline():
     tumour = ball(image.shape, (64, 64), 12)
     image[tumour] = 0.9
     assert dice(by_rule(image, brain), tumour) > 0.95
+
+
+def test_an_empty_mask_keeps_nothing_and_sets_no_scale():
+    image, nothing = noisy(disc(9)), np.zeros((64, 64), bool)
+    assert not regions.direct_threshold(image, mask=nothing).any()
+    with pytest.raises(InputError, match="mask is empty"):
+        regions.z_scores(image, mask=nothing)

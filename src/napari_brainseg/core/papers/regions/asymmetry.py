@@ -35,8 +35,8 @@ def fast_bounding_box(
 
     References
     ----------
-    Simaiya, Lilhore, Prasad and Verma (2021). MRI Brain Tumour Detection & Image Segmentation
-    by Hybrid Hierarchical K-means clustering with FCM based Machine Learning Model.
+    Rao, Parikh, Parikh and Nemade (2016). Implementation of Clustering Techniques For Brain
+    Tumor Detection. IRJET, 517–521.
 
     Examples
     --------

@@ -90,6 +90,11 @@ def grow_by_gradient(
     -------
     region : (M, N[, P]) ndarray of bool
 
+    References
+    ----------
+    A survey of K means Clustering with modified gradient magnitude region growing technique for
+    lesion segmentation (no author or year).
+
     Examples
     --------
     >>> import numpy as np

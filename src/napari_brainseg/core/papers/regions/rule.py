@@ -6,6 +6,7 @@ import numpy as np
 from scipy import ndimage as ndi
 
 from napari_brainseg.core.arrays import Image, Mask, Spacing
+from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.ndimage.histogram import peak
 from napari_brainseg.core.ndimage.morphology import closing, depth_of, fill_holes, opening
 from napari_brainseg.core.ndimage.smoothing import gaussian
@@ -106,6 +107,19 @@ def tumour_rule(
 def z_scores(image: Image, *, mask: Mask) -> Image:
     """Intensity above the mode inside `mask`, in widths of the mode's peak.
 
+    Unlike a mean and standard deviation, these hardly move when a tumour is in the mask.
+
+    Parameters
+    ----------
+    image : (M, N[, P]) ndarray
+        Finite inside `mask`.
+    mask : (M, N[, P]) ndarray of bool
+        The brain. Only its voxels set the scale.
+
+    Returns
+    -------
+    z : (M, N[, P]) ndarray of float32
+
     Examples
     --------
     >>> import numpy as np
@@ -116,7 +130,10 @@ def z_scores(image: Image, *, mask: Mask) -> Image:
     >>> bool(z[30:50, 70:90].min() > 5 > z[60:100, 10:100].max())
     True
     """
-    mode, width = peak(image[np.asarray(mask, dtype=bool)])
+    values = image[np.asarray(mask, dtype=bool)]
+    if not values.size:
+        raise InputError("The mask is empty, so there is no mode. Give one that covers the brain.")
+    mode, width = peak(values)
     return (image.astype(np.float32) - mode) / width
 
 

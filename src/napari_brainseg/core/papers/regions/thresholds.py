@@ -32,6 +32,8 @@ def direct_threshold(image: Image, *, mask: Mask | None = None, level: float = 1
     [[False, False, True, True]]
     """
     inside = np.ones(image.shape, bool) if mask is None else np.asarray(mask, dtype=bool)
+    if not inside.any():
+        return inside.copy()
     values = image[inside]
     low, high = float(values.min()), float(values.max())
     return inside & (image > low + level * (high - low))
