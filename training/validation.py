@@ -9,7 +9,7 @@ import pandas as pd
 from joblib import Parallel, delayed
 
 import napari_brainseg as bs
-from napari_brainseg.core.detect.route import detect
+from napari_brainseg.core.detect.route import METHOD, detect
 from napari_brainseg.core.detect.scorer import Model
 from napari_brainseg.core.head import Head, Segmentation
 from napari_brainseg.core.ndimage.morphology import fill_holes
@@ -18,7 +18,7 @@ from napari_brainseg.files.names import SPELLING
 from napari_brainseg.preparation import prepare
 from training.cases import OTHER, Source, sources_in
 from training.examples import targets_of
-from training.stages import FINAL, METHOD, SITE, Fit, dice
+from training.stages import FINAL, SITE, Fit, dice
 
 Models = dict[tuple[str, int], dict[Fit, Model]]
 Row = dict[str, Any]
@@ -33,7 +33,7 @@ def _found(head: Head, kind: str, models: Models, fit: Fit) -> Segmentation:
 
 
 def _rows(title: str, found: Segmentation, truths: list[np.ndarray]) -> Iterator[Row]:
-    """One row for each region. The whole lesion's also says how well it was foretold."""
+    """One row for each region. The whole lesion's also has its confidence."""
     regions = ["whole", "core", "enhancing"] if len(truths) > 1 else [""]
     for depth, (region, truth) in enumerate(zip(regions, truths, strict=True)):
         row: Row = {"scans": f"{title}: {region}" if region else title}

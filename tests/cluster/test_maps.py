@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from napari_brainseg.core.cluster.fitting import fit
 from napari_brainseg.core.cluster.lloyd import nearest
-from napari_brainseg.core.cluster.organising import (
+from napari_brainseg.core.cluster.som import (
     NO_EDGE,
     OLDEST_EDGE,
     Map,

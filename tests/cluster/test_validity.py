@@ -32,7 +32,6 @@ def test_indices_by_hand():
     assert validity.i_index(X, SPLIT, MEANS) == pytest.approx(236.04, abs=0.01)
     assert validity.xie_beni(X, SPLIT, MEANS) == pytest.approx(0.03254, abs=1e-5)
     assert validity.within_squares(X, SPLIT, MEANS) == pytest.approx(14.667, abs=1e-3)
-    assert validity.between_squares(X, SPLIT, MEANS) == pytest.approx(112.667, abs=1e-3)
 
 
 def test_xie_beni_at_the_fcm_fit():

@@ -8,7 +8,6 @@ import pytest
 from dicom_files import enhanced, item, save, write_series
 
 import napari_brainseg as bs
-from napari_brainseg.files.sidecars import contrast_of_file
 
 
 def filled(value, count=4):
@@ -117,7 +116,7 @@ def test_a_sidecar_is_inherited_and_overridden(tmp_path):
         nifti(anat / "sub-1_ses-1_acq-b_T1w.nii"),
         nifti(anat / "sub-1_ses-1_acq-b_run-2_T1w.nii", ContrastBolusIngredient="NONE"),
     ]
-    assert list(map(contrast_of_file, files)) == ["t1", "t1ce", "t1"]
+    assert [list(bs.read(file).images) for file in files] == [["t1"], ["t1ce"], ["t1"]]
 
 
 def test_a_folder_gives_its_originals_and_names_the_rest(tmp_path):

@@ -33,8 +33,8 @@ def test_scores_from_counts_oracle():
 
 
 def test_image_level_counts():
-    row = image_level([1, 0, 1, 0], [1, 0, 0, 1], touched=[0, 0, 0, 0])
-    assert [row[key] for key in ("tp", "tn", "fp", "fn", "tp_elsewhere")] == [1] * 5
+    row = image_level([1, 0, 1, 0], [1, 0, 0, 1])
+    assert [row[key] for key in ("tp", "tn", "fp", "fn")] == [1] * 4
     assert row["accuracy"] == row["f1"] == 0.5
 
 

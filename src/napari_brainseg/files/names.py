@@ -56,6 +56,10 @@ def _words(text: str) -> str:
     return " ".join(re.findall(r"[^\W_]+", text.lower()))
 
 
+def _image_words(text: str) -> str:
+    return _words(_ASIDE.sub(" ", text))
+
+
 def contrast_from_name(text: str) -> str | None:
     """The contrast that a name states, or None if it states none or several.
 
@@ -64,7 +68,7 @@ def contrast_from_name(text: str) -> str | None:
     >>> [contrast_from_name(name) for name in ("Ax T2 FLAIR", "sub-1_ce-gad_T1w.nii", "t1_t2")]
     ['flair', 't1ce', None]
     """
-    words = _words(_ASIDE.sub(" ", text))
+    words = _image_words(text)
     t1, t2, pd = (pattern.search(words) for pattern in (_T1, _T2, _PD))
     if _OTHER.search(words):
         return None
@@ -85,17 +89,17 @@ def is_truth_name(text: str) -> bool:
 
 def names_another_kind(text: str) -> bool:
     """Whether a name says that its image is none of the contrasts, as an angiogram's does."""
-    return bool(_OTHER.search(_words(_ASIDE.sub(" ", text))))
+    return bool(_OTHER.search(_image_words(text)))
 
 
 def is_processed_name(text: str) -> bool:
     """Whether a name says that its image is a corrected copy of another, as ``t1_bias`` does."""
-    return bool(_PROCESSED.search(_words(_ASIDE.sub(" ", text))))
+    return bool(_PROCESSED.search(_image_words(text)))
 
 
 def says_no_agent(text: str) -> bool:
     """Whether a name says that no contrast agent had been given yet."""
-    return bool(_NO_AGENT.search(_words(_ASIDE.sub(" ", text))))
+    return bool(_NO_AGENT.search(_image_words(text)))
 
 
 def contrasts_in(listed: str, count: int) -> list[str | None]:

@@ -18,11 +18,6 @@ _MOST_ENTITIES = 8
 _LONGEST_ECHO_SECONDS = 1
 
 
-def contrast_of_file(path: str | PathLike[str]) -> str | None:
-    """An image file's contrast by its sidecar's timing and agent, and then by its name."""
-    return acquisition_of(path).contrast(Path(path).name, name_first=True)
-
-
 def sidecars_of(path: str | PathLike[str]) -> list[Path]:
     """The sidecars that apply to an image. In BIDS, later ones override those inherited."""
     path = Path(path).absolute()

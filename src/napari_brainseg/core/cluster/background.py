@@ -7,9 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_brainseg.core.arrays import Mask
+from napari_brainseg.core.ndimage.histogram import constant_background
 from napari_brainseg.core.ndimage.morphology import fill_holes
-
-LEAST_BORDER_SHARE = 0.25
 
 
 def foreground(images: Sequence[NDArray[Any]]) -> Mask | None:
@@ -28,12 +27,9 @@ def foreground(images: Sequence[NDArray[Any]]) -> Mask | None:
 
 
 def _surrounding_value(image: NDArray[Any]) -> Any:
-    """The commonest value on the border, if it is common there and reaches every side."""
-    axes = [axis for axis, size in enumerate(image.shape) if size > 1]
-    sides = [np.moveaxis(image, axis, 0)[end].ravel() for axis in axes for end in (0, -1)]
-    if len(axes) < 2:
+    """The constant background, if it reaches every side."""
+    image = image.squeeze()
+    if image.ndim < 2 or (value := constant_background(image)) is None:
         return None
-    values, counts = np.unique(np.concatenate(sides), return_counts=True)
-    value = values[counts.argmax()]
-    common = counts.max() >= LEAST_BORDER_SHARE * counts.sum()
-    return value if common and all((side == value).any() for side in sides) else None
+    sides = (np.moveaxis(image, axis, 0)[end] for axis in range(image.ndim) for end in (0, -1))
+    return image.dtype.type(value) if all((side == value).any() for side in sides) else None

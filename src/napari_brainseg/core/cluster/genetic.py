@@ -37,12 +37,12 @@ def fuzzy_vgaps(
     """Fuzzy-VGAPS: a genetic search for point-symmetric clusters (Saha and Bandyopadhyay 2007)."""
     symmetry = Symmetry(problem.points)
     # Between grey levels d_sym can equal the gap exactly, which must not be left to rounding.
-    judge = partial(_judged, symmetry=symmetry, limit=0.999 * symmetry.widest_gap())
-    living = [judge(centres) for centres in _founders(problem, population)]
+    score = partial(_scored, symmetry=symmetry, limit=0.999 * symmetry.widest_gap())
+    living = [score(centres) for centres in _founders(problem, population)]
     best = [_fittest(living)]
     for _ in range(generations):
         announce("Breeding")
-        living = [best[-1], *map(judge, _offspring(living, problem)[: population - 1])]
+        living = [best[-1], *map(score, _offspring(living, problem)[: population - 1])]
         best.append(_fittest(living))
     # A neighbour search for every voxel would cost minutes, and on one channel it is mostly noise.
     centres = best[-1].centres
@@ -63,7 +63,7 @@ def _founders(problem: Problem, population: int) -> list[Points]:
     return [lloyd(points, start, rounds=STARTING_ROUNDS) for start in starts]
 
 
-def _judged(centres: Points, symmetry: Symmetry, limit: float) -> Individual:
+def _scored(centres: Points, symmetry: Symmetry, limit: float) -> Individual:
     """Move the centres by fuzzy c-means, then score them by FSym."""
     points = symmetry.points
     for _ in range(SETTLING_ROUNDS):

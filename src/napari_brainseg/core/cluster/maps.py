@@ -11,8 +11,8 @@ import numpy as np
 from napari_brainseg.core.arrays import Labels
 from napari_brainseg.core.cluster.fuzzy import Softness, fuzzy_kmeans
 from napari_brainseg.core.cluster.lloyd import best_kmeans, lloyd, nearest
-from napari_brainseg.core.cluster.organising import Map, train_adaptive, train_fixed
 from napari_brainseg.core.cluster.problem import Clusters, Problem
+from napari_brainseg.core.cluster.som import Map, train_adaptive, train_fixed
 from napari_brainseg.core.evaluate.validity import Points
 from napari_brainseg.core.options import Option
 

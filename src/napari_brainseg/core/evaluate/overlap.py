@@ -49,18 +49,13 @@ class Confusion(NamedTuple):
         return "missed" if self.fn else "false alarm" if self.fp else "absent"
 
 
-def image_level(
-    reported: ArrayLike, present: ArrayLike, touched: ArrayLike | None = None
-) -> dict[str, float]:
+def image_level(reported: ArrayLike, present: ArrayLike) -> dict[str, float]:
     """Confusion counts and scores over images, as the papers report them.
 
     Parameters
     ----------
     reported, present : (n,) array_like of bool
         Whether each image's outline is not empty, and whether the image has a tumour.
-    touched : (n,) array_like of bool, optional
-        Whether the outline overlaps the true one. True positives that do not are counted again
-        as ``tp_elsewhere``.
     """
     said, true = np.asarray(reported, dtype=bool), np.asarray(present, dtype=bool)
     cells = (said & true, said & ~true, ~said & true, ~said & ~true)
@@ -68,8 +63,6 @@ def image_level(
     scores = counts.scores()
     row = {**counts._asdict(), **scores, "f1": scores["dice"]}
     del row["dice"], row["jaccard"]
-    if touched is not None:
-        row["tp_elsewhere"] = int((cells[0] & ~np.asarray(touched, dtype=bool)).sum())
     return row
 
 

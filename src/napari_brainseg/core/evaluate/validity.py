@@ -41,11 +41,6 @@ def within_squares(points: Points, labels: Labels, centres: Points) -> float:
     return float(np.sum((points - centres[labels]) ** 2))
 
 
-def between_squares(points: Points, labels: Labels, centres: Points) -> float:
-    """TSB, the sum of squared distances from each point's centre to the mean. High is good."""
-    return float(np.sum((centres[labels] - points.mean(axis=0)) ** 2))
-
-
 def i_index(points: Points, labels: Labels, centres: Points) -> float:
     """The I index of Maulik and Bandyopadhyay. High is good."""
     whole = np.linalg.norm(points - points.mean(axis=0), axis=1).sum()

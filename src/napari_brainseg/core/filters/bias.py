@@ -1,4 +1,4 @@
-"""Correction of the slow shading that a scanner's coils lay over an image."""
+"""Correction of the bias field: the smooth shading that a scanner's coils cause."""
 
 from collections.abc import Sequence
 from itertools import product
@@ -43,7 +43,7 @@ class Shading:
             self.design *= basis.T[power][:, at]
 
     def _bases(self, shape: tuple[int, ...]) -> list[Image]:
-        # Beyond the samples a polynomial would soar, so it is held level there.
+        # Beyond the samples a polynomial grows without bound, so it is held constant there.
         places = [
             np.interp((np.arange(size) + 0.5) / size, ends, (-1, 1))
             for size, ends in zip(shape, self._ends, strict=True)
@@ -69,7 +69,7 @@ class Shading:
 
 
 def remove_shading(image: Image, log_field: Image, zero: float) -> Image:
-    """Divide the signal above `zero` by a field, given as its logarithm, which is used up."""
+    """Divide the signal above `zero` by a field, given as its logarithm, which is overwritten."""
     gain = np.exp(-np.clip(log_field, -_STRONGEST, _STRONGEST, out=log_field), out=log_field)
     return image * gain if zero == 0 else (image - np.float32(zero)) * gain + np.float32(zero)
 

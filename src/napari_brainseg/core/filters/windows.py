@@ -16,8 +16,9 @@ from numpy.typing import NDArray
 from scipy import ndimage as ndi
 
 from napari_brainseg.core.arrays import Image, Labels, Mask, Spacing
+from napari_brainseg.core.cluster.voxels import MemoryOrder
 from napari_brainseg.core.errors import InputError
-from napari_brainseg.core.ndimage.morphology import bounding_box, memory_order, voxel_radii
+from napari_brainseg.core.ndimage.morphology import bounding_box, voxel_radii
 from napari_brainseg.core.progress import announce
 
 _RUN = 49_152
@@ -34,10 +35,9 @@ def confined(
             "and a mask of the same shape."
         )
     if mask is None:
-        axes, flips = memory_order(image)
-        turned = np.asarray(image[flips].transpose(axes), dtype=np.float32)
-        filtered = apply(turned, tuple(spacing[axis] for axis in axes))
-        return filtered.transpose(np.argsort(axes))[flips]
+        order = MemoryOrder(image)
+        turned = np.asarray(order.view(image), dtype=np.float32)
+        return order.restore(apply(turned, tuple(spacing[axis] for axis in order.axes)))
     out, mask = image.astype(np.float32), np.asarray(mask, dtype=bool)
     if mask.any():
         box = bounding_box(mask, 0, spacing)

@@ -90,7 +90,7 @@ def resized(volumes: NDArray[Any], shape: Sequence[int]) -> Image:
 def common_space(first: Visit, second: Visit, poses: Poses, step: float) -> CommonSpace:
     """Resample two registered visits to cubic voxels of `step` mm, or wider if a visit's are."""
     announce("Comparing the visits")
-    visits, shared = (first, second), _telling(shared_contrasts(first, second))
+    visits, shared = (first, second), _compared(shared_contrasts(first, second))
     step = max(step, min(first.spacing), min(second.spacing))
     to_common = [np.linalg.solve(pose, v.affine) for v, pose in zip(visits, poses, strict=True)]
     sparse = (slice(None, None, _STRIDE),) * 3
@@ -122,10 +122,10 @@ def common_space(first: Visit, second: Visit, poses: Poses, step: float) -> Comm
     return CommonSpace(shared, both[:, :-1], both[:, -1] > 0.5, seen, to_visits, step, thickness)
 
 
-def _telling(contrasts: list[str]) -> list[str]:
+def _compared(contrasts: list[str]) -> list[str]:
     """The one that shows oedema best and the one that shows enhancement. Others add only time."""
-    wet = [name for name in WATER_BRIGHT if name in contrasts][:1]
-    return wet + ["t1ce"] * ("t1ce" in contrasts) or contrasts
+    oedema = [name for name in WATER_BRIGHT if name in contrasts][:1]
+    return oedema + ["t1ce"] * ("t1ce" in contrasts) or contrasts
 
 
 def _directions(affine: Image) -> Image:

@@ -111,7 +111,7 @@ def _refined(details: list[_Detail], poses: Poses, level: _Level) -> tuple[float
             if np.count_nonzero(seen) < _FEWEST_POINTS:
                 return -np.inf, poses
             residuals[~seen] = 0
-            # Cauchy's weights leave a lesion that has changed with little say.
+            # Cauchy's weights keep a lesion that has changed from moving the fit.
             spread = np.median(np.abs(residuals[seen])) + 1e-6
             weighted = design * (seen / (1 + (residuals / (4 * spread)) ** 2))
             step = np.linalg.lstsq(weighted @ design.T, -weighted @ residuals)[0]

@@ -14,7 +14,7 @@ from napari_brainseg.core.ndimage.smoothing import gaussian
 _BLUR_MM = 1.0
 _MARGIN_MM, _FAINT = 4.0, 0.05
 # A little over half, so that an outline that is voted on alone stays as it is.
-_OWN_SAY = 0.52
+_MASK_WEIGHT = 0.52
 _LIKELY = 0.35  # The detector cuts its probabilities at about this.
 
 
@@ -63,7 +63,7 @@ class Outline:
         soft = [gaussian(mask, _BLUR_MM, self.spacing) for mask in masks]
         if self.probability is not None:
             soft[0] = np.interp(self.probability[self.box], (0, _LIKELY, 1), (0, 0.5, 1))
-        return (_OWN_SAY * masks + (1 - _OWN_SAY) * np.array(soft)).astype(np.float32)
+        return (_MASK_WEIGHT * masks + (1 - _MASK_WEIGHT) * np.array(soft)).astype(np.float32)
 
     def leads(self, points: Image) -> dict[str, Image]:
         """For each region, from -0.5 where a point is surely outside it to 0.5 where inside."""

@@ -110,8 +110,8 @@ def compare(space: CommonSpace, outlines: Sequence[Mask], *, masses: bool, searc
         images[box] = warped(images[box], rest)
         flow[box] += rest
 
-    telling = ("t1ce", *WATER_BRIGHT) if masses else WATER_BRIGHT
-    shown = next((name for name in telling if search and name in space.contrasts), None)
+    bright_on = ("t1ce", *WATER_BRIGHT) if masses else WATER_BRIGHT
+    shown = next((name for name in bright_on if search and name in space.contrasts), None)
     if shown:
         both = images[:, space.contrasts.index(shown)]
         find = partial(nodules_in, thickness=space.thickness) if masses else spots_in

@@ -39,8 +39,8 @@ class Registered:
     def compared(self, first: Outline, second: Outline, *, masses: bool, search: bool) -> Pair:
         pair = compare(self.space, shared_masks(first, second), masses=masses, search=search)
         # Oedema that only a FLAIR shows at one visit, and only a T2 at the other, may have changed.
-        wet = [bool({*WATER_BRIGHT} & visit.images.keys()) for visit in self.visits]
-        blind = all(wet) and not {*WATER_BRIGHT} & {*self.space.contrasts}
-        if blind or not self.one_patient:
+        shows_oedema = [bool({*WATER_BRIGHT} & visit.images.keys()) for visit in self.visits]
+        unshared = all(shows_oedema) and not {*WATER_BRIGHT} & {*self.space.contrasts}
+        if unshared or not self.one_patient:
             return replace(pair, changed=np.ones_like(pair.changed), spots=pair.spots & False)
         return pair

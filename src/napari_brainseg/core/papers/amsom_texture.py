@@ -16,8 +16,8 @@ from napari_brainseg.core.papers.brain import Brain, ClusterCount
 from napari_brainseg.core.papers.regions.rule import (
     LEAST_DIAMETER_MM,
     LEAST_EVIDENCE,
-    Diameter,
-    Evidence,
+    LeastDiameter,
+    LeastEvidence,
 )
 from napari_brainseg.core.progress import announce
 
@@ -37,8 +37,8 @@ def amsom_texture(
     texture_weight: Annotated[
         float, Option("The variance of texture, as a share of that of intensity.", 0, most=10)
     ] = 0.1,
-    least_evidence: Evidence = LEAST_EVIDENCE,
-    least_diameter: Diameter = LEAST_DIAMETER_MM,
+    least_evidence: LeastEvidence = LEAST_EVIDENCE,
+    least_diameter: LeastDiameter = LEAST_DIAMETER_MM,
 ) -> Segmentation:
     """Kumar 2025: an adaptive moving self-organising map clusters intensity and texture."""
     brain = Brain.of(head, mask)

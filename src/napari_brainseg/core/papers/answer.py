@@ -1,4 +1,4 @@
-"""Where every paper ends: the outline on the head's grid."""
+"""A paper pipeline's outline and stages, as a result on the head's grid."""
 
 from collections.abc import Mapping
 from functools import partial

@@ -1,4 +1,4 @@
-"""Where every paper starts: the brain without its skull, on a grid of a workable size."""
+"""A paper pipeline's input: the brain without its skull, at most 256 voxels a side."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

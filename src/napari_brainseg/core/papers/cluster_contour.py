@@ -18,8 +18,8 @@ from napari_brainseg.core.papers.regions.rule import (
     LEAST_DIAMETER_MM,
     LEAST_EVIDENCE,
     OPENING_MM,
-    Diameter,
-    Evidence,
+    LeastDiameter,
+    LeastEvidence,
 )
 from napari_brainseg.core.papers.regions.thresholds import upper_half
 
@@ -45,8 +45,8 @@ def cluster_contour(
         ),
     ] = None,
     box: Annotated[bool, Option("Seed only where the hemispheres differ.")] = False,
-    least_evidence: Evidence = LEAST_EVIDENCE,
-    least_diameter: Diameter = LEAST_DIAMETER_MM,
+    least_evidence: LeastEvidence = LEAST_EVIDENCE,
+    least_diameter: LeastDiameter = LEAST_DIAMETER_MM,
 ) -> Segmentation:
     """Rao 2016: the brighter clusters seed region growing, and a level set draws the outline."""
     brain = Brain.of(head, mask)

@@ -13,8 +13,8 @@ from napari_brainseg.core.papers.regions.growing import grow_by_gradient
 from napari_brainseg.core.papers.regions.rule import (
     LEAST_DIAMETER_MM,
     LEAST_EVIDENCE,
-    Diameter,
-    Evidence,
+    LeastDiameter,
+    LeastEvidence,
 )
 
 BACKGROUND_Z = 1.0
@@ -29,8 +29,8 @@ def gradient_growing(
         Literal["toboggan", "perona-malik"], Option("The filter that flattens each region.")
     ] = "toboggan",
     n_clusters: ClusterCount = 5,
-    least_evidence: Evidence = LEAST_EVIDENCE,
-    least_diameter: Diameter = LEAST_DIAMETER_MM,
+    least_evidence: LeastEvidence = LEAST_EVIDENCE,
+    least_diameter: LeastDiameter = LEAST_DIAMETER_MM,
 ) -> Segmentation:
     """SNN, toboggan and online k-means give a seed, which grows to the steepest edge."""
     brain = Brain.of(head, mask)

@@ -21,8 +21,8 @@ from napari_brainseg.core.papers.regions.objects import count_objects
 from napari_brainseg.core.papers.regions.rule import (
     LEAST_DIAMETER_MM,
     LEAST_EVIDENCE,
-    Diameter,
-    Evidence,
+    LeastDiameter,
+    LeastEvidence,
 )
 from napari_brainseg.core.progress import announce
 
@@ -48,8 +48,8 @@ def hkmfsrt(
     ] = "plain",
     votes: Annotated[int, Option("How many of every 6 votes a voxel needs.", 1, most=6)] = 2,
     baseline: Annotated[bool, Option("Use plain k-means alone, as the paper's baseline.")] = False,
-    least_evidence: Evidence = LEAST_EVIDENCE,
-    least_diameter: Diameter = LEAST_DIAMETER_MM / 2,
+    least_evidence: LeastEvidence = LEAST_EVIDENCE,
+    least_diameter: LeastDiameter = LEAST_DIAMETER_MM / 2,
 ) -> Segmentation:
     """Simaiya 2021: hierarchical k-means, then fuzzy c-means votes in super-resolved patches."""
     brain = Brain.of(head, mask, thinnest=THINNEST_SLICE_MM)

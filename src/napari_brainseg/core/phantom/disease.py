@@ -41,7 +41,7 @@ class Tumour:
         return points - np.array(self.centre, dtype=np.float32)[:, None]
 
 
-def give(depth: Image) -> Image:
+def mobility(depth: Image) -> Image:
     """How freely the brain moves at each depth, from 0 against the skull to 1."""
     return np.clip(depth / _HELD_MM, 0, 1)
 
@@ -52,7 +52,7 @@ def push_aside(points: Image, depth: Image, tumours: Sequence[Tumour]) -> Image:
     for tumour in tumours:
         offsets = tumour.offsets(points)
         nearness = np.exp(np.einsum("ij,ij->j", offsets, offsets) / (-3 * tumour.radius**2))
-        origins -= offsets * (0.4 * nearness * give(depth))
+        origins -= offsets * (0.4 * nearness * mobility(depth))
     return origins
 
 

@@ -14,8 +14,8 @@ from napari_brainseg.core.ndimage.smoothing import gaussian, resample
 from napari_brainseg.core.phantom import anatomy
 from napari_brainseg.core.phantom.disease import (
     Tumour,
-    give,
     grow_tumour,
+    mobility,
     push_aside,
     scatter_lesions,
 )
@@ -117,7 +117,7 @@ def generate_head(
 
     lattice, coarse_steps = _lattice(steps * shape, tilt, shift, shaping)
     coarse = anatomy.surfaces(lattice, coarse_steps)
-    lattice += _warp(coarse.brain.shape, *_LOBE_WARP_MM, shaping) * give(-coarse.brain)
+    lattice += _warp(coarse.brain.shape, *_LOBE_WARP_MM, shaping) * mobility(-coarse.brain)
     heights = anatomy.Surfaces(*(resample(each, fine_shape) for each in coarse))
     materials = anatomy.coverings(heights, random_field(fine_shape, fine_steps, 7, shaping))
     in_skull = heights.brain < anatomy.FLUID_MM

@@ -27,7 +27,7 @@ _FIRST_SHARES = np.array([0.02, 0.58, 0.4])
 # How much of each tissue is free of the others. CSF lies mostly in narrow sulci.
 _PURE_SHARES = (0.25, 0.35, 0.35)
 # Grey matter differs from place to place more than white does, and could pass for shading.
-_SAY_IN_SHADING = np.array([0, 0.5, 1], np.float32)
+_SHADING_WEIGHTS = np.array([0, 0.5, 1], np.float32)
 _CLEAREST_FLUID = 0.3  # the share of the CSF class that is least like grey matter
 _SAMPLES = 60_000
 _DEGREES = (1, 1, 1, 2, 2, 2, 2, 3, 3, 3, 3, 3)
@@ -64,8 +64,8 @@ def _sample(mask: Mask) -> tuple[NDArray[np.intp], ...]:
     return np.unravel_index(flat[chosen], mask.shape)
 
 
-def _unevenness(image: Image, mask: Mask, spacing: Spacing, index: tuple[Labels, ...]) -> Image:
-    """The local variance, which is low only where a voxel's neighbours are of its own tissue."""
+def _local_variance(image: Image, mask: Mask, spacing: Spacing, index: tuple[Labels, ...]) -> Image:
+    """It is low only where a voxel's neighbours are of its own tissue."""
     centred = (image - np.median(image[index])) * mask
     sigma = 0.8 * min(spacing)
     share, mean, square = (
@@ -95,9 +95,10 @@ def fit_classes(images: Mapping[str, Image], mask: Mask, spacing: Spacing) -> Ti
     """Fit the tissues to denoised images, of which the first sets their order."""
     index = _sample(mask)
     if any(np.ptp(image[index]) == 0 for image in images.values()):
-        raise _too_plain()
+        raise _too_uniform()
     ranks = np.argsort(
-        sum(_unevenness(image, mask, spacing, index) for image in images.values()), kind="stable"
+        sum(_local_variance(image, mask, spacing, index) for image in images.values()),
+        kind="stable",
     )
     index = tuple(axis[ranks] for axis in index)
     raw = np.stack([image[index] for image in images.values()])
@@ -110,7 +111,7 @@ def fit_classes(images: Mapping[str, Image], mask: Mask, spacing: Spacing) -> Ti
     classes = _first_classes(signal[0], next(iter(images)))
     pure = _purest(classes, usable)
     if not all(len(rows) for rows in pure):
-        raise _too_plain()
+        raise _too_uniform()
     for degree in _DEGREES:
         announce("Fitting tissues and bias")
         centres = np.stack([np.median(flat[:, rows], axis=1) for rows in pure], axis=1)
@@ -129,12 +130,12 @@ def fit_classes(images: Mapping[str, Image], mask: Mask, spacing: Spacing) -> Ti
         purer = _purest(classes, usable)
         pure = [new if len(new) else old for new, old in zip(purer, pure, strict=True)]
 
-        say = np.zeros(len(ranks), np.float32)
+        weights = np.zeros(len(ranks), np.float32)
         for tissue, rows in enumerate(pure):
-            say[rows] = _SAY_IN_SHADING[tissue]
-        say /= 1 + distances.min(axis=0) / 4
+            weights[rows] = _SHADING_WEIGHTS[tissue]
+        weights /= 1 + distances.min(axis=0) / 4
         expected = np.log(np.maximum(centres, 1e-3 * scales[:, None]))[:, classes]
-        coefficients = np.stack([shading.fit(each, say, degree) for each in logs - expected])
+        coefficients = np.stack([shading.fit(each, weights, degree) for each in logs - expected])
         coefficients[:, 0] -= (coefficients @ shading.design).mean(axis=1)
         flat = signal * np.exp(-coefficients @ shading.design)
     scales = scales * np.ptp(centres / scales[:, None], axis=1).max()
@@ -142,7 +143,7 @@ def fit_classes(images: Mapping[str, Image], mask: Mask, spacing: Spacing) -> Ti
     return TissueClasses(samples, shading, coefficients, zeros, scales)
 
 
-def _too_plain() -> InputError:
+def _too_uniform() -> InputError:
     return InputError(
         "The brain has too few distinct intensities to hold three tissues. "
         "Check that the image and the mask are the right ones."

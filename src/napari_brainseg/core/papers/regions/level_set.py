@@ -78,7 +78,7 @@ def level_set(
         faces = [offset for offset in near if np.abs(offset).sum() == 1]
         edge = reduce(np.logical_or, (near[face] != near[tuple(-np.array(face))] for face in faces))
         inside = np.where(edge, np.abs(crop - inner) < np.abs(crop - outer), inside)
-        # The smoothing's two halves take turns to go first, so that neither has the last word.
+        # The smoothing's two halves alternate their order, so that it neither grows nor shrinks.
         if iteration % 2:
             inside = ~_flat_parts(~_flat_parts(inside, axes), axes)
         else:

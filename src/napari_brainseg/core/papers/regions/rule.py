@@ -15,11 +15,13 @@ from napari_brainseg.core.papers.regions.asymmetry import mirror_axis, mirrored
 from napari_brainseg.core.papers.regions.objects import away_from_skull, ball_radius
 from napari_brainseg.core.progress import announce
 
-Evidence = Annotated[
+LeastEvidence = Annotated[
     float,
     Option("The least radius in mm times z. Lower finds fainter tumours.", 0, most=200),
 ]
-Diameter = Annotated[float, Option("The smallest tumour to report, in mm across.", 0, most=100)]
+LeastDiameter = Annotated[
+    float, Option("The smallest tumour to report, in mm across.", 0, most=100)
+]
 
 LEAST_EVIDENCE = 13.0
 LEAST_DIAMETER_MM = 12.0
