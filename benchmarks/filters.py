@@ -13,7 +13,7 @@ from skimage import filters, restoration, transform
 from benchmarks.harness import Table, main, peak_mb, timed
 from napari_brainseg.core.filters import FILTERS
 from napari_brainseg.core.filters.gradient import deriche_gradient
-from napari_brainseg.core.filters.nl_means import noise_level
+from napari_brainseg.core.filters.noise import noise_level
 from napari_brainseg.core.filters.normalise import intensity_range, rescale, zscore
 from napari_brainseg.core.filters.super_resolve import super_resolve
 from napari_brainseg.core.ndimage.resampling import resample_to
@@ -50,7 +50,7 @@ def _ours(image: np.ndarray, shape: tuple[int, ...]) -> Calls:
 
 
 def _peers(image: np.ndarray, shape: tuple[int, ...]) -> dict[str, Calls]:
-    ones, sigma = [1] * image.ndim, noise_level(image, (1.0,) * image.ndim)
+    ones, sigma = [1] * image.ndim, noise_level(image, (1.0,) * image.ndim, order=1)
     # ITK's conductance is in units of the root-mean-square gradient, and has a 2 under it.
     slope = np.sqrt(sum(np.mean(part**2) for part in np.gradient(image)))
     conductance = float(0.1 * intensity_range(image)[1] / slope / np.sqrt(2))

@@ -67,7 +67,7 @@ def test_noise_is_measured_and_halved_without_blurring_an_edge():
     clean = np.where(np.indices((40, 40, 40))[0] < 20, 100, 200).astype(np.float32)
     noisy = clean + np.random.default_rng(0).normal(0, 5, clean.shape).astype(np.float32)
     everywhere = np.ones(clean.shape, bool)
-    assert noise_level(noisy, everywhere, MM) == pytest.approx(5, rel=0.1)
+    assert noise_level(noisy, MM) == pytest.approx(5, rel=0.1)
     error = suppress_noise(noisy, everywhere, MM) - clean
     assert error.std() < 2.5
     assert abs(error[19].mean()) < 1

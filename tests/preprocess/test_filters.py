@@ -11,7 +11,7 @@ from napari_brainseg import InputError
 from napari_brainseg.core.filters import FILTERS, windows
 from napari_brainseg.core.filters.flattening import slide
 from napari_brainseg.core.filters.gradient import deriche_gradient
-from napari_brainseg.core.filters.nl_means import noise_level
+from napari_brainseg.core.filters.noise import noise_level
 
 W = np.array([[1, 2, 9], [3, 4, 9], [2, 8, 9]])
 STEP = np.repeat([[0.0] * 32 + [1.0] * 32], 64, axis=0)
@@ -56,7 +56,7 @@ def test_mean_and_median_equal_scipy(shape, spacing, radius, size):
 
 def test_nl_means_restores_a_noisy_step():
     noisy = STEP + 0.1 * noise(STEP.shape)
-    assert noise_level(noisy, MM) == pytest.approx(0.1, rel=0.05)
+    assert noise_level(noisy, MM, order=1) == pytest.approx(0.1, rel=0.05)
     assert np.mean((FILTERS["nl-means"](noisy, spacing=MM) - STEP) ** 2) == pytest.approx(
         6e-4, rel=0.1
     )
@@ -65,7 +65,7 @@ def test_nl_means_restores_a_noisy_step():
 @pytest.mark.parametrize("shape", [(11, 12), (6, 7, 8)])
 def test_nl_means_equals_its_definition(shape):
     image, spacing = noise(shape), (1,) * len(shape)
-    sigma, padded = noise_level(image, spacing), np.pad(image, 3, "symmetric")
+    sigma, padded = noise_level(image, spacing, order=1), np.pad(image, 3, "symmetric")
     total, weights = np.zeros_like(padded), np.zeros_like(padded)
     for offset in itertools.product(range(-2, 3), repeat=len(shape)):
         other = np.roll(padded, offset, range(len(shape)))

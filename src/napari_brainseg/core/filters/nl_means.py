@@ -6,8 +6,8 @@ from typing import Annotated
 import numpy as np
 
 from napari_brainseg.core.arrays import Image, Mask, Spacing
+from napari_brainseg.core.filters.noise import noise_level
 from napari_brainseg.core.filters.windows import Padded, confined, window_radii, window_sum
-from napari_brainseg.core.ndimage.histogram import MAD_TO_SIGMA, constant_background
 from napari_brainseg.core.options import Option
 
 # Smaller weights count for nothing, and arithmetic on subnormal numbers is slow.
@@ -28,26 +28,13 @@ def nl_means(
     """Non-local means: averages voxels whose surroundings look alike. It keeps fine detail."""
 
     def apply(part: Image, spacing: Spacing) -> Image:
-        noise = noise_level(image, spacing, mask)
+        noise = noise_level(image, spacing, mask, order=1)
         if noise == 0:
             return part.copy()
         radii, reaches = window_radii(radius, spacing), window_radii(search, spacing)
         return _weighted_mean(part / noise, radii, reaches, strength) * noise
 
     return confined(image, spacing, mask, apply)
-
-
-def noise_level(image: Image, spacing: Spacing, mask: Mask | None = None) -> float:
-    """The noise's standard deviation, from the differences of neighbours along the finest axis."""
-    if mask is None:
-        background = constant_background(image)
-        mask = np.ones(image.shape, bool) if background is None else image != background
-    axis = min(range(image.ndim), key=lambda axis: (image.shape[axis] == 1, spacing[axis]))
-    lines, inside = np.moveaxis(image, axis, -1), np.moveaxis(mask.astype(bool), axis, -1)
-    differences = np.diff(lines.astype(np.float32))[inside[..., 1:] & inside[..., :-1]]
-    if not differences.size:
-        return 0.0
-    return float(MAD_TO_SIGMA * np.median(np.abs(differences)) / np.sqrt(2))
 
 
 def _weighted_mean(

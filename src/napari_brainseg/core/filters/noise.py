@@ -1,12 +1,13 @@
 """An image's noise, and smoothing in proportion to it."""
 
 from itertools import product
+from typing import Literal
 
 import numpy as np
 
 from napari_brainseg.core.arrays import Image, Mask, Spacing
 from napari_brainseg.core.filters.windows import Padded
-from napari_brainseg.core.ndimage.histogram import MAD_TO_SIGMA
+from napari_brainseg.core.ndimage.histogram import MAD_TO_SIGMA, constant_background
 from napari_brainseg.core.ndimage.smoothing import along_axes, mean_within
 
 _GUIDE_VOXELS = 0.7
@@ -18,18 +19,35 @@ def _fine_axes(spacing: Spacing) -> list[bool]:
     return [step < 2 * min(spacing) for step in spacing]
 
 
-def noise_level(image: Image, mask: Mask, spacing: Spacing) -> float:
-    """The noise's standard deviation, from second differences along each axis (Immerkær 1996)."""
+def noise_level(
+    image: Image, spacing: Spacing, mask: Mask | None = None, *, order: Literal[1, 2] = 2
+) -> float:
+    """The noise's standard deviation, from the median difference between neighbours.
+
+    Second differences along each fine axis (Immerkær 1996) see white noise alone. First
+    differences, along the finest axis, also see noise that interpolation has smoothed, and some
+    anatomy. Without a `mask`, a constant background is left out.
+    """
+    if mask is None:
+        background = constant_background(image)
+        mask = np.ones(image.shape, bool) if background is None else image != background
+    mask, used = np.asarray(mask, dtype=bool), _fine_axes(spacing)
+    if order == 1:
+        finest = min(range(image.ndim), key=lambda axis: (image.shape[axis] == 1, spacing[axis]))
+        used = [axis == finest for axis in range(image.ndim)]
     matrices = [
-        np.diff(np.eye(size, dtype=np.float32), 2, axis=0)[::2] if fine and size > 2 else None
-        for size, fine in zip(image.shape, _fine_axes(spacing), strict=True)
+        np.diff(np.eye(size, dtype=np.float32), order, axis=0)[::order]
+        if use and size > order
+        else None
+        for size, use in zip(image.shape, used, strict=True)
     ]
     sums = [None if each is None else np.abs(each) for each in matrices]
-    detail = along_axes(image, matrices)[along_axes(~mask, sums) == 0]
+    detail = along_axes(np.where(mask, image, 0), matrices)[along_axes(~mask, sums) == 0]
     axes = sum(each is not None for each in matrices)
     if not axes or not detail.size:
         return 0.0
-    return float(MAD_TO_SIGMA * np.median(np.abs(detail)) / 6 ** (axes / 2))
+    gain = np.sqrt(2) if order == 1 else 6 ** (axes / 2)  # of the differences, on white noise
+    return float(MAD_TO_SIGMA * np.median(np.abs(detail)) / gain)
 
 
 def suppress_noise(image: Image, mask: Mask, spacing: Spacing) -> Image:
@@ -38,7 +56,7 @@ def suppress_noise(image: Image, mask: Mask, spacing: Spacing) -> Image:
     They are compared on a lightly smoothed copy. A clean image comes back almost as it was, and
     voxels outside `mask` are neither used nor changed.
     """
-    noise = noise_level(image, mask, spacing)
+    noise = noise_level(image, spacing, mask)
     if noise <= 1e-6 * np.abs(image).max():
         return image
     guide = mean_within(image, mask, _GUIDE_VOXELS * min(spacing), spacing)
