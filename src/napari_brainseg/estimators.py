@@ -2,13 +2,9 @@
 
 Each runs the code behind `bs.cluster`, so it scales every feature to about 0 to 1, fits a summary
 of a large table, and numbers its clusters by their centres in the first feature.
-
-Examples
---------
->>> FCM(2, random_state=0).fit_predict([[0], [1], [2], [7], [10], [12]]).tolist()
-[0, 0, 0, 1, 1, 1]
 """
 
+import inspect
 import warnings
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, ClassVar, Self, dataclass_transform
@@ -45,32 +41,51 @@ __all__ = [
     "SemiMriMOO",
 ]
 
+_SECTIONS = """
+
+Parameters
+----------
+n_clusters : int or "auto", optional
+    As in `bs.cluster`.
+random_state : int or RandomState, optional
+    An integer is the `rng` of `bs.cluster`.
+{options}
+Attributes
+----------
+labels_ : (n_samples,) ndarray of int
+cluster_centers_ : (n_clusters_, n_features) ndarray
+n_clusters_ : int
+details_ : dict
+    The method's diagnostics, such as its prototypes or its Pareto archive.
+notes_ : tuple of str
+    What was assumed or went amiss, such as clusters that fell together.
+
+Examples
+--------
+>>> X = [[0], [1], [2], [10], [11], [12]]
+>>> {name}(2, random_state=0).fit(X{known}).labels_.tolist()
+[0, 0, 0, 1, 1, 1]
+"""
+
 
 @dataclass_transform()
-def _parameters(cls: type[Any]) -> Any:
-    """Write the `__init__` that scikit-learn asks for, which only stores its arguments."""
+def _estimator(cls: type[Any]) -> Any:
+    """Write the `__init__` that scikit-learn asks for, and document the method's options."""
+    options = "".join(
+        f"{name} : {option.kind.__name__}, default={option.default}\n"
+        f"    {option.help} It must be {option.allowed}.\n"
+        for name, option in METHODS.options(cls.method).items()
+    )
+    known = ", known=[0, 0, -1, -1, 1, 1]" * traits_of(METHODS[cls.method]).needs_known
+    cls.__doc__ = inspect.cleandoc(cls.__doc__ or "") + _SECTIONS.format(
+        name=cls.__name__, options=options, known=known
+    )
     return dataclass(cls, repr=False, eq=False, kw_only=True)
 
 
 @dataclass(repr=False, eq=False)
 class _Clusterer(ClusterMixin, BaseEstimator):
-    """What all the estimators share.
-
-    Parameters
-    ----------
-    n_clusters : int or "auto", optional
-        As in `bs.cluster`.
-    random_state : int or RandomState, optional
-        An integer is the `rng` of `bs.cluster`.
-
-    Attributes
-    ----------
-    labels_ : (n_samples,) ndarray of int
-    cluster_centers_ : (n_clusters_, n_features) ndarray
-    n_clusters_ : int
-    details_ : dict
-        The method's diagnostics, such as its prototypes or its Pareto archive.
-    """
+    """What all the estimators share."""
 
     method: ClassVar[str]
 
@@ -97,7 +112,7 @@ class _Clusterer(ClusterMixin, BaseEstimator):
         else:
             self._model = self._fitted(points, _marks(known, len(points)), options)
         self.cluster_centers_, self.details_ = self._model.centres, self._model.details
-        self.n_clusters_ = len(self.cluster_centers_)
+        self.n_clusters_, self.notes_ = len(self.cluster_centers_), self._model.notes
         self.labels_ = self._model.predict(points).astype(np.int64)
         return self
 
@@ -169,7 +184,7 @@ class _SoftClusterer(_Clusterer):
         return np.ones((len(points), 1)) if shares is None else shares.T.astype(np.float64)
 
 
-@_parameters
+@_estimator
 class KMeans(_Clusterer):
     """K-means: hard clusters with the least sum of squared distances to their centres."""
 
@@ -177,7 +192,7 @@ class KMeans(_Clusterer):
     starts: int = 10
 
 
-@_parameters
+@_estimator
 class AdaptiveKMeans(_Clusterer):
     """Adaptive k-means: peel off bands, which finds the number of clusters (Rao 2016)."""
 
@@ -185,7 +200,7 @@ class AdaptiveKMeans(_Clusterer):
     bandwidth: float = 0.1
 
 
-@_parameters
+@_estimator
 class OnlineKMeans(_Clusterer):
     """Online k-means: each sample in turn moves its nearest centre (MacQueen 1967)."""
 
@@ -193,14 +208,14 @@ class OnlineKMeans(_Clusterer):
     passes: int = 3
 
 
-@_parameters
+@_estimator
 class HierarchicalKMeans(_Clusterer):
     """Hierarchical k-means: split the most scattered cluster in two until there are enough."""
 
     method = "hierarchical-kmeans"
 
 
-@_parameters
+@_estimator
 class FCM(_SoftClusterer):
     """Fuzzy c-means: memberships fall with a power of the distance (Bezdek 1981)."""
 
@@ -208,7 +223,7 @@ class FCM(_SoftClusterer):
     m: float = 2.0
 
 
-@_parameters
+@_estimator
 class FKM(_SoftClusterer):
     """Fuzzy k-means: memberships fall exponentially with distance (Li and Mukaidono 1995)."""
 
@@ -216,7 +231,7 @@ class FKM(_SoftClusterer):
     softness: float = 1.0
 
 
-@_parameters
+@_estimator
 class EM(_SoftClusterer):
     """Gaussian mixture: each class has its own spread and prior, found by EM."""
 
@@ -225,7 +240,7 @@ class EM(_SoftClusterer):
     rounds: int = 200
 
 
-@_parameters
+@_estimator
 class SOM(_Clusterer):
     """Self-organising map: a fixed grid of prototypes, grouped by k-means."""
 
@@ -234,7 +249,7 @@ class SOM(_Clusterer):
     epochs: int = 30
 
 
-@_parameters
+@_estimator
 class AMSOM(_Clusterer):
     """Adaptive moving map: prototypes that move, grow and are pruned, grouped by k-means."""
 
@@ -244,7 +259,7 @@ class AMSOM(_Clusterer):
     spread: float = 0.5
 
 
-@_parameters
+@_estimator
 class SOMFKM(_SoftClusterer):
     """Self-organising map whose prototypes are grouped by fuzzy k-means."""
 
@@ -254,7 +269,7 @@ class SOMFKM(_SoftClusterer):
     softness: float = 1.0
 
 
-@_parameters
+@_estimator
 class AMSOMFKM(_SoftClusterer):
     """Adaptive moving map whose prototypes are grouped by fuzzy k-means."""
 
@@ -265,7 +280,7 @@ class AMSOMFKM(_SoftClusterer):
     softness: float = 1.0
 
 
-@_parameters
+@_estimator
 class SemiMriMOO(_Clusterer):
     """Semi-MriMOO: trade symmetry and compactness against `known` examples (Saha 2016).
 
@@ -277,7 +292,7 @@ class SemiMriMOO(_Clusterer):
     sub_centres: int = 3
 
 
-@_parameters
+@_estimator
 class MCMOClust(_Clusterer):
     """MCMOClust: trade symmetry against compactness (Saha and Bandyopadhyay 2011)."""
 
@@ -286,7 +301,7 @@ class MCMOClust(_Clusterer):
     sub_centres: int = 3
 
 
-@_parameters
+@_estimator
 class FuzzyVGAPS(_SoftClusterer):
     """Fuzzy-VGAPS: a genetic search for point-symmetric clusters (Saha and Bandyopadhyay 2007)."""
 

@@ -1,5 +1,7 @@
 """The methods as scikit-learn estimators."""
 
+import doctest
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -82,3 +84,17 @@ def test_faults_are_named():
     with pytest.warns(UserWarning, match="fits without examples"):
         fitted = estimators.SemiMriMOO(3, steps=1).fit(points)
     assert fitted.details_["objectives"] == ("sym", "i_index")
+
+
+@pytest.mark.parametrize("cls", CLASSES)
+def test_a_docstring_has_every_parameter_and_a_true_example(cls):
+    assert all(f"\n{name} : " in cls.__doc__ for name in cls().get_params())
+    example = doctest.DocTestParser().get_doctest(cls.__doc__, {cls.__name__: cls}, "", None, 0)
+    assert doctest.DocTestRunner().run(example) == (0, 2)
+
+
+def test_clusters_that_fall_together_are_noted():
+    points, _ = blobs(1, 60)
+    assert estimators.FKM(3, random_state=0).fit(points).notes_ == ()
+    (note,) = estimators.FKM(3, softness=100, random_state=0).fit(points).notes_
+    assert "of the 3 clusters stand apart" in note
