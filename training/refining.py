@@ -170,7 +170,8 @@ def _simulate(host: Original, number: int, models: Mapping[str, Model]) -> Path 
     kind = "tumour" if host.has_tumour else "lesions"
     if number and len(case.images) > 1:
         names = _FEWER[rng.integers(len(_FEWER))].split()
-        case = replace(case, images={name: case.images[name] for name in names})
+        fewer = {name: case.images[name] for name in names if name in case.images}
+        case = replace(case, images=fewer or case.images)
     if number and rng.random() < 0.8:
         case = scanning.rescanned(scanning.resampled(case, rng), rng)
     case = replace(case, images={n: np.asarray(x, np.float32) for n, x in case.images.items()})
