@@ -6,7 +6,10 @@ from nibabel.affines import apply_affine, from_matvec
 from scipy import ndimage as ndi
 from scipy.spatial.transform import Rotation
 
+from napari_brainseg.core.following.consensus import agreed
 from napari_brainseg.core.following.motion import register_visits
+from napari_brainseg.core.following.outline import Outline
+from napari_brainseg.core.following.pair import Pair
 from napari_brainseg.core.following.sampling import linear
 from napari_brainseg.core.following.visit import Visit
 from napari_brainseg.measures.change_table import PRODUCT, VOLUME, crossed
@@ -73,3 +76,33 @@ def test_a_motion_between_two_contrasts(sample):
 )
 def test_ranos_thresholds_from_a_baseline_of_100(limits, now, nadir, minor, expected):
     assert crossed(now, 100, nadir, limits, minor) == expected
+
+
+def voted_classes(first, second, *, changed=False, **first_is):
+    """The second visit's labels, after a vote between two that lie on one grid."""
+    outlines = [
+        Outline({"lesions": each > 0}, (1.0,) * 3, classes=each, **options)
+        for each, options in ((first, first_is), (second, {"confidence": 0.5}))
+    ]
+    flow, spots = np.zeros((3, *first.shape), np.float32), np.zeros((2, *first.shape), bool)
+    pair = Pair(np.array([np.eye(4)] * 2), flow, np.full(first.shape, changed), spots)
+    outline = agreed(outlines, [pair], speck=1)[1]
+    return outline.classes * outline.mask
+
+
+def bands(*values):
+    return np.pad(np.repeat(values, 6)[:, None, None] * np.ones((8, 8), int), 4)
+
+
+def test_a_users_classes_carry_to_where_nothing_changed():
+    drawn, automatic = bands(9, 2, 9, 0), bands(2, 5, 0, 5)
+    np.testing.assert_array_equal(voted_classes(drawn, automatic, given=True), drawn)
+    alone = voted_classes(drawn, automatic, given=True, changed=True)
+    np.testing.assert_array_equal(alone, automatic)
+
+
+def test_visits_that_disagree_never_settle_on_a_third_class():
+    first, second = bands(9, 9, 5), bands(2, 2, 5)
+    voted = voted_classes(first, second, confidence=0.55)
+    assert ((voted == first) | (voted == second)).all()
+    assert (voted[6:14, 6:10, 6:10] == 9).all()

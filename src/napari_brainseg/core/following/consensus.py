@@ -3,6 +3,7 @@
 `pairs` join consecutive visits, so there is one fewer than there are `outlines`.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
@@ -88,6 +89,8 @@ def _voted(
     points = voxels_in(near)
     index = np.ravel_multi_index(tuple(points.astype(np.intp)), near.shape)
     leads = {name: own.confidence * lead for name, lead in own.leads(points).items()}
+    tally: defaultdict[int, Image] = defaultdict(lambda: np.zeros(len(index)))
+    tally |= {value: own.confidence * votes for value, votes in own.class_votes(points)}
     for other, which, places in _traced(pairs, visit, points):
         voter = outlines[other]
         weight = voter.confidence
@@ -96,12 +99,18 @@ def _voted(
         for name, lead in voter.leads(places).items():
             if name in leads:
                 leads[name][which] += weight * lead
+        for value, votes in voter.class_votes(places):
+            tally[value][which] += weight * votes
     regions, inside = {}, np.ones(points.shape[1], bool)
     for name, lead in leads.items():
         inside &= lead > 0
         regions[name] = np.zeros(near.shape, bool)
         regions[name].put(index[inside], True)
-    return replace(own, regions=regions)
+    if own.classes is None or not tally:
+        return replace(own, regions=regions)
+    values, classes = sorted(tally), np.zeros(near.shape, own.classes.dtype)
+    classes.put(index, np.take(values, np.argmax([tally[value] for value in values], axis=0)))
+    return replace(own, regions=regions, classes=classes)
 
 
 def _pruned(outline: Outline, unwanted: Callable[[Labels, Image], Mask]) -> Outline:

@@ -1,12 +1,13 @@
 """One visit's lesions, as votes for the other visits' labels."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from napari_brainseg.core.arrays import Box, Image, Mask, Spacing
+from napari_brainseg.core.arrays import Box, Image, Labels, Mask, Spacing
+from napari_brainseg.core.evaluate.overlap import values_in
 from napari_brainseg.core.following.sampling import in_view, nearest, voxels_in
 from napari_brainseg.core.ndimage.morphology import bounding_box
 from napari_brainseg.core.ndimage.smoothing import gaussian
@@ -32,6 +33,8 @@ class Outline:
         Decides between two automatic outlines that plainly disagree.
     given : bool
         Whether it is the user's, which never changes and overrules automatic ones.
+    classes : (M, N, P) ndarray of int, optional
+        Labels that lie side by side, as a taught model's do. They count only within `mask`.
     """
 
     regions: Mapping[str, Mask]
@@ -39,6 +42,7 @@ class Outline:
     probability: Image | None = None
     confidence: float = 1.0
     given: bool = False
+    classes: Labels | None = None
 
     @property
     def mask(self) -> Mask:
@@ -57,20 +61,36 @@ class Outline:
 
     @cached_property
     def _votes(self) -> Image:
-        masks = np.array([mask[self.box] for mask in self.regions.values()], np.float32)
+        chances = [self.probability, *[None] * (len(self.regions) - 1)]
+        masks = (mask[self.box] for mask in self.regions.values())
+        return np.array(list(map(self._softened, masks, chances)))
+
+    def _softened(self, mask: Mask, chance: Image | None = None) -> Image:
+        """A mask within `box`, as votes from 0 to 1."""
+        sharp = mask.astype(np.float32)
         if self.given:
-            return masks
-        soft = [gaussian(mask, _BLUR_MM, self.spacing) for mask in masks]
-        if self.probability is not None:
-            soft[0] = np.interp(self.probability[self.box], (0, _LIKELY, 1), (0, 0.5, 1))
-        return (_MASK_WEIGHT * masks + (1 - _MASK_WEIGHT) * np.array(soft)).astype(np.float32)
+            return sharp
+        if chance is None:
+            soft = gaussian(sharp, _BLUR_MM, self.spacing)
+        else:
+            soft = np.interp(chance[self.box], (0, _LIKELY, 1), (0, 0.5, 1))
+        return (_MASK_WEIGHT * sharp + (1 - _MASK_WEIGHT) * soft).astype(np.float32)
+
+    def _at(self, votes: Image, points: Image) -> Image:
+        points = points - np.array([[side.start] for side in self.box], np.float32)
+        # Interpolating would soften another visit's votes but not a visit's own, and so favour it.
+        return nearest(votes, points).astype(float) * in_view(points, votes.shape[-3:])
 
     def leads(self, points: Image) -> dict[str, Image]:
         """For each region, from -0.5 where a point is surely outside it to 0.5 where inside."""
-        points = points - np.array([[side.start] for side in self.box], np.float32)
-        # Interpolating would soften another visit's votes but not a visit's own, and so favour it.
-        votes = nearest(self._votes, points).astype(float) * in_view(points, self._votes.shape[1:])
-        return dict(zip(self.regions, votes - 0.5, strict=True))
+        return dict(zip(self.regions, self._at(self._votes, points) - 0.5, strict=True))
+
+    def class_votes(self, points: Image) -> Iterator[tuple[int, Image]]:
+        """Each of the `classes`, with its vote at each point, from 0 to 1."""
+        if self.classes is not None:
+            classes = self.classes[self.box]
+            for value in values_in(classes):
+                yield value, self._at(self._softened(classes == value), points)
 
 
 def shared_masks(first: Outline, second: Outline) -> tuple[Mask, Mask]:
