@@ -91,7 +91,7 @@ def test_an_interrupted_command_is_finished_by_a_plain_script(tmp_path):
         process.send_signal(signal.SIGINT)
         assert process.wait(300) == 130
     listening = [each.laddr.ip for each in sockets if each.status == psutil.CONN_LISTEN]
-    assert len(listening) >= 5  # The scheduler, two nannies and two workers.
+    assert len(listening) == 3  # The scheduler and two workers.
     assert set(listening) == {"127.0.0.1"}
     until(lambda: not any(map(is_alive, family)))
     before = statuses(pd.read_csv(out / "metrics.csv"))
@@ -135,7 +135,7 @@ def test_only_this_run_can_connect_to_the_local_cluster():
             for protocol, security in [("tcp", Security()), ("tls", keyless)]:
                 with pytest.raises(OSError, match="before comm was established"):
                     asyncio.run(ask(f"{protocol}://{host}:{port}", security))
-    assert sorted(kinds) == ["Nanny", "Scheduler", "Worker"]
+    assert sorted(kinds) == ["Scheduler", "Worker"]
 
 
 def test_busy_workers_end_with_a_killed_driver(tmp_path):
@@ -151,7 +151,7 @@ def test_busy_workers_end_with_a_killed_driver(tmp_path):
         driver.kill()
         start = time.monotonic()
         until(lambda: not any(map(is_alive, family)))
-    assert len(family) >= 2
+    assert family
     assert time.monotonic() - start < 10
 
 
@@ -167,7 +167,7 @@ def test_a_case_that_kills_its_worker_fails_alone():
         until(lambda: pool.check() or pool.client.nthreads())
         (settings,) = pool.client.run(lambda: dict(os.environ)).values()
     assert settings["OMP_NUM_THREADS"] == "1"
-    assert settings.get("MALLOC_TRIM_THRESHOLD_") == os.environ.get("MALLOC_TRIM_THRESHOLD_")
+    assert settings["MALLOC_TRIM_THRESHOLD_"] == os.getenv("MALLOC_TRIM_THRESHOLD_", str(2**28))
     assert isinstance(ends.pop(2), KilledWorker)
     assert ends == dict.fromkeys([0, 1, 3, 4])
 
@@ -178,6 +178,13 @@ def test_local_workers_that_die_at_the_start_are_started_again():
         (command,) = set(psutil.Process().children()) - before
         command.kill()
         assert dict(pool.run(abs, [1], watch=lambda _: None)) == {1: None}
+
+
+def test_workers_that_can_never_start_end_the_run(monkeypatch):
+    monkeypatch.setattr(workers.worker_command, "__name__", "no_such_module")
+    monkeypatch.setattr(workers, "_POLL_SECONDS", 0.01)
+    with workers.local(1) as pool, pytest.raises(RuntimeError, match="no_such_module"):
+        list(pool.run(abs, [1], watch=lambda _: None))
 
 
 @pytest.mark.parametrize(("cores", "gigabytes", "expected"), [(8, 64, 8), (8, 5, 2), (8, 1, 1)])

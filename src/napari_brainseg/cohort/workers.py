@@ -20,13 +20,13 @@ from distributed import Client, Future, KilledWorker, LocalCluster, Security
 from distributed.system import MEMORY_LIMIT
 from distributed.utils import silence_logging_cmgr
 
+from napari_brainseg.cohort import worker_command
+from napari_brainseg.cohort.worker_command import LOOPBACK
 from napari_brainseg.core.errors import InputError, cause_of
 from napari_brainseg.core.options import Option
 
 T = TypeVar("T")
 
-LOOPBACK = "127.0.0.1"
-_COMMAND = "napari_brainseg.cohort.worker_command"
 _WORKER_BYTES = 2e9  # twice what four contrasts at 1 mm need
 _BACKLOG = 64  # tasks beyond the running ones: the queue on which an adaptive cluster grows
 _POLL_SECONDS = 1
@@ -46,12 +46,16 @@ _ONE_THREAD = dict.fromkeys(
     ),
     "1",
 )
-# By default Dask makes the C library hand every freed array back to the system, which nearly
-# doubles a case's time.
+# These keep the C library from handing each freed array back to the system, and Dask from
+# interrupting a case many times a second to watch it.
 _TUNING = {
-    "DASK_DISTRIBUTED__NANNY__PRE_SPAWN_ENVIRON": repr({"MALLOC_TRIM_THRESHOLD_": None}),
+    "MALLOC_TRIM_THRESHOLD_": str(2**28),
+    "MALLOC_MMAP_THRESHOLD_": str(2**25),
     "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
+    "DASK_DISTRIBUTED__ADMIN__TICK__INTERVAL": "500ms",
 }
+# By default Dask keeps the last thousand batches of messages on each connection, with their tasks.
+_SHORT_LOGS = {"distributed.admin.low-level-log-length": 10}
 
 
 def workers_that_fit() -> int:
@@ -148,7 +152,8 @@ def cause_of_failure(error: BaseException) -> str:
 def joined(address: Any) -> Iterator[Workers]:
     """The workers of a scheduler's address or a cluster object, which is left running."""
     try:
-        client = Client(address, set_as_default=False)
+        with dask.config.set(_SHORT_LOGS):
+            client = Client(address, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(
             f"No Dask scheduler answers at {address}. Start one with `dask scheduler` and give "
@@ -168,16 +173,18 @@ def local(count: int) -> Iterator[Workers]:
     security = Security.temporary()
     with (
         tempfile.TemporaryDirectory(prefix="brainseg-", ignore_cleanup_errors=True) as scratch,
+        dask.config.set(_SHORT_LOGS),
         _scheduler(security) as cluster,
         Client(cluster, security=security, set_as_default=False) as client,
-        _worker_command(cluster.scheduler_address, security, count, Path(scratch)) as check,
+        _processes(cluster.scheduler_address, security, count, Path(scratch)) as check,
     ):
         yield Workers(client, check)
 
 
 def _scheduler(security: Security) -> LocalCluster:
     # Dask opens an HTTP port even with no dashboard, and TLS does not guard it.
-    with dask.config.set({"distributed.scheduler.http.routes": []}):
+    no_pages: dict[str, Any] = {"distributed.scheduler.http.routes": []}
+    with dask.config.set(no_pages | {"distributed.admin.tick.interval": "500ms"}):
         cluster = LocalCluster(
             n_workers=0,
             host=LOOPBACK,
@@ -203,45 +210,61 @@ def _keys_for_workers(security: Security) -> dict[str, str]:
     }
 
 
+class _Process:
+    """One worker, which is started again whenever it has died."""
+
+    def __init__(self, command: list[str], environment: dict[str, str], files: Path) -> None:
+        self._log, self._admitted = files.with_suffix(".log"), files.with_suffix(".admitted")
+        self._command, self._environment = [*command, str(self._admitted)], environment
+        self._failed_starts = 0
+        self.running = self._start()
+
+    def _start(self) -> subprocess.Popen[bytes]:
+        self._admitted.unlink(missing_ok=True)
+        with self._log.open("wb") as log:
+            return subprocess.Popen(
+                self._command,
+                env=self._environment,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+            )
+
+    def revive(self) -> None:
+        if self.running.poll() is None:
+            return
+        self._failed_starts = 0 if self._admitted.exists() else self._failed_starts + 1
+        if self._failed_starts >= _MOST_STARTS:
+            said = self._log.read_text(errors="replace")[-2000:]
+            raise RuntimeError(f"The local workers keep stopping. Their log ends:\n{said}")
+        self.running = self._start()
+
+
 @contextmanager
-def _worker_command(
+def _processes(
     address: str, security: Security, count: int, scratch: Path
 ) -> Iterator[Callable[[], None]]:
-    """Run `dask worker`, which restarts any of its processes that dies.
+    """Run the workers, and give a check that replaces those that have died.
 
     LocalCluster's own workers would import the user's script again, and so need it to have a
-    ``__main__`` guard.
+    ``__main__`` guard. `dask worker` starts its workers only once it has loaded Dask itself.
     """
-    command = [sys.executable, "-P", "-m", _COMMAND, str(os.getpid()), str(scratch), address]
-    command += [f"--nworkers={count}", f"--worker-class={_COMMAND}.Worker"]
-    command += [f"--host={LOOPBACK}", f"--dashboard-address={LOOPBACK}:0", "--no-dashboard"]
-    # Dask cannot spill a running case's arrays, so a limit could only pause or kill a sound case.
-    command += ["--nthreads=1", "--memory-limit=0", f"--local-directory={scratch}"]
-    command += [f"--death-timeout={4 * _PATIENCE_SECONDS}"]
-    log = scratch / "workers.log"
+    command = [sys.executable, "-P", "-m", worker_command.__name__]
+    command += [str(os.getpid()), address, str(scratch)]
     environment = _TUNING | os.environ | _ONE_THREAD | _keys_for_workers(security)
-    starts: list[subprocess.Popen[bytes]] = []
+    processes: list[_Process] = []
 
-    def keep_running() -> None:
-        """The command itself ends if a worker dies while it is still starting."""
-        if starts and starts[-1].poll() is None:
-            return
-        if len(starts) == _MOST_STARTS:
-            said = log.read_text(errors="replace")[-2000:]
-            raise RuntimeError(f"The local workers keep stopping. Their log ends:\n{said}")
-        with log.open("wb") as output:
-            streams: dict[str, Any] = {
-                "stdin": subprocess.DEVNULL,
-                "stdout": output,
-                "stderr": output,
-            }
-            starts.append(subprocess.Popen(command, env=environment, **streams))
+    def check() -> None:
+        for each in processes:
+            each.revive()
 
-    keep_running()
     try:
-        yield keep_running
+        processes.extend(_Process(command, environment, scratch / str(n)) for n in range(count))
+        yield check
     finally:
-        starts[-1].terminate()
-        with suppress(subprocess.TimeoutExpired):
-            starts[-1].wait(_PATIENCE_SECONDS)
-        starts[-1].kill()
+        for each in processes:
+            each.running.terminate()
+        for each in processes:
+            with suppress(subprocess.TimeoutExpired):
+                each.running.wait(_PATIENCE_SECONDS)
+            each.running.kill()
