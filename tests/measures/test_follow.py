@@ -234,3 +234,12 @@ def test_the_command(tmp_path):
     assert abs(pd.read_csv(out / "change.csv")["change_percent"][1]) < 3
     again = CliRunner().invoke(brainseg, list(map(str, command)))
     assert (again.exit_code, "not empty" in again.output) == (2, True)
+
+
+def test_a_corrections_classes_carry_to_a_taught_models_visit():
+    scan, truth = visit()
+    names, whole = {1: "rim", 2: "centre"}, (truth.labels > 0).astype(np.uint8)
+    automatic = bs.Result(whole, scan.grid, "taught", names)
+    corrected = whole + np.isin(truth.labels, (1, 3))
+    change = follow_patient([scan, scan], labels=[corrected, None], automatic=[None, automatic])
+    np.testing.assert_array_equal(change.after.labels, corrected)

@@ -25,6 +25,7 @@ class VisitLabels:
     """One visit's labels, and the values in each of their regions, the outermost first.
 
     `stated` is a user's numbering. `given` labels are the user's, and are never changed.
+    `classes` are the values of a taught model's several kinds of lesion, which lie side by side.
     """
 
     result: Result
@@ -32,6 +33,7 @@ class VisitLabels:
     regions: Mapping[str, Values]
     stated: Mapping[int, str]
     given: bool
+    classes: Values = ()
 
     @classmethod
     def of(
@@ -43,38 +45,43 @@ class VisitLabels:
         )
         regions = regions_of(kind, meanings)
         del regions["foreground"]
-        return cls(result, meanings, regions, stated, given)
+        values, *inner = regions.values()
+        classes = () if inner or given or len(values) < 2 else values
+        return cls(result, meanings, regions, stated, given, classes)
+
+    def in_classes(self, classes: Values) -> "VisitLabels":
+        """A user's labels in the model's classes, unless they are a mask or hold other values."""
+        values = {*next(iter(self.regions.values()))}
+        several = len(values) > 1 or self.result.kind == "taught"
+        fits = self.given and several and values <= {*classes}
+        return replace(self, classes=classes) if fits else self
 
     def as_core(self) -> "VisitLabels":
         """These labels, which have no parts, taken to leave the oedema out."""
         return replace(self, regions={"core": self.regions["whole"]})
 
-    def _nested(self) -> dict[str, Values]:
-        """The regions. Labels of several classes of lesion get one more for each further class."""
-        (values, *inner), nested = self.regions.values(), dict(self.regions)
-        if not (inner or self.given):
-            nested |= {f"from {value}": values[at:] for at, value in enumerate(values) if at}
-        return nested
-
     def outline(self, spacing: Spacing) -> Outline:
         result, to_core = self.result, self.result.grid.to_core
         labels = np.ascontiguousarray(to_core(result.labels))
-        masks = {name: select(labels, values) for name, values in self._nested().items()}
+        masks = {name: select(labels, values) for name, values in self.regions.items()}
         # A mass's outline is sharp, so blurring it serves as well and is quicker.
         maps = None if self.given or result.kind == "tumour" else result.probabilities
         probability = to_core(maps[0]) if maps is not None and len(maps) == 1 else None
         confidence = max(1.0 if result.confidence is None else result.confidence, _LEAST_CONFIDENCE)
-        return Outline(masks, spacing, probability, confidence, self.given)
+        classes = labels if self.classes else None
+        return Outline(masks, spacing, probability, confidence, self.given, classes)
 
     def redrawn(self, outline: Outline) -> "VisitLabels":
         """These labels with another outline, unless they are the user's."""
         if self.given:
             return self
-        old, nested = self.result, list(self._nested().items())
+        old, nested = self.result, list(self.regions.items())
         labels = np.zeros(outline.mask.shape, old.labels.dtype)
         for (name, values), (_, inner) in zip(nested, [*nested[1:], ("", ())], strict=True):
             if own := [value for value in values if value not in inner]:
                 labels[outline.regions[name]] = own[0]
+        if outline.classes is not None:
+            np.copyto(labels, outline.classes, where=outline.mask & (outline.classes != 0))
         # The count and the probabilities were those of the visit's own outline.
         notes = [note for note in old.notes if not _COUNT.fullmatch(note)]
         result = replace(

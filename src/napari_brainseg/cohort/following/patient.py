@@ -207,14 +207,16 @@ def _read(
         else VisitLabels.of(result, kind, {}, given=False)
         for result, own in zip(results, given, strict=True)
     ]
+    classes = max((each.classes for each in read), key=len)
+    read = [each.in_classes(classes) for each in read]
     # In T1ce alone an outline leaves the oedema out, so it is set against the others' core.
-    dry = [
+    core_only = [
         list(each.regions) == ["whole"] and list(visit.images) == ["t1ce"]
         for each, visit in zip(read, visits, strict=True)
     ]
     if not any(visit.images.keys() & WATER_BRIGHT or len(visit.images) > 1 for visit in visits):
         return read
-    return [each.as_core() if alone else each for each, alone in zip(read, dry, strict=True)]
+    return [each.as_core() if core else each for each, core in zip(read, core_only, strict=True)]
 
 
 def _remarks(both: Registered, number: int, scans: Sequence[Scan], insist: bool) -> list[str]:
