@@ -78,7 +78,7 @@ def throughput(scratch: Path, data: Path | None, count: int = 40, spacing: float
     )
 
 
-def driver_memory(scratch: Path, counts: tuple[int, ...] = (100, 1000)) -> Table:
+def driver_memory(scratch: Path, counts: tuple[int, ...] = (100, 1000, 10_000)) -> Table:
     """The driver only hands out paths, so the quickest method will do."""
     scan = bs.sample(spacing=2.0).scan
     picture = scan.images["flair"][:, :, scan.grid.shape[2] // 2]

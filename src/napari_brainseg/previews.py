@@ -6,7 +6,6 @@ from textwrap import fill
 from typing import Any
 
 import numpy as np
-from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from numpy.typing import NDArray
@@ -15,8 +14,9 @@ from napari_brainseg.colours import label_colours
 from napari_brainseg.core.arrays import Labels
 from napari_brainseg.core.evaluate.overlap import values_in
 from napari_brainseg.grid import Grid
+from napari_brainseg.overlays import fullest_slice, grey_range, painted
 
-_PANEL_INCHES, _OPACITY, _WHITE_PERCENTILE = 2.4, 0.5, 99.7
+_PANEL_INCHES, _PIXELS, _OPACITY = 2.4, 480, 0.5
 _MOST_ROWS, _MOST_NAMED, _LETTERS = 5, 12, 90
 
 
@@ -41,15 +41,13 @@ def preview_png(
         figure.subplots(len(rows), len(cuts), squeeze=False), rows, strict=True
     ):
         for panel, cut in zip(panels, cuts, strict=True):
-            plane, aspect = _plane(drawn, cut, grid)
-            if image is not None:
-                grey = np.ma.masked_invalid(_plane(grid.to_core(image), cut, grid)[0].astype(float))
-                white = np.percentile(grey.compressed(), _WHITE_PERCENTILE) if grey.count() else 1
-                panel.imshow(grey, cmap="gray", vmax=white)
-            overlay = np.zeros((*plane.shape, 4))
-            for value in values_in(plane):
-                overlay[plane == value] = to_rgba(colours[value], 1 if image is None else _OPACITY)
-            panel.imshow(overlay, aspect=aspect, interpolation="nearest")
+            plane, extent = _plane(drawn, cut, grid)
+            if image is None:
+                under, opacity = np.zeros(plane.shape), 1.0
+            else:
+                under, opacity = _plane(grid.to_core(image), cut, grid)[0], _OPACITY
+            style = colours, opacity, grey_range(under)
+            panel.imshow(painted(under, plane, extent, _PIXELS, *style, outlined=False))
             panel.set_axis_off()
             if cut and grid.oriented:
                 panel.text(0, 1, "R" if cut[0] else "A", transform=panel.transAxes, **words)
@@ -71,23 +69,19 @@ def _cuts(labels: Labels) -> Iterator[tuple[int, int] | None]:
     if labels.ndim == 2:
         yield None
         return
-    inside = labels != 0
     for axis in (2, 1, 0):
-        areas = inside.sum(axis=tuple({0, 1, 2} - {axis}))
-        fullest = np.flatnonzero(areas == areas.max())
-        yield axis, int(fullest[len(fullest) // 2])
+        yield axis, fullest_slice(np.moveaxis(labels, axis, 0))
 
 
 def _plane(
     array: NDArray[Any], cut: tuple[int, int] | None, grid: Grid
-) -> tuple[NDArray[Any], float]:
-    """A plane as radiologists view it, and a pixel's height over its width."""
+) -> tuple[NDArray[Any], NDArray[Any]]:
+    """A plane as radiologists view it, and its height and width."""
     sizes = list(grid.core_spacing)
-    if cut is None:
-        return array, sizes[0] / sizes[1]
-    axis, index = cut
-    plane = np.moveaxis(array, axis, 0)[index]
-    del sizes[axis]
-    if not grid.oriented:
-        return plane, sizes[0] / sizes[1]
-    return plane.T[::-1, ::-1], sizes[1] / sizes[0]
+    if cut is not None:
+        axis, index = cut
+        array = np.moveaxis(array, axis, 0)[index]
+        del sizes[axis]
+        if grid.oriented:
+            array, sizes = array.T[::-1, ::-1], sizes[::-1]
+    return array, np.multiply(array.shape, sizes)

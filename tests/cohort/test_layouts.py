@@ -1,5 +1,6 @@
 """Which files make up which case, in folders that follow no specification."""
 
+import ntpath
 import tempfile
 import unicodedata
 from pathlib import Path
@@ -288,3 +289,16 @@ def test_every_case_gets_a_folder_of_its_own(names):
         for each in folders:
             (root / each).mkdir()
         assert len(list(root.iterdir())) == len(cases)
+
+
+def test_no_case_takes_the_folder_of_earlier_runs():
+    (case,) = with_distinct_folders([Case("Earlier", {"t1": Path("/earlier.png")})], Path("/"))
+    assert case.folder == "Earlier.png"
+
+
+def test_cases_on_another_drive_than_their_sheet_are_told_apart(monkeypatch):
+    cases = [Case(name, {"t1": Path(f"D:/{name}/t1.nii")}) for name in ("anna", "Anna")]
+    with monkeypatch.context() as patch:
+        patch.setattr("os.path.relpath", ntpath.relpath)
+        named = with_distinct_folders(cases, Path("C:/study"))
+    assert len({case.folder.casefold() for case in named}) == 2

@@ -1,6 +1,7 @@
 import subprocess
 import sys
 
+import nibabel as nib
 import numpy as np
 import pytest
 from hypothesis import given
@@ -9,6 +10,7 @@ from skimage.feature import graycomatrix, graycoprops
 
 import napari_brainseg as bs
 from napari_brainseg.core.evaluate import texture
+from napari_brainseg.files.scans import labels as label_sources
 from napari_brainseg.measures.sizes import describe, sizes
 
 HARALICK = np.array([[0, 0, 1, 1], [0, 0, 1, 1], [0, 2, 2, 2], [2, 2, 3, 3]], np.uint8)
@@ -126,3 +128,28 @@ def test_sizes_load_neither_pandas_nor_matplotlib():
         "s.sizes(numpy.eye(4, dtype=int)); print({'pandas', 'matplotlib'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda file, image: bs.measure(file, image),
+        lambda file, image: bs.describe(file, image),
+        lambda file, image: bs.evaluate((image > 2).astype(int), file),
+        lambda file, image: bs.compare(image, file, ["kmeans"], n_clusters=2),
+    ],
+    ids=["measure", "describe", "evaluate", "compare"],
+)
+def test_a_label_file_is_read_once(tmp_path, monkeypatch, use):
+    image = np.random.default_rng(0).uniform(1, 4, (8, 8, 8))
+    file = tmp_path / "labels.nii"
+    nib.save(nib.Nifti1Image((image > 2).astype(np.uint8), np.diag([2, 2, 2, 1.0])), file)
+    opened, choices_in = [], label_sources.choices_in
+
+    def counted(source, **options):
+        opened.append(source is file)
+        return choices_in(source, **options)
+
+    monkeypatch.setattr(label_sources, "choices_in", counted)
+    use(file, image)
+    assert sum(opened) == 1

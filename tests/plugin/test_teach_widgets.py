@@ -7,7 +7,7 @@ from driving import click
 from phantoms import dice
 
 import napari_brainseg as bs
-from napari_brainseg.cohort import teaching
+from napari_brainseg.cohort import relabelling as teaching
 from napari_brainseg.cohort.records import Record
 from napari_brainseg.cohort.review import Review
 from napari_brainseg.core.progress import listening

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 from napari_brainseg.api.read import as_scan
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.evaluate.regions import check_kind, parse_numbering
-from napari_brainseg.files.scans.labels import labels_on, open_labels
 from napari_brainseg.measures.labelling import Labelling
 from napari_brainseg.measures.lesions import Description, describe_lesions
 from napari_brainseg.preparation import prepare
@@ -45,6 +44,11 @@ def describe(
         One row per lesion, largest first, with the ids of `Result.lesions`. Its ``attrs`` hold
         the ``notes``, and ``midline_shift_mm`` even if there is no row.
 
+    References
+    ----------
+    RANO's size criteria, as summarised in Neuro-Oncology Advances 5:vdad118, Table 1,
+    https://pmc.ncbi.nlm.nih.gov/articles/PMC10584081/table/T1.
+
     Examples
     --------
     >>> scan, truth = bs.sample(spacing=2)
@@ -69,8 +73,4 @@ def description_of(
     scan = as_scan(scan, spacing=spacing)
     if scan.legend:
         raise InputError(f"{scan.name!r} holds labels, not a scan. Give the labels, then the scan.")
-    opened = open_labels(labels, like=scan.grid)
-    placed = labels_on(labels, scan.grid, "label image", opened)
-    grid = scan.grid.sized_like(opened.grid)
-    labelling = Labelling(placed, grid, opened.legend.kind, opened.legend.names)
-    return describe_lesions(labelling, asked, stated, prepare(scan).head)
+    return describe_lesions(Labelling.on(labels, scan.grid), asked, stated, prepare(scan).head)

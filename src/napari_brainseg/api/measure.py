@@ -2,13 +2,11 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from napari_brainseg.api.read import as_scan
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.evaluate.regions import check_kind
-from napari_brainseg.files.scans.labels import labels_on
 from napari_brainseg.measures.labelling import Labelling
 from napari_brainseg.preparation import mask_on
 from napari_brainseg.result import Result
@@ -67,13 +65,12 @@ def measure(
     from napari_brainseg.measures.columns import measures
 
     asked = check_kind(kind)
-    labelling = Labelling.of(labels, spacing)
-    grid = labelling.grid
-    if scan is not None:
+    if scan is None:
+        labelling = Labelling.of(labels, spacing)
+    else:
         scan = as_scan(scan, spacing=spacing, channel_axis=channel_axis)
-        placed = labels_on(labels, scan.grid, role="label image")
-        grid = scan.grid
-        labelling = replace(labelling, labels=placed, grid=grid.sized_like(labelling.grid))
+        labelling = Labelling.on(labels, scan.grid)
+    grid = labelling.grid if scan is None else scan.grid
     brain = mask_on(grid, mask)
     read_as, volumes = asked or labelling.kind, None
     if read_as == "tissue" and not grid.slice_shape:

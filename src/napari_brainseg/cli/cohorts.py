@@ -96,7 +96,7 @@ def _print_outcome(frame: "pd.DataFrame", output: Path) -> bool:
     from napari_brainseg.cohort.run import unclaimed_in_words
     from napari_brainseg.report.page import number
 
-    cases = frame.drop_duplicates("case")
+    cases = frame[["case", "status", "cause", "doubts"]].drop_duplicates("case")
     bad = cases[~cases["status"].isin(["ok", "corrected"])]
     for name, cause in bad[["case", "cause"]].head(_MOST_LISTED).itertuples(index=False):
         click.echo(f"{name} failed: {cause}", err=True)

@@ -9,8 +9,6 @@ import napari_brainseg as bs
 from napari_brainseg.cli import printing
 from napari_brainseg.cli.flags import PATH, file
 
-_MOST_NAMED = 5
-
 
 @click.command()
 @click.argument("results", type=PATH, metavar="FOLDER")
@@ -28,12 +26,13 @@ def export(**asked: Any) -> None:
     nnU-Net gets only the corrected and accepted cases. The exit status is 1 if a case could not be
     read.
     """
+    from napari_brainseg.cohort.cases import first_few
+
     with printing.working():
         frame = bs.export(**asked)
     done = frame["status"] == "exported"
     for (status, cause), names in frame[~done].groupby(["status", "cause"])["case"]:
-        more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
-        said = f"{status.capitalize()}: {', '.join(names.head(_MOST_NAMED))}{more}. {cause}"
+        said = f"{status.capitalize()}: {first_few(list(names))}. {cause}"
         click.echo(said, err=status == "failed")
     counts = ", ".join(f"{count} {each}" for each, count in Counter(frame["labels"][done]).items())
     click.echo(f"Exported {done.sum()} of {len(frame)} cases: {counts}.")

@@ -148,7 +148,7 @@ class Request:
     ) -> None:
         if self.picture:
             from napari_brainseg.files.scans.labels import labels_on
-            from napari_brainseg.report.pictures import overlay_png
+            from napari_brainseg.overlays import overlay_png
 
             truth = labels_on(self.truth, scan.grid, role="truth") if self.truth else None
             lead = next(iter(scan.images.values()))

@@ -14,8 +14,9 @@ from napari_brainseg.files.atomic import folded
 from napari_brainseg.files.formats import ending_of
 
 INDEX, METRICS, REPORT, LOCK = "cohort.json", "metrics.csv", "report.html", "cohort.lock"
-CHANGES, SUBJECTS = "changes.csv", "subjects"  # in the output of `follow`
-LESIONS = "lesions.csv"
+LESIONS, EARLIER = "lesions.csv", "earlier"
+# In the output of `follow`.
+CHANGES, FOLLOWED, SUBJECTS = "changes.csv", "followed.json", "subjects"
 
 # The key in `Case.scans` of a file or folder whose contrast `read` works out by itself.
 UNNAMED = "scan"
@@ -23,7 +24,7 @@ UNNAMED = "scan"
 _LONGEST_FOLDER = 200  # bytes; file systems allow 255
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Case:
     """One patient's files from one visit, all with absolute paths.
 
@@ -122,7 +123,10 @@ def with_distinct_folders(
         return case.name + (ending_of(case.paths[0]) if len(case.scans) == 1 else "")
 
     def digest(case: Case) -> str:
-        origin = f"{case.name}/{os.path.relpath(case.paths[0], root)}"
+        try:
+            origin = f"{case.name}/{os.path.relpath(case.paths[0], root)}"
+        except ValueError:  # On Windows, a sheet may name files on another drive.
+            origin = f"{case.name}/{case.paths[0]}"
         return f"{hashlib.sha256(os.fsencode(origin)).hexdigest()[:8]}-{case.name}"
 
     # A file's name need not be valid text, but a table's must.
@@ -130,7 +134,7 @@ def with_distinct_folders(
         replace(case, name=_text(case.name), subject=_text(case.subject), visit=_text(case.visit))
         for case in cases
     ]
-    reserved = [*reserved, INDEX, METRICS, LESIONS, REPORT, LOCK]
+    reserved = [*reserved, INDEX, METRICS, LESIONS, REPORT, LOCK, EARLIER]
     rename: Callable[[Case], str]
     for rename in (ending, digest):
         taken = Counter(map(folded, [*(case.folder for case in named), *reserved]))
@@ -139,6 +143,12 @@ def with_distinct_folders(
             for case, now in zip(cases, named, strict=True)
         ]
     return named
+
+
+def first_few(names: Sequence[str], most: int = 5) -> str:
+    """Such as "a, b and 7 more"."""
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
 
 
 def _text(name: str) -> str:

@@ -4,11 +4,10 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
+from napari_brainseg.cohort.cases import EARLIER
 from napari_brainseg.cohort.digests import digest_of_file
 from napari_brainseg.cohort.records import LABELS
 from napari_brainseg.files.atomic import writing_whole
-
-EARLIER = "earlier"
 
 
 def _copy(path: Path, target: Path) -> None:

@@ -31,7 +31,7 @@ def digest_of_voxels(path: Path) -> str:
     return hashlib.sha256(repr(box).encode() + labels[box].astype("<i4").tobytes()).hexdigest()
 
 
-def _digest_of(value: Any) -> str:
+def digest_of(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()
 
 
@@ -42,13 +42,13 @@ def _files(paths: Iterable[Path]) -> Iterator[Path]:
 
 def digests_of_inputs(case: Case) -> dict[str, str]:
     """By role, the content of all that the labels are made from."""
-    digests = {"volumes": _digest_of(case.volumes)} if case.volumes else {}
+    digests = {"volumes": digest_of(case.volumes)} if case.volumes else {}
     for role, paths in case.inputs.items():
         if role == "truth":
             continue
         # The truth may lie inside a DICOM study's folder.
         each = [digest_of_file(file) for file in _files(paths) if file != case.truth]
-        digests[role] = each[0] if len(each) == 1 else _digest_of(each)
+        digests[role] = each[0] if len(each) == 1 else digest_of(each)
     return digests
 
 
@@ -69,7 +69,7 @@ def digest_of_settings(job: Job) -> str:
         [step["step"], {name: value for name, value in step["options"].items() if name != "insist"}]
         for step in job.steps
     ]
-    return _digest_of([steps, job.reading, job.software])
+    return digest_of([steps, job.reading, job.software])
 
 
 def times_of(paths: Iterable[Path]) -> list[Any]:
@@ -88,4 +88,4 @@ def outputs_in(folder: Path) -> list[Path]:
 
 def stamp_of(case: Case, job: Job, times: list[Any]) -> str:
     """`times` is `times_of` the case's inputs and then its outputs."""
-    return _digest_of([asdict(case), asdict(job), times])
+    return digest_of([asdict(case), asdict(job), times])

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from napari_brainseg import __version__
-from napari_brainseg.cohort.cases import Case
+from napari_brainseg.cohort.cases import Case, first_few
 from napari_brainseg.cohort.masks import with_mask_settled
 from napari_brainseg.cohort.one_case import labelled_case, read_case
 from napari_brainseg.cohort.outcomes import outcome_of
@@ -20,7 +20,6 @@ from napari_brainseg.teaching.course import Example
 
 CHECKED = ("accepted", "corrected")
 _SEGMENT = [{"step": "segment", "options": {}, "inputs": []}]
-_MOST_NAMED = 5
 
 
 def examples_in(source: str | PathLike[str], **reading: Any) -> tuple[list[Example], list[str]]:
@@ -80,5 +79,4 @@ def _reviewed(output: Path, index: Index) -> tuple[list[Example], list[str]]:
 
 
 def _left_out(names: Sequence[str], why: str) -> list[str]:
-    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
-    return [f"Left out ({why}): {', '.join(names[:_MOST_NAMED])}{more}."] if names else []
+    return [f"Left out ({why}): {first_few(names)}."] if names else []

@@ -13,7 +13,7 @@ from napari_brainseg.cohort.records import LABELS, RECORD, Record, Status, work_
 from napari_brainseg.core.errors import InputError
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, slots=True)
 class Stored:
     """What identifies the results in a case's folder. All but `folder` is empty with no record."""
 

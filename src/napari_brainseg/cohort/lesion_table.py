@@ -8,8 +8,8 @@ import pandas as pd
 
 from napari_brainseg.cohort.cases import LESIONS
 from napari_brainseg.cohort.copies import keep_if_edited
+from napari_brainseg.cohort.large_tables import Rows, write_in_parts
 from napari_brainseg.cohort.records import Index
-from napari_brainseg.files.tables import write_table
 from napari_brainseg.result import Result
 from napari_brainseg.scan import Scan
 
@@ -32,18 +32,15 @@ def lesion_rows(result: Result, scan: Scan) -> list[dict[str, Any]]:
     ]
 
 
-def write_lesions(
-    parts: list[pd.DataFrame] | None, index: Index, output: Path
-) -> pd.DataFrame | None:
+def write_lesions(rows: Rows | None, index: Index, output: Path) -> pd.DataFrame | None:
     """Write the cases' rows. With None, the work finds no lesions, and an earlier table goes."""
     path = output / LESIONS
-    if parts is not None or LESIONS in index.tables:
+    if rows is not None or LESIONS in index.tables:
         keep_if_edited(path, index.tables.get(LESIONS))
-    if parts is None:
+    if rows is None:
         if LESIONS in index.tables:
             path.unlink(missing_ok=True)
         return None
-    empty = pd.DataFrame(columns=_COLUMNS_IF_EMPTY)
-    frame = pd.concat(parts, ignore_index=True).infer_objects() if parts else empty
-    write_table(frame, path, overwrite=True)
+    frame = rows.taken() if rows else pd.DataFrame(columns=_COLUMNS_IF_EMPTY)
+    write_in_parts(frame, path)
     return frame

@@ -31,9 +31,10 @@ from napari_brainseg.core.doubts import Doubt
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.files.atomic import writing_whole
 from napari_brainseg.files.scans.labels import labels_on
+from napari_brainseg.measures.labelling import Labelling
+from napari_brainseg.overlays import overlay_png
 from napari_brainseg.replaying import scan_under
 from napari_brainseg.report.origin import CORRECTED
-from napari_brainseg.report.pictures import overlay_png
 from napari_brainseg.result import Result
 from napari_brainseg.scan import Scan
 
@@ -230,8 +231,9 @@ def measured(record: Record, folder: Path, scan: Scan) -> tuple[Record, list[Any
     done.lesions = lesion_rows(result, scan)
     if case.truth:
         try:
-            truth = labels_on(case.truth, scan.grid, role="truth")
-            done.rows = scored(result, done.rows, case, truth, record.job.scoring)
+            true = Labelling.on(case.truth, scan.grid, "truth")
+            truth = true.labels
+            done.rows = scored(result, done.rows, case, true, record.job.scoring)
         except InputError as error:
             done.status, done.cause = "failed", f"The labels were saved, but not scored. {error}"
 

@@ -15,7 +15,7 @@ from napari_brainseg.measures.sizes import confidence_in_words, describe
 POOR_DICE = 0.5
 
 
-@dataclass
+@dataclass(slots=True)
 class Outcome:
     """A case without its measures.
 

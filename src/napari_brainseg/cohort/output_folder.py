@@ -3,10 +3,11 @@
 import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from pathlib import Path
 
 from napari_brainseg.cohort import copies
-from napari_brainseg.cohort.cases import INDEX, LESIONS, METRICS, REPORT, Case
+from napari_brainseg.cohort.cases import EARLIER, INDEX, LESIONS, METRICS, REPORT, Case
 from napari_brainseg.cohort.digests import digest_of_settings, outputs_in
 from napari_brainseg.cohort.identity import Claims
 from napari_brainseg.cohort.records import RECORD, Index, Job, NewerFormat, work_of
@@ -15,8 +16,12 @@ from napari_brainseg.files.atomic import check_destination, folded
 
 _ELSEWHERE = (
     "Choose another folder. With --overwrite (overwrite=True in Python), what is replaced "
-    f"is first copied to {copies.EARLIER}/."
+    f"is first copied to {EARLIER}/."
 )
+
+
+class OtherResults(InputError):
+    """The folder holds the results of another pipeline or cohort."""
 
 
 def check_writable(output: Path) -> None:
@@ -44,11 +49,11 @@ def take_over(
         usual = Counter(each.work for each in stored).most_common(1)[0][0]
         work = work_of(earlier.job.steps) if earlier else usual
         if work_of(job.steps) not in (work, usual):
-            raise InputError(
+            raise OtherResults(
                 f"{output} holds the results of {work}, not of {work_of(job.steps)}. {_ELSEWHERE}"
             )
         if not (claims.related or same_source):
-            raise InputError(f"{output} holds the results of another cohort. {_ELSEWHERE}")
+            raise OtherResults(f"{output} holds the results of another cohort. {_ELSEWHERE}")
 
     if earlier and stored:
         dropped = {entry.name for entry in earlier.entries} - {case.name for case in claims.cases}
@@ -85,10 +90,11 @@ def _move(folder: Path, target: Path) -> None:
 
 
 def _check_inputs(output: Path, cases: Sequence[Case], sources: Iterable[Path]) -> None:
-    paths = (*(path for case in cases for path in case.paths), *sources)
+    own = [output / name for name in (INDEX, METRICS, LESIONS, REPORT)]
+    folders = (output / case.folder for case in cases)
+    written = chain((file for each in folders for file in (each / RECORD, *outputs_in(each))), own)
+    paths = chain((path for case in cases for path in case.paths), sources)
     inputs = {folded(os.path.realpath(path)) for path in paths}
-    folders = [output / case.folder for case in cases]
-    written = [file for each in folders for file in (each / RECORD, *outputs_in(each))]
-    for path in (*written, *(output / name for name in (INDEX, METRICS, LESIONS, REPORT))):
-        if folded(os.path.realpath(path)) in inputs and path.exists():
+    for path in written:
+        if path.exists() and folded(os.path.realpath(path)) in inputs:
             raise InputError(f"{path} is an input, which is never replaced. Choose another folder.")

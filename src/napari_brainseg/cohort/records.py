@@ -2,13 +2,13 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field, fields, is_dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self, TypeAlias
 
 from pydantic import TypeAdapter
 
-from napari_brainseg.cohort.cases import INDEX, Case, LeftOut
+from napari_brainseg.cohort.cases import FOLLOWED, INDEX, Case, LeftOut
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.head import Kind
 from napari_brainseg.files.atomic import writing_whole
@@ -32,6 +32,12 @@ def work_of(steps: Sequence[Mapping[str, Any]]) -> str:
     return last["options"].get("pipeline", "tumour") if last["step"] == "segment" else last["step"]
 
 
+def _for_json(value: Any) -> Any:
+    if is_dataclass(value):
+        return {each.name: getattr(value, each.name) for each in fields(value)}
+    return str(value)
+
+
 @dataclass
 class _Kept:
     """A versioned JSON file of a fixed name."""
@@ -40,9 +46,13 @@ class _Kept:
     remedy: ClassVar[str]
 
     def save(self, folder: Path) -> None:
-        text = json.dumps({"version": VERSION, **asdict(self)}, indent=1, default=str)
-        with writing_whole(folder / self.file, overwrite=True) as temporary:
-            temporary.write_text(text + "\n", "utf-8")
+        with (
+            writing_whole(folder / self.file, overwrite=True) as temporary,
+            temporary.open("w", encoding="utf-8") as file,
+        ):
+            # Piece by piece, since an index may list many thousands of cases.
+            json.dump({"version": VERSION, **_for_json(self)}, file, indent=1, default=_for_json)
+            file.write("\n")
 
     @classmethod
     def load(cls, folder: Path) -> Self | None:
@@ -181,7 +191,7 @@ class Verdicts(_Kept):
     given: list[Verdict] = field(default_factory=list)
 
 
-@dataclass
+@dataclass(slots=True)
 class Entry:
     """A case in the index. Its `status` is set only if it has no current record."""
 
@@ -230,6 +240,26 @@ class Index(_Kept):
         return index
 
 
+@dataclass
+class Written(_Kept):
+    """What `follow` wrote into a cohort's folder or a subject's.
+
+    Attributes
+    ----------
+    source : str
+        For a cohort, its folder or sheet. For a subject, it stands for all that the files are made
+        from, and is empty until they are complete.
+    files : dict of str to str
+        The SHA-256 of each file as it was written.
+    """
+
+    file: ClassVar[str] = FOLLOWED
+    remedy: ClassVar[str] = "Delete it, and follow the cohort again with --overwrite."
+
+    source: str = ""
+    files: dict[str, str] = field(default_factory=dict)
+
+
 _ADAPTERS: dict[type, TypeAdapter[Any]] = {
-    kept: TypeAdapter(kept) for kept in (Record, Verdicts, Index)
+    kept: TypeAdapter(kept) for kept in (Record, Verdicts, Index, Written)
 }

@@ -8,8 +8,6 @@ from pathlib import Path
 from typing import Any, get_args
 
 import pandas as pd
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
 from napari_brainseg.cohort.cases import LESIONS, METRICS
 from napari_brainseg.cohort.outcomes import GROUPS, Outcome
@@ -17,7 +15,6 @@ from napari_brainseg.cohort.records import THUMBNAIL, Index, ReviewState
 from napari_brainseg.colours import SEVERAL, label_colours
 from napari_brainseg.core.evaluate.overlap import image_level
 from napari_brainseg.report.page import environment, write_page
-from napari_brainseg.report.plots import as_png
 
 MEASURES: dict[str, str] = {
     "volume_ml": "Volume (mL)",
@@ -29,14 +26,13 @@ MEASURES: dict[str, str] = {
     "hd95_px": "HD95 (px)",
 }
 _MOST_REGIONS_DRAWN = 5
-_BINS = 24
 
 
 def confusion(frame: pd.DataFrame) -> dict[str, float] | None:
     """The counts and scores over the finished cases of ``yes`` and ``no`` folders, if any."""
     if "expected" not in frame:
         return None
-    cases = frame.drop_duplicates("case").dropna(subset=["expected", "found"])
+    cases = frame[["case", "expected", "found"]].drop_duplicates("case").dropna()
     return image_level(cases["found"] == "yes", cases["expected"] == "yes")
 
 
@@ -52,6 +48,7 @@ def write_report(
     reviews = Counter(outcome.review for outcome in outcomes)
     drawn = [outcome for outcome in outcomes if outcome.summary]
     legends = {(each.kind, tuple(each.names.items())) for each in drawn}
+    frame = frame.filter(["case", "region", "label", "expected", "found", *MEASURES])
     distributions = list(_distributions(frame))
     write_page(
         path,
@@ -128,6 +125,8 @@ def _coloured(
 
 
 def _plots(distributions: Sequence[tuple[str, str, pd.Series, str]]) -> Iterator[tuple[str, bytes]]:
+    from napari_brainseg.report.plots import as_png, distributions_of
+
     for title in MEASURES.values():
         regions = {
             region: (values.dropna(), colour)
@@ -135,16 +134,7 @@ def _plots(distributions: Sequence[tuple[str, str, pd.Series, str]]) -> Iterator
             if measure == title and values.notna().any()
         }
         if shown := dict(list(regions.items())[:_MOST_REGIONS_DRAWN]):
-            yield title, as_png(partial(_histograms, title, shown), (5, 0.9 + 0.7 * len(shown)))
-
-
-def _histograms(title: str, regions: dict[str, tuple[pd.Series, str]], figure: Figure) -> None:
-    top = 1 if title == "Dice" else max(values.max() for values, _ in regions.values()) or 1
-    rows = figure.subplots(len(regions), sharex=True, squeeze=False)[:, 0]
-    for axes, (region, (values, colour)) in zip(rows, regions.items(), strict=True):
-        axes.hist(values, bins=_BINS, range=(0, top), color=colour)
-        axes.set_ylabel(region, rotation=0, ha="right", va="center", parse_math=False)
-        axes.yaxis.set_major_locator(MaxNLocator(2, integer=True))
-        axes.spines[["top", "right"]].set_visible(False)
-    rows[0].set_title("Number of cases", loc="left", fontsize="small")
-    rows[-1].set_xlabel(title)
+            yield (
+                title,
+                as_png(partial(distributions_of, title, shown), (5, 0.9 + 0.7 * len(shown))),
+            )

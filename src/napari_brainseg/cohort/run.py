@@ -2,6 +2,7 @@
 
 import json
 import warnings
+from collections import deque
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
@@ -15,7 +16,7 @@ from napari_brainseg import __version__
 from napari_brainseg.api.recipe import Recipe
 from napari_brainseg.cohort import digests, kept
 from napari_brainseg.cohort import workers as dask_workers
-from napari_brainseg.cohort.cases import Case, LeftOut
+from napari_brainseg.cohort.cases import Case, LeftOut, first_few
 from napari_brainseg.cohort.identity import Claims, Stored, claim, stored_in
 from napari_brainseg.cohort.lock import locked
 from napari_brainseg.cohort.one_case import run_case
@@ -157,14 +158,12 @@ def batch(
             raise InputError(f"There is no case {unknown[0]!r} to redo. --dry-run lists the names.")
         tables = take_over(folder, claims, job, sources, overwrite=overwrite)
 
-        entries = {}
-        for case in claims.cases:
-            stored = None if case.name in forced else claims.results.get(case.name)
-            done = _is_done(case, job, stored, overwrite=overwrite)
-            entries[case.name] = _entry(case, done and _has_all(folder / case.folder, keep))
+        entries = _entries(claims, job, folder, forced, keep, overwrite=overwrite)
         index = Index(source.name, job, list(entries.values()), cohort.left_out, tables)
         index.source, index.unclaimed = str(source), claims.explain_unclaimed()
-        waiting = [case for case in claims.cases if entries[case.name].status == "pending"]
+        # From here on, a case is held only until it is handed to a worker.
+        waiting = deque(case for case in claims.cases if entries[case.name].status == "pending")
+        del cohort, claims
         if waiting and pool is None:
             pool = stack.enter_context(dask_workers.local(min(count, len(waiting))))
         index.save(folder)
@@ -174,7 +173,8 @@ def batch(
                     run_case, job=job, output=folder, overwrite=overwrite, redo=forced, keep=keep
                 )
                 bar = stack.enter_context(progress_bar(len(entries), len(waiting), shown=progress))
-                for case, error in pool.run(task, waiting, watch=bar.show_workers):
+                in_turn = (waiting.popleft() for _ in range(len(waiting)))
+                for case, error in pool.run(task, in_turn, watch=bar.show_workers):
                     entry = entries[case.name]
                     entry.status = "failed" if error else None
                     entry.cause = dask_workers.cause_of_failure(error) if error else ""
@@ -190,9 +190,8 @@ def batch(
 
 def unclaimed_in_words(unclaimed: Sequence[LeftOut]) -> str:
     """The first few results that no case claims."""
-    named = ", ".join(f"{folder} ({what})" for folder, what in unclaimed[:_MOST_NAMED])
-    more = f" and {len(unclaimed) - _MOST_NAMED} more" if len(unclaimed) > _MOST_NAMED else ""
-    return f"No case claims these results, which are kept but not in the table: {named}{more}."
+    named = first_few([f"{folder} ({what})" for folder, what in unclaimed], _MOST_NAMED)
+    return f"No case claims these results, which are kept but not in the table: {named}."
 
 
 def _with_digest(method: Supplied) -> Supplied:
@@ -223,6 +222,28 @@ def _recipe_for(
     return loaded.with_model(model)
 
 
+def _entries(
+    claims: Claims,
+    job: Job,
+    output: Path,
+    forced: Collection[str],
+    keep: Collection[str],
+    *,
+    overwrite: bool,
+) -> dict[str, Entry]:
+    """Each case's entry by its name. Those that a worker must look at are pending."""
+    entries = {}
+    for case in claims.cases:
+        stored = None if case.name in forced else claims.results.get(case.name)
+        done = _is_done(case, job, stored, overwrite=overwrite)
+        done = done and _has_all(output / case.folder, keep)
+        entry = Entry(case.name, case.folder, None, case.problem, case.subject, case.visit)
+        entry.status = "failed" if case.problem else None if done else "pending"
+        entry.columns = dict(case.columns)
+        entries[case.name] = entry
+    return entries
+
+
 def _is_done(case: Case, job: Job, stored: Stored | None, *, overwrite: bool) -> bool:
     """Whether nothing was touched since the case was finished. If not, a worker checks it."""
     if stored and stored.status in (("ok",) if overwrite else ("ok", "corrected")):
@@ -235,13 +256,6 @@ def _is_done(case: Case, job: Job, stored: Stored | None, *, overwrite: bool) ->
 def _has_all(folder: Path, keep: Collection[str]) -> bool:
     record = Record.load(folder) if keep else None
     return not (record and kept.lacking(record.run, folder, keep))
-
-
-def _entry(case: Case, done: bool) -> Entry:
-    entry = Entry(case.name, case.folder, None, case.problem, case.subject, case.visit)
-    entry.status = "failed" if case.problem else None if done else "pending"
-    entry.columns = dict(case.columns)
-    return entry
 
 
 def _listing(claims: Claims, left_out: Sequence[LeftOut]) -> pd.DataFrame:

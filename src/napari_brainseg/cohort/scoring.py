@@ -11,8 +11,10 @@ from napari_brainseg.cohort.cases import Case
 from napari_brainseg.core.arrays import Labels, Mask
 from napari_brainseg.core.evaluate.regions import BACKGROUND, check_kind
 from napari_brainseg.core.head import Kind
-from napari_brainseg.measures.labelling import IGNORE
+from napari_brainseg.files.legend import Legend
+from napari_brainseg.measures.labelling import IGNORE, Labelling
 from napari_brainseg.result import Result
+from napari_brainseg.scan import Scan
 
 Row = dict[str, Any]
 
@@ -72,13 +74,14 @@ def judged_in(truth: Labels, case: Case) -> Mask | None:
 
 
 def scored(
-    result: Result, measured: list[Row], case: Case, truth: Labels, scoring: Mapping[str, Any]
+    result: Result, measured: list[Row], case: Case, truth: Labelling, scoring: Mapping[str, Any]
 ) -> list[Row]:
     """The `measured` rows with their scores. The user's `scoring` outranks the data set's names."""
     kind = scoring.get("kind") or result.kind
     numbering = scoring.get("truth_labels") or numbering_of(case.truth_names, kind)
     options = {**scoring, "truth_labels": numbering or None}
-    scores = evaluate(result, case.truth, mask=judged_in(truth, case), **options)
+    opened = Scan({"truth": truth.labels}, truth.grid, legend=Legend(truth.kind, truth.names))
+    scores = evaluate(result, opened, mask=judged_in(truth.labels, case), **options)
     return _joined(rows_of(scores), measured, clustered=result.kind == "clusters")
 
 

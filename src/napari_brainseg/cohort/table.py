@@ -1,6 +1,7 @@
 """From the cases' records to the cohort's table and report."""
 
 import re
+import sys
 from pathlib import Path
 
 import pandas as pd
@@ -8,13 +9,12 @@ import pandas as pd
 from napari_brainseg.cohort.cases import LESIONS, METRICS, REPORT
 from napari_brainseg.cohort.copies import edited_labels_in, keep_if_edited
 from napari_brainseg.cohort.digests import digest_of_file
+from napari_brainseg.cohort.large_tables import Rows, write_in_parts
 from napari_brainseg.cohort.lesion_table import DESCRIBED, write_lesions
 from napari_brainseg.cohort.outcomes import Outcome, outcome_of
 from napari_brainseg.cohort.records import Index, work_of
 from napari_brainseg.cohort.report import MEASURES, write_report
-from napari_brainseg.files.tables import write_table
 
-_ROWS_AT_ONCE = 200
 _LAST = ("reviewer", "reviewed_at", "expected", "found", "doubts", "cause")
 _COUNTS = ["label", "voxels", "tp", "fp", "fn", "tn"]
 _COUNTS += ["lesionwise_tp", "lesionwise_fp", "lesionwise_fn"]
@@ -26,12 +26,28 @@ _NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d+)?([eE][-+]\d+)?")
 
 def gather(index: Index, output: Path) -> pd.DataFrame:
     """Write the tables, the report and the index, and return the main table."""
-    outcomes: list[Outcome] = []
-    parts, rows = [], []
-    lesion_parts, lesion_rows = [], []
+    outcomes, rows, lesion_rows = _read(index, output)
+    frame = _tidied(_with_users_columns(_with_one_numbering(rows.taken(), outcomes), index))
+    copies = (file for entry in index.entries for file in edited_labels_in(output / entry.folder))
+    index.edited = [file.relative_to(output).as_posix() for file in copies]
+
+    for name in (METRICS, REPORT):
+        keep_if_edited(output / name, index.tables.get(name))
+    write_in_parts(frame, output / METRICS)
+    described = work_of(index.job.steps) in DESCRIBED
+    lesions = write_lesions(lesion_rows if described else None, index, output)
+    write_report(output / REPORT, index, outcomes, frame, lesions)
+    written = (METRICS, REPORT, LESIONS) if described else (METRICS, REPORT)
+    index.tables = {name: digest_of_file(output / name) for name in written}
+    index.save(output)
+    return frame
+
+
+def _read(index: Index, output: Path) -> tuple[list[Outcome], Rows, Rows]:
+    """Each case's outcome, and all the rows of measures and of lesions."""
+    outcomes, rows, lesion_rows = list[Outcome](), Rows(), Rows()
     for entry in index.entries:
         outcome, measures = outcome_of(entry, output)
-        outcomes.append(outcome)
         first = {"case": entry.name, "subject": entry.subject or entry.name, "visit": entry.visit}
         state: dict[str, object] = {"status": outcome.status, "confidence": outcome.confidence}
         state |= {"review": outcome.review, "reviewer": outcome.reviewer}
@@ -39,30 +55,20 @@ def gather(index: Index, output: Path) -> pd.DataFrame:
         last: dict[str, str | None] = {"doubts": " ".join(outcome.doubts), "cause": outcome.cause}
         if outcome.expected is not None:
             last |= {"expected": _answer(outcome.expected), "found": _answer(outcome.found)}
-        rows += [first | state | row | last for row in measures or [{"region": "foreground"}]]
-        while outcome.lesions:
-            standing = {"status": outcome.status, "review": outcome.review}
-            lesion_rows.append(first | standing | outcome.lesions.pop(0))
-        # As dicts, the rows of a large cohort would take ten times the memory.
-        if len(rows) + len(lesion_rows) >= _ROWS_AT_ONCE or entry is index.entries[-1]:
-            parts.append(pd.DataFrame(rows))
-            lesion_parts += [pd.DataFrame(lesion_rows)] if lesion_rows else []
-            rows, lesion_rows = [], []
-    frame = pd.concat(parts, ignore_index=True)
-    frame = _tidied(_with_users_columns(_with_one_numbering(frame, outcomes), index))
-    copies = (file for entry in index.entries for file in edited_labels_in(output / entry.folder))
-    index.edited = [file.relative_to(output).as_posix() for file in copies]
-
-    for name in (METRICS, REPORT):
-        keep_if_edited(output / name, index.tables.get(name))
-    write_table(frame, output / METRICS, overwrite=True)
-    described = work_of(index.job.steps) in DESCRIBED
-    lesions = write_lesions(lesion_parts if described else None, index, output)
-    write_report(output / REPORT, index, outcomes, frame, lesions)
-    written = (METRICS, REPORT, LESIONS) if described else (METRICS, REPORT)
-    index.tables = {name: digest_of_file(output / name) for name in written}
-    index.save(output)
-    return frame
+        for row in measures or [{"region": "foreground"}]:
+            rows.append(first | state | row | last)
+        if outcome.lesions:
+            for row in outcome.lesions:
+                lesion_rows.append(
+                    first | {"status": outcome.status, "review": outcome.review} | row
+                )
+            outcome.lesions = []
+        # Most cases have the same names and notes, of which one copy will do.
+        if outcomes and outcomes[-1].names == outcome.names:
+            outcome.names = outcomes[-1].names
+        outcome.notes = [sys.intern(note) for note in outcome.notes]
+        outcomes.append(outcome)
+    return outcomes, rows, lesion_rows
 
 
 def _answer(value: bool | None) -> str | None:
@@ -80,6 +86,8 @@ def _with_one_numbering(frame: pd.DataFrame, outcomes: list[Outcome]) -> pd.Data
 
 def _with_users_columns(frame: pd.DataFrame, index: Index) -> pd.DataFrame:
     """Add what the sheet says of each case, under a title that is none of ours."""
+    if not any(entry.columns for entry in index.entries):
+        return frame
     stated = pd.DataFrame([entry.columns for entry in index.entries], dtype=object).fillna("")
     stated.index = pd.Index([entry.name for entry in index.entries])
     added: dict[str, pd.Series] = {}
@@ -95,7 +103,6 @@ def _with_users_columns(frame: pd.DataFrame, index: Index) -> pd.DataFrame:
 
 def _tidied(frame: pd.DataFrame) -> pd.DataFrame:
     """Numbers as numbers, whichever case came first, and the long texts last."""
-    frame = frame.infer_objects()
     empty = [name for name in frame if frame[name].isna().all()]
     counts = frame.columns.intersection(_COUNTS)
     frame = frame.astype(dict.fromkeys(empty, float)).astype(dict.fromkeys(counts, "Int64"))

@@ -179,7 +179,7 @@ class _Tabulator:
         self.sizes = [_sizes(visit, rano=self.rano) for visit in self.visits]
         self.wholes = [next(iter(sizes.values())) for sizes in self.sizes]
         self.tracks = tracks_of([len(each) for each in self.wholes], self.links)
-        self.wet = all(visit.scan.images.keys() & WATER_BRIGHT for visit in self.visits)
+        self.shows_oedema = all(visit.scan.images.keys() & WATER_BRIGHT for visit in self.visits)
 
     def _share(self, track: list[list[int]], step: int, shares: Sequence[Image]) -> float:
         """The larger of two visits' shares of a track, given those of each lesion."""
@@ -242,7 +242,7 @@ class _Tabulator:
                     "name": visit.scan.name,
                     "ids": "" if lesion == ALL else "+".join(map(str, joined[at])),
                     "status": statuses[at] if lesion != ALL or statuses[at] == OUT_OF_VIEW else "",
-                    **course.columns(at, self.unit, minor=region == "whole" and self.wet),
+                    **course.columns(at, self.unit, minor=region == "whole" and self.shows_oedema),
                 }
 
 

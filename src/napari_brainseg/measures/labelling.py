@@ -12,21 +12,10 @@ from napari_brainseg.core.evaluate.regions import kind_named, numbering
 from napari_brainseg.core.head import Kind
 from napari_brainseg.core.ndimage.morphology import bounding_box
 from napari_brainseg.files.legend import parts_named
-from napari_brainseg.files.scans.labels import open_labels
-from napari_brainseg.files.scans.sources import is_path
+from napari_brainseg.files.scans.labels import labels_on, open_labels
 from napari_brainseg.grid import Grid
-from napari_brainseg.layers.reading import is_layer
-from napari_brainseg.result import Result
 
 IGNORE = "ignore"  # nnU-Net's name for the voxels that nobody judged
-
-
-def known_of(source: Any) -> tuple[Kind | None, Mapping[int, str]]:
-    """The kind and the label names that a result, a layer or a label file carries."""
-    if not (isinstance(source, Result) or is_layer(source) or is_path(source)):
-        return None, {}
-    legend = open_labels(source).legend
-    return legend.kind, legend.names
 
 
 def numbering_in(names: Mapping[int, str], kind: Kind | None) -> dict[int, str]:
@@ -57,6 +46,13 @@ class Labelling:
         labels, grid, legend = open_labels(source)
         grid = grid if spacing is None else grid.with_spacing(spacing)
         return cls(labels, grid, legend.kind, legend.names)
+
+    @classmethod
+    def on(cls, source: Any, grid: Grid, role: str = "label image") -> "Labelling":
+        """With the axes of a scan's grid, and their own voxel size if that has none."""
+        opened = open_labels(source, role, like=grid)
+        placed, legend = labels_on(source, grid, role, opened), opened.legend
+        return cls(placed, grid.sized_like(opened.grid), legend.kind, legend.names)
 
     def meanings(self, kind: Kind | None, values: Collection[int]) -> dict[int, str]:
         """What the values that are present mean when the labels are read as `kind`."""

@@ -6,16 +6,15 @@ from typing import Any
 
 from napari_brainseg.measures.lesions import Description
 from napari_brainseg.measures.places import UNKNOWN
-from napari_brainseg.measures.sizes import describe
+from napari_brainseg.measures.sizes import describe, size_column
 
 # Nearly all heads with no mass measure less than this.
 _NO_SHIFT_MM = 3.0
-_SIZES = ("volume_ml", "area_mm2", "volume_px", "area_px")
 
 
 def _size(rows: list[dict[str, Any]]) -> str:
     """The rows' total, as an area if they have one."""
-    column = next(name for name in _SIZES[::-1] if name in rows[0])
+    column = size_column(rows[0])
     return describe({column: sum(row[column] for row in rows)})
 
 

@@ -109,6 +109,11 @@ def sizes(
     return [{"region": r.name, "label": r.label, **measured[id(r.mask)]} for r in regions]
 
 
+def size_column(row: Mapping[str, Any]) -> str:
+    """The column that a lesion's size goes by: its area if it has one, or else its volume."""
+    return next(column for column in reversed(_UNITS) if column in row)
+
+
 def describe(row: Mapping[str, Any]) -> str:
     """One row of `sizes` in words, such as "12.3 mL, 41 mm across"."""
     column = next(column for column in _UNITS if column in row)

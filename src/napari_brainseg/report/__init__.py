@@ -1,1 +1,1 @@
-"""Colours, pictures, plots and pages."""
+"""Plots and pages."""

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from napari_brainseg.colours import label_colours
 from napari_brainseg.core.arrays import Labels, Mask
 from napari_brainseg.core.progress import announce
+from napari_brainseg.overlays import overlay_png
 from napari_brainseg.report import plots
 from napari_brainseg.report.page import environment, write_page
-from napari_brainseg.report.pictures import overlay_png
 from napari_brainseg.result import Result
 from napari_brainseg.scan import Scan
 

@@ -24,7 +24,7 @@ from napari_brainseg.files.atomic import writing_whole
 from napari_brainseg.files.names import SPELLING
 from napari_brainseg.measures.lesion_words import lesion_in_words, patient_in_words
 from napari_brainseg.measures.lesions import Description
-from napari_brainseg.measures.sizes import confidence_in_words
+from napari_brainseg.measures.sizes import confidence_in_words, size_column
 from napari_brainseg.report.course import Course, volume_curve
 from napari_brainseg.report.origin import origin_of
 from napari_brainseg.report.page import environment, write_page
@@ -105,8 +105,7 @@ class Sheet:
     def main_lesions(self) -> list[int]:
         """The largest, then any that is measurable, then the rest but for specks."""
         rows = self.description.rows
-        size = next((name for name in ("area_px", "volume_px") if rows and name in rows[0]), "")
-        size = size or ("area_mm2" if rows and "area_mm2" in rows[0] else "volume_ml")
+        size = size_column(rows[0]) if rows else ""
         chosen = [row for row in rows if row["measurable"] or row[size] >= _SPECK * rows[0][size]]
         chosen.sort(key=lambda row: (row["lesion"] > 1, not row["measurable"]))
         return sorted(

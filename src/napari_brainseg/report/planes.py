@@ -14,7 +14,7 @@ from napari_brainseg.colours import DIAMETER, MIDLINE, PART_COLOURS
 from napari_brainseg.core.arrays import Image, Labels
 from napari_brainseg.core.evaluate.overlap import select
 from napari_brainseg.layers.viewing import largest_slices
-from napari_brainseg.report.pictures import grey_range, painted
+from napari_brainseg.overlays import grey_range, painted
 
 if TYPE_CHECKING:
     from napari_brainseg.measures.lesions import Description

@@ -17,7 +17,7 @@ from napari_brainseg.core.evaluate.overlap import values_in
 if TYPE_CHECKING:
     import pandas as pd
 
-_BINS = 96
+_BINS, _CASE_BINS = 96, 24
 _MOST_VOXELS = 400_000
 _MOST_IN_LEGEND = 10
 # Each measure's title, and whether high is good.
@@ -83,6 +83,21 @@ def histogram(
         below = above
     if len(colours) <= _MOST_IN_LEGEND:
         axes.legend(frameon=False, fontsize="small")
+
+
+def distributions_of(
+    title: str, regions: Mapping[str, "tuple[pd.Series, str]"], figure: Figure
+) -> None:
+    """A histogram of a measure over a cohort for each region, given its values and colour."""
+    top = 1 if title == "Dice" else max(values.max() for values, _ in regions.values()) or 1
+    rows = figure.subplots(len(regions), sharex=True, squeeze=False)[:, 0]
+    for axes, (region, (values, colour)) in zip(rows, regions.items(), strict=True):
+        axes.hist(values, bins=_CASE_BINS, range=(0, top), color=colour)
+        axes.set_ylabel(region, rotation=0, ha="right", va="center", parse_math=False)
+        axes.yaxis.set_major_locator(MaxNLocator(2, integer=True))
+        tidy(axes)
+    rows[0].set_title("Number of cases", loc="left", fontsize="small")
+    rows[-1].set_xlabel(title)
 
 
 def bars(axes: Axes, names: Sequence[str], values: Sequence[float], label: str) -> None:

@@ -8,8 +8,8 @@ import pandas as pd
 
 from napari_brainseg.api.read import as_scan, read
 from napari_brainseg.cohort.comparing.entries import asks_for_all, entries_of, listed
+from napari_brainseg.cohort.comparing.one_scan import WITHIN, Trial
 from napari_brainseg.cohort.comparing.sources import is_cohort
-from napari_brainseg.cohort.comparing.trial import WITHIN, Trial
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.files.atomic import check_destination
 from napari_brainseg.preparation import paths_with

@@ -13,8 +13,8 @@ import pandas as pd
 from dask.tokenize import tokenize
 
 from napari_brainseg.cohort.comparing import statistics
+from napari_brainseg.cohort.comparing.one_run import Run
 from napari_brainseg.cohort.comparing.plan import Plan
-from napari_brainseg.cohort.comparing.runs import Run
 from napari_brainseg.cohort.comparing.table import Comparison
 from napari_brainseg.cohort.digests import digest_of_file
 from napari_brainseg.cohort.lock import locked

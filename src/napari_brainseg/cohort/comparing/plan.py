@@ -11,8 +11,8 @@ from napari_brainseg import __version__
 from napari_brainseg.cohort.cases import Case, LeftOut
 from napari_brainseg.cohort.comparing.entries import Entry, asks_for_all, entries_of, entry_of
 from napari_brainseg.cohort.comparing.label_folders import files_by_case
+from napari_brainseg.cohort.comparing.one_scan import Trial, first_kind, needs_uniting
 from napari_brainseg.cohort.comparing.statistics import check_metric
-from napari_brainseg.cohort.comparing.trial import Trial, first_kind, needs_uniting
 from napari_brainseg.cohort.masks import with_mask_settled
 from napari_brainseg.cohort.one_case import read_case
 from napari_brainseg.cohort.records import Job

@@ -12,9 +12,9 @@ from typing import Any
 
 from napari_brainseg.cohort import workers as dask_workers
 from napari_brainseg.cohort.cases import LeftOut
+from napari_brainseg.cohort.comparing.one_run import Run, Task, failure, run_task, runs_in
 from napari_brainseg.cohort.comparing.outputs import Findings, Outputs
 from napari_brainseg.cohort.comparing.plan import Plan
-from napari_brainseg.cohort.comparing.runs import Run, Task, failure, run_task, runs_in
 from napari_brainseg.cohort.comparing.table import Comparison
 from napari_brainseg.cohort.progress import progress_bar
 from napari_brainseg.core.errors import InputError

@@ -7,7 +7,7 @@ import pandas as pd
 
 from napari_brainseg.api.read import as_scan
 from napari_brainseg.cohort.comparing.entries import entry_of
-from napari_brainseg.cohort.comparing.trial import Trial
+from napari_brainseg.cohort.comparing.one_scan import Trial
 from napari_brainseg.core.cluster import METHODS
 from napari_brainseg.core.errors import InputError
 

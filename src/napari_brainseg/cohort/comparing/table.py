@@ -8,7 +8,7 @@ import pandas as pd
 
 from napari_brainseg.cohort.cases import LeftOut
 from napari_brainseg.cohort.comparing import statistics
-from napari_brainseg.cohort.comparing.runs import Row, Run
+from napari_brainseg.cohort.comparing.one_run import Row, Run
 from napari_brainseg.cohort.comparing.statistics import DETECTION
 from napari_brainseg.core.errors import InputError
 

@@ -28,7 +28,7 @@ from napari_brainseg.plugin.widgets.panel import Panel
 from napari_brainseg.plugin.widgets.runner import Background, Runner
 
 if TYPE_CHECKING:
-    from napari_brainseg.cohort.teaching import Round
+    from napari_brainseg.cohort.relabelling import Round
     from napari_brainseg.model import Model
 
 _OUTLINES = {"judge from the labels": None, "on a few slices only": True, "complete": False}
@@ -93,7 +93,7 @@ class TeachFromReview(QWidget):
             self.runner.start(partial(self._teach, folder), self._show)
 
     def _teach(self, folder: Path) -> "Round":
-        from napari_brainseg.cohort.teaching import teach_and_relabel
+        from napari_brainseg.cohort.relabelling import teach_and_relabel
 
         with self._running:
             return teach_and_relabel(folder)

@@ -12,8 +12,8 @@ from dask.tokenize import tokenize
 
 from napari_brainseg.cohort.cases import Case
 from napari_brainseg.cohort.comparing.entries import Entry
+from napari_brainseg.cohort.comparing.one_scan import Trial
 from napari_brainseg.cohort.comparing.plan import Plan, Settings
-from napari_brainseg.cohort.comparing.trial import Trial
 from napari_brainseg.cohort.digests import times_of
 from napari_brainseg.cohort.one_case import check_worker
 from napari_brainseg.core.cluster.registry import Supplied
@@ -21,8 +21,8 @@ from napari_brainseg.core.errors import cause_of
 from napari_brainseg.core.evaluate.lesionwise import PENALTY_MM
 from napari_brainseg.core.evaluate.truths import classes_in
 from napari_brainseg.files.atomic import writing_whole
+from napari_brainseg.overlays import overlay_png
 from napari_brainseg.report.comparison import Attempt
-from napari_brainseg.report.pictures import overlay_png
 
 PICTURE_PIXELS = 224
 Row = dict[str, Any]

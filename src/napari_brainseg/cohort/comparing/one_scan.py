@@ -31,7 +31,7 @@ from napari_brainseg.core.progress import announce
 from napari_brainseg.files.legend import Legend
 from napari_brainseg.files.scans.labels import labels_on, open_labels
 from napari_brainseg.measures.columns import partition_quality
-from napari_brainseg.measures.labelling import known_of, numbering_in
+from napari_brainseg.measures.labelling import Labelling, numbering_in
 from napari_brainseg.measures.sizes import has_diameter, sizes
 from napari_brainseg.preparation import mask_on, strokes_on
 from napari_brainseg.report.comparison import Attempt
@@ -76,14 +76,14 @@ class Trial:
         cls, scan: Scan, truth: Any, mask: Any, strokes: Any, kind: str | None, truth_labels: Any
     ) -> "Trial":
         stated = parse_numbering(truth_labels)
-        own_kind, names = known_of(truth)
+        true = None if truth is None else Labelling.on(truth, scan.grid, "truth")
+        own_kind, names = (true.kind, true.names) if true else (None, {})
         kinds = (check_kind(kind), own_kind, kind_named(stated))
         shown = next((each for each in kinds if each not in (None, "clusters")), None)
         stated = stated or numbering_in(names, shown)
-        true = None if truth is None else labels_on(truth, scan.grid, role="truth")
         drawn = {"mask": mask_on(scan.grid, mask), "strokes": strokes_on(scan.grid, strokes)}
         inputs = {role: scan.grid.from_core(a) for role, a in drawn.items() if a is not None}
-        return cls(scan, true, shown, stated, inputs, inputs.get("mask"))
+        return cls(scan, true.labels if true else None, shown, stated, inputs, inputs.get("mask"))
 
     def likely_kind(self) -> Kind | None:
         """The truth's kind or, if that is not known, what its size and values suggest."""

@@ -32,7 +32,7 @@ def _slices(array: NDArray[Any], grid: Grid) -> tuple[NDArray[Any], list[float]]
     return np.moveaxis(turned, across, 0), spacing[:across] + spacing[across + 1 :]
 
 
-def _fullest(*stacks: NDArray[Any]) -> int:
+def fullest_slice(*stacks: NDArray[Any]) -> int:
     """The slice with the most labels in the first stack that has any, or else the middle one."""
     for stack in stacks:
         if (areas := np.count_nonzero(stack, axis=(1, 2))).any():
@@ -106,7 +106,7 @@ def overlay_png(
     """
     images, pixel = _slices(image, grid)
     stacks = [_slices(each, grid)[0] for each in (truth, labels) if each is not None]
-    at = _fullest(*stacks)
+    at = fullest_slice(*stacks)
     extent = np.multiply(images.shape[1:], pixel)
     *true, drawn = (each[at] for each in stacks)
     colours, outlined = label_colours(kind, values_in(drawn)), kind not in _FILLED_ONLY
