@@ -72,8 +72,13 @@ def test_a_batchs_subjects_with_corrections_and_rejections(tmp_path, out, pool, 
     assert (changes / "report.html").read_text("utf-8").count("<img") == 1
     assert (changes / "subjects" / "=anna" / "report.html").exists()
 
+    pool.ran.clear()
+    bs.follow(out, output=changes, progress=False)
+    assert pool.ran == []
+    pd.testing.assert_frame_equal(pd.read_csv(changes / "changes.csv"), table)
+
     for words, options in [
-        ("not empty", {"output": changes}),
+        ("not empty", {"output": changes / "subjects"}),
         ("holds a cohort or a batch", {"output": out, "overwrite": True}),
         ("pipeline cannot change", {"pipeline": "lesions"}),
     ]:

@@ -50,8 +50,10 @@ def follow(
         As in `segment`, and go on even if the visits look like different patients.
     output : path, optional
         For a cohort, the folder for ``changes.csv``, ``report.html`` and each subject's files.
+        The same call again follows only the subjects whose scans, labels or options have changed.
     overwrite : bool
-        For a cohort, whether `output` may hold files already, and these be replaced.
+        For a cohort, whether `output` may hold other files, or another cohort's or pipeline's
+        results. Whatever you have edited is first copied.
     workers, scheduler, progress
         For a cohort, as in `batch`.
     **options
@@ -71,6 +73,10 @@ def follow(
     See Also
     --------
     write_report : Takes a change too.
+
+    References
+    ----------
+    The table's thresholds are RANO 2.0's, as in https://github.com/cai4cai/rano2.0-assist.
 
     Examples
     --------

@@ -5,7 +5,7 @@ import tempfile
 from base64 import b64encode
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from os import PathLike
@@ -14,21 +14,24 @@ from typing import Any
 
 import pandas as pd
 
+from napari_brainseg import __version__
 from napari_brainseg.cohort import workers as dask_workers
-from napari_brainseg.cohort.cases import CHANGES, INDEX, REPORT, SUBJECTS, Case
+from napari_brainseg.cohort.cases import CHANGES, FOLLOWED, INDEX, REPORT, SUBJECTS, Case
+from napari_brainseg.cohort.copies import keep_if_edited
+from napari_brainseg.cohort.digests import digest_of, digest_of_file, times_of
 from napari_brainseg.cohort.following.patient import follow_patient
 from napari_brainseg.cohort.following.visit_order import in_order
 from napari_brainseg.cohort.lock import locked
-from napari_brainseg.cohort.one_case import labelled_case
+from napari_brainseg.cohort.one_case import check_worker, labelled_case
 from napari_brainseg.cohort.outcomes import outcome_of
-from napari_brainseg.cohort.output_folder import check_writable
+from napari_brainseg.cohort.output_folder import OtherResults, check_writable
 from napari_brainseg.cohort.progress import progress_bar
-from napari_brainseg.cohort.records import Entry, Index, Record
+from napari_brainseg.cohort.records import LABELS, RECORD, Entry, Index, Record, Written
 from napari_brainseg.cohort.run import batch
 from napari_brainseg.cohort.scoring import rows_of
 from napari_brainseg.cohort.search import absolute, find_cases
 from napari_brainseg.core.errors import InputError
-from napari_brainseg.files.atomic import writing_whole
+from napari_brainseg.files.atomic import folded, writing_whole
 from napari_brainseg.files.formats import is_dicom, is_image_path
 from napari_brainseg.files.tables import write_table
 from napari_brainseg.measures.change_table import ALL
@@ -54,6 +57,11 @@ class Subject:
     visits: list[Entry] = field(default_factory=list)
     left_out: list[tuple[Entry, str]] = field(default_factory=list)
     failure: str = ""
+    stamp: str = ""
+
+    @property
+    def followed(self) -> bool:
+        return bool(self.visits and not self.failure)
 
 
 def follow_cohort(
@@ -75,23 +83,48 @@ def follow_cohort(
         _check_output(folder, source, overwrite)
         folder.mkdir(parents=True, exist_ok=True)
         stack.enter_context(locked(folder))
+        written = replace(Written.load(folder) or Written(), source=str(source))
+        written.save(folder)
         if index is None:
             given = {name: value for name, value in options.items() if value is not None}
-            batch(source, folder / _CASES, **given, **running)
+            _label(source, folder / _CASES, overwrite, given | dict(running))
             source = folder / _CASES
         subjects = _subjects(source)
-        if waiting := [each for each in subjects if each.visits and not each.failure]:
+        for each in subjects:
+            each.stamp = _stamp(each, source, options["insist"])
+        if waiting := [each for each in subjects if each.followed and not _is_done(each, folder)]:
             pool = stack.enter_context(
                 dask_workers.local(min(count, len(waiting)))
                 if scheduler is None
                 else dask_workers.joined(scheduler)
             )
-            task = partial(_follow, cases=source, output=folder, insist=options["insist"])
+            task = partial(
+                _follow, cases=source, output=folder, insist=options["insist"], software=__version__
+            )
             with progress_bar(len(waiting), len(waiting), shown=running["progress"]) as bar:
                 for subject, error in pool.run(task, waiting, watch=bar.show_workers):
                     subject.failure = dask_workers.cause_of_failure(error) if error else ""
                     bar.advance(failed=error is not None)
-        return _gathered(subjects, folder, absolute(cases).name)
+        current = {folded(str(folder / each.folder)) for each in subjects if each.followed}
+        for file in list(folder.glob(f"{SUBJECTS}/*/{FOLLOWED}")):
+            if folded(str(file.parent)) not in current:
+                _discard(file.parent)
+        for name in (CHANGES, REPORT):
+            keep_if_edited(folder / name, written.files.get(name))
+        frame = _gathered(subjects, folder, absolute(cases).name)
+        written.files = {name: digest_of_file(folder / name) for name in (CHANGES, REPORT)}
+        written.save(folder)
+        return frame
+
+
+def _label(cases: Path, output: Path, overwrite: bool, options: Mapping[str, Any]) -> None:
+    """Run the batch. Its `overwrite` also undoes corrections, so it is given only where needed."""
+    try:
+        batch(cases, output, **options)
+    except OtherResults:
+        if not overwrite:
+            raise
+        batch(cases, output, overwrite=True, **options)
 
 
 def _check_cohort(source: Path, index: Index | None, options: Mapping[str, Any]) -> None:
@@ -121,7 +154,8 @@ def _check_output(folder: Path, source: Path, overwrite: bool) -> None:
     check_writable(folder)
     if (folder / INDEX).exists() or folder.resolve() == source.resolve():
         raise InputError(f"{folder} holds a cohort or a batch. Choose another for the changes.")
-    if folder.is_dir() and any(folder.iterdir()) and not overwrite:
+    resumed = (written := Written.load(folder)) and written.source == str(source)
+    if folder.is_dir() and any(folder.iterdir()) and not (overwrite or resumed):
         raise InputError(
             f"{folder} is not empty. Choose another folder, or replace its results with "
             "--overwrite (overwrite=True in Python)."
@@ -136,9 +170,9 @@ def _subjects(cases: Path) -> list[Subject]:
     subjects, taken = [], set()
     for name, entries in grouped.items():
         folder = Case(name, {}).folder
-        while folder.casefold() in taken:
+        while folded(folder) in taken:
             folder += "_"
-        taken.add(folder.casefold())
+        taken.add(folded(folder))
         subjects.append(subject := Subject(name, f"{SUBJECTS}/{folder}"))
         for entry in entries:
             outcome = outcome_of(entry, cases)[0]
@@ -159,8 +193,34 @@ def _subjects(cases: Path) -> list[Subject]:
     return subjects
 
 
-def _follow(subject: Subject, *, cases: Path, output: Path, insist: bool) -> None:
+def _stamp(subject: Subject, cases: Path, insist: bool) -> str:
+    """What changes with the visits' scans, labels and options. No scan is read for it."""
+    paths = [cases / entry.folder / name for entry in subject.visits for name in (RECORD, LABELS)]
+    for entry in subject.visits:
+        if record := Record.load(cases / entry.folder):
+            paths += record.case.paths
+    return digest_of([subject.name, times_of(paths), insist, __version__])
+
+
+def _is_done(subject: Subject, output: Path) -> bool:
+    folder = output / subject.folder
+    written = Written.load(folder) or Written()
+    return written.source == subject.stamp and all((folder / f).exists() for f in written.files)
+
+
+def _discard(folder: Path) -> None:
+    """Remove what was written for a subject, but for copies of the files that were edited."""
+    for name, digest in (Written.load(folder) or Written()).files.items():
+        keep_if_edited(file := folder / Path(name).name, digest)
+        file.unlink(missing_ok=True)
+    (folder / FOLLOWED).unlink(missing_ok=True)
+    with suppress(OSError):
+        folder.rmdir()
+
+
+def _follow(subject: Subject, *, cases: Path, output: Path, insist: bool, software: str) -> None:
     """Write one subject's files. This runs on a worker."""
+    check_worker(software, output)
     scans, results, options = [], [], {}
     for entry in subject.visits:
         if (record := Record.load(cases / entry.folder)) is None:
@@ -183,10 +243,6 @@ def _follow(subject: Subject, *, cases: Path, output: Path, insist: bool) -> Non
         insist=insist or bool(options.get("insist")),
         **{name: options[name] for name in sized},
     )
-    folder = output / subject.folder
-    folder.mkdir(parents=True, exist_ok=True)
-    for name, write in change_files(change, title=subject.name):
-        write(folder / name, overwrite=True)
     totals = change.table[change.table["lesion"] == ALL]
     curve = as_png(lambda figure: volume_curve(figure.subplots(), totals), _CURVE_INCHES)
     findings = {
@@ -196,12 +252,28 @@ def _follow(subject: Subject, *, cases: Path, output: Path, insist: bool) -> Non
         "rows": rows_of(change.table),
         "curve": b64encode(curve).decode(),
     }
-    with writing_whole(folder / _FINDINGS, overwrite=True) as temporary:
-        temporary.write_text(json.dumps(findings), "utf-8")
+    files = dict(change_files(change, title=subject.name))
+    files[_FINDINGS] = partial(_write_json, findings)
+    folder, written = output / subject.folder, Written()
+    _discard(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        for name, write in files.items():
+            keep_if_edited(folder / name, None)
+            write(folder / name, overwrite=True)
+            written.files[name] = digest_of_file(folder / name)
+        written.source = subject.stamp
+    finally:
+        written.save(folder)
+
+
+def _write_json(content: Any, path: Path, *, overwrite: bool) -> None:
+    with writing_whole(path, overwrite=overwrite) as temporary:
+        temporary.write_text(json.dumps(content), "utf-8")
 
 
 def _findings(subject: Subject, output: Path) -> dict[str, Any] | None:
-    if subject.failure or not subject.visits:
+    if not subject.followed:
         return None
     return dict(json.loads((output / subject.folder / _FINDINGS).read_text("utf-8")))
 
@@ -234,7 +306,7 @@ def _gathered(subjects: list[Subject], output: Path, name: str) -> pd.DataFrame:
         environment().get_template("subjects.html"),
         overwrite=True,
         name=name,
-        followed=sum(bool(each.visits and not each.failure) for each in subjects),
+        followed=sum(each.followed for each in subjects),
         count=len(subjects),
         subjects=((each, _findings(each, output)) for each in subjects),
     )

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from napari_brainseg.cohort.cases import CHANGES, INDEX, SUBJECTS, LeftOut
+from napari_brainseg.cohort.cases import CHANGES, FOLLOWED, INDEX, SUBJECTS, LeftOut
 from napari_brainseg.files.formats import FORMATS, companions, ending_of, is_dicom, is_image_path
 from napari_brainseg.files.name_words import names_no_truth
 from napari_brainseg.files.names import is_truth_name, stem
@@ -63,7 +63,9 @@ def list_tree(
         if real == output or (above and path / INDEX in entries):
             left_out.append(LeftOut(str(path), "it holds the results of a batch"))
             return folder
-        if above and {path / CHANGES, path / SUBJECTS} <= set(entries):
+        if above and (
+            path / FOLLOWED in entries or {path / CHANGES, path / SUBJECTS} <= {*entries}
+        ):
             left_out.append(LeftOut(str(path), "it holds the results of follow"))
             return folder
         if real in above:

@@ -1,0 +1,93 @@
+"""Which subjects are followed anew, and what becomes of their files. The changes are stand-ins."""
+
+from functools import partial
+from types import SimpleNamespace
+
+import pandas as pd
+import pytest
+from cohorts import correct, load, save, slabs
+
+import napari_brainseg as bs
+from napari_brainseg.cohort.following import subjects
+
+CASES = ["a1", "a2", "a3", "b1", "b2"]
+
+
+@pytest.fixture
+def follow(tmp_path, pool, plain_report, monkeypatch):
+    def change(scans, **options):
+        table = pd.DataFrame({"lesion": "all", "name": "", "visit": range(1, len(scans) + 1)})
+        return SimpleNamespace(table=table, doubts=[])
+
+    def files(change, title):
+        for visit in change.table["visit"]:
+            yield f"visit-{visit}.txt", lambda path, overwrite: path.write_text("automatic")
+
+    def batch(cases, output, pipeline, **options):
+        work = {"method": "kmeans", "n_clusters": 3}
+        if pipeline != "tumour":
+            work = {"pipeline": "hkmfsrt", "baseline": True}
+        bs.batch(cases, output, **work, **options)
+
+    stand_ins = {"follow_patient": change, "change_files": files, "batch": batch}
+    stand_ins |= {"as_png": lambda *_: b"", "change_in_words": lambda _: ["Stable"]}
+    for name, stand_in in stand_ins.items():
+        monkeypatch.setattr(subjects, name, stand_in)
+    for seed, name in enumerate(CASES):
+        save(slabs(seed)[0], tmp_path / f"{name}.nii.gz")
+    list_cases(tmp_path, CASES)
+
+    def ran(**options):
+        pool.ran.clear()
+        bs.follow(tmp_path / "cases.csv", output=tmp_path / "changes", progress=False, **options)
+        return pool.ran
+
+    return ran
+
+
+def list_cases(folder, names):
+    rows = [f"{name},{name[0]},{name[1]},{name}.nii.gz\n" for name in names]
+    (folder / "cases.csv").write_text("".join(["case,subject,visit,t1\n", *rows]))
+
+
+def test_only_the_subjects_that_changed_are_followed_again(tmp_path, follow):
+    changes = tmp_path / "changes"
+    assert follow() == [*CASES, "a", "b"]
+    table = (changes / "changes.csv").read_bytes()
+    assert follow() == []
+    assert (changes / "changes.csv").read_bytes() == table
+
+    save(slabs(9)[0], tmp_path / "b2.nii.gz")
+    assert follow() == ["b2", "b"]
+    (changes / "subjects/a/visit-2.txt").unlink()
+    assert follow() == ["a"]
+    correct(changes / "cases", "a1")
+    corrected = load(changes / "cases/a1/labels.nii.gz")
+    assert follow(overwrite=True) == ["a1", "a"]
+    assert (load(changes / "cases/a1/labels.nii.gz") == corrected).all()
+    assert not list(changes.rglob("edited-*"))
+
+
+def test_files_of_dropped_visits_and_subjects_go_but_edits_stay(tmp_path, follow):
+    changes = tmp_path / "changes"
+    follow()
+    for name in ("changes.csv", "subjects/a/visit-1.txt"):
+        (changes / name).write_text("mine")
+    list_cases(tmp_path, ["a1", "a2"])
+    with pytest.warns(UserWarning, match="No case claims"):
+        assert follow() == ["a"]
+    assert [path.name for path in (changes / "subjects").iterdir()] == ["a"]
+    assert sorted(path.name for path in changes.glob("subjects/a/visit-*")) == [
+        "visit-1.txt",
+        "visit-2.txt",
+    ]
+    assert [path.read_text() for path in changes.rglob("edited-*")] == ["mine", "mine"]
+
+
+def test_overwrite_replaces_another_pipelines_results(tmp_path, follow):
+    list_cases(tmp_path, ["b1", "b2"])
+    follow()
+    other = partial(follow, pipeline="lesions")
+    with pytest.raises(bs.InputError, match="holds the results of cluster"):
+        other()
+    assert other(overwrite=True)[:2] == ["b1", "b2"]
