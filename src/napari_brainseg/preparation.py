@@ -15,6 +15,7 @@ from napari_brainseg.core.doubts import Doubt
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.head import CONTRASTS, Head, Segmentation
 from napari_brainseg.core.options import Option
+from napari_brainseg.core.threads import in_parallel
 from napari_brainseg.files.names import SPELLING
 from napari_brainseg.files.scans.labels import labels_on
 from napari_brainseg.files.scans.sources import paths_of
@@ -39,14 +40,15 @@ class Voxels:
 
 
 def voxels_of(scan: Scan) -> Voxels:
-    images = {
-        name: np.asarray(scan.grid.to_core(image), dtype=np.float32)
-        for name, image in scan.images.items()
-    }
-    faulty = [~np.isfinite(image) for image in images.values() if not np.isfinite(image).all()]
-    if not faulty:
+    def converted(stored: NDArray[Any]) -> tuple[Image, bool]:
+        image = np.asarray(scan.grid.to_core(stored), dtype=np.float32)
+        return image, stored.dtype.kind != "f" or bool(np.isfinite(image).all())
+
+    floats, finite = zip(*in_parallel(converted, scan.images.values()), strict=True)
+    images = dict(zip(scan.images, floats, strict=True))
+    if all(finite):
         return Voxels(images, None, ())
-    unusable = np.logical_or.reduce(faulty)
+    unusable = np.logical_or.reduce([~np.isfinite(image) for image in floats])
     images = {name: np.where(unusable, np.float32(0), image) for name, image in images.items()}
     note = f"{np.count_nonzero(unusable)} non-finite voxels (NaN or infinite) were left out."
     return Voxels(images, unusable, (note,))
@@ -91,7 +93,8 @@ def prepare_as(scan: Scan, seen: Mapping[str, str]) -> Prepared:
 
     voxels = voxels_of(_without_colour(scan))
     for name, image in voxels.images.items():
-        if image.min() == image.max():
+        # A sample nearly always settles it, without reading every voxel.
+        if not any(np.ptp(image[(slice(None, None, step),) * image.ndim]) for step in (9, 1)):
             raise InputError(
                 f"The {SPELLING.get(name, name)} of {scan.name!r} is constant, so there is "
                 "nothing to outline. Check that it is the right file."

@@ -1,5 +1,6 @@
 """A worker has one thread and a single run has all the cores, yet they must agree."""
 
+import threading
 from dataclasses import replace
 
 import numpy as np
@@ -7,7 +8,7 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import napari_brainseg as bs
-from napari_brainseg.core.threads import one_blas_thread
+from napari_brainseg.core.threads import in_parallel, meanwhile, one_blas_thread
 
 
 @pytest.mark.parametrize(
@@ -20,12 +21,29 @@ from napari_brainseg.core.threads import one_blas_thread
     ],
     ids=["tumour", "tissue", "brain_mask", "preprocess"],
 )
-def test_the_number_of_threads_changes_nothing(sample, run):
+def test_the_number_of_threads_changes_nothing(sample, run, monkeypatch):
     results = []
     for threads in (1, 2):
+        monkeypatch.setenv("OMP_NUM_THREADS", str(threads))
         with threadpool_limits(threads):
             results.append(run(replace(sample.scan)))
     np.testing.assert_array_equal(*results)
+
+
+@pytest.mark.parametrize("cores", [1, 2, 8])
+def test_parallel_work_keeps_its_order_and_raises_its_errors(cores, monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    monkeypatch.setattr("os.cpu_count", lambda: cores)
+    assert in_parallel(str, range(50)) == [str(number) for number in range(50)]
+    with pytest.raises(ZeroDivisionError):
+        in_parallel(lambda number: 1 / number, [3, 2, 0, 1])
+
+
+def test_a_worker_uses_only_its_own_thread(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    with meanwhile(threading.get_ident) as other:
+        used = {other(), *in_parallel(lambda _: threading.get_ident(), range(9))}
+    assert used == {threading.get_ident()}
 
 
 def test_the_limit_lasts_until_the_last_user_leaves():

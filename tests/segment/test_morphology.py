@@ -43,7 +43,8 @@ def test_morphology_equals_scipy(shape, spacing, radius, share, turned):
 @pytest.mark.parametrize("share", [0, 0.1, 0.7, 1])
 def test_fill_holes_equals_scipy(shape, share):
     mask = np.random.default_rng(0).random(shape) < share
-    np.testing.assert_array_equal(morphology.fill_holes(mask), ndi.binary_fill_holes(mask))
+    for view in (mask, mask.T[::-1]):
+        np.testing.assert_array_equal(morphology.fill_holes(view), ndi.binary_fill_holes(view))
 
 
 def test_bounding_box_has_its_margin_in_mm_and_stays_in_the_image():

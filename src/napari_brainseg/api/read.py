@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 from napari_brainseg.core.errors import InputError
+from napari_brainseg.core.threads import in_parallel
 from napari_brainseg.files.choosing import Series
 from napari_brainseg.files.scans.assembling import parts_in, scan_of
-from napari_brainseg.files.scans.sources import are_dicom_files
+from napari_brainseg.files.scans.sources import are_dicom_files, is_path
 from napari_brainseg.scan import Scan
 
 
@@ -67,10 +69,17 @@ def read(
             "channel_axis is for one array of several contrasts. Give that array as the scan, "
             "or give each contrast without the axis."
         )
-    parts = [part for each, contrast in given for part in parts_in(each, contrast)]
-    parts += [part for each in unnamed for part in parts_in(each, None, series, channel_axis)]
+    sources = [parts_in(each, contrast) for each, contrast in given]
+    sources += [parts_in(each, None, series, channel_axis) for each in unnamed]
+    # Inflating takes most of a NIfTI's time. Layers and pydicom's settings are not for threads.
+    zipped = all(map(_is_zipped_nifti, (*(each for each, _ in given), *unnamed)))
+    parts = list(chain.from_iterable(in_parallel(list, sources) if zipped else sources))
     parts.sort(key=lambda part: part.contrast != "flair")
     return scan_of(parts, spacing)
+
+
+def _is_zipped_nifti(source: Any) -> bool:
+    return is_path(source) and str(source).lower().endswith(".nii.gz")
 
 
 def _listed(source: Any) -> list[Any]:

@@ -3,7 +3,10 @@
 Its modules import nothing numerical until a command runs, so that ``--help`` answers at once.
 """
 
+import atexit
+import gc
 import io
+import os
 import signal
 import sys
 from typing import Any
@@ -26,6 +29,17 @@ from napari_brainseg.cli import (
 from napari_brainseg.core.errors import InputError
 
 _INTERRUPTED = 128 + signal.SIGINT
+# The commands that work on one scan and exit.
+_BRIEF = {
+    "segment",
+    "refine",
+    "cluster",
+    "brain-mask",
+    "preprocess",
+    "evaluate",
+    "measure",
+    "report",
+}
 
 
 class _Fault(click.ClickException):
@@ -79,10 +93,20 @@ def brainseg() -> None:
     """Outline tumours, tissues and lesions in brain MRI. For research, not diagnosis."""
 
 
+def _tune_for_a_brief_run() -> None:
+    """Leave out what only a long-lived process needs, which takes a fifth of a brief one's time."""
+    gc.disable()
+    atexit.register(gc.freeze)  # Python would otherwise search every module for garbage on exit.
+    # The core holds BLAS to one thread anyway, and idle ones spin after they start.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
 def main() -> None:
     """Run the command line, and exit."""
     # A job scheduler's stop then tidies up as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A file's name may fit no encoding.
+    if _BRIEF.intersection(sys.argv[1:2]) and "--show" not in sys.argv:
+        _tune_for_a_brief_run()
     brainseg(prog_name="brainseg")

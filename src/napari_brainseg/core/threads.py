@@ -1,5 +1,6 @@
 """Using several cores, with results that are the same on any number of them."""
 
+import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -10,7 +11,7 @@ from typing import TypeVar
 import numpy  # noqa: F401  # The controller sees only the libraries that are loaded.
 from threadpoolctl import ThreadpoolController
 
-_MOST_THREADS = 3  # beside the caller's, which makes one for each contrast
+_MOST_THREADS = 4  # one for each contrast
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -40,9 +41,37 @@ def one_blas_thread() -> Iterator[None]:
                 _limit.close()
 
 
+def _spare_threads() -> int:
+    # A batch's workers, Dask's nannies and job schedulers ask for one thread in this way.
+    if os.environ.get("OMP_NUM_THREADS") == "1":
+        return 0
+    return min(os.cpu_count() or 1, _MOST_THREADS) - 1
+
+
 def in_parallel(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
-    """Do a few independent pieces of array work at once. NumPy releases the interpreter's lock."""
-    first, *others = items
-    with ThreadPoolExecutor(_MOST_THREADS) as pool:
-        rest = pool.map(work, others)
-        return [work(first), *rest]
+    """Do a few independent pieces of array work at once. NumPy releases the interpreter's lock.
+
+    The first is done on the caller's thread, which alone reports progress and can be cancelled.
+    """
+    items = list(items)
+    if len(items) < 2 or not _spare_threads():
+        return [work(each) for each in items]
+    with ThreadPoolExecutor(_spare_threads()) as pool:
+        futures = {at: pool.submit(work, items[at]) for at in range(1, len(items))}
+        try:
+            done = {0: work(items[0])}
+            # The caller takes over, from the end, what the pool has not begun.
+            done |= {at: work(items[at]) for at in reversed(futures) if futures[at].cancel()}
+            return [done[at] if at in done else futures[at].result() for at in range(len(items))]
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def meanwhile(work: Callable[[], R]) -> Iterator[Callable[[], R]]:
+    """Begin `work` on a spare core, if there is one. The block gets a function for its value."""
+    if not _spare_threads():
+        yield work
+        return
+    with ThreadPoolExecutor(1) as pool:
+        yield pool.submit(work).result

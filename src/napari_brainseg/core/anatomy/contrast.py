@@ -8,6 +8,7 @@ from scipy import ndimage as ndi
 
 from napari_brainseg.core.anatomy.silhouette import on_dark_background, shows_skull, silhouette_of
 from napari_brainseg.core.arrays import Image, Spacing
+from napari_brainseg.core.ndimage.morphology import depth_of
 from napari_brainseg.core.ndimage.smoothing import gaussian, mean_within, resample
 
 _MM = (1.0, 1.0)
@@ -85,7 +86,7 @@ def _signs_of(image: Image, spacing: Spacing) -> _Signs | None:
     shape = np.clip(np.round(np.multiply(image.shape, spacing)), 2, _LARGEST_SIDE)
     image = resample(image, shape.astype(int).tolist())
     outline = silhouette_of(image)
-    depth = ndi.distance_transform_edt(np.pad(outline.solid, 1))[1:-1, 1:-1]
+    depth = depth_of(outline.solid, _MM)
     brain = depth > (_SCALP_AND_SKULL_MM if shows_skull(image, outline, _MM) else _RIM_MM)
     image = gaussian(image - outline.air, 0.6, _MM)
     if brain.sum() < _FEWEST_PIXELS or (level := np.median(image[brain])) <= 0:

@@ -59,11 +59,16 @@ def _probe(maps: list[Image], region: Mask, sigma: float, stride: int, *, shadin
         blur = ndi.gaussian_filter1d(np.eye(size, dtype=np.float32), sigma / step, axis=0)
         blurs.append(blur[rows])
         rates.append(np.gradient(blur, step, axis=0)[rows])
-    values = [along_axes(each, blurs)[chosen] for each in maps]
-    slopes = [
-        [along_axes(each, [*blurs[:k], rates[k], *blurs[k + 1 :]])[chosen] for k in range(3)]
-        for each in maps
-    ]
+
+    def blurred(each: Image) -> list[Image]:
+        """A map at the points, and its slope along each axis."""
+        across, rate = (along_axes(each, [first, None, None]) for first in (blurs[0], rates[0]))
+        steps = [(across, *blurs[1:]), (rate, *blurs[1:])]
+        steps += [(across, rates[1], blurs[2]), (across, blurs[1], rates[2])]
+        return [along_axes(source, [None, *rest])[chosen] for source, *rest in steps]
+
+    found = np.array([blurred(each) for each in maps])
+    values, slopes = list(found[:, 0]), found[:, 1:]
     index = np.argwhere(chosen).T * stride + [[rows.start] for rows in lattice]
     points = model.affine @ np.vstack([index, np.ones(index.shape[1])])
     points[:3] -= CENTRE[:, None]
@@ -72,9 +77,7 @@ def _probe(maps: list[Image], region: Mask, sigma: float, stride: int, *, shadin
         place, tissue = points[:3] / _RADIUS_MM, values[0] + values[1]
         values += [*(tissue * place), *(tissue * place**2)]
     interior = model.maps["depth"][*index] > 1.5 * sigma
-    return Probe(
-        points.astype(np.float32), np.array(values, np.float32), np.array(slopes), interior
-    )
+    return Probe(points.astype(np.float32), np.array(values, np.float32), slopes.copy(), interior)
 
 
 @cache
@@ -144,14 +147,14 @@ def _solve(design: Image, weights: Image, values: Image) -> Image:
 
 
 def _explain(maps: Image, values: Image, seen: Mask) -> tuple[Image, Image, Image]:
-    """The maps' weights, the residuals, and each point's say, which is small in a tumour."""
-    say = seen.astype(np.float32)
+    """The maps' weights, the residuals, and each point's influence, which is small in a tumour."""
+    influence = seen.astype(np.float32)
     for _ in range(2):
-        weights = _solve(maps, say, values).astype(np.float32)
+        weights = _solve(maps, influence, values).astype(np.float32)
         residuals = values - weights @ maps
-        spread = np.abs(residuals) @ say / say.sum() + 1e-6
-        say = seen / (1 + (residuals / (3 * spread)) ** 2)
-    return weights, residuals, say
+        spread = np.abs(residuals) @ influence / influence.sum() + 1e-6
+        influence = seen / (1 + (residuals / (3 * spread)) ** 2)
+    return weights, residuals, influence
 
 
 def _strain_prior(pose: Image) -> tuple[Image, Image]:
@@ -173,12 +176,12 @@ def refine(
         values, seen = target.sample(pose, probe.points)
         if np.count_nonzero(seen) < _FEWEST_POINTS:
             break
-        weights, residuals, say = _explain(probe.maps, values, seen)
+        weights, residuals, influence = _explain(probe.maps, values, seen)
         slope = np.tensordot(weights[: len(probe.slopes)], probe.slopes, 1)
         design = np.vstack([(slope[:, None] * levers).reshape(12, -1), probe.maps])
-        weighted = design * say
+        weighted = design * influence
         normal, pull = (weighted @ design.T).astype(float), (weighted @ residuals).astype(float)
-        noise = float(say @ residuals**2) / _INDEPENDENT_POINTS + 1e-6
+        noise = float(influence @ residuals**2) / _INDEPENDENT_POINTS + 1e-6
         stiffness, tension = _strain_prior(pose)
         normal[:12, :12] += noise * stiffness
         pull[:12] += noise * tension

@@ -7,6 +7,7 @@ from scipy import ndimage as ndi
 
 from napari_brainseg.core.arrays import Image, Mask, Spacing
 from napari_brainseg.core.ndimage.histogram import constant_background
+from napari_brainseg.core.ndimage.morphology import bounding_box
 
 _FAINTEST_TISSUE = 0.25  # of the way from air to typical tissue
 _DARKER_THAN_BACKGROUND = 0.1
@@ -55,7 +56,9 @@ def shows_skull(image: Image, outline: Silhouette, spacing: Spacing) -> bool:
     """Whether a dark layer lies a little below the surface, as it does in a whole head."""
     if outline.solid.all():
         return True
-    layers = np.ceil(ndi.distance_transform_edt(outline.solid, spacing) / _LAYER_MM - 0.01) - 1
+    box = bounding_box(outline.solid, max(spacing), spacing)
+    depth, image = ndi.distance_transform_edt(outline.solid[box], spacing), image[box]
+    layers = np.ceil(depth / _LAYER_MM - 0.01) - 1
     shades = [image[layers == layer] - outline.air for layer in _SKULL_LAYERS]
     profile = np.array([np.percentile(shade, 25) for shade in shades if shade.size])
     dips = profile < _DIP * np.maximum.accumulate(profile)

@@ -1,4 +1,4 @@
-"""The head in a picture, without its frames and text, or the news that there is none."""
+"""The head in a picture, without its frames and text, or why it shows no head."""
 
 from dataclasses import dataclass
 

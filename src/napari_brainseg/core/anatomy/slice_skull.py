@@ -10,7 +10,7 @@ from napari_brainseg.core.arrays import Image, Mask
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.head import Head
 from napari_brainseg.core.ndimage.histogram import constant_background
-from napari_brainseg.core.ndimage.morphology import dilate, fill_holes
+from napari_brainseg.core.ndimage.morphology import depth_of, dilate, fill_holes
 from napari_brainseg.core.ndimage.smoothing import gaussian
 
 RAYS = 120
@@ -58,7 +58,7 @@ def _find_brain(head: Head) -> Mask:
         )
     view = view_of(head, outline.inside)
     image = view.take(lead) - outline.air
-    depth = ndi.distance_transform_edt(np.pad(view.take(outline.inside) > 0.5, 1))[1:-1, 1:-1]
+    depth = depth_of(view.take(outline.inside) > 0.5, MM)
     even = _even_tissue(image, depth)
     image /= np.median(image[even])
     # A face or neck is as bright as brain but less even, so it hardly draws the centre.

@@ -1,16 +1,17 @@
 """The ICBM152 2009a symmetric template (Fonov et al. 2011), from the files that nilearn ships."""
 
-import gzip
 from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
+from isal import igzip
 from scipy import ndimage as ndi
 
-from napari_brainseg.core.arrays import Image, Spacing
+from napari_brainseg.core.arrays import Image, Mask, Spacing
 from napari_brainseg.core.ndimage.smoothing import gaussian, resample
+from napari_brainseg.core.threads import in_parallel, meanwhile
 
 # Odd sizes keep a plane of voxels on the midline.
 _SHAPE = (99, 117, 95)
@@ -59,7 +60,7 @@ def read_map(name: str) -> tuple[Image, Image]:
         raise ModuleNotFoundError("nilearn, which holds the brain template, is not installed.")
     folder = Path(package.origin).parent / "datasets" / "data"
     path = folder / f"mni_icbm152_{name}_tal_nlin_sym_09a_converted.nii.gz"
-    image = Nifti1Image.from_bytes(gzip.decompress(path.read_bytes()))
+    image = Nifti1Image.from_bytes(igzip.decompress(path.read_bytes()))
     return np.asarray(image.dataobj), image.affine
 
 
@@ -85,19 +86,22 @@ def coarser(shape: tuple[int, ...], spacing: Spacing, step: float) -> tuple[int,
 @cache
 def template() -> Template:
     """The template, read once."""
-    t1, affine = read_map("t1")
-    affine = affine @ rescaling(t1.shape, _SHAPE)
-    affine[:3, 3] -= _PADDING * np.diag(affine)[:3]
-    fine = {"grey": read_map("gm")[0], "white": read_map("wm")[0]}
-    maps: dict[str, Image] = {name: resample(each, _SHAPE) / 255 for name, each in fine.items()}
-    maps["brain"] = resample(t1 > 0, _SHAPE)
-    maps = {name: np.pad(np.ascontiguousarray(each), _PADDING) for name, each in maps.items()}
-    maps["csf"] = np.clip(maps["brain"] - maps["grey"] - maps["white"], 0, 1)
-    spacing = tuple(np.diag(affine)[:3].tolist())
-    maps["depth"] = _depth(maps["brain"], spacing)
+    with meanwhile(lambda: [_shrunk(read_map(name)[0]) / 255 for name in ("gm", "wm")]) as tissues:
+        t1, affine = read_map("t1")
+        affine = affine @ rescaling(t1.shape, _SHAPE)
+        affine[:3, 3] -= _PADDING * np.diag(affine)[:3]
+        brain = _shrunk(t1 > 0)
+        depth = _depth(brain, tuple(np.diag(affine)[:3].tolist()))
+        grey, white = tissues()
+    csf = np.clip(brain - grey - white, 0, 1)
+    maps = {"grey": grey, "white": white, "brain": brain, "csf": csf, "depth": depth}
     for each in maps.values():
         each.flags.writeable = False
     return Template(maps, affine)
+
+
+def _shrunk(fine: Image | Mask) -> Image:
+    return np.pad(np.ascontiguousarray(resample(fine, _SHAPE)), _PADDING)
 
 
 def _depth(brain: Image, spacing: Spacing) -> Image:
@@ -105,7 +109,9 @@ def _depth(brain: Image, spacing: Spacing) -> Image:
     shape = tuple(size // 2 | 1 for size in brain.shape)
     steps = np.multiply(spacing, brain.shape) / shape
     inside = resample(brain, shape) > 0.5
-    within, beyond = (ndi.distance_transform_edt(side, steps) for side in (inside, ~inside))
+    within, beyond = in_parallel(
+        lambda side: ndi.distance_transform_edt(side, steps), (inside, ~inside)
+    )
     far = resample(within - beyond - np.where(inside, 1, -1) * steps.mean() / 3, brain.shape)
     sigma = 2.0
     soft = np.clip(gaussian(brain, sigma, spacing), 1e-4, 1 - 1e-4)

@@ -19,6 +19,7 @@ from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.head import Head
 from napari_brainseg.core.ndimage.histogram import constant_background
 from napari_brainseg.core.ndimage.morphology import fill_holes
+from napari_brainseg.core.threads import meanwhile
 
 _POOR_RANK = 0.8
 _WRONG_SIZE = np.log(1.4)
@@ -75,19 +76,24 @@ def _find(head: Head, mask: Mask | None) -> Anatomy:
     contrast = _most_complete(head)
     stored, bright_fluid = head.images[contrast], contrast == "t2"
     image = on_dark_background(stored)
-    found, doubts = head.remember("registration", lambda: _registered(image, head, bright_fluid))
+    registered = partial(
+        head.remember, "registration", lambda: _registered(image, head, bright_fluid)
+    )
     if mask is not None:
+        found, doubts = registered()
         if found.rank < CONVINCING and (image[~mask] > image.min()).any():
             bare = _registered(np.where(mask, image, image.min()), head, bright_fluid)
             found, doubts = bare if bare[0].fit > found.fit else (found, doubts)
         return Anatomy(mask, _is_stripped(stored, found), found.to_template, found.fit, (), doubts)
+    with meanwhile(partial(_own_outline, stored)) as own_outline:
+        found, doubts = registered()
+        brain = own_outline() if _is_stripped(stored, found) else None
     if not found.is_head:
         raise InputError(
             "The volume does not look like a head: no brain could be matched to it. "
             "Check that it is the right file, or give a brain mask."
         )
-    if _is_stripped(stored, found):
-        brain = fill_holes(stored != constant_background(stored))
+    if brain is not None:
         notes = ("The skull was already gone, so the scan's own outline was kept.",)
         return Anatomy(brain, True, found.to_template, found.fit, notes, doubts)
     from napari_brainseg.core.anatomy.skull_stripping import strip_skull
@@ -96,11 +102,21 @@ def _find(head: Head, mask: Mask | None) -> Anatomy:
     return Anatomy(brain, False, found.to_template, found.fit, (), doubts)
 
 
+def _own_outline(image: Image) -> Mask | None:
+    """All that a constant background surrounds, which is the brain if the skull is gone."""
+    background = constant_background(image)
+    return None if background is None else fill_holes(image != background)
+
+
 def _most_complete(head: Head) -> str:
     """The first contrast that is blank in little of what the others show."""
-    sparse = {name: image[::4, ::4, ::4] for name, image in head.images.items()}
+    if len(head.images) == 1:
+        return head.contrast
+    sparse = {name: image[::4, ::4, ::4].copy("K") for name, image in head.images.items()}
     shown = np.logical_or.reduce([each > each.mean() for each in sparse.values()])
-    blank = {name: np.sum(shown & np.isin(each, (0, each.min()))) for name, each in sparse.items()}
+    blank = {
+        name: np.sum(shown & ((each == 0) | (each == each.min()))) for name, each in sparse.items()
+    }
     allowed = min(blank.values()) + _GAP * shown.sum()
     return next(name for name, count in blank.items() if count <= allowed)
 

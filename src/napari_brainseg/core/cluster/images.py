@@ -13,9 +13,10 @@ from napari_brainseg.core.cluster.background import foreground
 from napari_brainseg.core.cluster.fitting import Count, fit
 from napari_brainseg.core.cluster.model import Model
 from napari_brainseg.core.cluster.problem import TooFewClustersError, TooFewValuesError
-from napari_brainseg.core.cluster.voxels import MemoryOrder, to_image, to_points
+from napari_brainseg.core.cluster.voxels import to_image, to_points
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.head import Segmentation
+from napari_brainseg.core.ndimage.memory_order import MemoryOrder
 from napari_brainseg.core.ndimage.smoothing import gaussian
 from napari_brainseg.core.progress import announce
 

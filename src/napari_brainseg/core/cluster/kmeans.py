@@ -134,7 +134,9 @@ def _peel(points: Points) -> Points:
         for _ in range(PEELING_ROUNDS):
             distances = nearest(points, centre[None])[1]
             band = distances <= np.sqrt(np.mean(distances**2)) + TINY
-            centre = points[band].mean(axis=0)
+            centre, before = points[band].mean(axis=0), centre
+            if (centre == before).all():
+                break
         centres.append(centre)
         points = points[~band]
     return np.array(centres)

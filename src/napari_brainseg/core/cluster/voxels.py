@@ -7,25 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_brainseg.core.arrays import Mask
-from napari_brainseg.core.ndimage.morphology import memory_order
-
-
-class MemoryOrder:
-    """Views of arrays with the axes in which one image lies in memory.
-
-    Indexing in that order is several times faster than indexing a turned or flipped view.
-    """
-
-    def __init__(self, image: NDArray[Any]) -> None:
-        self.axes, self._flips = memory_order(image)
-
-    def view(self, array: NDArray[Any]) -> NDArray[Any]:
-        """From the image's axes to those of its memory."""
-        return array[self._flips].transpose(self.axes)
-
-    def restore(self, array: NDArray[Any]) -> NDArray[Any]:
-        """Undo `view`."""
-        return array.transpose(np.argsort(self.axes))[self._flips]
 
 
 def to_points(images: Sequence[NDArray[Any]], mask: Mask | None) -> NDArray[Any]:

@@ -90,11 +90,12 @@ def context(
 ) -> Features:
     """What an earlier pass's (R, ...) probabilities say around each voxel, and how the voxel
     compares with the lesion and the healthy tissue near it."""
-    features: Features = {}
     whole = regions[0]
-    for number, region in enumerate(regions):
+
+    def of_region(number: int) -> Features:
+        region = regions[number]
         if region.max() < 0.1 and number:
-            continue
+            return {}
         own: Features = {"odds": np.log1p(region.take(index) * np.float32(50))}
         own["0"] = region.take(index)
         for sigma in (2, 4, 8):
@@ -110,15 +111,13 @@ def context(
             own["volume"] = float(np.log1p(np.square(region).sum()))
         if number in (0, len(regions) - 1):
             own["enclosed"] = enclosed_by(region > 0.5, _RAY_VOXELS).take(index)
-        features |= {f"region {number} {key}": value for key, value in own.items()}
+        return {f"region {number} {key}": value for key, value in own.items()}
 
-    healthy = np.square(1 - whole) * grid.brain
-    means = {
-        "healthy": _averager(healthy, 9, grid, index),
-        "lesion": _averager(np.square(whole), 7, grid, index),
-    }
+    weights = {"healthy": (np.square(1 - whole) * grid.brain, 9), "lesion": (np.square(whole), 7)}
     if len(regions) > 1 and regions[-1].max() >= 0.1:
-        means["part"] = _averager(np.square(regions[-1]), 7, grid, index)
+        weights["part"] = np.square(regions[-1]), 7
+    averagers = in_parallel(lambda each: _averager(*each, grid, index), weights.values())
+    means = dict(zip(weights, averagers, strict=True))
 
     def of_contrast(name: str) -> Features:
         image = contrasts[name].image
@@ -128,7 +127,8 @@ def context(
         own["relative"] = relative(image.take(index), own["healthy"], own["lesion"])
         return _where_covered(name, own, contrasts[name], index)
 
-    return reduce(or_, in_parallel(of_contrast, contrasts), features)
+    parts = in_parallel(of_region, range(len(regions))) + in_parallel(of_contrast, contrasts)
+    return reduce(or_, parts)
 
 
 def relative(value: Any, healthy: Any, lesion: Any) -> Image:

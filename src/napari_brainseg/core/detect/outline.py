@@ -6,6 +6,7 @@ side's clusters explain a voxel than the other's is weighed with the scorer's co
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.special import expit
@@ -60,12 +61,18 @@ def likeliest(probability: Image, pieces: Labels) -> Mask:
     """
     index = np.flatnonzero((pieces > 0) & (probability > _SURE))
     piece, chance = pieces.take(index), probability.take(index)
-    cut, expected = np.full(len(index), _LOWEST_CUT), np.bincount(piece, chance)
+    total = partial(np.bincount, minlength=piece.max(initial=0) + 1)
+    expected = total(piece, chance)
+    # The cut never passes a half, so only the voxels below that need be counted again.
+    low = np.flatnonzero(chance <= 0.5)
+    low_piece, low_chance = piece[low], chance[low]
+    sure_hits, sure = expected - total(low_piece, low_chance), total(piece) - total(low_piece)
+    kept = low_chance > _LOWEST_CUT
     for _ in range(3):
-        hits, taken = (np.bincount(piece, x * (chance > cut)) for x in (chance, 1))
-        cut = np.maximum(hits / (taken + expected + 1e-6), _LOWEST_CUT)[piece]
+        hits, taken = sure_hits + total(low_piece, low_chance * kept), sure + total(low_piece, kept)
+        kept = low_chance > np.maximum(hits / (taken + expected + 1e-6), _LOWEST_CUT)[low_piece]
     found = np.zeros(pieces.shape, bool)
-    found.put(index[chance > cut], True)
+    found.put(np.delete(index, low[~kept]), True)
     return found
 
 

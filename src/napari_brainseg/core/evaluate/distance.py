@@ -17,7 +17,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from napari_brainseg.core.arrays import Image, Mask, Spacing
-from napari_brainseg.core.ndimage.morphology import bounding_box, memory_order
+from napari_brainseg.core.ndimage.memory_order import MemoryOrder
+from napari_brainseg.core.ndimage.morphology import bounding_box
 
 # Neighbours within this many voxels are looked up directly, and a tree finds the rest.
 _REACH = 3
@@ -71,7 +72,7 @@ class Surfaces:
     def of(cls, found: Mask, truth: Mask, *, spacing: ArrayLike) -> "Surfaces":
         """The surfaces of two masks of one shape."""
         box = bounding_box(found | truth, 0, (1.0,) * found.ndim)
-        axes, _ = memory_order(found)
+        axes = MemoryOrder(found).axes
         steps = _steps(spacing)[axes]
         masks = [_padded(mask[box].transpose(axes)) for mask in (found, truth)]
         maps = [_surface_within(mask) for mask in masks]

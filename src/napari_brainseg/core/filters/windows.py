@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 from scipy import ndimage as ndi
 
 from napari_brainseg.core.arrays import Image, Labels, Mask, Spacing
-from napari_brainseg.core.cluster.voxels import MemoryOrder
 from napari_brainseg.core.errors import InputError
+from napari_brainseg.core.ndimage.memory_order import MemoryOrder
 from napari_brainseg.core.ndimage.morphology import bounding_box, voxel_radii
 from napari_brainseg.core.progress import announce
 

@@ -15,6 +15,7 @@ from scipy import ndimage as ndi
 
 from napari_brainseg.core.arrays import Image, Mask, Spacing
 from napari_brainseg.core.errors import InputError
+from napari_brainseg.core.ndimage.memory_order import MemoryOrder
 
 _WORD = np.dtype("<u8")
 _BITS = 64
@@ -25,12 +26,6 @@ def voxel_radii(radius: float, spacing: Spacing) -> tuple[int, ...]:
     if radius < 0:
         raise InputError(f"A radius must be at least 0 mm, not {radius:g}.")
     return tuple(int(radius / step + 0.5) for step in spacing)
-
-
-def memory_order(array: NDArray[Any]) -> tuple[list[int], tuple[slice, ...]]:
-    """The axes and flips for which ``array[flips].transpose(axes)`` is quickest to walk."""
-    axes = sorted(range(array.ndim), key=lambda axis: -abs(array.strides[axis]))
-    return axes, tuple(slice(None, None, -1 if stride < 0 else 1) for stride in array.strides)
 
 
 def dilate(mask: Mask, radius: float, spacing: Spacing) -> Mask:
@@ -89,7 +84,7 @@ def bounding_box(mask: NDArray[Any], margin: float, spacing: Spacing) -> tuple[s
     """The box around what is not 0, and `margin` mm more. An empty mask gives the whole image."""
     box, reaches = [slice(0, size) for size in mask.shape], voxel_radii(margin, spacing)
     # Each axis narrows the box, so only the first reads the whole mask.
-    for axis in memory_order(mask)[0]:
+    for axis in MemoryOrder(mask).axes:
         others = tuple(other for other in range(mask.ndim) if other != axis)
         used = np.asarray(mask[*box].any(axis=others))
         first, stop = int(used.argmax()), len(used) - int(used[::-1].argmax())
@@ -107,12 +102,13 @@ def fill_holes(mask: Mask) -> Mask:
     >>> bool(bs.regions.fill_holes(ring).all())
     True
     """
-    mask = np.asarray(mask, dtype=bool)
+    order = MemoryOrder(mask := np.asarray(mask, dtype=bool))
+    mask = order.view(mask)
     box = bounding_box(mask, 0, (1.0,) * mask.ndim)
     gaps, _ = ndi.label(np.pad(~mask[box], 1, constant_values=True))
     filled = np.zeros_like(mask)
     filled[box] = gaps[(slice(1, -1),) * mask.ndim] != gaps.flat[0]
-    return filled
+    return order.restore(filled)
 
 
 def largest_component(mask: Mask) -> Mask:
@@ -139,9 +135,9 @@ def depth_of(mask: Mask, spacing: Spacing) -> Image:
 
 def _sweep(mask: Mask, radius: float, spacing: Spacing, erosions: Sequence[bool]) -> Mask:
     """Erode and dilate in turn, 64 voxels to a machine word."""
-    axes, flips = memory_order(mask)
-    radii = tuple(voxel_radii(radius, spacing)[axis] for axis in axes)
-    turned = np.asarray(mask, dtype=bool)[flips].transpose(axes)
+    order = MemoryOrder(mask := np.asarray(mask, dtype=bool))
+    radii = tuple(voxel_radii(radius, spacing)[axis] for axis in order.axes)
+    turned = order.view(mask)
     *rows, length = turned.shape
     # Empty padding after each axis lets a shift of the flat array stand for a shift in space.
     padded = [size + reach for size, reach in zip(turned.shape, radii, strict=True)]
@@ -158,7 +154,7 @@ def _sweep(mask: Mask, radius: float, spacing: Spacing, erosions: Sequence[bool]
     for eroding in erosions:
         words = image & (~_spread(words ^ image, radii) if eroding else _spread(words, radii))
     bits = np.unpackbits(words.view(np.uint8)[in_rows], axis=-1, count=length, bitorder="little")
-    return bits.view(bool).transpose(np.argsort(axes))[flips]
+    return order.restore(bits.view(bool))
 
 
 def _spread(words: NDArray[Any], radii: tuple[int, ...]) -> NDArray[Any]:

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from scipy import ndimage as ndi
 
 from napari_brainseg.core.arrays import Image, Mask, Spacing
-from napari_brainseg.core.ndimage.morphology import memory_order
+from napari_brainseg.core.ndimage.memory_order import MemoryOrder
 
 _BAND = 16
 _CACHED_LINES = 1024
@@ -26,7 +26,7 @@ _known_bands: dict[int, list[tuple[slice, slice, Image]]] = {}
 def along_axes(image: NDArray[Any], matrices: Sequence[Image | None]) -> Image:
     """Multiply each axis of a finite image by its (new size, old size) matrix, if it has one."""
     # Working in memory order, with flips moved into the matrices, saves copying a turned view.
-    order, _ = memory_order(image)
+    order = MemoryOrder(image).axes
     out, steps = image.transpose(order), []
     for axis, matrix in enumerate(matrices[index] for index in order):
         if matrix is not None and out.strides[axis] < 0:

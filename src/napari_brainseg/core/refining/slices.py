@@ -3,17 +3,18 @@
 import numpy as np
 from scipy import ndimage as ndi
 
-from napari_brainseg.core.arrays import Labels, Mask, Seed
+from napari_brainseg.core.arrays import Labels, Mask, Seed, Spacing
 from napari_brainseg.core.detect.slice_tracing import trace, trace_round
 from napari_brainseg.core.evaluate.overlap import pieces_of
 from napari_brainseg.core.head import Head
 from napari_brainseg.core.ndimage.morphology import depth_of, dilate, erode, touching
-from napari_brainseg.core.papers.regions.objects import lobes_under
 from napari_brainseg.core.progress import announce
 from napari_brainseg.core.refining.strokes import ADD, REMOVE, loops_of
 
 _MARGIN_MM = 1.0
 _FOOT = 0.2  # of an edge's height
+_CENTRE, _BODY = 0.8, 0.5  # of an object's greatest depth
+_BULK, _LARGE_MM = 0.75, 15.0
 
 
 def corrected_slice(head: Head, tumour: Mask, strokes: Labels, method: str, rng: Seed) -> Mask:
@@ -21,7 +22,7 @@ def corrected_slice(head: Head, tumour: Mask, strokes: Labels, method: str, rng:
     lesion, healthy, loops = strokes == ADD, strokes == REMOVE, loops_of(strokes)
     fenced = np.logical_or.reduce([np.zeros_like(tumour), *loops])
     tumour = tumour & ~touching(tumour, fenced)
-    tumour &= ~lobes_under(tumour, _struck(head, tumour, healthy), lesion, spacing=head.spacing)
+    tumour &= ~_lobes_under(tumour, _struck(head, tumour, healthy), lesion, head.spacing)
     for loop in loops:
         announce("Tracing the marked lesion")
         tumour |= trace(head, lesion & loop, loop & ~healthy, method, rng)
@@ -32,6 +33,32 @@ def corrected_slice(head: Head, tumour: Mask, strokes: Labels, method: str, rng:
             announce("Tracing the marked lesion")
             tumour |= _trimmed(head, trace_round(head, missed, ~healthy, method, rng))
     return (tumour | lesion) & ~healthy
+
+
+def _lobes_under(mask: Mask, rejected: Mask, accepted: Mask, spacing: Spacing) -> Mask:
+    """What a stroke takes from a mask: the lobe that it lies on, up to its neck.
+
+    An object's centre stays unless the body around it is `rejected`. What is `accepted` stays.
+    Taking a large object that is the bulk of the mask needs a stroke as long as its radius, since
+    a dab there is meant to cut a hole.
+    """
+    from skimage.segmentation import watershed
+
+    objects, _ = ndi.label(touching(mask, rejected))
+    gone = np.zeros_like(mask)
+    for number, box in enumerate(ndi.find_objects(objects), start=1):
+        part = objects[box] == number
+        depth = depth_of(part, spacing)
+        centre = depth >= _CENTRE * depth.max()
+        struck = touching(depth >= _BODY * depth.max(), rejected[box])
+        length = np.linalg.norm((np.ptp(np.argwhere(rejected[box] & part), axis=0) + 1) * spacing)
+        is_main = depth.max() > _LARGE_MM and part.sum() > _BULK * mask.sum()
+        if is_main and struck.any() and length < depth.max():
+            gone[box] |= rejected[box] & part
+            continue
+        stays = accepted[box] | (centre & ~struck)
+        gone[box] |= watershed(-depth, np.where(stays, 1, 2 * rejected[box]), mask=part) == 2
+    return gone
 
 
 def _trimmed(head: Head, traced: Mask) -> Mask:
@@ -45,7 +72,7 @@ def _trimmed(head: Head, traced: Mask) -> Mask:
 
 
 def _struck(head: Head, tumour: Mask, healthy: Mask) -> Mask:
-    """Strokes of 2, widened by their depth: a graze stays one, and a deep one hits the heart."""
+    """Strokes of 2, widened by their depth, so that a deep one reaches the centre."""
     inside = healthy & tumour
     if not inside.any():
         return inside

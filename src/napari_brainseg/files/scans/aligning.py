@@ -16,7 +16,7 @@ from napari_brainseg.core.anatomy.rigid import (
 )
 from napari_brainseg.core.doubts import Doubt
 from napari_brainseg.core.errors import InputError
-from napari_brainseg.core.threads import one_blas_thread
+from napari_brainseg.core.threads import in_parallel, one_blas_thread
 from napari_brainseg.grid import Grid
 from napari_brainseg.layers.placement import from_viewer, stored_grid, to_viewer
 
@@ -45,21 +45,23 @@ def aligned(
 def _aligned(
     names: Sequence[str], images: Sequence[NDArray[Any]], grids: Sequence[Grid]
 ) -> tuple[list[NDArray[Any]], list[str]]:
-    lead, placed, notes = grids[0], [images[0]], []
+    lead = grids[0]
     fixed = _placed(images[0], lead)
-    for name, image, grid in zip(names[1:], images[1:], grids[1:], strict=True):
-        pair = f"The {name}", f"the {names[0]}"
+
+    def on_lead(at: int) -> tuple[NDArray[Any], list[str]]:
+        image, grid, pair = images[at], grids[at], (f"The {names[at]}", f"the {names[0]}")
         if (same := grid.rearrange(image, lead)) is not None:
             moved, said = _after_motion(fixed, _placed(same, lead), *pair)
-            placed.append(same if moved is None else _on(lead, moved))
-        else:
-            _check_comparable(grid, lead, *pair)
-            twin = grid.shape == lead.shape and np.allclose(grid.spacing, lead.spacing, rtol=0.01)
-            by_index = _placed(image, lead) if twin else None
-            moved, said = _from_other_grid(fixed, _placed(image, grid), by_index, *pair)
-            placed.append(_on(lead, moved))
-        notes += said
-    return placed, notes
+            return same if moved is None else _on(lead, moved), said
+        _check_comparable(grid, lead, *pair)
+        twin = grid.shape == lead.shape and np.allclose(grid.spacing, lead.spacing, rtol=0.01)
+        by_index = _placed(image, lead) if twin else None
+        moved, said = _from_other_grid(fixed, _placed(image, grid), by_index, *pair)
+        return _on(lead, moved), said
+
+    others = in_parallel(on_lead, range(1, len(images)))
+    notes = [note for _, said in others for note in said]
+    return [images[0], *(image for image, _ in others)], notes
 
 
 def _on(grid: Grid, image: NDArray[Any]) -> NDArray[Any]:

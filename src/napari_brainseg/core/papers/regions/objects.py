@@ -4,10 +4,7 @@ import numpy as np
 from scipy import ndimage as ndi
 
 from napari_brainseg.core.arrays import Mask, Spacing
-from napari_brainseg.core.ndimage.morphology import depth_of, fill_holes, touching
-
-_HEART, _BODY = 0.8, 0.5  # of an object's greatest depth
-_BULK, _LARGE_MM = 0.75, 15.0
+from napari_brainseg.core.ndimage.morphology import depth_of, fill_holes
 
 
 def count_objects(mask: Mask, *, spacing: Spacing) -> tuple[int, Mask]:
@@ -85,32 +82,6 @@ def away_from_skull(
     inside = objects > 0
     depths = ndi.median(depth_of(filled, spacing)[inside], objects[inside], range(1, count + 1))
     return np.append(False, np.asarray(depths) >= least_depth * radius)[objects]
-
-
-def lobes_under(mask: Mask, rejected: Mask, accepted: Mask, *, spacing: Spacing) -> Mask:
-    """What a stroke takes from a mask: the lobe that it lies on, up to its neck.
-
-    An object's heart stays unless the body around it is `rejected`. What is `accepted` stays.
-    Taking a large object that is the bulk of the mask needs a stroke as long as its radius, since
-    a dab there is meant to cut a hole.
-    """
-    from skimage.segmentation import watershed
-
-    objects, _ = ndi.label(touching(mask, rejected))
-    gone = np.zeros_like(mask)
-    for number, box in enumerate(ndi.find_objects(objects), start=1):
-        part = objects[box] == number
-        depth = depth_of(part, spacing)
-        heart = depth >= _HEART * depth.max()
-        struck = touching(depth >= _BODY * depth.max(), rejected[box])
-        length = np.linalg.norm((np.ptp(np.argwhere(rejected[box] & part), axis=0) + 1) * spacing)
-        is_main = depth.max() > _LARGE_MM and part.sum() > _BULK * mask.sum()
-        if is_main and struck.any() and length < depth.max():
-            gone[box] |= rejected[box] & part
-            continue
-        stays = accepted[box] | (heart & ~struck)
-        gone[box] |= watershed(-depth, np.where(stays, 1, 2 * rejected[box]), mask=part) == 2
-    return gone
 
 
 def boundary(mask: Mask) -> Mask:
