@@ -82,10 +82,10 @@ def main(scratch: Path) -> None:
     index = editor.display.crosshair[0]
     rows, columns = np.nonzero(outline.data[index])
     tip = np.array([index, rows.min() + 5, np.median(columns[rows == rows.min()])])
-    editor.press(tip - (0, 0, 5), 0, opposite=True)
-    editor.drag(tip - (0, -1, -5))
+    editor.tools.press(tip - (0, 0, 5), 0, opposite=True)
+    editor.tools.drag(tip - (0, -1, -5))
     shoot(viewer, segment, "correct")
-    editor.undo()
+    editor.tools.undo()
     click(segment, segment.controls.buttons["3 planes"])
     editor.display.go_to_lesion(0, 1)
 

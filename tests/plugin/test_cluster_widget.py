@@ -56,7 +56,7 @@ def test_a_rerun_updates_its_layer_unless_it_was_painted(qtbot, viewer, widget):
 def test_the_scan_is_read_again_only_when_a_layer_changes(qtbot, viewer, widget):
     def scan():
         click(qtbot, widget)
-        return widget.export.made.scan
+        return widget.export.completed.scan
 
     first = scan()
     assert scan() is first

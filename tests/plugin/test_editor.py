@@ -25,19 +25,21 @@ SHAPE = (20, 30, 40)
 @pytest.fixture
 def widget(dock, monkeypatch):
     # It only speeds up a later stroke, and takes seconds.
-    monkeypatch.setattr("napari_brainseg.plugin.editing.edit.Edit.study", lambda edit: None)
+    monkeypatch.setattr(
+        "napari_brainseg.plugin.editing.edited_layer.EditedLayer.study", lambda edit: None
+    )
     return dock(EditWidget)
 
 
 @pytest.fixture
 def draw(qtbot, widget):
     def stroke(tool, *points, wait=True):
-        widget.editor.take(tool)
+        widget.editor.tools.take(tool)
         first, *rest = np.array(points, float)
-        widget.editor.press(first, 0 if len(first) == 3 else None)
+        widget.editor.tools.press(first, 0 if len(first) == 3 else None)
         for point in rest:
-            widget.editor.drag(point)
-        widget.editor.release()
+            widget.editor.tools.drag(point)
+        widget.editor.tools.release()
         if wait:
             settle(qtbot, widget)
 
@@ -83,9 +85,9 @@ def test_filling_between_slices_makes_a_slanted_cone(qtbot, widget, layer, draw)
     click(qtbot, widget, fill)
     assert "Paint two slices" in widget.controls.message.text()
     for index, column, width in [(2, 8, 8), (12, 28, 16), (18, 5, 4)]:
-        widget.editor.resize(width)
+        widget.editor.tools.resize(width)
         draw(Tool("paint", 1), (index, 15, column))
-    widget.editor.undo()
+    widget.editor.tools.undo()
     layer.data_setitem((np.array([7]), np.array([15]), np.array([18])), 2)
     painted = layer.data.copy()
     click(qtbot, widget, fill)
@@ -142,10 +144,10 @@ def slow_refine(monkeypatch):
 def test_strokes_wait_their_turn_and_spare_hand_work(qtbot, widget, layer, draw, slow_refine):
     draw(ERASE, (3, 10, 10))
     draw(Tool("paint", 2), (4, 10, 10))
-    widget.editor.undo()
+    widget.editor.tools.undo()
     for column in (10, 20, 30):
         draw(ADD, (8, 10, column), wait=False)
-    widget.editor.undo()
+    widget.editor.tools.undo()
     draw(Tool("paint", 2), (5, 10, 10), wait=False)
     slow_refine.set()
     settle(qtbot, widget)

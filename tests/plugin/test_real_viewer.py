@@ -164,14 +164,14 @@ def test_a_review_by_keys(window, tmp_path, monkeypatch, quick_review):
     review.open_folder(out)
     hands, camera = Hands(review), viewer.scene.camera
     hands.settle()
-    assert (review.labels.name, review.editor.tool) == ("p1 clusters", ADD)
+    assert (review.labels.name, review.editor.tools.current) == ("p1 clusters", ADD)
     hands.press("W", "0", "]")
     hands.wheel(3, "Control")
     view, layers = (viewer.dims.order, pytest.approx(camera.zoom)), list(viewer.layers)
     hands.press("A")
     assert (review.labels.name, list(viewer.layers)) == ("p2 clusters", layers)
     assert (viewer.dims.order, camera.zoom) == view
-    assert (review.editor.tool, review.editor.size_mm) == (ERASE, 5)
+    assert (review.editor.tools.current, review.editor.tools.size_mm) == (ERASE, 5)
     hands.drag(review.editor.display.crosshair)
     left = np.count_nonzero(review.labels.data)
     hands.press("A", "R")

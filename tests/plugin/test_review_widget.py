@@ -7,7 +7,7 @@ import pytest
 from cohorts import InProcess, give_confidence, load, patients, save, slabs, statuses
 
 import napari_brainseg as bs
-from napari_brainseg.plugin.editing.edit import Edit
+from napari_brainseg.plugin.editing.edited_layer import EditedLayer
 from napari_brainseg.plugin.widgets.edit import EditWidget
 from napari_brainseg.plugin.widgets.follow import FollowWidget
 from napari_brainseg.plugin.widgets.review import ReviewWidget
@@ -134,8 +134,8 @@ def test_a_correction_made_from_segment_is_saved_and_stays_behind(
 ):
     segment = dock(SegmentWidget)
     segment.controls.buttons["Erase"].click()
-    segment.editor.press(np.array([5.0, 7, 6]), 0)
-    segment.editor.release()
+    segment.editor.tools.press(np.array([5.0, 7, 6]), 0)
+    segment.editor.tools.release()
     painted = review.labels.data.copy()
     bs.cluster(viewer.layers["p0 t1"], "kmeans", n_clusters=2).add_to(viewer)
     review.forward.click()
@@ -206,7 +206,7 @@ def test_another_patient_is_neither_judged_nor_saved_nor_removed(review, viewer,
     scan = bs.read(save(slabs(2)[0], out.parent / "other/t1.nii"))
     result = bs.cluster(scan, "kmeans", n_clusters=3)
     other = result.add_to(viewer)
-    review.editor.open(other, Edit(other, {}, result=result))
+    review.editor.open(other, EditedLayer(other, {}, result=result))
     review.accept_button.click()
     (image,) = scan.add_to(viewer)
     review.reject_button.click()
@@ -223,7 +223,7 @@ def test_another_patient_is_neither_judged_nor_saved_nor_removed(review, viewer,
 def test_a_verdict_is_only_on_what_was_seen_and_meant(review, out, settle, monkeypatch):
     review.controls.buttons["Save"].click()
     monkeypatch.setattr(bs, "refine", Mock(side_effect=bs.InputError("No stroke.")))
-    review.editor.press(np.array([5.0, 7, 6]), 0)
+    review.editor.tools.press(np.array([5.0, 7, 6]), 0)
     review.accept_button.click()
     settle(review)
     assert review.controls.message.text() == "No stroke."

@@ -86,11 +86,11 @@ def test_a_copied_script_repeats_the_corrections(qtbot, viewer, outlined, copied
     (layer,) = labels_in(viewer)
     editor, before = outlined.editor, layer.data.copy()
     outlined.controls.buttons["Remove"].click()
-    editor.press(np.array(editor.display.crosshair, float), 0)
-    editor.release()
+    editor.tools.press(np.array(editor.display.crosshair, float), 0)
+    editor.tools.release()
     settle(qtbot, outlined)
     assert layer.data.sum() < before.sum()
-    assert editor.edit.scan is outlined.export.made.scan
+    assert editor.edit.scan is outlined.export.completed.scan
     np.testing.assert_array_equal(copied_script(outlined)[1].add_to(ViewerModel()).data, layer.data)
 
 
@@ -191,9 +191,9 @@ def test_a_taught_model_outlines_and_then_guides_the_strokes(qtbot, viewer, dock
         layer.data, bs.segment(scan, model=model).add_to(ViewerModel()).data
     )
     editor, before = widget.editor, np.count_nonzero(layer.data)
-    assert (editor.edit.model, editor.brushes) == (model.hash, {300: "mass"})
+    assert (editor.edit.model, editor.tools.brushes) == (model.hash, {300: "mass"})
     widget.controls.buttons["Remove"].click()
-    editor.press(np.array(editor.display.crosshair, float), editor.display.axis)
-    editor.release()
+    editor.tools.press(np.array(editor.display.crosshair, float), editor.display.axis)
+    editor.tools.release()
     settle(qtbot, widget)
     assert np.count_nonzero(layer.data) < before

@@ -16,20 +16,20 @@ from napari_brainseg.grid import Grid
 from napari_brainseg.layers.adding import LayerData
 from napari_brainseg.layers.reading import from_layer_data, grid_in, grid_of, history_of
 from napari_brainseg.layers.viewing import Slider
+from napari_brainseg.plugin.api_calls import ApiCall
 from napari_brainseg.plugin.default_layers import AID
 from napari_brainseg.plugin.inputs import ScanCache, one_slice
-from napari_brainseg.plugin.runs import Run
 from napari_brainseg.result import result_layer
 from napari_brainseg.scan import Scan
 
 
-class Verdict(NamedTuple):
+class Evaluation(NamedTuple):
     rows: pd.DataFrame
     features: pd.DataFrame
     agreement: LayerData | None
 
 
-def judge(
+def evaluate_layer(
     labels: Any,
     truth: Any,
     image: Any,
@@ -37,7 +37,7 @@ def judge(
     *,
     neighbours: Iterable[Grid] = (),
     map_agreement: bool = True,
-) -> Verdict:
+) -> Evaluation:
     """Score a layer against the truth or, with none, measure it on the image.
 
     `options` are `evaluate`'s. `neighbours` are the grids that a layer drawn by hand may lie on.
@@ -52,17 +52,17 @@ def judge(
     measures = bs.measure(found, scan, kind=options.get("kind"))
     features = measures.dropna(subset="label").rename(columns={"label": "index"})
     if truth is None:
-        return Verdict(_named(measures.drop(columns="label"), layer=labels.name), features, None)
+        return Evaluation(_named(measures.drop(columns="label"), layer=labels.name), features, None)
     true = _beside(labels, _placed(truth, grids))
     rows = _named(bs.evaluate(found, true, **options), layer=labels.name)
     rows["truth"] = truth.name
     if not map_agreement:
-        return Verdict(rows, features, None)
+        return Evaluation(rows, features, None)
     layer = result_layer(agreement(found, true, **options))
     step = {"step": "evaluate", "options": dict(options), "inputs": ["truth"]}
     history = [*history_of(labels), step | {"version": bs.__version__}]
     layer.keywords["metadata"] |= {AID: "agreement", "history": history}
-    return Verdict(
+    return Evaluation(
         rows, features, layer.with_keywords(name=f"{labels.name} agreement", opacity=0.8)
     )
 
@@ -76,14 +76,14 @@ class Comparison(NamedTuple):
             temporary.write_bytes(self.page)
 
 
-def compare(run: Run, scans: ScanCache) -> Comparison:
+def compare(call: ApiCall, scans: ScanCache) -> Comparison:
     """Run a comparison, and keep its report until the user says where it should go."""
-    if not run.options["methods"]:
+    if not call.options["methods"]:
         raise InputError("No method is ticked. Tick the pipelines and methods to compare.")
     with TemporaryDirectory() as folder:
         report = Path(folder, "report.html")
-        made = replace(run, options={**run.options, "report": report}).execute(scans)
-        rows = made.output.assign(scan=made.scan.name)
+        completed = replace(call, options={**call.options, "report": report}).execute(scans)
+        rows = completed.output.assign(scan=completed.scan.name)
         return Comparison(rows, report.read_bytes())
 
 

@@ -12,7 +12,8 @@ from napari_brainseg.core.cluster import METHODS
 from napari_brainseg.layers.adding import LayerData, add
 from napari_brainseg.layers.reading import grid_of
 from napari_brainseg.layers.viewing import Slider
-from napari_brainseg.plugin import extras, figures
+from napari_brainseg.plugin import figures, optional_layers
+from napari_brainseg.plugin.api_calls import ApiCall, CompletedCall
 from napari_brainseg.plugin.default_layers import (
     AID,
     as_channels,
@@ -21,7 +22,6 @@ from napari_brainseg.plugin.default_layers import (
     is_image,
 )
 from napari_brainseg.plugin.inputs import result_from_layer
-from napari_brainseg.plugin.runs import Made, Run
 from napari_brainseg.plugin.widgets.choosers import CheckList, LayerChooser
 from napari_brainseg.plugin.widgets.controls import Form, Text, button, checkbox, folded, row
 from napari_brainseg.plugin.widgets.export import Export
@@ -102,14 +102,14 @@ class ClusterWidget(Panel):
         self.channels.untick()
 
     def run(self) -> None:
-        run, scans = self._asked("cluster", n_clusters=self.n_clusters.value), self.scans
+        call, scans = self._asked("cluster", n_clusters=self.n_clusters.value), self.scans
 
-        def work() -> tuple[Made, LayerData]:
-            made = run.execute(scans)
-            name = f"{made.scan.name} {run.options['method']}"
-            return made, result_layer(made.output).with_keywords(name=name)
+        def work() -> tuple[CompletedCall, LayerData]:
+            completed = call.execute(scans)
+            name = f"{completed.scan.name} {call.options['method']}"
+            return completed, result_layer(completed.output).with_keywords(name=name)
 
-        self.start(run.layers, work, self._show)
+        self.start(call.layers, work, self._show)
 
     def lift(self, number: int) -> None:
         """Add one cluster as a mask, and leave the clusters selected for the next click."""
@@ -120,48 +120,52 @@ class ClusterWidget(Panel):
             self.viewer.layers.selection.active = clusters
 
         self.start(
-            [clusters], lambda: extras.cluster_mask(result_from_layer(clusters), number), done
+            [clusters],
+            lambda: optional_layers.cluster_mask(result_from_layer(clusters), number),
+            done,
         )
 
-    def _asked(self, step: str, **options: Any) -> Run:
+    def _asked(self, step: str, **options: Any) -> ApiCall:
         sources = as_channels([self.image.layer, *self.channels.ticked])
         options |= {"method": self.method.currentText(), **self.method.values()}
         inputs = {"mask": self.mask_chooser.layer, "strokes": self.strokes.layer}
         sliced = self.slice_only.isChecked() and self.viewer.dims.ndim >= 3
         slider = Slider.of(self.viewer) if sliced else None
-        return Run(step, sources, options | self.shared.values(), inputs, slider)
+        return ApiCall(step, sources, options | self.shared.values(), inputs, slider)
 
-    def _show(self, found: tuple[Made, LayerData]) -> Iterator[None]:
-        made, new = found
-        run = made.run
-        key = (run.lead.unique_id, run.options["method"], made.cut is None)
-        layer = self.outputs.place(key, new, inputs=run.layers, instead_of=self.export.layer)
+    def _show(self, found: tuple[CompletedCall, LayerData]) -> Iterator[None]:
+        completed, new = found
+        call = completed.call
+        key = (call.lead.unique_id, call.options["method"], completed.cut is None)
+        layer = self.outputs.place(key, new, inputs=call.layers, instead_of=self.export.layer)
         yield
-        self.export.offer(made, layer)
-        self.legend.offer(made.output.names)
-        self.notes.say(made.output.notes)
-        self.plots.offer(figures.plots_of(made.scan, made.output))
+        self.export.offer(completed, layer)
+        self.legend.offer(completed.output.names)
+        self.notes.say(completed.output.notes)
+        self.plots.offer(figures.plots_of(completed.scan, completed.output))
         if self.memberships.isChecked():
             self._update_memberships()
 
     def _update_memberships(self) -> None:
-        if self.export.made is not None:
-            builders = [extras.probability_layers] * self.memberships.isChecked()
-            self.add_extras(self.export.made, self.export.layer, builders)
+        if self.export.completed is not None:
+            builders = [optional_layers.probability_layers] * self.memberships.isChecked()
+            self.show_optional_layers(self.export.completed, self.export.layer, builders)
 
     def _sweep(self) -> None:
         # Strokes would fix the number of clusters.
-        run = replace(self._asked("sweep"), inputs={"mask": self.mask_chooser.layer})
+        call = replace(self._asked("sweep"), inputs={"mask": self.mask_chooser.layer})
 
-        def done(made: Made) -> None:
-            self.plots.offer({**self.plots.plots, _SWEEP: figures.sweep_plot(made.output)}, _SWEEP)
+        def done(completed: CompletedCall) -> None:
+            self.plots.offer(
+                {**self.plots.plots, _SWEEP: figures.sweep_plot(completed.output)}, _SWEEP
+            )
 
-        self.start(run.layers, partial(run.execute, self.scans), done)
+        self.start(call.layers, partial(call.execute, self.scans), done)
 
     def _paint(self) -> None:
         image, strokes = self.image.layer, self.strokes.layer
         if not isinstance(strokes, Labels):
-            strokes = add(self.viewer, extras.strokes_layer(grid_of(image), image.name))
+            strokes = add(self.viewer, optional_layers.strokes_layer(grid_of(image), image.name))
             strokes.brush_size = max(1, round(max(strokes.data.shape) * _BRUSH_SHARE))
         strokes.visible = True
         self.viewer.layers.selection.active = strokes

@@ -25,8 +25,8 @@ from napari_brainseg.plugin.widgets.controls import (
     folded,
     text_field,
 )
-from napari_brainseg.plugin.widgets.edits import EditWatcher
 from napari_brainseg.plugin.widgets.export import Saver, suggested_path
+from napari_brainseg.plugin.widgets.label_watcher import LabelWatcher
 from napari_brainseg.plugin.widgets.panel import Panel
 from napari_brainseg.plugin.widgets.table import MetricsTable
 
@@ -74,7 +74,7 @@ class DescribeWidget(Panel):
         self.table.view.setToolTip("Click a lesion to go to it.")
         self._described: Description | None = None
         self._drawn: list[Any] = []
-        self._watcher = EditWatcher(self)
+        self._watcher = LabelWatcher(self)
 
         self._watcher.edited.connect(self._outdate)
         self.labels.changed.connect(self._forget)

@@ -15,7 +15,7 @@ from napari_brainseg.layers.reading import grid_of, paths_of
 from napari_brainseg.layers.viewing import show_largest_slice
 from napari_brainseg.plugin import reader
 from napari_brainseg.plugin.editing.brushes import ADD
-from napari_brainseg.plugin.editing.edit import Edit
+from napari_brainseg.plugin.editing.edited_layer import EditedLayer
 from napari_brainseg.plugin.widgets.choosers import ContrastChooser
 from napari_brainseg.plugin.widgets.controls import button, folded
 from napari_brainseg.plugin.widgets.editor.controls import EditingPanel
@@ -66,5 +66,5 @@ class EditWidget(EditingPanel):
         # Its scan's files say whose it is, when a review moves on.
         empty = replace(empty, paths=tuple(map(Path, paths_of(lead))))
         layer = add(self.viewer, result_layer(empty))
-        self.editor.open(layer, Edit(layer, sources))
-        self.editor.take(ADD)
+        self.editor.open(layer, EditedLayer(layer, sources))
+        self.editor.tools.take(ADD)

@@ -13,8 +13,14 @@ from napari_brainseg.core.evaluate.regions import KINDS
 from napari_brainseg.core.pipelines import PIPELINES
 from napari_brainseg.layers.reading import grids_in
 from napari_brainseg.plugin import default_layers as guessing
-from napari_brainseg.plugin.evaluation import Comparison, Verdict, compare, judge, merged_features
-from napari_brainseg.plugin.runs import Run
+from napari_brainseg.plugin.api_calls import ApiCall
+from napari_brainseg.plugin.evaluation import (
+    Comparison,
+    Evaluation,
+    compare,
+    evaluate_layer,
+    merged_features,
+)
 from napari_brainseg.plugin.widgets.choosers import CheckList, ContrastChooser, LayerChooser
 from napari_brainseg.plugin.widgets.controls import Dropdown, Form, checkbox, folded, text_field
 from napari_brainseg.plugin.widgets.export import Saver, suggested_path
@@ -106,7 +112,7 @@ class EvaluateWidget(Panel):
             truth = None
         image = self.image.layer if truth is None else None
         work = partial(
-            judge,
+            evaluate_layer,
             labels,
             truth,
             image,
@@ -120,17 +126,17 @@ class EvaluateWidget(Panel):
         kind = self.kind.currentText() if self.kind.currentIndex() else None
         return {"kind": kind, "truth_labels": self.truth_labels.text().strip() or None}
 
-    def _show(self, labels: Any, verdict: Verdict) -> Iterator[None]:
-        self.table.gather(verdict.rows)
+    def _show(self, labels: Any, evaluation: Evaluation) -> Iterator[None]:
+        self.table.gather(evaluation.rows)
         yield
         if isinstance(labels, Labels):
             stale = self._measured.get(labels, [])
-            labels.features = merged_features(labels.features, verdict.features, stale)
-            self._measured[labels] = list(verdict.features.columns.drop("index"))
-        if verdict.agreement:
+            labels.features = merged_features(labels.features, evaluation.features, stale)
+            self._measured[labels] = list(evaluation.features.columns.drop("index"))
+        if evaluation.agreement:
             yield
             layers = self.viewer.layers
-            placed = self.outputs.place(("agreement",), verdict.agreement, inputs=[labels])
+            placed = self.outputs.place(("agreement",), evaluation.agreement, inputs=[labels])
             # A map that was made for earlier labels may lie under these.
             layers.move(layers.index(placed), max(map(layers.index, (placed, labels))) + 1)
 
@@ -140,14 +146,14 @@ class EvaluateWidget(Panel):
             "n_clusters": self.n_clusters.value,
             **self._scoring(),
         }
-        run = Run("compare", self.contrasts.sources, options, {"truth": self.truth.layer})
+        call = ApiCall("compare", self.contrasts.sources, options, {"truth": self.truth.layer})
 
         def done(comparison: Comparison) -> None:
             self._comparison = comparison
             self.table.gather(comparison.rows)
             self.save_report.setEnabled(True)
 
-        self.start(run.layers, partial(compare, run, self.scans), done)
+        self.start(call.layers, partial(compare, call, self.scans), done)
 
     def _report(self) -> None:
         lead = self.contrasts.lead

@@ -14,9 +14,9 @@ from napari_brainseg.files.names import stem
 from napari_brainseg.files.writing import IMAGE_ENDINGS, LABEL_ENDINGS, LEGEND_TABLES
 from napari_brainseg.layers.reading import grid_of, paths_of
 from napari_brainseg.plugin import scripts, writer
+from napari_brainseg.plugin.api_calls import CompletedCall
 from napari_brainseg.plugin.default_layers import opened_from
 from napari_brainseg.plugin.outputs import Outputs
-from napari_brainseg.plugin.runs import Made
 from napari_brainseg.plugin.widgets.controls import Text, ask_where_to_save, button, row, stack
 from napari_brainseg.plugin.widgets.runner import Background
 
@@ -84,17 +84,17 @@ class Export(Saver):
         self.copy_script = self.add("Copy as script", "Python that makes it again.", self._script)
         self.save_recipe = self.add("Save recipe…", "The steps, for --recipe.", self._recipe)
         self._outputs = outputs
-        self.made: Any = None
+        self.completed: Any = None
         self.layer: Any = None
         self.hide()
 
-    def offer(self, made: Made | None, layer: Any = None) -> None:
-        """Show the buttons for a layer. One that no run here `made` can only be saved."""
-        self.made, self.layer = made, layer
+    def offer(self, completed: CompletedCall | None, layer: Any = None) -> None:
+        """Show the buttons for a layer. One that no run here made can only be saved."""
+        self.completed, self.layer = completed, layer
         self.message.say("")
         self.setVisible(layer is not None)
         for each in (self.copy_script, self.save_recipe):
-            each.setEnabled(made is not None)
+            each.setEnabled(completed is not None)
 
     def refresh(self, layers: list[Any]) -> None:
         """Hide, and say `lost`, if the layer is no longer among `layers`."""
@@ -107,7 +107,7 @@ class Export(Saver):
         is_labels = kind == "labels"
         name = stem(self.layer.name) + (" labels" if is_labels else "")
         endings = layer_endings(self.layer)
-        lead = self.made.run.lead if self.made else self.layer
+        lead = self.completed.call.lead if self.completed else self.layer
         suggestion = suggested_path(lead, name + endings[0])
         layers = list(self._outputs.viewer.layers)
         self.save(suggestion, endings, lambda path: writer.save(path, data, state, kind, layers))
@@ -115,9 +115,9 @@ class Export(Saver):
     def _script(self) -> None:
         painted = self.layer.data.copy() if self._outputs.is_edited(self.layer) else None
         said = "Copied the script." if painted is None else "Copied the script, with your painting."
-        self.copy(partial(scripts.script_of, self.made, painted), said)
+        self.copy(partial(scripts.script_of, self.completed, painted), said)
 
     def _recipe(self) -> None:
-        made = self.made
-        suggestion = suggested_path(made.run.lead, "recipe.json")
-        self.save(suggestion, [".json"], lambda path: scripts.save_recipe(made, path))
+        completed = self.completed
+        suggestion = suggested_path(completed.call.lead, "recipe.json")
+        self.save(suggestion, [".json"], lambda path: scripts.save_recipe(completed, path))

@@ -28,10 +28,10 @@ from napari_brainseg.plugin.widgets.controls import (
     row,
     text_field,
 )
-from napari_brainseg.plugin.widgets.edits import EditWatcher
 from napari_brainseg.plugin.widgets.export import Saver, suggested_path
 from napari_brainseg.plugin.widgets.follow_view import SideBySide, panes_of
 from napari_brainseg.plugin.widgets.follow_visits import VisitChooser
+from napari_brainseg.plugin.widgets.label_watcher import LabelWatcher
 from napari_brainseg.plugin.widgets.panel import Panel
 from napari_brainseg.plugin.widgets.plots import PlotView
 from napari_brainseg.plugin.widgets.table import MetricsTable
@@ -77,7 +77,7 @@ class FollowWidget(Panel):
         self.view = SideBySide(self.viewer)
         self.change: Change | None = None
         self._panes: list[LayerData] = []
-        self._watchers: list[EditWatcher] = []
+        self._watchers: list[LabelWatcher] = []
         self._stale = delay(self, 0, self.view.hide)
 
         self.visits.changed.connect(self._forget)
@@ -189,7 +189,7 @@ class FollowWidget(Panel):
 
     def _watch(self, outlines: list[Any]) -> None:
         while len(self._watchers) < len(outlines):
-            self._watchers.append(watcher := EditWatcher(self))
+            self._watchers.append(watcher := LabelWatcher(self))
             watcher.edited.connect(self._outdate)
         for watcher, layer in zip_longest(self._watchers, outlines):
             watcher.watch(layer)

@@ -16,11 +16,11 @@ from qtpy.QtWidgets import (
 
 from napari_brainseg.layers.adding import LayerData
 from napari_brainseg.layers.reading import paths_of
+from napari_brainseg.plugin.api_calls import CompletedCall
 from napari_brainseg.plugin.default_layers import belong_together
-from napari_brainseg.plugin.extras import Builder
 from napari_brainseg.plugin.inputs import ScanCache
+from napari_brainseg.plugin.optional_layers import Builder
 from napari_brainseg.plugin.outputs import Outputs
-from napari_brainseg.plugin.runs import Made
 from napari_brainseg.plugin.widgets.canvas import postpone_drawing, select_canvas
 from napari_brainseg.plugin.widgets.controls import stack
 from napari_brainseg.plugin.widgets.links import Links
@@ -47,8 +47,8 @@ class Panel(QWidget):
         self.links = Links(self)
         self.runner = Runner(action)
         self.runner.button.clicked.connect(self._on_run)
-        self._extras = Background(self)
-        self._extras.failed.connect(self.runner.error.say)
+        self._optional = Background(self)
+        self._optional.failed.connect(self.runner.error.say)
         self._reading: dict[Any, Any] = {}
         self._open = False
         self._image_files: Any = None
@@ -100,31 +100,33 @@ class Panel(QWidget):
         self, layers: Iterable[Any], work: Callable[[], Any], done: Callable[[Any], Any]
     ) -> None:
         """Start work that reads `layers`. Removing one of them cancels it."""
-        self._extras.cancel()
+        self._optional.cancel()
         self._reading = {layer: paths_of(layer) for layer in layers if layer is not None}
         self.runner.start(work, done)
 
-    def add_extras(self, made: Made, beside: Any, builders: Sequence[Builder]) -> None:
-        """Make the layers that `builders` give the only extra ones, named after `beside`."""
-        group, result = ("extra", beside.unique_id), made.output
+    def show_optional_layers(
+        self, completed: CompletedCall, beside: Any, builders: Sequence[Builder]
+    ) -> None:
+        """Make the layers that `builders` give the only optional ones, named after `beside`."""
+        group, result = ("optional", beside.unique_id), completed.output
 
         def done(built: list[dict[str, LayerData]]) -> Iterator[None]:
             titled = {title: layer for layers in built for title, layer in layers.items()}
             for key in self.outputs.keys:
-                if key[0] == "extra" and (key[:-1] != group or key[-1] not in titled):
+                if key[0] == "optional" and (key[:-1] != group or key[-1] not in titled):
                     self.outputs.remove(key)
                     yield
             selected = self.viewer.layers.selection.active
             for title, layer in titled.items():
                 named = layer.with_keywords(name=f"{beside.name} {title}")
-                self.outputs.place((*group, title), named, inputs=made.run.layers)
+                self.outputs.place((*group, title), named, inputs=completed.call.layers)
                 if selected in self.viewer.layers:
                     self.viewer.layers.selection.active = selected
                 yield
             lacking = "This method does not give every layer that is ticked."
             self.runner.stage.say("" if all(built) else lacking)
 
-        self._extras.start(lambda: [dict(build(result)) for build in builders], done)
+        self._optional.start(lambda: [dict(build(result)) for build in builders], done)
 
     def sizeHint(self) -> QSize:
         return _SIZE
@@ -175,7 +177,7 @@ class Panel(QWidget):
             if self.runner.busy:
                 self.runner.cancel()
                 self.runner.stage.say("Cancelled, because a layer that it read was removed.")
-            self._extras.cancel()
+            self._optional.cancel()
             self._reading = {}
             self.scans.clear()
         before = self.image.layer if self.image is not None else None

@@ -9,6 +9,7 @@ from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.filters import FILTERS
 from napari_brainseg.layers.adding import LayerData
 from napari_brainseg.layers.viewing import Slider
+from napari_brainseg.plugin.api_calls import ApiCall, CompletedCall
 from napari_brainseg.plugin.default_layers import (
     AID,
     as_channels,
@@ -17,8 +18,7 @@ from napari_brainseg.plugin.default_layers import (
     is_image,
 )
 from napari_brainseg.plugin.inputs import ScanCache
-from napari_brainseg.plugin.runs import Made, Run
-from napari_brainseg.plugin.steps import ALIGN, DENOISE, STEPS
+from napari_brainseg.plugin.preprocessing_steps import ALIGN, DENOISE, STEPS
 from napari_brainseg.plugin.widgets.choosers import LayerChooser
 from napari_brainseg.plugin.widgets.controls import Dropdown, Form, Text, caption, checkbox, delay
 from napari_brainseg.plugin.widgets.export import Export
@@ -100,28 +100,28 @@ class PreprocessWidget(Panel):
 
     def run(self) -> None:
         self.preview.setChecked(False)
-        run, name = self._asked(), self.step.currentData()
+        call, name = self._asked(), self.step.currentData()
         word = self.filter.currentText() if name == DENOISE else STEPS[name].done
 
-        def done(found: tuple[Made, list[LayerData]]) -> None:
-            made, layers = found
+        def done(found: tuple[CompletedCall, list[LayerData]]) -> None:
+            completed, layers = found
             for number, new in reversed(list(enumerate(layers))):
-                key = (run.lead.unique_id, word, number)
-                layer = self.outputs.place(key, new, inputs=run.layers)
-            self.export.offer(made, layer)
-            self.notes.say(made.output.notes)
+                key = (call.lead.unique_id, word, number)
+                layer = self.outputs.place(key, new, inputs=call.layers)
+            self.export.offer(completed, layer)
+            self.notes.say(completed.output.notes)
 
-        self.start(run.layers, partial(_processed, run, self.scans, word), done)
+        self.start(call.layers, partial(_processed, call, self.scans, word), done)
 
-    def _asked(self) -> Run:
+    def _asked(self) -> ApiCall:
         name = self.step.currentData()
         sources = as_channels([self.image.layer])
         if name == ALIGN:
-            return Run(ALIGN, sources, inputs={"to": self.target.layer})
+            return ApiCall(ALIGN, sources, inputs={"to": self.target.layer})
         options = self.values.form.values() or {name: True}
         if name == DENOISE:
             options = {name: self.filter.currentText(), **self.filter.values()}
-        return Run("preprocess", sources, options, {"mask": self.mask_chooser.layer})
+        return ApiCall("preprocess", sources, options, {"mask": self.mask_chooser.layer})
 
     def _follow_step(self) -> None:
         name = self.step.currentData()
@@ -140,25 +140,25 @@ class PreprocessWidget(Panel):
 
     def _update_preview(self) -> None:
         self._settle.stop()
-        run = self._asked()
-        if not self.preview.isChecked() or run.step == ALIGN or not run.sources:
+        call = self._asked()
+        if not self.preview.isChecked() or call.step == ALIGN or not call.sources:
             self._previewed = None
             self._previewing.cancel()
             self.outputs.remove(_PREVIEW)
             return
-        if run.lead.ndim >= 3:
-            run = replace(run, slider=Slider.of(self.viewer))
+        if call.lead.ndim >= 3:
+            call = replace(call, slider=Slider.of(self.viewer))
         # Showing a preview moves the sliders' range, which must not ask for the same one again.
-        asked = (*run.layers, *run.options.items(), run.slider)
+        asked = (*call.layers, *call.options.items(), call.slider)
         if asked != self._previewed:
             self._previewed = asked
-            self._previewing.start(partial(_processed, run, self.scans, ""), self._show_preview)
+            self._previewing.start(partial(_processed, call, self.scans, ""), self._show_preview)
 
-    def _show_preview(self, found: tuple[Made, list[LayerData]]) -> None:
-        made, (layer, *_) = found
+    def _show_preview(self, found: tuple[CompletedCall, list[LayerData]]) -> None:
+        completed, (layer, *_) = found
         layer.keywords["metadata"][AID] = "preview"
-        if "normalise" not in made.run.options:
-            layer = layer.with_keywords(contrast_limits=tuple(made.run.lead.contrast_limits))
+        if "normalise" not in completed.call.options:
+            layer = layer.with_keywords(contrast_limits=tuple(completed.call.lead.contrast_limits))
         self.runner.error.say("")
         self.outputs.place(_PREVIEW, layer.with_keywords(name="preview"))
 
@@ -167,8 +167,8 @@ class PreprocessWidget(Panel):
         self.runner.error.say(f"No preview of this slice. {message}")
 
 
-def _processed(run: Run, scans: ScanCache, word: str) -> tuple[Made, list[LayerData]]:
-    if run.step == ALIGN and run.inputs["to"] in (None, *run.sources.values()):
+def _processed(call: ApiCall, scans: ScanCache, word: str) -> tuple[CompletedCall, list[LayerData]]:
+    if call.step == ALIGN and call.inputs["to"] in (None, *call.sources.values()):
         raise InputError("There is nothing to align to. Choose another image under “Align to”.")
-    made = run.execute(scans)
-    return made, scan_layers(replace(made.output, name=f"{run.lead.name} {word}"))
+    completed = call.execute(scans)
+    return completed, scan_layers(replace(completed.output, name=f"{call.lead.name} {word}"))

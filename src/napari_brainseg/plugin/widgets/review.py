@@ -24,7 +24,7 @@ from napari_brainseg.core.errors import InputError
 from napari_brainseg.layers.placement import from_viewer
 from napari_brainseg.plugin.editing.brushes import ADD, LOOK
 from napari_brainseg.plugin.editing.cases import CaseLayers, Loaded, load
-from napari_brainseg.plugin.editing.edit import Change, Edit
+from napari_brainseg.plugin.editing.edited_layer import Change, EditedLayer
 from napari_brainseg.plugin.tasks import Task
 from napari_brainseg.plugin.widgets.canvas import in_view
 from napari_brainseg.plugin.widgets.controls import (
@@ -57,14 +57,14 @@ class ReviewWidget(EditingPanel):
     Attributes
     ----------
     review : Review, optional
-    edit : Edit, optional
+    edit : EditedLayer, optional
         That of the case in view.
     """
 
     def __init__(self, napari_viewer: Any, folder: str | PathLike[str] | None = None) -> None:
         super().__init__(napari_viewer, "Open a batch's folder…")
         self.review: Review | None = None
-        self.edit: Edit | None = None
+        self.edit: EditedLayer | None = None
         self._case: Opened | None = None
         self._row = -1
         self._judging = False
@@ -105,7 +105,7 @@ class ReviewWidget(EditingPanel):
         self.teach.relabelled.connect(self.reload)
         self.reviewer.textChanged.connect(self._rename)
         self.reviewer.returnPressed.connect(self.editor.display.focus)
-        self.editor.keeper.changed.connect(self._relist)
+        self.editor.store.changed.connect(self._relist)
         if application := QCoreApplication.instance():
             application.aboutToQuit.connect(self._finish)
         verdicts = row(*steps)
@@ -176,7 +176,7 @@ class ReviewWidget(EditingPanel):
         with QSignalBlocker(self.cases):
             self.cases.clear()
             self.cases.addItems([_line(outcome) for outcome in review.outcomes])
-        interrupted = {each.about["case"] for each in self.editor.keeper.backups}
+        interrupted = {each.about["case"] for each in self.editor.store.backups}
         files = (review.output / each.folder / LABELS for each in review.outcomes)
         ranks = [
             (file != under_way, str(file) not in interrupted, not _is_waiting(each))
@@ -191,24 +191,33 @@ class ReviewWidget(EditingPanel):
             self.review.reviewer = name.strip() or login_name()
 
     def step(self, by: int) -> None:
-        if 0 <= (index := self.cases.currentRow() + by) < self.cases.count():
-            self.cases.setCurrentRow(index)
+        def go(_: bool) -> None:
+            if 0 <= (index := self.cases.currentRow() + by) < self.cases.count():
+                self.cases.setCurrentRow(index)
+
+        self.editor.tools.when_finished(go)
 
     def accept(self) -> None:
-        self._judge(rejected=False)
+        edit = self.edit
+
+        def judge(made: bool) -> None:
+            if made and self.edit is edit:
+                self._judge(rejected=False)
+
+        self.editor.tools.when_finished(judge)
 
     def reject(self) -> None:
         self._judge(rejected=True)
 
     def _judge(self, *, rejected: bool) -> None:
         """A key that is pressed while a case is still loading is no verdict on it."""
-        review, case, edit, keeper = self.review, self._case, self.edit, self.editor.keeper
+        review, case, edit, store = self.review, self._case, self.edit, self.editor.store
         if review is None or self.runner.busy or self._judging or (edit and self._row < 0):
             return
         if case is None or edit is None:
             self._move_on()
             return
-        if not self.editor.finish():
+        if not self.editor.tools.finish():
             return
         self._gather(accepting=not rejected)
         if not self._is_in_view(edit):
@@ -216,7 +225,7 @@ class ReviewWidget(EditingPanel):
             self.editor.open(edit.layer)
             self.runner.error.say("Other layers were in view. This is the case: judge it again.")
             return
-        keeper.save(edit, self)
+        store.save(edit, self)
         state, self._judging = edit.state, True
 
         def work() -> str:
@@ -240,9 +249,9 @@ class ReviewWidget(EditingPanel):
                 self._reopen()
                 self.runner.error.say("Its labels changed after it was opened. Judge the new ones.")
 
-        keeper.submit(work, done)
+        store.submit(work, done)
 
-    def _is_in_view(self, edit: Edit) -> bool:
+    def _is_in_view(self, edit: EditedLayer) -> bool:
         edited = self.editor.edit
         return edited is not None and edited.layer is edit.layer and not self._layers.covered
 
@@ -303,7 +312,7 @@ class ReviewWidget(EditingPanel):
             return
         role, zoomed = editor.display.role, editor.display.zoomed if self.edit else 1
         if self.edit:
-            editor.keeper.release(self.edit)
+            editor.store.release(self.edit)
         self.edit, self._row = None, -1
         self._remove_derived()
         if not isinstance(loaded, Loaded):
@@ -317,7 +326,7 @@ class ReviewWidget(EditingPanel):
         if editor.display.contrasts:
             self._layers.catch_up(self._layers.stale)
         case, layer, images = loaded.case, self._layers.labels, self._layers.images
-        edit = Edit(layer, images, scan=case.scan, result=case.result, model=loaded.model)
+        edit = EditedLayer(layer, images, scan=case.scan, result=case.result, model=loaded.model)
         edit.path, edit.write = case.folder / LABELS, partial(_write, review, case)
         # The layer could be painted while the others were still being added.
         edit.saved = loaded.labels.keywords["metadata"]["checksum"]
@@ -325,14 +334,14 @@ class ReviewWidget(EditingPanel):
         editor.open(layer, edit, loaded.measures)
         self._layers.uncover()
         editor.display.go_to_lesion(0, zoomed)
-        if first and editor.tool == LOOK:
-            editor.take(ADD)
+        if first and editor.tools.current == LOOK:
+            editor.tools.take(ADD)
         self._show_state()
         self._once_drawn.start(_DRAWN_MS)
 
     def _remove_derived(self) -> None:
         derived = self._layers.derived
-        held = [each for each in self.editor.keeper.edits.values() if each.layer in derived]
+        held = [each for each in self.editor.store.edits.values() if each.layer in derived]
         self._layers.remove_derived()
         if names := ", ".join(repr(each.layer.name) for each in held if each.unsaved):
             self.runner.error.say(f"{names} is not saved. Go back to its case to recover it.")
@@ -355,7 +364,7 @@ class ReviewWidget(EditingPanel):
     def save(self) -> bool:
         """Write the correction, if there is any, and return whether none is left unsaved."""
         self._gather()
-        return self.edit is None or self.editor.keeper.save_now(self.edit)
+        return self.edit is None or self.editor.store.save_now(self.edit)
 
     def _gather(self, *, accepting: bool = False) -> None:
         """Bring all work into the case's own layer.
@@ -363,7 +372,7 @@ class ReviewWidget(EditingPanel):
         Another widget's outline of the case is work once it is corrected, or accepted in view.
         """
         editor, edit, case = self.editor, self.edit, self._case
-        editor.finish()
+        editor.tools.finish()
         if edit is None or case is None:
             return
         edit.notice()
@@ -373,14 +382,14 @@ class ReviewWidget(EditingPanel):
         new.notice()
         wanted = new.touched or (accepting and new.layer.visible)
         alike = (new.legend, new.grid.shape) == (edit.legend, edit.grid.shape)
-        if not (wanted and alike and editor.keeper.save_now(edit)):
+        if not (wanted and alike and editor.store.save_now(edit)):
             return
         try:
             keep_if_edited(case.folder / LABELS, case.run.labels)
         except (InputError, OSError) as error:
             editor.say(f"No copy could be kept of the case's earlier correction. {error}")
             return
-        editor.keeper.release(new, discard=True)
+        editor.store.release(new, discard=True)
         self.viewer.layers.remove(new.layer)
         editor.open(edit.layer)
         by_hand = np.unravel_index(new.by_hand, new.grid.shape)
@@ -395,12 +404,12 @@ class ReviewWidget(EditingPanel):
         if self._judging:
             return
         editor = self.editor
-        editor.finish()
+        editor.tools.finish()
         if (new := editor.edit) and new.layer in self._layers.derived:
-            editor.keeper.release(new, discard=True)
+            editor.store.release(new, discard=True)
             self.viewer.layers.remove(new.layer)
         if self.edit:
-            editor.keeper.release(self.edit, discard=True)
+            editor.store.release(self.edit, discard=True)
         self._reopen()
 
     def _reopen(self) -> None:

@@ -12,11 +12,11 @@ from napari_brainseg.core.pipelines import PIPELINES
 from napari_brainseg.layers.adding import LayerData, add
 from napari_brainseg.layers.reading import paths_of
 from napari_brainseg.layers.viewing import fit_into_view, show_largest_slice, show_voxel
-from napari_brainseg.plugin import extras, reader
+from napari_brainseg.plugin import optional_layers, reader
+from napari_brainseg.plugin.api_calls import ApiCall, CompletedCall
 from napari_brainseg.plugin.default_layers import guess_scan, has_voxels
-from napari_brainseg.plugin.editing.edit import Edit
+from napari_brainseg.plugin.editing.edited_layer import EditedLayer
 from napari_brainseg.plugin.editing.lesions import Measures, measures_of
-from napari_brainseg.plugin.runs import Made, Run
 from napari_brainseg.plugin.widgets.choosers import ContrastChooser, LayerChooser
 from napari_brainseg.plugin.widgets.controls import (
     AMBER,
@@ -35,13 +35,13 @@ from napari_brainseg.result import Result, result_layer
 
 
 class _Outline(NamedTuple):
-    made: Made
+    completed: CompletedCall
     layer: LayerData
     measures: Measures
 
 
-def _title_of(run: Run) -> str:
-    return run.options.get("pipeline") or Path(run.options["model"]).stem
+def _title_of(call: ApiCall) -> str:
+    return call.options.get("pipeline") or Path(call.options["model"]).stem
 
 
 class SegmentWidget(EditingPanel):
@@ -72,8 +72,8 @@ class SegmentWidget(EditingPanel):
         self.export.lost.connect(self._forget)
         self.contrasts.changed.connect(self._follow_lead)
         self.model.textChanged.connect(self._follow_model)
-        self.probability.toggled.connect(self._update_extras)
-        self.stages.toggled.connect(self._update_extras)
+        self.probability.toggled.connect(self._update_optional_layers)
+        self.stages.toggled.connect(self._update_optional_layers)
         inputs = Form(("Brain mask", self.mask_chooser), ("Strokes", self.strokes))
         self.setup = folded(
             "Scans and pipeline",
@@ -112,16 +112,16 @@ class SegmentWidget(EditingPanel):
         if model := self.model.text().strip():
             options = {"model": model}
         inputs = {"mask": self.mask_chooser.layer, "strokes": self.strokes.layer}
-        run = Run("segment", self.contrasts.sources, options | self.shared.values(), inputs)
+        call = ApiCall("segment", self.contrasts.sources, options | self.shared.values(), inputs)
         scans = self.scans
 
         def work() -> _Outline:
-            made = run.execute(scans)
-            layer = result_layer(made.output)
-            layer = layer.with_keywords(name=f"{run.lead.name} {_title_of(run)}")
-            return _Outline(made, layer, measures_of(made.output))
+            completed = call.execute(scans)
+            layer = result_layer(completed.output)
+            layer = layer.with_keywords(name=f"{call.lead.name} {_title_of(call)}")
+            return _Outline(completed, layer, measures_of(completed.output))
 
-        self.start(run.layers, work, self._show)
+        self.start(call.layers, work, self._show)
 
     def open(self, paths: list[str]) -> None:
         """Read scans in the background with this plugin's reader, and add them."""
@@ -144,7 +144,9 @@ class SegmentWidget(EditingPanel):
         show_largest_slice(self.viewer, layer)
         for step in result.history[-1:]:
             self.pipeline.setCurrentText(step["options"].get("pipeline", ""))
-        self.editor.open(layer, Edit(layer, guess_scan(self.viewer.layers, layer), result=result))
+        self.editor.open(
+            layer, EditedLayer(layer, guess_scan(self.viewer.layers, layer), result=result)
+        )
         self._report(result)
 
     def dragEnterEvent(self, event: Any) -> None:
@@ -169,23 +171,25 @@ class SegmentWidget(EditingPanel):
             self.open([folder])
 
     def _show(self, outline: _Outline) -> Iterator[None]:
-        made, run, editor = outline.made, outline.made.run, self.editor
-        key = (run.lead.unique_id, _title_of(run))
-        editor.finish()
+        completed, call, editor = outline.completed, outline.completed.call, self.editor
+        key = (call.lead.unique_id, _title_of(call))
+        editor.tools.finish()
         before, shown = self.outputs.get(key), self.export.layer
         # The last patient's outline, or a review's own, would show through.
         if shown is None and editor.edit and editor.edit.result:
             shown = editor.edit.layer
-        layer = self.outputs.place(key, outline.layer, inputs=run.layers, instead_of=shown)
+        layer = self.outputs.place(key, outline.layer, inputs=call.layers, instead_of=shown)
         self.warnings.say("")
         if before not in (None, layer) and before in self.viewer.layers:
             self.warnings.say(f"{before.name!r} is kept, hidden. Its corrections are not in this.")
-        self.export.offer(made, layer)
+        self.export.offer(completed, layer)
         # The model as it was read, whatever becomes of its file.
-        model = made.output.history[-1]["options"].get("model")
-        edit = Edit(layer, run.sources, scan=made.scan, result=made.output, model=model)
+        model = completed.output.history[-1]["options"].get("model")
+        edit = EditedLayer(
+            layer, call.sources, scan=completed.scan, result=completed.output, model=model
+        )
         editor.open(layer, edit, outline.measures)
-        self._report(made.output)
+        self._report(completed.output)
         if layer is not before:
             yield
         if before is None:  # The view may be on another patient.
@@ -193,19 +197,22 @@ class SegmentWidget(EditingPanel):
         elif outline.measures.lesions:
             editor.display.go_to_lesion()
         if self.probability.isChecked() or self.stages.isChecked():
-            self._update_extras()
+            self._update_optional_layers()
 
     def _report(self, result: Result) -> None:
         self.notes.say(note for note in result.notes if note not in result.doubts)
         self.setup.collapse(False)  # The editor needs the room.
 
-    def _update_extras(self) -> None:
-        made, layer = self.export.made, self.export.layer
-        if made is None:
+    def _update_optional_layers(self) -> None:
+        completed, layer = self.export.completed, self.export.layer
+        if completed is None:
             return
-        asked = {extras.probability_layers: self.probability, extras.stage_layers: self.stages}
+        asked = {
+            optional_layers.probability_layers: self.probability,
+            optional_layers.stage_layers: self.stages,
+        }
         builders = [build for build, box in asked.items() if box.isChecked()]
-        self.add_extras(made, layer, builders)
+        self.show_optional_layers(completed, layer, builders)
 
     def _follow_lead(self) -> None:
         layer = self.contrasts.lead

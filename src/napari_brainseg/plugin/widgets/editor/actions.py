@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 def actions_of(editor: "Editor") -> dict[str, Action]:
     """By their text, which is also that of their buttons."""
-    display, take = editor.display, editor.take
+    display, tools, take = editor.display, editor.tools, editor.tools.take
     actions = [
         Action("Look", "Q", "Click to move the crosshair, and drag to pan.", partial(take, LOOK)),
         Action(
@@ -39,34 +39,34 @@ def actions_of(editor: "Editor") -> dict[str, Action]:
                 f"Brush {number}",
                 str(number),
                 "Paint just what is under the brush. The right button erases.",
-                partial(editor.take_brush, number),
+                partial(tools.take_brush, number),
             )
             for number in range(1, 10)
         ),
-        Action("Smaller", "[", "", lambda: editor.resize(editor.size_mm - 1), repeats=True),
-        Action("Larger", "]", "", lambda: editor.resize(editor.size_mm + 1), repeats=True),
+        Action("Smaller", "[", "", lambda: tools.resize(tools.size_mm - 1), repeats=True),
+        Action("Larger", "]", "", lambda: tools.resize(tools.size_mm + 1), repeats=True),
         Action(
             "Within range",
             "K",
             "Plain brushes paint only where the contrast now shown is within a range.",
-            lambda: editor.limit(editor.band is None),
+            lambda: tools.limit(tools.band is None),
         ),
         Action(
             "Fill between",
             "I",
             "Paint on every few slices with a plain brush, then fill those between.",
-            editor.fill_between,
+            tools.fill_between,
         ),
-        Action("Undo", "Ctrl+Z", "Take back the last change.", editor.undo, repeats=True),
-        Action("Redo", "Ctrl+Shift+Z", "Make it again.", editor.redo, repeats=True),
+        Action("Undo", "Ctrl+Z", "Take back the last change.", tools.undo, repeats=True),
+        Action("Redo", "Ctrl+Shift+Z", "Make it again.", tools.redo, repeats=True),
         Action("Save", "Ctrl+S", "Write the labels on the scan's own grid.", editor.save),
         Action("as…", "", "Save to another file.", partial(editor.save, elsewhere=True)),
-        Action("Next", "J", "Jump to the next lesion.", editor.next_lesion),
+        Action("Next", "J", "Jump to the next lesion.", editor.lesions.go_to_next),
         Action(
             "Delete",
             "Delete",
             "Delete the lesion under the crosshair or, on a speck, all the specks.",
-            editor.delete_lesion,
+            editor.lesions.delete_current,
         ),
         Action("Hide", "H", "Hide the outline, or show it again.", display.peek),
         Action("Edge", "U", "Draw only the outline's edge.", display.toggle_contour),
@@ -79,8 +79,8 @@ def actions_of(editor: "Editor") -> dict[str, Action]:
             "Pan",
             "Space",
             "",
-            partial(setattr, editor, "panning", True),
-            release=partial(setattr, editor, "panning", False),
+            partial(setattr, tools, "panning", True),
+            release=partial(setattr, tools, "panning", False),
         ),
     ]
     return {action.text: action for action in actions}

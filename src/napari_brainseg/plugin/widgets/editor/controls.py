@@ -18,9 +18,9 @@ from qtpy.QtWidgets import (
 from superqt import QDoubleRangeSlider
 
 from napari_brainseg.measures.sizes import confidence_in_words
+from napari_brainseg.plugin.editing.backups import Backup
 from napari_brainseg.plugin.editing.brushes import ADD, BORDER, ERASE, LOOK, REMOVE, Tool
-from napari_brainseg.plugin.editing.edit import Edit, is_editable
-from napari_brainseg.plugin.editing.recovery import Backup
+from napari_brainseg.plugin.editing.edited_layer import EditedLayer, is_editable
 from napari_brainseg.plugin.summaries import Line
 from napari_brainseg.plugin.widgets.choosers import LayerChooser
 from napari_brainseg.plugin.widgets.controls import (
@@ -33,8 +33,9 @@ from napari_brainseg.plugin.widgets.controls import (
     row,
     stack,
 )
-from napari_brainseg.plugin.widgets.editor.editor import BRUSH_MM, Editor
-from napari_brainseg.plugin.widgets.editor.recovering import recover
+from napari_brainseg.plugin.widgets.editor.editor import Editor
+from napari_brainseg.plugin.widgets.editor.recovery import recover
+from napari_brainseg.plugin.widgets.editor.tools import BRUSH_MM
 from napari_brainseg.plugin.widgets.panel import Panel
 
 _TOOLS = {"Look": LOOK, "Add": ADD, "Remove": REMOVE, "Border": BORDER, "Erase": ERASE}
@@ -98,8 +99,8 @@ class EditorControls(QWidget):
 
         self.layer.picked.connect(self._pick)
         self.lesions.itemClicked.connect(self._jump)
-        self.width_mm.valueChanged.connect(editor.resize)
-        self.band.valueChanged.connect(editor.set_band)
+        self.width_mm.valueChanged.connect(editor.tools.resize)
+        self.band.valueChanged.connect(editor.tools.set_band)
         editor.changed.connect(self.refresh)
         editor.display.moved.connect(self._show_lesion)
 
@@ -146,11 +147,11 @@ class EditorControls(QWidget):
             self._show_tools(edit)
             self._show_band()
 
-    def _show_findings(self, edit: Edit) -> None:
-        measures, result = self.editor.measures, edit.result
+    def _show_findings(self, edit: EditedLayer) -> None:
+        measures, result = self.editor.lesions.measures, edit.result
         self.buttons["Save"].setText("Save" if edit.path else "Save…")
         state = "unsaved" if edit.unsaved else "saved" if edit.path_stamp else "unchanged"
-        self.saved.say("working…" if self.editor.queue else state)
+        self.saved.say("working…" if self.editor.tools.queue else state)
         self.saved.setToolTip(str(edit.path or ""))
         self.headline.say(measures.summary.headline if measures else "…")
         lines = measures.summary.lines if measures else []
@@ -175,26 +176,26 @@ class EditorControls(QWidget):
         self.editor.display.go_to_lesion(self.lesions.row(item))
 
     def _show_lesion(self) -> None:
-        index = self.editor.lesion
+        index = self.editor.lesions.current
         self.lesions.setCurrentRow(-1 if index is None else index)
 
-    def _show_tools(self, edit: Edit) -> None:
+    def _show_tools(self, edit: EditedLayer) -> None:
         editor, display, buttons = self.editor, self.editor.display, self.buttons
-        names = dict(list(editor.brushes.items())[:_MOST_BRUSHES])
+        names = dict(list(editor.tools.brushes.items())[:_MOST_BRUSHES])
         if (names, edit.id) != self._offered:
             self._offer_brushes(names, edit.layer)
             self._offered = names, edit.id
         for text, tool in _TOOLS.items():
-            buttons[text].setChecked(editor.tool == tool)
+            buttons[text].setChecked(editor.tools.current == tool)
         for value, brush in self.brushes.items():
-            brush.setChecked(editor.tool == Tool("paint", value))
+            brush.setChecked(editor.tools.current == Tool("paint", value))
         on = (
             not edit.layer.visible,
             edit.layer.contour > 0,
             editor.viewer.dims.ndisplay == 3,
             display.three_planes,
             display.side_by_side,
-            editor.band is not None,
+            editor.tools.band is not None,
         )
         for text, checked in zip(_SWITCHES, on, strict=True):
             buttons[text].setChecked(checked)
@@ -209,7 +210,7 @@ class EditorControls(QWidget):
             for text in texts:
                 buttons[text].setEnabled(met)
         with QSignalBlocker(self.width_mm):
-            self.width_mm.setValue(editor.size_mm)
+            self.width_mm.setValue(editor.tools.size_mm)
 
     def _offer_brushes(self, names: dict[int, str], layer: Any) -> None:
         for old in self.brushes.values():
@@ -228,7 +229,7 @@ class EditorControls(QWidget):
             self._brush_grid.addWidget(brush, *divmod(at, _BRUSHES_IN_A_ROW))
 
     def _show_band(self) -> None:
-        band = self.editor.band
+        band = self.editor.tools.band
         self.band.setVisible(band is not None)
         self.band_text.say(f"{band.title} {band.low:.4g} to {band.high:.4g}" if band else "")
         if band:
@@ -250,7 +251,7 @@ class EditorControls(QWidget):
     @property
     def _backup(self) -> Backup | None:
         """Work on the scan of the labels in view or, if there are none, any work."""
-        edit, backups = self.editor.edit, self.editor.keeper.backups
+        edit, backups = self.editor.edit, self.editor.store.backups
         return next((each for each in backups if not edit or each.is_on_scan_of(edit)), None)
 
     def _recover(self) -> None:
@@ -259,7 +260,7 @@ class EditorControls(QWidget):
 
     def _discard(self) -> None:
         if backup := self._backup:
-            self.editor.keeper.drop(backup)
+            self.editor.store.drop(backup)
 
 
 def _colour_of(label: int, layer: Any) -> QColor:

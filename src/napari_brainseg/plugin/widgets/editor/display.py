@@ -21,11 +21,11 @@ from napari_brainseg.layers.viewing import (
     voxel_shown,
 )
 from napari_brainseg.plugin.editing.contrasts import head_box, show_only, title_of
-from napari_brainseg.plugin.editing.edit import Edit
-from napari_brainseg.plugin.marks import SideMarks
+from napari_brainseg.plugin.editing.edited_layer import EditedLayer
+from napari_brainseg.plugin.side_letters import SideLetters
 from napari_brainseg.plugin.widgets.canvas import canvas_of, window_of
 from napari_brainseg.plugin.widgets.editor.panes import Panes
-from napari_brainseg.plugin.widgets.editor.surfaces import CanvasMarks
+from napari_brainseg.plugin.widgets.editor.slice_view import CanvasOverlay
 from napari_brainseg.plugin.widgets.links import Links, when_destroyed
 
 if TYPE_CHECKING:
@@ -57,13 +57,13 @@ class Display(QObject):
         super().__init__(editor)
         self.editor, self.viewer = editor, editor.viewer
         self.planes, self.contrasts, self.peeking = True, False, False
-        self.marks: CanvasMarks | None = None
+        self.overlay: CanvasOverlay | None = None
         self.panes: Panes | None = None
         self.images: dict[str, Any] = {}
         self.head = np.zeros((2, 3), int)
         self._aligned: dict[Hashable, Hashable] = {}
         self._flattened: list[Any] = []
-        self._sides = SideMarks(self.viewer)
+        self._sides = SideLetters(self.viewer)
         self._links, self._layer_links = Links(self), Links(self)
 
     def attach(self) -> None:
@@ -73,33 +73,33 @@ class Display(QObject):
         self._links.add([dims.order, dims.ndisplay], self._on_view)
         self._links.add([self.viewer.canvas.grid.events.enabled], self._on_view)
         self._sides.update()
-        if self.marks:
-            self.marks.set_active(True)
+        if self.overlay:
+            self.overlay.set_active(True)
 
     def detach(self) -> None:
         self._links.clear()
         self._sides.hide()
-        if self.marks:
-            self.marks.set_active(False)
+        if self.overlay:
+            self.overlay.set_active(False)
 
     def find_canvas(self, panel: QWidget) -> QMainWindow | None:
         """The panel's window, the first time that it has one with a canvas."""
-        if self.marks or (canvas := canvas_of(panel)) is None:
+        if self.overlay or (canvas := canvas_of(panel)) is None:
             return None
-        self.marks = CanvasMarks(self.editor, canvas)
+        self.overlay = CanvasOverlay(self.editor, canvas)
         when_destroyed(canvas, self._lose_canvas)
         return window_of(panel)
 
     def _lose_canvas(self) -> None:
         self._links.clear()
         self._layer_links.clear()
-        self.marks = None
+        self.overlay = None
         self.editor.abandon()
 
     def focus(self) -> None:
         """Take the keys back from a field."""
-        if self.marks:
-            self.marks.canvas.setFocus()
+        if self.overlay:
+            self.overlay.canvas.setFocus()
 
     def follow(self) -> None:
         """Turn to the editor's layer, and to those of its images that share its voxels."""
@@ -179,7 +179,7 @@ class Display(QObject):
         axes = axes_shown(self.viewer, edit.layer) if edit and edit.layer.ndim == 3 else None
         return 3 - sum(axes) if axes else None
 
-    def show_aligned(self, edit: Edit, role: str, new: LayerData) -> None:
+    def show_aligned(self, edit: EditedLayer, role: str, new: LayerData) -> None:
         """Show a contrast as it was aligned, in place of the layer that it was read from."""
         layers, source = self.viewer.layers, edit.sources[role]
         known = self._aligned.get(source.unique_id)
@@ -234,7 +234,7 @@ class Display(QObject):
 
     def go_to_lesion(self, index: int = 0, zoomed: float | None = None) -> None:
         """Go to a lesion by its place in the list, or to the middle of a head that has none."""
-        lesions = self.editor.measures.lesions if self.editor.measures else []
+        lesions = self.editor.lesions.measures.lesions if self.editor.lesions.measures else []
         if lesions and self.editor.edit:
             self.go_to(lesions[index % len(lesions)].middle_after(self.crosshair), zoomed)
         else:
@@ -275,7 +275,7 @@ class Display(QObject):
         self.show_panes()
 
     def show_panes(self) -> None:
-        if self.marks and self.panes is None:
+        if self.overlay and self.panes is None:
             self.panes = Panes(self.editor)
         self.editor.changed.emit()
 

@@ -1,48 +1,37 @@
-"""The editor: which layer is being corrected, with which tool, and what a stroke does to it."""
+"""The editor: which layer is being corrected, and on which scan."""
 
-from collections import deque
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
-import numpy as np
 from napari.utils.notifications import show_error
 from qtpy.QtCore import QCoreApplication, QObject, QTimer, Signal
 from qtpy.QtWidgets import QWidget
 
-from napari_brainseg.core.arrays import Image
 from napari_brainseg.core.errors import InputError
-from napari_brainseg.layers.viewing import axes_shown, voxel_shown
 from napari_brainseg.plugin.default_layers import guess_scan, has_voxels, lies_beside
-from napari_brainseg.plugin.editing import recovery
-from napari_brainseg.plugin.editing.brushes import BORDER, LOOK, Band, Stroke, Tool
+from napari_brainseg.plugin.editing import backups
+from napari_brainseg.plugin.editing.brushes import LOOK, Tool
 from napari_brainseg.plugin.editing.contrasts import aligned_layers, fit_onto
-from napari_brainseg.plugin.editing.edit import Change, Edit, brushes_of, is_editable
-from napari_brainseg.plugin.editing.lesions import Measures, measures_of
+from napari_brainseg.plugin.editing.edited_layer import Change, EditedLayer, is_editable
+from napari_brainseg.plugin.editing.lesions import Measures
 from napari_brainseg.plugin.inputs import Sources
-from napari_brainseg.plugin.tasks import explain
 from napari_brainseg.plugin.widgets.canvas import in_view
 from napari_brainseg.plugin.widgets.controls import delay
 from napari_brainseg.plugin.widgets.editor.actions import actions_of
 from napari_brainseg.plugin.widgets.editor.display import Display
-from napari_brainseg.plugin.widgets.editor.keeper import Keeper
 from napari_brainseg.plugin.widgets.editor.keys import Keys
+from napari_brainseg.plugin.widgets.editor.lesion_list import LesionList
+from napari_brainseg.plugin.widgets.editor.store import EditStore
+from napari_brainseg.plugin.widgets.editor.tools import Tools
+from napari_brainseg.plugin.widgets.label_watcher import SETTLE_MS, voxel_events
 from napari_brainseg.plugin.widgets.links import Links, when_destroyed
 from napari_brainseg.plugin.widgets.runner import Background
 
-_SETTLE_MS = 60
 # A case that is accepted at a glance is not worth studying.
 _STUDY_AFTER_MS = 400
 _HELP = "wheel: slices; Ctrl+wheel: zoom; Shift+click: crosshair; middle button or Space: pan"
-BRUSH_MM = 1, 40
-
-
-class Queued(NamedTuple):
-    """A change that takes a while. `begin` gives its work, once the earlier ones are made."""
-
-    begin: Callable[[], Callable[[], Change]]
-    stroke: Stroke | None = None
 
 
 class Editor(QObject):
@@ -52,13 +41,7 @@ class Editor(QObject):
 
     Attributes
     ----------
-    edit : Edit, optional
-    stroke : Stroke, optional
-        The drag that is under way.
-    queue : deque of Queued
-    measures : Measures, optional
-        None until the layer has first been measured.
-    band : Band, optional
+    edit : EditedLayer, optional
     message : str
         What last went wrong.
     """
@@ -80,32 +63,24 @@ class Editor(QObject):
         super().__init__(QCoreApplication.instance())
         self._served = 0
         self.viewer = viewer
-        self.edit: Edit | None = None
-        self.tool, self.size_mm, self.panning = LOOK, 4, False
-        self.stroke: Stroke | None = None
-        self.queue: deque[Queued] = deque()
-        self.measures: Measures | None = None
-        self.band: Band | None = None
+        self.edit: EditedLayer | None = None
         self.message = ""
         when_destroyed(self, self.abandon)
-        self.keeper = Keeper(self, viewer)
-        self.display = Display(self)
+        self.store = EditStore(self, viewer)
+        self.display, self.tools, self.lesions = Display(self), Tools(self), LesionList(self)
         self.actions = actions_of(self)
         self._panels: dict[int, QWidget] = {}
-        self._measured: Any = None
-        self._history = ExitStack()
         self._keys = Keys(self.actions.values())
         self._links, self._layer_links = Links(self), Links(self)
-        self._settling = delay(self, _SETTLE_MS, self._notice)
+        self._settling = delay(self, SETTLE_MS, self.notice)
         self._resting = delay(self, _STUDY_AFTER_MS, self._study)
-        self._refiner, self._measurer, self._reader = (Background(self) for _ in range(3))
-        self._refiner.failed.connect(self._skip)
-        for source in (self._measurer, self._reader, self.keeper):
+        self._reader = Background(self)
+        for source in (self._reader, self.store):
             source.failed.connect(self.say)
         # The controls may be out of view by then, or have turned to other labels.
-        self.keeper.failed.connect(show_error)
-        self.keeper.changed.connect(self.changed)
-        self.keeper.closing.connect(self.finish)
+        self.store.failed.connect(show_error)
+        self.store.changed.connect(self.changed)
+        self.store.closing.connect(self.tools.finish)
 
     @property
     def busy(self) -> bool:
@@ -115,18 +90,6 @@ class Editor(QObject):
     def on_screen(self) -> bool:
         """Whether its controls can be seen, as they cannot on a tab behind another."""
         return any(map(in_view, self._panels.values()))
-
-    @property
-    def has_pointer(self) -> bool:
-        """Whether a drag is the editor's, and not that of a tool of napari's."""
-        active = self.viewer.layers.selection.active
-        free = active is None or active.mode == "pan_zoom"
-        return self.edit is not None and free and not self.panning and self.on_screen
-
-    @property
-    def brushes(self) -> dict[int, str]:
-        present = self.measures.values if self.measures else []
-        return dict(brushes_of(self.edit, present)) if self.edit else {}
 
     def say(self, message: str) -> None:
         self.message = message
@@ -143,7 +106,7 @@ class Editor(QObject):
             self._links.add([layers.events], self._on_visibility)
             self._links.add([layers.selection.events.active], self._on_selection)
             self.display.attach()
-            self.keeper.find_backups()
+            self.store.find_backups()
             self._open_topmost()
 
     def leave(self, panel_id: int) -> None:
@@ -151,15 +114,15 @@ class Editor(QObject):
             self.open(None)
             self.display.detach()
             self._links.clear()
-            self.keeper.back_up()
-            if any(edit.unsaved for edit in self.keeper.edits.values()):
+            self.store.back_up()
+            if any(edit.unsaved for edit in self.store.edits.values()):
                 self._links.add([self.viewer.layers.events.removing], self._before_removal)
 
     def _lose(self, panel_id: int) -> None:
         self._served -= 1
         if self._of_viewer.get(hash(self.viewer)) is self:
             self.leave(panel_id)
-            if not (self._served or self.display.marks):
+            if not (self._served or self.display.overlay):
                 self.abandon()
                 self.deleteLater()
 
@@ -179,61 +142,64 @@ class Editor(QObject):
         if window := self.display.find_canvas(panel):
             # Unsaved work is guarded for as long as the window lasts.
             self.setParent(window)
-            window.installEventFilter(self.keeper)
+            window.installEventFilter(self.store)
         self._bind_keys()
-        self._measure()
+        self.lesions.measure()
         self._prepare()
 
-    def open(self, layer: Any, edit: Edit | None = None, measures: Measures | None = None) -> None:
+    def open(
+        self, layer: Any, edit: EditedLayer | None = None, measures: Measures | None = None
+    ) -> None:
         """Turn to a layer, or to none. A new `edit` of it replaces any that there is."""
-        self.finish()
-        known = None if layer is None else self.keeper.edits.get(layer.unique_id)
+        self.tools.finish()
+        known = None if layer is None else self.store.edits.get(layer.unique_id)
         if known and (edit or known.replaced):
-            self.keeper.release(known)
+            self.store.release(known)
             known = None
         if layer is not None:
             edit = edit or known or self._edit_of(layer)
-            self.keeper.edits[layer.unique_id] = edit
+            self.store.edits[layer.unique_id] = edit
             edit.notice()
-        for background in (self._measurer, self._reader):
-            background.cancel()
+        self._reader.cancel()
         self._resting.stop()
         self._settling.stop()
-        self.edit, self.measures, self.message = edit, measures, ""
-        self._measured = edit.state if edit and measures else None
+        self.edit, self.message = edit, ""
+        self.lesions.reset(measures)
         self._layer_links.clear()
         if edit:
-            events = edit.layer.events
-            # An undo announces itself only as a redraw, as does every move to another slice.
-            self._layer_links.add([events.paint, events.data, events.set_data], self._on_voxels)
-            self._layer_links.add([events.mode], self._on_mode)
+            self._layer_links.add(voxel_events(edit.layer), self._on_voxels)
+            self._layer_links.add([edit.layer.events.mode], self._on_mode)
             self._on_mode()
             named = edit.legend.names
-            if self.tool.action == "paint" and named and self.tool.value not in (0, *named):
-                self.tool = Tool("paint", min(named))
+            if (
+                self.tools.current.action == "paint"
+                and named
+                and self.tools.current.value not in (0, *named)
+            ):
+                self.tools.current = Tool("paint", min(named))
         self._follow_images()
-        self._measure()
+        self.lesions.measure()
         self._prepare()
         self.changed.emit()
 
     def use_scan(self, sources: Sources) -> None:
         """Guide the strokes by other images."""
         if (edit := self.edit) and sources != edit.sources:
-            self.finish()
+            self.tools.finish()
             edit.use(sources)
             self._follow_images()
             self._prepare()
             self.changed.emit()
 
-    def _edit_of(self, layer: Any) -> Edit:
+    def _edit_of(self, layer: Any) -> EditedLayer:
         sources = guess_scan(self.viewer.layers, layer)
         fits = sources and fit_onto(layer, next(iter(sources.values())))
-        return Edit(layer, sources if fits else {})
+        return EditedLayer(layer, sources if fits else {})
 
     def _follow_images(self) -> None:
         self._bind_keys()
         self.display.follow()
-        self.limit(self.band is not None)
+        self.tools.limit(self.tools.band is not None)
 
     def _bind_keys(self) -> None:
         """The keys are the editor's only while its controls can be seen."""
@@ -290,10 +256,10 @@ class Editor(QObject):
                 self.use_scan(found)
 
     def _before_removal(self, event: Any) -> None:
-        if edit := self.keeper.edits.get(self.viewer.layers[event.index].unique_id):
+        if edit := self.store.edits.get(self.viewer.layers[event.index].unique_id):
             if edit is self.edit:
                 self.open(None)
-            self.keeper.release(edit)
+            self.store.release(edit)
 
     def _prepare(self) -> None:
         """Read the scan, show its contrasts as they were aligned, and recall earlier hand work."""
@@ -303,7 +269,7 @@ class Editor(QObject):
         if edit.prepared:
             self._resting.start()
             return
-        recall, sources = recovery.recalling(edit), edit.sources
+        recall, sources = backups.recalling(edit), edit.sources
         # A cohort's case is shown from its scan, and so is aligned already.
         unaligned = sources and not edit.write
 
@@ -323,7 +289,7 @@ class Editor(QObject):
         self._reader.start(work, done)
 
     def _study(self) -> None:
-        def work(edit: Edit) -> None:
+        def work(edit: EditedLayer) -> None:
             with suppress(InputError):  # A guided stroke will say so, and others need no scan.
                 edit.study()
 
@@ -337,224 +303,42 @@ class Editor(QObject):
         if self.edit and self.edit.layer.mode == "pan_zoom":
             self.edit.layer.help = _HELP  # napari's own names keys that are now the editor's.
         elif event:
-            self.tool = LOOK
+            self.tools.current = LOOK
             self.changed.emit()
 
-    def _notice(self) -> None:
-        if (edit := self.edit) is None or self.stroke:
+    def notice(self) -> None:
+        """Follow what napari's tools, an undo or a script did to the layer."""
+        if (edit := self.edit) is None or self.tools.stroke:
             return
         if edit.replaced:
             self.open(edit.layer)
-        elif edit.notice() or (edit.state != self._measured and not self._measurer.busy):
-            self._after_change()
+        elif edit.notice() or self.lesions.outdated:
+            self.after_change()
 
-    def _after_change(self) -> None:
-        self.keeper.back_up_soon()
-        self._measure()
+    def after_change(self) -> None:
+        self.store.back_up_soon()
+        self.lesions.measure()
         self.changed.emit()
 
-    def _measure(self) -> None:
-        if (edit := self.edit) is None:
-            return
-        self._measurer.cancel()
-        if (state := edit.state) == self._measured or not self.on_screen:
-            return
-
-        def done(measures: Measures) -> None:
-            self.measures, self._measured = measures, state
-            self.changed.emit()
-
-        self._measurer.start(partial(measures_of, edit.as_result(edit.snapshot())), done)
-
-    def take(self, tool: Tool) -> None:
-        """Put a tool in the user's hand, in place of any of napari's."""
-        if self.edit:
-            self.viewer.layers.selection.active = self.edit.layer
-            self.edit.layer.mode = "pan_zoom"
-            self.display.focus()
-        self.tool = tool
-        self.say("")
-
-    def take_brush(self, number: int) -> None:
-        """The plain brush at this place in the row, from 1."""
-        if number <= len(values := list(self.brushes)):
-            self.take(Tool("paint", values[number - 1]))
-
-    def resize(self, size_mm: int) -> None:
-        self.size_mm = int(np.clip(size_mm, *BRUSH_MM))
-        self.changed.emit()
-
-    def limit(self, limited: bool) -> None:
-        """Keep plain brushes to a range of the shown contrast: at first, that of the labels."""
-        image, edit, self.band = self.display.image, self.edit, None
-        if limited and edit and image is not None:
-            labels, pixels = edit.snapshot(), np.asarray(image.data)
-            inside = pixels[labels == self.tool.value] if self.tool.value else pixels[labels != 0]
-            inside = inside[np.isfinite(inside)]
-            low, high = image.contrast_limits
-            ends = np.percentile(inside, [2, 99.5]) if inside.size else ((low + high) / 2, high)
-            self.band = Band(pixels, float(ends[0]), float(ends[1]), self.display.title)
-        self.changed.emit()
-
-    def set_band(self, ends: tuple[float, float]) -> None:
-        if self.band:
-            self.band = self.band._replace(low=ends[0], high=ends[1])
-            self.changed.emit()
-
-    def press(self, point: Image, axis: int | None, *, opposite: bool = False) -> None:
-        """Start a stroke at a point of the layer, in the slice across `axis`."""
-        self.release()
-        if (edit := self._shown()) is None:
-            return
-        tool = self.tool.opposite if opposite else self.tool
-        if tool == BORDER:
-            voxel = np.clip(np.round(point), 0, np.subtract(edit.grid.shape, 1)).astype(int)
-            tool = Tool("border", int(edit.layer.data[*voxel]))
-            if not tool.value:
-                self.say("Start inside the part that is to grow, and drag across its border.")
-                return
-        if tool.action == "paint":
-            self._history.enter_context(edit.layer.block_history())
-        self.stroke = Stroke(tool, axis, self.size_mm * edit.millimetre / 2)
-        self.drag(point)
-
-    def drag(self, point: Image) -> None:
-        if self.stroke and self.edit:
-            self.stroke.points.append(point)
-            if self.stroke.tool.action == "paint":
-                self.edit.layer.data_setitem(self._under(self.stroke, -2), self.stroke.tool.value)
-            self.display.redraw()
-
-    def release(self) -> None:
-        """End the stroke. A plain one is already in the layer, and a guided one is queued."""
-        stroke, edit, self.stroke = self.stroke, self.edit, None
-        self._history.close()
-        if stroke is None or edit is None or not len((voxels := self._under(stroke))[0]):
-            return
-        self.message = ""
-        if stroke.tool.action == "paint":
-            edit.settle(edit.setting(voxels, stroke.tool.value), plain=True)
-            self._after_change()
-        else:
-            self._enqueue(Queued(partial(edit.refining, stroke), stroke))
-        # The other planes then cut through the stroke.
-        self.display.point_at(stroke.points[len(stroke.points) // 2])
-
-    def _under(self, stroke: Stroke, first: int = 0) -> Any:
-        assert self.edit is not None
-        voxels = stroke.voxels(self.edit.grid.shape, self.edit.spacing, first=first)
-        if self.band is None or stroke.tool.action != "paint":
-            return voxels
-        allowed = self.band.holds(voxels)
-        return tuple(at[allowed] for at in voxels)
-
-    def _shown(self) -> Edit | None:
+    def edit_in_view(self) -> EditedLayer | None:
         """The edit, up to date and in view, so that nothing changes unseen."""
         if self.edit:
             if not self.edit.layer.visible:
                 self.edit.layer.visible = True
-            self._notice()
+            self.notice()
         return self.edit
 
-    def _enqueue(self, queued: Queued) -> None:
-        self.queue.append(queued)
-        if len(self.queue) == 1:
-            self._advance()
-
-    def _advance(self) -> None:
-        if self.queue:
-            self._refiner.start(self.queue[0].begin(), self._apply_next)
-        self.changed.emit()
-
-    def _apply_next(self, change: Change) -> None:
-        self.queue.popleft()
-        self.apply(change)
-        self._advance()
-
-    def _skip(self, message: str) -> None:
-        if self.queue:
-            self.queue.popleft()
-        self.message = message
-        self._advance()
-
     def apply(self, change: Change) -> None:
-        if edit := self._shown():
+        if edit := self.edit_in_view():
             edit.apply(change)
-            self._after_change()
-
-    def finish(self) -> bool:
-        """Make every change that is under way now, as before saving. False if one failed."""
-        self.release()
-        self._refiner.cancel()
-        made = True
-        while self.queue:
-            try:
-                self.apply(self.queue.popleft().begin()())
-            except Exception as error:
-                made = False
-                self.say(explain(error))
-        return made
-
-    def fill_between(self) -> None:
-        """Join the slices of the canvas's plane that were painted with one brush."""
-        edit = self._shown()
-        if edit and edit.layer.ndim == 3 and (axes := axes_shown(self.viewer, edit.layer)):
-            value = self.tool.value if self.tool.action == "paint" else None
-            try:
-                work = edit.filling(3 - sum(axes), value, self.band)
-            except InputError as error:
-                self.say(str(error))
-            else:
-                self.message = ""
-                self._enqueue(Queued(lambda: work))
-
-    def undo(self) -> None:
-        self.release()
-        if self.queue:
-            self.queue.pop()
-            if not self.queue:
-                self._refiner.cancel()
-            self.changed.emit()
-        elif edit := self._shown():
-            edit.layer.undo()
-            self._notice()
-
-    def redo(self) -> None:
-        self.finish()
-        if edit := self._shown():
-            edit.layer.redo()
-            self._notice()
-
-    @property
-    def lesion(self) -> int | None:
-        """The place in the list of the lesion under the crosshair."""
-        if not (self.edit and self.measures):
-            return None
-        voxel = voxel_shown(self.viewer, self.edit.layer)
-        return next(
-            (at for at, each in enumerate(self.measures.lesions) if each.holds(voxel)), None
-        )
-
-    def next_lesion(self) -> None:
-        self.display.go_to_lesion(0 if self.lesion is None else self.lesion + 1)
-
-    def delete_lesion(self) -> None:
-        """Delete the row of the list that holds the crosshair."""
-        self.finish()
-        if (edit := self._shown()) is None:
-            return
-        if self._measured != edit.state:
-            self.measures, self._measured = measures_of(edit.as_result(edit.snapshot())), edit.state
-        if self.measures is None or (index := self.lesion) is None:
-            self.say("Click a lesion first, in the list or in the image.")
-            return
-        self.message = ""
-        self.apply(edit.setting(self.measures.lesions[index].voxels, 0))
+            self.after_change()
 
     def save(self, *, elsewhere: bool = False) -> None:
-        self.message = ""
-        self.finish()
-        if self.edit:
-            self.keeper.save(
-                self.edit, next(iter(self._panels.values()), None), elsewhere=elsewhere
-            )
+        """Save, once the strokes that are under way are made."""
+        edit, self.message = self.edit, ""
+
+        def write(_: bool) -> None:
+            if edit and edit in self.store.edits.values():
+                self.store.save(edit, next(iter(self._panels.values()), None), elsewhere=elsewhere)
+
+        self.tools.when_finished(write)

@@ -17,7 +17,7 @@ from napari_brainseg.layers.viewing import OPPOSITE, axes_shown
 from napari_brainseg.plugin.editing.contrasts import title_of
 from napari_brainseg.plugin.widgets.canvas import window_of
 from napari_brainseg.plugin.widgets.controls import row
-from napari_brainseg.plugin.widgets.editor.surfaces import MARK, MOUSE_EVENTS, Frame, Surface
+from napari_brainseg.plugin.widgets.editor.slice_view import MARK, MOUSE_EVENTS, Frame, SliceView
 
 if TYPE_CHECKING:
     from napari_brainseg.plugin.widgets.editor.editor import Editor
@@ -34,7 +34,7 @@ _CORNERS = {
 _LEAST = QSize(60, 60)
 
 
-class Pane(Surface):
+class Pane(SliceView):
     """One slice through the crosshair, of one contrast or else of the one on the canvas."""
 
     def __init__(self, editor: "Editor", axes: tuple[int, int], role: str | None) -> None:
@@ -152,8 +152,8 @@ class Panes(QWidget):
         self._dock(shown=bool(views))
 
     def _dock(self, *, shown: bool) -> None:
-        marks = self._editor.display.marks
-        if marks is None or (window := window_of(marks)) is None:
+        overlay = self._editor.display.overlay
+        if overlay is None or (window := window_of(overlay)) is None:
             return
         # The docks at the sides keep their full height, and only the canvas gives way.
         for corner, area in _CORNERS.items():

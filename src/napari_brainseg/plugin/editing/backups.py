@@ -17,7 +17,7 @@ import psutil
 from numpy.typing import NDArray
 
 from napari_brainseg.files.atomic import writing_whole
-from napari_brainseg.plugin.editing.edit import Edit
+from napari_brainseg.plugin.editing.edited_layer import EditedLayer
 
 _VERSION = 1
 _HAND_WORK_KEPT = 1000
@@ -34,15 +34,15 @@ def _write(path: Path, **arrays: Any) -> None:
         np.savez_compressed(file, **arrays)
 
 
-def _unsaved_file(edit: Edit) -> Path:
+def _unsaved_file(edit: EditedLayer) -> Path:
     return data_folder() / "unsaved" / f"{edit.id}.npz"
 
 
-def discard(edit: Edit) -> None:
+def discard(edit: EditedLayer) -> None:
     _unsaved_file(edit).unlink(missing_ok=True)
 
 
-def backing_up(edit: Edit) -> Callable[[], None]:
+def backing_up(edit: EditedLayer) -> Callable[[], None]:
     """Work that keeps a copy of an edit while it is unsaved, and otherwise removes the copy."""
     path, labels, hand, legend = _unsaved_file(edit), edit.snapshot(), edit.by_hand, edit.legend
     if not edit.unsaved:
@@ -85,7 +85,7 @@ class Backup(NamedTuple):
         """Whether it was made on an image of this shape that was read from any of these files."""
         return tuple(self.about["shape"]) == shape and not set(files).isdisjoint(self.about["scan"])
 
-    def is_on_scan_of(self, edit: Edit) -> bool:
+    def is_on_scan_of(self, edit: EditedLayer) -> bool:
         return self.lies_on(edit.scan_files, edit.grid.shape)
 
     def load(self) -> tuple[NDArray[Any], NDArray[np.intp]]:
@@ -94,7 +94,7 @@ class Backup(NamedTuple):
             return stored["labels"], stored["by_hand"]
 
 
-def backups() -> list[Backup]:
+def find_all() -> list[Backup]:
     """The newest first, without those of other running windows."""
     found = []
     for path in data_folder().glob("unsaved/[0-9a-f]*.npz"):
@@ -115,7 +115,7 @@ def _hand_file(scan: list[str], labels: NDArray[Any]) -> Path:
     return data_folder() / "by-hand" / f"{digest.hexdigest()[:32]}.npz"
 
 
-def remembering(edit: Edit) -> Callable[[], None]:
+def remembering(edit: EditedLayer) -> Callable[[], None]:
     """Work that notes which voxels of the saved labels are hand work. No label file has room."""
     scan, labels, hand = edit.scan_files, edit.snapshot(), edit.by_hand
 
@@ -129,7 +129,7 @@ def remembering(edit: Edit) -> Callable[[], None]:
     return work
 
 
-def recalling(edit: Edit) -> Callable[[], tuple[NDArray[np.intp], Hashable]]:
+def recalling(edit: EditedLayer) -> Callable[[], tuple[NDArray[np.intp], Hashable]]:
     """Work that gives what `remembering` noted for these labels, and their state."""
     scan, labels, state = edit.scan_files, edit.snapshot(), edit.state
 

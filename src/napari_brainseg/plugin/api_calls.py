@@ -1,4 +1,4 @@
-"""One click of Run: a step of the API, called on layers."""
+"""One click of Run: a function of the API, called on layers."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -19,7 +19,7 @@ _PAINTED_ROLES = ("mask", "strokes")
 
 
 @dataclass(frozen=True, eq=False)
-class Run:
+class ApiCall:
     """What a form asked for. It is filled in on the main thread and executed on another.
 
     Attributes
@@ -50,7 +50,7 @@ class Run:
     def lead(self) -> Any:
         return next(iter(self.sources.values()))
 
-    def execute(self, scans: ScanCache) -> "Made":
+    def execute(self, scans: ScanCache) -> "CompletedCall":
         reading = scans.read(self.sources)
         scan, cut = reading.scan, None
         if self.slider and scan.grid.slice_shape is None:
@@ -64,14 +64,14 @@ class Run:
         if cut:
             scan = one_slice(scan, *cut)
         output = getattr(bs, self.step)(scan, **given, **self.options)
-        return Made(self, reading, cut, scan, given, output)
+        return CompletedCall(self, reading, cut, scan, given, output)
 
 
 @dataclass(frozen=True, eq=False)
-class Made:
-    """What a run gave, with all that is needed to repeat it."""
+class CompletedCall:
+    """What a call gave, with all that is needed to repeat it."""
 
-    run: Run
+    call: ApiCall
     reading: Reading
     cut: tuple[int, int] | None
     scan: Scan

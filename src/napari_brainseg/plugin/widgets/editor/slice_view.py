@@ -76,7 +76,7 @@ class Frame(NamedTuple):
         painter.restore()
 
 
-class Surface(QWidget):
+class SliceView(QWidget):
     """Draws the crosshair and strokes over a `frame`, and hands the mouse to the editor."""
 
     def __init__(self, editor: "Editor", parent: QWidget | None = None) -> None:
@@ -102,9 +102,9 @@ class Surface(QWidget):
     def draw_marks(self, painter: QPainter, frame: Frame, contrast: str) -> None:
         editor, edit = self.editor, self.editor.edit
         assert edit is not None
-        limited = edit.layer.visible and editor.tool.action == "paint"
-        if editor.band and limited and contrast in ("", self.display.title):
-            band = editor.band._replace(image=frame.cut(editor.band.image))
+        limited = edit.layer.visible and editor.tools.current.action == "paint"
+        if editor.tools.band and limited and contrast in ("", self.display.title):
+            band = editor.tools.band._replace(image=frame.cut(editor.tools.band.image))
             frame.draw(painter, np.multiply.outer(band.holds(...), np.array(_BAND_TINT, np.uint8)))
         if self.display.three_planes and edit.layer.visible:
             painter.setPen(_CROSSHAIR)
@@ -112,7 +112,9 @@ class Surface(QWidget):
             for way in (QPointF(1, 0), QPointF(-1, 0), QPointF(0, 1), QPointF(0, -1)):
                 painter.drawLine(QLineF(centre + way * _GAP, centre + way * far))
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-        for stroke in filter(None, [editor.stroke, *(each.stroke for each in editor.queue)]):
+        for stroke in filter(
+            None, [editor.tools.stroke, *(each.stroke for each in editor.tools.queue)]
+        ):
             if stroke.tool.action != "paint" and stroke.lies_in(frame.axis, frame.voxel):
                 width = 2 * stroke.radius * self._pixels_per_unit(frame)
                 pen = QPen(_INK.get(stroke.tool.action, _BORDER_INK), width)
@@ -132,10 +134,10 @@ class Surface(QWidget):
         kind, editor = event.type(), self.editor
         if kind == _EVENT.MouseButtonRelease and self._held:
             self._held = None
-            editor.release()
+            editor.tools.release()
             return True
         frame = self._held or self.frame()
-        painting = frame is not None and editor.has_pointer and editor.tool != LOOK
+        painting = frame is not None and editor.tools.has_pointer and editor.tools.current != LOOK
         if kind == _EVENT.MouseMove:
             self._show_cursor(target, frame if painting else None)
         if frame is None:
@@ -145,12 +147,12 @@ class Surface(QWidget):
             left, right = (event.button() == b for b in (_BUTTON.LeftButton, _BUTTON.RightButton))
             if painting and (left or right) and event.modifiers() == _KEY.NoModifier:
                 self._held = frame
-                editor.press(point, frame.axis, opposite=right)
+                editor.tools.press(point, frame.axis, opposite=right)
             elif left and self.points(event):
                 self._held = frame
                 self.display.point_at(point)
-        elif kind == _EVENT.MouseMove and editor.stroke and self._held:
-            editor.drag(point)
+        elif kind == _EVENT.MouseMove and editor.tools.stroke and self._held:
+            editor.tools.drag(point)
         elif kind == _EVENT.MouseMove and self._held:
             self.display.point_at(point)
         return self._held is not None
@@ -177,7 +179,7 @@ class Surface(QWidget):
             if ours:
                 target.unsetCursor()
             return
-        length = self.editor.size_mm * self.editor.edit.millimetre
+        length = self.editor.tools.size_mm * self.editor.edit.millimetre
         width = int(np.clip(length * self._pixels_per_unit(frame), 4, 250))
         if not (ours and self._cursor and self._cursor[0] == width):
             self._cursor = width, _ring(width)
@@ -196,7 +198,7 @@ def _ring(width: int) -> QPixmap:
     return pixmap
 
 
-class CanvasMarks(Surface):
+class CanvasOverlay(SliceView):
     """Lies over napari's canvas. It takes the mouse events that are the editor's, and no others."""
 
     def __init__(self, editor: "Editor", canvas: QWidget) -> None:
@@ -243,7 +245,7 @@ class CanvasMarks(Surface):
             painter.end()
 
     def points(self, event: Any) -> bool:
-        return event.modifiers() == _KEY.ShiftModifier and self.editor.has_pointer
+        return event.modifiers() == _KEY.ShiftModifier and self.editor.tools.has_pointer
 
     def eventFilter(self, target: Any, event: Any) -> bool:
         kind = event.type()
@@ -287,7 +289,7 @@ class CanvasMarks(Surface):
             self._pressed = event.position()
         elif event.type() == _EVENT.MouseButtonRelease and self._pressed is not None:
             still = (event.position() - self._pressed).manhattanLength() < _CLICK_PIXELS
-            if still and self.editor.has_pointer and (frame := self.frame()):
+            if still and self.editor.tools.has_pointer and (frame := self.frame()):
                 self.display.point_at(frame.voxel_at(event.position()))
             self._pressed = None
         return False

@@ -20,7 +20,7 @@ from napari_brainseg.layers.placement import shown
 from napari_brainseg.plugin.default_layers import AID
 from napari_brainseg.result import Result
 
-# Gives a result's extra layers, each with the title that ends its name.
+# Gives a result's optional layers, each with the title that ends its name.
 Builder: TypeAlias = Callable[[Result], Iterator[tuple[str, LayerData]]]
 
 

@@ -2,7 +2,7 @@
 
 import secrets
 import threading
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,7 +16,7 @@ from napari_brainseg.core.arrays import Spacing
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.ndimage.morphology import bounding_box
 from napari_brainseg.files.formats import is_dicom
-from napari_brainseg.files.legend import Legend, plain_name, unnamed
+from napari_brainseg.files.legend import Legend
 from napari_brainseg.files.scans.labels import labels_on
 from napari_brainseg.layers.copying import checksum, same_voxels
 from napari_brainseg.layers.reading import grid_in, grid_of, legend_in, paths_of
@@ -58,7 +58,7 @@ class Change(NamedTuple):
         return cls(voxels, old[voxels], new[voxels], voxels if by_hand is None else by_hand)
 
 
-class Edit:
+class EditedLayer:
     """A layer with its scan, its hand work and where it is saved.
 
     Every change goes into the layer's own undo history, beside those of napari's tools.
@@ -298,10 +298,3 @@ def _openings(image: Any) -> list[str]:
     if files and is_dicom(files[0]):
         files = list({each.parent: each for each in files}.values())
     return list(map(str, files))
-
-
-def brushes_of(edit: Edit, present: list[int]) -> Mapping[int, str]:
-    """A short name for each value that can be painted."""
-    names = {value: plain_name(name) for value, name in edit.legend.names.items()}
-    values = sorted({*names, *present} or {1})
-    return {value: names.get(value, unnamed(value)) for value in values}

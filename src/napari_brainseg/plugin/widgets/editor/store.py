@@ -16,8 +16,8 @@ from napari_brainseg.files.names import stem
 from napari_brainseg.files.writing import LEGEND_TABLES
 from napari_brainseg.layers.reading import record_in
 from napari_brainseg.plugin import writer
-from napari_brainseg.plugin.editing import recovery
-from napari_brainseg.plugin.editing.edit import Edit
+from napari_brainseg.plugin.editing import backups
+from napari_brainseg.plugin.editing.edited_layer import EditedLayer
 from napari_brainseg.plugin.tasks import explain
 from napari_brainseg.plugin.widgets.controls import ask_where_to_save, delay
 from napari_brainseg.plugin.widgets.export import layer_endings, suggested_path
@@ -26,7 +26,7 @@ _POLL_MS, _BACKUP_MS = 5, 300
 _BUTTONS = QMessageBox.StandardButton
 
 
-class Keeper(QObject):
+class EditStore(QObject):
     """Holds a viewer's edits. Its writes are made in order, off the main thread.
 
     Attributes
@@ -44,8 +44,8 @@ class Keeper(QObject):
     def __init__(self, parent: QObject, viewer: Any) -> None:
         super().__init__(parent)
         self._viewer = viewer
-        self.edits: dict[Hashable, Edit] = {}
-        self.backups: list[recovery.Backup] = []
+        self.edits: dict[Hashable, EditedLayer] = {}
+        self.backups: list[backups.Backup] = []
         self._backed_up: dict[str, Hashable] = {}
         self._disk = ThreadPoolExecutor(1, "brainseg-disk")
         self._jobs: deque[tuple[Future[Any], Callable[[Any], Any] | None, str]] = deque()
@@ -73,7 +73,7 @@ class Keeper(QObject):
     def wait(self) -> None:
         self._collect(wait=True)
 
-    def save(self, edit: Edit, parent: QWidget | None, *, elsewhere: bool = False) -> None:
+    def save(self, edit: EditedLayer, parent: QWidget | None, *, elsewhere: bool = False) -> None:
         """Start to write what the layer shows. It asks where, the first time or if `elsewhere`."""
         path, write = edit.path, None if elsewhere else edit.write
         edit.notice()
@@ -94,7 +94,7 @@ class Keeper(QObject):
         if path.suffix.lower() in LEGEND_TABLES or (edit.write and not write):
             self.submit(partial(to_file, edit.snapshot()), fault=fault)
             return
-        work, remember = edit.saving(write or to_file), recovery.remembering(edit)
+        work, remember = edit.saving(write or to_file), backups.remembering(edit)
 
         def done(_: None) -> None:
             edit.path, edit.path_stamp = path, _stamp(path)
@@ -104,7 +104,7 @@ class Keeper(QObject):
 
         self.submit(work, done, fault)
 
-    def save_now(self, edit: Edit, parent: QWidget | None = None) -> bool:
+    def save_now(self, edit: EditedLayer, parent: QWidget | None = None) -> bool:
         """Save any change, and return whether none is left unsaved."""
         self.wait()
         edit.notice()
@@ -124,9 +124,9 @@ class Keeper(QObject):
             state = edit.state if edit.unsaved else None
             if self._backed_up.get(edit.id) != state:
                 self._backed_up[edit.id] = state
-                self.submit(recovery.backing_up(edit), fault="No copy is kept against a crash.")
+                self.submit(backups.backing_up(edit), fault="No copy is kept against a crash.")
 
-    def release(self, edit: Edit, *, discard: bool = False) -> None:
+    def release(self, edit: EditedLayer, *, discard: bool = False) -> None:
         """Let go of an edit. Unless that is to `discard` it, unsaved work stays on offer."""
         edit.notice()
         if discard:
@@ -142,14 +142,14 @@ class Keeper(QObject):
             self.find_backups()
 
     def find_backups(self) -> None:
-        def done(found: list[recovery.Backup]) -> None:
+        def done(found: list[backups.Backup]) -> None:
             held = {edit.id for edit in self.edits.values()}
             self.backups = [each for each in found if each.path.stem not in held]
             self.changed.emit()
 
-        self.submit(recovery.backups, done)
+        self.submit(backups.find_all, done)
 
-    def drop(self, backup: recovery.Backup) -> None:
+    def drop(self, backup: backups.Backup) -> None:
         self.backups.remove(backup)
         self.submit(partial(backup.path.unlink, missing_ok=True))
         self.changed.emit()
@@ -172,7 +172,7 @@ class Keeper(QObject):
             if answer == _BUTTONS.Discard:
                 # It stays unsaved, since napari may still be told not to close.
                 self._backed_up[edit.id] = edit.state
-                self.submit(partial(recovery.discard, edit))
+                self.submit(partial(backups.discard, edit))
             elif answer != _BUTTONS.Save or not self.save_now(edit, window):
                 return False
         self.wait()
@@ -189,7 +189,7 @@ def _stamp(path: Path) -> Hashable:
     return (path.stat().st_mtime_ns, path.stat().st_size) if path.exists() else None
 
 
-def _proposal(edit: Edit) -> Path:
+def _proposal(edit: EditedLayer) -> Path:
     """Our own file again, or else a new name among the patient's files that opens as labels."""
     layer, endings = edit.layer, layer_endings(edit.layer)
     own = record_in(layer.metadata).get("file")

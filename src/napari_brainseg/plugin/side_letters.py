@@ -15,7 +15,7 @@ _CHANGES = {
 }
 
 
-class SideMarks:
+class SideLetters:
     """Letters for the topmost visible image, or none if it does not say how it lies.
 
     Its owner connects `emitters` to `follow`.

@@ -12,8 +12,8 @@ from napari_brainseg.layers.adding import add, labels_layer, with_legend
 from napari_brainseg.layers.reading import grid_of
 from napari_brainseg.plugin import reader
 from napari_brainseg.plugin.default_layers import files_of, guess_image, is_image, scan_led_by
-from napari_brainseg.plugin.editing.edit import Change, Edit
-from napari_brainseg.plugin.editing.recovery import Backup
+from napari_brainseg.plugin.editing.backups import Backup
+from napari_brainseg.plugin.editing.edited_layer import Change, EditedLayer
 from napari_brainseg.plugin.widgets.editor.editor import Editor
 
 
@@ -44,14 +44,14 @@ def recover(editor: Editor, backup: Backup) -> tuple[Callable[[], Any], Callable
             layer = with_legend(layer, names, legend.colours) if names else layer
             # A guess by the layer's name could take another patient's "flair".
             sources, added = scan_led_by(image, viewer.layers) if image else {}, add(viewer, layer)
-            editor.open(added, Edit(added, sources))
+            editor.open(added, EditedLayer(added, sources))
         if edit := editor.edit:
             by_hand = np.unravel_index(hand, labels.shape)
             change = Change.between(edit.snapshot(), labels, by_hand)
             editor.apply(change)
             if len(places := by_hand[0]):
                 editor.display.point_at([at[len(places) // 2] for at in by_hand])
-            editor.keeper.back_up()
-            editor.keeper.drop(backup)
+            editor.store.back_up()
+            editor.store.drop(backup)
 
     return work, done

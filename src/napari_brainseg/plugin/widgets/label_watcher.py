@@ -10,10 +10,16 @@ from napari_brainseg.layers.copying import checksum
 from napari_brainseg.plugin.widgets.controls import delay
 from napari_brainseg.plugin.widgets.links import Links
 
-_SETTLE_MS = 60
+SETTLE_MS = 60
 
 
-class EditWatcher(QObject):
+def voxel_events(layer: Any) -> list[Any]:
+    """The events after which a Labels layer's voxels may have changed."""
+    # An undo announces itself only as a redraw, as does every move to another slice.
+    return [layer.events.paint, layer.events.data, layer.events.set_data]
+
+
+class LabelWatcher(QObject):
     """Says `edited` after each stroke, fill, undo or assignment that changed the voxels."""
 
     edited = Signal()
@@ -23,7 +29,7 @@ class EditWatcher(QObject):
         self.layer: Any = None
         self._seen: Hashable = None
         self._links = Links(self)
-        self._timer = delay(self, _SETTLE_MS, self._compare)
+        self._timer = delay(self, SETTLE_MS, self._compare)
 
     def watch(self, layer: Any) -> None:
         """Start afresh on a layer, or on none."""
@@ -32,9 +38,7 @@ class EditWatcher(QObject):
         self.layer = layer
         if isinstance(layer, Labels):
             self._seen = checksum(layer.data)
-            # An undo announces itself only as a redraw, as does every move to another slice.
-            events = layer.events
-            self._links.add([events.paint, events.data, events.set_data], self._on_event)
+            self._links.add(voxel_events(layer), self._on_event)
 
     def _on_event(self, event: Any) -> None:
         self._timer.start()

@@ -1,0 +1,249 @@
+"""The tool in the user's hand, and the changes that its strokes make."""
+
+from collections import deque
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from qtpy.QtCore import QObject
+
+from napari_brainseg.core.arrays import Image
+from napari_brainseg.core.errors import InputError
+from napari_brainseg.files.legend import plain_name, unnamed
+from napari_brainseg.layers.viewing import axes_shown
+from napari_brainseg.plugin.editing.brushes import BORDER, LOOK, Band, Stroke, Tool
+from napari_brainseg.plugin.editing.edited_layer import Change
+from napari_brainseg.plugin.tasks import explain
+from napari_brainseg.plugin.widgets.controls import delay
+from napari_brainseg.plugin.widgets.runner import Background
+
+if TYPE_CHECKING:
+    from napari_brainseg.plugin.widgets.editor.editor import Editor
+
+BRUSH_MM = 1, 40
+
+
+class Queued(NamedTuple):
+    """A change that takes a while. `begin` gives its work, once the earlier ones are made."""
+
+    begin: Callable[[], Callable[[], Change]]
+    stroke: Stroke | None = None
+
+
+class Tools(QObject):
+    """A plain brush paints at once. Guided strokes and fills are worked out in the background.
+
+    Attributes
+    ----------
+    current : Tool
+    stroke : Stroke, optional
+        The drag that is under way.
+    queue : deque of Queued
+    band : Band, optional
+    """
+
+    def __init__(self, editor: "Editor") -> None:
+        super().__init__(editor)
+        self._editor = editor
+        self.current, self.size_mm, self.panning = LOOK, 4, False
+        self.stroke: Stroke | None = None
+        self.queue: deque[Queued] = deque()
+        self.band: Band | None = None
+        self._history = ExitStack()
+        self._waiting: deque[Callable[[bool], object]] = deque()
+        self._failed = False
+        self._idle = delay(self, 0, self._call_waiting)
+        self._refiner = Background(self)
+        self._refiner.failed.connect(self._skip)
+
+    @property
+    def has_pointer(self) -> bool:
+        """Whether a drag is the editor's, and not that of a tool of napari's."""
+        active = self._editor.viewer.layers.selection.active
+        free = active is None or active.mode == "pan_zoom"
+        return (
+            self._editor.edit is not None and free and not self.panning and self._editor.on_screen
+        )
+
+    @property
+    def brushes(self) -> dict[int, str]:
+        """A short name for each value that can be painted."""
+        edit, measures = self._editor.edit, self._editor.lesions.measures
+        if edit is None:
+            return {}
+        names = {value: plain_name(name) for value, name in edit.legend.names.items()}
+        values = sorted({*names, *(measures.values if measures else ())} or {1})
+        return {value: names.get(value, unnamed(value)) for value in values}
+
+    def take(self, tool: Tool) -> None:
+        """Put a tool in the user's hand, in place of any of napari's."""
+        if self._editor.edit:
+            self._editor.viewer.layers.selection.active = self._editor.edit.layer
+            self._editor.edit.layer.mode = "pan_zoom"
+            self._editor.display.focus()
+        self.current = tool
+        self._editor.say("")
+
+    def take_brush(self, number: int) -> None:
+        """The plain brush at this place in the row, from 1."""
+        if number <= len(values := list(self.brushes)):
+            self.take(Tool("paint", values[number - 1]))
+
+    def resize(self, size_mm: int) -> None:
+        self.size_mm = int(np.clip(size_mm, *BRUSH_MM))
+        self._editor.changed.emit()
+
+    def limit(self, limited: bool) -> None:
+        """Keep plain brushes to a range of the shown contrast: at first, that of the labels."""
+        image, edit, self.band = self._editor.display.image, self._editor.edit, None
+        if limited and edit and image is not None:
+            labels, pixels = edit.snapshot(), np.asarray(image.data)
+            inside = (
+                pixels[labels == self.current.value] if self.current.value else pixels[labels != 0]
+            )
+            inside = inside[np.isfinite(inside)]
+            low, high = image.contrast_limits
+            ends = np.percentile(inside, [2, 99.5]) if inside.size else ((low + high) / 2, high)
+            self.band = Band(pixels, float(ends[0]), float(ends[1]), self._editor.display.title)
+        self._editor.changed.emit()
+
+    def set_band(self, ends: tuple[float, float]) -> None:
+        if self.band:
+            self.band = self.band._replace(low=ends[0], high=ends[1])
+            self._editor.changed.emit()
+
+    def press(self, point: Image, axis: int | None, *, opposite: bool = False) -> None:
+        """Start a stroke at a point of the layer, in the slice across `axis`."""
+        self.release()
+        if (edit := self._editor.edit_in_view()) is None:
+            return
+        tool = self.current.opposite if opposite else self.current
+        if tool == BORDER:
+            voxel = np.clip(np.round(point), 0, np.subtract(edit.grid.shape, 1)).astype(int)
+            tool = Tool("border", int(edit.layer.data[*voxel]))
+            if not tool.value:
+                self._editor.say(
+                    "Start inside the part that is to grow, and drag across its border."
+                )
+                return
+        if tool.action == "paint":
+            self._history.enter_context(edit.layer.block_history())
+        self.stroke = Stroke(tool, axis, self.size_mm * edit.millimetre / 2)
+        self.drag(point)
+
+    def drag(self, point: Image) -> None:
+        if self.stroke and self._editor.edit:
+            self.stroke.points.append(point)
+            if self.stroke.tool.action == "paint":
+                self._editor.edit.layer.data_setitem(
+                    self._under(self.stroke, -2), self.stroke.tool.value
+                )
+            self._editor.display.redraw()
+
+    def release(self) -> None:
+        """End the stroke. A plain one is already in the layer, and a guided one is queued."""
+        stroke, edit, self.stroke = self.stroke, self._editor.edit, None
+        self._history.close()
+        if stroke is None or edit is None or not len((voxels := self._under(stroke))[0]):
+            return
+        self._editor.message = ""
+        if stroke.tool.action == "paint":
+            edit.settle(edit.setting(voxels, stroke.tool.value), plain=True)
+            self._editor.after_change()
+        else:
+            self._enqueue(Queued(partial(edit.refining, stroke), stroke))
+        # The other planes then cut through the stroke.
+        self._editor.display.point_at(stroke.points[len(stroke.points) // 2])
+
+    def _under(self, stroke: Stroke, first: int = 0) -> Any:
+        assert self._editor.edit is not None
+        voxels = stroke.voxels(self._editor.edit.grid.shape, self._editor.edit.spacing, first=first)
+        if self.band is None or stroke.tool.action != "paint":
+            return voxels
+        allowed = self.band.holds(voxels)
+        return tuple(at[allowed] for at in voxels)
+
+    def _enqueue(self, queued: Queued) -> None:
+        self._failed &= bool(self.queue)
+        self.queue.append(queued)
+        if len(self.queue) == 1:
+            self._advance()
+
+    def _advance(self) -> None:
+        if self.queue:
+            self._refiner.start(self.queue[0].begin(), self._apply_next)
+        elif self._waiting:
+            self._idle.start()
+        self._editor.changed.emit()
+
+    def _apply_next(self, change: Change) -> None:
+        self.queue.popleft()
+        self._editor.apply(change)
+        self._advance()
+
+    def _skip(self, message: str) -> None:
+        if self.queue:
+            self.queue.popleft()
+        self._editor.message = message
+        self._failed = True
+        self._advance()
+
+    def finish(self) -> bool:
+        """Make every change that is under way now. False if one failed."""
+        self.release()
+        self._refiner.cancel()
+        made = True
+        while self.queue:
+            try:
+                self._editor.apply(self.queue.popleft().begin()())
+            except Exception as error:
+                made, self._failed = False, True
+                self._editor.say(explain(error))
+        if self._waiting:
+            self._idle.start()
+        return made
+
+    def when_finished(self, then: Callable[[bool], object]) -> None:
+        """Call `then` with what `finish` would give, without making the window wait for it."""
+        self.release()
+        if self.queue:
+            self._waiting.append(then)
+        else:
+            then(True)
+
+    def _call_waiting(self) -> None:
+        while self._waiting and not self.queue:
+            self._waiting.popleft()(not self._failed)
+
+    def fill_between(self) -> None:
+        """Join the slices of the canvas's plane that were painted with one brush."""
+        edit = self._editor.edit_in_view()
+        if edit and edit.layer.ndim == 3 and (axes := axes_shown(self._editor.viewer, edit.layer)):
+            value = self.current.value if self.current.action == "paint" else None
+            try:
+                work = edit.filling(3 - sum(axes), value, self.band)
+            except InputError as error:
+                self._editor.say(str(error))
+            else:
+                self._editor.message = ""
+                self._enqueue(Queued(lambda: work))
+
+    def undo(self) -> None:
+        self.release()
+        if self.queue:
+            self.queue.pop()
+            if not self.queue:
+                self._refiner.cancel()
+                self._idle.start()
+            self._editor.changed.emit()
+        elif edit := self._editor.edit_in_view():
+            edit.layer.undo()
+            self._editor.notice()
+
+    def redo(self) -> None:
+        self.finish()
+        if edit := self._editor.edit_in_view():
+            edit.layer.redo()
+            self._editor.notice()
