@@ -1,8 +1,10 @@
-"""The widgets in a real viewer: start-up, opening, overhead, and how long the window stalls.
+"""The widgets in a real viewer: opening, overhead, and Review's step to the next case.
 
 With no display, the viewers run under xvfb-run.
 """
 
+import gc
+import inspect
 import os
 import pickle
 import shutil
@@ -21,19 +23,20 @@ from typing import Any, NamedTuple
 from benchmarks.harness import Table, main, timed
 
 PLUGIN = "napari-brainseg"
-WIDGETS = ("Segment", "Edit", "Preprocess", "Cluster", "Evaluate")
 TICK_MS = 10
-REVIEWED = 5
+IDLE_TICKS = 3
+REVIEWED = 7
 
 
 def in_viewer_process(function: Callable[..., Any], *arguments: str) -> Any:
-    """Call a function of this module in a new process with a display and default preferences."""
+    """Call a benchmark's function in a new process with a display and default preferences."""
     has_display = sys.platform != "linux" or any(map(os.getenv, ("DISPLAY", "WAYLAND_DISPLAY")))
     display = [] if has_display else ["xvfb-run", "-a", "-s", "-screen 0 1366x768x24"]
     with tempfile.TemporaryDirectory() as folder:
         answer = Path(folder, "answer")
+        module = f"benchmarks.{Path(inspect.getfile(function)).stem}"
         code = (
-            f"import pathlib, pickle; from benchmarks.widgets import {function.__name__} as call; "
+            f"import pathlib, pickle; from {module} import {function.__name__} as call; "
             f"pathlib.Path({str(answer)!r}).write_bytes(pickle.dumps(call(*{arguments!r})))"
         )
         environment = os.environ | {"NAPARI_CONFIG": "", "BRAINSEG_DATA": folder}
@@ -54,59 +57,80 @@ def small_viewer() -> Any:
 def opening(name: str) -> dict[str, Any]:
     """One widget's first opening in a new napari, imports included."""
     from npe2 import PluginManifest
-    from qtpy.QtWidgets import QApplication
 
     viewer = small_viewer()
     loaded = [module for module in sys.modules if module.startswith("napari_brainseg")]
     manifest = timed(partial(PluginManifest.from_distribution, PLUGIN), repeats=1).first
 
-    def dock() -> None:
-        viewer.window.add_plugin_dock_widget(PLUGIN, name)
-        QApplication.processEvents()
-
-    seconds = timed(dock, repeats=1).first
+    click = watched(partial(viewer.window.add_plugin_dock_widget, PLUGIN, name))
     viewer.close()
     return {
         "widget": name,
-        "first opening, s": seconds,
+        "first opening, s": click.stall,
+        "less garbage collection, s": click.net_stall,
         "our modules loaded by napari's start-up": len(loaded),
         "reading the manifest, s": manifest,
     }
 
 
 class Click(NamedTuple):
-    """Wall and CPU seconds until the result shows, and the longest gap between timer ticks."""
+    """Wall and CPU seconds until the outcome is drawn, and the longest gap between timer ticks.
+
+    `net_stall` leaves out the time that Python's garbage collector took.
+    """
 
     seconds: float
     cpu: float
     stall: float
+    net_stall: float
 
 
-def clicked(widget: Any, act: Callable[[], Any] | None = None) -> Click:
-    """Click Run, or do something else that starts a run."""
+def watched(
+    act: Callable[[], Any], widget: Any = None, shown: Callable[[], bool] | None = None
+) -> Click:
+    """Act, and wait until the widget is idle. The clock stops once the outcome is `shown`."""
     from qtpy.QtCore import QEventLoop, QTimer
+    from qtpy.QtWidgets import QApplication
 
-    loop, ticks, cpu = QEventLoop(), [time.perf_counter()], time.process_time()
-    ran, ended = [], []
+    loop, cpu, ended = QEventLoop(), time.process_time(), []
+    ticks, collected, idle = [(began := time.perf_counter(), 0.0)], 0.0, 0
+
+    def on_collection(phase: str, _: Any) -> None:
+        nonlocal collected, began
+        if phase == "stop":
+            collected += time.perf_counter() - began
+        began = time.perf_counter()
 
     def tick() -> None:
-        ticks.append(time.perf_counter())
-        if widget.runner.busy:
-            ran.append(True)
-        elif not ended and (ran or act is None):
-            ended.extend([ticks[-1] - ticks[0], time.process_time() - cpu])
-        elif ended and not widget.busy:
+        nonlocal idle
+        if not ended and (shown is None or shown()):
+            for window in QApplication.topLevelWidgets() if shown else ():
+                window.repaint()
+            ended.extend([time.perf_counter() - ticks[0][0], time.process_time() - cpu])
+        ticks.append((time.perf_counter(), collected))
+        idle = idle + 1 if ended and not (widget and widget.busy) else 0
+        if idle > IDLE_TICKS:
             loop.quit()
 
     timer = QTimer(interval=TICK_MS)
     timer.timeout.connect(tick)
+    gc.callbacks.append(on_collection)
     timer.start()
-    (act or widget.runner.button.click)()
+    act()
+    tick()
     loop.exec()
     timer.stop()
-    if error := widget.runner.error.text():
+    gc.callbacks.remove(on_collection)
+    if widget and (error := widget.runner.error.text()):
         raise RuntimeError(error)
-    return Click(*ended, max(b - a for a, b in pairwise(ticks)))
+    if hasattr(widget, "editor") and widget.editor.message:
+        raise RuntimeError(widget.editor.message)
+    gaps = [(b[0] - a[0], b[1] - a[1]) for a, b in pairwise(ticks)]
+    return Click(*ended, max(gap for gap, _ in gaps), max(gap - part for gap, part in gaps))
+
+
+def clicked(widget: Any) -> Click:
+    return watched(widget.runner.button.click, widget, lambda: not widget.runner.busy)
 
 
 def compared(job: str, widget: Any, direct: Callable[[], Any], repeats: int) -> dict[str, Any]:
@@ -135,32 +159,6 @@ def compared(job: str, widget: Any, direct: Callable[[], Any], repeats: int) -> 
     }
 
 
-def waited(widget: Any, act: Callable[[], Any], shown: Callable[[], bool]) -> Click:
-    """Act, and wait until the outcome is `shown` and drawn, and then until all is quiet."""
-    from qtpy.QtCore import QEventLoop, QTimer
-
-    loop, ticks, cpu, ended = QEventLoop(), [time.perf_counter()], time.process_time(), []
-
-    def tick() -> None:
-        if not ended and shown():
-            widget.window().repaint()
-            ended.extend([time.perf_counter() - ticks[0], time.process_time() - cpu])
-        elif ended and not widget.busy:
-            loop.quit()
-        ticks.append(time.perf_counter())
-
-    timer = QTimer(interval=TICK_MS)
-    timer.timeout.connect(tick)
-    timer.start()
-    act()
-    tick()
-    loop.exec()
-    timer.stop()
-    if error := widget.runner.error.text() or widget.editor.message:
-        raise RuntimeError(error)
-    return Click(*ended, max(b - a for a, b in pairwise(ticks)))
-
-
 def after_strokes(segment: Any) -> dict[str, Any]:
     """The median of three guided strokes, each from its end until the outline is drawn."""
     import numpy as np
@@ -169,16 +167,16 @@ def after_strokes(segment: Any) -> dict[str, Any]:
 
     editor = segment.editor
     editor.open(segment.export.layer)
-    editor.take(REMOVE)
-    waited(segment, editor.display.go_to_lesion, lambda: True)
+    editor.tools.take(REMOVE)
+    watched(editor.display.go_to_lesion, segment)
     middle = np.array(editor.display.crosshair, float)
 
     def stroke(offset: int) -> None:
-        editor.press(middle + np.eye(len(middle))[-2] * offset, editor.display.axis)
-        editor.release()
+        editor.tools.press(middle + np.eye(len(middle))[-2] * offset, editor.display.axis)
+        editor.tools.release()
 
     clicks = sorted(
-        waited(segment, partial(stroke, offset), lambda: not editor.queue)
+        watched(partial(stroke, offset), segment, lambda: not editor.tools.queue)
         for offset in (-15, 0, 15)
     )
     return {
@@ -188,59 +186,69 @@ def after_strokes(segment: Any) -> dict[str, Any]:
     }
 
 
-def review_steps() -> list[dict[str, Any]]:
-    """Review's step to the next case, beside SimpleITK and napari alone on the same files.
+def write_batch(folder: str) -> None:
+    """Copies of the sample in `folder`/cases, and their batch in `folder`/out."""
+    import napari_brainseg as bs
+
+    cases, scan = Path(folder, "cases"), bs.sample().scan
+    (cases / "p0").mkdir(parents=True)
+    for series, name in enumerate(scan.images, 1):
+        bs.read(scan, series=series).save(cases / "p0" / f"{name}.nii.gz")
+    for number in range(1, REVIEWED):
+        shutil.copytree(cases / "p0", cases / f"p{number}")
+    bs.batch(cases, Path(folder, "out"), workers=1, progress=False)
+
+
+def review_steps(folder: str) -> list[dict[str, Any]]:
+    """Review's step to another case, beside SimpleITK and napari alone on the same files.
 
     A case is four 1 mm contrasts and their labels. Each figure is a median, and ends when drawn.
     """
     import SimpleITK as sitk
+    from qtpy.QtCore import QEventLoop, QTimer
     from qtpy.QtWidgets import QApplication
 
-    import napari_brainseg as bs
     from napari_brainseg.plugin.launch import dock_widgets
 
-    with tempfile.TemporaryDirectory() as folder:
-        cases, out = Path(folder, "cases"), Path(folder, "out")
-        (cases / "p0").mkdir(parents=True)
-        scan = bs.sample().scan
-        for series, name in enumerate(scan.images, 1):
-            bs.read(scan, series=series).save(cases / "p0" / f"{name}.nii.gz")
-        for number in range(1, REVIEWED):
-            shutil.copytree(cases / "p0", cases / f"p{number}")
-        bs.batch(cases, out, workers=1, progress=False)
-        viewer = small_viewer()
-        review = (widgets := dock_widgets(viewer, "Review"))["Review"]
-        waited(review, partial(review.open_folder, out), lambda: review.edit is not None)
+    cases, out = Path(folder, "cases"), Path(folder, "out")
+    viewer = small_viewer()
+    review = (widgets := dock_widgets(viewer, "Review"))["Review"]
+    watched(partial(review.open_folder, out), review)
 
-        def step(act: Callable[[], Any]) -> Click:
-            last = review.edit
-            return waited(review, act, lambda: review.edit not in (None, last))
+    def step(act: Callable[[], Any]) -> Click:
+        """Look at the case for a second, and then act."""
+        last, look = review.edit, QEventLoop()
+        QTimer.singleShot(1000, look.quit)
+        look.exec()
+        return watched(act, None, lambda: review.edit not in (None, last))
 
-        def corrected() -> Click:
-            waited(review, review.editor.delete_lesion, lambda: True)
-            return step(review.accept)
+    def corrected() -> Click:
+        watched(review.editor.lesions.delete_current)
+        return step(review.accept)
 
-        steps = {
-            "Accept": [step(review.accept) for _ in range(REVIEWED - 2)],
-            "Accept after a correction": [corrected()],
-            "Go back, to a case that was not read ahead": [step(review.back.click)],
-        }
+    steps = {
+        "Accept": [step(review.accept) for _ in range(3)],
+        "Accept after a correction": [corrected() for _ in range(3)],
+        "Jump to a case that was not read ahead": [
+            step(partial(review.cases.setCurrentRow, row)) for row in (0, 4, 2)
+        ],
+    }
+    watched(viewer.layers.clear, review)
+
+    def plainly(name: str) -> None:
+        for path in [*(cases / name).iterdir(), out / name / "labels.nii.gz"]:
+            image = sitk.ReadImage(path)
+            add = viewer.add_labels if path.name.startswith("labels") else viewer.add_image
+            add(sitk.GetArrayFromImage(image), scale=image.GetSpacing()[::-1])
+        QApplication.processEvents()
+        window.repaint()
+
+    window, plain = review.window(), []
+    viewer.window.remove_dock_widget(widgets)
+    for number in range(5):
+        plain.append(timed(partial(plainly, f"p{number}"), repeats=1).first)
         viewer.layers.clear()
-
-        def plainly(name: str) -> None:
-            for path in [*(cases / name).iterdir(), out / name / "labels.nii.gz"]:
-                image = sitk.ReadImage(path)
-                add = viewer.add_labels if path.name.startswith("labels") else viewer.add_image
-                add(sitk.GetArrayFromImage(image), scale=image.GetSpacing()[::-1])
-            QApplication.processEvents()
-            window.repaint()
-
-        window, plain = review.window(), []
-        viewer.window.remove_dock_widget(widgets)
-        for number in range(REVIEWED):
-            plain.append(timed(partial(plainly, f"p{number}"), repeats=1).first)
-            viewer.layers.clear()
-        viewer.close()
+    viewer.close()
     return [
         {
             "step": name,
@@ -248,14 +256,10 @@ def review_steps() -> list[dict[str, Any]]:
             "SimpleITK and napari, s": median(plain),
             "times as fast": median(plain) / seconds,
             "longest stall, s": max(click.stall for click in clicks),
+            "less garbage collection, s": max(click.net_stall for click in clicks),
         }
         for name, clicks in steps.items()
     ]
-
-
-def adding(viewer: Any, labels: Any) -> float:
-    """Seconds for which napari itself holds the window when any plugin adds a layer."""
-    return timed(partial(viewer.add_labels, labels.data, units="mm"), repeats=1).first
 
 
 def jobs(size: str) -> list[dict[str, Any]]:
@@ -313,17 +317,21 @@ def jobs(size: str) -> list[dict[str, Any]]:
     measure("Evaluate", evaluate, partial(bs.evaluate, segment.export.layer, true))
     widgets.bring_forward("Segment")
     rows.append(after_strokes(segment))
-    rows.append(
-        {"job": "napari alone, adding labels", "its longest stall, s": adding(viewer, true)}
-    )
     viewer.close()
     return rows
 
 
 def tables(data: Path | None) -> Iterator[Table]:
-    yield Table("Opening a widget", [in_viewer_process(opening, name) for name in WIDGETS])
+    from npe2 import PluginManifest
+
+    names = [
+        each.display_name for each in PluginManifest.from_distribution(PLUGIN).contributions.widgets
+    ]
+    yield Table("Opening a widget", [in_viewer_process(opening, name) for name in names])
     yield Table("Widgets on a 1 mm volume", in_viewer_process(jobs, "volume"))
-    yield Table("Review's step to the next case", in_viewer_process(review_steps))
+    with tempfile.TemporaryDirectory() as folder:
+        write_batch(folder)
+        yield Table("Review's step to the next case", in_viewer_process(review_steps, folder))
     yield Table("Widgets on a slice", in_viewer_process(jobs, "slice"))
 
 
