@@ -23,8 +23,10 @@ class Journey:
         self.widgets: Any = None
         self.widget: Any = None
 
-    def do(self, action: str, act: Callable[[], Any]) -> None:
-        click = watched(act, self.widget)
+    def do(
+        self, action: str, act: Callable[[], Any], shown: Callable[[], bool] | None = None
+    ) -> None:
+        click = watched(act, self.widget, shown)
         self.rows.append(
             {
                 "action": action,
@@ -42,7 +44,8 @@ class Journey:
         return self.widget
 
     def tab(self, title: str) -> Any:
-        self.do(f"{title}: first click on its tab", self.widgets.tabs[title].click)
+        tab, before = self.widgets.tabs[title], self.widget
+        self.do(f"{title}: first click on its tab", tab.click, lambda: not before.isVisible())
         self.widget = self.widgets[title]
         return self.widget
 

@@ -108,7 +108,7 @@ def watched(
                 window.repaint()
             ended.extend([time.perf_counter() - ticks[0][0], time.process_time() - cpu])
         ticks.append((time.perf_counter(), collected))
-        idle = idle + 1 if ended and not (widget and widget.busy) else 0
+        idle = idle + 1 if ended and not (widget and (widget.runner.busy or widget.busy)) else 0
         if idle > IDLE_TICKS:
             loop.quit()
 

@@ -15,8 +15,11 @@ def test_the_table_the_lines_and_the_report(qtbot, viewer, dock, sample, save_as
     scan.add_to(viewer)
     labels = truth.add_to(viewer)
     widget = dock(DescribeWidget)
-    for _ in range(2):
-        click(qtbot, widget)
+    whole, labels.data = labels.data, labels.data * (labels.data == 1)
+    click(qtbot, widget)
+    first, labels.data = viewer.layers[6], whole
+    settle(qtbot, widget)
+    click(qtbot, widget)
     row = widget.table.frame.iloc[0]
     assert (row["side"], row["volume_ml"]) == (
         "right",
@@ -29,6 +32,8 @@ def test_the_table_the_lines_and_the_report(qtbot, viewer, dock, sample, save_as
     )
 
     lines, midline = viewer.layers[6:]
+    assert (lines is first, lines.visible, lines.editable) == (True, True, False)
+    assert lines.text.values[0].startswith(f"1: {row['long_mm']:.0f}")
     assert viewer.layers.selection.active is labels
     ends = np.array([[lines.data_to_world(end) for end in line] for line in lines.data])
     lengths = np.linalg.norm(ends[:, 0] - ends[:, 1], axis=1)

@@ -5,6 +5,7 @@ from driving import PLUGIN, click, settle
 from visits import visit
 
 from napari_brainseg.plugin.widgets.follow import FollowWidget
+from napari_brainseg.plugin.widgets.follow_view import panes_of
 
 
 def test_two_visits_side_by_side_and_a_correction(qtbot, viewer, dock, save_as, tmp_path):
@@ -53,6 +54,15 @@ def test_two_visits_side_by_side_and_a_correction(qtbot, viewer, dock, save_as, 
     assert "Visit 1: Outlined automatically, then corrected" in page.read_text("utf-8")
 
     widget.side_by_side.setChecked(True)
+    settle(qtbot, widget)
+    assert grid.enabled
+    steps = widget.view.show(panes_of(widget.change))
+    next(steps), next(steps)
+    widget.view.hide()
+    assert (list(steps), grid.enabled, widget.view.layers) == ([], False, [])
+    widget.side_by_side.setChecked(False)
+    widget.side_by_side.setChecked(True)
+    settle(qtbot, widget)
     layers.remove(layers["flair"])
     settle(qtbot, widget)
     assert (widget.change, grid.enabled, layers["t1ce"].visible) == (None, False, True)

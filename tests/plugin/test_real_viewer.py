@@ -184,7 +184,7 @@ def test_a_review_by_keys(window, tmp_path, monkeypatch, quick_review):
     assert "(A)" in review.accept_button.toolTip()
 
 
-def test_every_tab_fits_a_laptop_screen(window):
+def test_every_tab_fits_a_laptop_screen(window, qtbot):
     viewer, contexts = window(), []
     viewer.open_sample(PLUGIN, "head", spacing=3)
     widgets = dock_widgets(viewer)
@@ -193,6 +193,7 @@ def test_every_tab_fits_a_laptop_screen(window):
     for title in widgets:
         hands.click(tab := widgets.tabs[title])
         hands.panel = widget = widgets[title]
+        qtbot.waitUntil(widget.isVisible)
         if widget.runner.button.text() == "Run" and title in ("Segment", "Describe", "Evaluate"):
             hands.click(widget.runner.button)
             assert not widget.runner.error.text()

@@ -1,3 +1,4 @@
+import threading
 from dataclasses import replace
 from unittest.mock import Mock
 
@@ -7,6 +8,7 @@ import pytest
 from cohorts import InProcess, give_confidence, load, patients, save, slabs, statuses
 
 import napari_brainseg as bs
+from napari_brainseg.cohort.records import Verdicts
 from napari_brainseg.plugin.editing.edited_layer import EditedLayer
 from napari_brainseg.plugin.widgets.edit import EditWidget
 from napari_brainseg.plugin.widgets.follow import FollowWidget
@@ -84,6 +86,7 @@ def test_painting_that_cannot_be_saved_stays_or_is_on_offer(review, viewer, out,
     (out / "p0").rename(out / "away")
     review.accept_button.click()
     review.forward.click()
+    settle(review)
     assert (review.cases.currentRow(), review.labels) == (0, layer)
     assert "not saved" in review.controls.message.text()
     viewer.layers.remove(layer)
@@ -232,6 +235,24 @@ def test_a_verdict_is_only_on_what_was_seen_and_meant(review, out, settle, monke
     settle(review)
     assert not (out / "p0/review.json").exists()
     assert review.labels.data.sum() == theirs.sum()
+
+
+def test_accept_waits_in_the_background_for_a_stroke(review, out, settle, monkeypatch):
+    threads = []
+
+    def erase_all(labels, *_, **__):
+        threads.append(threading.current_thread())
+        return replace(labels, labels=np.zeros_like(labels.labels))
+
+    monkeypatch.setattr(bs, "refine", erase_all)
+    review.editor.tools.press(np.array([5.0, 7, 6]), 0)
+    for _ in range(2):
+        review.accept_button.click()
+    settle(review)
+    assert threading.main_thread() not in threads
+    assert not load(out / "p0/labels.nii.gz").any()
+    assert [each.review for each in review.review.outcomes] == ["corrected", "unseen", "unseen"]
+    assert len(Verdicts.load(out / "p0").given) == 1
 
 
 def test_the_end_of_teaching_leaves_a_correction_in_view(review, dock, settle):

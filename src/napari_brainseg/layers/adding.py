@@ -1,6 +1,6 @@
 """From scans and results to layers that lie exactly on their input."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol
 
@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_brainseg.grid import Grid
-from napari_brainseg.layers.copying import copy_of
+from napari_brainseg.layers.copying import checksum, copy_of
 from napari_brainseg.layers.placement import coincide, keywords_of, placement_of, shown, to_viewer
 from napari_brainseg.layers.reading import grid_of
 
@@ -30,6 +30,11 @@ class LayerData(NamedTuple):
     def with_keywords(self, **keywords: Any) -> "LayerData":
         return self._replace(keywords=self.keywords | keywords)
 
+    def with_checksum(self) -> "LayerData":
+        """Note the voxels' checksum in the metadata, so that the main thread need not take it."""
+        metadata = self.keywords["metadata"] | {"checksum": checksum(self.data)}
+        return self.with_keywords(metadata=metadata)
+
 
 class Recorded(Protocol):
     """Anything that knows how it was made."""
@@ -48,6 +53,14 @@ def add(viewer: Any, layer: LayerData) -> Any:
 
     viewer.add_layer(made := Layer.create(*layer))
     return made
+
+
+def remove(viewer: Any, layers: Iterable[Any]) -> None:
+    """Remove those layers that are in a viewer, at the cost of one garbage collection by napari."""
+    if present := [layer for layer in layers if layer in viewer.layers]:
+        with viewer.layers.batched_update():
+            for layer in present:
+                viewer.layers.remove(layer)
 
 
 def refill(layer: Any, new: LayerData) -> None:

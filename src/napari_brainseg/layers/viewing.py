@@ -11,7 +11,7 @@ from napari_brainseg.layers.reading import grid_of
 
 # The order of the viewer's axes that shows each plane of an oriented layer upright.
 PLANES = {"Axial": (0, 1, 2), "Coronal": (1, 0, 2), "Sagittal": (2, 0, 1)}
-OPPOSITE = dict(zip("RLAPSI", "LRPAIS", strict=True))
+_OPPOSITE = dict(zip("RLAPSI", "LRPAIS", strict=True))
 
 
 def show_plane(viewer: Any, plane: str, layer: Any = None) -> None:
@@ -94,8 +94,6 @@ def sides(viewer: Any, layer: Any) -> tuple[str, str] | None:
 
     None if the layer does not say, or if the view is 3D.
     """
-    from nibabel.orientations import aff2axcodes
-
     if viewer.dims.ndisplay != 2 or layer.ndim > 3 or not (grid := grid_of(layer)).oriented:
         return None
     across = viewer.dims.displayed[-1] - (viewer.dims.ndim - layer.ndim)
@@ -103,6 +101,13 @@ def sides(viewer: Any, layer: Any) -> tuple[str, str] | None:
         return None
     step = layer.world_to_data(np.eye(layer.ndim)[across]) - layer.world_to_data([0] * layer.ndim)
     axis = int(np.abs(step * grid.spacing).argmax())
-    rising = aff2axcodes(grid.affine)[axis]
     rightwards = (step[axis] > 0) == (viewer.scene.camera.orientation2d[1] == "right")
-    return (OPPOSITE[rising], rising) if rightwards else (rising, OPPOSITE[rising])
+    return ends_of(grid, axis, rising=rightwards)
+
+
+def ends_of(grid: Grid, axis: int, *, rising: bool) -> tuple[str, str]:
+    """The patient's directions at an axis's two ends, in the order of its index if `rising`."""
+    from nibabel.orientations import aff2axcodes
+
+    last = aff2axcodes(grid.affine)[axis]
+    return (_OPPOSITE[last], last) if rising else (last, _OPPOSITE[last])

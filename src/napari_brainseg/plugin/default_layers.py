@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from napari.layers import Image, Labels
 
@@ -18,6 +19,7 @@ from napari_brainseg.layers.reading import history_of, paths_of, record_in
 UNNAMED = "image"
 # The metadata key that marks an aid to the eye, such as a preview, which is no one's input.
 AID = "aid"
+_studies: WeakKeyDictionary[Any, tuple[str, str | None]] = WeakKeyDictionary()
 
 
 def is_image(layer: Any) -> bool:
@@ -108,11 +110,11 @@ def _placed(layer: Any, held: str | None = None) -> tuple[Hashable, patients.Nam
     if not contrast and held in CONTRASTS:
         name, contrast = "", held
     folder = _folder(layer)
-    files = [Path(each) for each in paths_of(layer)]
-    if path and files and is_dicom(files[0]):
+    files = paths_of(layer)
+    if path and files and (study := _study_of(layer, files[0])) is not None:
         # The series of a study lie in one folder or in neighbouring ones, under any names.
-        near = folder if _is_study(layer) else files[0].parent.parent
-        return (patients.study_of(files[0]), near), patients.Named(layer, "", contrast)
+        near = folder if _is_study(layer) else Path(files[0]).parent.parent
+        return (study, near), patients.Named(layer, "", contrast)
     if path and folder and (stated := _contrast_of_folder(folder)):
         name = patients.name_within(folder, name, alone=len(_images_in(folder)) == 1)
         folder, contrast = folder.parent, contrast or stated
@@ -121,6 +123,13 @@ def _placed(layer: Any, held: str | None = None) -> tuple[Hashable, patients.Nam
     elif contrast and not contrast_from_name(name):
         name = re.sub(r"_\d{4}$", "", name)  # nnU-Net numbers a case's channels.
     return folder, patients.Named(layer, name, contrast, bool(path and patients.is_picture(path)))
+
+
+def _study_of(layer: Any, file: str) -> str | None:
+    """None unless the file is DICOM. It is read once, since every change of layers asks again."""
+    if (known := _studies.get(layer)) is None or known[0] != file:
+        known = _studies[layer] = file, patients.study_of(Path(file)) if is_dicom(file) else None
+    return known[1]
 
 
 def _contrast_of_folder(folder: Path) -> str | None:

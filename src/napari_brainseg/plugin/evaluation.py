@@ -4,9 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple
-
-import pandas as pd
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import napari_brainseg as bs
 from napari_brainseg.api.read import as_scan
@@ -22,10 +20,13 @@ from napari_brainseg.plugin.inputs import ScanCache, one_slice
 from napari_brainseg.result import result_layer
 from napari_brainseg.scan import Scan
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 
 class Evaluation(NamedTuple):
-    rows: pd.DataFrame
-    features: pd.DataFrame
+    rows: "pd.DataFrame"
+    features: "pd.DataFrame"
     agreement: LayerData | None
 
 
@@ -68,7 +69,7 @@ def evaluate_layer(
 
 
 class Comparison(NamedTuple):
-    rows: pd.DataFrame
+    rows: "pd.DataFrame"
     page: bytes
 
     def save(self, path: Path) -> None:
@@ -108,11 +109,13 @@ def _beside(labels: Any, source: Any) -> Any:
     return one_slice(scan, axis, index)
 
 
-def _named(rows: pd.DataFrame, **columns: str) -> pd.DataFrame:
+def _named(rows: "pd.DataFrame", **columns: str) -> "pd.DataFrame":
     return rows.assign(**columns)[[*columns, *rows.columns]]
 
 
-def merged_features(old: pd.DataFrame, new: pd.DataFrame, stale: Iterable[str]) -> pd.DataFrame:
+def merged_features(
+    old: "pd.DataFrame", new: "pd.DataFrame", stale: Iterable[str]
+) -> "pd.DataFrame":
     """A Labels layer's features with new measures, keeping the columns that were the user's."""
     # Without an index column, napari takes a row's position for its label.
     old = old if "index" in old else old.assign(index=range(len(old)))

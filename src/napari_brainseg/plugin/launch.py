@@ -1,10 +1,8 @@
 """Opening napari with the widgets docked."""
 
 from collections.abc import Sequence
-from functools import partial
 from os import PathLike
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 import napari
@@ -77,16 +75,11 @@ def dock_widgets(viewer: Any, first: str = "Segment") -> "Switcher":
 
     offered = PluginManifest.from_file(Path(__file__).parents[1] / "napari.yaml").contributions
     commands = {command.id: command for command in offered.commands or ()}
-    builders = {}
+    classes = {}
     for widget in offered.widgets or ():
         command = commands[widget.command]
-        build = partial(_build, command.python_name or "", viewer)
-        builders[widget.display_name.split()[0]] = command.title, build
-    switcher = Switcher(builders)
+        classes[widget.display_name.split()[0]] = command.title, command.python_name or ""
+    switcher = Switcher(viewer, classes)
     switcher.bring_forward(first)
     viewer.window.add_dock_widget(switcher, name="Brain Segmentation", add_vertical_stretch=False)
     return switcher
-
-
-def _build(python_name: str, viewer: Any) -> Any:
-    return resolve_name(python_name)(viewer)

@@ -63,3 +63,17 @@ def line_layers(description: Description, name: str) -> list[Any]:
         texts = ["", "", f"{shift.mm:.0f} mm"][: len(drawn)]
         add("midline", drawn, texts, [DIAMETER, MIDLINE, DIAMETER][: len(drawn)])
     return layers
+
+
+def take_lines(layer: Any, new: Any) -> bool:
+    """Give a layer the lines of a `new` one, if the two have one name and place."""
+    alike = layer.name == new.name and layer.ndim == new.ndim and layer.units == new.units
+    corners = np.eye(new.ndim + 1)[:, 1:]
+    if not (alike and all(layer.data_to_world(x) == new.data_to_world(x) for x in corners)):
+        return False
+    if layer is not new:
+        layer.data = [(line, "path") for line in new.data]
+        layer.features, layer.edge_color = new.features, new.edge_color
+        layer.edge_width, layer.visible, layer.editable = new.edge_width, True, False
+        layer.refresh_text()
+    return True

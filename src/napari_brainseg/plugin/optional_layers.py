@@ -47,7 +47,7 @@ def stage_layers(result: Result) -> Iterator[tuple[str, LayerData]]:
 
 def _aid(result: Result, array: NDArray[np.generic], title: str) -> LayerData:
     build = image_layer if array.dtype.kind == "f" else labels_layer
-    return build(array, result.grid, title, **{AID: title}, **record_of(result))
+    return build(array, result.grid, title, **{AID: title}, **record_of(result)).with_checksum()
 
 
 def cluster_mask(clusters: Result, number: int) -> LayerData:

@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 
 from napari.layers import Image, Layer
 
-from napari_brainseg.layers.adding import LayerData, refill
+from napari_brainseg.layers.adding import LayerData, refill, remove
 from napari_brainseg.layers.copying import checksum
 
 Key: TypeAlias = tuple[Hashable, ...]
@@ -63,14 +63,16 @@ class Outputs:
             if layer.name == name:  # The user has not renamed it.
                 layer.name = new.keywords["name"]
                 name = layer.name
-        self._placed[layer] = _Placed(key, checksum(layer.data), name)
+        voxels = new.keywords["metadata"].get("checksum") or checksum(layer.data)
+        self._placed[layer] = _Placed(key, voxels, name)
         if instead_of not in (None, layer):
             instead_of.visible = False
         return layer
 
-    def remove(self, key: Key) -> None:
-        if (layer := self.get(key)) is not None and not self.is_edited(layer):
-            self.viewer.layers.remove(layer)
+    def remove(self, *keys: Key) -> None:
+        """Remove the layers under these keys, unless they were edited."""
+        layers = [layer for layer in map(self.get, keys) if layer is not None]
+        remove(self.viewer, [layer for layer in layers if not self.is_edited(layer)])
 
     def _add(self, new: LayerData) -> Any:
         layers = self.viewer.layers

@@ -108,7 +108,7 @@ def find_all() -> list[Backup]:
 
 
 def _hand_file(scan: list[str], labels: NDArray[Any]) -> Path:
-    where = np.flatnonzero(labels)
+    where = np.flatnonzero(labels != 0)  # Several times as fast as on the labels themselves.
     # Only empty labels could be those of two patients.
     digest = hashlib.sha256(repr((labels.shape, len(where) or scan)).encode())
     digest.update(np.stack([where, labels.flat[where]]).astype("<i8").tobytes())

@@ -1,35 +1,40 @@
 """A cohort's cases in the viewer, one after another in the same layers."""
 
 from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from napari.layers import Image, Layer
 
 from napari_brainseg.cohort.digests import digest_of_file
-from napari_brainseg.cohort.outcomes import Outcome
-from napari_brainseg.cohort.review import Opened, Review
-from napari_brainseg.layers.adding import LayerData, add, refill
+from napari_brainseg.layers.adding import LayerData, add, refill, remove
 from napari_brainseg.layers.reading import paths_of
 from napari_brainseg.plugin.default_layers import AID, files_of, is_named_after, opened_from
 from napari_brainseg.plugin.editing.contrasts import show_only
 from napari_brainseg.plugin.editing.lesions import Measures, measures_of
+from napari_brainseg.plugin.tasks import Task
 from napari_brainseg.result import Result, result_layer
 from napari_brainseg.scan import scan_layers
+
+if TYPE_CHECKING:
+    from napari_brainseg.cohort.outcomes import Outcome
+    from napari_brainseg.cohort.review import Opened, Review
 
 
 class Loaded(NamedTuple):
     """A case with all that showing it takes, so that none is left for the main thread."""
 
-    case: Opened
+    case: "Opened"
     images: dict[str, LayerData]
     labels: LayerData
     measures: Measures
     model: Path | None
 
 
-def load(review: Review, outcome: Outcome) -> Loaded | None:
+def load(review: "Review", outcome: "Outcome") -> Loaded | None:
     """None for a case with no labels."""
     if (case := review.open(outcome)) is None:
         return None
@@ -44,6 +49,36 @@ def _model_of(result: Result, output: Path) -> Path | None:
     digest = result.history[-1]["options"].get("model") if result.history else None
     files = output.glob("*.model") if digest else ()
     return next((file for file in files if digest_of_file(file) == digest), None)
+
+
+class CaseReader:
+    """Reads one case at a time in the background, and can start before the case is wanted."""
+
+    def __init__(self) -> None:
+        self._executor = ThreadPoolExecutor(1, "brainseg-review")
+        self._ahead: tuple[tuple[Review, int], Task] | None = None
+
+    def read_ahead(self, review: "Review", index: int) -> Task:
+        """A reading that was begun already serves, unless the labels have changed since."""
+        if self._ahead:
+            wanted, task = self._ahead
+            read = result_or_fault(task.future) if task.future.done() else None
+            fresh = not task.future.done() or (isinstance(read, Loaded) and read.case.is_current)
+            if wanted == (review, index) and fresh:
+                return task
+            task.cancel()
+        task = Task(partial(load, review, review.outcomes[index]), self._executor)
+        self._ahead = (review, index), task
+        return task
+
+    def take(self, review: "Review", index: int) -> Future[Loaded | None]:
+        """A case's reading, which no later call cancels or hands out again."""
+        task, self._ahead = self.read_ahead(review, index), None
+        return task.future
+
+
+def result_or_fault(reading: Future[Any]) -> Any:
+    return reading.exception() or reading.result()
 
 
 class CaseLayers:
@@ -100,17 +135,11 @@ class CaseLayers:
         return same and loaded.labels.data.ndim == self.labels.ndim
 
     def remove(self) -> None:
-        self._remove(self._own)
+        remove(self._viewer, self._own)
         self.images, self.labels, self._stale = {}, None, {}
 
     def remove_derived(self) -> None:
-        self._remove(self.derived)
-
-    def _remove(self, layers: list[Any]) -> None:
-        if layers:
-            with self._viewer.layers.batched_update():  # Otherwise napari tidies up after each.
-                for layer in layers:
-                    self._viewer.layers.remove(layer)
+        remove(self._viewer, self.derived)
 
     def show(self, loaded: Loaded, role: str | None) -> Iterator[None]:
         """Show a case, in the contrast of this `role` if it has one."""
@@ -120,7 +149,7 @@ class CaseLayers:
         shared = loaded.images.keys() & self.images.keys() if alike else set()
         kept = {key: self.images[key] for key in shared if self.images[key] in own}
         staying = [*kept.values(), self.labels] if alike else []
-        self._remove([each for each in own if each not in staying])
+        remove(self._viewer, [each for each in own if each not in staying])
         self.images = dict(kept)
         role = role if role in loaded.images else next(iter(loaded.images))
         self._stale = {key: loaded.images[key] for key in kept}
@@ -141,6 +170,8 @@ class CaseLayers:
         viewer.layers.selection.active = self.labels
         self._earlier = {layer.unique_id for layer in viewer.layers}
         show_only(self.images[role], self.images.values())
+        if not alike:
+            yield
 
     @property
     def stale(self) -> list[str]:

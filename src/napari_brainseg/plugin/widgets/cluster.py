@@ -23,7 +23,15 @@ from napari_brainseg.plugin.default_layers import (
 )
 from napari_brainseg.plugin.inputs import result_from_layer
 from napari_brainseg.plugin.widgets.choosers import CheckList, LayerChooser
-from napari_brainseg.plugin.widgets.controls import Form, Text, button, checkbox, folded, row
+from napari_brainseg.plugin.widgets.controls import (
+    ITALIC,
+    Form,
+    Text,
+    button,
+    checkbox,
+    folded,
+    row,
+)
 from napari_brainseg.plugin.widgets.export import Export
 from napari_brainseg.plugin.widgets.forms import ClusterCount, Picker, shared_options
 from napari_brainseg.plugin.widgets.legend import Legend
@@ -57,7 +65,7 @@ class ClusterWidget(Panel):
         self.legend = Legend()
         self.plots = PlotView(self.viewer)
         self.export = Export(self.outputs)
-        self.notes = Text("font-style: italic;")
+        self.notes = Text(ITALIC)
 
         self.runner.buttons.insertWidget(1, self.sweep)
         self.export.lost.connect(self._forget)

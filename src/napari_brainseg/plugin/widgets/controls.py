@@ -1,9 +1,11 @@
 """Small pieces that every widget uses."""
 
 from collections.abc import Callable, Iterable, Sequence
+from html import escape
 from pathlib import Path
 
 from qtpy.QtCore import QObject, QSize, Qt, QTimer
+from qtpy.QtGui import QColor, QIcon, QPixmap
 from qtpy.QtWidgets import (
     QCheckBox,
     QComboBox,
@@ -13,6 +15,7 @@ from qtpy.QtWidgets import (
     QLabel,
     QLayout,
     QLineEdit,
+    QListWidget,
     QPushButton,
     QSizePolicy,
     QVBoxLayout,
@@ -21,11 +24,13 @@ from qtpy.QtWidgets import (
 from superqt import QCollapsible
 
 AMBER, RED = "#e69f00", "#e5484d"
+HEADLINE, ITALIC = "font-size: 15px; font-weight: bold;", "font-style: italic;"
 # napari's own style barely tells a button that is on from one that is off.
 TOGGLE_STYLE = (
     "QPushButton { padding: 3px 4px; } QPushButton:checked { background: #3f6fd1; color: white; }"
 )
 _LABEL_WIDTH = 84
+_SWATCH = 10
 
 
 class Text(QLabel):
@@ -59,6 +64,17 @@ class Dropdown(QComboBox):
         self.setToolTip(tip)
 
 
+class CompactList(QListWidget):
+    """A list with close rows, which leaves the letter keys to the canvas."""
+
+    def __init__(self, tip: str) -> None:
+        super().__init__()
+        self.setToolTip(tip)
+        self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.setStyleSheet("QListWidget::item { padding: 0; margin: 0; }")
+        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+
+
 def button(text: str, tip: str, clicked: Callable[..., object]) -> QPushButton:
     made = QPushButton(text)
     made.setToolTip(tip)
@@ -80,6 +96,17 @@ def text_field(placeholder: str, tip: str) -> QLineEdit:
     return made
 
 
+def swatch(colour: str) -> QIcon:
+    square = QPixmap(_SWATCH, _SWATCH)
+    square.fill(QColor(colour))
+    return QIcon(square)
+
+
+def with_swatch(text: str, colour: str) -> str:
+    """Rich text that starts with a coloured square."""
+    return f'<span style="color: {colour}">■</span> {escape(text)}'
+
+
 def first_few(lines: Sequence[str], most: int) -> list[str]:
     """The first lines, and how many more there are."""
     return [*lines[:most], *[f"And {len(lines) - most} more."] * (len(lines) > most)]
@@ -90,7 +117,7 @@ def caption(text: str = "") -> QLabel:
     made = QLabel(text)
     made.setTextFormat(Qt.TextFormat.PlainText)
     made.setWordWrap(True)
-    made.setStyleSheet("font-style: italic;")
+    made.setStyleSheet(ITALIC)
     return made
 
 

@@ -11,13 +11,16 @@ from qtpy.QtCore import QModelIndex
 import napari_brainseg as bs
 from napari_brainseg.core.doubts import doubts_in
 from napari_brainseg.core.errors import InputError
+from napari_brainseg.layers.adding import remove
 from napari_brainseg.layers.placement import matrix_of, placement_of
 from napari_brainseg.layers.reading import record_in
 from napari_brainseg.layers.viewing import PLANES, show_plane
-from napari_brainseg.plugin import default_layers as guessing
+from napari_brainseg.plugin import default_layers
 from napari_brainseg.plugin.widgets.choosers import ContrastChooser, LayerChooser
 from napari_brainseg.plugin.widgets.controls import (
     AMBER,
+    HEADLINE,
+    ITALIC,
     Dropdown,
     Form,
     Text,
@@ -40,7 +43,9 @@ _FIRST_COLUMNS = ["lesion", "side", "lobe"]
 def _guess_outline(layers: list[Any]) -> Any:
     """The topmost labels that are not known to be clusters, tissues or a brain mask."""
     kinds = (None, "tumour", "lesions")
-    return guessing.guess_labels(x for x in layers if record_in(x.metadata).get("kind") in kinds)
+    return default_layers.guess_labels(
+        x for x in layers if record_in(x.metadata).get("kind") in kinds
+    )
 
 
 class DescribeWidget(Panel):
@@ -49,7 +54,7 @@ class DescribeWidget(Panel):
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer)
         self.labels = LayerChooser(
-            guessing.has_voxels, "The outline.", guess=_guess_outline, optional=False
+            default_layers.has_voxels, "The outline.", guess=_guess_outline, optional=False
         )
         self.contrasts = ContrastChooser()
         self.kind = Dropdown(["auto", "tumour", "lesions"], "How to read the labels.")
@@ -63,9 +68,9 @@ class DescribeWidget(Panel):
         )
         self.lines = checkbox("Show diameters and midline", "Add them as layers.")
         self.lines.setChecked(True)
-        self.headline = Text("font-size: 15px; font-weight: bold;")
+        self.headline = Text(HEADLINE)
         self.summary, self.doubts = Text(), Text(accent=AMBER)
-        self.notes = Text("font-style: italic;")
+        self.notes = Text(ITALIC)
         self.saver = Saver()
         self.save_report = self.saver.add("Save report…", "One page, to print.", self._report)
         self.save_picture = self.saver.add("Save picture…", "A PNG for a slide.", self._picture)
@@ -73,13 +78,14 @@ class DescribeWidget(Panel):
         self.table = MetricsTable("lesions.csv")
         self.table.view.setToolTip("Click a lesion to go to it.")
         self._described: Description | None = None
+        self._lines: list[Any] = []
         self._drawn: list[Any] = []
         self._watcher = LabelWatcher(self)
 
         self._watcher.edited.connect(self._outdate)
         self.labels.changed.connect(self._forget)
         self.labels.changed.connect(self._follow_labels)
-        self.lines.toggled.connect(self._draw)
+        self.lines.toggled.connect(self._toggle_lines)
         self.table.view.clicked.connect(self._go_to_lesion)
         options = Form(("Kind", self.kind), ("Numbering", self.numbering))
         self.lay_out(
@@ -106,7 +112,7 @@ class DescribeWidget(Panel):
         """Offer first the scan that the labels belong to, and not the last that was opened."""
         layers = list(self.viewer.layers)
         labels = self.labels.layer
-        if labels is not None and (image := guessing.guess_image(layers, labels)) is not None:
+        if labels is not None and (image := default_layers.guess_image(layers, labels)) is not None:
             layers.sort(key=lambda each: each is image)
         self.contrasts.refresh(layers)
 
@@ -126,18 +132,22 @@ class DescribeWidget(Panel):
     def run(self) -> None:
         labels, sources, options = self._asked()
 
-        def work() -> "Description":
+        def work() -> tuple["Description", list[Any]]:
             from napari_brainseg.api.describe import description_of
+            from napari_brainseg.plugin.lesion_layers import line_layers
 
-            return description_of(labels, self._scan(labels, sources), **options)
+            described = description_of(labels, self._scan(labels, sources), **options)
+            # With numba, napari compiles for seconds when it makes its first Shapes layer.
+            return described, line_layers(described, labels.name)
 
         self._forget()
         self._watcher.watch(labels)
         self.start([labels, *sources.values()], work, self._show)
 
-    def _show(self, described: "Description") -> Iterator[None]:
+    def _show(self, found: tuple["Description", list[Any]]) -> Iterator[None]:
         from napari_brainseg.measures.lesion_words import lesion_in_words, patient_in_words
 
+        described, self._lines = found
         self._described = described
         headline, *rest = patient_in_words(described)
         self.headline.say(headline)
@@ -148,28 +158,36 @@ class DescribeWidget(Panel):
         self.table.show_rows(frame[[*_FIRST_COLUMNS, *frame.columns.drop(_FIRST_COLUMNS)]])
         self.show_midline.setEnabled(described.shift is not None)
         yield
-        self._draw()
+        yield from self._draw()
+        yield
         if described.rows:
             self._go_to(1)
 
-    def _draw(self) -> None:
-        from napari_brainseg.plugin.lesion_layers import line_layers
+    def _draw(self) -> Iterator[None]:
+        """Show the lines, in the last run's layers where they fit: napari is slow to remove one."""
+        from napari_brainseg.plugin.lesion_layers import take_lines
 
-        layers, drawn = self.viewer.layers, self._drawn
-        active, self._drawn = layers.selection.active, []
-        for layer in drawn:
-            if layer in layers:
-                layers.remove(layer)
-        if self._described and self.lines.isChecked():
-            self._drawn = line_layers(self._described, self.labels.layer.name)
-            layers.extend(self._drawn)
-        if active in layers:
-            layers.selection.active = active
+        layers, old = self.viewer.layers, self._drawn
+        wanted = self._lines if self.lines.isChecked() else []
+        self._drawn = [
+            next((each for each in old if each in layers and take_lines(each, new)), new)
+            for new in wanted
+        ]
+        remove(self.viewer, [each for each in old if each not in self._drawn])
+        for layer in self._drawn:
+            yield
+            if layer in self._drawn and layer not in layers:  # The box may have been unticked.
+                active = layers.selection.active
+                layers.append(layer)
+                layers.selection.active = active
+
+    def _toggle_lines(self) -> None:
+        list(self._draw())
 
     def _forget(self) -> None:
         self.runner.cancel()
         self._watcher.watch(None)
-        self._described = None
+        self._described, self._lines = None, []
         for text in (self.headline, self.summary, self.doubts, self.notes):
             text.say("")
         self.table.clear()

@@ -65,6 +65,7 @@ class EditWidget(EditingPanel):
         empty = Result(np.zeros(grid.shape, np.uint8), grid, "tumour", names, lead.name)
         # Its scan's files say whose it is, when a review moves on.
         empty = replace(empty, paths=tuple(map(Path, paths_of(lead))))
-        layer = add(self.viewer, result_layer(empty))
+        with self.editor.not_following():
+            layer = add(self.viewer, result_layer(empty))
         self.editor.open(layer, EditedLayer(layer, sources))
         self.editor.tools.take(ADD)

@@ -12,7 +12,7 @@ from napari_brainseg.core.cluster import METHODS
 from napari_brainseg.core.evaluate.regions import KINDS
 from napari_brainseg.core.pipelines import PIPELINES
 from napari_brainseg.layers.reading import grids_in
-from napari_brainseg.plugin import default_layers as guessing
+from napari_brainseg.plugin import default_layers
 from napari_brainseg.plugin.api_calls import ApiCall
 from napari_brainseg.plugin.evaluation import (
     Comparison,
@@ -36,15 +36,15 @@ class EvaluateWidget(Panel):
 
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer)
-        has_voxels = guessing.has_voxels
+        has_voxels = default_layers.has_voxels
         self.labels = LayerChooser(
-            has_voxels, "The labels to judge.", guess=guessing.guess_labels, optional=False
+            has_voxels, "The labels to judge.", guess=default_layers.guess_labels, optional=False
         )
         self.truth = LayerChooser(
             has_voxels, "With none, the labels are measured.", guess=self._guess_truth
         )
         self.image = LayerChooser(
-            guessing.is_image, "Gives texture and validity.", guess=self._guess_image
+            default_layers.is_image, "Gives texture and validity.", guess=self._guess_image
         )
         self.kind = Dropdown(["auto", *KINDS], "How to read the labels. Results know their kind.")
         self.truth_labels = text_field(
@@ -99,7 +99,7 @@ class EvaluateWidget(Panel):
         # A comparison is scored against this image's truth, so its patient is put on top.
         if (image := self.image.layer) is not None:
             layers = sorted(
-                layers, key=lambda each: each is image or guessing.is_named_after(image, each)
+                layers, key=lambda each: each is image or default_layers.is_named_after(image, each)
             )
         self.contrasts.refresh(layers)
 
@@ -165,10 +165,10 @@ class EvaluateWidget(Panel):
         self.refresh(list(self.viewer.layers))
 
     def _guess_image(self, layers: list[Any]) -> Any:
-        return guessing.guess_image(layers, self.labels.layer)
+        return default_layers.guess_image(layers, self.labels.layer)
 
     def _guess_truth(self, layers: list[Any]) -> Any:
-        return guessing.guess_truth(layers, self.image.layer)
+        return default_layers.guess_truth(layers, self.image.layer)
 
     def _follow_truth(self) -> None:
         scored = self.truth.layer is not None

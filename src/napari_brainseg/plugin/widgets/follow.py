@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import zip_longest
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from qtpy.QtCore import QModelIndex, Qt
@@ -16,8 +16,11 @@ from napari_brainseg.files.writing import LABEL_ENDINGS
 from napari_brainseg.layers.adding import LayerData
 from napari_brainseg.layers.placement import matrix_of, placement_of, shown
 from napari_brainseg.layers.viewing import largest_slices
+from napari_brainseg.plugin.figures import Plot
 from napari_brainseg.plugin.widgets.controls import (
     AMBER,
+    HEADLINE,
+    ITALIC,
     Dropdown,
     Form,
     Text,
@@ -27,6 +30,7 @@ from napari_brainseg.plugin.widgets.controls import (
     folded,
     row,
     text_field,
+    with_swatch,
 )
 from napari_brainseg.plugin.widgets.export import Saver, suggested_path
 from napari_brainseg.plugin.widgets.follow_view import SideBySide, panes_of
@@ -34,6 +38,7 @@ from napari_brainseg.plugin.widgets.follow_visits import VisitChooser
 from napari_brainseg.plugin.widgets.label_watcher import LabelWatcher
 from napari_brainseg.plugin.widgets.panel import Panel
 from napari_brainseg.plugin.widgets.plots import PlotView
+from napari_brainseg.plugin.widgets.runner import Background
 from napari_brainseg.plugin.widgets.table import MetricsTable
 from napari_brainseg.result import result_layer
 
@@ -41,6 +46,43 @@ if TYPE_CHECKING:
     from napari_brainseg.measures.change import Change
 
 _FIRST_COLUMNS = ["lesion", "region", "visit", "change_percent", "error_percent", "status"]
+
+
+class _Shown(NamedTuple):
+    """A change with all that showing it takes, so that none is left for the main thread."""
+
+    change: "Change"
+    words: list[str]
+    table: Any
+    curve: Plot
+    outlines: list[LayerData]
+    changed: LayerData
+    panes: list[LayerData]
+    heart: tuple[int, ...]
+
+
+def _to_show(change: "Change") -> _Shown:
+    from napari_brainseg.measures.change import change_layer
+    from napari_brainseg.measures.change_table import ALL
+    from napari_brainseg.measures.change_words import change_in_words
+    from napari_brainseg.report.course import volume_curve
+
+    table = change.table
+    totals = table[table["lesion"] == ALL]
+    outlines = [result_layer(each.labels.result) for each in change.followed]
+    return _Shown(
+        change,
+        change_in_words(change),
+        table[[*_FIRST_COLUMNS, *table.columns.drop(_FIRST_COLUMNS)]],
+        lambda figure: volume_curve(figure.subplots(), totals),
+        [
+            layer.with_keywords(name=f"{layer.keywords['name']} (visit {number})")
+            for number, layer in enumerate(outlines, 1)
+        ],
+        change_layer(change).with_keywords(visible=False),
+        panes_of(change),
+        change.heart,
+    )
 
 
 class FollowWidget(Panel):
@@ -59,9 +101,9 @@ class FollowWidget(Panel):
             "Side by side", "Untick to see each visit on its own grid, and to correct it."
         )
         self.side_by_side.setChecked(True)
-        self.headline = Text("font-size: 15px; font-weight: bold;")
+        self.headline = Text(HEADLINE)
         self.summary, self.doubts = Text(), Text(accent=AMBER)
-        self.notes, self.key = Text("font-style: italic;"), Text()
+        self.notes, self.key = Text(ITALIC), Text()
         self.key.setTextFormat(Qt.TextFormat.RichText)
         self.saver = Saver()
         self.save_report = self.saver.add("Report…", "Save one page, to print.", self._report)
@@ -78,8 +120,10 @@ class FollowWidget(Panel):
         self.change: Change | None = None
         self._panes: list[LayerData] = []
         self._watchers: list[LabelWatcher] = []
+        self._arranger = Background(self)
         self._stale = delay(self, 0, self.view.hide)
 
+        self._arranger.failed.connect(self.runner.error.say)
         self.visits.changed.connect(self._forget)
         self.side_by_side.toggled.connect(self._on_toggle)
         self.table.view.clicked.connect(self._go_to_lesion)
@@ -140,52 +184,44 @@ class FollowWidget(Panel):
             "insist": self.insist.isChecked(),
         }
 
-        def work() -> tuple["Change", list[str], list[LayerData]]:
-            from napari_brainseg.measures.change_words import change_in_words
-
+        def work() -> _Shown:
             scans = [cache.read(sources).scan for cache, sources in chosen]
-            change = bs.follow(*scans, labels=labels, **options)
-            return change, change_in_words(change), panes_of(change)
+            return _to_show(bs.follow(*scans, labels=labels, **options))
 
         self._forget()
         self.start([*labels, *(x for _, each in chosen for x in each.values())], work, self._show)
 
-    def _show(self, done: tuple["Change", list[str], list[LayerData]]) -> Iterator[None]:
-        from napari_brainseg.measures.change import change_layer
-        from napari_brainseg.measures.change_table import ALL
-        from napari_brainseg.report.course import volume_curve
-
-        change, (headline, *rest), panes = done
-        outlines, forms = [], self.visits.forms
-        for number, (form, each) in enumerate(zip(forms, change.followed, strict=True), 1):
-            layer = result_layer(each.labels.result)
-            named = layer.with_keywords(name=f"{layer.keywords['name']} (visit {number})")
-            given = each.labels.given
+    def _show(self, found: _Shown) -> Iterator[None]:
+        change, (headline, *rest), outlines = found.change, found.words, []
+        for form, visit, new in zip(
+            self.visits.forms, change.followed, found.outlines, strict=True
+        ):
+            given = visit.labels.given
             outlines.append(
-                form.labels.layer if given else self.outputs.place(self._key(form), named)
+                form.labels.layer if given else self.outputs.place(self._key(form), new)
             )
             yield
-        self.outputs.place(("change",), change_layer(change).with_keywords(visible=False))
-        self.change, self._panes = change, panes
+        self.outputs.place(("change",), found.changed)
+        self.change, self._panes = change, found.panes
         self._watch(outlines)
+        yield
         self.headline.say(headline)
         self.summary.say(rest)
         self.doubts.say(change.doubts)
         self.notes.say(note for note in change.notes if note not in change.doubts)
         colours = label_colours(None, CHANGE)
-        swatches = (f'<span style="color: {colours[at]}">■</span> {CHANGE[at]}' for at in CHANGE)
+        swatches = (with_swatch(CHANGE[at], colours[at]) for at in CHANGE)
         self.key.say(" &nbsp; ".join(swatches))
-        table = change.table
-        self.table.show_rows(table[[*_FIRST_COLUMNS, *table.columns.drop(_FIRST_COLUMNS)]])
-        totals = table[table["lesion"] == ALL]
-        self.curve.offer({"Volume": lambda figure: volume_curve(figure.subplots(), totals)})
+        self.table.show_rows(found.table)
+        self.curve.offer({"Volume": found.curve})
         for part in (self.saver, self.results):
             part.show()
         self.setup.collapse(animate=False)
         yield
         if self.side_by_side.isChecked():
-            yield from self.view.show(panes)
-        self._go_to(change.heart)
+            yield from self.view.show(found.panes)
+            yield
+        self._go_to(found.heart)
 
     def _watch(self, outlines: list[Any]) -> None:
         while len(self._watchers) < len(outlines):
@@ -195,12 +231,14 @@ class FollowWidget(Panel):
             watcher.watch(layer)
 
     def _on_toggle(self, ticked: bool) -> None:
+        self._arranger.cancel()
         self.view.hide()
         if ticked and self.change and not self.runner.busy:
-            list(self.view.show(self._panes))
+            self._arranger.start(lambda: self._panes, self.view.show)
 
     def _forget(self) -> None:
         self.runner.cancel()
+        self._arranger.cancel()
         self._watch([])
         self.change, self._panes = None, []
         for text in (self.headline, self.summary, self.doubts, self.key, self.notes):

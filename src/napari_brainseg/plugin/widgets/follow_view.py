@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from napari.layers import Layer
 
-from napari_brainseg.layers.adding import LayerData, image_layer
+from napari_brainseg.layers.adding import LayerData, image_layer, remove
 from napari_brainseg.plugin.default_layers import AID
 from napari_brainseg.result import result_layer
 
@@ -51,31 +51,34 @@ class SideBySide:
         """Add the layers one at a time."""
         self.hide()
         layers, grid = self._viewer.layers, self._viewer.canvas.grid
+        shown = self.layers
         self._grid = {name: getattr(grid, name) for name in _SETTINGS}
         self._hidden = [layer for layer in layers if layer.visible]
         for layer in self._hidden:
             layer.visible = False
+        yield
         # The grid pairs layers off from the bottom of the list.
         for at, (data, keywords, kind) in enumerate(panes):
+            if self.layers is not shown:  # They were hidden again meanwhile.
+                return
             contour = (keywords := dict(keywords)).pop("contour", 0)
             self.layers.append(layer := Layer.create(data, keywords, kind))
-            layers.insert(at, layer)
             if kind == "labels":
                 layer.contour, layer.editable = contour, False
                 layer.name_overlay.visible = True
+            layers.insert(at, layer)
             yield
-        grid.stride, grid.shape = 2, (-1, -1)
-        grid.enabled = True
-        self._viewer.fit_to_view(layers=self.layers[-1:])
+        if self.layers is shown:
+            grid.stride, grid.shape = 2, (-1, -1)
+            grid.enabled = True
+            self._viewer.fit_to_view(layers=shown[-1:])
 
     def hide(self) -> None:
-        layers, grid = self._viewer.layers, self._viewer.canvas.grid
+        grid = self._viewer.canvas.grid
         shown, self.layers = self.layers, []
         for name, value in self._grid.items():
             setattr(grid, name, value)
-        for layer in shown:
-            if layer in layers:
-                layers.remove(layer)
+        remove(self._viewer, shown)
         for layer in self._hidden:
             layer.visible = True
         self._hidden, self._grid = [], {}

@@ -3,14 +3,12 @@
 from collections.abc import Mapping
 
 from qtpy.QtCore import Signal
-from qtpy.QtGui import QColor, QIcon, QPixmap
 from qtpy.QtWidgets import QButtonGroup, QGridLayout, QPushButton, QWidget
 
 from napari_brainseg.colours import label_colours
-from napari_brainseg.plugin.widgets.controls import caption
+from napari_brainseg.plugin.widgets.controls import caption, swatch
 
 _COLUMNS = 6
-_SWATCH = 12
 
 
 class Legend(QWidget):
@@ -33,9 +31,7 @@ class Legend(QWidget):
             old.hide()
             old.deleteLater()
         for at, (number, colour) in enumerate(label_colours("clusters", names).items()):
-            swatch = QPixmap(_SWATCH, _SWATCH)
-            swatch.fill(QColor(colour))
-            new = QPushButton(QIcon(swatch), str(number))
+            new = QPushButton(swatch(colour), str(number))
             self.buttons.addButton(new, number)
             self._grid.addWidget(new, 1 + at // _COLUMNS, at % _COLUMNS)
         self.setVisible(bool(names))

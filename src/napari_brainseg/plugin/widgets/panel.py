@@ -10,7 +10,6 @@ from qtpy.QtWidgets import (
     QLayout,
     QScrollArea,
     QSizePolicy,
-    QVBoxLayout,
     QWidget,
 )
 
@@ -56,16 +55,13 @@ class Panel(QWidget):
     def lay_out(self, *parts: QWidget | QLayout, stretch: QWidget | None = None) -> None:
         """Stack the parts, giving spare height to `stretch`, and start to follow the viewer."""
         self.content = QWidget()
-        column = QVBoxLayout(self.content)
+        column = stack(self.content, *parts)
         column.setContentsMargins(4, 4, 4, 4)
         column.setSpacing(5)
-        for part in parts:
-            if isinstance(part, QLayout):
-                column.addLayout(part)
-            else:
-                column.addWidget(part, int(part is stretch))
         if stretch is None:
             column.addStretch()
+        else:
+            column.setStretchFactor(stretch, 1)
         self.scroll_area = QScrollArea()
         self.scroll_area.setWidgetResizable(True)
         self.scroll_area.setFrameShape(QFrame.Shape.NoFrame)
@@ -112,10 +108,9 @@ class Panel(QWidget):
 
         def done(built: list[dict[str, LayerData]]) -> Iterator[None]:
             titled = {title: layer for layers in built for title, layer in layers.items()}
-            for key in self.outputs.keys:
-                if key[0] == "optional" and (key[:-1] != group or key[-1] not in titled):
-                    self.outputs.remove(key)
-                    yield
+            optional = {key for key in self.outputs.keys if key[0] == "optional"}
+            self.outputs.remove(*optional - {(*group, title) for title in titled})
+            yield
             selected = self.viewer.layers.selection.active
             for title, layer in titled.items():
                 named = layer.with_keywords(name=f"{beside.name} {title}")

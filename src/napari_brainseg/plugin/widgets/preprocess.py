@@ -20,7 +20,15 @@ from napari_brainseg.plugin.default_layers import (
 from napari_brainseg.plugin.inputs import ScanCache
 from napari_brainseg.plugin.preprocessing_steps import ALIGN, DENOISE, STEPS
 from napari_brainseg.plugin.widgets.choosers import LayerChooser
-from napari_brainseg.plugin.widgets.controls import Dropdown, Form, Text, caption, checkbox, delay
+from napari_brainseg.plugin.widgets.controls import (
+    ITALIC,
+    Dropdown,
+    Form,
+    Text,
+    caption,
+    checkbox,
+    delay,
+)
 from napari_brainseg.plugin.widgets.export import Export
 from napari_brainseg.plugin.widgets.forms import Pages, Picker
 from napari_brainseg.plugin.widgets.panel import Panel
@@ -53,7 +61,7 @@ class PreprocessWidget(Panel):
             "It uses this slice alone, so a volume's result may differ a little.",
         )
         self.export = Export(self.outputs)
-        self.notes = Text("font-style: italic;")
+        self.notes = Text(ITALIC)
         self._filter_row = Form(("Filter", self.filter))
         self._target_row = Form(("Align to", self.target))
         self._mask_row = Form(("Brain mask", self.mask_chooser))
@@ -171,4 +179,5 @@ def _processed(call: ApiCall, scans: ScanCache, word: str) -> tuple[CompletedCal
     if call.step == ALIGN and call.inputs["to"] in (None, *call.sources.values()):
         raise InputError("There is nothing to align to. Choose another image under “Align to”.")
     completed = call.execute(scans)
-    return completed, scan_layers(replace(completed.output, name=f"{call.lead.name} {word}"))
+    layers = scan_layers(replace(completed.output, name=f"{call.lead.name} {word}"))
+    return completed, [layer.with_checksum() for layer in layers]

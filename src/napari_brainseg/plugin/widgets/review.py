@@ -2,33 +2,31 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
-from qtpy.QtCore import QCoreApplication, QSignalBlocker, Qt
-from qtpy.QtWidgets import QFileDialog, QLabel, QLineEdit, QListWidget
+from qtpy.QtCore import QCoreApplication, QSignalBlocker
+from qtpy.QtWidgets import QFileDialog, QLabel, QLineEdit
 
 from napari_brainseg.cohort.copies import keep_if_edited
-from napari_brainseg.cohort.outcomes import Outcome
 from napari_brainseg.cohort.records import LABELS
-from napari_brainseg.cohort.review import Opened, Review
 from napari_brainseg.cohort.verdicts import login_name
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.layers.placement import from_viewer
 from napari_brainseg.plugin.editing.brushes import ADD, LOOK
-from napari_brainseg.plugin.editing.cases import CaseLayers, Loaded, load
+from napari_brainseg.plugin.editing.cases import CaseLayers, CaseReader, Loaded, result_or_fault
 from napari_brainseg.plugin.editing.edited_layer import Change, EditedLayer
-from napari_brainseg.plugin.tasks import Task
 from napari_brainseg.plugin.widgets.canvas import in_view
+from napari_brainseg.plugin.widgets.case_list import CaseList, is_waiting
 from napari_brainseg.plugin.widgets.controls import (
     AMBER,
+    ITALIC,
     Text,
     button,
     delay,
@@ -41,11 +39,13 @@ from napari_brainseg.plugin.widgets.editor.keys import Action, Keys
 from napari_brainseg.plugin.widgets.runner import Background
 from napari_brainseg.plugin.widgets.teach import TeachFromReview
 
+if TYPE_CHECKING:
+    from napari_brainseg.cohort.review import Opened, Review
+
 # The table and report are rewritten at a pause, and not after each of a run of quick verdicts.
 _PAUSE_MS = 4000
 # Other work would slow the drawing of a case.
 _DRAWN_MS = 50
-_SIGNS = {"unseen": "○", "accepted": "✓", "corrected": "✎", "rejected": "✗"}
 _LEAST_LIST_HEIGHT, _ROOM_FOR_THE_REST = 70, 565
 
 
@@ -69,8 +69,7 @@ class ReviewWidget(EditingPanel):
         self._row = -1
         self._judging = False
         self._layers = CaseLayers(self.viewer)
-        self._reader = ThreadPoolExecutor(1, "brainseg-review")
-        self._ahead: tuple[int, Task] | None = None
+        self._reader = CaseReader()
         self._actions = [
             Action("◀", "Shift+N", "Go to the previous case.", partial(self.step, -1)),
             Action("Accept", "A", "Save, accept, and open the next case.", self.accept),
@@ -81,17 +80,13 @@ class ReviewWidget(EditingPanel):
         steps = [action.button() for action in self._actions]
         self.back, self.accept_button, self.reject_button, self.forward = steps
         self.revert_button = button("Discard changes", "Go back to what was saved.", self.revert)
-        self.cases = QListWidget()
-        self.cases.setToolTip("Each case, with its verdict and the confidence in its outline.")
-        self.cases.setFocusPolicy(Qt.FocusPolicy.NoFocus)  # It would take the letter keys.
-        self.cases.setStyleSheet("QListWidget::item { padding: 0; margin: 0; }")
-        self.cases.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.cases = CaseList()
         self.reviewer = QLineEdit(login_name())
         self.reviewer.setToolTip("The name that is recorded with each verdict.")
         self.about, self.doubts, self.notes = (
             Text(),
             Text(accent=AMBER),
-            Text("font-style: italic;"),
+            Text(ITALIC),
         )
         self.data_set = DataSetExport(self.saved_folder)
         self.teach = TeachFromReview(self.saved_folder)
@@ -156,30 +151,28 @@ class ReviewWidget(EditingPanel):
 
         The unseen cases that `order` names come first, in that order.
         """
-        if self.save():
+        if self._save_all():
             name = self.reviewer.text().strip()
-            self.start([], partial(Review, folder, name, order=list(order)), self._list)
+            self.start([], partial(_open_review, folder, name, list(order)), self._list)
 
     def reload(self, order: Iterable[str] = ()) -> None:
         """Read the batch again, as after its unseen cases were labelled anew."""
         if self.review:
             self.open_folder(self.review.output, order)
 
-    def _list(self, review: Review) -> None:
-        if not self.save():
+    def _list(self, review: "Review") -> None:
+        if not self._save_all():
             return
         if self.review and self.review.output != review.output:
             self._finish()
-        self.review, self._row, self._ahead = review, -1, None
+        self.review, self._row = review, -1
         # Teaching may end while a case is half corrected.
         under_way = self.edit.path if self.edit and self.edit.touched else None
-        with QSignalBlocker(self.cases):
-            self.cases.clear()
-            self.cases.addItems([_line(outcome) for outcome in review.outcomes])
+        self.cases.offer(review)
         interrupted = {each.about["case"] for each in self.editor.store.backups}
         files = (review.output / each.folder / LABELS for each in review.outcomes)
         ranks = [
-            (file != under_way, str(file) not in interrupted, not _is_waiting(each))
+            (file != under_way, str(file) not in interrupted, not is_waiting(each))
             for file, each in zip(files, review.outcomes, strict=True)
         ]
         self.cases.setCurrentRow(ranks.index(min(ranks)) if ranks else -1)
@@ -215,7 +208,7 @@ class ReviewWidget(EditingPanel):
         if review is None or self.runner.busy or self._judging or (edit and self._row < 0):
             return
         if case is None or edit is None:
-            self._move_on()
+            self.cases.move_on()
             return
         if not self.editor.tools.finish():
             return
@@ -225,6 +218,9 @@ class ReviewWidget(EditingPanel):
             self.editor.open(edit.layer)
             self.runner.error.say("Other layers were in view. This is the case: judge it again.")
             return
+        self.editor.stop_studying()
+        # Saving a correction records that it is accepted.
+        recorded = edit.unsaved and not rejected
         store.save(edit, self)
         state, self._judging = edit.state, True
 
@@ -232,7 +228,8 @@ class ReviewWidget(EditingPanel):
             try:
                 if edit.saved != state:
                     return "The verdict waits until the correction can be saved."
-                review.judge(case, rejected=rejected)
+                if not recorded:
+                    review.judge(case, rejected=rejected)
             except (InputError, OSError) as error:
                 return f"The verdict is not saved. {error}"
             return ""
@@ -244,7 +241,7 @@ class ReviewWidget(EditingPanel):
             if self.edit is not edit or self.cases.currentRow() != self._row:
                 return
             if not fault:
-                self._move_on()
+                self.cases.move_on()
             elif not (edit.unsaved or case.is_current):
                 self._reopen()
                 self.runner.error.say("Its labels changed after it was opened. Judge the new ones.")
@@ -255,27 +252,29 @@ class ReviewWidget(EditingPanel):
         edited = self.editor.edit
         return edited is not None and edited.layer is edit.layer and not self._layers.covered
 
-    def _move_on(self) -> None:
-        if (index := self._next()) is not None:
-            self.cases.setCurrentRow(index)
-
-    def _next(self) -> int | None:
-        """The next case that waits for a verdict, from the top if need be, or else any next."""
-        outcomes, here = self.review.outcomes if self.review else [], self.cases.currentRow()
-        later = range(here + 1, len(outcomes))
-        waiting = (at for at in (*later, *range(here)) if _is_waiting(outcomes[at]))
-        return next(waiting, later[0] if later else None)
-
     def go_to(self, index: int) -> None:
         """Save any correction, and open another case. If it cannot be saved, stay."""
         if self.review is None or index < 0:
             return
-        if index == self._row or not self.save():
+        if index == self._row:
             self._stay()
             return
-        reading, self._ahead = self._read(index).future, None
+        self.editor.stop_studying()
+        self._gather()
+        if self.edit and self.edit.unsaved:
+            self._reader.read_ahead(self.review, index)
+            self.editor.store.save(self.edit, self)
+            saved = self.editor.store.submit(lambda: None)
+            # If that fails, `_show` tries once more, and then stays.
+            self.start([], saved.result, lambda _: self._open_case(index))
+        else:
+            self._open_case(index)
+
+    def _open_case(self, index: int) -> None:
+        assert self.review is not None
+        reading = self._reader.take(self.review, index)
         # A fault is handed on, so that the last case's layers go before it is told.
-        outcome = partial(_result_or_fault, reading)
+        outcome = partial(result_or_fault, reading)
         if reading.done() and self._layers.can_refill(outcome()):
             self.runner.cancel()
             self.runner.error.say("")
@@ -288,20 +287,6 @@ class ReviewWidget(EditingPanel):
         with QSignalBlocker(self.cases):
             self.cases.setCurrentRow(self._row)
         self._show_state()
-
-    def _read(self, index: int) -> Task:
-        """The reading of a case. One begun ahead serves, unless its labels have changed since."""
-        assert self.review is not None
-        if self._ahead:
-            ahead, task = self._ahead
-            read = _result_or_fault(task.future) if task.future.done() else None
-            fresh = not task.future.done() or (isinstance(read, Loaded) and read.case.is_current)
-            if ahead == index and fresh:
-                return task
-            task.cancel()
-        work = partial(load, self.review, self.review.outcomes[index])
-        self._ahead = index, Task(work, self._reader)
-        return self._ahead[1]
 
     def _show(self, index: int, loaded: Loaded | BaseException | None) -> Iterator[None]:
         editor, review, first = self.editor, self.review, self._case is None
@@ -322,7 +307,8 @@ class ReviewWidget(EditingPanel):
             if loaded is not None:
                 raise loaded
             return
-        yield from self._layers.show(loaded, role)
+        with editor.not_following():
+            yield from self._layers.show(loaded, role)
         if editor.display.contrasts:
             self._layers.catch_up(self._layers.stale)
         case, layer, images = loaded.case, self._layers.labels, self._layers.images
@@ -353,8 +339,8 @@ class ReviewWidget(EditingPanel):
             self._layers.catch_up(stale[:1])
             self.editor.display.follow()
             self._once_drawn.start(0)
-        elif not self.runner.busy and (index := self._next()) is not None:
-            self._read(index)
+        elif self.review and not self.runner.busy and (index := self.cases.next_row) is not None:
+            self._reader.read_ahead(self.review, index)
 
     def _on_visibility(self, event: Any) -> None:
         if event.type == "visible" and self.edit and self._layers.stale:
@@ -365,6 +351,11 @@ class ReviewWidget(EditingPanel):
         """Write the correction, if there is any, and return whether none is left unsaved."""
         self._gather()
         return self.edit is None or self.editor.store.save_now(self.edit)
+
+    def _save_all(self) -> bool:
+        """As `save`, and also wait until every verdict is written."""
+        self.editor.store.wait()
+        return self.save()
 
     def _gather(self, *, accepting: bool = False) -> None:
         """Bring all work into the case's own layer.
@@ -397,7 +388,7 @@ class ReviewWidget(EditingPanel):
 
     def saved_folder(self) -> Path | None:
         """The batch's folder, once any correction is saved to it."""
-        return self.review.output if self.review and self.save() else None
+        return self.review.output if self.review and self._save_all() else None
 
     def revert(self) -> None:
         """Go back to the labels as they were last saved."""
@@ -421,10 +412,8 @@ class ReviewWidget(EditingPanel):
             self.refresher.start(self.review.refresh, self._relist)
 
     def _relist(self, _: None = None) -> None:
-        for index, outcome in enumerate(self.review.outcomes if self.review else ()):
-            if (item := self.cases.item(index)) and item.text() != (line := _line(outcome)):
-                item.setText(line)
-                self._pause.start()
+        if self.cases.update_lines():
+            self._pause.start()
         self._show_state()
 
     def _show_state(self) -> None:
@@ -436,7 +425,7 @@ class ReviewWidget(EditingPanel):
         for part in (self.teach, self.data_set):
             part.setVisible(self.review is not None)
         if self.review and index >= 0:
-            outcome, left = self.review.outcomes[index], sum(map(_is_waiting, self.review.outcomes))
+            outcome, left = self.review.outcomes[index], sum(map(is_waiting, self.review.outcomes))
             self.about.say(f"{index + 1} of {count}, {left} to go: {outcome.review_in_words}")
             shown = self._case.result.doubts if self._case and self.edit else ()
             self.doubts.say(x for x in (outcome.cause, *outcome.doubts) if x and x not in shown)
@@ -448,7 +437,7 @@ class ReviewWidget(EditingPanel):
             self.edit, self._row = None, -1
 
     def _finish(self) -> None:
-        self.save()
+        self._save_all()
         self._pause.stop()
         if self.review:
             self.refresher.cancel()
@@ -467,22 +456,11 @@ class ReviewWidget(EditingPanel):
         super().hideEvent(event)
 
 
-def _result_or_fault(reading: Future[Any]) -> Any:
-    return reading.exception() or reading.result()
+def _open_review(folder: str | PathLike[str], reviewer: str, order: list[str]) -> "Review":
+    from napari_brainseg.cohort.review import Review
+
+    return Review(folder, reviewer, order=order)
 
 
-def _write(review: Review, case: Opened, labels: NDArray[Any]) -> None:
+def _write(review: "Review", case: "Opened", labels: NDArray[Any]) -> None:
     review.save(case, replace(case.result, labels=from_viewer(case.result.grid, labels)))
-
-
-def _is_waiting(outcome: Outcome) -> bool:
-    return outcome.review == "unseen" and bool(outcome.summary)
-
-
-def _line(outcome: Outcome) -> str:
-    said = ["unseen" if outcome.group == "ok" else outcome.group]
-    if outcome.review != "unseen":
-        said = [outcome.review]
-    if outcome.confidence is not None and outcome.review != "corrected":
-        said.append(f"{outcome.confidence:.2f}")
-    return f"{_SIGNS[outcome.review]} {outcome.name}  ({', '.join(said)})"

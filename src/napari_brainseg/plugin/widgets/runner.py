@@ -97,6 +97,8 @@ class Background(QObject):
                 self.cancel()
             if not isinstance(error, StopIteration):
                 self.failed.emit(explain(error))
+        if steps is self._steps:
+            self._timer.start()  # Whatever fell due during the step goes before the next.
 
 
 class Runner(QWidget):
@@ -146,6 +148,7 @@ class Runner(QWidget):
     def _show_busy(self, busy: bool) -> None:
         self.button.setEnabled(not busy)
         self.cancel_button.setVisible(busy)
-        self.progress.setValue(0)
+        if busy:  # A bar that is in view repaints the window at once.
+            self.progress.setValue(0)
         self.progress.setVisible(busy)
         self.stage.say("Working…" if busy else "")

@@ -20,6 +20,7 @@ from napari_brainseg.plugin.editing.lesions import Measures, measures_of
 from napari_brainseg.plugin.widgets.choosers import ContrastChooser, LayerChooser
 from napari_brainseg.plugin.widgets.controls import (
     AMBER,
+    ITALIC,
     Form,
     Text,
     button,
@@ -64,7 +65,7 @@ class SegmentWidget(EditingPanel):
         self.shared = shared_options(bs.segment)
         self.probability = checkbox("Probability", "Add a layer of how sure it is.")
         self.stages = checkbox("Stages", "Add a hidden layer for each stage's image.")
-        self.warnings, self.notes = Text(accent=AMBER), Text("font-style: italic;")
+        self.warnings, self.notes = Text(accent=AMBER), Text(ITALIC)
         self.export = Export(self.outputs)
         self.export.save_layer.hide()  # The editor has the one Save.
         self._lead: Any = None
@@ -140,7 +141,8 @@ class SegmentWidget(EditingPanel):
 
     def present(self, result: Result) -> None:
         """Show a result that was made elsewhere, ready to be corrected and saved."""
-        layer = result.add_to(self.viewer)
+        with self.editor.not_following():
+            layer = result.add_to(self.viewer)
         show_largest_slice(self.viewer, layer)
         for step in result.history[-1:]:
             self.pipeline.setCurrentText(step["options"].get("pipeline", ""))
@@ -178,7 +180,8 @@ class SegmentWidget(EditingPanel):
         # The last patient's outline, or a review's own, would show through.
         if shown is None and editor.edit and editor.edit.result:
             shown = editor.edit.layer
-        layer = self.outputs.place(key, outline.layer, inputs=call.layers, instead_of=shown)
+        with editor.not_following():
+            layer = self.outputs.place(key, outline.layer, inputs=call.layers, instead_of=shown)
         self.warnings.say("")
         if before not in (None, layer) and before in self.viewer.layers:
             self.warnings.say(f"{before.name!r} is kept, hidden. Its corrections are not in this.")

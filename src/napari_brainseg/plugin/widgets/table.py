@@ -2,9 +2,9 @@
 
 from numbers import Real
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import pandas as pd
+import numpy as np
 from qtpy.QtCore import QAbstractTableModel, QModelIndex, Qt
 from qtpy.QtWidgets import QTableView, QWidget
 
@@ -12,6 +12,9 @@ from napari_brainseg.core.evaluate.regions import TUMOUR_PARTS
 from napari_brainseg.files.tables import table_text, write_table
 from napari_brainseg.plugin.widgets.controls import stack
 from napari_brainseg.plugin.widgets.export import Saver
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _TOP = QModelIndex()
 _LEAST_HEIGHT = 150
@@ -27,12 +30,13 @@ class FrameModel(QAbstractTableModel):
 
     def __init__(self, parent: QWidget) -> None:
         super().__init__(parent)
-        self.frame = pd.DataFrame()
-        self._cells = self.frame.to_numpy()
+        self.show(None)
 
-    def show(self, frame: pd.DataFrame) -> None:
+    def show(self, frame: Any) -> None:
+        """None is an empty table, for which pandas need not be loaded."""
         self.beginResetModel()
-        self.frame, self._cells = frame, frame.to_numpy(object)
+        self.frame = frame
+        self._cells = np.empty((0, 0)) if frame is None else frame.to_numpy(object)
         self.endResetModel()
 
     def rowCount(self, parent: QModelIndex = _TOP) -> int:
@@ -59,6 +63,8 @@ class FrameModel(QAbstractTableModel):
 
 
 def _text(cell: Any) -> str:
+    import pandas as pd
+
     if isinstance(cell, bool) or not isinstance(cell, Real):
         return "" if cell is None or cell is pd.NA else _SHOWN_AS.get(str(cell), str(cell))
     if pd.isna(cell):
@@ -90,19 +96,23 @@ class MetricsTable(QWidget):
         self.clear()
 
     @property
-    def frame(self) -> pd.DataFrame:
+    def frame(self) -> "pd.DataFrame":
         """The rows in the order shown."""
-        return self.model.frame
+        import pandas as pd
 
-    def gather(self, rows: pd.DataFrame) -> None:
+        return pd.DataFrame() if self.model.frame is None else self.model.frame
+
+    def gather(self, rows: "pd.DataFrame") -> None:
         """Put a run's rows on top, numbered. Its columns come first, so that they are in view."""
+        import pandas as pd
+
         number = 1 if self.frame.empty else int(self.frame["run"].max()) + 1
         rows = rows.assign(run=number)
         self.show_rows(
             rows if self.frame.empty else pd.concat([rows, self.frame], ignore_index=True)
         )
 
-    def show_rows(self, rows: pd.DataFrame) -> None:
+    def show_rows(self, rows: "pd.DataFrame") -> None:
         """Show these rows alone."""
         self._show(rows)
         metrics = self.view.fontMetrics()
@@ -114,13 +124,13 @@ class MetricsTable(QWidget):
             self.view.setColumnWidth(at, max([heading, *(min(x, _WIDEST_COLUMN) for x in cells)]))
 
     def clear(self) -> None:
-        self._show(pd.DataFrame())
+        self._show(None)
 
-    def _show(self, frame: pd.DataFrame) -> None:
+    def _show(self, frame: "pd.DataFrame | None") -> None:
         self.view.sortByColumn(-1, Qt.SortOrder.AscendingOrder)
         self.model.show(frame)
         self.saver.message.say("")
-        self.saver.setEnabled(not frame.empty)
+        self.saver.setEnabled(self.model.rowCount() > 0)
 
     def _copy(self) -> None:
         frame = self.frame

@@ -1,16 +1,14 @@
 """The editor's controls, which several panels show alike."""
 
-from html import escape
 from typing import Any
 
 import numpy as np
 from qtpy.QtCore import QSignalBlocker, Qt
-from qtpy.QtGui import QColor, QIcon, QPixmap
+from qtpy.QtGui import QColor
 from qtpy.QtWidgets import (
     QDockWidget,
     QGridLayout,
     QLayout,
-    QListWidget,
     QPushButton,
     QSpinBox,
     QWidget,
@@ -25,13 +23,18 @@ from napari_brainseg.plugin.summaries import Line
 from napari_brainseg.plugin.widgets.choosers import LayerChooser
 from napari_brainseg.plugin.widgets.controls import (
     AMBER,
+    HEADLINE,
+    ITALIC,
     RED,
     TOGGLE_STYLE,
+    CompactList,
     Text,
     button,
     delay,
     row,
     stack,
+    swatch,
+    with_swatch,
 )
 from napari_brainseg.plugin.widgets.editor.editor import Editor
 from napari_brainseg.plugin.widgets.editor.recovery import recover
@@ -42,7 +45,6 @@ _TOOLS = {"Look": LOOK, "Add": ADD, "Remove": REMOVE, "Border": BORDER, "Erase":
 _SWITCHES = ("Hide", "Edge", "3D", "3 planes", "Side by side", "Within range")
 _PLAIN = ("Contrast", "Plane", "Fill between", "Undo", "Redo", "Save", "as…", "Next", "Delete")
 _MOST_BRUSHES, _BRUSHES_IN_A_ROW, _LONGEST_NAME = 9, 3, 18
-_SWATCH = 10
 _LEAST_WIDTH = 370
 _LESION_ROWS = 3
 
@@ -67,18 +69,15 @@ class EditorControls(QWidget):
         }
         self.brushes: dict[int, QPushButton] = {}
         self.layer = LayerChooser(is_editable, "The labels that are being edited.", optional=False)
-        self.headline = Text("font-size: 15px; font-weight: bold;")
-        self.regions, self.confidence, self.saved = Text(), Text(), Text("font-style: italic;")
+        self.headline = Text(HEADLINE)
+        self.regions, self.confidence, self.saved = Text(), Text(), Text(ITALIC)
         self.saved.setWordWrap(False)
         self.saved.setFixedWidth(self.fontMetrics().horizontalAdvance("unchanged") + 12)
         self.regions.setTextFormat(Qt.TextFormat.RichText)
         self.doubts, self.message = Text(accent=AMBER), Text(accent=RED)
-        self.lesions = QListWidget()
-        self.lesions.setToolTip(
+        self.lesions = CompactList(
             "Click a lesion to jump to it, or the specks to visit each in turn."
         )
-        self.lesions.setFocusPolicy(Qt.FocusPolicy.NoFocus)  # It would take the letter keys.
-        self.lesions.setStyleSheet("QListWidget::item { padding: 0; margin: 0; }")
         self.width_mm = QSpinBox()
         self.width_mm.setRange(*BRUSH_MM)
         self.width_mm.setSuffix(" mm")
@@ -182,9 +181,10 @@ class EditorControls(QWidget):
     def _show_tools(self, edit: EditedLayer) -> None:
         editor, display, buttons = self.editor, self.editor.display, self.buttons
         names = dict(list(editor.tools.brushes.items())[:_MOST_BRUSHES])
-        if (names, edit.id) != self._offered:
-            self._offer_brushes(names, edit.layer)
-            self._offered = names, edit.id
+        offered = {value: (name, _colour_of(value, edit.layer)) for value, name in names.items()}
+        if offered != self._offered:
+            self._offer_brushes(offered)
+            self._offered = offered
         for text, tool in _TOOLS.items():
             buttons[text].setChecked(editor.tools.current == tool)
         for value, brush in self.brushes.items():
@@ -212,20 +212,18 @@ class EditorControls(QWidget):
         with QSignalBlocker(self.width_mm):
             self.width_mm.setValue(editor.tools.size_mm)
 
-    def _offer_brushes(self, names: dict[int, str], layer: Any) -> None:
+    def _offer_brushes(self, offered: dict[int, tuple[str, str]]) -> None:
         for old in self.brushes.values():
             self._brush_grid.removeWidget(old)
             old.hide()
             old.deleteLater()
         self.brushes = {}
-        for at, (value, name) in enumerate(names.items()):
+        for at, (value, (name, colour)) in enumerate(offered.items()):
             action = self.editor.actions[f"Brush {at + 1}"]
             text = name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 1]}…"
             text = (text[:1].upper() + text[1:]).replace("&", "&&")
             brush = self.brushes[value] = action._replace(text=text).button(checkable=True)
-            swatch = QPixmap(_SWATCH, _SWATCH)
-            swatch.fill(_colour_of(value, layer))
-            brush.setIcon(QIcon(swatch))
+            brush.setIcon(swatch(colour))
             self._brush_grid.addWidget(brush, *divmod(at, _BRUSHES_IN_A_ROW))
 
     def _show_band(self) -> None:
@@ -263,13 +261,13 @@ class EditorControls(QWidget):
             self.editor.store.drop(backup)
 
 
-def _colour_of(label: int, layer: Any) -> QColor:
-    return QColor.fromRgbF(*map(float, layer.get_color(label)[:3]))
+def _colour_of(label: int, layer: Any) -> str:
+    return QColor.fromRgbF(*map(float, layer.get_color(label)[:3])).name()
 
 
 def _markup(line: Line, layer: Any) -> str:
-    colour = _colour_of(line.label, layer).name() if line.label else "transparent"
-    return f'<span style="color: {colour}">■</span> {escape(line.text)}'
+    colour = _colour_of(line.label, layer) if line.label else "transparent"
+    return with_swatch(line.text, colour)
 
 
 class EditingPanel(Panel):

@@ -1,7 +1,7 @@
 """The editor: which layer is being corrected, and on which scan."""
 
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, ClassVar
 
@@ -61,7 +61,7 @@ class Editor(QObject):
 
     def __init__(self, viewer: Any) -> None:
         super().__init__(QCoreApplication.instance())
-        self._served = 0
+        self._served, self._following = 0, True
         self.viewer = viewer
         self.edit: EditedLayer | None = None
         self.message = ""
@@ -182,6 +182,21 @@ class Editor(QObject):
         self._prepare()
         self.changed.emit()
 
+    @contextmanager
+    def not_following(self) -> Iterator[None]:
+        """Do not turn to the labels that are added or shown meanwhile: the caller will `open`."""
+        self._following = False
+        try:
+            yield
+        finally:
+            self._following = True
+
+    def stop_studying(self) -> None:
+        """Leave the processor to other work, as when the labels are about to go."""
+        self._resting.stop()
+        if self.edit and self.edit.prepared:
+            self._reader.cancel()
+
     def use_scan(self, sources: Sources) -> None:
         """Guide the strokes by other images."""
         if (edit := self.edit) and sources != edit.sources:
@@ -216,13 +231,16 @@ class Editor(QObject):
 
     def _on_selection(self, event: Any) -> None:
         layer = event.value
-        if is_editable(layer) and layer.visible and (not self.edit or layer != self.edit.layer):
+        other = is_editable(layer) and (not self.edit or layer != self.edit.layer)
+        if self._following and other and layer.visible:
             self.open(layer)
         self._bind_keys()
 
     def _on_visibility(self, event: Any) -> None:
         """Save writes what is on screen, so the editor goes to the labels that are."""
-        if event.type != "visible" or not is_editable(layer := event.sources[0]):
+        if not (self._following and event.type == "visible"):
+            return
+        if not is_editable(layer := event.sources[0]):
             return
         own = self.edit is not None and layer is self.edit.layer
         others = [each for each in self.viewer.layers if is_editable(each) and each.visible]

@@ -7,13 +7,12 @@ layers, and so a second undo history.
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
-from nibabel.orientations import aff2axcodes
 from numpy.typing import NDArray
 from qtpy.QtCore import QEvent, QSize, Qt
 from qtpy.QtGui import QColor, QPainter, QTransform
 from qtpy.QtWidgets import QSizePolicy, QWidget
 
-from napari_brainseg.layers.viewing import OPPOSITE, axes_shown
+from napari_brainseg.layers.viewing import axes_shown, ends_of
 from napari_brainseg.plugin.editing.contrasts import title_of
 from napari_brainseg.plugin.widgets.canvas import window_of
 from napari_brainseg.plugin.widgets.controls import row
@@ -73,8 +72,7 @@ class Pane(SliceView):
                 frame.draw(painter, _coloured(frame.cut(edit.layer.data), edit.layer))
             self.draw_marks(painter, frame, title_of(role, image) if self.role and image else "")
             if edit.grid.oriented:
-                right = aff2axcodes(edit.grid.affine)[frame.columns]
-                letters = (OPPOSITE[right], right)[:: 1 if frame.screen.m11() > 0 else -1]
+                letters = ends_of(edit.grid, frame.columns, rising=frame.screen.m11() > 0)
                 painter.setPen(MARK)
                 flags = Qt.AlignmentFlag
                 for letter, side in zip(letters, (flags.AlignLeft, flags.AlignRight), strict=True):

@@ -49,16 +49,18 @@ class EditStore(QObject):
         self._backed_up: dict[str, Hashable] = {}
         self._disk = ThreadPoolExecutor(1, "brainseg-disk")
         self._jobs: deque[tuple[Future[Any], Callable[[Any], Any] | None, str]] = deque()
+        self._last_save: Future[Any] | None = None
         self._poll = QTimer(self)
         self._poll.timeout.connect(self._collect)
         self._soon = delay(self, _BACKUP_MS, self.back_up)
 
     def submit(
         self, work: Callable[[], Any], done: Callable[[Any], Any] | None = None, fault: str = ""
-    ) -> None:
+    ) -> Future[Any]:
         """Queue some work. An error is told after the words in `fault`."""
-        self._jobs.append((self._disk.submit(work), done, fault))
+        self._jobs.append((future := self._disk.submit(work), done, fault))
         self._poll.start(_POLL_MS)
+        return future
 
     def _collect(self, *, wait: bool = False) -> None:
         while self._jobs and (wait or self._jobs[0][0].done()):
@@ -102,11 +104,12 @@ class EditStore(QObject):
             self.back_up()
             self.changed.emit()
 
-        self.submit(work, done, fault)
+        self._last_save = self.submit(work, done, fault)
 
     def save_now(self, edit: EditedLayer, parent: QWidget | None = None) -> bool:
         """Save any change, and return whether none is left unsaved."""
-        self.wait()
+        if any(future is self._last_save for future, _, _ in self._jobs):
+            self.wait()
         edit.notice()
         if edit.unsaved:
             self.save(edit, parent)
