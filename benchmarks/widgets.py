@@ -93,21 +93,21 @@ def watched(
     from qtpy.QtWidgets import QApplication
 
     loop, cpu, ended = QEventLoop(), time.process_time(), []
-    ticks, collected, idle = [(began := time.perf_counter(), 0.0)], 0.0, 0
+    ticks, collections, idle = [time.perf_counter()], [], 0
 
     def on_collection(phase: str, _: Any) -> None:
-        nonlocal collected, began
-        if phase == "stop":
-            collected += time.perf_counter() - began
-        began = time.perf_counter()
+        if phase == "start":
+            collections.append([time.perf_counter()] * 2)
+        elif collections:
+            collections[-1][1] = time.perf_counter()
 
     def tick() -> None:
         nonlocal idle
         if not ended and (shown is None or shown()):
             for window in QApplication.topLevelWidgets() if shown else ():
                 window.repaint()
-            ended.extend([time.perf_counter() - ticks[0][0], time.process_time() - cpu])
-        ticks.append((time.perf_counter(), collected))
+            ended.extend([time.perf_counter() - ticks[0], time.process_time() - cpu])
+        ticks.append(time.perf_counter())
         idle = idle + 1 if ended and not (widget and (widget.runner.busy or widget.busy)) else 0
         if idle > IDLE_TICKS:
             loop.quit()
@@ -125,8 +125,11 @@ def watched(
         raise RuntimeError(error)
     if hasattr(widget, "editor") and widget.editor.message:
         raise RuntimeError(widget.editor.message)
-    gaps = [(b[0] - a[0], b[1] - a[1]) for a, b in pairwise(ticks)]
-    return Click(*ended, max(gap for gap, _ in gaps), max(gap - part for gap, part in gaps))
+    net = (
+        b - a - sum(max(min(b, stop) - max(a, start), 0) for start, stop in collections)
+        for a, b in pairwise(ticks)
+    )
+    return Click(*ended, max(b - a for a, b in pairwise(ticks)), max(net))
 
 
 def clicked(widget: Any) -> Click:

@@ -15,7 +15,7 @@ def test_the_table_the_lines_and_the_report(qtbot, viewer, dock, sample, save_as
     scan.add_to(viewer)
     labels = truth.add_to(viewer)
     widget = dock(DescribeWidget)
-    whole, labels.data = labels.data, labels.data * (labels.data == 1)
+    whole, labels.data = labels.data, 3 * (labels.data > 0).view(np.uint8)
     click(qtbot, widget)
     first, labels.data = viewer.layers[6], whole
     settle(qtbot, widget)

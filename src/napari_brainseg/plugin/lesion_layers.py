@@ -71,9 +71,7 @@ def take_lines(layer: Any, new: Any) -> bool:
     corners = np.eye(new.ndim + 1)[:, 1:]
     if not (alike and all(layer.data_to_world(x) == new.data_to_world(x) for x in corners)):
         return False
-    if layer is not new:
-        layer.data = [(line, "path") for line in new.data]
-        layer.features, layer.edge_color = new.features, new.edge_color
-        layer.edge_width, layer.visible, layer.editable = new.edge_width, True, False
-        layer.refresh_text()
+    layer.data = [(line, "path") for line in new.data]
+    layer.features, layer.edge_color = new.features, new.edge_color
+    layer.edge_width, layer.visible, layer.editable = new.edge_width, True, False
     return True
