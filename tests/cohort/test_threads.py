@@ -8,7 +8,9 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import napari_brainseg as bs
+from napari_brainseg.core.anatomy.volume import anatomy_of
 from napari_brainseg.core.threads import in_parallel, meanwhile, one_blas_thread
+from napari_brainseg.preparation import prepare
 
 
 @pytest.mark.parametrize(
@@ -17,9 +19,10 @@ from napari_brainseg.core.threads import in_parallel, meanwhile, one_blas_thread
         lambda scan: bs.segment(scan).labels,
         lambda scan: bs.segment(scan, "tissue").labels,
         lambda scan: bs.brain_mask(scan).labels,
+        lambda scan: anatomy_of(prepare(scan).head).to_template,
         lambda scan: bs.preprocess(scan, bias=True, denoise="gaussian").images["t1"],
     ],
-    ids=["tumour", "tissue", "brain_mask", "preprocess"],
+    ids=["tumour", "tissue", "brain_mask", "registration", "preprocess"],
 )
 def test_the_number_of_threads_changes_nothing(sample, run, monkeypatch):
     results = []

@@ -7,6 +7,7 @@ from typing import Any, Literal, TypeAlias, TypeVar
 from numpy.typing import NDArray
 
 from napari_brainseg.core.arrays import Image, Labels, Spacing
+from napari_brainseg.core.threads import one_blas_thread
 
 # In order of preference as the lead contrast.
 CONTRASTS = ("flair", "t2", "t1ce", "t1", "pd")
@@ -52,7 +53,9 @@ class Head:
     def remember(self, key: Hashable, compute: Callable[[], T]) -> T:
         """Compute something once per head, so that a rerun or a stroke is quick."""
         if key not in self._memory:
-            self._memory[key] = compute()
+            # Whichever call works it out first, later ones must get what they would have alone.
+            with one_blas_thread():
+                self._memory[key] = compute()
         return self._memory[key]
 
 
