@@ -12,6 +12,7 @@ import napari
 import numpy as np
 from napari.settings import get_settings
 from PIL import Image
+from qtpy.QtCore import QEvent
 from qtpy.QtWidgets import QApplication
 
 import napari_brainseg as bs
@@ -39,6 +40,7 @@ def click(widget, button=None) -> None:
 def shoot(viewer, widget, name: str) -> None:
     for _ in range(10):
         QApplication.processEvents()
+        QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
         time.sleep(0.03)
     settle(widget)
     picture = Image.fromarray(viewer.screenshot(canvas_only=False, flash=False)).convert("RGB")
@@ -95,7 +97,7 @@ def main(scratch: Path) -> None:
     shoot(viewer, evaluate, "evaluate")
     viewer.layers.remove(f"{outline.name} agreement")
 
-    outline.visible = True
+    outline.visible, viewer.layers.selection.active = True, outline
     describe = bring_forward("Describe")
     click(describe)
     shoot(viewer, describe, "describe")

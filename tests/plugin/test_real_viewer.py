@@ -165,6 +165,10 @@ def test_a_review_by_keys(window, tmp_path, monkeypatch, quick_review):
     hands, camera = Hands(review), viewer.scene.camera
     hands.settle()
     assert (review.labels.name, review.editor.tools.current) == ("p1 clusters", ADD)
+    for _ in range(2):  # The head just fits, whether or not the other planes take room.
+        assert review.editor.display.zoomed == pytest.approx(1, abs=0.02)
+        hands.press("O")
+    assert review.editor.display.zoomed == pytest.approx(1, abs=0.02)
     hands.press("W", "0", "]")
     hands.wheel(3, "Control")
     view, layers = (viewer.dims.order, pytest.approx(camera.zoom)), list(viewer.layers)

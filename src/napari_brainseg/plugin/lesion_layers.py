@@ -14,6 +14,8 @@ from napari_brainseg.measures.lesions import Description
 from napari_brainseg.plugin.default_layers import AID
 
 _WIDTH_MM = 0.7
+# It can be read on a bright lesion, on the labels' colours and on black.
+_TEXT = "#e600e6"
 
 
 def in_layer(description: Description, points: Image) -> Image:
@@ -42,7 +44,7 @@ def line_layers(description: Description, name: str) -> list[Any]:
             shape_type="path",
             name=f"{name} {title}",
             features={"measure": texts},
-            text={"string": "{measure}", "color": DIAMETER, "size": 10, "anchor": "upper_left"},
+            text={"string": "{measure}", "color": _TEXT, "size": 11, "anchor": "upper_left"},
             edge_color=colours,
             edge_width=_WIDTH_MM / (min(grid.spacing) if grid.sized else 1),
             opacity=1,

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from qtpy.QtCore import QAbstractTableModel, QModelIndex, Qt
-from qtpy.QtWidgets import QTableView, QWidget
+from qtpy.QtWidgets import QSizePolicy, QTableView, QWidget
 
 from napari_brainseg.core.evaluate.regions import TUMOUR_PARTS
 from napari_brainseg.files.tables import table_text, write_table
@@ -82,6 +82,7 @@ class MetricsTable(QWidget):
         self.view = QTableView()
         self.view.setWordWrap(False)
         self.view.setMinimumHeight(_LEAST_HEIGHT)
+        self.view.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Ignored)
         self.view.setModel(self.model)
         if numbers := self.view.verticalHeader():
             numbers.hide()

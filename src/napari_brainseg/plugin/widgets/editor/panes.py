@@ -153,6 +153,7 @@ class Panes(QWidget):
         overlay = self._editor.display.overlay
         if overlay is None or (window := window_of(overlay)) is None:
             return
+        zoomed = self._editor.display.zoomed
         # The docks at the sides keep their full height, and only the canvas gives way.
         for corner, area in _CORNERS.items():
             self._corners.setdefault(corner, window.corner(corner))
@@ -168,6 +169,9 @@ class Panes(QWidget):
                 height = round(window.height() * _SHARE)
                 window.resizeDocks([dock], [height], Qt.Orientation.Vertical)
                 self._sized = True
+            # The canvas takes its new size now, and goes on showing as much of the head.
+            window.layout().activate()  # type: ignore[union-attr]
+            self._editor.viewer.scene.camera.zoom *= zoomed / self._editor.display.zoomed
 
     def event(self, event: Any) -> bool:
         # napari closes a dock by taking its widget away from its parent.
