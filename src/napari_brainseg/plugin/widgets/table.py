@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from qtpy.QtCore import QAbstractTableModel, QModelIndex, Qt
-from qtpy.QtWidgets import QSizePolicy, QTableView, QWidget
+from qtpy.QtCore import QAbstractTableModel, QModelIndex, QSize, Qt
+from qtpy.QtWidgets import QTableView, QWidget
 
 from napari_brainseg.core.evaluate.regions import TUMOUR_PARTS
 from napari_brainseg.files.tables import table_text, write_table
@@ -72,6 +72,12 @@ def _text(cell: Any) -> str:
     return f"{float(cell):.0f}" if abs(float(cell)) >= 1000 else f"{float(cell):.3g}"
 
 
+class _TableView(QTableView):
+    def sizeHint(self) -> QSize:
+        """A panel scrolls as soon as its parts lack the height that they ask for."""
+        return QSize(super().sizeHint().width(), _LEAST_HEIGHT)
+
+
 class MetricsTable(QWidget):
     """The table, with Copy, Save CSV and Clear."""
 
@@ -79,10 +85,9 @@ class MetricsTable(QWidget):
         super().__init__()
         self._file = file
         self.model = FrameModel(self)
-        self.view = QTableView()
+        self.view = _TableView()
         self.view.setWordWrap(False)
         self.view.setMinimumHeight(_LEAST_HEIGHT)
-        self.view.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Ignored)
         self.view.setModel(self.model)
         if numbers := self.view.verticalHeader():
             numbers.hide()
