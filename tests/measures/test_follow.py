@@ -236,10 +236,12 @@ def test_the_command(tmp_path):
     assert (again.exit_code, "not empty" in again.output) == (2, True)
 
 
-def test_a_corrections_classes_carry_to_a_taught_models_visit():
+@pytest.mark.parametrize("divided", [True, False])
+def test_a_corrections_classes_carry_to_a_taught_models_visit(divided):
     scan, truth = visit()
     names, whole = {1: "rim", 2: "centre"}, (truth.labels > 0).astype(np.uint8)
-    automatic = bs.Result(whole, scan.grid, "taught", names)
-    corrected = whole + np.isin(truth.labels, (1, 3))
+    automatic = bs.Result(2 * whole, scan.grid, "taught", names)
+    corrected = whole + np.isin(truth.labels, (1, 3)) if divided else whole
     change = follow_patient([scan, scan], labels=[corrected, None], automatic=[None, automatic])
-    np.testing.assert_array_equal(change.after.labels, corrected)
+    # A plain mask says nothing of the classes.
+    np.testing.assert_array_equal(change.after.labels, corrected if divided else automatic.labels)

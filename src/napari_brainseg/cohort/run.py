@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
+from importlib import import_module
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -173,12 +174,15 @@ def batch(
                     run_case, job=job, output=folder, overwrite=overwrite, redo=forced, keep=keep
                 )
                 bar = stack.enter_context(progress_bar(len(entries), len(waiting), shown=progress))
+                left = len(waiting)
                 in_turn = (waiting.popleft() for _ in range(len(waiting)))
                 for case, error in pool.run(task, in_turn, watch=bar.show_workers):
                     entry = entries[case.name]
                     entry.status = "failed" if error else None
                     entry.cause = dask_workers.cause_of_failure(error) if error else ""
                     bar.advance(failed=error is not None)
+                    if (left := left - 1) == 1:  # A core is free while the last case runs.
+                        import_module("napari_brainseg.report.plots")
         finally:
             stack.close()
             # Also after an interrupt, so that the table never shows an earlier run's results.
