@@ -260,6 +260,8 @@ class ReviewWidget(EditingPanel):
             self._stay()
             return
         self.editor.stop_studying()
+        if self._pause.isActive():
+            self._pause.start()  # Rewriting the table would slow the reading of the case.
         self._gather()
         if self.edit and self.edit.unsaved:
             self._reader.read_ahead(self.review, index)
