@@ -313,7 +313,6 @@ def checked_options(step: str, given: Mapping[str, Any]) -> dict[str, Any]:
         return _beside_model(model, rest)
     keyword, default, table = _CHOICES.get(step, ("", None, None))
     chosen = rest.pop(keyword, default) if keyword else None
-    chosen = "tumour" if chosen == "tumor" else chosen
     if table is not None and chosen is not None:
         chosen = table.name_of(chosen)
     if keyword in given:

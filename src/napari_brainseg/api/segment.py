@@ -86,7 +86,7 @@ def segment(
     from napari_brainseg.checking import checked
     from napari_brainseg.core.refining.strokes import check_strokes
 
-    pipeline = "tumour" if pipeline == "tumor" else pipeline
+    pipeline = PIPELINES.name_of(pipeline)
     if model is None:
         settings = PIPELINES.settings(pipeline, options)
     else:

@@ -3,9 +3,18 @@
 Each is ``pipeline(head, *, mask=None, rng=0, **options) -> Segmentation``.
 """
 
+from typing import Any
+
 from napari_brainseg.core.options import Table
 
-PIPELINES = Table(
+
+class _Pipelines(Table):
+    def name_of(self, choice: Any) -> Any:
+        """Either spelling of tumour will do."""
+        return "tumour" if choice == "tumor" else choice
+
+
+PIPELINES = _Pipelines(
     "pipeline",
     "napari_brainseg.core",
     {

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from functools import cache
 from typing import TypeVar
 
@@ -18,6 +19,8 @@ R = TypeVar("R")
 _controller = cache(ThreadpoolController)
 _lock, _limit = threading.Lock(), ExitStack()
 _users: list[None] = []
+# How many pieces of work, the current one included, already share the cores.
+_sharers = ContextVar("sharers", default=1)
 
 
 @contextmanager
@@ -45,7 +48,7 @@ def _spare_threads() -> int:
     # A batch's workers, Dask's nannies and job schedulers ask for one thread in this way.
     if os.environ.get("OMP_NUM_THREADS") == "1":
         return 0
-    return min(os.cpu_count() or 1, _MOST_THREADS) - 1
+    return min(max((os.cpu_count() or 1) // _sharers.get(), 1), _MOST_THREADS) - 1
 
 
 def in_parallel(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
@@ -56,12 +59,21 @@ def in_parallel(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
     items = list(items)
     if len(items) < 2 or not _spare_threads():
         return [work(each) for each in items]
-    with ThreadPoolExecutor(_spare_threads()) as pool:
-        futures = {at: pool.submit(work, items[at]) for at in range(1, len(items))}
+    sharers = _sharers.get() * min(len(items), _spare_threads() + 1)
+
+    def run(at: int) -> R:
+        token = _sharers.set(sharers)
         try:
-            done = {0: work(items[0])}
+            return work(items[at])
+        finally:
+            _sharers.reset(token)
+
+    with ThreadPoolExecutor(_spare_threads()) as pool:
+        futures = {at: pool.submit(run, at) for at in range(1, len(items))}
+        try:
+            done = {0: run(0)}
             # The caller takes over, from the end, what the pool has not begun.
-            done |= {at: work(items[at]) for at in reversed(futures) if futures[at].cancel()}
+            done |= {at: run(at) for at in reversed(futures) if futures[at].cancel()}
             return [done[at] if at in done else futures[at].result() for at in range(len(items))]
         finally:
             pool.shutdown(cancel_futures=True)

@@ -14,6 +14,7 @@ from napari_brainseg.core.evaluate.overlap import select
 from napari_brainseg.core.following.common_space import WATER_BRIGHT
 from napari_brainseg.core.following.tracks import Link, tracks_of
 from napari_brainseg.core.progress import announce
+from napari_brainseg.core.threads import in_parallel
 from napari_brainseg.measures.change import Change, Followed
 from napari_brainseg.measures.labelling import Labelling
 from napari_brainseg.measures.lesions import Sizer
@@ -176,7 +177,7 @@ class _Tabulator:
         self.visits, self.links = change.followed, change.links
         self.rano, self.sized = change.kind == "tumour", change.grid.sized
         self.unit = "ml" if self.sized else "px"
-        self.sizes = [_sizes(visit, rano=self.rano) for visit in self.visits]
+        self.sizes = in_parallel(lambda visit: _sizes(visit, rano=self.rano), self.visits)
         self.wholes = [next(iter(sizes.values())) for sizes in self.sizes]
         self.tracks = tracks_of([len(each) for each in self.wholes], self.links)
         self.shows_oedema = all(visit.scan.images.keys() & WATER_BRIGHT for visit in self.visits)

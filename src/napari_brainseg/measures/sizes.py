@@ -12,6 +12,7 @@ from napari_brainseg.core.evaluate.distance import longest_diameter
 from napari_brainseg.core.evaluate.overlap import pieces_of, ranked_pieces, select, values_in
 from napari_brainseg.core.evaluate.regions import Values, check_kind, regions_of
 from napari_brainseg.core.head import Kind
+from napari_brainseg.core.threads import in_parallel
 from napari_brainseg.measures.labelling import Labelling, box_around
 
 _UNITS = {"volume_ml": "mL", "area_mm2": "mm²", "volume_px": "voxels", "area_px": "pixels"}
@@ -105,7 +106,8 @@ def sizes(
     read_as = check_kind(kind) or labelling.kind
     regions = list(regions_in(labelling, read_as))
     masks = {id(region.mask): region.mask for region in regions}
-    measured = {key: size_of(mask, labelling, read_as) for key, mask in masks.items()}
+    rows = in_parallel(lambda mask: size_of(mask, labelling, read_as), masks.values())
+    measured = dict(zip(masks, rows, strict=True))
     return [{"region": r.name, "label": r.label, **measured[id(r.mask)]} for r in regions]
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.head import CONTRASTS
 from napari_brainseg.core.options import Option
+from napari_brainseg.core.pipelines import PIPELINES
 from napari_brainseg.preparation import seed_of
 
 PIPELINE = Option(
@@ -39,7 +40,7 @@ class Settings:
                 f"There is no contrast {strange[0]!r}. Choose from {', '.join(CONTRASTS)}."
             )
         word = str(rest.pop("pipeline", "auto")).lower()
-        pipeline = PIPELINE.check(word.replace("tumor", "tumour"))
+        pipeline = PIPELINE.check(PIPELINES.name_of(word))
         chosen = tuple(name for name in CONTRASTS if name in wanted)
         return cls(_names_in(names), chosen, pipeline, seed=seed_of(rng), **rest)
 

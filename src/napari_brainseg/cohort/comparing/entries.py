@@ -181,7 +181,7 @@ def _unnamed(choice: Any, options: dict[str, Any], n_clusters: int | str | None)
         recipe = Recipe(({"step": "segment", "options": {"model": choice, **options}},))
         return Entry(choice.path.name if choice.path else "model", recipe)
     name = choice if is_path(choice) else METHODS.name_of(choice)
-    if not isinstance(name, Supplied) and (name in PIPELINES or name == "tumor"):
+    if not isinstance(name, Supplied) and PIPELINES.name_of(name) in PIPELINES:
         step, chosen = "segment", {"pipeline": name}
     elif name in METHODS:
         step, chosen = "cluster", {"method": name, "n_clusters": n_clusters}

@@ -54,7 +54,7 @@ def follow_patient(
     """As `follow`. `automatic` holds any visit's result of `segment` that exists already."""
     if len(sources) < 2:
         raise InputError("A change needs two visits or more. Give each visit's scan, in order.")
-    pipeline = "tumour" if pipeline == "tumor" else pipeline
+    pipeline = PIPELINES.name_of(pipeline)
     PIPELINES.settings(pipeline, {name: options[name] for name in options.keys() - {"rng"}})
     if pipeline == "tissue":
         raise InputError("Tissues are no lesions to follow. Choose the pipeline tumour or lesions.")
@@ -70,7 +70,7 @@ def follow_patient(
     )
     kind = _kind(results, given, pipeline)
     read = _read(results, given, visits, kind, stated)
-    outlines = [each.outline(visit.spacing) for each, visit in zip(read, visits, strict=True)]
+    outlines = in_parallel(lambda at: read[at].outline(visits[at].spacing), range(len(scans)))
 
     # Consecutive visits are outlined together, and the last is also set against the first.
     steps, masses = list(pairwise(range(len(scans)))), kind == "tumour"
@@ -86,7 +86,7 @@ def follow_patient(
     outlines = agreed(outlines, pairs[: len(steps)], speck)
     read = [each.redrawn(outline) for each, outline in zip(read, outlines, strict=True)]
 
-    lesions = [each.result.grid.to_core(each.result.lesions) for each in read]
+    lesions = in_parallel(lambda each: each.result.grid.to_core(each.result.lesions), read)
     links = [link(lesions[at : at + 2], pairs[at]) for at, _ in steps]
     notes += _out_of_view(links)
     literal = sum(each is not None for each in given) > 1

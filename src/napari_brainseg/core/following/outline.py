@@ -51,8 +51,8 @@ class Outline:
 
     @cached_property
     def box(self) -> Box:
-        faint = False if self.probability is None else self.probability > _FAINT
-        return bounding_box(self.mask | faint, _MARGIN_MM, self.spacing)
+        held = self.mask if self.probability is None else self.mask | (self.probability > _FAINT)
+        return bounding_box(held, _MARGIN_MM, self.spacing)
 
     @cached_property
     def points(self) -> Image:
