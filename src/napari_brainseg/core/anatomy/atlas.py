@@ -1,4 +1,4 @@
-"""Lobes and deep structures in template space. ``atlas/build.py`` makes the file."""
+"""Lobes and deep structures in template space. ``atlas/build_atlas.py`` makes the file."""
 
 from functools import cache
 from pathlib import Path

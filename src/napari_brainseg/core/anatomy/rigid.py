@@ -10,7 +10,6 @@ import numpy as np
 from nibabel.affines import apply_affine, from_matvec, voxel_sizes
 from numpy.typing import NDArray
 from scipy import ndimage as ndi
-from scipy.linalg import expm
 from scipy.special import entr
 
 from napari_brainseg.core.arrays import Image
@@ -131,7 +130,10 @@ class _Similarity:
         ndim = len(self.centre)
         skew = np.zeros((ndim, ndim))
         skew[np.triu_indices(ndim, 1)] = parameters[ndim:] / _RADIUS_MM
-        turn = expm(skew - skew.T)
+        # Rodrigues' formula for the exponential, which saves importing scipy.linalg.
+        half_turns, skew = np.linalg.norm(skew) / np.pi, skew - skew.T
+        turn = np.eye(ndim) + np.sinc(half_turns) * skew
+        turn += np.sinc(half_turns / 2) ** 2 / 2 * skew @ skew
         return from_matvec(turn, self.centre - turn @ self.centre + parameters[:ndim])
 
     def __call__(self, motion: Matrix) -> float:

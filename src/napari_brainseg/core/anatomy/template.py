@@ -1,4 +1,7 @@
-"""The ICBM152 2009a symmetric template (Fonov et al. 2011), from the files that nilearn ships."""
+"""The ICBM152 2009a symmetric template (Fonov et al. 2011).
+
+``atlas/build_template.py`` makes the 2 mm file from the 1 mm maps that nilearn ships.
+"""
 
 from dataclasses import dataclass
 from functools import cache
@@ -9,13 +12,12 @@ import numpy as np
 from isal import igzip
 from scipy import ndimage as ndi
 
-from napari_brainseg.core.arrays import Image, Mask, Spacing
-from napari_brainseg.core.ndimage.smoothing import gaussian, resample
-from napari_brainseg.core.threads import in_parallel, meanwhile
+from napari_brainseg.core.arrays import Image, Spacing
+from napari_brainseg.core.ndimage.smoothing import resample
 
-# Odd sizes keep a plane of voxels on the midline.
-_SHAPE = (99, 117, 95)
-_PADDING = 8
+FILE = Path(__file__).with_name("template.npz")
+# The file holds the midline and the right half, in so many whole steps to a share of 1 or a mm.
+STEPS = {"grey": 2**13, "white": 2**13, "brain": 2**13, "depth": 240}
 _WARPING_MM = 2.5
 
 
@@ -86,35 +88,11 @@ def coarser(shape: tuple[int, ...], spacing: Spacing, step: float) -> tuple[int,
 @cache
 def template() -> Template:
     """The template, read once."""
-    with meanwhile(lambda: [_shrunk(read_map(name)[0]) / 255 for name in ("gm", "wm")]) as tissues:
-        t1, affine = read_map("t1")
-        affine = affine @ rescaling(t1.shape, _SHAPE)
-        affine[:3, 3] -= _PADDING * np.diag(affine)[:3]
-        brain = _shrunk(t1 > 0)
-        depth = _depth(brain, tuple(np.diag(affine)[:3].tolist()))
-        grey, white = tissues()
-    csf = np.clip(brain - grey - white, 0, 1)
-    maps = {"grey": grey, "white": white, "brain": brain, "csf": csf, "depth": depth}
+    with np.load(FILE) as stored:
+        halves = {name: stored[name] / np.float32(steps) for name, steps in STEPS.items()}
+        affine = stored["affine"]
+    halves["csf"] = np.clip(halves["brain"] - halves["grey"] - halves["white"], 0, 1)
+    maps = {name: np.concatenate([half[:0:-1], half]) for name, half in halves.items()}
     for each in maps.values():
         each.flags.writeable = False
     return Template(maps, affine)
-
-
-def _shrunk(fine: Image | Mask) -> Image:
-    return np.pad(np.ascontiguousarray(resample(fine, _SHAPE)), _PADDING)
-
-
-def _depth(brain: Image, spacing: Spacing) -> Image:
-    # Exact distances matter only near the surface, where the smoothed mask gives them.
-    shape = tuple(size // 2 | 1 for size in brain.shape)
-    steps = np.multiply(spacing, brain.shape) / shape
-    inside = resample(brain, shape) > 0.5
-    within, beyond = in_parallel(
-        lambda side: ndi.distance_transform_edt(side, steps), (inside, ~inside)
-    )
-    far = resample(within - beyond - np.where(inside, 1, -1) * steps.mean() / 3, brain.shape)
-    sigma = 2.0
-    soft = np.clip(gaussian(brain, sigma, spacing), 1e-4, 1 - 1e-4)
-    near = np.log(soft / (1 - soft)) * sigma / 1.7
-    trust = 4 * soft * (1 - soft)
-    return trust * near + (1 - trust) * gaussian(far, sigma, spacing)

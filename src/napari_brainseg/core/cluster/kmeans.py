@@ -6,7 +6,6 @@ from functools import partial
 from typing import Annotated
 
 import numpy as np
-from scipy.spatial.distance import pdist, squareform
 
 from napari_brainseg.core.arrays import Labels
 from napari_brainseg.core.cluster.lloyd import (
@@ -118,7 +117,7 @@ def adaptive_kmeans(
     centres = problem.start if fixed and problem.start is not None else _peel(points)
     while True:
         centres = lloyd(points, centres[np.unique(nearest(points, centres)[0])])
-        if len(centres) <= least or not (fixed or pdist(centres).min() < limit):
+        if len(centres) <= least or not (fixed or _gaps(centres).min() < limit):
             break
         centres = _merge_closest(points, centres)
     while len(centres) < least:
@@ -142,9 +141,15 @@ def _peel(points: Points) -> Points:
     return np.array(centres)
 
 
-def _merge_closest(points: Points, centres: Points) -> Points:
-    gaps = squareform(pdist(centres))
+def _gaps(centres: Points) -> Points:
+    """The distance from each centre to each other one, and infinity to itself."""
+    gaps = np.linalg.norm(centres[:, None] - centres, axis=-1)
     np.fill_diagonal(gaps, np.inf)
+    return gaps
+
+
+def _merge_closest(points: Points, centres: Points) -> Points:
+    gaps = _gaps(centres)
     pair = np.array(np.unravel_index(gaps.argmin(), gaps.shape))
     merged = points[np.isin(nearest(points, centres)[0], pair)].mean(axis=0)
     return np.vstack([np.delete(centres, pair, axis=0), merged])
