@@ -8,8 +8,9 @@ import pandas as pd
 
 from napari_brainseg.cohort.cases import LESIONS
 from napari_brainseg.cohort.copies import keep_if_edited
-from napari_brainseg.cohort.large_tables import Rows, write_in_parts
 from napari_brainseg.cohort.records import Index
+from napari_brainseg.cohort.rows import Rows
+from napari_brainseg.files.tables import write_table
 from napari_brainseg.result import Result
 from napari_brainseg.scan import Scan
 
@@ -42,5 +43,5 @@ def write_lesions(rows: Rows | None, index: Index, output: Path) -> pd.DataFrame
             path.unlink(missing_ok=True)
         return None
     frame = rows.taken() if rows else pd.DataFrame(columns=_COLUMNS_IF_EMPTY)
-    write_in_parts(frame, path)
+    write_table(frame, path, overwrite=True)
     return frame

@@ -9,11 +9,12 @@ import pandas as pd
 from napari_brainseg.cohort.cases import LESIONS, METRICS, REPORT
 from napari_brainseg.cohort.copies import edited_labels_in, keep_if_edited
 from napari_brainseg.cohort.digests import digest_of_file
-from napari_brainseg.cohort.large_tables import Rows, write_in_parts
 from napari_brainseg.cohort.lesion_table import DESCRIBED, write_lesions
 from napari_brainseg.cohort.outcomes import Outcome, outcome_of
 from napari_brainseg.cohort.records import Index, work_of
 from napari_brainseg.cohort.report import MEASURES, write_report
+from napari_brainseg.cohort.rows import Rows
+from napari_brainseg.files.tables import write_table
 
 _LAST = ("reviewer", "reviewed_at", "expected", "found", "doubts", "cause")
 _COUNTS = ["label", "voxels", "tp", "fp", "fn", "tn"]
@@ -33,7 +34,7 @@ def gather(index: Index, output: Path) -> pd.DataFrame:
 
     for name in (METRICS, REPORT):
         keep_if_edited(output / name, index.tables.get(name))
-    write_in_parts(frame, output / METRICS)
+    write_table(frame, output / METRICS, overwrite=True)
     described = work_of(index.job.steps) in DESCRIBED
     lesions = write_lesions(lesion_rows if described else None, index, output)
     write_report(output / REPORT, index, outcomes, frame, lesions)

@@ -11,6 +11,7 @@ from napari_brainseg.files.atomic import writing_whole
 if TYPE_CHECKING:
     import pandas as pd
 
+_ROWS_AT_ONCE = 1000  # A cohort's table is never held twice.
 # A spreadsheet that expects another separator starts a cell after it, even inside quotes.
 _FORMULA = re.compile(r"""(?:^|(?<=[,;\t|]))(?=[\s"]*[-=+@＝＋－＠])|^(?=[\t\r\n])""")
 
@@ -38,8 +39,16 @@ def write_table(
     inputs: Iterable[str | PathLike[str]] = (),
 ) -> None:
     """Write a table as CSV, or with tabs if the name ends in ``.tsv``."""
-    text = table_text(frame, "\t" if Path(path).suffix.lower() == ".tsv" else ",")
+    sep = "\t" if Path(path).suffix.lower() == ".tsv" else ","
+    words = (cells for _, cells in frame.select_dtypes(exclude=["number", "bool"]).items())
+    plain = all(str(cell).isascii() for cells in (frame.columns, *words) for cell in cells)
     # Excel takes a file without the mark for its own code page; other readers trip over the mark.
-    encoding = "utf-8" if text.isascii() else "utf-8-sig"
-    with writing_whole(path, overwrite=overwrite, inputs=inputs) as temporary:
-        temporary.write_text(text, encoding, errors="backslashreplace", newline="")
+    encoding, header = "utf-8" if plain else "utf-8-sig", table_text(frame.iloc[:0], sep)
+    with (
+        writing_whole(path, overwrite=overwrite, inputs=inputs) as temporary,
+        temporary.open("w", encoding=encoding, errors="backslashreplace", newline="") as file,
+    ):
+        file.write(header)
+        for start in range(0, len(frame), _ROWS_AT_ONCE):
+            rows = frame.iloc[start : start + _ROWS_AT_ONCE]
+            file.write(table_text(rows, sep).removeprefix(header))

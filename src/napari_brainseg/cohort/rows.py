@@ -1,19 +1,13 @@
-"""Building and writing a table of many rows without ever holding it twice."""
+"""Building a table of many rows without ever holding it twice."""
 
 import sys
 from array import array
 from collections.abc import Mapping
 from math import isnan, nan
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-
-from napari_brainseg.files.atomic import writing_whole
-from napari_brainseg.files.tables import table_text
-
-_ROWS_AT_ONCE = 1000
 
 
 class Rows:
@@ -56,17 +50,3 @@ class Rows:
                 cells = cells if name in self._not_whole else cells.astype(np.int64)
             columns[name] = pd.Series(cells, copy=False)
         return pd.DataFrame(columns, copy=False)
-
-
-def write_in_parts(frame: pd.DataFrame, path: Path) -> None:
-    """Write the file that `write_table` would, a few rows at a time."""
-    words = (frame[name] for name in frame.select_dtypes(exclude=["number", "bool"]))
-    plain = all(str(cell).isascii() for cells in (frame.columns, *words) for cell in cells)
-    encoding, header = "utf-8" if plain else "utf-8-sig", table_text(frame.iloc[:0])
-    with (
-        writing_whole(path, overwrite=True) as temporary,
-        temporary.open("w", encoding=encoding, errors="backslashreplace", newline="") as file,
-    ):
-        file.write(header)
-        for start in range(0, len(frame), _ROWS_AT_ONCE):
-            file.write(table_text(frame.iloc[start : start + _ROWS_AT_ONCE]).removeprefix(header))

@@ -1,8 +1,8 @@
 import pandas as pd
 import pytest
 
-from napari_brainseg.cohort import large_tables
-from napari_brainseg.files.tables import write_table
+from napari_brainseg.cohort.rows import Rows
+from napari_brainseg.files import tables
 
 
 @pytest.mark.parametrize("name", ["anna", "=Zoë\r\n"])
@@ -12,13 +12,13 @@ def test_a_table_is_the_one_that_pandas_makes_and_writes(tmp_path, monkeypatch, 
         {"case": "b", "count": 2, "size": 0.1, "late": None, "sure": False, "new": 7},
         {"case": name, "count": 3, "gap": 3, "size": 2, "late": "x", "sure": True, "new": 8},
     ]
-    rows = large_tables.Rows()
+    rows = Rows()
     for row in given:
         rows.append(row)
     frame = rows.taken()
     pd.testing.assert_frame_equal(frame, pd.DataFrame(given))
 
-    monkeypatch.setattr(large_tables, "_ROWS_AT_ONCE", 2)
-    large_tables.write_in_parts(frame, tmp_path / "parts.csv")
-    write_table(frame, tmp_path / "whole.csv")
-    assert (tmp_path / "parts.csv").read_bytes() == (tmp_path / "whole.csv").read_bytes()
+    monkeypatch.setattr(tables, "_ROWS_AT_ONCE", 2)
+    tables.write_table(frame, tmp_path / "parts.csv")
+    whole = tables.table_text(frame).encode("utf-8" if name.isascii() else "utf-8-sig")
+    assert (tmp_path / "parts.csv").read_bytes() == whole
