@@ -54,7 +54,7 @@ def race(case: Case, method: str) -> Race:
     # `cluster` weighs the channels alike, so the peers get them weighed alike too.
     low, high = np.percentile(voxels, SCALE_PERCENTILES, axis=0).astype(np.float32)
     voxels = (voxels - low) / (high - low)
-    listed = timed(partial(bs.cluster, voxels[:, None], method, K, channel_axis=-1))
+    listed = timed(partial(bs.cluster, voxels[:, None], method, K, spacing=(1, 1), channel_axis=-1))
     masked = timed(partial(case.cluster, method, K))
     return Race(voxels, listed.value, listed, masked)
 
