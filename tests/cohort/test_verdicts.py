@@ -9,6 +9,8 @@ import pytest
 from cohorts import correct, patients, save, slabs
 
 import napari_brainseg as bs
+from napari_brainseg.cohort.digests import digest_of_voxels
+from napari_brainseg.cohort.records import Verdicts
 from napari_brainseg.cohort.review import Review
 
 pytestmark = pytest.mark.usefixtures("pool", "plain_report")
@@ -48,6 +50,11 @@ def test_the_table_and_report_tell_the_four_apart(review, out):
     for state in ("accepted", "corrected", "rejected"):
         assert f"Review: {state} by =Ada &lt;b&gt;, 20" in page
     assert "Review: unseen" in page
+
+
+def test_a_correction_is_judged_on_the_voxels_that_its_file_holds(review, out):
+    saved, judged = Verdicts.load(out / "p1").given
+    assert saved.voxels == judged.voxels == digest_of_voxels(out / "p1/labels.nii.gz")
 
 
 def test_a_verdict_outlasts_reruns_but_not_other_labels_or_scans(review, run, cases, out):

@@ -22,13 +22,17 @@ from napari_brainseg.scan import Scan
 
 @dataclass
 class Opened:
-    """A case as it was read. `digest` is that of its labels' file when last read or written."""
+    """A case as it was read. `digest` is that of its labels' file when last read or written.
+
+    `voxels` is the digest of the values that were written, which saves reading them again.
+    """
 
     folder: Path
     scan: Scan
     result: Result
     digest: str
     run: Provenance
+    voxels: str = ""
 
     @property
     def is_current(self) -> bool:
@@ -93,13 +97,17 @@ class Review:
                 corrected.save(case.folder / copies.edited_name(LABELS, secrets.token_hex(4)))
             copies.keep_if_edited(case.folder / LABELS, case.digest)
             corrected.save(case.folder / LABELS, overwrite=True)
-            case.digest = digests.digest_of_file(case.folder / LABELS)
+            case.digest, case.voxels = digests.digest_of_file(case.folder / LABELS), ""
         self._unmeasured.append(case.folder)
+        # Only a volume with an orientation is sure to be read back on the same axes.
+        if corrected.grid.oriented and not corrected.grid.slice_shape:
+            case.voxels = digests.digest_of_voxels(corrected)  # type: ignore[arg-type]
         self.judge(case, rejected=False)
 
     def judge(self, case: Opened, *, rejected: bool) -> None:
         """Accept or reject the case's labels as they were last read or saved."""
-        give_verdict(case.folder, case.run, case.digest, self.reviewer, rejected=rejected)
+        run = replace(case.run, labels=case.digest, voxels=case.voxels) if case.voxels else case.run
+        give_verdict(case.folder, run, case.digest, self.reviewer, rejected=rejected)
         standing = standing_of(case.folder, case.run, case.digest)
         with self._listing:
             self._judged[case.folder.name] = standing
