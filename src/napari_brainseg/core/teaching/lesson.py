@@ -23,10 +23,15 @@ class _Packed:
     """An object, compressed in memory. It never leaves the process."""
 
     def __init__(self, content: Any) -> None:
-        self._bytes = isal_zlib.compress(pickle.dumps(content, 5), 1)
+        # Out of band, arrays are not copied under the interpreter's lock, which a window needs.
+        arrays: list[pickle.PickleBuffer] = []
+        self._rest = isal_zlib.compress(pickle.dumps(content, 5, buffer_callback=arrays.append), 1)
+        self._arrays = [isal_zlib.compress(each.raw(), 1) for each in arrays]
 
     def __call__(self) -> Any:
-        return pickle.loads(isal_zlib.decompress(self._bytes))
+        # A bytearray keeps the array writable.
+        arrays = (bytearray(isal_zlib.decompress(each)) for each in self._arrays)
+        return pickle.loads(isal_zlib.decompress(self._rest), buffers=arrays)
 
 
 @dataclass(eq=False)
