@@ -12,10 +12,11 @@ from joblib import Parallel, delayed
 from numpy.random import Generator, default_rng
 
 from napari_brainseg.core.arrays import Image, Labels, Mask, Spacing
+from napari_brainseg.core.detect import METHOD
 from napari_brainseg.core.detect.candidates import Candidates, search
 from napari_brainseg.core.detect.features import Features, rows_of
 from napari_brainseg.core.detect.normalising import by_role, normalise
-from napari_brainseg.core.detect.route import METHOD, STRICTNESS, outline_of
+from napari_brainseg.core.detect.route import STRICTNESS, outline_of
 from napari_brainseg.core.detect.scorer import Model
 from napari_brainseg.core.head import Head
 from napari_brainseg.core.ndimage.morphology import bounding_box, depth_of, dilate, touching

@@ -16,11 +16,12 @@ from joblib import Parallel, delayed
 from numpy.random import Generator
 
 from napari_brainseg.core.arrays import Image, Index, Mask
+from napari_brainseg.core.detect import METHOD
 from napari_brainseg.core.detect.candidates import Candidates, search
 from napari_brainseg.core.detect.features import rows_of
 from napari_brainseg.core.detect.normalising import normalise
 from napari_brainseg.core.detect.outline import border_of
-from napari_brainseg.core.detect.route import METHOD, STRICTNESS, outline_of
+from napari_brainseg.core.detect.route import STRICTNESS, outline_of
 from napari_brainseg.core.detect.scorer import Model, Network
 from napari_brainseg.core.detect.slice_search import search_slice
 from napari_brainseg.core.head import CONTRASTS, Head

@@ -9,7 +9,8 @@ import pandas as pd
 from joblib import Parallel, delayed
 
 import napari_brainseg as bs
-from napari_brainseg.core.detect.route import METHOD, detect
+from napari_brainseg.core.detect import METHOD
+from napari_brainseg.core.detect.route import detect
 from napari_brainseg.core.detect.scorer import Model
 from napari_brainseg.core.head import Head, Segmentation
 from napari_brainseg.core.ndimage.morphology import fill_holes

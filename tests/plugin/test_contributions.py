@@ -7,6 +7,7 @@ from pathlib import Path
 import nibabel as nib
 import numpy as np
 import pytest
+import scipy
 from driving import AFFINE, PLUGIN, slabs, write_nifti
 from napari.layers import Image, Labels
 from npe2 import PluginManager, PluginManifest
@@ -56,6 +57,21 @@ def imported_by(code):
 def test_discovering_the_plugin_imports_none_of_it():
     modules = imported_by("import npe2; npe2.PluginManager.instance().discover()")
     assert not {name for name in modules if name.startswith(("napari_brainseg.", "nibabel"))}
+
+
+def test_building_the_widgets_imports_no_numerical_part_of_scipy():
+    code = """
+from napari.components import ViewerModel
+from npe2 import PluginManifest
+from pkgutil import resolve_name
+from qtpy.QtWidgets import QApplication
+application, offered = QApplication([]), PluginManifest.from_file({!r}).contributions
+names = {{command.id: command.python_name for command in offered.commands}}
+widgets = [resolve_name(names[each.command])(ViewerModel()) for each in offered.widgets]
+"""
+    loaded = imported_by(code.format(str(MANIFEST)))
+    assert "napari_brainseg.plugin.widgets.segment" in loaded
+    assert not loaded & {f"scipy.{name}" for name in scipy.submodules}
 
 
 def test_all_but_the_widgets_loads_without_qt():

@@ -5,7 +5,6 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import ndimage as ndi
 
 from napari_brainseg.core.arrays import Mask
 from napari_brainseg.core.evaluate.distance import longest_diameter
@@ -54,6 +53,8 @@ def regions_in(labelling: Labelling, kind: Kind | None) -> Iterator[Region]:
 
 
 def _lesions(mask: Mask, box: tuple[slice, ...]) -> Iterator[Region]:
+    from scipy import ndimage as ndi
+
     pieces = ranked_pieces(mask)
     for rank, inner in enumerate(ndi.find_objects(pieces), 1):
         sides = zip(box, inner, strict=True)

@@ -10,6 +10,7 @@ from napari_brainseg.core.anatomy.brain import remarks_on_brain, working_grid_of
 from napari_brainseg.core.anatomy.volume import mask_key
 from napari_brainseg.core.anatomy.working_grid import Window
 from napari_brainseg.core.arrays import Image, Labels, Mask, Seed
+from napari_brainseg.core.detect import METHOD
 from napari_brainseg.core.detect.candidates import Candidates, Pieces, search
 from napari_brainseg.core.detect.confidence import cause_of_doubt, confidence_of, signs_of
 from napari_brainseg.core.detect.features import Features, log_odds
@@ -23,7 +24,6 @@ from napari_brainseg.core.ndimage.morphology import touching
 from napari_brainseg.core.progress import announce
 from napari_brainseg.core.threads import in_parallel
 
-METHOD = "adaptive-kmeans"
 # Below this confidence a result is doubted. Experts agree less on plaques than on tumours.
 _TRUSTED = {"tumour": 0.75, "lesions": 0.6}
 # Dice is highest when the cut is half the Dice itself, which for scattered plaques is about 0.7.

@@ -8,8 +8,7 @@ import numpy as np
 
 from napari_brainseg.core.arrays import Mask, Seed
 from napari_brainseg.core.cluster import METHODS
-from napari_brainseg.core.detect.route import METHOD, detect
-from napari_brainseg.core.detect.scorer import shipped_model
+from napari_brainseg.core.detect import METHOD
 from napari_brainseg.core.evaluate.regions import TUMOUR_PARTS
 from napari_brainseg.core.head import Head, Segmentation
 from napari_brainseg.core.options import Option
@@ -37,6 +36,9 @@ def tumour(
     rng: Seed = 0,
 ) -> Segmentation:
     """Outline tumours in any contrasts, or answer that there is none."""
+    from napari_brainseg.core.detect.route import detect
+    from napari_brainseg.core.detect.scorer import shipped_model
+
     model = shipped_model("tumour", head.lead.ndim)
     found = detect(head, "tumour", model, mask=mask, method=method, rng=rng)
     labels, notes = found.labels, (*found.notes, *_CAVEATS.get(tuple(head.images), ()))

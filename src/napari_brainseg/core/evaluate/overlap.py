@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy import ndimage as ndi
 
 from napari_brainseg.core.arrays import Labels, Mask
 from napari_brainseg.core.ndimage.morphology import bounding_box
@@ -85,6 +84,8 @@ def values_in(labels: Labels) -> list[int]:
 
 def pieces_of(mask: Mask) -> tuple[Labels, int]:
     """A mask's pieces numbered from 1, and how many there are. Touching corners are enough."""
+    from scipy import ndimage as ndi
+
     return ndi.label(mask, np.ones((3,) * mask.ndim))
 
 

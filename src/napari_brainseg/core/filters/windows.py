@@ -13,7 +13,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage as ndi
 
 from napari_brainseg.core.arrays import Image, Labels, Mask, Spacing
 from napari_brainseg.core.errors import InputError
@@ -48,6 +47,8 @@ def confined(
 
 def nearest_inside(mask: Mask, spacing: Spacing) -> tuple[Labels, ...]:
     """The index that gives each voxel the value of the nearest one inside the mask."""
+    from scipy import ndimage as ndi
+
     nearest = ndi.distance_transform_edt(
         ~mask, spacing, return_distances=False, return_indices=True
     )

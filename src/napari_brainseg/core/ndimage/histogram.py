@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage as ndi
 
 from napari_brainseg.core.arrays import Image
 
@@ -32,6 +31,8 @@ def peak(values: NDArray[Any]) -> tuple[float, float]:
     width : float
         The standard deviation of a Gaussian as wide at half height. Always positive.
     """
+    from scipy import ndimage as ndi
+
     values = np.ravel(values)
     low, lower, upper, high = np.percentile(_some(values), [0.5, 25, 75, 99.5]).tolist()
     if lower == upper:
@@ -52,6 +53,8 @@ def peak(values: NDArray[Any]) -> tuple[float, float]:
 
 
 def _run_around_top(density: Image, share: float) -> NDArray[np.bool_]:
+    from scipy import ndimage as ndi
+
     runs, _ = ndi.label(density >= share * density.max())
     return runs == runs[density.argmax()]
 

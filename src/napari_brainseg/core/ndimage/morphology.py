@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage as ndi
 
 from napari_brainseg.core.arrays import Image, Mask, Spacing
 from napari_brainseg.core.errors import InputError
@@ -102,6 +101,8 @@ def fill_holes(mask: Mask) -> Mask:
     >>> bool(bs.regions.fill_holes(ring).all())
     True
     """
+    from scipy import ndimage as ndi
+
     order = MemoryOrder(mask := np.asarray(mask, dtype=bool))
     mask = order.view(mask)
     box = bounding_box(mask, 0, (1.0,) * mask.ndim)
@@ -113,12 +114,16 @@ def fill_holes(mask: Mask) -> Mask:
 
 def largest_component(mask: Mask) -> Mask:
     """The largest face-connected part of a mask. An empty mask stays empty."""
+    from scipy import ndimage as ndi
+
     parts, _ = ndi.label(mask)
     return parts == np.bincount(parts[mask], minlength=2)[1:].argmax() + 1
 
 
 def touching(mask: Mask, seed: Mask) -> Mask:
     """The face-connected objects of `mask` that overlap `seed`."""
+    from scipy import ndimage as ndi
+
     objects, count = ndi.label(mask)
     kept = np.bincount(objects[seed], minlength=count + 1) > 0
     kept[0] = False
@@ -127,6 +132,8 @@ def touching(mask: Mask, seed: Mask) -> Mask:
 
 def depth_of(mask: Mask, spacing: Spacing) -> Image:
     """Each voxel's distance in mm from the background or the image's edge."""
+    from scipy import ndimage as ndi
+
     box, depth = bounding_box(mask, 0, spacing), np.zeros(mask.shape, np.float32)
     inner = (slice(1, -1),) * mask.ndim
     depth[box] = ndi.distance_transform_edt(np.pad(mask[box], 1), spacing)[inner]

@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage as ndi
 
 from napari_brainseg.core.arrays import Image, Mask, Spacing
 from napari_brainseg.core.ndimage.memory_order import MemoryOrder
@@ -74,6 +73,8 @@ def _bands(matrix: Image) -> list[tuple[slice, slice, Image]]:
 
 @lru_cache(maxsize=128)
 def _gaussian_matrix(size: int, sigma: float, mode: str) -> Image:
+    from scipy import ndimage as ndi
+
     return ndi.gaussian_filter1d(np.eye(size, dtype=np.float32), sigma, axis=0, mode=mode)
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from napari_brainseg.core.arrays import Box, Labels, Mask, Seed
-from napari_brainseg.core.detect.route import METHOD
+from napari_brainseg.core.detect import METHOD
 from napari_brainseg.core.detect.scorer import Model, shipped_model
 from napari_brainseg.core.head import Head
 from napari_brainseg.core.progress import announce
