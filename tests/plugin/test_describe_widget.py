@@ -73,7 +73,11 @@ def test_lines_lie_on_a_turned_oblique_file(qtbot, viewer, dock, save_as, tmp_pa
     click(qtbot, widget, widget.save_picture)
     assert Image.open(picture).size == (1920, 1080)
     widget.lines.setChecked(False)
-    assert len(viewer.layers) == 2
+    assert not any(each.visible for each in viewer.layers[2:])
+    drawn = list(viewer.layers)
     click(qtbot, widget)
+    assert not lines.visible
+    click(qtbot, widget, widget.lines)
+    assert (lines.visible, list(viewer.layers)) == (True, drawn)
     viewer.layers.remove(labels)
     assert widget.table.frame.empty

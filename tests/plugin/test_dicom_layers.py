@@ -130,7 +130,7 @@ def test_an_outline_is_saved_in_its_own_study_which_still_opens(
     write_series(study, planes(10, 20, 30), SeriesDescription="Ax FLAIR")
     (image,) = viewer.open(study, plugin=PLUGIN)
     widget = dock(EditWidget)
-    widget.new.click()
+    click(qtbot, widget, widget.new)
     viewer.layers[-1].paint((1, 4, 4), 1)
     monkeypatch.setattr("qtpy.QtWidgets.QFileDialog.getSaveFileName", lambda *given: (given[2], ""))
     click(qtbot, widget, widget.controls.buttons["Save"])

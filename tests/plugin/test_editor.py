@@ -47,10 +47,10 @@ def draw(qtbot, widget):
 
 
 @pytest.fixture
-def layer(viewer, widget):
+def layer(qtbot, viewer, widget):
     """Empty tumour labels on an image that gets brighter along its last axis."""
     viewer.add_image(np.broadcast_to(np.arange(40.0), SHAPE).copy(), name="flair", units="mm")
-    widget.new.click()
+    click(qtbot, widget, widget.new)
     return viewer.layers[-1]
 
 
@@ -185,7 +185,7 @@ def test_save_writes_the_labels_that_are_shown(
     qtbot, viewer, widget, layer, draw, save_as, tmp_path
 ):
     draw(Tool("paint", 1), (5, 10, 10))
-    widget.new.click()
+    click(qtbot, widget, widget.new)
     viewer.layers[-1].visible = False
     path = save_as(tmp_path / "labels.nii")
     click(qtbot, widget, widget.controls.buttons["Save"])
@@ -215,7 +215,7 @@ def test_a_removed_layers_work_stays_on_offer(qtbot, viewer, widget, layer, draw
 def test_recovered_work_lies_on_its_own_patient(qtbot, viewer, widget, draw, tmp_path):
     anna, bob = (write_nifti(tmp_path / name / "flair.nii", slabs()[0]) for name in ("anna", "bob"))
     viewer.open(anna, plugin=PLUGIN)
-    widget.new.click()
+    click(qtbot, widget, widget.new)
     draw(Tool("paint", 1), (5, 5, 5))
     viewer.layers.clear()
     viewer.open(bob, plugin=PLUGIN)

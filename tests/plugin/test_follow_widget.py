@@ -1,3 +1,5 @@
+from itertools import islice
+
 import nibabel as nib
 import numpy as np
 import pytest
@@ -35,9 +37,12 @@ def test_two_visits_side_by_side_and_a_correction(qtbot, viewer, dock, save_as, 
     click(qtbot, widget, widget.save_labels)
     assert np.allclose(nib.load(saved).affine, visit().scan.grid.affine)
 
-    widget.side_by_side.setChecked(False)
-    assert (grid.enabled, len(layers), layers["flair"].visible) == (False, 7, True)
-    earlier, later = layers[4:6]
+    click(qtbot, widget, widget.side_by_side)
+    kept = list(layers)[:6]
+    assert (grid.enabled, len(layers), layers["flair"].visible) == (False, 13, True)
+    assert not any(each.visible for each in kept)
+    assert layers.selection.active not in kept
+    earlier, later = layers[10:12]
     earlier.brush_size, earlier.n_edit_dimensions = 7, 3
     earlier.paint((30, 30, 48), 2)
     settle(qtbot, widget)
@@ -56,13 +61,31 @@ def test_two_visits_side_by_side_and_a_correction(qtbot, viewer, dock, save_as, 
     widget.side_by_side.setChecked(True)
     settle(qtbot, widget)
     assert grid.enabled
-    steps = widget.view.show(panes_of(widget.change))
-    next(steps), next(steps)
-    widget.view.hide()
-    assert (list(steps), grid.enabled, widget.view.layers) == ([], False, [])
-    widget.side_by_side.setChecked(False)
-    widget.side_by_side.setChecked(True)
-    settle(qtbot, widget)
+    assert [each for each in layers if each.visible] == kept
+    for layer, pane in zip(kept, panes := panes_of(widget.change), strict=True):
+        assert np.array_equal(layer.data, pane.data)
+    assert not any(each.editable for each in kept[1::2])
+
+    click(qtbot, widget, widget.side_by_side)
+    before = [each for each in layers if each.visible]
+    for count in (1, 9, 15):  # It is unticked before it is all shown.
+        list(islice(widget.view.show(panes), count))
+        list(widget.view.hide())
+        assert [each for each in layers if each.visible] == before
+        assert (grid.enabled, grid.stride, grid.shape) == (False, 1, (-1, -1))
+    layers.remove(kept[2])
+    layers.move(0, len(layers))
+    click(qtbot, widget, widget.side_by_side)
+    assert [each.name for each in layers if each.visible] == [x.keywords["name"] for x in panes]
+    for fewer_or_more in (panes[:2] + panes[4:], panes):
+        list(widget.view.show(fewer_or_more))
+        shown = [each for each in layers if each.visible]
+        assert [x.name for x in shown] == [x.keywords["name"] for x in fewer_or_more]
+        assert (shown[-3].contour, shown[-1].contour) == (1, 0)
+        assert np.array_equal(shown[-3].get_color(1), kept[1].get_color(1))
+        assert not np.array_equal(shown[-1].get_color(1), kept[1].get_color(1))
     layers.remove(layers["flair"])
     settle(qtbot, widget)
     assert (widget.change, grid.enabled, layers["t1ce"].visible) == (None, False, True)
+    widget.close()
+    assert len(layers) == 6

@@ -66,7 +66,10 @@ def test_the_preview_follows_the_slice_and_the_options(qtbot, viewer, widget):
         np.testing.assert_array_equal(preview.data[0, 2:-2, 2:-2], expected[2:-2, 2:-2])
     assert widget.image.count() == 1
     click(qtbot, widget)
-    assert [layer.name for layer in viewer.layers] == ["t1", "t1 median"]
+    assert [layer.name for layer in viewer.layers if layer.visible] == ["t1", "t1 median"]
+    click(qtbot, widget, widget.preview)
+    assert list(viewer.layers)[2:] == [preview]
+    assert preview.visible
 
 
 def test_closing_takes_the_preview_away(qtbot, viewer, widget):

@@ -247,6 +247,8 @@ application, viewer = QApplication([]), ViewerModel()
 bs.read(sys.argv[1]).add_to(viewer)
 widget = EditWidget(viewer)
 widget.new.click()
+while widget.busy:
+    application.processEvents()
 viewer.layers[-1].paint((20, 30, 30), 3)
 while widget.busy:
     application.processEvents()

@@ -120,6 +120,14 @@ def test_painting_is_measured_kept_and_saved(qtbot, viewer, outlined, flair, tmp
     click(qtbot, outlined, outlined.probability)
     probability = viewer.layers[f"{outlined.export.layer.name} probability"].data
     assert probability[outlined.export.layer.data > 0].mean() > 0.5 > probability.mean()
+    click(qtbot, outlined, outlined.probability)
+    (kept,) = (each for each in viewer.layers if each.name.endswith("probability"))
+    assert not kept.visible
+    stale = kept.data
+    click(qtbot, outlined)
+    assert (kept in viewer.layers, kept.visible, kept.data is stale) == (True, False, False)
+    click(qtbot, outlined, outlined.probability)
+    assert kept.visible
 
 
 def test_a_papers_stages_are_optional_layers(qtbot, viewer, dock, sample):

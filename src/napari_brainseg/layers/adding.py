@@ -1,6 +1,7 @@
 """From scans and results to layers that lie exactly on their input."""
 
 from collections.abc import Iterable, Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol
 
@@ -45,6 +46,14 @@ class Recorded(Protocol):
     def notes(self) -> tuple[str, ...]: ...
     @property
     def paths(self) -> tuple[Path, ...]: ...
+
+
+@cache
+def warm_up() -> None:
+    """Make a layer, for napari loads SciPy and its units with the first. Any thread may do so."""
+    from napari.layers import Image
+
+    Image(np.zeros((2, 2, 2), np.float32), units="mm")
 
 
 def add(viewer: Any, layer: LayerData) -> Any:

@@ -74,6 +74,11 @@ class Outputs:
         layers = [layer for layer in map(self.get, keys) if layer is not None]
         remove(self.viewer, [layer for layer in layers if not self.is_edited(layer)])
 
+    def hide(self, key: Key) -> None:
+        """Hide a layer that may be wanted again: napari is slow to remove one."""
+        if (layer := self.get(key)) is not None and layer.visible:
+            layer.visible = False
+
     def _add(self, new: LayerData) -> Any:
         layers = self.viewer.layers
         active = layers.selection.active

@@ -10,7 +10,7 @@ import numpy as np
 from napari.layers import Image, Layer
 
 from napari_brainseg.cohort.digests import digest_of_file
-from napari_brainseg.layers.adding import LayerData, add, refill, remove
+from napari_brainseg.layers.adding import LayerData, add, refill, remove, warm_up
 from napari_brainseg.layers.reading import paths_of
 from napari_brainseg.plugin.default_layers import AID, files_of, is_named_after, opened_from
 from napari_brainseg.plugin.editing.contrasts import show_only
@@ -38,6 +38,7 @@ def load(review: "Review", outcome: "Outcome") -> Loaded | None:
     """None for a case with no labels."""
     if (case := review.open(outcome)) is None:
         return None
+    warm_up()
     result, labels = case.result, result_layer(case.result)
     shown = Result(labels.data, labels.keywords["metadata"]["grid"], result.kind, result.names)
     images = dict(zip(case.scan.images, scan_layers(case.scan), strict=True))

@@ -22,6 +22,7 @@ from napari_brainseg.plugin.default_layers import (
     is_image,
 )
 from napari_brainseg.plugin.inputs import result_from_layer
+from napari_brainseg.plugin.optional_layers import Builder
 from napari_brainseg.plugin.widgets.choosers import CheckList, LayerChooser
 from napari_brainseg.plugin.widgets.controls import (
     ITALIC,
@@ -151,13 +152,13 @@ class ClusterWidget(Panel):
         self.legend.offer(completed.output.names)
         self.notes.say(completed.output.notes)
         self.plots.offer(figures.plots_of(completed.scan, completed.output))
-        if self.memberships.isChecked():
-            self._update_memberships()
+        self._update_memberships()
 
     def _update_memberships(self) -> None:
         if self.export.completed is not None:
-            builders = [optional_layers.probability_layers] * self.memberships.isChecked()
-            self.show_optional_layers(self.export.completed, self.export.layer, builders)
+            ticked = self.memberships.isChecked()
+            asked: dict[Builder, bool] = {optional_layers.probability_layers: ticked}
+            self.show_optional_layers(self.export.completed, self.export.layer, asked)
 
     def _sweep(self) -> None:
         # Strokes would fix the number of clusters.

@@ -31,6 +31,7 @@ from napari_brainseg.plugin.widgets.controls import (
 from napari_brainseg.plugin.widgets.export import Saver, suggested_path
 from napari_brainseg.plugin.widgets.label_watcher import LabelWatcher
 from napari_brainseg.plugin.widgets.panel import Panel
+from napari_brainseg.plugin.widgets.runner import Background
 from napari_brainseg.plugin.widgets.table import MetricsTable
 
 if TYPE_CHECKING:
@@ -81,11 +82,13 @@ class DescribeWidget(Panel):
         self._lines: list[Any] = []
         self._drawn: list[Any] = []
         self._watcher = LabelWatcher(self)
+        self._drawing = Background(self)
 
+        self._drawing.failed.connect(self.runner.error.say)
         self._watcher.edited.connect(self._outdate)
         self.labels.changed.connect(self._forget)
         self.labels.changed.connect(self._follow_labels)
-        self.lines.toggled.connect(self._toggle_lines)
+        self.lines.toggled.connect(self._follow_lines)
         self.table.view.clicked.connect(self._go_to_lesion)
         options = Form(("Kind", self.kind), ("Numbering", self.numbering))
         self.lay_out(
@@ -158,31 +161,36 @@ class DescribeWidget(Panel):
         self.table.show_rows(frame[[*_FIRST_COLUMNS, *frame.columns.drop(_FIRST_COLUMNS)]])
         self.show_midline.setEnabled(described.shift is not None)
         yield
-        yield from self._draw()
-        yield
         if described.rows:
             self._go_to(1)
+        self._follow_lines()
 
     def _draw(self) -> Iterator[None]:
         """Show the lines, in the last run's layers where they fit: napari is slow to remove one."""
         from napari_brainseg.plugin.lesion_layers import take_lines
 
         layers, old = self.viewer.layers, self._drawn
-        wanted = self._lines if self.lines.isChecked() else []
-        self._drawn = [
-            next((each for each in old if each in layers and take_lines(each, new)), new)
-            for new in wanted
-        ]
-        remove(self.viewer, [each for each in old if each not in self._drawn])
+        if self._lines is not old:
+            self._lines = self._drawn = [
+                next((each for each in old if each in layers and take_lines(each, new)), new)
+                for new in self._lines
+            ]
+            remove(self.viewer, [each for each in old if each not in self._drawn])
         for layer in self._drawn:
             yield
-            if layer in self._drawn and layer not in layers:  # The box may have been unticked.
+            layer.visible = True
+            if layer not in layers:
                 active = layers.selection.active
                 layers.append(layer)
                 layers.selection.active = active
 
-    def _toggle_lines(self) -> None:
-        list(self._draw())
+    def _follow_lines(self) -> None:
+        self._drawing.cancel()
+        if self.lines.isChecked() and self._described:
+            self._drawing.spread(self._draw())
+        else:
+            for layer in self._drawn:
+                layer.visible = False
 
     def _forget(self) -> None:
         self.runner.cancel()
@@ -193,8 +201,7 @@ class DescribeWidget(Panel):
         self.table.clear()
         self.show_midline.setEnabled(False)
         # The layer list may be in the middle of a change, so these go at the next drawing.
-        for layer in self._drawn:
-            layer.visible = False
+        self._follow_lines()
 
     def _outdate(self) -> None:
         self._forget()

@@ -10,7 +10,7 @@ import numpy as np
 from qtpy.QtWidgets import QFileDialog
 
 from napari_brainseg.core.evaluate.regions import TUMOUR_PARTS
-from napari_brainseg.layers.adding import LayerData, add
+from napari_brainseg.layers.adding import LayerData, add, warm_up
 from napari_brainseg.layers.reading import grid_of, paths_of
 from napari_brainseg.layers.viewing import show_largest_slice
 from napari_brainseg.plugin import reader
@@ -46,12 +46,16 @@ class EditWidget(EditingPanel):
             self.open(path)
 
     def open(self, path: str) -> None:
+        def work() -> LayerData:
+            warm_up()
+            return reader.mask_in(path)
+
         def done(layer: LayerData) -> Iterator[None]:
             added = add(self.viewer, layer)
             yield
             show_largest_slice(self.viewer, added)
 
-        self.start([], partial(reader.mask_in, path), done)
+        self.start([], work, done)
 
     def _show_scan(self) -> None:
         edit = self.editor.edit
@@ -65,7 +69,15 @@ class EditWidget(EditingPanel):
         empty = Result(np.zeros(grid.shape, np.uint8), grid, "tumour", names, lead.name)
         # Its scan's files say whose it is, when a review moves on.
         empty = replace(empty, paths=tuple(map(Path, paths_of(lead))))
-        with self.editor.not_following():
-            layer = add(self.viewer, result_layer(empty))
-        self.editor.open(layer, EditedLayer(layer, sources))
-        self.editor.tools.take(ADD)
+
+        def done(new: LayerData) -> Iterator[None]:
+            with self.editor.not_following():
+                layer = add(self.viewer, new)
+            yield
+            if layer in self.viewer.layers:
+                edit = EditedLayer(layer, sources)
+                edit.saved = new.keywords["metadata"]["checksum"]  # It could be painted meanwhile.
+                self.editor.open(layer, edit)
+                self.editor.tools.take(ADD)
+
+        self.start(sources.values(), partial(result_layer, empty), done)

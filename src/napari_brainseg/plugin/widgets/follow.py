@@ -26,7 +26,6 @@ from napari_brainseg.plugin.widgets.controls import (
     Text,
     button,
     checkbox,
-    delay,
     folded,
     row,
     text_field,
@@ -121,11 +120,10 @@ class FollowWidget(Panel):
         self._panes: list[LayerData] = []
         self._watchers: list[LabelWatcher] = []
         self._arranger = Background(self)
-        self._stale = delay(self, 0, self.view.hide)
 
         self._arranger.failed.connect(self.runner.error.say)
         self.visits.changed.connect(self._forget)
-        self.side_by_side.toggled.connect(self._on_toggle)
+        self.side_by_side.toggled.connect(self._arrange)
         self.table.view.clicked.connect(self._go_to_lesion)
         browse = button("…", "Choose a taught model.", self._choose_model)
         options = Form(("Model", row(self.model, browse)), ("Numbering", self.numbering))
@@ -151,8 +149,8 @@ class FollowWidget(Panel):
 
     def detach(self) -> None:
         self._forget()
-        self._stale.stop()
-        self.view.hide()
+        self._arranger.cancel()
+        self.view.close()
         for form in self.visits.forms:
             form.scans.clear()
 
@@ -193,6 +191,8 @@ class FollowWidget(Panel):
 
     def _show(self, found: _Shown) -> Iterator[None]:
         change, (headline, *rest), outlines = found.change, found.words, []
+        self._arranger.cancel()
+        yield from self.view.hide()
         for form, visit, new in zip(
             self.visits.forms, change.followed, found.outlines, strict=True
         ):
@@ -218,10 +218,8 @@ class FollowWidget(Panel):
             part.show()
         self.setup.collapse(animate=False)
         yield
-        if self.side_by_side.isChecked():
-            yield from self.view.show(found.panes)
-            yield
         self._go_to(found.heart)
+        self._arrange()
 
     def _watch(self, outlines: list[Any]) -> None:
         while len(self._watchers) < len(outlines):
@@ -230,15 +228,16 @@ class FollowWidget(Panel):
         for watcher, layer in zip_longest(self._watchers, outlines):
             watcher.watch(layer)
 
-    def _on_toggle(self, ticked: bool) -> None:
+    def _arrange(self) -> None:
+        """Show or hide the panes from the next turn: the layer list may be in mid-change now."""
         self._arranger.cancel()
-        self.view.hide()
-        if ticked and self.change and not self.runner.busy:
-            self._arranger.start(lambda: self._panes, self.view.show)
+        if self.side_by_side.isChecked() and self.change:
+            self._arranger.spread(self.view.show(self._panes))
+        elif self.view.in_view:
+            self._arranger.spread(self.view.hide())
 
     def _forget(self) -> None:
         self.runner.cancel()
-        self._arranger.cancel()
         self._watch([])
         self.change, self._panes = None, []
         for text in (self.headline, self.summary, self.doubts, self.key, self.notes):
@@ -247,7 +246,7 @@ class FollowWidget(Panel):
         self.curve.offer({})
         for part in (self.saver, self.results):
             part.hide()
-        self._stale.start()  # The layer list may be in the middle of a change.
+        self._arrange()
 
     def _outdate(self) -> None:
         self._forget()

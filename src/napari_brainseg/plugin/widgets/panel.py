@@ -1,6 +1,6 @@
 """What the dock widgets share."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from qtpy.QtCore import QEvent, QSize, Qt, QTimer
@@ -48,6 +48,7 @@ class Panel(QWidget):
         self.runner.button.clicked.connect(self._on_run)
         self._optional = Background(self)
         self._optional.failed.connect(self.runner.error.say)
+        self._unticked: set[Builder] = set()
         self._reading: dict[Any, Any] = {}
         self._open = False
         self._image_files: Any = None
@@ -101,27 +102,51 @@ class Panel(QWidget):
         self.runner.start(work, done)
 
     def show_optional_layers(
-        self, completed: CompletedCall, beside: Any, builders: Sequence[Builder]
+        self, completed: CompletedCall, beside: Any, ticked: Mapping[Builder, bool]
     ) -> None:
-        """Make the layers that `builders` give the only optional ones, named after `beside`."""
-        group, result = ("optional", beside.unique_id), completed.output
+        """Make the layers that the ticked builders give the only optional ones.
 
-        def done(built: list[dict[str, LayerData]]) -> Iterator[None]:
-            titled = {title: layer for layers in built for title, layer in layers.items()}
-            optional = {key for key in self.outputs.keys if key[0] == "optional"}
-            self.outputs.remove(*optional - {(*group, title) for title in titled})
+        They are named after `beside`. A builder's lone layer is only hidden when it is unticked,
+        and is kept up to date, since napari is slow to remove one.
+        """
+        group, result = ("optional", beside.unique_id), completed.output
+        optional = [key for key in self.outputs.keys if key[0] == "optional"]
+        held = {build: [key for key in optional if key[:3] == (*group, build)] for build in ticked}
+        builders = [build for build in ticked if ticked[build] or len(held[build]) == 1]
+        for build in builders:
+            for key in held[build]:
+                if not ticked[build]:
+                    self.outputs.hide(key)
+                elif build in self._unticked and len(held[build]) == 1:
+                    self.outputs.get(key).visible = True
+        self._unticked = {build for build in ticked if not ticked[build]}
+
+        def done(built: dict[Builder, dict[str, LayerData]]) -> Iterator[None]:
+            wanted = {
+                (*group, build, title): layer.with_keywords(name=f"{beside.name} {title}")
+                for build, layers in built.items()
+                for title, layer in layers.items()
+                if ticked[build] or (*group, build, title) in optional
+            }
+            self.outputs.remove(*(key for key in optional if key not in wanted))
             yield
             selected = self.viewer.layers.selection.active
-            for title, layer in titled.items():
-                named = layer.with_keywords(name=f"{beside.name} {title}")
-                self.outputs.place((*group, title), named, inputs=completed.call.layers)
+            for key, layer in wanted.items():
+                if key[2] in self._unticked:
+                    layer = layer.with_keywords(visible=False)
+                self.outputs.place(key, layer, inputs=completed.call.layers)
                 if selected in self.viewer.layers:
                     self.viewer.layers.selection.active = selected
                 yield
-            lacking = "This method does not give every layer that is ticked."
-            self.runner.stage.say("" if all(built) else lacking)
+            lacking = any(ticked[build] and not layers for build, layers in built.items())
+            message = "This method does not give every layer that is ticked."
+            self.runner.stage.say(message if lacking else "")
 
-        self._optional.start(lambda: [dict(build(result)) for build in builders], done)
+        if builders or optional:
+            self._optional.start(lambda: {build: dict(build(result)) for build in builders}, done)
+        else:
+            self._optional.cancel()
+            self.runner.stage.say("")
 
     def sizeHint(self) -> QSize:
         return _SIZE

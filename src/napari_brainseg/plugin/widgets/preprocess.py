@@ -97,6 +97,7 @@ class PreprocessWidget(Panel):
     def detach(self) -> None:
         self.preview.setChecked(False)
         self._update_preview()
+        self.outputs.remove(_PREVIEW)
 
     def refresh(self, layers: list[Any]) -> None:
         for part in (self.image, self.target, self.mask_chooser, self.export):
@@ -152,7 +153,7 @@ class PreprocessWidget(Panel):
         if not self.preview.isChecked() or call.step == ALIGN or not call.sources:
             self._previewed = None
             self._previewing.cancel()
-            self.outputs.remove(_PREVIEW)
+            self.outputs.hide(_PREVIEW)
             return
         if call.lead.ndim >= 3:
             call = replace(call, slider=Slider.of(self.viewer))
@@ -171,7 +172,7 @@ class PreprocessWidget(Panel):
         self.outputs.place(_PREVIEW, layer.with_keywords(name="preview"))
 
     def _preview_failed(self, message: str) -> None:
-        self.outputs.remove(_PREVIEW)
+        self.outputs.hide(_PREVIEW)
         self.runner.error.say(f"No preview of this slice. {message}")
 
 

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import repeat
 from typing import Any
 
 from qtpy.QtCore import QCoreApplication, QObject, QTimer, Signal
@@ -14,6 +15,7 @@ from napari_brainseg.plugin.widgets.controls import RED, Text, row, stack
 from napari_brainseg.plugin.widgets.links import when_destroyed
 
 _POLL_MS, _SLOW_POLL_MS = 10, 30
+_STEP_MS = 1
 # Each redraw repaints the whole window, which without a graphics card slows the work down.
 _REPORT_SECONDS = 0.8
 # How long the work will take is not known, so the bar covers half of what is left in this time.
@@ -23,6 +25,15 @@ _HALF_WAY_SECONDS = 3
 def _cancel_all(tasks: list[Task]) -> None:
     while tasks:
         tasks.pop().cancel()
+
+
+def _with_drawing(steps: Iterator[None]) -> Iterator[None]:
+    """Leave three turns after each step: for `postpone_drawing`, the drawing, and the user.
+
+    Otherwise all the layers that the steps add would be drawn for the first time at once.
+    """
+    for _ in steps:
+        yield from repeat(None, 3)
 
 
 class Background(QObject):
@@ -65,6 +76,13 @@ class Background(QObject):
         self._timer.start(_POLL_MS)
         self.busy_changed.emit(True)
 
+    def spread(self, steps: Iterator[None]) -> None:
+        """Run a generator on this thread, one step at each of the window's coming turns."""
+        self.cancel()
+        self._steps = _with_drawing(steps)
+        self._timer.start(_STEP_MS)
+        self.busy_changed.emit(True)
+
     def cancel(self) -> None:
         """Drop the work's result now. The work itself stops when it next can."""
         _cancel_all(self._tasks)
@@ -81,9 +99,9 @@ class Background(QObject):
                 self.progressed.emit(task.stage, reported - started)
                 self._timer.setInterval(_SLOW_POLL_MS)
             yield
-        self._timer.setInterval(0)
+        self._timer.setInterval(_STEP_MS)
         if isinstance(rest := done(task.future.result()), Generator):
-            yield from rest
+            yield from _with_drawing(rest)
 
     def _advance(self) -> None:
         steps = self._steps

@@ -1,7 +1,6 @@
 """The Segment widget: from the scans to an outline, its volume, and corrections."""
 
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,7 +8,7 @@ from qtpy.QtWidgets import QFileDialog
 
 import napari_brainseg as bs
 from napari_brainseg.core.pipelines import PIPELINES
-from napari_brainseg.layers.adding import LayerData, add
+from napari_brainseg.layers.adding import LayerData, add, warm_up
 from napari_brainseg.layers.reading import paths_of
 from napari_brainseg.layers.viewing import fit_into_view, show_largest_slice, show_voxel
 from napari_brainseg.plugin import optional_layers, reader
@@ -17,6 +16,7 @@ from napari_brainseg.plugin.api_calls import ApiCall, CompletedCall
 from napari_brainseg.plugin.default_layers import guess_scan, has_voxels
 from napari_brainseg.plugin.editing.edited_layer import EditedLayer
 from napari_brainseg.plugin.editing.lesions import Measures, measures_of
+from napari_brainseg.plugin.optional_layers import Builder
 from napari_brainseg.plugin.widgets.choosers import ContrastChooser, LayerChooser
 from napari_brainseg.plugin.widgets.controls import (
     AMBER,
@@ -127,6 +127,10 @@ class SegmentWidget(EditingPanel):
     def open(self, paths: list[str]) -> None:
         """Read scans in the background with this plugin's reader, and add them."""
 
+        def work() -> list[LayerData]:
+            warm_up()
+            return reader.layers_in(paths)
+
         def done(layers: list[LayerData]) -> Iterator[None]:
             for layer in layers:
                 added = add(self.viewer, layer)
@@ -137,7 +141,7 @@ class SegmentWidget(EditingPanel):
             self.warnings.say(reader.notes_of(layers))
 
         if paths:
-            self.start([], partial(reader.layers_in, paths), done)
+            self.start([], work, done)
 
     def present(self, result: Result) -> None:
         """Show a result that was made elsewhere, ready to be corrected and saved."""
@@ -199,8 +203,7 @@ class SegmentWidget(EditingPanel):
             editor.display.go_to_lesion(0, 1)
         elif outline.measures.lesions:
             editor.display.go_to_lesion()
-        if self.probability.isChecked() or self.stages.isChecked():
-            self._update_optional_layers()
+        self._update_optional_layers()
 
     def _report(self, result: Result) -> None:
         self.notes.say(note for note in result.notes if note not in result.doubts)
@@ -210,12 +213,11 @@ class SegmentWidget(EditingPanel):
         completed, layer = self.export.completed, self.export.layer
         if completed is None:
             return
-        asked = {
-            optional_layers.probability_layers: self.probability,
-            optional_layers.stage_layers: self.stages,
+        asked: dict[Builder, bool] = {
+            optional_layers.probability_layers: self.probability.isChecked(),
+            optional_layers.stage_layers: self.stages.isChecked(),
         }
-        builders = [build for build, box in asked.items() if box.isChecked()]
-        self.show_optional_layers(completed, layer, builders)
+        self.show_optional_layers(completed, layer, asked)
 
     def _follow_lead(self) -> None:
         layer = self.contrasts.lead
