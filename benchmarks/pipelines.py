@@ -32,7 +32,7 @@ def _by_rule(scan: bs.Scan) -> np.ndarray:
     brain = Brain.of(head, None)
     z = brain.z(brain.filtered("median")[0])
     tumour = brain.chosen(brain.mask, z, LEAST_EVIDENCE, LEAST_DIAMETER_MM)
-    return scan.grid.from_core(answer(head, brain, tumour, None, {}).labels > 0)
+    return scan.grid.from_core(answer(head, brain, tumour, {}).labels > 0)
 
 
 def _thresholded(scan: bs.Scan) -> np.ndarray:
