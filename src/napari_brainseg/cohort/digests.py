@@ -20,12 +20,12 @@ def digest_of_file(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def digest_of_voxels(path: Path) -> str:
-    """The SHA-256 of a label file's values, whatever their type, axis order or compression."""
+def digest_of_voxels(source: Any) -> str:
+    """The SHA-256 of a label file's or result's values, whatever their type, axis order or compression."""
     from napari_brainseg.core.ndimage.morphology import bounding_box
     from napari_brainseg.files.scans.labels import read_labels
 
-    labels, grid = read_labels(path)
+    labels, grid = read_labels(source)
     labels = grid.to_core(labels)
     box = bounding_box(labels != 0, 0, (1.0,) * labels.ndim)
     return hashlib.sha256(repr(box).encode() + labels[box].astype("<i4").tobytes()).hexdigest()

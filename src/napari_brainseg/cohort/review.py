@@ -101,7 +101,7 @@ class Review:
         self._unmeasured.append(case.folder)
         # Only a volume with an orientation is sure to be read back on the same axes.
         if corrected.grid.oriented and not corrected.grid.slice_shape:
-            case.voxels = digests.digest_of_voxels(corrected)  # type: ignore[arg-type]
+            case.voxels = digests.digest_of_voxels(corrected)
         self.judge(case, rejected=False)
 
     def judge(self, case: Opened, *, rejected: bool) -> None:
