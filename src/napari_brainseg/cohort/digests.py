@@ -21,7 +21,7 @@ def digest_of_file(path: Path) -> str:
 
 
 def digest_of_voxels(source: Any) -> str:
-    """The SHA-256 of a label file's or result's values, whatever their type, axis order or compression."""
+    """The SHA-256 of some labels' values, whatever their type, axis order or compression."""
     from napari_brainseg.core.ndimage.morphology import bounding_box
     from napari_brainseg.files.scans.labels import read_labels
 
