@@ -119,7 +119,7 @@ def detect(
 
     def probabilities() -> Image:
         # A voxel of a piece is lesion only if the piece is one at all.
-        doubted = np.append(0, pieces.chances * ~pieces.accepted).take(pieces.labels)
+        doubted = np.pad(pieces.chances * ~pieces.accepted, (1, 0)).take(pieces.labels)
         whole, box = grid.enlarged(pieces.regions[0] * doubted), outline.window.box
         whole[box] = np.maximum(whole[box], outline.probability)
         return whole[None]
