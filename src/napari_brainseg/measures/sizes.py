@@ -5,6 +5,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 
 from napari_brainseg.core.arrays import Mask
 from napari_brainseg.core.evaluate.distance import longest_diameter
@@ -53,10 +54,8 @@ def regions_in(labelling: Labelling, kind: Kind | None) -> Iterator[Region]:
 
 
 def _lesions(mask: Mask, box: tuple[slice, ...]) -> Iterator[Region]:
-    from scipy import ndimage as ndi
-
     pieces = ranked_pieces(mask)
-    for rank, inner in enumerate(ndi.find_objects(pieces), 1):
+    for rank, inner in enumerate(scipy.ndimage.find_objects(pieces), 1):
         sides = zip(box, inner, strict=True)
         outer = tuple(slice(a.start + b.start, a.start + b.stop) for a, b in sides)
         yield Region(f"lesion {rank}", None, pieces[inner] == rank, outer)

@@ -6,6 +6,7 @@ from math import nan, sqrt
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike, NDArray
 
 from napari_brainseg.core.arrays import Labels, Mask
@@ -84,9 +85,7 @@ def values_in(labels: Labels) -> list[int]:
 
 def pieces_of(mask: Mask) -> tuple[Labels, int]:
     """A mask's pieces numbered from 1, and how many there are. Touching corners are enough."""
-    from scipy import ndimage as ndi
-
-    return ndi.label(mask, np.ones((3,) * mask.ndim))
+    return scipy.ndimage.label(mask, np.ones((3,) * mask.ndim))
 
 
 def ranked_pieces(mask: Mask) -> Labels:

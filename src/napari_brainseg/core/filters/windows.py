@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
 
 from napari_brainseg.core.arrays import Image, Labels, Mask, Spacing
@@ -47,9 +48,7 @@ def confined(
 
 def nearest_inside(mask: Mask, spacing: Spacing) -> tuple[Labels, ...]:
     """The index that gives each voxel the value of the nearest one inside the mask."""
-    from scipy import ndimage as ndi
-
-    nearest = ndi.distance_transform_edt(
+    nearest = scipy.ndimage.distance_transform_edt(
         ~mask, spacing, return_distances=False, return_indices=True
     )
     return tuple(nearest)

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
 
 from napari_brainseg.core.arrays import Image
@@ -31,8 +32,6 @@ def peak(values: NDArray[Any]) -> tuple[float, float]:
     width : float
         The standard deviation of a Gaussian as wide at half height. Always positive.
     """
-    from scipy import ndimage as ndi
-
     values = np.ravel(values)
     low, lower, upper, high = np.percentile(_some(values), [0.5, 25, 75, 99.5]).tolist()
     if lower == upper:
@@ -45,7 +44,7 @@ def peak(values: NDArray[Any]) -> tuple[float, float]:
     # Stored intensities are often whole numbers, whose comb must be smoothed away.
     comb = np.median(np.diff(edges[:-1][counts > 0]))
     blur = max(spread * max(0.06, 0.7 * values.size**-0.2), min(float(comb), spread / 2))
-    density = ndi.gaussian_filter1d(counts.astype(float), blur / step, mode="constant")
+    density = scipy.ndimage.gaussian_filter1d(counts.astype(float), blur / step, mode="constant")
     summit = np.clip(density - 0.9 * density.max(), 0, None) * _run_around_top(density, 0.9)
     mode = low + step * (np.average(np.arange(_BINS), weights=summit) + 0.5)
     half = _run_around_top(density, 0.5).sum() * step / _HALF_HEIGHT_WIDTHS
@@ -53,9 +52,7 @@ def peak(values: NDArray[Any]) -> tuple[float, float]:
 
 
 def _run_around_top(density: Image, share: float) -> NDArray[np.bool_]:
-    from scipy import ndimage as ndi
-
-    runs, _ = ndi.label(density >= share * density.max())
+    runs, _ = scipy.ndimage.label(density >= share * density.max())
     return runs == runs[density.argmax()]
 
 

@@ -10,6 +10,7 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
 
 from napari_brainseg.core.arrays import Image, Mask, Spacing
@@ -101,12 +102,10 @@ def fill_holes(mask: Mask) -> Mask:
     >>> bool(bs.regions.fill_holes(ring).all())
     True
     """
-    from scipy import ndimage as ndi
-
     order = MemoryOrder(mask := np.asarray(mask, dtype=bool))
     mask = order.view(mask)
     box = bounding_box(mask, 0, (1.0,) * mask.ndim)
-    gaps, _ = ndi.label(np.pad(~mask[box], 1, constant_values=True))
+    gaps, _ = scipy.ndimage.label(np.pad(~mask[box], 1, constant_values=True))
     filled = np.zeros_like(mask)
     filled[box] = gaps[(slice(1, -1),) * mask.ndim] != gaps.flat[0]
     return order.restore(filled)
@@ -114,17 +113,13 @@ def fill_holes(mask: Mask) -> Mask:
 
 def largest_component(mask: Mask) -> Mask:
     """The largest face-connected part of a mask. An empty mask stays empty."""
-    from scipy import ndimage as ndi
-
-    parts, _ = ndi.label(mask)
+    parts, _ = scipy.ndimage.label(mask)
     return parts == np.bincount(parts[mask], minlength=2)[1:].argmax() + 1
 
 
 def touching(mask: Mask, seed: Mask) -> Mask:
     """The face-connected objects of `mask` that overlap `seed`."""
-    from scipy import ndimage as ndi
-
-    objects, count = ndi.label(mask)
+    objects, count = scipy.ndimage.label(mask)
     kept = np.bincount(objects[seed], minlength=count + 1) > 0
     kept[0] = False
     return kept[objects]
@@ -132,11 +127,9 @@ def touching(mask: Mask, seed: Mask) -> Mask:
 
 def depth_of(mask: Mask, spacing: Spacing) -> Image:
     """Each voxel's distance in mm from the background or the image's edge."""
-    from scipy import ndimage as ndi
-
     box, depth = bounding_box(mask, 0, spacing), np.zeros(mask.shape, np.float32)
     inner = (slice(1, -1),) * mask.ndim
-    depth[box] = ndi.distance_transform_edt(np.pad(mask[box], 1), spacing)[inner]
+    depth[box] = scipy.ndimage.distance_transform_edt(np.pad(mask[box], 1), spacing)[inner]
     return depth
 
 

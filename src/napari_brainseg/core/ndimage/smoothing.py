@@ -11,6 +11,7 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
 
 from napari_brainseg.core.arrays import Image, Mask, Spacing
@@ -73,9 +74,7 @@ def _bands(matrix: Image) -> list[tuple[slice, slice, Image]]:
 
 @lru_cache(maxsize=128)
 def _gaussian_matrix(size: int, sigma: float, mode: str) -> Image:
-    from scipy import ndimage as ndi
-
-    return ndi.gaussian_filter1d(np.eye(size, dtype=np.float32), sigma, axis=0, mode=mode)
+    return scipy.ndimage.gaussian_filter1d(np.eye(size, dtype=np.float32), sigma, axis=0, mode=mode)
 
 
 def gaussian(image: NDArray[Any], sigma: float, spacing: Spacing, mode: str = "reflect") -> Image:

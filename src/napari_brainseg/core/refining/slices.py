@@ -9,7 +9,7 @@ from napari_brainseg.core.evaluate.overlap import pieces_of
 from napari_brainseg.core.head import Head
 from napari_brainseg.core.ndimage.morphology import depth_of, dilate, erode, touching
 from napari_brainseg.core.progress import announce
-from napari_brainseg.core.refining.strokes import ADD, REMOVE, loops_of
+from napari_brainseg.core.refining.strokes import ADD, REMOVE, length_of, loops_of
 
 _MARGIN_MM = 1.0
 _FOOT = 0.2  # of an edge's height
@@ -51,7 +51,7 @@ def _lobes_under(mask: Mask, rejected: Mask, accepted: Mask, spacing: Spacing) -
         depth = depth_of(part, spacing)
         centre = depth >= _CENTRE * depth.max()
         struck = touching(depth >= _BODY * depth.max(), rejected[box])
-        length = np.linalg.norm((np.ptp(np.argwhere(rejected[box] & part), axis=0) + 1) * spacing)
+        length = length_of(np.argwhere(rejected[box] & part), spacing)
         is_main = depth.max() > _LARGE_MM and part.sum() > _BULK * mask.sum()
         if is_main and struck.any() and length < depth.max():
             gone[box] |= rejected[box] & part

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 
 from napari_brainseg.core.arrays import Mask
 from napari_brainseg.core.errors import InputError
@@ -68,11 +69,9 @@ def measures_of(result: Result) -> Measures:
 
 
 def _lesions_in(result: Result, box: tuple[slice, ...]) -> list[Lesion]:
-    from scipy import ndimage as ndi
-
     labelling = Labelling(result.labels, result.grid, result.kind, result.names)
     pieces = ranked_pieces(result.labels[box] != 0)
-    boxes, sizes = ndi.find_objects(pieces), np.bincount(pieces[pieces > 0])[1:]
+    boxes, sizes = scipy.ndimage.find_objects(pieces), np.bincount(pieces[pieces > 0])[1:]
 
     def lesion(rank: int) -> Lesion:
         mask = pieces[inner := boxes[rank - 1]] == rank
