@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
-from scipy.stats import wilcoxon
+from scipy.stats import binomtest, wilcoxon
 
 from napari_brainseg.cohort.comparing import statistics
 
@@ -38,11 +38,58 @@ def test_holm():
     assert corrected == pytest.approx([0.05, 0.12, 0.12, 0.03, 1, 1])
 
 
-def test_the_interval_is_near_that_of_the_normal_theory():
-    values = np.random.default_rng(0).normal(0.8, 0.1, 200)
-    reach = 1.96 * values.std() / np.sqrt(200)
+def test_the_interval_of_many_subjects_is_near_that_of_the_normal_theory():
+    values = np.random.default_rng(0).normal(0.5, 0.1, 1000)
+    reach = 1.96 * values.std() / np.sqrt(1000)
     expected = values.mean() - reach, values.mean() + reach
-    assert statistics.interval(values) == pytest.approx(expected, abs=0.05 * reach)
+    assert statistics.interval(values, (0, 1)) == pytest.approx(expected, abs=0.15 * reach)
+
+
+@pytest.mark.parametrize(("right", "cases"), [(5, 5), (0, 8), (13, 15), (90, 120)])
+def test_the_interval_of_a_share_is_clopper_and_pearsons(right, cases):
+    found = statistics.interval((np.arange(cases) < right).astype(float), (0, 1))
+    assert found == pytest.approx(binomtest(right, cases).proportion_ci(), abs=0.01)
+
+
+def with_misses(rng, count):
+    return rng.beta(18, 2, count) * (rng.random(count) > 0.1)
+
+
+def distances(rng, count):
+    return np.where(rng.random(count) < 0.05, 373, rng.lognormal(1, 0.7, count))
+
+
+@pytest.mark.parametrize("subjects", [2, 5, 10, 30])
+@pytest.mark.parametrize(
+    ("draw", "column", "paired"),
+    [
+        (lambda rng, count: rng.beta(5, 1, count), "dice", False),
+        (with_misses, "dice", False),
+        (with_misses, "dice", True),
+        (distances, "hd95_mm", False),
+        (lambda rng, count: rng.lognormal(0, 1, count), "seconds", False),
+        (lambda rng, count: rng.normal(25, 2, count), "psnr_db", True),
+    ],
+)
+def test_an_interval_covers_what_it_says_or_is_not_given(
+    monkeypatch, draw, column, paired, subjects
+):
+    monkeypatch.setattr(statistics, "RESAMPLES", 499)
+    rng, measure = np.random.default_rng(0), statistics.measure_of(column)
+    mean = draw(rng, 100_000).mean()
+
+    def simulated():
+        values = draw(rng, subjects)
+        if not paired:
+            return np.subtract(statistics.interval(values, measure.bounds), mean)
+        pair = statistics.paired(pd.DataFrame({"a": values, "b": mean}), "a", "b", measure)
+        return pair["difference_low"], pair["difference_high"]
+
+    low, high = np.transpose([simulated() for _ in range(200)])
+    if measure.bounds is None and subjects < 10:
+        assert np.isnan([low, high]).all()
+    else:
+        assert np.mean((low <= 0) & (high >= 0)) >= 0.95
 
 
 def test_pairs_are_tested_and_corrected():

@@ -190,12 +190,12 @@ def _evidence(claim: Claim, runs: pd.DataFrame, metric: str) -> dict[str, Any]:
         return row
     scores, sign = statistics.by_subject(runs, metric), 1 if measure.high else -1
     if isinstance(rival, str):
-        pair = statistics.paired(scores, claim.entry, rival, high=measure.high)
+        pair = statistics.paired(scores, claim.entry, rival, measure)
         value, low, high = (pair[f"difference{end}"] for end in ("", "_low", "_high"))
         p, verdict = pair["p"], HOLDS if pair["rank_biserial"] > 0 else CONTRADICTED
     else:
         value, p = scores[claim.entry].mean(), nan
-        low, high = statistics.interval(scores[claim.entry].to_numpy(float))
+        low, high = statistics.interval(scores[claim.entry].to_numpy(float), measure.bounds)
         short = (sign * (np.array([low, high]) - rival) < 0).all()
         verdict = HOLDS if sign * (value - rival) >= 0 else CONTRADICTED if short else NOT_SHOWN
     if isnan(value):

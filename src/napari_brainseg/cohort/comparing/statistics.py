@@ -21,6 +21,11 @@ RESAMPLES = 9999
 DETECTION = "detection_accuracy"
 _MOST_COUNTED = 13
 _DIGITS = 9  # beyond these, a difference is rounding
+# A score with no bounds is given some this many ranges beyond its values. In simulation, that
+# covers the mean of log-normal values from this many subjects.
+_UNBOUNDED_REACH, _FEWEST_UNBOUNDED = 2, 10
+
+Bounds = tuple[float, float]
 
 
 class Measure(NamedTuple):
@@ -29,6 +34,11 @@ class Measure(NamedTuple):
     title: str
     high: bool
     failed: float | None = None
+
+    @property
+    def bounds(self) -> Bounds | None:
+        """The least and the most that it can be, if that is fixed."""
+        return None if self.failed is None else (0, 1 if self.high else self.failed)
 
 
 # The first that a table has is its default metric.
@@ -110,21 +120,27 @@ def by_subject(runs: pd.DataFrame, column: str) -> pd.DataFrame:
     return table.reindex(columns=runs["method"].unique())
 
 
-def interval(values: NDArray[Any]) -> tuple[float, float]:
-    """The 95% percentile bootstrap interval of the mean. NaN for fewer than two values."""
-    values = values[~np.isnan(values)]
-    if len(values) < 2 or not np.isfinite(values).all():
+def interval(values: NDArray[Any], bounds: Bounds | None = None) -> tuple[float, float]:
+    """A 95% confidence interval of the mean, or NaN where there are too few values.
+
+    A plain bootstrap assumes that nothing worse than the sample can happen, and so misses the rare
+    failures that skew a score. Here each end is a quantile of the Bayesian bootstrap with one more
+    value, at that end of the score's `bounds` (Gaffke 2005; Learned-Miller and Thomas 2019). For
+    values of 0 and 1 this is the Clopper-Pearson interval.
+    """
+    values = np.sort(values[~np.isnan(values)])
+    if len(values) < (2 if bounds else _FEWEST_UNBOUNDED) or not np.isfinite(values).all():
         return nan, nan
-    low, high = stats.bootstrap(
-        (values,),
-        np.mean,
-        n_resamples=RESAMPLES,
-        batch=max(1_000_000 // len(values), 1),
-        method="percentile",
-        confidence_level=1 - LEVEL,
-        rng=0,
-    ).confidence_interval
-    return float(low), float(high)
+    least, most = values[0], values[-1]
+    reach = _UNBOUNDED_REACH * (most - least)
+    lowest, highest = bounds or (least - reach, most + reach)
+    rng, means = np.random.default_rng(0), []
+    for batch in np.array_split(range(RESAMPLES), len(values) // 100 + 1):
+        weights = rng.dirichlet(np.ones(len(values) + 1), len(batch))
+        ends = min(lowest, least), max(highest, most)
+        means.append((weights[:, 1:] @ values)[:, None] + weights[:, :1] * ends)
+    lower, upper = np.vstack(means).T
+    return float(np.quantile(lower, LEVEL / 2)), float(np.quantile(upper, 1 - LEVEL / 2))
 
 
 def wilcoxon(differences: NDArray[Any]) -> float:
@@ -147,11 +163,12 @@ def holm(p: NDArray[Any]) -> NDArray[Any]:
     return corrected
 
 
-def paired(table: pd.DataFrame, first: str, second: str, *, high: bool) -> dict[str, Any]:
+def paired(table: pd.DataFrame, first: str, second: str, measure: Measure) -> dict[str, Any]:
     """How `first` fares against `second` in a table `by_subject`."""
     differences = (table[first] - table[second]).dropna().to_numpy(float)
-    gains = differences.round(_DIGITS) * (1 if high else -1)
-    low, top = interval(differences)
+    gains = differences.round(_DIGITS) * (1 if measure.high else -1)
+    bounds = measure.bounds
+    low, top = interval(differences, bounds and (-bounds[1], bounds[1]))
     ranks = stats.rankdata(abs(gains[gains != 0]))
     return {
         "difference": differences.mean() if len(differences) else nan,
@@ -174,9 +191,9 @@ def best_first(runs: pd.DataFrame, metric: str) -> list[str]:
 
 def pairwise_tests(runs: pd.DataFrame, metric: str) -> pd.DataFrame:
     """One row for each pair of entries, with the one of the better mean first."""
-    table, high = by_subject(runs, metric), measure_of(metric).high
+    table, measure = by_subject(runs, metric), measure_of(metric)
     rows = [
-        {"method": first, "against": second, **paired(table, first, second, high=high)}
+        {"method": first, "against": second, **paired(table, first, second, measure)}
         for first, second in combinations(best_first(runs, metric), 2)
     ]
     tests = pd.DataFrame(rows or None, columns=None if rows else ["method", "against", "p"])
@@ -190,8 +207,8 @@ def summary_of(runs: pd.DataFrame, tests: pd.DataFrame, metric: str) -> pd.DataF
     seeds = runs.groupby(["method", "case"], sort=False)[metric]
 
     def mean_with_interval(column: str) -> dict[str, Any]:
-        table = by_subject(runs, column)
-        limits = table.apply(lambda values: pd.Series(interval(values.to_numpy(float))))
+        table, bounds = by_subject(runs, column), measure_of(column).bounds
+        limits = table.apply(lambda values: pd.Series(interval(values.to_numpy(float), bounds)))
         return {column: table.mean(), f"{column}_low": limits.T[0], f"{column}_high": limits.T[1]}
 
     failed = runs["status"] != "ok"
@@ -211,6 +228,9 @@ def summary_of(runs: pd.DataFrame, tests: pd.DataFrame, metric: str) -> pd.DataF
         columns["seconds"] = methods["seconds"].median()
     for column in scores_in(runs):
         columns |= {} if column in (metric, "seconds") else mean_with_interval(column)
+    for column in runs.columns.intersection(["taught_on", "unedited_truth"]):
+        flagged = runs["case"].where(runs[column].eq(True))
+        columns[column] = flagged.groupby(runs["method"]).nunique()
     if DETECTION in runs:
         columns |= _detections(runs)
     for column in runs.columns[runs.columns.str.fullmatch("clusters|(volume|area)_.*")]:
