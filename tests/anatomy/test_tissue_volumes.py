@@ -18,6 +18,7 @@ from napari_brainseg.cli import brainseg
 from napari_brainseg.core.anatomy.template import read_map
 from napari_brainseg.core.phantom import head as phantom
 from napari_brainseg.core.phantom.materials import Material
+from napari_brainseg.measures.sizes import sizes
 from napari_brainseg.measures.tissue_volumes import STANDARD_CAVITY_ML
 
 VOXEL_ML = 0.008
@@ -216,3 +217,14 @@ def test_the_command_and_a_cohort_give_the_same_table(tmp_path, monkeypatch):
     for path in ("one.csv", "out/metrics.csv"):
         table = pd.read_csv(path, index_col="region")
         np.testing.assert_allclose(table[expected.columns], expected, rtol=1e-3)
+
+
+def test_a_tissues_volume_is_its_partial_volume_wherever_it_is_shown():
+    scan, result, table = segmented()
+    expected = result.probabilities.sum(axis=(1, 2, 3), dtype=float) * VOXEL_ML
+    assert table["voxels"]["grey"] * VOXEL_ML != pytest.approx(expected[1], rel=0.01)
+    from_labels = bs.measure(result.to_nibabel(), scan)
+    for shown in (table, pd.DataFrame(sizes(result)), from_labels):
+        assert shown["volume_ml"].tolist() == pytest.approx([expected.sum(), *expected], rel=0.005)
+    shares = 100 * expected / VOXEL_ML / result.labels.size
+    assert table["percent_of_image"].tolist()[1:] == pytest.approx(shares)

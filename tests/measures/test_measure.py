@@ -153,3 +153,17 @@ def test_a_label_file_is_read_once(tmp_path, monkeypatch, use):
     monkeypatch.setattr(label_sources, "choices_in", counted)
     use(file, image)
     assert sum(opened) == 1
+
+
+@pytest.mark.parametrize("outlier", [5000, -5000])
+@pytest.mark.parametrize(("side", "tolerance"), [(20, 0.03), (8, 0.2)])
+def test_one_outlying_voxel_barely_moves_the_texture(outlier, side, tolerance):
+    image = np.random.default_rng(0).normal(100, 10, (side,) * 3) + np.linspace(0, 40, side)
+    spoiled = image.copy()
+    spoiled[4, 4, 4] = outlier
+    names = [name for name in texture.FEATURES if name != "cluster_shade"]  # That is near 0.
+    clean, found = (
+        bs.measure(np.ones(image.shape, int), each).loc[0, names].tolist()
+        for each in (image, spoiled)
+    )
+    assert found == pytest.approx(clean, rel=tolerance)

@@ -15,7 +15,7 @@ from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.evaluate.distance import longest_axial_diameter
 from napari_brainseg.core.evaluate.overlap import values_in
 from napari_brainseg.core.evaluate.quantisation import PEAK, mse, psnr
-from napari_brainseg.core.evaluate.texture import texture_features, unit_range
+from napari_brainseg.core.evaluate.texture import robust_unit_range, texture_features, unit_range
 from napari_brainseg.core.head import Kind
 from napari_brainseg.core.progress import announce
 from napari_brainseg.grid import Grid
@@ -49,14 +49,17 @@ def measures(
         announce("Measuring regions")
         size = size_of(region.mask, labelling, kind)
         yield size
+        voxels = size["voxels"]
         if volumes:
-            yield volumes.columns(region.name)
+            yield (partial := volumes.columns(region.name))
+            ((column, voxel),) = labelling.extent(1).items()
+            voxels = partial[column] / voxel
         grid = labelling.grid
         if has_diameter(kind) and grid.oriented and not grid.slice_shape:
             piece = grid.to_core(largest_piece(region.mask))
             across = longest_axial_diameter(piece, spacing=grid.core_spacing)
             yield {f"axial_diameter_{labelling.unit}": across}
-        yield {f"percent_of_{name}": 100 * size["voxels"] / all_ for name, all_ in wholes.items()}
+        yield {f"percent_of_{name}": 100 * voxels / all_ for name, all_ in wholes.items()}
         yield _place(region, grid)
         if images:
             yield _appearance(region, images, contrast)
@@ -100,7 +103,7 @@ def _appearance(
         mean = image.mean(where=usable, dtype=float) if usable.any() else nan
         row[f"mean_{name.replace(' ', '_')}"] = float(mean)
         if name == contrast:
-            texture = texture_features(unit_range(image, usable), usable)
+            texture = texture_features(robust_unit_range(image, usable), usable)
     return row | {"texture_of": contrast} | texture
 
 

@@ -14,6 +14,7 @@ from napari_brainseg.core.evaluate.regions import Values, check_kind, regions_of
 from napari_brainseg.core.head import Kind
 from napari_brainseg.core.threads import in_parallel
 from napari_brainseg.measures.labelling import Labelling, box_around
+from napari_brainseg.result import Result
 
 _UNITS = {"volume_ml": "mL", "area_mm2": "mm²", "volume_px": "voxels", "area_px": "pixels"}
 
@@ -108,7 +109,14 @@ def sizes(
     masks = {id(region.mask): region.mask for region in regions}
     rows = in_parallel(lambda mask: size_of(mask, labelling, read_as), masks.values())
     measured = dict(zip(masks, rows, strict=True))
-    return [{"region": r.name, "label": r.label, **measured[id(r.mask)]} for r in regions]
+    table = [{"region": r.name, "label": r.label, **measured[id(r.mask)]} for r in regions]
+    if read_as == "tissue" and isinstance(labels, Result) and not labelling.grid.slice_shape:
+        from napari_brainseg.measures.tissue_volumes import fractions_of
+
+        if (fractions := fractions_of(labels)) is not None:
+            for row in (row for row in table if row["label"]):
+                row |= labelling.extent(fractions[row["label"] - 1].sum(dtype=float))
+    return table
 
 
 def size_column(row: Mapping[str, Any]) -> str:

@@ -23,6 +23,16 @@ _TISSUES = ("csf", "grey", "white")
 _PARTS = ("lesions", "parenchyma", "intracranial", "hemispheres", "ventricles")
 
 
+def fractions_of(result: Result) -> Image | None:
+    """The `tissue` pipeline's (3, ...) partial volumes, unless the labels have changed since."""
+    if "lesions" not in result.stages or (fractions := result.probabilities) is None:
+        return None
+    labelled = result.labels > 0
+    if (fractions[:, labelled].argmax(axis=0) + 1 != result.labels[labelled]).any():
+        return None
+    return fractions * labelled
+
+
 class TissueVolumes:
     """Sums of the tissues' `fractions` over the `parts` that `Compartments` draws.
 
@@ -81,13 +91,10 @@ class TissueVolumes:
     @classmethod
     def of_result(cls, labelling: Labelling, result: Result) -> "TissueVolumes | None":
         """From what the `tissue` pipeline left. None if the labels have been changed since."""
-        if "lesions" not in result.stages or (fractions := result.probabilities) is None:
-            return None
-        labelled = result.labels > 0
-        if (fractions[:, labelled].argmax(axis=0) + 1 != result.labels[labelled]).any():
+        if (fractions := fractions_of(result)) is None:
             return None
         drawn = {name: result.stages[name] for name in _PARTS if name in result.stages}
-        return cls(labelling, fractions * labelled, drawn)
+        return cls(labelling, fractions, drawn)
 
     def _normalised(self, volume: float) -> float:
         return volume * STANDARD_CAVITY_ML / self._cavity
@@ -96,7 +103,8 @@ class TissueVolumes:
         """A tissue's own volumes, or those of all three for the foreground, then the head's."""
         rows = [_TISSUES.index(region)] if region in _TISSUES else slice(None)
         partial = self._partial[rows].sum()
-        own = {"partial_volume": partial}
+        # The first replaces the count of labelled voxels, which overstates the thin cortex.
+        own = {"volume": partial, "partial_volume": partial}
         if self._unit == "ml":
             own["normalised"] = self._normalised(partial)
         own |= {side: each[rows].sum() for side, each in self._sides.items()}

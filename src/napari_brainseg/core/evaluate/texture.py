@@ -10,6 +10,8 @@ from scipy.special import entr
 from napari_brainseg.core.arrays import Image, Labels, Mask
 
 LEVELS = 8
+# The share of a region at each end of its range that is clipped: the usual 1st and 99th percentiles.
+_CLIPPED = 0.01
 FEATURES = (
     "mean",
     "std",
@@ -45,13 +47,26 @@ def unit_range(image: NDArray[Any], mask: Mask) -> Image:
     return scaled
 
 
+def robust_unit_range(image: NDArray[Any], mask: Mask) -> Image:
+    """As `unit_range`, but from the 1st to the 99th percentile, so that no outlier sets the scale.
+
+    The ranks are rounded inwards, which clips at least one voxel at each end of a small region.
+    """
+    values = image[mask]
+    if values.size > 3:  # Fewer would leave no range.
+        low = np.quantile(values, _CLIPPED, method="higher")
+        high = np.quantile(values, 1 - _CLIPPED, method="lower")
+        image = np.clip(image, low, high)
+    return unit_range(image, mask)
+
+
 def texture_features(image: Image, mask: Mask) -> dict[str, float]:
     """The 22 features of one region.
 
     Parameters
     ----------
     image : (M, N[, P]) ndarray
-        From 0 to 1, as `unit_range` gives it.
+        From 0 to 1, as `robust_unit_range` gives it.
     mask : (M, N[, P]) ndarray of bool
 
     Returns

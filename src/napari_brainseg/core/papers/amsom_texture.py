@@ -6,7 +6,7 @@ import numpy as np
 
 from napari_brainseg.core.arrays import Image, Mask, Seed
 from napari_brainseg.core.evaluate.quantisation import PEAK, mse, psnr
-from napari_brainseg.core.evaluate.texture import texture_features, tile_features, unit_range
+from napari_brainseg.core.evaluate.texture import robust_unit_range, texture_features, tile_features, unit_range
 from napari_brainseg.core.filters.windows import nearest_inside
 from napari_brainseg.core.head import Head, Segmentation
 from napari_brainseg.core.ndimage.resampling import in_plane_axes, resample_to
@@ -54,7 +54,8 @@ def amsom_texture(
     tumour = brain.chosen(candidates, brain.z(denoised[0]), least_evidence, least_diameter)
     stages |= {"clusters": clusters, "candidates": candidates}
     regions = {"brain": brain.mask, "tumour": tumour} if tumour.any() else {"brain": brain.mask}
-    features = {name: texture_features(levels, region) for name, region in regions.items()}
+    robust = robust_unit_range(denoised[0], brain.mask)
+    features = {name: texture_features(robust, region) for name, region in regions.items()}
     error = mse(PEAK * levels[brain.mask], clusters[brain.mask])
     details = {"texture": features, "mse": error, "psnr_db": psnr(error)}
     return answer(head, brain, tumour, stages, details)
