@@ -8,34 +8,8 @@ from visits import visit
 
 import napari_brainseg as bs
 from napari_brainseg.cli import brainseg
-from napari_brainseg.cohort.following.visit_order import in_order
 from napari_brainseg.cohort.review import Review
 from napari_brainseg.cohort.search import find_cases
-
-
-@pytest.mark.parametrize(
-    "names",
-    [
-        "ses-2 ses-10",
-        "before after",
-        "preop postop",
-        "baseline fu1 fu2",
-        "baseline week6 month3 year1",
-        "2023-11-30 2024-01-05",
-        "20231130 20240105",
-        "M00 M06 M12",
-    ],
-)
-def test_visits_are_put_in_order(names):
-    assert in_order(names.split()[::-1]) == list(range(len(names.split())))[::-1]
-
-
-@pytest.mark.parametrize(
-    "names", ["old new", "30-11-2023 05-01-2024", "30112023 05012024", "v1 v01", "mri2 scan1"]
-)
-def test_an_order_is_never_guessed(names):
-    with pytest.raises(bs.InputError, match="cannot be told"):
-        in_order(names.split())
 
 
 def test_a_batchs_subjects_with_corrections_and_rejections(tmp_path, out, pool, plain_report):

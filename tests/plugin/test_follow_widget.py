@@ -89,3 +89,23 @@ def test_two_visits_side_by_side_and_a_correction(qtbot, viewer, dock, save_as, 
     assert (widget.change, grid.enabled, layers["t1ce"].visible) == (None, False, True)
     widget.close()
     assert len(layers) == 6
+
+
+def test_dates_move_the_tabs(qtbot, viewer, dock, tmp_path):
+    widget = dock(FollowWidget)
+    for name, radius, day in (("large", 15, "2024-04-19"), ("small", 11, "2024-01-10")):
+        scan = visit(radius, spacing=3).scan
+        nib.save(scan.to_nibabel("flair"), path := tmp_path / f"{name}_flair.nii")
+        path.with_suffix(".json").write_text(f'{{"AcquisitionDateTime": "{day}"}}')
+        viewer.open(path, plugin=PLUGIN)
+    click(qtbot, widget)
+    assert [form.contrasts.lead.name for form in widget.visits.forms] == [
+        "small_flair",
+        "large_flair",
+    ]
+    assert widget.visits.tabText(0) == "Visit 1"
+    assert ", +" in widget.headline.text()
+    assert "follows the dates" in widget.doubts.text()
+    click(qtbot, widget)
+    assert ", +" in widget.headline.text()
+    assert "follows the dates" not in widget.doubts.text()

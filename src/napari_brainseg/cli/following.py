@@ -21,6 +21,9 @@ from napari_brainseg.cli.outputs import Outputs
     metavar="NAME",
     help="tumour or lesions.  [default tumour]",
 )
+@click.option(
+    "--dates", metavar="D,D", help="Each visit's date, as YYYY-MM-DD.  [default the scans' own]"
+)
 @file("--model", help="A taught model.")
 @file(
     "--labels",
@@ -52,6 +55,7 @@ def follow(
     """Measure how lesions changed between visits.
 
     Each VISIT is a file, or a folder or DICOM study of one visit's contrasts, the earliest first.
+    If the visits have dates, those decide the order.
     One folder alone is a batch's output or a cohort, whose subjects are each followed.
     """
     from napari_brainseg.measures.change_words import change_in_words
@@ -103,6 +107,9 @@ def _say_of_cohort(table: Any, output: Path) -> None:
 
     followed = table.loc[table["cause"] == "", "subject"].nunique()
     click.echo(f"Subjects followed: {followed} of {table['subject'].nunique()}.")
+    if "doubts" in table:
+        doubted = table[table["doubts"].fillna("") != ""].drop_duplicates("subject")
+        printing.remarks([], [f"{x['subject']}: {x['doubts']}" for x in doubted.to_dict("records")])
     for row in table[table["status"].isin([FAILED, LEFT_OUT])].to_dict("records"):
         what = row["subject"] if row["status"] == FAILED else row["case"]
         click.echo(f"{row['status'].capitalize()}: {what}. {row['cause']}")

@@ -1,6 +1,7 @@
 """Finding the cases in a folder or a sheet."""
 
 import os
+from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 
@@ -18,6 +19,17 @@ def absolute(path: str | PathLike[str]) -> Path:
     return Path(os.path.abspath(Path(path).expanduser()))  # noqa: PTH100
 
 
+@dataclass(frozen=True)
+class Searched(PathLike[str]):
+    """A folder or sheet whose cases were found already, and are to be run as they stand here."""
+
+    path: Path
+    cohort: Cohort
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+
 def find_cases(source: str | PathLike[str], *, output: Path | None = None) -> Cohort:
     """The cases in a folder or sheet, each with an output folder of its own.
 
@@ -27,6 +39,8 @@ def find_cases(source: str | PathLike[str], *, output: Path | None = None) -> Co
     output : Path, optional
         A folder that is not searched.
     """
+    if isinstance(source, Searched):
+        return source.cohort
     path = absolute(source)
     if not path.exists():
         raise InputError(f"{source} does not exist. Give a folder of cases, or a sheet of paths.")

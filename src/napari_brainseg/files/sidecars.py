@@ -49,9 +49,14 @@ def _fields(file: Path) -> dict[str, Any]:
     return fields if isinstance(fields, dict) else {}
 
 
+def fields_of(path: str | PathLike[str]) -> dict[str, Any]:
+    """Every field of an image's sidecars."""
+    return {key: value for file in sidecars_of(path) for key, value in _fields(file).items()}
+
+
 def acquisition_of(path: str | PathLike[str]) -> Acquisition:
     """What an image's sidecars say, which is nothing if it has none."""
-    fields = {key: value for file in sidecars_of(path) for key, value in _fields(file).items()}
+    fields = fields_of(path)
 
     def text(key: str) -> str:
         value = fields.get(key) or ""

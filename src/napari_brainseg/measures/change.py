@@ -1,7 +1,8 @@
 """How one patient's lesions changed from visit to visit."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import date
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -44,12 +45,18 @@ class Followed:
         The core's axis that runs most nearly from foot to head.
     from_last : (4, 4) ndarray
         The rigid motion from the last visit's core indices to this one's.
+    given_at : int
+        Its place among the visits as they were given, from 0.
+    day : date, optional
+        Set if every visit has a date. It can identify the patient, so no output may hold it.
     """
 
     scan: Scan
     labels: VisitLabels
     axial: int
     from_last: Matrix
+    given_at: int
+    day: date | None = field(repr=False)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

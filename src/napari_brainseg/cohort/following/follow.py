@@ -12,6 +12,7 @@ from napari_brainseg.files.scans.sources import are_dicom_files, is_path
 def follow(
     *visits: Any,
     pipeline: str = "tumour",
+    dates: Any = None,
     labels: Any = None,
     model: Any = None,
     numbering: str | Mapping[Any, Any] | None = None,
@@ -32,10 +33,14 @@ def follow(
     Parameters
     ----------
     *visits : Scan, path, array or napari layer
-        Two volumes or more of one patient, the earliest first. Or one path: a batch's output, or
-        a cohort as `batch` takes it, whose subjects have several visits.
+        Two volumes or more of one patient, the earliest first. If they have dates, those decide
+        the order, and a doubt says if it differs. Or one path: a batch's output, or a cohort as
+        `batch` takes it, whose subjects have several visits.
     pipeline : str
         ``tumour`` or ``lesions``, as in `segment`. A batch's output keeps its own.
+    dates : list of str or date, optional
+        Each visit's date, such as ``"2024-01-10"``. By default they come from BIDS tables, DICOM
+        headers, sidecars or names. No output holds them.
     labels : list, dict, or one visit's labels, optional
         Corrected or another tool's labels: a list with None for the visits that have none, a dict
         by visit (from 0, or ``"before"`` and ``"after"``), or the first visit's alone. They are
@@ -95,6 +100,11 @@ def follow(
     if len(visits) == 1 and is_path(visits[0]):
         from napari_brainseg.cohort.following.subjects import follow_cohort
 
+        if dates is not None:
+            raise InputError(
+                "Dates are for one patient's visits. For a cohort, give them in its sheet, in a "
+                "column 'date'."
+            )
         if labels is not None or numbering is not None:
             raise InputError(
                 "Labels are for one patient's visits. Give each visit's scan or, for a cohort, "
@@ -107,4 +117,4 @@ def follow(
             "An output, workers and a scheduler are for a cohort. For one patient, use the "
             "change's save and table, and write_report."
         )
-    return follow_patient(visits, labels=labels, numbering=numbering, **options)
+    return follow_patient(visits, dates=dates, labels=labels, numbering=numbering, **options)

@@ -10,6 +10,7 @@ import numpy as np
 from napari_brainseg.api.read import as_scan
 from napari_brainseg.api.segment import segment
 from napari_brainseg.checking import checked
+from napari_brainseg.cohort.following.visit_order import GIVEN, Order, names_in_paths, order_of, stated_dates
 from napari_brainseg.core.anatomy.volume import anatomy_of
 from napari_brainseg.core.doubts import Doubt
 from napari_brainseg.core.errors import InputError
@@ -43,15 +44,21 @@ def follow_patient(
     sources: Sequence[Any],
     *,
     pipeline: str = "tumour",
+    dates: Any = None,
     labels: Any = None,
     model: Any = None,
     numbering: str | Mapping[Any, Any] | None = None,
     spacing: Sequence[float] | None = None,
     insist: bool = False,
     automatic: Sequence[Result | None] = (),
+    order: Order | None = None,
     **options: Any,
 ) -> Change:
-    """As `follow`. `automatic` holds any visit's result of `segment` that exists already."""
+    """As `follow`.
+
+    `automatic` holds any visit's result of `segment` that exists already. `order` is given for
+    visits that are in it already.
+    """
     if len(sources) < 2:
         raise InputError("A change needs two visits or more. Give each visit's scan, in order.")
     pipeline = PIPELINES.name_of(pipeline)
@@ -59,11 +66,18 @@ def follow_patient(
     if pipeline == "tissue":
         raise InputError("Tissues are no lesions to follow. Choose the pipeline tumour or lesions.")
     theirs, stated = _by_visit(labels, len(sources)), parse_numbering(numbering)
+    days = stated_dates(dates, len(sources))
     scans = [as_scan(source, spacing=spacing) for source in sources]
+    starts = [*automatic, *[None] * len(scans)]
+    if order is None:
+        files = [scan.paths for scan in scans]
+        order = order_of(names_in_paths(files), files, stated=days, listed=GIVEN)
+        _check_ends(labels, order)
+        scans, theirs, starts = _in(order, scans), _in(order, theirs), _in(order, starts)
     given = [_given(each, scan) for each, scan in zip(theirs, scans, strict=True)]
     visits, notes = _visits(scans, insist)
+    notes[:0] = order.doubts
     options |= {"insist": insist} | ({} if model is None else {"model": model})
-    starts = [*automatic, *[None] * len(scans)]
     results = in_parallel(
         lambda at: given[at] or starts[at] or segment(scans[at], pipeline, **options),
         range(len(scans)),
@@ -97,10 +111,26 @@ def follow_patient(
     for at in reversed(range(len(scans))):
         from_last = backwards[at] @ from_last if at < len(steps) else from_last
         done = _with_step(read[at], len(scans), at)
-        followed.insert(0, Followed(scans[at], done, visits[at].axial, from_last))
+        when = order.places[at], order.dates[at] if order.dates else None
+        followed.insert(0, Followed(scans[at], done, visits[at].axial, from_last, *when))
     for number, each in enumerate(read, 1):
         notes += [Doubt(f"Visit {number}: {doubt}") for doubt in each.result.doubts]
     return Change(scans[-1].grid.from_core(changed), kind, tuple(notes), followed, links)
+
+
+def _in(order: Order, given: Sequence[Any]) -> list[Any]:
+    return [given[at] for at in order.places]
+
+
+def _check_ends(labels: Any, order: Order) -> None:
+    """Refuse labels for "before" if the first visit given is not the earliest, and so for "after"."""
+    given = range(len(order.places))
+    for key, end in _ENDS.items():
+        if isinstance(labels, Mapping) and key in labels and order.places[end] != given[end]:
+            raise InputError(
+                f"The visits' dates put them in another order than was given, so {key!r} could "
+                "mean either of two. Give the labels as a list, in the order of the scans."
+            )
 
 
 def _by_visit(labels: Any, count: int) -> list[Any]:

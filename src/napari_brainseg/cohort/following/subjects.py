@@ -4,7 +4,7 @@ import json
 import tempfile
 from base64 import b64encode
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -16,11 +16,11 @@ import pandas as pd
 
 from napari_brainseg import __version__
 from napari_brainseg.cohort import workers as dask_workers
-from napari_brainseg.cohort.cases import CHANGES, FOLLOWED, INDEX, REPORT, SUBJECTS, Case
+from napari_brainseg.cohort.cases import CHANGES, FOLLOWED, INDEX, REPORT, SUBJECTS, Case, Cohort
 from napari_brainseg.cohort.copies import keep_if_edited
 from napari_brainseg.cohort.digests import digest_of, digest_of_file, times_of
 from napari_brainseg.cohort.following.patient import follow_patient
-from napari_brainseg.cohort.following.visit_order import in_order
+from napari_brainseg.cohort.following.visit_order import ROWS, Order, Readings, dates_in_columns, order_of
 from napari_brainseg.cohort.lock import locked
 from napari_brainseg.cohort.one_case import check_worker, labelled_case
 from napari_brainseg.cohort.outcomes import outcome_of
@@ -29,7 +29,7 @@ from napari_brainseg.cohort.progress import progress_bar
 from napari_brainseg.cohort.records import LABELS, RECORD, Entry, Index, Record, Written
 from napari_brainseg.cohort.run import batch
 from napari_brainseg.cohort.scoring import rows_of
-from napari_brainseg.cohort.search import absolute, find_cases
+from napari_brainseg.cohort.search import Searched, absolute, find_cases
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.files.atomic import folded, writing_whole
 from napari_brainseg.files.formats import is_dicom, is_image_path
@@ -58,6 +58,7 @@ class Subject:
     left_out: list[tuple[Entry, str]] = field(default_factory=list)
     failure: str = ""
     stamp: str = ""
+    order: Order | None = None
 
     @property
     def followed(self) -> bool:
@@ -75,7 +76,7 @@ def follow_cohort(
     source, scheduler = absolute(cases), running["scheduler"]
     count = dask_workers.local_count(running["workers"], scheduler)
     index = Index.load(source) if source.is_dir() else None
-    _check_cohort(source, index, options)
+    cohort = _checked_cohort(source, index, options, output)
     if output is None and scheduler is not None:
         raise InputError("A scheduler's workers need a folder that they share. Give an output.")
     with ExitStack() as stack:
@@ -85,11 +86,12 @@ def follow_cohort(
         stack.enter_context(locked(folder))
         written = replace(Written.load(folder) or Written(), source=str(source))
         written.save(folder)
+        unordered = _fail_unordered(cohort, source)
         if index is None:
             given = {name: value for name, value in options.items() if value is not None}
-            _label(source, folder / _CASES, overwrite, given | dict(running))
+            _label(Searched(source, cohort), folder / _CASES, overwrite, given | dict(running))
             source = folder / _CASES
-        subjects = _subjects(source)
+        subjects = _subjects(source, unordered)
         for each in subjects:
             each.stamp = _stamp(each, source, options["insist"])
         if waiting := [each for each in subjects if each.followed and not _is_done(each, folder)]:
@@ -117,7 +119,7 @@ def follow_cohort(
         return frame
 
 
-def _label(cases: Path, output: Path, overwrite: bool, options: Mapping[str, Any]) -> None:
+def _label(cases: Searched, output: Path, overwrite: bool, options: Mapping[str, Any]) -> None:
     """Run the batch. Its `overwrite` also undoes corrections, so it is given only where needed."""
     try:
         batch(cases, output, **options)
@@ -127,12 +129,16 @@ def _label(cases: Path, output: Path, overwrite: bool, options: Mapping[str, Any
         batch(cases, output, overwrite=True, **options)
 
 
-def _check_cohort(source: Path, index: Index | None, options: Mapping[str, Any]) -> None:
+def _checked_cohort(
+    source: Path, index: Index | None, options: Mapping[str, Any], output: Any
+) -> Cohort:
+    """The cases that are still to be labelled: none, if `source` is a batch's output."""
     if index is None and not source.exists():
         raise InputError(f"{source} does not exist. Check its name.")
-    cases: Any = index.entries if index else []
+    cohort = Cohort()
     if index is None and (source.is_dir() or not (is_image_path(source) or is_dicom(source))):
-        cases = find_cases(source).cases
+        cohort = find_cases(source, output=output and absolute(output) / _CASES)
+    cases: Any = index.entries if index else cohort.cases
     names = [each.subject or each.name for each in cases]
     if len(set(names)) == len(names):
         raise InputError(
@@ -140,7 +146,7 @@ def _check_cohort(source: Path, index: Index | None, options: Mapping[str, Any])
             "whose cases have a subject and a visit."
         )
     if index is None:
-        return
+        return cohort
     made = {"pipeline": index.job.steps[-1]["options"].get("pipeline")}
     for name, value in options.items():
         if name != "insist" and value not in (None, "tumour", made.get(name)):
@@ -148,6 +154,7 @@ def _check_cohort(source: Path, index: Index | None, options: Mapping[str, Any])
                 f"{source} holds a batch's labels, so {name} cannot change them. Leave it out, "
                 "or run the batch again with it."
             )
+    return cohort
 
 
 def _check_output(folder: Path, source: Path, overwrite: bool) -> None:
@@ -162,18 +169,52 @@ def _check_output(folder: Path, source: Path, overwrite: bool) -> None:
         )
 
 
-def _subjects(cases: Path) -> list[Subject]:
-    index = Index.load(cases)
+def _by_subject(cases: Sequence[Any]) -> dict[str, list[Any]]:
     grouped = defaultdict(list)
-    for entry in index.entries if index else ():
-        grouped[entry.subject or entry.name].append(entry)
+    for case in cases:
+        grouped[case.subject or case.name].append(case)
+    return grouped
+
+
+def _dates_of(cases: Sequence[Case] | Sequence[Entry]) -> dict[str, Readings]:
+    dates = dates_in_columns([case.columns for case in cases])
+    return dict(zip((case.name for case in cases), dates, strict=True))
+
+
+def _listed(source: Path) -> str | None:
+    """`ROWS` for a sheet, whose rows are in the user's order. A folder's cases are in none."""
+    return None if source.is_dir() or source.suffix in ("", ".json") else ROWS
+
+
+def _fail_unordered(cohort: Cohort, source: Path) -> dict[str, str]:
+    """Keep the subjects whose order cannot be told from being segmented, and say why for each."""
+    dates, causes = _dates_of(cohort.cases), {}
+    for subject, cases in _by_subject([x for x in cohort.cases if not x.problem]).items():
+        try:
+            names, files = [x.visit for x in cases], [x.images for x in cases]
+            order_of(names, files, stated=[dates[x.name] for x in cases], listed=_listed(source))
+        except InputError as error:
+            causes[subject] = str(error)
+    cohort.cases = [
+        replace(case, problem=case.problem or causes.get(case.subject or case.name, ""))
+        for case in cohort.cases
+    ]
+    return causes
+
+
+def _subjects(cases: Path, unordered: Mapping[str, str]) -> list[Subject]:
+    index = Index.required(cases)
+    dates, listed = _dates_of(index.entries), _listed(Path(index.source))
     subjects, taken = [], set()
-    for name, entries in grouped.items():
+    for name, entries in _by_subject(index.entries).items():
         folder = Case(name, {}).folder
         while folded(folder) in taken:
             folder += "_"
         taken.add(folded(folder))
         subjects.append(subject := Subject(name, f"{SUBJECTS}/{folder}"))
+        if name in unordered:
+            subject.failure = unordered[name]
+            continue
         for entry in entries:
             outcome = outcome_of(entry, cases)[0]
             if outcome.review == "rejected":
@@ -185,9 +226,15 @@ def _subjects(cases: Path) -> list[Subject]:
         if len(subject.visits) < 2:
             subject.left_out += [(entry, _ONE_VISIT) for entry in subject.visits]
             subject.visits = []
+        records = (Record.load(cases / entry.folder) for entry in subject.visits)
         try:
-            order = in_order([entry.visit for entry in subject.visits])
-            subject.visits = [subject.visits[at] for at in order]
+            subject.order = order_of(
+                [entry.visit for entry in subject.visits],
+                [record.case.images if record else () for record in records],
+                stated=[dates[entry.name] for entry in subject.visits],
+                listed=listed,
+            )
+            subject.visits = [subject.visits[at] for at in subject.order.places]
         except InputError as error:
             subject.failure = str(error)
     return subjects
@@ -199,7 +246,9 @@ def _stamp(subject: Subject, cases: Path, insist: bool) -> str:
     for entry in subject.visits:
         if record := Record.load(cases / entry.folder):
             paths += record.case.paths
-    return digest_of([subject.name, times_of(paths), insist, __version__])
+    doubts = subject.order.doubts if subject.order else ()
+    order = [entry.name for entry in subject.visits]
+    return digest_of([subject.name, order, doubts, times_of(paths), insist, __version__])
 
 
 def _is_done(subject: Subject, output: Path) -> bool:
@@ -239,6 +288,7 @@ def _follow(subject: Subject, *, cases: Path, output: Path, insist: bool, softwa
         scans,
         labels=[r if fixed else None for r, fixed in zip(results, corrected, strict=True)],
         automatic=[replace(result, backdrop=None) for result in results],
+        order=subject.order,
         model=options.get("model"),
         insist=insist or bool(options.get("insist")),
         **{name: options[name] for name in sized},

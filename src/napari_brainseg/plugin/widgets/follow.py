@@ -192,6 +192,7 @@ class FollowWidget(Panel):
     def _show(self, found: _Shown) -> Iterator[None]:
         change, (headline, *rest), outlines = found.change, found.words, []
         self._arranger.cancel()
+        self.visits.reorder([visit.given_at for visit in change.followed])
         yield from self.view.hide()
         for form, visit, new in zip(
             self.visits.forms, change.followed, found.outlines, strict=True

@@ -60,7 +60,7 @@ class VisitChooser(QTabWidget):
         corner.setLayout(row(self.add, self.drop))
         self.setCornerWidget(corner)
         if bar := self.tabBar():
-            bar.setToolTip("The earliest first. Drag a tab to change the order.")
+            bar.setToolTip("The earliest first. Drag a tab to change the order. Dates overrule it.")
             bar.tabMoved.connect(self._on_pick)
         self._resize(_FEWEST)
 
@@ -88,6 +88,16 @@ class VisitChooser(QTabWidget):
         self._paths = {x: paths_of(x) for each in self._chosen() for x in each.values()}
         if refilled or self._chosen() != before:
             self.changed.emit()
+
+    def reorder(self, places: list[int]) -> None:
+        """Put the tabs in the order of these places, without saying that the visits changed."""
+        if places == sorted(places):
+            return
+        self._by_user, forms = True, self.forms
+        for at in places:
+            self.removeTab(self.indexOf(forms[at]))
+            self.addTab(forms[at], "")
+        self._resize(self.count())
 
     def _chosen(self) -> list[dict[str, Any]]:
         return [form.contrasts.sources for form in self.forms]
