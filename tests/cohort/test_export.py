@@ -21,7 +21,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 import napari_brainseg as bs
 from napari_brainseg.cli import brainseg
 from napari_brainseg.cohort.export.naming import plain_names
+from napari_brainseg.cohort.export.staging import staging
 from napari_brainseg.cohort.records import Record
+from napari_brainseg.cohort.review import Review
 from napari_brainseg.cohort.search import find_cases
 
 pytestmark = pytest.mark.usefixtures("plain_report")
@@ -276,3 +278,45 @@ def test_the_brain_and_the_corrected_images_are_the_pipelines(pool, sample, tmp_
     exported = names_in(data / "sub-anna/anat")
     for name in ("brain_mask", "biascorrected_T1w", "biascorrected_FLAIR"):
         assert f"sub-anna_desc-{name}.nii.gz" in exported
+
+
+def test_a_killed_export_leaves_no_trace_of_a_case_rejected_since(run, out, data):
+    run()
+    script = (
+        "import os, sys, napari_brainseg as bs\n"
+        "from napari_brainseg.cohort.export.bids import Bids\n"
+        "Bids.describe = lambda *_: os._exit(9)\n"
+        "bs.export(*sys.argv[1:], 'bids')"
+    )
+    assert subprocess.run([sys.executable, "-c", script, out, data], check=False).returncode == 9
+    assert list(data.rglob("*p1*"))
+    review = Review(out, "ada")
+    review.judge(review.open(next(o for o in review.outcomes if o.name == "p1")), rejected=True)
+    bs.export(out, data, "bids")
+    assert not list(data.rglob("*p1*"))
+    assert [path.name for path in data.rglob(".*")] == [".brainseg-export.json"]
+    assert "p1" not in (data / ".brainseg-export.json").read_text()
+
+
+def test_an_export_does_not_disturb_a_running_one(run, out, data):
+    run()
+    with staging(data, [], overwrite=False) as root:
+        (root / "first.txt").write_text("first")
+        with pytest.raises(bs.InputError, match="Another export"):
+            bs.export(out, data, "bids")
+    assert (data / "first.txt").read_text() == "first"
+
+
+def test_only_what_an_export_wrote_is_removed(run, out, data):
+    run()
+    theirs = [data / name for name in ("code/.git/HEAD", "sub-p0/.notes", ".partial-draft/a.txt")]
+    for file in theirs:
+        file.parent.mkdir(parents=True)
+        file.write_text("mine")
+    (data / "sourcedata").mkdir()
+    bs.export(out, data, "bids")
+    bs.export(out, data, "nnunet", unreviewed=True, overwrite=True)
+    assert [file.read_text() for file in theirs] == ["mine"] * 3
+    assert (data / "sourcedata").is_dir()
+    assert names_in(data / "sub-p0") == [".notes"]
+    assert not (data / "sub-p1").exists()

@@ -29,7 +29,7 @@ from napari_brainseg.cohort.records import (
 from napari_brainseg.cohort.scoring import rows_of, scored
 from napari_brainseg.core.doubts import Doubt
 from napari_brainseg.core.errors import InputError
-from napari_brainseg.files.atomic import writing_whole
+from napari_brainseg.files.atomic import temporaries_in, writing_whole
 from napari_brainseg.files.scans.labels import labels_on
 from napari_brainseg.measures.labelling import Labelling
 from napari_brainseg.overlays import overlay_png
@@ -176,7 +176,7 @@ def _run_of(result: Result, inputs: dict[str, str], job: Job, seconds: float) ->
 def _put_in_place(result: Result, record: Record, folder: Path) -> None:
     """The record goes first, so that wherever this stops, it knows the labels beside it."""
     folder.mkdir(exist_ok=True)
-    for left_by_a_killed_worker in folder.glob(".partial-*"):
+    for left_by_a_killed_worker in temporaries_in(folder):
         left_by_a_killed_worker.unlink(missing_ok=True)
     with writing_whole(folder / LABELS, overwrite=True, inputs=result.paths) as temporary:
         result.save(temporary, overwrite=True)

@@ -1,6 +1,7 @@
 """Files are written whole or not at all, and never over an input."""
 
 import os
+import re
 import secrets
 import shutil
 import time
@@ -19,6 +20,17 @@ _PAUSES = (0.01, 0.03, 0.1, 0.3, 0.6)  # seconds
 def folded(name: str) -> str:
     """A name or path as macOS and Windows compare it."""
     return unicodedata.normalize("NFC", name).casefold().rstrip(". ")
+
+
+def temporary_in(folder: Path, ending: str = "") -> Path:
+    """A new, hidden name for a file or folder that is still being written."""
+    return folder / f".partial-{secrets.token_hex(6)}{ending}"
+
+
+def temporaries_in(folder: Path) -> list[Path]:
+    """What `temporary_in` named. It outlives its writer only if that was killed."""
+    named = re.compile(r"\.partial-[0-9a-f]{12}(\..+)?")
+    return [path for path in folder.glob(".partial-*") if named.fullmatch(path.name)]
 
 
 def _replaces(path: Path, source: Path) -> bool:
@@ -77,7 +89,7 @@ def writing_whole(
     """Give a temporary path with the same ending, which becomes `path` if the block succeeds."""
     target = check_destination(path, overwrite=overwrite, inputs=inputs)
     ending = ending_of(path) or Path(path).suffix
-    temporary = target.with_name(f".partial-{secrets.token_hex(6)}{ending}")
+    temporary = temporary_in(target.parent, ending)
     try:
         # Unlike tempfile's, this file gets the permissions that the umask asks for.
         temporary.touch(exist_ok=False)

@@ -9,7 +9,7 @@ import pandas as pd
 from napari_brainseg.cohort.export.bids import Bids
 from napari_brainseg.cohort.export.nnunet import NnUNet
 from napari_brainseg.cohort.export.selection import Item, items_of
-from napari_brainseg.cohort.export.staging import staging
+from napari_brainseg.cohort.export.staging import clear_unfinished, staging
 from napari_brainseg.cohort.records import Index
 from napari_brainseg.cohort.search import absolute
 from napari_brainseg.core.errors import InputError
@@ -74,6 +74,7 @@ def export(
         raise InputError("BIDS derivatives hold every contrast. Give contrasts only for nnU-Net.")
     folder = absolute(results)
     index = Index.required(folder)
+    clear_unfinished(absolute(output))
     items = items_of(index, folder, [accept] if isinstance(accept, str) else list(map(str, accept)))
     layout = Bids(items) if to == "bids" else NnUNet(items, contrasts)
     if to == "nnunet" and not unreviewed:

@@ -1,7 +1,6 @@
 """Filling a folder only once all its files are ready, and never over anybody's work."""
 
 import json
-import secrets
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -9,9 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from napari_brainseg.cohort.digests import digest_of_file
+from napari_brainseg.cohort.lock import Busy, locked
 from napari_brainseg.cohort.output_folder import check_writable
 from napari_brainseg.core.errors import InputError
-from napari_brainseg.files.atomic import writing_whole
+from napari_brainseg.files.atomic import temporaries_in, temporary_in, writing_whole
 
 # Each file's path and SHA-256. Other tools pass over a hidden file.
 MANIFEST = ".brainseg-export.json"
@@ -23,6 +23,24 @@ def write_json(path: Path, content: Any) -> None:
         temporary.write_text(json.dumps(content, indent=2) + "\n", "utf-8")
 
 
+def clear_unfinished(output: Path) -> None:
+    """Remove what a killed export left, which may hold cases that were since rejected."""
+    try:
+        for path in temporaries_in(output):
+            if path.is_dir():
+                with locked(path):  # A running export holds its own.
+                    pass
+                shutil.rmtree(path)
+            elif path.suffix == Path(MANIFEST).suffix:
+                path.unlink()
+    except Busy:
+        raise InputError(f"Another export is writing to {output}. Wait for it to end.") from None
+    except OSError as error:
+        raise InputError(
+            f"{path} is left from an unfinished export and could not be removed. Delete it."
+        ) from error
+
+
 @contextmanager
 def staging(output: Path, inputs: Iterable[Path], *, overwrite: bool) -> Iterator[Path]:
     """Give an empty folder, whose contents become those of `output` if the block succeeds."""
@@ -31,28 +49,39 @@ def staging(output: Path, inputs: Iterable[Path], *, overwrite: bool) -> Iterato
     if inside := next((path for path in inputs if path.resolve().is_relative_to(target)), None):
         raise InputError(f"{inside} is an input, which is never replaced. Choose another folder.")
     _replaceable(output, overwrite=overwrite)
-    existed, root = output.exists(), output / f".partial-{secrets.token_hex(6)}"
+    existed, temporary = output.exists(), temporary_in(output)
+    root = temporary / "files"
     try:
         root.mkdir(parents=True)
-        yield root
-        # Somebody may have added to the folder in the meantime.
-        old, new = _replaceable(output, overwrite=overwrite), _listing(root)
-        write_json(output / MANIFEST, old + new)  # So that it is still ours if this is cut short.
-        for path in _visible(output):
-            shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
-        for path in _visible(root):
-            path.rename(output / path.name)
-        write_json(output / MANIFEST, new)
+        with locked(temporary):
+            yield root
+            # Somebody may have added to the folder in the meantime.
+            _swap(output, root, _replaceable(output, overwrite=overwrite))
     except OSError as error:
         raise InputError(
             f"{output} could not be written: {error.strerror or error}. "
             "Check the free space and permissions, or choose another place."
         ) from error
     finally:
-        shutil.rmtree(root, ignore_errors=True)
+        shutil.rmtree(temporary, ignore_errors=True)
         if not existed:
             with suppress(OSError):
                 output.rmdir()  # It is empty only after a failure.
+
+
+def _swap(output: Path, root: Path, old: list[list[str]]) -> None:
+    """Go file by file, since a folder may also hold hidden files that are not ours."""
+    new = _listing(root)
+    write_json(output / MANIFEST, old + new)  # So that it is still ours if this is cut short.
+    for name, _ in old:
+        (output / name).unlink()
+        for parent in Path(name).parents[:-1]:
+            with suppress(OSError):  # It is not empty.
+                (output / parent).rmdir()
+    for name, _ in new:
+        (output / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.move(root / name, output / name)
+    write_json(output / MANIFEST, new)
 
 
 def _visible(folder: Path) -> list[Path]:
