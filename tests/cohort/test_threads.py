@@ -1,5 +1,8 @@
 """A worker has one thread and a single run has all the cores, yet they must agree."""
 
+import os
+import subprocess
+import sys
 import threading
 from dataclasses import replace
 
@@ -9,7 +12,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import napari_brainseg as bs
 from napari_brainseg.core.anatomy.volume import anatomy_of
-from napari_brainseg.core.threads import in_parallel, meanwhile, one_blas_thread
+from napari_brainseg.core.threads import in_parallel, meanwhile, one_blas_thread, usable_threads
 from napari_brainseg.preparation import prepare
 
 
@@ -36,7 +39,7 @@ def test_the_number_of_threads_changes_nothing(sample, run, monkeypatch):
 @pytest.mark.parametrize("cores", [1, 2, 8])
 def test_parallel_work_keeps_its_order_and_raises_its_errors(cores, monkeypatch):
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
-    monkeypatch.setattr("os.cpu_count", lambda: cores)
+    monkeypatch.setattr("napari_brainseg.core.threads._usable_cores", lambda: cores)
     assert in_parallel(str, range(50)) == [str(number) for number in range(50)]
     with pytest.raises(ZeroDivisionError):
         in_parallel(lambda number: 1 / number, [3, 2, 0, 1])
@@ -61,3 +64,31 @@ def test_the_limit_lasts_until_the_last_user_leaves():
         assert threads() == 1
         second.__exit__(None, None, None)
         assert threads() == 2
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs affinity and cgroups")
+@pytest.mark.parametrize(
+    "limit",
+    [
+        "os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])",
+        "import dask.system as s; s._try_extract_cgroup_cpu_quota = lambda: (1000, 1000); "
+        "s.CPU_COUNT = s.cpu_count()",
+    ],
+    ids=["affinity", "quota"],
+)
+def test_a_job_keeps_to_the_cores_that_it_may_use(limit):
+    script = (
+        f"import os; os.cpu_count = lambda: 64; {limit}\n"
+        "from napari_brainseg.cohort.workers import workers_that_fit\n"
+        "from napari_brainseg.core.threads import usable_threads\n"
+        "print(usable_threads(), workers_that_fit())"
+    )
+    environment = os.environ | {"OMP_NUM_THREADS": ""}
+    said = subprocess.check_output([sys.executable, "-c", script], env=environment, text=True)
+    assert said.split() == ["1", "1"]
+
+
+def test_a_scheduler_may_ask_for_fewer_threads(monkeypatch):
+    monkeypatch.setattr("napari_brainseg.core.threads._usable_cores", lambda: 64)
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    assert usable_threads() == 2

@@ -44,11 +44,26 @@ def one_blas_thread() -> Iterator[None]:
                 _limit.close()
 
 
+def usable_threads() -> int:
+    """How many threads the caller may keep busy, its own included."""
+    # A batch's workers, Dask's nannies and job schedulers ask for fewer in this way.
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    cores = 1 if asked == "1" else _usable_cores()
+    if asked.isdecimal() and int(asked):
+        cores = min(cores, int(asked))
+    return min(max(cores // _sharers.get(), 1), _MOST_THREADS)
+
+
+@cache
+def _usable_cores() -> int:
+    """Those that the process's affinity and its cgroup's quota allow, as for a batch's workers."""
+    from dask.system import cpu_count
+
+    return cpu_count()
+
+
 def _spare_threads() -> int:
-    # A batch's workers, Dask's nannies and job schedulers ask for one thread in this way.
-    if os.environ.get("OMP_NUM_THREADS") == "1":
-        return 0
-    return min(max((os.cpu_count() or 1) // _sharers.get(), 1), _MOST_THREADS) - 1
+    return usable_threads() - 1
 
 
 def in_parallel(work: Callable[[T], R], items: Iterable[T]) -> list[R]:

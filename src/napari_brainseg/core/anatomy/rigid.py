@@ -15,6 +15,7 @@ from scipy.special import entr
 from napari_brainseg.core.arrays import Image
 from napari_brainseg.core.ndimage.smoothing import resample
 from napari_brainseg.core.progress import announce
+from napari_brainseg.core.threads import usable_threads
 
 Matrix: TypeAlias = NDArray[np.float64]
 
@@ -205,7 +206,11 @@ def resample_onto(fixed: Placed, moving: Placed, motion: Matrix) -> Image:
     matrix = np.linalg.solve(moving.affine, motion @ fixed.affine)
     transform = sitk.AffineTransform(matrix[:-1, :-1].ravel().tolist(), matrix[:-1, -1].tolist())
     image = sitk.GetImageFromArray(np.ascontiguousarray(moving.image.T, dtype=np.float32))
-    return sitk.GetArrayFromImage(sitk.Resample(image, fixed.image.shape, transform)).T
+    resampler = sitk.ResampleImageFilter()
+    resampler.SetSize(fixed.image.shape)
+    resampler.SetTransform(transform)
+    resampler.SetNumberOfThreads(usable_threads())  # ITK would count all the machine's cores.
+    return sitk.GetArrayFromImage(resampler.Execute(image)).T
 
 
 def coverage(fixed: Placed, moving: Placed, motion: Matrix) -> float:
