@@ -147,8 +147,3 @@ class Acquisition:
 def terms_in(*texts: str) -> frozenset[str]:
     """The defined terms in multi-valued elements."""
     return frozenset(term.strip().upper() for text in texts for term in text.split("\\"))
-
-
-def names_an_agent(text: str) -> bool:
-    """Whether the text of a contrast agent's field names one."""
-    return text.strip().lower() not in ("", "no", "none", "n", "n/a", "na", "0", "off", "native")

@@ -4,10 +4,14 @@ import re
 from dataclasses import dataclass
 from functools import lru_cache
 
-from napari_brainseg.files.names import contrast_from_name, is_truth_name, names_another_kind
+from napari_brainseg.files.names import (
+    AROUND_INJECTION,
+    ENTITIES,
+    contrast_from_name,
+    is_truth_name,
+    names_another_kind,
+)
 
-# BIDS entities that tell one visit's files apart. The subject and session are words like any other.
-_ENTITIES = "acq|ce|chunk|desc|echo|inv|label|mod|part|rec|res|run|space|task"
 _VISIT = (
     r"ses-[a-z0-9]+|(?:visit|session|time[-_ ]?point|tp|week|wk|month|day|year|exam)[-_ ]?\d+"
     r"|follow[-_ ]?up(?:[-_ ]?\d{1,2}(?!\d))?|fu\d*|baseline|before|after"
@@ -15,7 +19,7 @@ _VISIT = (
     r"|(?:19|20)\d\d[-_.]?(?:0[1-9]|1[0-2])[-_.]?(?:0[1-9]|[12]\d|3[01])(?:\d{6})?"
 )
 _WORD = re.compile(
-    rf"(?i)([\W_]*)((?:{_VISIT}|(?:sub|{_ENTITIES})-[a-z0-9]+(?=_|$)|\d\.\d+(?:mm|t))(?![^\W_])"
+    rf"(?i)([\W_]*)((?:{_VISIT}|(?:sub|{ENTITIES})-[a-z0-9]+(?=_|$)|\d\.\d+(?:mm|t))(?![^\W_])"
     r"|[^\W_]+)"
 )
 _IS_VISIT = re.compile(_VISIT)
@@ -24,12 +28,13 @@ _VISIT_FOLDER = re.compile(
     rf"(?i)[tv]\d\d?|pre|post|(study|scan|mri?)[-_ ]?\d|(?:{_VISIT})([-_]\d)?"
 )
 _TECHNIQUE = re.compile(
-    rf"({_ENTITIES})-.+|ax(ial)?|tra(ns\w*)?|sag(ittal)?|cor(onal)?|obl(ique)?|[234]d|iso\w*"
+    rf"({ENTITIES})-.+|ax(ial)?|tra(ns\w*)?|sag(ittal)?|cor(onal)?|obl(ique)?|[234]d|iso\w*"
     r"|[\d.]+(mm|t)|head|brain|mri?|anat\w*|structural|scans?|im(g|ages?)?|vol(umes?)?|nii|nifti"
     r"|(series|ser|se|im|img|image|echo)\d+|series|e[12]|w|wi|weighted|wip|[tf]?se|frfse|ir|tirm"
     r"|[tf]fe|gre?|fl[23]d\w*|mpr|ns|spc|space|cube|vista|vibe|blade|prop(eller)?|dixon|fs|fat|sat"
     r"|fatsat|sp[a]?ir|dark|fluid|darkfluid|da|fl|sense|clear|grappa|fast|hr|hires|highres|thin"
     r"|c|ce|gd|gad\w*|km|contrast|enhanced|(pre|post)(contrast|gad\w*|gd|c)|native?|no|non|wo"
+    r"|o|iv|ohne|mit|sans|avec|sin|con|senza|sem|zonder|mdc|[ck]ontrast\w+|kontrast|unenhanced"
     r"|with(out)?|raw|orig(inal)?|copy|bias\w*|unbiased|n[34](itk)?|corr(ected)?|denoised"
     r"|norm(ali[sz]ed)?|(co)?reg(istered)?|aligned|resampled|warped|(un|skull)?stripped|skull|bet"
     r"|ss|defaced|crop(ped)?|(pre)?proc(essed)?|pp|mni\d*|sri\d*"
@@ -85,7 +90,7 @@ class Words:
 
 @lru_cache(maxsize=4096)
 def _states_role(word: str) -> bool:
-    return bool(contrast_from_name(word)) or is_truth_name(word)
+    return bool(contrast_from_name(AROUND_INJECTION.sub("", word))) or is_truth_name(word)
 
 
 def _around_role(word: str) -> tuple[str, str]:
@@ -104,6 +109,8 @@ def words_in(name: str, *, roles: bool = True) -> Words:
     """Sort the words of a name without its ending. With no `roles`, none is a contrast or truth."""
     contrast = contrast_from_name(name) if roles else None
     roles = bool(contrast) or (roles and is_truth_name(name))
+    if contrast and not contrast_from_name(AROUND_INJECTION.sub("", name)):
+        name = AROUND_INJECTION.sub(f"_{contrast}", name)
     lead: list[str] = []
     tail: list[str] = []
     visit, technique, spelt, side = [], set(), [], lead

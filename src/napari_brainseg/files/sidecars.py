@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from napari_brainseg.core.errors import InputError
-from napari_brainseg.files.acquisition import Acquisition, names_an_agent, terms_in
-from napari_brainseg.files.names import stem
+from napari_brainseg.files.acquisition import Acquisition, terms_in
+from napari_brainseg.files.names import names_an_agent, stem
 
 _MS = 1000
 _MOST_ENTITIES = 8

@@ -12,9 +12,9 @@ from napari_brainseg.cohort.cases import Case, LeftOut
 from napari_brainseg.cohort.layouts.listing import Folder
 from napari_brainseg.cohort.layouts.sheet import text_of
 from napari_brainseg.core.errors import InputError
-from napari_brainseg.files.acquisition import Acquisition, names_an_agent
+from napari_brainseg.files.acquisition import Acquisition
 from napari_brainseg.files.formats import is_image_path
-from napari_brainseg.files.names import contrast_from_name, says_no_agent, stem
+from napari_brainseg.files.names import stem
 from napari_brainseg.files.sidecars import acquisition_of
 
 _SUFFIXES = {"flair", "t1w", "t2w", "pdw", "pd", "pdt2", "t1ce"}
@@ -106,13 +106,7 @@ def _contrast(file: Path, acquisition: Acquisition) -> str | None:
     entities, suffix = _entities(file), stem(file).casefold().rpartition("_")[2]
     if suffix not in _SUFFIXES or entities.get("part", "mag") != "mag":
         return None
-    # Labels are free text: only the suffix, the agent's entity and the sidecar say the contrast.
-    agent = entities.get("ce", "")
-    enhanced = suffix == "t1w" and contrast_from_name(f"t1 {entities.get('acq', '')}") == "t1ce"
-    contrast = acquisition.contrast("t1ce" if enhanced else suffix, name_first=True)
-    if contrast in ("t1", "t1ce") and agent:
-        return "t1ce" if names_an_agent(agent) and not says_no_agent(agent) else "t1"
-    return contrast
+    return acquisition.contrast(stem(file), name_first=True)
 
 
 def _is_drawn(derived: Folder) -> bool:

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from napari_brainseg.files.acquisition import Acquisition, names_an_agent, terms_in
+from napari_brainseg.files.acquisition import Acquisition, terms_in
 from napari_brainseg.files.dicom.frames import Frame, number_of, text_of
-from napari_brainseg.files.names import is_truth_name
+from napari_brainseg.files.names import is_truth_name, names_an_agent
 
 # Descriptions are typed by hand and may hold a name, so only these words of one are ever shown.
 _SHOWN_WORDS = re.compile(
