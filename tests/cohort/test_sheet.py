@@ -27,7 +27,7 @@ def cases_in(tmp_path, text, encoding="utf-8"):
     ("text", "columns"),
     [
         ("case,flair,t1ce\n007,a b/f.nii,\n", {}),
-        ("\ufeffCase;FLAIR;T1 CE;age\r\n007;a b\\f.nii;NA;3,5\r\n;;;\r\n", {"age": "3,5"}),
+        ("\ufeffCase;FLAIR;T1 CE;age\r\n007;a b\\f.nii;NA;3,5\r\n;;;\r\n", {"age": "3.5"}),
         ("sep=;\nThe FLAIR study;;\n\n;flair;case\n;a b/f.nii;007\n", {}),
         ('case\tflair\n 007 \t"""a b/f.nii"""', {}),
         ("Patient ID,FLAIR path\r007,a b/f.nii\r", {}),
@@ -146,3 +146,64 @@ def test_a_mask_in_a_folder_is_the_brain_if_it_covers_it(head, tmp_path, out, po
     pool.ran.clear()
     bs.batch(tmp_path / "in", out, progress=False)
     assert not pool.ran
+
+
+def sheet_with(tmp_path, **columns):
+    count = len(next(iter(columns.values())))
+    first = {"case": [f"p{at}" for at in range(count)], "flair": "t1.nii.gz"}
+    pd.DataFrame(first | columns).to_csv(tmp_path / "cases.csv", sep=";", index=False)
+    return find_cases(tmp_path / "cases.csv")
+
+
+@pytest.mark.parametrize(
+    ("typed", "read"),
+    [
+        (["71,5", "80", "n/a"], ["71.5", "80", ""]),
+        (["71,5", "68.25", "−,5"], ["71.5", "68.25", "-0.5"]),
+        (["1,234", "0,125", "1,5E-03"], ["1.234", "0.125", "1.5E-03"]),
+        (["1.234,5", "1.234", "1\u00a0234,5"], ["1234.5", "1234", "1234.5"]),
+        (["1,234.5", "1,234", "1'234"], ["1234.5", "1234", "1234"]),
+        (["1.234", "2.5"], None),
+        (["007", "012"], None),
+        (["1,2,3", "4,5"], None),
+        (["15.01.2023", "none"], None),
+    ],
+)
+def test_numbers_as_each_country_writes_them(tmp_path, typed, read):
+    cohort = sheet_with(tmp_path, weight=typed)
+    assert [case.columns["weight"] for case in cohort.cases] == (read or typed)
+    assert not cohort.left_out
+
+
+def test_a_number_with_two_readings_is_told_unless_the_sheet_settles_it(tmp_path):
+    cohort = sheet_with(tmp_path, volume=["1,234", "980"])
+    assert cohort.cases[0].columns == {"volume": "1,234"}
+    assert "1,234 can be read in two ways" in cohort.left_out[0].why
+    cohort = sheet_with(tmp_path, volume=["1,234", "980"], weight=["71,5", "80"])
+    assert cohort.cases[0].columns == {"volume": "1.234", "weight": "71.5"}
+
+
+def test_a_decimal_comma_gives_a_number_in_the_table(run, cases):
+    (cases / "cases.csv").write_text(
+        "case;t1;kg;PD\np0;p0/t1.nii.gz;71,5;yes\np1;p1/t1.nii.gz;NA;no"
+    )
+    table = run(cases / "cases.csv").drop_duplicates("case")
+    np.testing.assert_array_equal(table["kg"], [71.5, np.nan])
+    assert list(table["PD"]) == ["yes", "no"]
+
+
+@pytest.mark.parametrize("title", ["PD", "T1", "T2", "T1ce", "mask", "strokes", "image"])
+@pytest.mark.parametrize(
+    "cells", [["yes", "no"], ["1", "0", "1"], ["ja", "nein"], ["01/02/2024", "03/04/2024"]]
+)
+def test_a_column_that_holds_no_paths_is_clinical(tmp_path, title, cells):
+    for name in ("yes", "no", "0", "1"):
+        (tmp_path / name).mkdir()
+    cases = sheet_with(tmp_path, **{title: cells}).cases
+    assert [case.columns for case in cases] == [{title: cell} for cell in cells]
+    assert all(case.paths == [tmp_path / "t1.nii.gz"] for case in cases)
+
+
+def test_a_column_of_missing_folders_is_still_one_of_paths(tmp_path):
+    cases = sheet_with(tmp_path, T1=["p0/mprage", "p1/mprage"]).cases
+    assert cases[1].scans["t1"] == tmp_path / "p1/mprage"

@@ -10,6 +10,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from napari_brainseg.cohort.cases import UNNAMED, Case, Cohort, LeftOut
+from napari_brainseg.cohort.layouts.sheet_numbers import (
+    NOT_GIVEN,
+    Ambiguous,
+    decimal_marks,
+    with_plain_numbers,
+)
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.head import CONTRASTS
 from napari_brainseg.files.formats import ending_of
@@ -25,7 +31,7 @@ _NAMES = {
     "visit": ("visit", "session", "ses", "timepoint", "tp"),
 }
 _SEPARATORS = ",;\t|"
-_NO_FILE = {"", "-", "na", "n/a", "#n/a", "nan", "none", "null"}
+_ANSWERS = {"yes", "no", "y", "n", "true", "false"}
 
 Rows = list[tuple[int, list[str]]]
 
@@ -51,7 +57,15 @@ def cases_in_sheet(path: Path) -> Cohort:
         unused = [title for title in others.values() if _file_role(title) == "truth"]
         why = "to score against it, name it 'truth' and fill it with paths"
         cohort.left_out += [LeftOut(f"column {title}", why) for title in unused]
-    for line, cells in body:
+    stated = {title: [_cell(cells, at) for _, cells in body] for at, title in others.items()}
+    marks = decimal_marks([cell for cells in stated.values() for cell in cells])
+    for title, cells in stated.items():
+        try:
+            stated[title] = with_plain_numbers(cells, marks)
+        except Ambiguous as cell:
+            why = f"{cell} can be read in two ways, so it stays text; write it as 1234 or 1.2340"
+            cohort.left_out.append(LeftOut(f"the numbers of column {title}", why))
+    for index, (line, cells) in enumerate(body):
         row = {role: _cell(cells, at) for role, at in roles.items()}
         _check_nameable(" ".join(row.values()), line, path)
         name, subject, visit = (row.pop(role, "") for role in _NAMES)
@@ -80,7 +94,7 @@ def cases_in_sheet(path: Path) -> Cohort:
             subject=subject or name,
             visit=visit,
             unsure="mask" if "mask" in files and "brain_mask" not in files else "",
-            columns={title: _cell(cells, at) for at, title in others.items()},
+            columns={title: column[index] for title, column in stated.items()},
         )
         cohort.cases.append(case)
         lines.append(line)
@@ -160,7 +174,7 @@ def _cell(cells: Sequence[str], at: int) -> str:
 
 
 def _is_given(cell: str) -> bool:
-    return cell.casefold() not in _NO_FILE
+    return cell.casefold() not in NOT_GIVEN
 
 
 def _word(title: str) -> str:
@@ -194,22 +208,41 @@ def _roles(header: list[str], body: Rows, path: Path) -> dict[str, int]:
         if titles and not ("case" in roles and _word(header[min(titles)[1]]) in ("id", "name")):
             roles[role] = min(titles)[1]
 
-    def holds_files(at: int) -> bool:
-        cells = [cell for _, row in body if _is_given(cell := _cell(row, at))]
-        found = (ending_of(cell.strip('"')) or _exists(cell, path.parent) for cell in cells)
-        return any(found)
-
     wanted = [_file_role(title) for title in header]
+    cells = [
+        [cell for _, row in body if _is_given(cell := _cell(row, at))] for at in range(len(header))
+    ]
+    # "label" may hold a diagnosis, "T1" a date, and "PD" whether the disease progressed.
+    filed = {at for at, role in enumerate(wanted) if role and _are_files(cells[at], path.parent)}
+    any_scan = any(wanted[at] in _SCANS for at in filed)
     for role in _FILES:
         columns = [at for at, each in enumerate(wanted) if each == role]
-        # "label" may hold a diagnosis, and "T1 date" a date.
-        exact = [at for at in columns if _word(header[at]) == _word(role)]
-        columns = exact or [at for at in columns if holds_files(at)]
+        titled = [at for at in columns if _word(header[at]) == _word(role)]
+        # A missing file must fail its case, and not make its column a clinical one.
+        meant = [at for at in titled if not any_scan or _look_like_paths(cells[at])]
+        exact = [at for at in titled if at in filed or at in meant]
+        columns = exact or [at for at in columns if at in filed]
         if len(columns) == 1:
             roles[role] = columns[0]
         elif columns and (exact or role != "truth"):
             raise InputError(f"{path} has two columns for {role}. Remove or rename one.")
     return roles
+
+
+def _are_files(cells: Sequence[str], folder: Path) -> bool:
+    if any(ending_of(cell.strip('"')) for cell in cells):
+        return True
+    # Folders named "yes" or "1" may lie beside the sheet, but cases do not share a scan.
+    counts = Counter(cells)
+    own = [cell for cell in cells if counts[cell] == 1 or _look_like_paths([cell])]
+    coded = 2 * len(own) <= len(cells) or all(cell.casefold() in _ANSWERS for cell in cells)
+    return not coded and any(_exists(cell, folder) for cell in own)
+
+
+def _look_like_paths(cells: Sequence[str]) -> bool:
+    """Whether a column is empty, or most cells are their own, such as ``anna/t1``, and no dates."""
+    paths = {cell for cell in cells if re.search(r"[/\\_]", cell) and re.search(r"[^\W\d_]", cell)}
+    return not cells or 2 * len(paths) > len(cells)
 
 
 def _exists(cell: str, folder: Path) -> bool:
