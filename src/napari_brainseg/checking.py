@@ -10,7 +10,7 @@ from napari_brainseg.core.anatomy import plausibility
 from napari_brainseg.core.anatomy.brain import brain_of
 from napari_brainseg.core.anatomy.mislabelling import Mismatch, mismatches
 from napari_brainseg.core.anatomy.plausibility import Objection
-from napari_brainseg.core.anatomy.volume import anatomy_of, mask_key
+from napari_brainseg.core.anatomy.volume import NO_HEAD, anatomy_of, mask_key
 from napari_brainseg.core.arrays import Mask
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.head import CONTRASTS, Head
@@ -72,6 +72,8 @@ def _check(
         brain = brain_of(head, mask)
     except InputError:
         return None, doubts  # A pipeline that needs the brain will say so itself.
+    if mask is None and head.lead.ndim == 3 and not anatomy_of(head).headlike:
+        _passed([Objection(NO_HEAD, True)], insist)  # It is among the anatomy's own doubts.
     if sized and (anatomy := anatomy_of(head, mask)).fit > _FITS_A_BRAIN * (mask is not None):
         size = plausibility.wrong_size(head.lead, brain, anatomy.to_template, head.spacing)
         doubts += _passed([size] if size else [], insist)

@@ -1,12 +1,13 @@
 """Registration and the brain mask, against generated heads whose truth is known."""
 
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from phantoms import dice
+from scipy import ndimage as ndi
 from skimage import data
 
 import napari_brainseg as bs
@@ -124,6 +125,33 @@ def not_heads():
 def test_what_is_no_head_is_refused(name):
     with pytest.raises(bs.InputError, match="does not look like a head"):
         anatomy(not_heads()[name], spacing=(4.0, 4.0, 4.0))
+
+
+def round_thing(name):
+    """Textured things of a head's size, in 3 mm voxels."""
+    rng = np.random.default_rng(1)
+    x, y, z = (np.indices((64, 64, 56)) - np.reshape([32, 32, 28], (3, 1, 1, 1))) * 3.0
+    texture = ndi.gaussian_filter(rng.normal(size=x.shape), 1)
+    image = 100 + 8 * texture / texture.std()
+    radius = {
+        "knee": np.hypot(x, y) / 60,
+        "ball": np.sqrt(x**2 + y**2 + z**2) / 75,
+        "box": np.maximum.reduce([abs(x) / 65, abs(y) / 80, abs(z) / 60]),
+    }[name]
+    if name == "knee":
+        image[radius > 0.85] = 200
+        image[np.hypot(x, y - 8) < 25] = 15
+        image[(np.hypot(x, y - 8) < 21) & (abs(z) > 4)] = 220
+    return bs.read(flair=abs(image * (radius < 1) + rng.normal(0, 2, x.shape)), spacing=(3, 3, 3))
+
+
+@pytest.mark.parametrize("name", ["knee", "ball", "box"])
+def test_a_textured_thing_of_a_heads_size_is_refused(name):
+    scan = round_thing(name)
+    for run in (bs.segment, bs.brain_mask, partial(bs.preprocess, strip=True)):
+        with pytest.raises(bs.InputError, match="does not look like a head"):
+            run(scan)
+    assert any("like a head" in doubt for doubt in bs.brain_mask(scan, insist=True).doubts)
 
 
 def test_a_given_mask_is_trusted_whatever_the_image():

@@ -148,8 +148,12 @@ def preprocess(
 
 def _brain(scan: Scan) -> Mask:
     from napari_brainseg.core.anatomy.brain import brain_of
+    from napari_brainseg.core.anatomy.volume import NO_HEAD, anatomy_of
 
-    return brain_of(preparation.prepare(scan).head)
+    head = preparation.prepare(scan).head
+    if head.lead.ndim == 3 and not anatomy_of(head).headlike:
+        raise InputError(f"{NO_HEAD} Check that it is the right file, or give a brain mask.")
+    return brain_of(head)
 
 
 def _usable(region: Mask | None, unusable: Mask | None) -> Mask | None:

@@ -1,10 +1,12 @@
-"""Signs that a volume is no MRI, or that its stated voxel size is that of no head."""
+"""Signs that a volume is no MRI of a head, or that its stated voxel size is wrong."""
 
 from typing import NamedTuple
 
 import numpy as np
+from scipy import ndimage as ndi
 
-from napari_brainseg.core.anatomy.template import template, voxel_size
+from napari_brainseg.core.anatomy.registration import Registration
+from napari_brainseg.core.anatomy.template import coarser, rescaling, template, voxel_size
 from napari_brainseg.core.arrays import Image, Mask, Spacing
 from napari_brainseg.core.ndimage.morphology import bounding_box
 from napari_brainseg.core.ndimage.smoothing import resample
@@ -22,6 +24,15 @@ _ROUGHNESS, _DISTORTION = (1.55, 1.7), (1.8, 1.95)
 _LEAST_ML, _MOST_ML = (650, 300), (3200, 4000)
 _ABRUPT, _RIGHTLY_ROUGH = 0.5, 1.1
 _ADULT_ML, _SOMEWHAT_DISTORTED = 700, 1.6
+# From 359 real volumes, with slabs, thick slices and artefacts, and 75 generated limbs, balls, boxes
+# and phantoms. Only real ones passed this fit or rank.
+_SURE_FIT, _SURE_RANK = 0.4, 1.1
+# The 95th percentile of detail over its median: 2.9 in random texture, over 6 in even parts with
+# sharp edges, and between them in a brain.
+_BRAIN_TAIL, _TAIL_WEIGHT = 4.3, 0.4
+_LEAST_LIKENESS = 0.72  # No real volume was below 0.75.
+_LEAST_IN_VIEW = 0.5  # Of the brain. Real slabs that show less may match as poorly as a phantom.
+_DETAIL_SIGMAS, _DEPTHS_MM = (0.8, 3.0), (4, 8)  # The first are in template voxels.
 
 
 class Objection(NamedTuple):
@@ -45,6 +56,32 @@ def is_in_hounsfield_units(image: Image) -> bool:
         if air.mean() > 0.05 and tissue > 0.35 * body and typical:
             return True
     return False
+
+
+def is_headlike(image: Image, spacing: Spacing, found: Registration) -> bool:
+    """Whether the template matches well enough, given how like a brain's the texture is.
+
+    Any round thing matches the template's outline, and a large tumour spoils its pattern, so
+    neither tells a head by itself.
+    """
+    if found.fit > _SURE_FIT or found.rank > _SURE_RANK:
+        return True
+    depth, shape = template().maps["depth"], coarser(image.shape, spacing, template().spacing[0])
+    matrix = np.linalg.solve(found.to_template @ rescaling(image.shape, shape), template().affine)
+    moved = ndi.affine_transform(
+        resample(image, shape), matrix, 0, depth.shape, np.float32, order=1, cval=np.nan
+    )
+    brain, deep = (np.isfinite(moved) & (depth > mm) for mm in _DEPTHS_MM)
+    if deep.sum() < _LEAST_IN_VIEW * np.sum(depth > _DEPTHS_MM[1]):
+        return True
+    fine, broad = (
+        ndi.gaussian_filter(np.where(brain, moved, 0), sigma)[deep]
+        / ndi.gaussian_filter(brain.astype(np.float32), sigma)[deep]
+        for sigma in _DETAIL_SIGMAS
+    )
+    median, high = np.percentile(np.abs(fine - broad), [50, 95]) + np.finfo(np.float32).tiny
+    oddness = abs(np.log(high / median / _BRAIN_TAIL))
+    return bool(found.rank - _TAIL_WEIGHT * oddness > _LEAST_LIKENESS)
 
 
 def _said(spacing: Spacing) -> str:

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from napari_brainseg.core.anatomy.plausibility import is_headlike
 from napari_brainseg.core.anatomy.registration import (
     BENEFIT_OF_DOUBT,
     CONVINCING,
@@ -21,6 +22,7 @@ from napari_brainseg.core.ndimage.histogram import constant_background
 from napari_brainseg.core.ndimage.morphology import fill_holes
 from napari_brainseg.core.threads import meanwhile
 
+NO_HEAD = "The volume does not look like a head: no brain could be matched to it."
 _POOR_RANK = 0.8
 _WRONG_SIZE = np.log(1.4)
 _SPARSE_MM = 5.0
@@ -44,6 +46,8 @@ class Anatomy:
     fit : float
         The correlation between the image and the template's tissues inside the brain: about 0.8
         for a healthy T1, and as low as 0.2 for a FLAIR with a large tumour.
+    headlike : bool
+        False if the match is so weak that the volume is most likely no head.
     notes, doubts : tuple of str
         As in `Segmentation`.
     """
@@ -54,6 +58,7 @@ class Anatomy:
     fit: float
     notes: tuple[str, ...] = ()
     doubts: tuple[str, ...] = ()
+    headlike: bool = True
 
     @property
     def upright(self) -> bool:
@@ -89,17 +94,16 @@ def _find(head: Head, mask: Mask | None) -> Anatomy:
         found, doubts = registered()
         brain = own_outline() if _is_stripped(stored, found) else None
     if not found.is_head:
-        raise InputError(
-            "The volume does not look like a head: no brain could be matched to it. "
-            "Check that it is the right file, or give a brain mask."
-        )
+        raise InputError(f"{NO_HEAD} Check that it is the right file, or give a brain mask.")
+    headlike = is_headlike(image, head.spacing, found)
+    doubts = doubts if headlike else (*doubts, NO_HEAD)
     if brain is not None:
         notes = ("The skull was already gone, so the scan's own outline was kept.",)
-        return Anatomy(brain, True, found.to_template, found.fit, notes, doubts)
+        return Anatomy(brain, True, found.to_template, found.fit, notes, doubts, headlike)
     from napari_brainseg.core.anatomy.skull_stripping import strip_skull
 
     brain = strip_skull(image, found.to_template, bright_fluid=bright_fluid)
-    return Anatomy(brain, False, found.to_template, found.fit, (), doubts)
+    return Anatomy(brain, False, found.to_template, found.fit, (), doubts, headlike)
 
 
 def _own_outline(image: Image) -> Mask | None:
