@@ -6,6 +6,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from napari_brainseg.core.arrays import Image, Index, Labels, Mask
 from napari_brainseg.core.evaluate.overlap import pieces_of
 from napari_brainseg.core.following.outline import Outline
 from napari_brainseg.core.following.pair import Pair
-from napari_brainseg.core.following.sampling import linear, nearest_index, voxels_in
+from napari_brainseg.core.following.sampling import linear, nearest, nearest_index, voxels_in
 from napari_brainseg.core.following.tracks import touched
 from napari_brainseg.core.ndimage.morphology import dilate
 from napari_brainseg.core.progress import announce
@@ -23,6 +24,9 @@ from napari_brainseg.core.threads import in_parallel
 _GIVEN_WEIGHT, _PER_VISIT = 1e100, 0.1
 _REACH_MM = 2.0
 _STRAY_MM3 = 500.0
+# On four treated patients, over half of each nodule that was painted in was distinct, and at most
+# 0.05 of each false piece over 0.1 mL. A piece is judged only if enough of it is in view.
+_DISTINCT_SHARE, _SEEN_SHARE = 0.2, 0.25
 
 
 def agreed(outlines: Sequence[Outline], pairs: Sequence[Pair], speck: float) -> list[Outline]:
@@ -40,6 +44,14 @@ def agreed(outlines: Sequence[Outline], pairs: Sequence[Pair], speck: float) -> 
         lambda visit: _without_specks(_voted(outlines, pairs, visit, reached[visit]), speck),
         range(len(outlines)),
     )
+    # A correction reaches each visit through those between, so the nearest come first.
+    given = [visit for visit, outline in enumerate(outlines) if outline.given]
+    for start, step in product(given, (-1, 1)):
+        for visit in range(start + step, len(voted) if step > 0 else -1, step):
+            if visit in given:
+                break
+            pair, side = pairs[min(visit, visit - step)], int(step > 0)
+            voted[visit] = _without_excluded(voted, pair, side, visit)
     return [_without_strays(voted, pairs, visit) for visit in range(len(voted))]
 
 
@@ -135,6 +147,26 @@ def _smallest(outline: Outline) -> float:
 
 def _without_specks(outline: Outline, least: float) -> Outline:
     return _pruned(outline, lambda ids, _: np.bincount(ids) * np.prod(outline.spacing) < least)
+
+
+def _without_excluded(outlines: Sequence[Outline], pair: Pair, side: int, visit: int) -> Outline:
+    """Drop a piece that the other visit shows too, but that the user's labels leave out.
+
+    The vote removes only what looks the same. A vein or a cavity's wall never quite does, and the
+    rest of it would pass for a new lesion.
+    """
+    if (distinct := pair.distinct) is None:
+        return outlines[visit]
+
+    def excluded(ids: Labels, points: Image) -> Mask:
+        own = nearest(distinct[side], pair.halfway(side, points)[0])
+        met = touched(outlines[visit + 1 - 2 * side].mask, pair.across(side, points)[0])
+        seen, new, matches = (np.bincount(ids, x) for x in (~np.isnan(own), own == 1, met))
+        least = np.minimum(_DISTINCT_SHARE * seen, _STRAY_MM3 / np.prod(outlines[visit].spacing))
+        judged = seen >= _SEEN_SHARE * np.bincount(ids)
+        return (matches == 0) & judged & (new < least)
+
+    return _pruned(outlines[visit], excluded)
 
 
 def _without_strays(outlines: Sequence[Outline], pairs: Sequence[Pair], visit: int) -> Outline:

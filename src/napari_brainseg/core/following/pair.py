@@ -13,7 +13,7 @@ from napari_brainseg.core.following.common_space import WATER_BRIGHT, CommonSpac
 from napari_brainseg.core.following.deformation import flow_between, warped
 from napari_brainseg.core.following.intensities import matched, significance
 from napari_brainseg.core.following.sampling import linear, moved, nearest
-from napari_brainseg.core.following.spots import nodules_in, spots_in
+from napari_brainseg.core.following.spots import nodules_in, only_in_one, spots_in
 from napari_brainseg.core.ndimage.morphology import bounding_box, dilate, touching
 from napari_brainseg.core.ndimage.smoothing import gaussian
 from napari_brainseg.core.threads import in_parallel
@@ -45,6 +45,9 @@ class Pair:
         The lesion tissue that the difference shows in each visit.
     enhancing : bool
         Whether the spots took up contrast agent.
+    distinct : (2, M, N, P) ndarray, optional
+        Within each visit's outline: 1 where the other visit shows nothing like it, 0 where it
+        does, and NaN beyond its view. None unless masses were compared.
     """
 
     to_visits: Matrix
@@ -52,6 +55,7 @@ class Pair:
     changed: Mask
     spots: Mask
     enhancing: bool = False
+    distinct: Image | None = None
 
     def halfway(self, side: int, points: Image) -> tuple[Image, Image]:
         """Where a visit's points lie on this grid, and half their flow towards the other visit."""
@@ -104,11 +108,15 @@ def compare(space: CommonSpace, outlines: Sequence[Mask], *, masses: bool, searc
     flow = resized(flow, alike.shape) * zooms[:, None, None, None]
     # Intensities are matched again once the tissue is, or growth would pass for a change of scale.
     images = _matched(warped(space.images, flow), alike, space)
+    distinct = None
     if masses and either.any():
         box: Any = (..., *bounding_box(either, _AROUND_MM, spacing))
         rest = flow_between(images[box], _inside(space)[box], *_GROWTH)
         images[box] = warped(images[box], rest)
         flow[box] += rest
+        distinct = np.ones(lesions.shape, np.float32)
+        distinct[box] = only_in_one(images[box])
+        distinct[:, ~space.seen] = np.nan
 
     bright_on = ("t1ce", *WATER_BRIGHT) if masses else WATER_BRIGHT
     shown = next((name for name in bright_on if search and name in space.contrasts), None)
@@ -124,7 +132,7 @@ def compare(space: CommonSpace, outlines: Sequence[Mask], *, masses: bool, searc
         sure = gaussian(largest > _SURE, space.step, spacing) > _OF_NEIGHBOURS
         changed |= touching(largest > _POSSIBLE, sure)
     changed = dilate(changed, space.step, spacing) | ~space.seen
-    return Pair(space.to_visits, flow, changed, spots, shown == "t1ce")
+    return Pair(space.to_visits, flow, changed, spots, shown == "t1ce", distinct)
 
 
 def _inside(space: CommonSpace) -> Mask:

@@ -42,5 +42,6 @@ class Registered:
         shows_oedema = [bool({*WATER_BRIGHT} & visit.images.keys()) for visit in self.visits]
         unshared = all(shows_oedema) and not {*WATER_BRIGHT} & {*self.space.contrasts}
         if unshared or not self.one_patient:
-            return replace(pair, changed=np.ones_like(pair.changed), spots=pair.spots & False)
+            changed, spots = np.ones_like(pair.changed), pair.spots & False
+            return replace(pair, changed=changed, spots=spots, distinct=None)
         return pair

@@ -47,6 +47,8 @@ _FLUID = -2.0
 _FEWEST_VOXELS = 500
 _CLEAR_MM, _APART_MM = 2.0, 4.0
 _ROUND, _FAINTER = 0.45, 0.4
+# On the scale of `matched`, most tissue lies within ±1. An edge is drawn at half a lesion's height.
+_STANDS_OUT, _HALF_HEIGHT = 1.0, 0.5
 
 
 def spots_in(
@@ -82,6 +84,19 @@ def _same_lesion_contrast(images: Image, lesions: Mask) -> Image:
         return images
     half = np.median((images[1] - images[0])[lasting] / bright[lasting]) / 2 * bright
     return np.array([images[0] + half, images[1] - half])
+
+
+def only_in_one(images: Image) -> Mask:
+    """For each visit, the bright or dark tissue of which the other shows less than half nearby.
+
+    `images` are matched, (2, C, M, N, P), and the answer is (2, M, N, P). A vein that takes up
+    more contrast agent at one visit differs between the two, but both show it.
+    """
+    found = np.zeros((2, *images.shape[2:]), bool)
+    for signed in (images, -images):
+        others = ndi.maximum_filter(signed[::-1], (1, 1, 3, 3, 3))
+        found |= ((signed > _STANDS_OUT) & (others < _HALF_HEIGHT * signed)).any(axis=1)
+    return found
 
 
 def nodules_in(
