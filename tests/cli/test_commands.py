@@ -92,6 +92,11 @@ def test_stages(folder, sample):
     assert len(stages) > 1
     for file, image in zip(sorted(Path("s").iterdir()), stages.values(), strict=True):
         np.testing.assert_allclose(load(file).squeeze(), image)
+    names = sorted(Path("s").iterdir())
+    names[0].rename("s/98-of-another-pipeline.nii.gz")
+    mine = save(slice_, Path("s/99-mine.nii.gz"))
+    run("segment flair.png --pipeline hkmfsrt -o a.png --stages s --overwrite")
+    assert sorted(Path("s").iterdir()) == [*names, mine]
 
 
 def test_options_reach_the_method_and_every_output_repeats_the_run():

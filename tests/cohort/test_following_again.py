@@ -91,3 +91,18 @@ def test_overwrite_replaces_another_pipelines_results(tmp_path, follow):
     with pytest.raises(bs.InputError, match="holds the results of cluster"):
         other()
     assert other(overwrite=True)[:2] == ["b1", "b2"]
+
+
+@pytest.mark.parametrize(
+    ("record", "redone"),
+    [("subjects/a/change.json", ["a"]), ("subjects/a/followed.json", ["a"]), ("followed.json", [])],
+)
+@pytest.mark.parametrize("text", ['{"summary": ["Sta', "", "[]"])
+def test_a_damaged_record_costs_only_its_subject(tmp_path, follow, record, redone, text):
+    changes = tmp_path / "changes"
+    follow()
+    table = (changes / "changes.csv").read_bytes()
+    (changes / record).write_text(text)
+    assert follow() == redone
+    assert (changes / "changes.csv").read_bytes() == table
+    assert follow() == []

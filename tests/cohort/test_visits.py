@@ -68,6 +68,10 @@ def test_changes_within_a_cohort_are_not_taken_for_cases(cases):
     before = [case.name for case in find_cases(cases).cases]
     save(slabs()[1], cases / "changes" / "subjects" / "p0" / "visit-1.nii.gz")
     (cases / "changes" / "changes.csv").touch()
+    save(slabs()[1], cases / "p0" / "changes" / "visit-1.nii.gz")
+    for folder in ("p0/changes", "p1"):  # One patient's changes, also beside the scans.
+        for name in ("change.csv", "followed.json"):
+            (cases / folder / name).touch()
     assert [case.name for case in find_cases(cases).cases] == before
 
 

@@ -132,6 +132,19 @@ def test_only_its_own_outputs_are_replaced(cases, tmp_path, quick, ran):
     assert len(ran) == 6
 
 
+def test_damaged_records_cost_only_their_runs(cases, tmp_path, quick, ran):
+    report, files = tmp_path / "report.html", tmp_path / "report_files"
+    compare(cases, "kmeans", report=report)
+    (files / "summary.tex").write_text("my edits")
+    index = files / ".runs" / "written.json"
+    for record in (index, next(file for file in index.parent.glob("*.json") if file != index)):
+        record.write_text('{"asked": [')
+    ran.clear()
+    compare(cases, "kmeans", report=report)
+    assert len(ran) == 1
+    assert next(files.glob("edited-*-summary.tex")).read_text() == "my edits"
+
+
 @pytest.mark.parametrize(
     ("options", "said"),
     [

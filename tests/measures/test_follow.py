@@ -225,7 +225,8 @@ def test_the_command(tmp_path):
     assert done.exit_code == 0, done.output
     assert done.output.startswith("Whole tumour: ")
     assert {path.name for path in out.iterdir()} == {
-        *("visit-1.nii.gz", "visit-2.nii.gz", "change.nii.gz", "change.csv", "report.html")
+        *("visit-1.nii.gz", "visit-2.nii.gz", "change.nii.gz", "change.csv", "report.html"),
+        "followed.json",
     }
     saved, mine = (
         nib.load(path).get_fdata() for path in (out / "visit-2.nii.gz", tmp_path / "b.nii")
@@ -234,6 +235,62 @@ def test_the_command(tmp_path):
     assert abs(pd.read_csv(out / "change.csv")["change_percent"][1]) < 3
     again = CliRunner().invoke(brainseg, list(map(str, command)))
     assert (again.exit_code, "not empty" in again.output) == (2, True)
+
+
+@pytest.mark.parametrize("record", ["sound", "damaged"])
+def test_overwrite_removes_the_earlier_runs_files_and_no_others(tmp_path, record):
+    nib.save(visit(spacing=3).scan.to_nibabel("flair"), scan := tmp_path / "flair.nii")
+    out = tmp_path / "out"
+
+    def follow(count):
+        command = ["follow", *[str(scan)] * count, "-o", str(out), "--overwrite"]
+        assert CliRunner().invoke(brainseg, command).exit_code == 0
+
+    follow(4)
+    for name in ("visit-4.nii.gz", "visit-5.nii.gz"):
+        (out / name).write_text("mine")
+    if record == "damaged":
+        (out / "followed.json").write_text("{")
+    follow(2)
+    assert sorted(path.name[6] for path in out.glob("visit-*")) == ["1", "2", "5"]
+    assert next(out.glob("edited-*-visit-4.nii.gz")).read_text() == "mine"
+    assert len(list(out.glob("edited-*"))) == (1 if record == "sound" else 2)
+
+
+def test_a_vein_that_the_user_left_out_is_not_new_but_a_nodule_is():
+    scan, truth = visit()
+    vein, nodule = (
+        ball(scan.grid.shape, at, 6, scan.grid.spacing) for at in ((62, 125, 112), (62, 85, 112))
+    )
+    first = painted(scan, vein, t1ce=1.7)
+    later = painted(painted(scan, vein, t1ce=2.1), nodule, t1ce=1.9)
+    found = replace(truth, labels=np.where(vein | nodule, 3, truth.labels).astype(np.uint8))
+    change = follow_patient(
+        [first, later, later], labels=[truth, None, None], automatic=[None, found, found]
+    )
+    for result in change.visits[1:]:
+        assert not result.labels[vein].any()
+        assert result.labels[nodule].all()
+    assert change.table.query("status == 'new'")["lesion"].nunique() == 1
+
+
+@pytest.mark.parametrize("pipeline", ["lesions", "tumour"])
+def test_a_tiny_lesion_that_grows_is_enlarging_and_has_no_percentage(pipeline):
+    scan = visit().scan
+
+    def drawn(radius):
+        balls = ((60, 80, 100), radius), ((110, 150, 100), 12)
+        masks = [ball(scan.grid.shape, at, size, scan.grid.spacing) for at, size in balls]
+        return np.any(masks, axis=0).astype(np.uint8)
+
+    change = bs.follow(scan, scan, labels=[drawn(2.6), drawn(8.6)], pipeline=pipeline)
+    rows = change.table.query("lesion != 'all' and visit == 2").set_index("status")
+    assert sorted(rows.index) == ["enlarging", "matched"]
+    assert rows.loc["enlarging"].filter(like="percent").isna().all()
+    assert rows.loc["enlarging", "change_ml"] == pytest.approx(2.6, abs=0.2)
+    headline, events, *_ = change_in_words(change)
+    assert headline.endswith("; 1 new or enlarging")
+    assert "1 enlarging" in events
 
 
 @pytest.mark.parametrize("divided", [True, False])

@@ -8,7 +8,7 @@ import click
 import napari_brainseg as bs
 from napari_brainseg.cli import flags, printing
 from napari_brainseg.cli.flags import PATH, file
-from napari_brainseg.cli.outputs import Outputs
+from napari_brainseg.cli.outputs import Outputs, Writer
 
 
 @click.command()
@@ -78,11 +78,28 @@ def follow(
         change = bs.follow(*visits, labels=given, **options)
         summary = change_in_words(change)
         if output:
-            outputs.add_within(output, change_files(change, title=title, corrected=corrected))
-            outputs.write()
+            outputs.inputs = [*outputs.inputs, *change.paths]
+            _write(outputs, output, dict(change_files(change, title=title, corrected=corrected)))
     click.echo("\n".join(summary))
     printing.remarks(change.notes, change.doubts)
     outputs.announce()
+
+
+def _write(outputs: Outputs, folder: Path, files: dict[str, Writer]) -> None:
+    """Write one patient's files, and remove those that an earlier run leaves over."""
+    from napari_brainseg.cohort.copies import keep_if_edited
+    from napari_brainseg.cohort.digests import digest_of_file
+    from napari_brainseg.cohort.following.folder import discard, written_in
+    from napari_brainseg.cohort.records import Written
+
+    outputs.add_within(folder, files.items())
+    earlier = written_in(folder)
+    for name in files:
+        if digest := earlier.files.get(name):
+            keep_if_edited(folder / name, digest)
+    outputs.write()
+    discard(folder, earlier, but=files, inputs=outputs.inputs)
+    Written(files={name: digest_of_file(folder / name) for name in files}).save(folder)
 
 
 def _by_visit(labels: tuple[Path, ...], count: int) -> dict[int, Path]:

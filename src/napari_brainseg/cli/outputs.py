@@ -32,6 +32,7 @@ class Outputs:
     _endings: dict[Path, Endings] = field(default_factory=dict)
     _writers: dict[Path, Writer] = field(default_factory=dict)
     _kept: list[Path] = field(default_factory=list)
+    _stale: list[Path] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.inputs = [each for each in self.inputs if isinstance(each, Path)]
@@ -106,6 +107,10 @@ class Outputs:
             for path in set(done) & set(new):
                 path.unlink()
             raise
+        needed = {path.resolve() for path in (*self.inputs, *self._writers, *self._kept)}
+        for path in self._stale:
+            if path.resolve() not in needed:
+                path.unlink()
 
     def announce(self) -> None:
         for path in (*self._kept, *self._writers):
@@ -131,6 +136,13 @@ class Outputs:
                 self.claim(folder / name, ("",))
             self.add(folder / name, writer)
 
+    def add_stages(self, folder: Path, result: "Result") -> None:
+        """Add a result's stages, in place of any that an earlier run wrote there."""
+        from napari_brainseg.files.nifti import is_stage
+
+        self.add_within(folder, _stage_files(result))
+        self._stale += filter(is_stage, folder.glob("[0-9][0-9]-*.nii.gz"))
+
 
 def _write_bytes(content: bytes, path: Path, *, overwrite: bool) -> None:
     from napari_brainseg.files.atomic import writing_whole
@@ -139,17 +151,18 @@ def _write_bytes(content: bytes, path: Path, *, overwrite: bool) -> None:
         temporary.write_bytes(content)
 
 
-def stage_files(result: "Result") -> Iterator[tuple[str, Writer]]:
+def _stage_files(result: "Result") -> Iterator[tuple[str, Writer]]:
     """Each stage's file name and writer, numbered in the pipeline's order."""
     from pathvalidate import sanitize_filename
 
+    from napari_brainseg.files.nifti import STAGE
     from napari_brainseg.files.writing import write_images
 
     if not result.stages:
         raise InputError("This pipeline or method has no stages. Leave --stages out.")
     for number, (title, image) in enumerate(result.stages.items(), 1):
         name = sanitize_filename(f"{number:02}-{title}".replace(" ", "-"), "-")
-        yield f"{name}.nii.gz", partial(write_images, images={title: image}, grid=result.grid)
+        yield f"{name}.nii.gz", partial(write_images, images={STAGE: image}, grid=result.grid)
 
 
 def probability_writer(result: "Result") -> Writer:

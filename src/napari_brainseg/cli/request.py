@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import napari_brainseg as bs
 from napari_brainseg.cli import printing, window
 from napari_brainseg.cli.flags import Source, given
-from napari_brainseg.cli.outputs import TABLE_ENDINGS, Outputs, probability_writer, stage_files
+from napari_brainseg.cli.outputs import TABLE_ENDINGS, Outputs, probability_writer
 from napari_brainseg.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -141,7 +141,7 @@ class Request:
         if self.probabilities:
             outputs.add(self.probabilities, probability_writer(result))
         if self.stages:
-            outputs.add_within(self.stages, stage_files(result))
+            outputs.add_stages(self.stages, result)
 
     def _add_results(
         self, outputs: Outputs, result: "Result", scan: "Scan", scores: "pd.DataFrame | None"

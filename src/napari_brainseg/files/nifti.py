@@ -45,6 +45,8 @@ _REGISTERED = 1.3
 _LONGEST_NIFTI1_SIDE = 2**15 - 1
 # NIfTI has no field for these facts, so the files that we write say them in `descrip`.
 _MARK, _UNSIZED, _UNORIENTED = "brainseg:", "unsized", "unoriented"
+# An image of this name is marked as a pipeline's stage, which a later run may remove.
+STAGE = "stage"
 
 
 @dataclass(frozen=True, eq=False)
@@ -182,6 +184,14 @@ def _own_words(header: Any) -> dict[str, str]:
     return dict(re.findall(r" (\w+)=?(\S*)", text)) if text.startswith(_MARK) else {}
 
 
+def is_stage(path: Path) -> bool:
+    """Whether a file was written as a `STAGE`."""
+    try:
+        return STAGE in _own_words(nib.load(path).header)
+    except (OSError, EOFError, nib.filebasedimages.ImageFileError):
+        return False
+
+
 def _grid_of(image: Any, words: Mapping[str, str], path: Path) -> tuple[Grid, tuple[str, ...]]:
     header, shape = image.header, tuple(map(int, image.shape[:3]))
     nifti = isinstance(header, nib.Nifti1Header)
@@ -285,6 +295,7 @@ def _image_of(images: Mapping[str, NDArray[Any]], grid: Grid, legend: Legend | N
                 nib.nifti1.Nifti1Extension(_COMMENT, legend.to_json().encode())
             )
     words = [_MARK, *[_UNSIZED] * (not grid.sized), *[_UNORIENTED] * (not grid.oriented)]
+    words += [STAGE] * (STAGE in images)
     if len(images) > 1 and any(name in CONTRASTS for name in images):
         words.append("holds=" + ",".join(name if name in CONTRASTS else "" for name in images))
     header["descrip"] = " ".join(words) if len(words) > 1 else ""

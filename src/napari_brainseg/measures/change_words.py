@@ -17,7 +17,7 @@ REGION_NAMES = {
     "core": "Core",
     "enhancing": "Enhancing",
 }
-_EVENTS = ("new", "gone", "merged", "split")
+_EVENTS = ("new", "enlarging", "gone", "merged", "split")
 
 
 def percent_in_words(percent: float, error: float = float("nan")) -> str:
@@ -85,6 +85,8 @@ def change_in_words(change: Change) -> list[str]:
     if (latest["status"] != "").all():
         events = ", ".join(f"{count} {event}" for event, count in counts.items() if count)
         said.append(f"Lesions since the visit before: {events or 'none new or gone'}.")
+        if active := latest["status"].str.contains("new|enlarging").sum():
+            said[0] += f"; {active} new or enlarging"
     if last.get("volume_threshold"):
         if product := percent_in_words(last["product_percent"], last["product_error_percent"]):
             said.append(f"Sum of products of diameters: {last['product_mm2']:,.0f} mm², {product}.")

@@ -16,6 +16,7 @@ from napari_brainseg.cohort.comparing import statistics
 from napari_brainseg.cohort.comparing.one_run import Run
 from napari_brainseg.cohort.comparing.plan import Plan
 from napari_brainseg.cohort.comparing.table import Comparison
+from napari_brainseg.cohort.copies import keep_if_edited
 from napari_brainseg.cohort.digests import digest_of_file
 from napari_brainseg.cohort.lock import locked
 from napari_brainseg.cohort.output_folder import check_writable
@@ -96,6 +97,9 @@ class Outputs:
         context["plots"] = {name: plots.as_png(*plot) for name, plot in drawn.items()}
         context["files"] = [*tables, *files]
         self._check()
+        if self._is_damaged():
+            for path in (self.page, *(self.folder / name for name in (*tables, *files))):
+                keep_if_edited(path, None)
         try:
             for name in set(_FILES) - {*tables, *files}:
                 if self._is_ours(self.folder / name):
@@ -116,7 +120,7 @@ class Outputs:
         extended = self._asked() >= set(self._index().get("asked", ()))
         for path in (self.page, *(self.folder / name for name in _FILES)):
             if path == self.page or path.exists():
-                allowed = self.overwrite or (extended and self._is_ours(path))
+                allowed = self.overwrite or self._is_damaged() or (extended and self._is_ours(path))
                 check_destination(path, overwrite=allowed, inputs=self.plan.inputs)
 
     def _is_ours(self, path: Path) -> bool:
@@ -126,9 +130,14 @@ class Outputs:
         )
 
     def _index(self) -> dict[str, Any]:
-        with suppress(OSError, ValueError, TypeError):
-            return dict(json.loads((self.folder / _KEPT / _INDEX).read_bytes()))
+        with suppress(OSError, ValueError, TypeError, LookupError):
+            stored = json.loads((self.folder / _KEPT / _INDEX).read_bytes())
+            return {"asked": set(stored["asked"]), "digests": dict(stored["digests"])}
         return {}
+
+    def _is_damaged(self) -> bool:
+        """If the index is, the files are ours but may have been edited, so copies are kept."""
+        return (self.folder / _KEPT / _INDEX).exists() and not self._index()
 
     def _asked(self) -> set[str]:
         """One token for each entry and seed, so that a longer list holds a shorter one's."""

@@ -10,7 +10,13 @@ import numpy as np
 from napari_brainseg.api.read import as_scan
 from napari_brainseg.api.segment import segment
 from napari_brainseg.checking import checked
-from napari_brainseg.cohort.following.visit_order import GIVEN, Order, names_in_paths, order_of, stated_dates
+from napari_brainseg.cohort.following.visit_order import (
+    GIVEN,
+    Order,
+    names_in_paths,
+    order_of,
+    stated_dates,
+)
 from napari_brainseg.core.anatomy.volume import anatomy_of
 from napari_brainseg.core.doubts import Doubt
 from napari_brainseg.core.errors import InputError
@@ -123,7 +129,7 @@ def _in(order: Order, given: Sequence[Any]) -> list[Any]:
 
 
 def _check_ends(labels: Any, order: Order) -> None:
-    """Refuse labels for "before" if the first visit given is not the earliest, and so for "after"."""
+    """Refuse labels for "before" or "after" if the dates have put another visit at that end."""
     given = range(len(order.places))
     for key, end in _ENDS.items():
         if isinstance(labels, Mapping) and key in labels and order.places[end] != given[end]:

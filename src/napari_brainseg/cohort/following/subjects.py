@@ -19,8 +19,15 @@ from napari_brainseg.cohort import workers as dask_workers
 from napari_brainseg.cohort.cases import CHANGES, FOLLOWED, INDEX, REPORT, SUBJECTS, Case, Cohort
 from napari_brainseg.cohort.copies import keep_if_edited
 from napari_brainseg.cohort.digests import digest_of, digest_of_file, times_of
+from napari_brainseg.cohort.following.folder import FINDINGS, discard, written_in
 from napari_brainseg.cohort.following.patient import follow_patient
-from napari_brainseg.cohort.following.visit_order import ROWS, Order, Readings, dates_in_columns, order_of
+from napari_brainseg.cohort.following.visit_order import (
+    ROWS,
+    Order,
+    Readings,
+    dates_in_columns,
+    order_of,
+)
 from napari_brainseg.cohort.lock import locked
 from napari_brainseg.cohort.one_case import check_worker, labelled_case
 from napari_brainseg.cohort.outcomes import outcome_of
@@ -43,7 +50,7 @@ from napari_brainseg.report.page import environment, write_page
 from napari_brainseg.report.plots import as_png
 
 LEFT_OUT, FAILED = "left out", "failed"
-_CASES, _FINDINGS = "cases", "change.json"
+_CASES = "cases"
 _CURVE_INCHES = (3.6, 2.4)
 _ONE_VISIT = "A change needs two visits or more."
 
@@ -84,7 +91,7 @@ def follow_cohort(
         _check_output(folder, source, overwrite)
         folder.mkdir(parents=True, exist_ok=True)
         stack.enter_context(locked(folder))
-        written = replace(Written.load(folder) or Written(), source=str(source))
+        written = replace(written_in(folder), source=str(source))
         written.save(folder)
         unordered = _fail_unordered(cohort, source)
         if index is None:
@@ -111,6 +118,7 @@ def follow_cohort(
         for file in list(folder.glob(f"{SUBJECTS}/*/{FOLLOWED}")):
             if folded(str(file.parent)) not in current:
                 _discard(file.parent)
+        discard(folder, written, but=(CHANGES, REPORT), inputs=[absolute(cases)])
         for name in (CHANGES, REPORT):
             keep_if_edited(folder / name, written.files.get(name))
         frame = _gathered(subjects, folder, absolute(cases).name)
@@ -161,7 +169,9 @@ def _check_output(folder: Path, source: Path, overwrite: bool) -> None:
     check_writable(folder)
     if (folder / INDEX).exists() or folder.resolve() == source.resolve():
         raise InputError(f"{folder} holds a cohort or a batch. Choose another for the changes.")
-    resumed = (written := Written.load(folder)) and written.source == str(source)
+    known = written_in(folder).source
+    damaged = not known and (folder / FOLLOWED).exists() and (folder / CHANGES).exists()
+    resumed = known == str(source) or damaged
     if folder.is_dir() and any(folder.iterdir()) and not (overwrite or resumed):
         raise InputError(
             f"{folder} is not empty. Choose another folder, or replace its results with "
@@ -253,15 +263,15 @@ def _stamp(subject: Subject, cases: Path, insist: bool) -> str:
 
 def _is_done(subject: Subject, output: Path) -> bool:
     folder = output / subject.folder
-    written = Written.load(folder) or Written()
-    return written.source == subject.stamp and all((folder / f).exists() for f in written.files)
+    written = written_in(folder)
+    sound = written.files.get(FINDINGS) == digest_of_file(folder / FINDINGS)
+    whole = sound and all((folder / name).exists() for name in written.files)
+    return whole and written.source == subject.stamp
 
 
 def _discard(folder: Path) -> None:
     """Remove what was written for a subject, but for copies of the files that were edited."""
-    for name, digest in (Written.load(folder) or Written()).files.items():
-        keep_if_edited(file := folder / Path(name).name, digest)
-        file.unlink(missing_ok=True)
+    discard(folder, written_in(folder))
     (folder / FOLLOWED).unlink(missing_ok=True)
     with suppress(OSError):
         folder.rmdir()
@@ -303,7 +313,7 @@ def _follow(subject: Subject, *, cases: Path, output: Path, insist: bool, softwa
         "curve": b64encode(curve).decode(),
     }
     files = dict(change_files(change, title=subject.name))
-    files[_FINDINGS] = partial(_write_json, findings)
+    files[FINDINGS] = partial(_write_json, findings)
     folder, written = output / subject.folder, Written()
     _discard(folder)
     folder.mkdir(parents=True, exist_ok=True)
@@ -325,7 +335,7 @@ def _write_json(content: Any, path: Path, *, overwrite: bool) -> None:
 def _findings(subject: Subject, output: Path) -> dict[str, Any] | None:
     if not subject.followed:
         return None
-    return dict(json.loads((output / subject.folder / _FINDINGS).read_text("utf-8")))
+    return dict(json.loads((output / subject.folder / FINDINGS).read_text("utf-8")))
 
 
 def _rows(subject: Subject, output: Path) -> Iterator[dict[str, Any]]:

@@ -100,7 +100,10 @@ def _parsed(text: str, *, hyphens_join: bool) -> Name:
 def _days_in(text: str) -> tuple[float, str] | None:
     """The one time in a name, in days, and the name's other letters."""
     for units, days in _DAYS.items():
-        for pattern in (rf"({_NUMBER})[-_ ]?(?:{units})(?![a-z])", rf"(?:{units})[\W_]*({_NUMBER})"):
+        for pattern in (
+            rf"({_NUMBER})[-_ ]?(?:{units})(?![a-z])",
+            rf"(?:{units})[\W_]*({_NUMBER})",
+        ):
             if found := re.search(pattern, text):
                 rest = re.sub(r"[\W_]", "", text.replace(found[0], ""))
                 if re.fullmatch(rf"((pre|post|before|after)\D*|{_LATER})?", rest):
@@ -144,7 +147,9 @@ def _counted(text: str, signs: Sequence[int]) -> dict[str, Any]:
     if re.fullmatch(r"c(ycle)?\W?\d+[\W_]?d(ay)?\d+", text):
         return {"cycle and day": numbers}
     # Any of the numbers may count most, and "1.25" may be a fraction.
-    places: dict[str, Any] = {f"from {at}": numbers[at:] + numbers[:at] for at in range(len(digits))}
+    places: dict[str, Any] = {
+        f"from {at}": numbers[at:] + numbers[:at] for at in range(len(digits))
+    }
     if re.fullmatch(rf"\D*{_NUMBER}", text):
         fraction = float(".".join(digits))
         places |= {"joined": [signs[0] * fraction], "minus": [signs[-1] * fraction]}

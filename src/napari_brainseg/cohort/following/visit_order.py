@@ -24,7 +24,9 @@ GIVEN, ROWS = "the order given", "the sheet's rows"
 _NAMES, _NUMBERS = "their names", "their numbers"
 # The title of a column of scans' dates, and not those of birth or surgery.
 _OF_SCAN = r"scan|study|visit|session|exam(ination)?|mri?|imag(e|ing)|acq(uisition)?|series|of"
-_DATE_TITLE = re.compile(rf"({_OF_SCAN})*(date(time)?|datum|fecha|acqtime)({_OF_SCAN})*([ymd]{{6,8}})?")
+_DATE_TITLE = re.compile(
+    rf"({_OF_SCAN})*(date(time)?|datum|fecha|acqtime)({_OF_SCAN})*([ymd]{{6,8}})?"
+)
 _NUMBERED = re.compile(r"(?i)((ses|session|visit|timepoint|tp)[-_ ]?|[tv])?\d{1,3}")
 
 

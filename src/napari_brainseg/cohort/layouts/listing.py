@@ -63,9 +63,7 @@ def list_tree(
         if real == output or (above and path / INDEX in entries):
             left_out.append(LeftOut(str(path), "it holds the results of a batch"))
             return folder
-        if above and (
-            path / FOLLOWED in entries or {path / CHANGES, path / SUBJECTS} <= {*entries}
-        ):
+        if above and _holds_changes(path, entries):
             left_out.append(LeftOut(str(path), "it holds the results of follow"))
             return folder
         if real in above:
@@ -80,6 +78,14 @@ def list_tree(
     folder.folders = [list_tree(each, output, left_out, below) for each in shown if each.is_dir()]
     _sort_files(folder, files)
     return folder
+
+
+def _holds_changes(path: Path, entries: list[Path]) -> bool:
+    """Whether `follow` wrote the folder. One patient's changes may also lie beside the scans."""
+    if path / "change.csv" in entries:
+        ours = r"(.*edited-\w+-)?(visit-\d+|change|report|followed)\..+"
+        return all(re.fullmatch(ours, each.name) or _is_hidden(each) for each in entries)
+    return path / FOLLOWED in entries or {path / CHANGES, path / SUBJECTS} <= {*entries}
 
 
 def _is_hidden(path: Path) -> bool:

@@ -6,7 +6,12 @@ import numpy as np
 
 from napari_brainseg.core.arrays import Image, Mask, Seed
 from napari_brainseg.core.evaluate.quantisation import PEAK, mse, psnr
-from napari_brainseg.core.evaluate.texture import robust_unit_range, texture_features, tile_features, unit_range
+from napari_brainseg.core.evaluate.texture import (
+    robust_unit_range,
+    texture_features,
+    tile_features,
+    unit_range,
+)
 from napari_brainseg.core.filters.windows import nearest_inside
 from napari_brainseg.core.head import Head, Segmentation
 from napari_brainseg.core.ndimage.resampling import in_plane_axes, resample_to
