@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,9 @@ from napari_brainseg.core.head import Kind
 from napari_brainseg.grid import Grid
 from napari_brainseg.layers.adding import LayerData, add, labels_layer, record_of, with_legend
 from napari_brainseg.layers.copying import checksum
+
+if TYPE_CHECKING:
+    from napari_brainseg.core.evaluate.lesions import Lesions
 
 
 class Stages(Mapping[str, NDArray[Any]]):
@@ -93,10 +96,15 @@ class Result:
 
     @cached_property
     def lesions(self) -> Labels:
-        """The labels' separate pieces: 1 the largest, 2 the next. Touching corners join."""
-        from napari_brainseg.core.evaluate.overlap import ranked_pieces
+        """Each voxel's lesion: 1 the largest, 2 the next. Specks are 0, as the background is."""
+        return self.lesions_and_specks.without_specks()
 
-        return ranked_pieces(self.labels > 0)
+    @cached_property
+    def lesions_and_specks(self) -> "Lesions":
+        """The same numbers, with the specks numbered after the lesions."""
+        from napari_brainseg.core.evaluate.lesions import lesions_of
+
+        return lesions_of(self.labels, self.grid.spacing, self.kind, self.names)
 
     @cached_property
     def probabilities(self) -> Image | None:

@@ -150,7 +150,7 @@ def test_tissue_truth_may_label_the_scalp():
 
 def test_lesions_are_also_counted():
     truth, found = np.zeros((2, 9, 20), int)
-    truth[2:4, [1, 5, 9]], found[3:5, [1, 15]] = 1, 1
+    truth[0:7, [1, 5, 9]], found[2:9, [1, 15]] = 1, 1
     row = by_region(found, truth, kind="lesions").loc["lesions"]
     assert (row["lesions"], row["truth_lesions"]) == (2, 3)
     assert (row["lesion_sensitivity"], row["lesion_precision"]) == pytest.approx((1 / 3, 1 / 2))

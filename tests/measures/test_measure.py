@@ -87,19 +87,19 @@ def test_a_tumour_has_a_row_for_each_label(sample):
 
 def test_lesions_get_a_row_each_and_no_diameter_spans_two():
     labels = np.zeros((40, 9, 9), np.uint8)
-    labels[2:5, 4, 4], labels[20:30, 3, 3] = 1, 1
+    labels[2:8, 4, 4], labels[20:30, 3, 3] = 1, 1
     table = bs.measure(labels, kind="lesions", spacing=(2, 1, 1)).set_index("region")
     assert table["diameter_mm"].to_dict() == {
         "foreground": 20,
         "lesions": 20,
         "lesion 1": 20,
-        "lesion 2": 6,
+        "lesion 2": 12,
     }
-    assert list(table["centre_0"][2:]) == [24.5, 3]
+    assert list(table["centre_0"][2:]) == [24.5, 4.5]
 
 
 def test_lesions_that_touch_by_a_corner_are_one():
-    assert list(bs.measure(np.eye(4, dtype=int), kind="lesions")["region"][2:]) == ["lesion 1"]
+    assert list(bs.measure(np.eye(8, dtype=int), kind="lesions")["region"][2:]) == ["lesion 1"]
 
 
 def test_quality_of_a_clustering():

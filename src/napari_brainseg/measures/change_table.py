@@ -56,11 +56,11 @@ class _Size(NamedTuple):
 
 
 def _sizes(visit: Followed, *, rano: bool) -> dict[str, list[_Size]]:
-    """By region, the size of each of a visit's lesions."""
+    """By region, the size of each of a visit's lesions and specks."""
     result, regions = visit.labels.result, visit.labels.regions
     labelling = Labelling(result.labels, result.grid, None, {})
     sizer, (voxel,) = Sizer(labelling, {}, visit.axial, rano), labelling.extent(1).values()
-    labels, lesions = (result.grid.to_core(each) for each in (result.labels, result.lesions))
+    labels, lesions = map(result.grid.to_core, (result.labels, result.lesions_and_specks.ids))
     sizes: dict[str, list[_Size]] = {region: [] for region in regions}
     for lesion, box in enumerate(ndi.find_objects(lesions), 1):
         for region, values in regions.items():
@@ -180,7 +180,15 @@ class _Tabulator:
         self.sizes = in_parallel(lambda visit: _sizes(visit, rano=self.rano), self.visits)
         self.wholes = [next(iter(sizes.values())) for sizes in self.sizes]
         self.tracks = tracks_of([len(each) for each in self.wholes], self.links)
+        self.counts = [visit.labels.result.lesions_and_specks.count for visit in self.visits]
         self.shows_oedema = all(visit.scan.images.keys() & WATER_BRIGHT for visit in self.visits)
+
+    def is_lesion(self, track: list[list[int]]) -> bool:
+        """What is a speck at every visit counts in the total alone."""
+        return any(self._lesions_at(track, visit) for visit in range(len(track)))
+
+    def _lesions_at(self, track: list[list[int]], visit: int) -> list[int]:
+        return [id_ for id_ in track[visit] if id_ <= self.counts[visit]]
 
     def _share(self, track: list[list[int]], step: int, shares: Sequence[Image]) -> float:
         """The larger of two visits' shares of a track, given those of each lesion."""
@@ -196,11 +204,12 @@ class _Tabulator:
         return [sizes[id_ - 1] for id_ in track[visit]] if sizes else []
 
     def _status(self, track: list[list[int]], step: int, link: Link) -> str:
-        before, after = track[step : step + 2]
         if self._share(track, step, link.unseen) > MOST_UNSEEN:
             return OUT_OF_VIEW
         if len({next(iter(sizes)) for sizes in self.sizes[step : step + 2]}) > 1:
             return ""  # An outline with its oedema, and one without, have other pieces.
+        # A speck that comes, goes, joins or leaves beside a lesion is no event.
+        before, after = (self._lesions_at(track, at) or track[at] for at in (step, step + 1))
         return ", ".join(link.events(before, after)) or ("matched" if after else "absent")
 
     def rows(self, lesion: str, tracks: list[list[list[int]]]) -> Iterator[dict[str, Any]]:
@@ -241,7 +250,9 @@ class _Tabulator:
                     "region": region,
                     "visit": at + 1,
                     "name": visit.scan.name,
-                    "ids": "" if lesion == ALL else "+".join(map(str, joined[at])),
+                    "ids": ""
+                    if lesion == ALL
+                    else "+".join(map(str, self._lesions_at(joined, at))),
                     "status": statuses[at] if lesion != ALL or statuses[at] == OUT_OF_VIEW else "",
                     **course.columns(at, self.unit, minor=region == "whole" and self.shows_oedema),
                 }
@@ -251,7 +262,7 @@ def change_table(change: Change) -> pd.DataFrame:
     """What `Change.table` holds."""
     tabulator = _Tabulator(change)
     rows = list(tabulator.rows(ALL, tabulator.tracks))
-    for number, track in enumerate(tabulator.tracks, 1):
+    for number, track in enumerate(filter(tabulator.is_lesion, tabulator.tracks), 1):
         rows += tabulator.rows(str(number), [track])
     frame = pd.DataFrame(rows, columns=_columns(tabulator.unit, rano=tabulator.rano))
     words = frame.filter(like="threshold").columns

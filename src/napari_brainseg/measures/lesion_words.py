@@ -12,10 +12,10 @@ from napari_brainseg.measures.sizes import describe, size_column
 _NO_SHIFT_MM = 3.0
 
 
-def _size(rows: list[dict[str, Any]]) -> str:
-    """The rows' total, as an area if they have one."""
-    column = size_column(rows[0])
-    return describe({column: sum(row[column] for row in rows)})
+def _size(row: Mapping[str, Any]) -> str:
+    """As an area, if the row has one."""
+    column = size_column(row)
+    return describe({column: row[column]})
 
 
 def diameters_in_words(row: Mapping[str, Any], prefix: str = "") -> str:
@@ -34,15 +34,15 @@ def lesion_in_words(row: dict[str, Any]) -> str:
     if across and any(name.startswith("enhancing") for name in row):
         across = f"enhancing {across}"
     measurable = {True: "measurable", False: "not measurable", None: ""}[row["measurable"]]
-    said = (place, _size([row]), core, across or "no enhancement", measurable)
+    said = (place, _size(row), core, across or "no enhancement", measurable)
     return f"Lesion {row['lesion']}: {', '.join(filter(None, said))}"
 
 
 def patient_in_words(description: Description) -> list[str]:
     """The number of lesions, and then whatever else is known of them all."""
     rows, shift = description.rows, description.shift
-    count = len(rows)
-    said = [f"{count} lesion{'s' * (count > 1)}, {_size(rows)}" if rows else "No lesion"]
+    count, total_size = len(rows), _size(description.total)
+    said = [f"{count} lesion{'s' * (count > 1)}, {total_size}" if rows else "No lesion"]
     if rows and rows[0]["measurable"] is not None:
         products = [row["product_mm2"] for row in rows if row["measurable"]]
         total = f". Sum of products of diameters: {sum(products):,.0f} mm²"

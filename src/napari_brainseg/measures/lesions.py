@@ -14,13 +14,15 @@ from napari_brainseg.core.arrays import Image, Labels, Mask
 from napari_brainseg.core.doubts import Doubt
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.evaluate.diameters import Diameters, diameters
-from napari_brainseg.core.evaluate.overlap import ranked_pieces, select, values_in
+from napari_brainseg.core.evaluate.lesions import lesions_of
+from napari_brainseg.core.evaluate.overlap import select, values_in
 from napari_brainseg.core.evaluate.regions import BACKGROUND, numbering
 from napari_brainseg.core.head import Head, Kind
 from napari_brainseg.core.progress import announce
 from napari_brainseg.grid import Grid
 from napari_brainseg.measures.labelling import Labelling
 from napari_brainseg.measures.places import UNKNOWN, Places, Shift, middle_of, side_of
+from napari_brainseg.measures.sizes import describe
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -52,6 +54,8 @@ class Description:
         Each value's part, or else the kind.
     columns : tuple of str
     rows : list of dict
+    total : mapping of str to float
+        The size of all lesions and specks, by the columns' names.
     diameters : mapping of int to Diameters
         Of each lesion that has enhancing tissue.
     shift : Shift, optional
@@ -70,6 +74,7 @@ class Description:
     meanings: Mapping[int, str]
     columns: tuple[str, ...]
     rows: list[dict[str, Any]]
+    total: Mapping[str, float]
     diameters: Mapping[int, Diameters]
     shift: Shift | None
     axial: int
@@ -82,7 +87,7 @@ class Description:
 
         frame = pd.DataFrame(self.rows, columns=list(self.columns))
         frame.attrs = {"midline_shift_mm": self.shift.mm if self.shift else nan}
-        frame.attrs["notes"] = self.notes
+        frame.attrs |= {"total": dict(self.total), "notes": self.notes}
         return frame.astype({"measurable": "boolean"})
 
 
@@ -94,12 +99,19 @@ def describe_lesions(
     grid = labelling.grid
     known = kind or labelling.kind
     read_as, meanings = meanings_of(labelling, known, stated)
-    inside = select(labelling.labels, list(meanings))
+    labels = labelling.labels * select(labelling.labels, list(meanings))
+    separate = lesions_of(labels, grid.spacing, read_as, meanings)
     labels, lesions = (
-        np.atleast_3d(grid.to_core(each))
-        for each in (labelling.labels * inside, ranked_pieces(inside))
+        np.atleast_3d(grid.to_core(each)) for each in (labels, separate.without_specks())
     )
+    total = labelling.extent(int(separate.sizes.sum()))
     places, notes = _places(head, grid, lesions > 0)
+    if specks := separate.sizes[separate.count :].tolist():
+        added = describe(labelling.extent(sum(specks)))
+        notes.append(
+            f"The total includes {added} in {len(specks)} speck{'s' * (len(specks) > 1)}, "
+            "too small to count as lesions."
+        )
     middle = middle_of(head.lead, grid) if head and not places else None
     sided = places.sided if places else grid.oriented
     if head and not (places.sided if places else middle is not None):
@@ -116,7 +128,8 @@ def describe_lesions(
 
     boxes = ndi.find_objects(lesions)
     patient = {
-        "lesions": len(boxes),
+        "lesions": separate.count,
+        **{f"total_{name.partition('_')[2]}": size for name, size in total.items()},
         "midline_shift_mm": shift.mm if shift else nan,
         "midline_shift_to": shift.towards if shift else UNKNOWN,
     }
@@ -145,6 +158,7 @@ def describe_lesions(
         meanings,
         tuple(names),
         [{name: row[name] for name in names} for row in rows],
+        total,
         lines,
         shift,
         axial,

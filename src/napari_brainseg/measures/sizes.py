@@ -9,7 +9,8 @@ import scipy
 
 from napari_brainseg.core.arrays import Mask
 from napari_brainseg.core.evaluate.distance import longest_diameter
-from napari_brainseg.core.evaluate.overlap import pieces_of, ranked_pieces, select, values_in
+from napari_brainseg.core.evaluate.lesions import find_lesions
+from napari_brainseg.core.evaluate.overlap import pieces_of, select, values_in
 from napari_brainseg.core.evaluate.regions import Values, check_kind, regions_of
 from napari_brainseg.core.head import Kind
 from napari_brainseg.core.threads import in_parallel
@@ -51,15 +52,13 @@ def regions_in(labelling: Labelling, kind: Kind | None) -> Iterator[Region]:
         label = values[0] if owners.get(values) == name != "foreground" else None
         yield Region(name, label, mask_of(values), box)
     if kind == "lesions":
-        yield from _lesions(mask_of(groups["foreground"]), box)
+        yield from _lesions(labelling, groups["foreground"])
 
 
-def _lesions(mask: Mask, box: tuple[slice, ...]) -> Iterator[Region]:
-    pieces = ranked_pieces(mask)
-    for rank, inner in enumerate(scipy.ndimage.find_objects(pieces), 1):
-        sides = zip(box, inner, strict=True)
-        outer = tuple(slice(a.start + b.start, a.start + b.stop) for a, b in sides)
-        yield Region(f"lesion {rank}", None, pieces[inner] == rank, outer)
+def _lesions(labelling: Labelling, values: Values) -> Iterator[Region]:
+    lesions = find_lesions(select(labelling.labels, values), labelling.grid.spacing)
+    for rank, box in enumerate(scipy.ndimage.find_objects(lesions.ids)[: lesions.count], 1):
+        yield Region(f"lesion {rank}", None, lesions.ids[box] == rank, box)
 
 
 def confidence_in_words(confidence: float, *, empty: bool) -> str:

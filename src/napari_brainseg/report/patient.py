@@ -36,7 +36,7 @@ from napari_brainseg.scan import Scan
 _MOST_PICTURED, _MOST_LISTED = 3, 8
 _PICTURED_AFTER_CHANGE, _LISTED_AFTER_CHANGE = 2, 4
 _CURVE_INCHES = (3.6, 2.5)
-_SPECK = 0.01  # of the largest lesion's volume
+_MINOR = 0.01  # of the largest lesion's volume
 _PANEL_INCHES, _DPI = 2.4, 180
 _SLIDE_INCHES, _SLIDE_DPI = (16, 9), 120
 _LETTERS = 145  # to a line of the slide
@@ -103,10 +103,10 @@ class Sheet:
 
     @property
     def main_lesions(self) -> list[int]:
-        """The largest, then any that is measurable, then the rest but for specks."""
+        """The largest, then any that is measurable, then the rest that are not minor."""
         rows = self.description.rows
         size = size_column(rows[0]) if rows else ""
-        chosen = [row for row in rows if row["measurable"] or row[size] >= _SPECK * rows[0][size]]
+        chosen = [row for row in rows if row["measurable"] or row[size] >= _MINOR * rows[0][size]]
         chosen.sort(key=lambda row: (row["lesion"] > 1, not row["measurable"]))
         return sorted(
             row["lesion"]

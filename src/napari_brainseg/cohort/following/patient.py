@@ -106,7 +106,8 @@ def follow_patient(
     outlines = agreed(outlines, pairs[: len(steps)], speck)
     read = [each.redrawn(outline) for each, outline in zip(read, outlines, strict=True)]
 
-    lesions = in_parallel(lambda each: each.result.grid.to_core(each.result.lesions), read)
+    drawn = [each.result for each in read]
+    lesions = in_parallel(lambda each: each.grid.to_core(each.lesions_and_specks.ids), drawn)
     links = [link(lesions[at : at + 2], pairs[at]) for at, _ in steps]
     notes += _out_of_view(links)
     literal = sum(each is not None for each in given) > 1

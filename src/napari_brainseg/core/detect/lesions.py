@@ -1,15 +1,17 @@
 """The `lesions` pipeline."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Annotated
 
 import numpy as np
 
-from napari_brainseg.core.arrays import Labels, Mask, Seed
+from napari_brainseg.core.arrays import Labels, Mask, Seed, Spacing
 from napari_brainseg.core.cluster import METHODS
 from napari_brainseg.core.detect import METHOD
 from napari_brainseg.core.detect.route import detect
 from napari_brainseg.core.detect.scorer import shipped_model
+from napari_brainseg.core.evaluate.lesions import find_lesions
 from napari_brainseg.core.evaluate.overlap import pieces_of
 from napari_brainseg.core.head import Head, Segmentation, Summary
 from napari_brainseg.core.ndimage.morphology import bounding_box
@@ -50,12 +52,13 @@ def lesions(
     box = bounding_box(found.labels > 0, 0, head.spacing)
     pieces, _ = pieces_of(found.labels[box] > 0)
     least = (min_diameter / 2 / ball_radius(1, head.spacing)) ** pieces.ndim
-    kept = np.bincount(pieces.ravel()) >= least
+    # A single voxel is a speck, however large it is.
+    kept = np.bincount(pieces.ravel()) >= max(least, 2 if min_diameter else 0)
     kept[0] = False
     found.labels[box] = kept[pieces]
-    return replace(found, names={1: "lesion"}, summary=_counted)
+    return replace(found, names={1: "lesion"}, summary=partial(_counted, spacing=head.spacing))
 
 
-def _counted(labels: Labels) -> Summary:
-    _, count = pieces_of(labels[bounding_box(labels, 0, (1.0,) * labels.ndim)] > 0)
+def _counted(labels: Labels, spacing: Spacing) -> Summary:
+    count = find_lesions(labels > 0, spacing).count
     return (f"{count} {'lesion was' if count == 1 else 'lesions were'} found.",), {"count": count}

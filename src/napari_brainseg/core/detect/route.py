@@ -17,6 +17,7 @@ from napari_brainseg.core.detect.features import Features, log_odds
 from napari_brainseg.core.detect.normalising import Normalised, by_role, normalise
 from napari_brainseg.core.detect.outline import border_of, clustered_outline, likeliest
 from napari_brainseg.core.detect.scorer import Model
+from napari_brainseg.core.detect.specks import without_specks
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.evaluate.overlap import pieces_of
 from napari_brainseg.core.head import Head, Kind, Segmentation
@@ -70,10 +71,12 @@ def outline_of(
     else:
         inside = drawn[border.window.box] & kept.any()
         lesions = pieces_of(inside)[0]
-    depth = inside.astype(np.uint8)
+    depth: Labels = inside.astype(np.uint8)
     for number, part in enumerate(parts, 2):
         depth[likeliest(part, lesions) & inside] = number
-    signs = signs_of(pieces, kept[0], whole, inside)
+    if parts:
+        depth = without_specks(depth, parts[-1], border.window.head_spacing)
+    signs = signs_of(pieces, kept[0], whole, depth > 0)
     return Outline(border.window, whole, depth, signs)
 
 

@@ -10,7 +10,6 @@ import scipy
 from numpy.typing import ArrayLike, NDArray
 
 from napari_brainseg.core.arrays import Labels, Mask
-from napari_brainseg.core.ndimage.morphology import bounding_box
 
 _CHUNK = 2**18
 
@@ -86,18 +85,6 @@ def values_in(labels: Labels) -> list[int]:
 def pieces_of(mask: Mask) -> tuple[Labels, int]:
     """A mask's pieces numbered from 1, and how many there are. Touching corners are enough."""
     return scipy.ndimage.label(mask, np.ones((3,) * mask.ndim))
-
-
-def ranked_pieces(mask: Mask) -> Labels:
-    """A mask's pieces, numbered from 1 for the largest."""
-    box = bounding_box(mask, 0, (1.0,) * mask.ndim)
-    pieces, count = pieces_of(mask[box])
-    largest_first = np.argsort(-np.bincount(pieces[mask[box]])[1:], kind="stable")
-    ranks = np.zeros(count + 1, pieces.dtype)
-    ranks[largest_first + 1] = np.arange(1, count + 1)
-    ranked = np.zeros(mask.shape, pieces.dtype)
-    ranked[box] = ranks[pieces]
-    return ranked
 
 
 def select(labels: Labels, values: Collection[int]) -> Mask:

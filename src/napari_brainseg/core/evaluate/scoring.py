@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from napari_brainseg.core.arrays import Labels, Mask
+from napari_brainseg.core.arrays import Labels, Spacing
 from napari_brainseg.core.evaluate.distance import Surfaces
+from napari_brainseg.core.evaluate.lesions import Lesions, find_lesions
 from napari_brainseg.core.evaluate.lesionwise import lesionwise_scores
 from napari_brainseg.core.evaluate.overlap import (
     Contingency,
     minkowski,
-    pieces_of,
     ratio,
     select,
     values_in,
@@ -82,11 +82,22 @@ class Pairing:
                 **counts._asdict(),
                 **overall,
             }
-        if self.kind == "lesions" and not self.clustered:
-            found, true = self.regions["foreground"]
-            detection = lesion_scores(select(self.labels, found), select(self.truth, true))
+        if self.kind in ("tumour", "lesions") and not self.clustered:
+            steps = np.asarray(spacing, float)
+            sizes = np.linalg.norm(steps, axis=1) if steps.ndim == 2 else steps
+            detection = lesion_scores(*(self._lesions(side, tuple(sizes)) for side in (0, 1)))
             rows = {region: row | detection for region, row in rows.items()}
         return {region: row | distances(*self.regions[region])[1] for region, row in rows.items()}
+
+    def _lesions(self, side: int, spacing: Spacing) -> Lesions:
+        """Those of the labels, which are side 0, or of the truth."""
+        labels = (self.labels, self.truth)[side]
+        masks = {
+            name: select(labels, self.regions[name][side])
+            for name in self.regions.keys() & {"foreground", "enhancing"}
+        }
+        tumour, enhancing = self.kind == "tumour", masks.get("enhancing")
+        return find_lesions(masks["foreground"], spacing, tumour=tumour, enhancing=enhancing)
 
     def agreement(self) -> Labels:
         """A map of `AGREEMENT`. A voxel given to the wrong class of the truth is a miss."""
@@ -155,13 +166,16 @@ def _as_masks(ours: dict[str, Values], theirs: dict[str, Values]) -> list[dict[s
     return [ours, theirs]
 
 
-def lesion_scores(found: Mask, truth: Mask) -> dict[str, float]:
+def lesion_scores(found: Lesions, truth: Lesions) -> dict[str, float]:
     """How many lesions each side has, and the share of them that the other side touches."""
-    both = found & truth
-    (ours, count), (theirs, true_count) = pieces_of(found), pieces_of(truth)
+    both = (found.ids > 0) & (truth.ids > 0)
+
+    def share_touched(side: Lesions) -> float:
+        return ratio(int((np.unique(side.ids[both]) <= side.count).sum()), side.count)
+
     return {
-        "lesions": count,
-        "truth_lesions": true_count,
-        "lesion_sensitivity": ratio(len(np.unique(theirs[both])), true_count),
-        "lesion_precision": ratio(len(np.unique(ours[both])), count),
+        "lesions": found.count,
+        "truth_lesions": truth.count,
+        "lesion_sensitivity": share_touched(truth),
+        "lesion_precision": share_touched(found),
     }

@@ -34,8 +34,9 @@ class Link:
 
     def events(self, before: Sequence[int], after: Sequence[int]) -> list[str]:
         """What happened between some earlier lesions and the later ones of the same tracks."""
-        sources = [sum(new == each for _, new in self.matches) for each in after]
-        heirs = [sum(old == each for old, _ in self.matches) for each in before]
+        matches = [(old, new) for old, new in self.matches if old in before and new in after]
+        sources = [sum(new == each for _, new in matches) for each in after]
+        heirs = [sum(old == each for old, _ in matches) for each in before]
         happened = {
             "new": 0 in sources,
             "gone": 0 in heirs,

@@ -7,7 +7,7 @@ import scipy
 
 from napari_brainseg.core.arrays import Mask
 from napari_brainseg.core.errors import InputError
-from napari_brainseg.core.evaluate.overlap import ranked_pieces, values_in
+from napari_brainseg.core.evaluate.overlap import values_in
 from napari_brainseg.measures.labelling import Labelling, box_around
 from napari_brainseg.measures.sizes import describe, has_diameter
 from napari_brainseg.plugin.editing.brushes import Voxels
@@ -15,8 +15,6 @@ from napari_brainseg.plugin.summaries import Line, Summary, summarise
 from napari_brainseg.result import Result
 
 _MOST_LISTED = 200
-# A speck is under 0.01 mL, a ball 2.7 mm across. In a slice or with no size, it is under 4 voxels.
-_SPECK_ML, _SPECK_VOXELS = 0.01, 4
 
 
 class Lesion(NamedTuple):
@@ -70,30 +68,24 @@ def measures_of(result: Result) -> Measures:
 
 def _lesions_in(result: Result, box: tuple[slice, ...]) -> list[Lesion]:
     labelling = Labelling(result.labels, result.grid, result.kind, result.names)
-    pieces = ranked_pieces(result.labels[box] != 0)
-    boxes, sizes = scipy.ndimage.find_objects(pieces), np.bincount(pieces[pieces > 0])[1:]
+    found = result.lesions_and_specks
+    ids = found.ids[box]
+    boxes = scipy.ndimage.find_objects(ids)
 
     def lesion(rank: int) -> Lesion:
-        mask = pieces[inner := boxes[rank - 1]] == rank
+        mask = ids[inner := boxes[rank - 1]] == rank
         corner = tuple(a.start + b.start for a, b in zip(box, inner, strict=True))
-        title = f"Lesion {rank}: {describe(labelling.extent(int(sizes[rank - 1])))}"
+        title = f"Lesion {rank}: {describe(labelling.extent(int(found.sizes[rank - 1])))}"
         return Lesion(title, [tuple(np.add(_middle_of(mask), corner).tolist())], corner, mask)
 
-    voxel_ml = None if result.grid.slice_shape else labelling.extent(1).get("volume_ml")
-    small = sizes * voxel_ml < _SPECK_ML if voxel_ml else sizes < _SPECK_VOXELS
-    count = int(small[1:].sum())  # The largest lesion has its own row, however small.
-    ranks = range(1, len(sizes) + 1)
-    if count < 2:
-        return list(map(lesion, ranks[:_MOST_LISTED]))
-    larger, specks = ranks[:-count], ranks[-count:]
-    together = describe(labelling.extent(int(sizes[-count:].sum())))
-    group = Lesion(
-        f"{count} specks ({specks[0]} to {specks[-1]}): {together}",
-        [lesion(rank).middles[0] for rank in specks[:_MOST_LISTED]],
-        tuple(side.start for side in box),
-        pieces >= specks[0],
-    )
-    return [*map(lesion, larger[:_MOST_LISTED]), group]
+    ranks = range(1, len(found.sizes) + 1)
+    rows, specks = list(map(lesion, ranks[: found.count][:_MOST_LISTED])), ranks[found.count :]
+    if specks:
+        together = describe(labelling.extent(int(found.sizes[found.count :].sum())))
+        title = f"{len(specks)} speck{'s' * (len(specks) > 1)} ({specks[0]} to {specks[-1]}): {together}"
+        middles = [lesion(rank).middles[0] for rank in specks[:_MOST_LISTED]]
+        rows.append(Lesion(title, middles, tuple(side.start for side in box), ids > found.count))
+    return rows
 
 
 def _middle_of(mask: Mask) -> tuple[int, ...]:
