@@ -41,7 +41,11 @@ class Thresholds(NamedTuple):
 
 
 VOLUME, PRODUCT = Thresholds(40, 65, 40), Thresholds(25, 50, 25)
-_MEASURABLE_ML = 0.5  # a ball 10 mm wide
+_MEASURABLE_ML, _MEASURABLE_MM2 = 0.5, 100.0  # a ball and a square 10 mm wide
+# Trials in multiple sclerosis commonly call a plaque enlarging from half as large again.
+_ENLARGING = 1.5
+# From a size too small to measure, a rise by more than this factor mostly tells of that size.
+_MOST_FROM_SMALL = 3.0
 
 
 class _Size(NamedTuple):
@@ -88,8 +92,10 @@ def _summed(sizes: Sequence[_Size], targets: Sequence[_Size], *, sized: bool) ->
     )
 
 
-def _percent(now: float, then: float) -> float:
-    return 100 * (now / then - 1) if then > 0 else nan
+def _percent(now: float, then: float, measurable: float = 0) -> float:
+    """NaN for a steep rise from under the `measurable` size, which a few voxels would decide."""
+    steep = then < measurable and now > _MOST_FROM_SMALL * then
+    return 100 * (now / then - 1) if then > 0 and not steep else nan
 
 
 def crossed(now: float, baseline: float, nadir: float, limits: Thresholds, minor: bool) -> str:
@@ -108,12 +114,18 @@ class _Course:
     """One region of one track, or of all, over the visits.
 
     `apart` and `unseen` hold, for each step between visits, the share of the lesions that was
-    outlined apart and that lay out of view.
+    outlined apart and that lay out of view. `measurable` is the least volume that is.
     """
 
     sizes: Sequence[_Size]
     apart: Sequence[float]
     unseen: Sequence[float]
+    measurable: float
+
+    def enlarged(self, visit: int) -> bool:
+        """Whether the volume has risen clearly, and beyond its error, since the visit before."""
+        then, now = (self.sizes[at].volume for at in (visit - 1, visit))
+        return now >= _ENLARGING * then and _percent(now, then) > self._error(visit - 1, visit)
 
     def _error(self, then: int, now: int) -> float:
         apart = max(self.apart[then:now])
@@ -140,14 +152,14 @@ class _Course:
         flattest = min(self.sizes[at].product for at in earlier)
         row |= {
             f"change_{unit}": size.volume - baseline.volume,
-            "change_percent": _percent(size.volume, baseline.volume),
-            "error_percent": self._error(first, visit),
-            "nadir_percent": _percent(size.volume, nadir.volume),
-            "nadir_error_percent": self._error(least, visit),
-            "product_percent": _percent(size.product, baseline.product),
-            "product_nadir_percent": _percent(size.product, flattest),
+            "product_percent": _percent(size.product, baseline.product, _MEASURABLE_MM2),
+            "product_nadir_percent": _percent(size.product, flattest, _MEASURABLE_MM2),
         }
-        if size.product > 0 and baseline.product > 0:
+        for name, error, then in (("change", "error", first), ("nadir", "nadir_error", least)):
+            percent = _percent(size.volume, self.sizes[then].volume, self.measurable)
+            row[f"{name}_percent"] = percent
+            row[f"{error}_percent"] = nan if isnan(percent) else self._error(then, visit)
+        if size.product > 0 and not isnan(row["product_percent"]):
             mean = (size.product + baseline.product) / 2
             row["product_error_percent"] = 100 * _PRODUCT_ERROR * mean / baseline.product
         if unit == "ml":
@@ -177,6 +189,8 @@ class _Tabulator:
         self.visits, self.links = change.followed, change.links
         self.rano, self.sized = change.kind == "tumour", change.grid.sized
         self.unit = "ml" if self.sized else "px"
+        # Voxels of no stated size are taken to be 1 mm wide.
+        self.measurable = _MEASURABLE_ML * (1 if self.sized else 1000)
         self.sizes = in_parallel(lambda visit: _sizes(visit, rano=self.rano), self.visits)
         self.wholes = [next(iter(sizes.values())) for sizes in self.sizes]
         self.tracks = tracks_of([len(each) for each in self.wholes], self.links)
@@ -212,6 +226,15 @@ class _Tabulator:
         before, after = (self._lesions_at(track, at) or track[at] for at in (step, step + 1))
         return ", ".join(link.events(before, after)) or ("matched" if after else "absent")
 
+    def _with_growth(self, status: str, course: _Course, visit: int) -> str:
+        """A status with "enlarging" where it applies. RANO's thresholds judge a larger tumour."""
+        if status not in ("matched", "merged", "split", "merged, split"):
+            return status
+        judged = self.rano and course.sizes[visit - 1].volume >= self.measurable
+        if judged or not course.enlarged(visit):
+            return status
+        return "enlarging" if status == "matched" else f"enlarging, {status}"
+
     def rows(self, lesion: str, tracks: list[list[list[int]]]) -> Iterator[dict[str, Any]]:
         """Of one track or of all."""
         visits, steps = range(len(self.visits)), list(enumerate(self.links))
@@ -243,8 +266,9 @@ class _Tabulator:
                 else _Size()
                 for at in visits
             ]
-            course = _Course(sizes, apart, unseen)
+            course = _Course(sizes, apart, unseen, self.measurable)
             for at, visit in enumerate(self.visits):
+                status = self._with_growth(statuses[at], course, at)
                 yield {
                     "lesion": lesion,
                     "region": region,
@@ -253,7 +277,7 @@ class _Tabulator:
                     "ids": ""
                     if lesion == ALL
                     else "+".join(map(str, self._lesions_at(joined, at))),
-                    "status": statuses[at] if lesion != ALL or statuses[at] == OUT_OF_VIEW else "",
+                    "status": status if lesion != ALL or status == OUT_OF_VIEW else "",
                     **course.columns(at, self.unit, minor=region == "whole" and self.shows_oedema),
                 }
 

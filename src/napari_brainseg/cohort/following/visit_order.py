@@ -28,6 +28,10 @@ _DATE_TITLE = re.compile(
     rf"({_OF_SCAN})*(date(time)?|datum|fecha|acqtime)({_OF_SCAN})*([ymd]{{6,8}})?"
 )
 _NUMBERED = re.compile(r"(?i)((ses|session|visit|timepoint|tp)[-_ ]?|[tv])?\d{1,3}")
+_TWO_WAYS = (
+    "The visits' dates can be read with the day or the month first, so they do not settle the "
+    "order. Write them as YYYY-MM-DD."
+)
 
 
 @dataclass(frozen=True)
@@ -97,7 +101,7 @@ def order_of(
     clues += [_Clue(listed, int.__lt__)] if listed else []
     clues += [by_name] * (not numbered)
 
-    before, conflicts = set(), {}
+    before, conflicts = set(), dict[tuple[str, str], None]()
     for one, other in permutations(places, 2):
         telling = [clue for clue in clues if clue.precedes(one, other) or clue.precedes(other, one)]
         if not telling:
@@ -116,19 +120,13 @@ def order_of(
             "The order of the visits cannot be told: only some have a date, and those are out of "
             "order. Give every visit's date, or put them in order, the earliest first."
         )
-    doubts = [_conflict(*sources, order, listed) for sources in conflicts]
+    doubts = [_conflict(winner, loser, order, listed) for winner, loser in conflicts]
     if stated and listed and not all(map(_day, filter(None, stated))):
         by_dates = all(clues[0].precedes(*pair) for pair in before)
         doubts += [Doubt(_TWO_WAYS)] * (not by_dates)
     days = ([_day(each[at]) for at in order] for each in dated.values())
     known = next((tuple(filter(None, each)) for each in days if all(each)), None)
     return Order(tuple(order), known, tuple(doubts))
-
-
-_TWO_WAYS = (
-    "The visits' dates can be read with the day or the month first, so they do not settle the "
-    "order. Write them as YYYY-MM-DD."
-)
 
 
 def _conflict(winner: str, loser: str, order: Sequence[int], listed: str | None) -> Doubt:
