@@ -81,7 +81,8 @@ class Symmetry:
     def __init__(self, points: Points) -> None:
         self.points = points
         # A duplicate would count as both neighbours of a mirror point. Repeats are measured once.
-        self._distinct, self._repeats = np.unique(points, axis=0, return_inverse=True)
+        self._distinct, repeats = np.unique(points, axis=0, return_inverse=True)
+        self._repeats = repeats.ravel()  # NumPy 2.0.0 gives a column.
         self._tree = scipy.spatial.KDTree(self._distinct)
 
     def widest_gap(self) -> float:
