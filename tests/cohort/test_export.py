@@ -320,3 +320,16 @@ def test_only_what_an_export_wrote_is_removed(run, out, data):
     assert (data / "sourcedata").is_dir()
     assert names_in(data / "sub-p0") == [".notes"]
     assert not (data / "sub-p1").exists()
+
+
+def test_no_subject_is_on_both_sides_of_a_fold(run, tmp_path, out, data):
+    for at, case in enumerate(["anna/visit1", "anna/visit2", "bob/visit1", "cara/visit1"]):
+        save(slabs(at)[0], tmp_path / "visits" / case / "t1.nii.gz")
+    run(tmp_path / "visits")
+    bs.export(out, data, "nnunet", unreviewed=True)
+    subject = pd.read_csv(data / "origins.csv").set_index("identifier")["subject"]
+    folds = json.loads((data / "splits_final.json").read_text())
+    assert sorted(name for fold in folds for name in fold["val"]) == sorted(subject.index)
+    for fold in folds:
+        assert len(fold["train"] + fold["val"]) == 4
+        assert not set(subject[fold["train"]]) & set(subject[fold["val"]])

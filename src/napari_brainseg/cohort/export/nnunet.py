@@ -23,6 +23,7 @@ from napari_brainseg.files.nifti import write_nibabel
 from napari_brainseg.files.tables import write_table
 
 _IMAGES, _LABELS, _ENDING = "imagesTr", "labelsTr", ".nii.gz"
+_FOLDS = 5  # as in nnU-Net
 _CHANNELS = {"flair": "FLAIR", "t2": "T2", "t1": "T1", "t1ce": "T1ce", "pd": "PD"}
 
 
@@ -127,6 +128,24 @@ class NnUNet:
         rows = [(i.name, i.entry.name, i.subject, i.entry.visit, i.review) for i in items]
         columns = ["identifier", "case", "subject", "visit", "labels"]
         write_table(pd.DataFrame(rows, columns=columns), root / "origins.csv")
+        if splits := _splits_by_subject(items):
+            write_json(root / "splits_final.json", splits)
+
+
+def _splits_by_subject(items: Sequence[Item]) -> list[dict[str, list[str]]]:
+    """nnU-Net's own folds are by case, and would validate on patients that it was trained on."""
+    subjects = Counter(item.subject for item in items)
+    if not 1 < len(subjects) < len(items):
+        return []
+    folds = min(_FOLDS, len(subjects))
+    fold_of = {subject: at % folds for at, (subject, _) in enumerate(subjects.most_common())}
+    return [
+        {
+            "train": [item.name for item in items if fold_of[item.subject] != fold],
+            "val": [item.name for item in items if fold_of[item.subject] == fold],
+        }
+        for fold in range(folds)
+    ]
 
 
 def _unnumbered(root: Path, item: Item, contrast: str) -> Path:
