@@ -48,6 +48,8 @@ class Grid:
         For a file that is not `oriented`: from its world to where ITK-based viewers put it in RAS.
     cropped : bool
         Whether it may be only the part of a scan's grid that holds labels.
+    sides_disputed : bool
+        Whether its file's header also gives another left and right than `affine` does.
     """
 
     shape: tuple[int, ...]
@@ -61,6 +63,11 @@ class Grid:
     )
     frame: NDArray[np.float64] | None = field(default=None, repr=False)
     cropped: bool = False
+    sides_disputed: bool = False
+
+    def marked(self, letter: str) -> str:
+        """A direction's letter for a picture, which shows a dispute over left and right."""
+        return f"{letter}?" if self.sides_disputed and letter in ("L", "R") else letter
 
     @property
     def spacing(self) -> Spacing:

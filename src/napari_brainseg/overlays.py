@@ -119,7 +119,9 @@ def overlay_png(
     if grid.oriented and not grid.slice_shape:
         pen = ImageDraw.Draw(picture)
         for side, x, anchor in (("R", 3, "lt"), ("L", picture.width - 3, "rt")):
-            pen.text((x, 3), side, "white", anchor=anchor, font_size=max(size // 24, 10))
+            pen.text(
+                (x, 3), grid.marked(side), "white", anchor=anchor, font_size=max(size // 24, 10)
+            )
     file = BytesIO()
     picture.save(file, "PNG", compress_level=3)
     return file.getvalue()

@@ -50,7 +50,8 @@ def preview_png(
             panel.imshow(painted(under, plane, extent, _PIXELS, *style, outlined=False))
             panel.set_axis_off()
             if cut and grid.oriented:
-                panel.text(0, 1, "R" if cut[0] else "A", transform=panel.transAxes, **words)
+                letter = grid.marked("R" if cut[0] else "A")
+                panel.text(0, 1, letter, transform=panel.transAxes, **words)
         panels[0].set_title(name, **words)
     said = [title, *(f"Check: {doubt}" for doubt in doubts)]
     figure.suptitle("\n".join(fill(line, _LETTERS) for line in said), **words)

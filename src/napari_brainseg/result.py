@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_brainseg.core.arrays import Image, Labels, Mask
-from napari_brainseg.core.doubts import Doubt
+from napari_brainseg.core.doubts import Doubt, capped
 from napari_brainseg.core.head import Kind
 from napari_brainseg.grid import Grid
 from napari_brainseg.layers.adding import LayerData, add, labels_layer, record_of, with_legend
@@ -71,7 +71,8 @@ class Result:
         The input files, which `save` never replaces.
     confidence : float or None
         From 0 to 1: the Dice to expect against an expert or, if nothing was found, the chance
-        that there is nothing. None after strokes, and for pipelines with no fitted model.
+        that there is nothing. At most 0.6 if there is any doubt. None after strokes, and for
+        pipelines with no fitted model.
     backdrop : ndarray, optional
         The scan's first image, over which a notebook shows the labels. It is not pickled.
     by_hand : ndarray of bool, optional
@@ -93,6 +94,9 @@ class Result:
     confidence: float | None = None
     backdrop: NDArray[Any] | None = None
     by_hand: Mask | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "confidence", capped(self.confidence, self.doubts))
 
     @cached_property
     def lesions(self) -> Labels:

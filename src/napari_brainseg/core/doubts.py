@@ -1,6 +1,9 @@
 """Reasons for a person to check a result."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sized
+
+# No model gives less than this without a doubt, so a doubted result never outranks a quiet one.
+DOUBTED_CONFIDENCE = 0.6
 
 
 class Doubt(str):
@@ -15,3 +18,8 @@ class Doubt(str):
 def doubts_in(notes: Iterable[str]) -> tuple[Doubt, ...]:
     """The notes that are doubts."""
     return tuple(note for note in notes if isinstance(note, Doubt))
+
+
+def capped(confidence: float | None, doubts: Sized) -> float | None:
+    """A confidence in view of the doubts. Its model knows only of faults in the outline."""
+    return confidence if confidence is None or not doubts else min(confidence, DOUBTED_CONFIDENCE)

@@ -12,6 +12,7 @@ import nibabel as nib
 import numpy as np
 from isal import igzip
 from nibabel.filebasedimages import ImageFileError
+from nibabel.spatialimages import HeaderDataError
 from numpy.lib.recfunctions import structured_to_unstructured
 from numpy.typing import NDArray
 
@@ -42,6 +43,10 @@ _PIECE_BYTES = 2**18
 _COMMENT, _LABEL_INTENT = 6, 1002
 # An sform may hold an affine registration, which scales a head by less than this.
 _REGISTERED = 1.3
+# Between unit vectors, 60°. A registration in the sform turns a head by less.
+_SAME_DIRECTION = 1.0
+_MGH_ORIENTED = slice(28, 30)  # goodRASFlag
+_NO_POSE = "does not say which way the head lies."
 _LONGEST_NIFTI1_SIDE = 2**15 - 1
 # NIfTI has no field for these facts, so the files that we write say them in `descrip`.
 _MARK, _UNSIZED, _UNORIENTED = "brainseg:", "unsized", "unoriented"
@@ -132,6 +137,12 @@ def read_nifti(path: Path) -> Stored:
         _check_whole(image, path)
         stored = from_nibabel(image, path)
         stream.read(1)  # gzip's checksum is tested only at the end of the stream.
+        if kind == "mgh":
+            # nibabel puts a coronal stack of 1 mm where the header says that it has no geometry.
+            stream.seek(0)
+            if not any(stream.read(_MGH_ORIENTED.stop)[_MGH_ORIENTED]):
+                grid = replace(stored.grid, sized=False, oriented=False)
+                return replace(stored, grid=grid, notes=(f"{path.name} {_NO_POSE}",))
         if kind == "nifti" and not image.header["sform_code"]:
             # nibabel puts 1 mm where the header has no voxel size.
             stream.seek(0)
@@ -210,9 +221,33 @@ def _grid_of(image: Any, words: Mapping[str, str], path: Path) -> tuple[Grid, tu
     fields = {name: header[name].copy() for name in _GEOMETRY} if nifti else {}
     kind = nib.Nifti2Image if isinstance(header, nib.Nifti2Header) else nib.Nifti1Image
     source = HeaderGeometry(kind, fields, affine, disowned)
-    notes += [] if oriented else [f"{path.name} does not say which way the head lies."]
+    notes += [] if oriented else [f"{path.name} {_NO_POSE}"]
     sized, oriented = _UNSIZED not in words, oriented and _UNORIENTED not in words
-    return Grid(shape, affine, sized=sized, oriented=oriented, source=source), tuple(notes)
+    if disputed := oriented and nifti and _sides_differ(header, shape):
+        notes.append(
+            Doubt(
+                f"The qform and the sform of {path.name} disagree on left and right. Sides follow "
+                f"the {'sform' if disowned is None else 'qform'}, and may be swapped. Check them "
+                "against the scanner's images."
+            )
+        )
+    grid = Grid(shape, affine, sized, oriented, source, sides_disputed=disputed)
+    return grid, tuple(notes)
+
+
+def _sides_differ(header: Any, shape: tuple[int, ...]) -> bool:
+    """Whether the qform and the sform take different directions in the array for the right."""
+    if not (header["qform_code"] and header["sform_code"]):
+        return False
+    try:
+        forms = np.array([header.get_qform(), header.get_sform()])[:, :3, :3]
+    except (ValueError, HeaderDataError):  # A qform that is no rotation says nothing.
+        return False
+    with np.errstate(invalid="ignore"):
+        rightwards = forms[:, 0] / np.linalg.norm(forms, axis=1)
+    # A slice has no sides across its plane.
+    one, other = rightwards[:, np.flatnonzero(np.array(shape) > 1)]
+    return bool(np.linalg.norm(one - other) > _SAME_DIRECTION)
 
 
 def _reconciled(

@@ -64,6 +64,7 @@ def shown(grid: Grid) -> Grid:
         placement=placement,
         stored=stored,
         cropped=grid.cropped,
+        sides_disputed=grid.sides_disputed,
     )
 
 

@@ -110,4 +110,5 @@ def ends_of(grid: Grid, axis: int, *, rising: bool) -> tuple[str, str]:
     from nibabel.orientations import aff2axcodes
 
     last = aff2axcodes(grid.affine)[axis]
-    return (_OPPOSITE[last], last) if rising else (last, _OPPOSITE[last])
+    first, last = grid.marked(_OPPOSITE[last]), grid.marked(last)
+    return (first, last) if rising else (last, first)

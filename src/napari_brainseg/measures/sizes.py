@@ -8,6 +8,7 @@ import numpy as np
 import scipy
 
 from napari_brainseg.core.arrays import Mask
+from napari_brainseg.core.doubts import DOUBTED_CONFIDENCE
 from napari_brainseg.core.evaluate.distance import longest_diameter
 from napari_brainseg.core.evaluate.lesions import find_lesions
 from napari_brainseg.core.evaluate.overlap import pieces_of, select, values_in
@@ -63,6 +64,8 @@ def _lesions(labelling: Labelling, values: Values) -> Iterator[Region]:
 
 def confidence_in_words(confidence: float, *, empty: bool) -> str:
     """A result's confidence, with what the number means."""
+    if confidence == DOUBTED_CONFIDENCE:
+        return f"Confidence {confidence:.2f}: the most that a result with a doubt is given."
     meaning = "the chance that there is none" if empty else "the Dice to expect against an expert"
     return f"Confidence {confidence:.2f}: {meaning}."
 

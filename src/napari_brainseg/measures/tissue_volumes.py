@@ -54,6 +54,8 @@ class TissueVolumes:
 
         nowhere = np.zeros(fractions.shape[1:], np.uint8)
         lesions, parenchyma, cavity, sides, ventricles = (parts.get(n, nowhere) for n in _PARTS)
+        if labelling.grid.sides_disputed:  # These columns have no place for a doubt.
+            sides = nowhere
         self._partial = voxel * fractions.sum(axis=(1, 2, 3), dtype=float)
         self._cavity = size(cavity)
         self._sides = {"left": within(sides == LEFT), "right": within(sides == RIGHT)}

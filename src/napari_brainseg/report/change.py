@@ -1,5 +1,6 @@
 """A change as a report, and as the files of a folder."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
@@ -9,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from napari_brainseg.colours import PART_COLOURS, label_colours
+from napari_brainseg.core.doubts import capped
 from napari_brainseg.files.tables import write_table
 from napari_brainseg.measures.change import Change
 from napari_brainseg.measures.change_table import ALL
@@ -67,23 +69,27 @@ def change_sheet(
         {change.names[value]: colour for value, colour in colours.items()},
     )
     of_last = [doubt for doubt in sheet.doubts if doubt not in after.doubts]
+    doubts = [*change.doubts, *of_last]
     return replace(
         sheet,
         course=course,
-        origin=_origins(change, corrected),
-        doubts=[*change.doubts, *of_last],
+        origin=_origins(change, corrected, doubts),
+        doubts=doubts,
         notes=[*(note for note in change.notes if note not in change.doubts), *sheet.notes],
     )
 
 
-def _origins(change: Change, corrected: bool) -> list[str]:
+def _origins(change: Change, corrected: bool, doubts: list[str]) -> list[str]:
     """Who made each visit's labels, with the visits that share an answer together."""
     visits: dict[str, list[str]] = {}
     confidences = []
     for number, each in enumerate(change.followed, 1):
         origin = origin_of(each.labels.result, corrected=corrected and each.labels.given)
         visits.setdefault(origin.said, []).append(str(number))
-        confidences.append("–" if origin.confidence is None else f"{origin.confidence:.2f}")
+        # Another visit's own doubts say nothing of this one.
+        own = [doubt for doubt in doubts if not re.match(rf"Visit (?!{number}:)\d+:", doubt)]
+        confidence = capped(origin.confidence, own)
+        confidences.append("–" if confidence is None else f"{confidence:.2f}")
     said = [f"Visit{'s' * (len(at) > 1)} {', '.join(at)}: {how}" for how, at in visits.items()]
     rated = f"Confidence in each visit's own outline, from 0 to 1: {', '.join(confidences)}."
     return said + [rated] * (set(confidences) != {"–"})

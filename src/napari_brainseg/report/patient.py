@@ -15,7 +15,7 @@ from matplotlib.patches import Patch
 
 from napari_brainseg import __version__
 from napari_brainseg.colours import PART_COLOURS
-from napari_brainseg.core.doubts import doubts_in
+from napari_brainseg.core.doubts import capped, doubts_in
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.evaluate.overlap import values_in
 from napari_brainseg.core.evaluate.regions import TUMOUR_PARTS
@@ -133,9 +133,9 @@ def sheet_of(
         )
     origin = origin_of(labels, corrected=corrected)
     said = [origin.said]
-    if origin.confidence is not None:
-        said.append(confidence_in_words(origin.confidence, empty=not described.rows))
     doubts = list(dict.fromkeys([*scan.doubts, *origin.doubts, *doubts_in(described.notes)]))
+    if (confidence := capped(origin.confidence, doubts)) is not None:
+        said.append(confidence_in_words(confidence, empty=not described.rows))
     return Sheet(
         name=title or scan.name,
         description=described,

@@ -153,7 +153,7 @@ class Slices:
         name, *marks = _PLANES[axis] if self._named else ("", *self._marks_of_slice())
         write(0.03, 0.98, title or name, va="top")
         for at, mark, side in zip((0.03, 0.97), marks, ("left", "right"), strict=True):
-            write(at, 0.5, mark, ha=side, va="center", weight="bold")
+            write(at, 0.5, grid.marked(mark), ha=side, va="center", weight="bold")
         if grid.sized:
             ends = (0.97 - _BAR_MM / (2 * half), 0.97)
             axes.plot(ends, (0.03, 0.03), color="white", lw=1.5, transform=axes.transAxes)

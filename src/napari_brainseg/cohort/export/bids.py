@@ -15,6 +15,7 @@ from napari_brainseg.cohort.export.naming import plain_names
 from napari_brainseg.cohort.export.selection import REVIEWS, Item, Loaded
 from napari_brainseg.cohort.export.staging import write_json
 from napari_brainseg.core.anatomy.silhouette import shows_skull, silhouette_of
+from napari_brainseg.core.doubts import capped
 from napari_brainseg.core.evaluate.overlap import values_in
 from napari_brainseg.core.ndimage.histogram import constant_background
 from napari_brainseg.core.ndimage.smoothing import resample
@@ -133,7 +134,9 @@ def _about_labels(item: Item) -> dict[str, Any]:
     about |= {"Case": item.entry.name, "Steps": run.history}
     if item.review != "corrected":
         about |= {"Doubts": run.doubts}
-        about |= {} if run.confidence is None else {"Confidence": run.confidence}
+        about |= (
+            {} if run.confidence is None else {"Confidence": capped(run.confidence, run.doubts)}
+        )
     return about
 
 
