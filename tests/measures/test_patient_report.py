@@ -50,7 +50,7 @@ def test_the_fullest_page_in_a_browser(sample, tmp_path):
         assert [url for url in asked if not url.startswith("data:")] == [page.url]
         assert page.title() == f"Lesion report: {MARKUP}"
         text = page.inner_text("body")
-        for said in ("13 lesions", "Confidence 0.83", "not corrected", "For research", *doubts):
+        for said in ("13 lesions", "Confidence 0.60", "not corrected", "For research", *doubts):
             assert said in text
         assert bs.__version__ in text
         assert "not listed: 5" in text

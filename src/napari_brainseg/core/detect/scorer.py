@@ -59,7 +59,7 @@ def write_model(model: Model, file: IO[bytes]) -> None:
     for name, network in model.items():
         arrays |= {f"{name}/names": np.array(network.names), f"{name}/typical": network.typical}
         arrays |= {f"{name}/layer {number}": each for number, each in enumerate(network.layers)}
-    np.savez_compressed(file, allow_pickle=False, **arrays)
+    np.savez_compressed(file, **arrays)
 
 
 def read_model(file: IO[bytes]) -> Model:
