@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from colorsys import hsv_to_rgb
 
+from napari_brainseg.core.evaluate.label_names import CAVITY, part_named
 from napari_brainseg.core.evaluate.regions import AGREEMENT, CHANGE
 
 # Okabe and Ito's palette, which stays distinct with every common colour blindness.
@@ -22,7 +23,9 @@ PART_COLOURS = {
     "tumour": _BY_KIND["tumour"][1],
     "lesions": _BY_KIND["lesions"][1],
     "painted": _PINK,
+    CAVITY: _BLUE,
 }
+_NAMED = ("necrotic", "oedema", "enhancing", CAVITY)  # These keep their colour in any numbering.
 DIAMETER, MIDLINE = "#ffffff", _SKY
 # For a region of several labels, which must not pass for one of them.
 SEVERAL = "#8a929c"
@@ -33,6 +36,9 @@ def label_colours(kind: str | None, names: Mapping[int, str] | Iterable[int]) ->
     """A ``#rrggbb`` colour for each label value."""
     fixed = _AGREEMENT if names == AGREEMENT else _BY_KIND.get(kind, {})
     fixed = _CHANGE if names == CHANGE else fixed
+    if kind == "tumour" and isinstance(names, Mapping):
+        parts = {value: part_named(name) or "" for value, name in names.items()}
+        fixed = fixed | {v: PART_COLOURS[part] for v, part in parts.items() if part in _NAMED}
     return {value: fixed.get(value) or colour_number(value) for value in names}
 
 

@@ -13,13 +13,12 @@ from napari_brainseg.core.arrays import Labels, Mask
 from napari_brainseg.core.detect import METHOD
 from napari_brainseg.core.detect.tumour import shows_parts
 from napari_brainseg.core.errors import InputError
-from napari_brainseg.core.evaluate.regions import TUMOUR_PARTS
+from napari_brainseg.core.evaluate.regions import TUMOUR_PARTS, parts_named
 from napari_brainseg.core.head import Head, Kind, Segmentation
 from napari_brainseg.core.refining.guide import Guide, guide_from, guide_of
 from napari_brainseg.core.refining.route import Refiner
 from napari_brainseg.core.refining.segmentations import corrected
 from napari_brainseg.core.refining.strokes import ADD
-from napari_brainseg.files.legend import parts_named
 
 _UNDIVIDED = {"tumour": "tumour", "lesions": "lesion", "mask": "brain"}
 _FROM_OUTSIDE_IN = ("oedema", "necrotic", "enhancing")

@@ -33,8 +33,7 @@ def describe(
     kind : {"tumour", "lesions"}, optional
         By default what the labels say they are, or else a tumour.
     numbering : str or mapping, optional
-        If the parts are not numbered as in BraTS: ``"decathlon"``, or
-        ``"1=core,2=oedema,3=enhancing,4=none"``.
+        As in `evaluate`.
     spacing : sequence of float, optional
         The voxel size in mm, for arrays and pictures.
 

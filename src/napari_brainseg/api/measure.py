@@ -1,6 +1,6 @@
 """Measuring labels."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +20,7 @@ def measure(
     scan: Any = None,
     *,
     kind: str | None = None,
+    numbering: str | Mapping[Any, Any] | None = None,
     contrast: str | None = None,
     mask: Any = None,
     spacing: Sequence[float] | None = None,
@@ -33,7 +34,7 @@ def measure(
     scan : Scan, path, array or napari layer, optional
         Adds each contrast's mean and the 22 texture features; for clusters and tissues also MSE,
         PSNR and the validity indices.
-    kind : str, optional
+    kind, numbering : optional
         As in `evaluate`.
     contrast : str, optional
         The contrast whose texture, MSE and PSNR are taken. By default the scan's first.
@@ -72,7 +73,9 @@ def measure(
         labelling = Labelling.on(labels, scan.grid)
     grid = labelling.grid if scan is None else scan.grid
     brain = mask_on(grid, mask)
+    labelling = labelling.numbered(numbering)
     read_as, volumes = asked or labelling.kind, None
+    labelling.checked(read_as, scan.images if scan else None)
     if read_as == "tissue" and not grid.slice_shape:
         from napari_brainseg.checking import checked
         from napari_brainseg.measures.tissue_volumes import TissueVolumes

@@ -1,6 +1,6 @@
 """Correcting labels with strokes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,7 +14,8 @@ from napari_brainseg.core.evaluate.regions import check_kind
 from napari_brainseg.core.head import Kind, Segmentation
 from napari_brainseg.core.threads import one_blas_thread
 from napari_brainseg.files.legend import Legend
-from napari_brainseg.files.scans.labels import labels_on, open_labels
+from napari_brainseg.files.scans.labels import labels_on
+from napari_brainseg.measures.labelling import Labelling
 from napari_brainseg.preparation import Prepared, mask_on, result_of, strokes_on
 from napari_brainseg.result import Result
 from napari_brainseg.scan import Scan
@@ -30,6 +31,7 @@ def refine(
     *,
     keep: Any = None,
     kind: str | None = None,
+    numbering: str | Mapping[Any, Any] | None = None,
     model: Any = None,
     mask: Any = None,
     spacing: Sequence[float] | None = None,
@@ -52,6 +54,8 @@ def refine(
         Hand work, which changes only where a stroke covers it. A `Result` brings its `by_hand`.
     kind : {"tumour", "lesions", "tissue", "clusters", "mask", "taught"}, optional
         What the labels show. By default what they say, or else a tumour.
+    numbering : str or mapping, optional
+        As in `evaluate`.
     model : path or Model, optional
         A taught model, whose answer then guides the strokes in place of the built-in one's.
     mask : path, array, layer or Result, optional
@@ -80,14 +84,18 @@ def refine(
     from napari_brainseg.refining import refiner_for, usual_names
 
     scan = as_scan(scan, spacing=spacing)
-    grid, opened = scan.grid, open_labels(labels, "labels", like=scan.grid)
-    before = grid.to_core(labels_on(labels, grid, role="labels", opened=opened))
+    grid, given = scan.grid, Labelling.on(labels, scan.grid, "labels").numbered(numbering)
+    before = grid.to_core(given.labels)
     values = _values_in(before)
     brain, painted = mask_on(grid, mask), strokes_on(grid, strokes)
     model, prepared = _taught(model), _prepared(scan, brain)
     head, by_hand = prepared.head, _hand_work(labels, keep, scan)
-    kind = check_kind(kind) or opened.legend.kind or (model.kind if model else "tumour")
-    names = dict(opened.legend.names or (model.names if model else {}))
+    if not (kind or model or given.kind):
+        given.check_size(scan.images)
+    kind = check_kind(kind) or given.kind or (model.kind if model else "tumour")
+    names = dict(given.names or (model.names if model else {}))
+    if given.stated:
+        names = given.meanings(kind, {*values, *given.stated})
     names = names or usual_names(before, values, head, kind, brain)
     if painted is None:
         after = before.copy(order="K")

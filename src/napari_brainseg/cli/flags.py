@@ -87,10 +87,15 @@ kind = click.option(
     metavar="KIND",
     help="How to read the labels: tumour, tissue, lesions, clusters, mask, taught.",
 )
+numbering = click.option(
+    "--numbering",
+    metavar="NUMBERING",
+    help="The labels' numbering: 1=oedema,2=core,3=enhancing,4=cavity, decathlon or brats2024.",
+)
 truth_labels = click.option(
     "--truth-labels",
     metavar="NUMBERING",
-    help="The truth's numbering: 1=oedema,2=core,3=enhancing, or decathlon.",
+    help="The truth's numbering: 1=oedema,2=core,3=enhancing,4=cavity, decathlon or brats2024.",
 )
 overwrite = click.option("--overwrite", is_flag=True, help="Replace outputs that exist.")
 

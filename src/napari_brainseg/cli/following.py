@@ -31,9 +31,7 @@ from napari_brainseg.cli.outputs import Outputs, Writer
     multiple=True,
     help="Corrected labels of visit N, from 1. Without numbers, of the visits in turn.",
 )
-@click.option(
-    "--numbering", metavar="NUMBERING", help="If not BraTS's: 1=oedema,2=core,3=enhancing,4=none."
-)
+@flags.numbering
 @click.option("--corrected", is_flag=True, help="State that a person drew or corrected --labels.")
 @click.option(
     "--title", metavar="TEXT", help="The report's heading.  [default the last scan's name]"

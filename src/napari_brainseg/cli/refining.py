@@ -16,6 +16,7 @@ from napari_brainseg.cli.outputs import Outputs
 @file("--strokes", required=True, help="1 adds, 2 removes, and 10 + k stands for the label k.")
 @file("--keep", help="Hand work, which changes only where a stroke covers it.")
 @flags.kind
+@flags.numbering
 @file("--model", help="A taught model to guide the strokes.")
 @flags.mask
 @file("-o", "--output", required=True, help="The corrected labels.")
@@ -26,6 +27,7 @@ def refine(
     labels: Path,
     strokes: Path,
     kind: str | None,
+    numbering: str | None,
     output: Path,
     show: bool,
     overwrite: bool,
@@ -44,7 +46,8 @@ def refine(
     with printing.working():
         scan = source.read()[0]
         outputs.check_against(scan.paths, scan.grid, (output,))
-        result = bs.refine(labels, scan, strokes, kind=kind, **flags.given(**others))
+        options = flags.given(kind=kind, numbering=numbering, **others)
+        result = bs.refine(labels, scan, strokes, **options)
         outputs.keep(output, result.save)
     printing.findings(result)
     printing.remarks(result.notes, result.doubts)

@@ -17,9 +17,7 @@ _MOST_PRINTED = 10
 @flags.source
 @file("--labels", help="Automatic, corrected or another tool's.  [default run segment]")
 @click.option("--kind", metavar="KIND", help="How to read the labels: tumour or lesions.")
-@click.option(
-    "--numbering", metavar="NUMBERING", help="If not BraTS's: 1=oedema,2=core,3=enhancing,4=none."
-)
+@flags.numbering
 @click.option("--corrected", is_flag=True, help="State that a person drew or corrected the labels.")
 @click.option("--contrast", metavar="NAME", help="The image to show.")
 @click.option("--title", metavar="TEXT", help="The page's heading.  [default the scan's name]")

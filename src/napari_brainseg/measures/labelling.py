@@ -1,27 +1,35 @@
-"""Labels from any source, with their kind and the units of their sizes."""
+"""Labels from any source, with what their values mean and the units of their sizes."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_brainseg.core.arrays import Image, Labels
-from napari_brainseg.core.evaluate.regions import kind_named, numbering
+from napari_brainseg.core.arrays import Image, Labels, Mask
+from napari_brainseg.core.errors import InputError
+from napari_brainseg.core.evaluate.arrangement import contradiction
+from napari_brainseg.core.evaluate.label_names import IGNORE, part_named
+from napari_brainseg.core.evaluate.overlap import select, values_in
+from napari_brainseg.core.evaluate.regions import (
+    NO_REGION,
+    PAINTED,
+    how_to_state,
+    kind_named,
+    numbering,
+    numbering_in,
+    parse_numbering,
+)
 from napari_brainseg.core.head import Kind
 from napari_brainseg.core.ndimage.morphology import bounding_box
-from napari_brainseg.files.legend import parts_named
 from napari_brainseg.files.scans.labels import labels_on, open_labels
 from napari_brainseg.grid import Grid
 
-IGNORE = "ignore"  # nnU-Net's name for the voxels that nobody judged
-
-
-def numbering_in(names: Mapping[int, str], kind: Kind | None) -> dict[int, str]:
-    """The part that each value's name stands for, if they are all parts of this `kind`."""
-    parts = parts_named(names)
-    return parts if kind_named(parts) == kind else {}
+# The largest of 45 experts' gliomas has 317 mL, and an adult's brain has 900 or more.
+_MOST_LESION_ML = 500
+# As a share of the bright voxels, for labels with no volume.
+_MOST_LESION_SHARE = 0.6
 
 
 def box_around(*labels: Labels) -> tuple[slice, ...]:
@@ -34,12 +42,18 @@ def box_around(*labels: Labels) -> tuple[slice, ...]:
 
 @dataclass(frozen=True, eq=False)
 class Labelling:
-    """Labels on a grid, and what is known of their meaning."""
+    """Labels on a grid, and what is known of their meaning.
+
+    A value means what the user has `stated`, or else what its name says, or else what is usual
+    for the kind. Only the last is an assumption, which `checked` tests.
+    """
 
     labels: Labels
     grid: Grid
     kind: Kind | None
     names: Mapping[int, str]
+    stated: Mapping[int, str] = field(default_factory=dict)
+    role: str = "labels"
 
     @classmethod
     def of(cls, source: Any, spacing: Sequence[float] | None = None) -> "Labelling":
@@ -52,17 +66,101 @@ class Labelling:
         """With the axes of a scan's grid, and their own voxel size if that has none."""
         opened = open_labels(source, role, like=grid)
         placed, legend = labels_on(source, grid, role, opened), opened.legend
-        return cls(placed, grid.sized_like(opened.grid), legend.kind, legend.names)
+        side = "truth" if role == "truth" else "labels"
+        return cls(placed, grid.sized_like(opened.grid), legend.kind, legend.names, role=side)
+
+    def numbered(self, stated: Any) -> "Labelling":
+        """The same with a user's numbering, which also tells the kind if nothing else does."""
+        if not (parsed := parse_numbering(stated)):
+            return self
+        return replace(self, stated=parsed, kind=self.kind or kind_named(parsed))
+
+    def known(self, kind: Kind | None) -> dict[int, str]:
+        """The meanings that are stated or named, when the labels are read as `kind`."""
+        if self.stated:
+            return dict(self.stated)
+        if "taught" in (kind, self.kind) and kind != "tumour":
+            return dict(self.names) if kind == "taught" else {}
+        named = numbering_in(self.names, kind)
+        if self.kind is None or kind is None:
+            return named
+        # The names of one kind of labels say nothing about the parts of another.
+        return named if self.kind == kind or kind_named(named) == kind else {}
 
     def meanings(self, kind: Kind | None, values: Collection[int]) -> dict[int, str]:
         """What the values that are present mean when the labels are read as `kind`."""
-        stated = self.names if kind == "taught" else numbering_in(self.names, kind)
-        if kind == self.kind == "tumour" and self.names:
+        known = self.known(kind)
+        if kind == self.kind == "tumour" and self.names and not self.stated:
             # A new value that the user paints on our outline belongs to the whole, and to no part.
-            parts = numbering(kind, self.names.keys(), stated, "labels")
-            return {value: parts.get(value, "painted") for value in sorted({*values, *parts})}
-        named = self.names.keys() if kind == self.kind != "clusters" else set()
-        return numbering(kind, {*values, *named}, stated, "labels")
+            if kind_named(known) == kind:
+                return {value: known.get(value, PAINTED) for value in sorted({*values, *known})}
+            return numbering(kind, {*values, *self.names}, known, self.role)
+        named = self.names.keys() if kind == self.kind != "clusters" and not self.stated else set()
+        return numbering(kind, {*values, *named}, known, self.role)
+
+    def checked(
+        self, kind: Kind | None, images: Mapping[str, NDArray[Any]] | None = None
+    ) -> dict[int, str]:
+        """The `meanings`, unless they were assumed and the labels or the scan contradict them."""
+        meanings = self.meanings(kind, values_in(self.labels))
+        if not self.known(kind) and (
+            fault := contradiction(self.labels, kind, meanings, images or {})
+        ):
+            usual = ", ".join(f"{value} {part}" for value, part in list(meanings.items())[:4])
+            raise InputError(
+                f"The {self.role} cannot be numbered as usual ({usual}): {fault}. "
+                f"{how_to_state(self.role)}"
+            )
+        return meanings
+
+    def as_lesions(
+        self, kind: Kind | None, images: Mapping[str, NDArray[Any]] | None = None
+    ) -> tuple[Kind, dict[int, str]]:
+        """Whether these are a tumour's or lesions' labels, and the meaning of each lesion's value.
+
+        `kind` is what they are taken for, and is by default their own or else a tumour.
+        """
+        kind = kind or self.kind
+        read_as: Kind = "lesions" if kind == "taught" else kind or "tumour"
+        if read_as not in ("tumour", "lesions"):
+            raise InputError(
+                f"Labels of the kind {kind} hold no lesions. Give a tumour's or lesions' labels "
+                "or, if that is what these are, state the kind as tumour or lesions."
+            )
+        self.check_size(images)
+        values = values_in(self.labels)
+        # One value is a mask of the whole. A lone 4 may be a cavity, which the scan can show.
+        is_mask = len(values) <= 1 and not self.known(read_as) and read_as != self.kind
+        meanings = self.checked(read_as, images) if not is_mask or values == [4] else {}
+        if is_mask:
+            return read_as, dict.fromkeys(values, read_as)
+        return read_as, {value: part for value, part in meanings.items() if part not in NO_REGION}
+
+    def check_size(self, images: Mapping[str, NDArray[Any]] | None = None) -> None:
+        """Refuse as a lesion what fills the brain, unless its file or the user says that it is."""
+        if self.stated or self.kind in ("tumour", "lesions", "taught"):
+            return
+        left_out = [v for v, name in self.names.items() if part_named(name) in NO_REGION]
+        voxels = self.labels.size - int(np.count_nonzero(select(self.labels, [0, *left_out])))
+        if self.grid.sized and not self.grid.slice_shape:
+            fills = self.extent(voxels)["volume_ml"] > _MOST_LESION_ML
+        else:
+            image = next(iter((images or {}).values()), None)
+            bright = 0 if image is None else int(np.count_nonzero(image > np.nanmean(image)))
+            fills = 0 < _MOST_LESION_SHARE * bright < voxels
+        if fills:
+            option = "--truth-labels" if self.role == "truth" else "--numbering"
+            raise InputError(
+                f"Most of the brain is in the {self.role}, as in a mask of the brain or of its "
+                "tissues, which holds no lesions. Give a tumour's or lesions' labels or, if that "
+                f'is what these are, state their numbering, as with {option} "1=tumour".'
+            )
+
+    @property
+    def judged(self) -> Mask | None:
+        """The voxels that count, if the names say that some do not."""
+        ignored = [value for value, name in self.names.items() if name == IGNORE]
+        return ~unjudged if ignored and (unjudged := select(self.labels, ignored)).any() else None
 
     def flat(self, array: NDArray[Any]) -> NDArray[Any]:
         """An array on the grid, as a picture if it is a volume of one slice."""
@@ -89,3 +187,14 @@ class Labelling:
         if grid.slice_shape:
             sizes["area_mm2"] = voxels * float(np.prod(grid.core_spacing))
         return sizes
+
+
+def check_one_numbering(labellings: Sequence[Labelling], kind: Kind | None) -> None:
+    """Refuse one patient's labels if no one numbering can be assumed for them all."""
+    assumed = [each for each in labellings if not each.known(kind)]
+    if kind == "tumour" and {3, 4} <= {v for each in assumed for v in values_in(each.labels)}:
+        raise InputError(
+            "Some visits' labels hold a 3 and some a 4. If the 4 is a resection cavity, as in "
+            "BraTS 2024, state the numbering as brats2024. If both are enhancing tumour, state it "
+            "as brats. The option is numbering= (--numbering)."
+        )

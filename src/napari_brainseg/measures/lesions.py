@@ -15,8 +15,7 @@ from napari_brainseg.core.doubts import Doubt
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.evaluate.diameters import Diameters, diameters
 from napari_brainseg.core.evaluate.lesions import lesions_of
-from napari_brainseg.core.evaluate.overlap import select, values_in
-from napari_brainseg.core.evaluate.regions import BACKGROUND, numbering
+from napari_brainseg.core.evaluate.overlap import select
 from napari_brainseg.core.head import Head, Kind
 from napari_brainseg.core.progress import announce
 from napari_brainseg.grid import Grid
@@ -98,7 +97,8 @@ def describe_lesions(
     announce("Describing the lesions")
     grid = labelling.grid
     known = kind or labelling.kind
-    read_as, meanings = meanings_of(labelling, known, stated)
+    images = {name: grid.from_core(image) for name, image in head.images.items()} if head else {}
+    read_as, meanings = labelling.numbered(stated).as_lesions(known, images)
     labels = labelling.labels * select(labelling.labels, list(meanings))
     separate = lesions_of(labels, grid.spacing, read_as, meanings)
     labels, lesions = (
@@ -123,6 +123,8 @@ def describe_lesions(
     divided = bool({*PARTS} & {*meanings.values()})
     if meanings and read_as == "tumour" and not divided:
         notes.append("The labels have no parts, so all of a lesion counts as enhancing.")
+    elif "tumour" in meanings.values() and "enhancing" not in meanings.values():
+        notes.append("The labels have no enhancing part, so the diameters are the tumour's.")
     sizer = Sizer(labelling, meanings if divided else {}, axial, rano=read_as == "tumour")
     shift = places.shift() if places else None
 
@@ -167,32 +169,6 @@ def describe_lesions(
     )
 
 
-def meanings_of(
-    labelling: Labelling, kind: Kind | None, stated: Mapping[int, str]
-) -> tuple[Kind, dict[int, str]]:
-    """How the labels are read, and the meaning of each value that is lesion."""
-    kind = "lesions" if kind == "taught" else kind
-    if kind not in (None, "tumour", "lesions"):
-        raise InputError(
-            f"Labels of the kind {kind} hold no lesions. Give a tumour's or lesions' labels or, "
-            "if that is what these are, state the kind as tumour or lesions."
-        )
-    values, read_as = values_in(labelling.labels), kind or "tumour"
-    if len(values) <= 1 and not stated and read_as != labelling.kind:
-        return read_as, dict.fromkeys(values, read_as)
-    try:
-        if stated:
-            meanings = numbering(read_as, values, stated, "labels")
-        else:
-            meanings = labelling.meanings(read_as, values)
-    except InputError as error:
-        raise InputError(
-            f"{str(error).partition('. ')[0]}. State the numbering, such as "
-            '"1=core,2=oedema,3=enhancing,4=none", or the kind as lesions.'
-        ) from error
-    return read_as, {value: part for value, part in meanings.items() if part != BACKGROUND}
-
-
 def _places(head: Head | None, grid: Grid, lesions: Mask) -> tuple[Places | None, list[str]]:
     if head is None:
         return None, ["No scan was given, so only sizes are."]
@@ -227,9 +203,12 @@ class Sizer:
         row: dict[str, Any] = {"volume_ml": nan, **extent(int(np.count_nonzero(labels)))}
         for part in PARTS if self.parts else ():
             sizes = extent(int(np.count_nonzero(self._mask(labels, part))))
+            if "tumour" in self.parts.values() and part not in self.parts.values():
+                sizes = dict.fromkeys(sizes, nan)  # It may lie within what is only called tumour.
             row |= {f"{part}_{name.partition('_')[2]}": size for name, size in sizes.items()}
 
-        enhancing = self._mask(labels, "enhancing") if self.parts else labels != 0
+        target = "enhancing" if "enhancing" in self.parts.values() else "tumour"
+        enhancing = self._mask(labels, target) if self.parts else labels != 0
         judged = self.rano and grid.sized and not grid.slice_shape
         # The slack is for a header's rounding.
         least = max(_MEASURABLE_MM, 2 * grid.core_spacing[self.axial]) - 1e-3 if judged else 0

@@ -7,12 +7,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from napari_brainseg.core.arrays import Spacing
-from napari_brainseg.core.evaluate.overlap import select
+from napari_brainseg.core.evaluate.overlap import select, values_in
 from napari_brainseg.core.evaluate.regions import Values, regions_of
 from napari_brainseg.core.following.outline import Outline
 from napari_brainseg.core.head import Kind
 from napari_brainseg.measures.labelling import Labelling
-from napari_brainseg.measures.lesions import meanings_of
 from napari_brainseg.result import Result
 
 _LEAST_CONFIDENCE = 0.1
@@ -40,9 +39,11 @@ class VisitLabels:
         cls, result: Result, kind: Kind, stated: Mapping[int, str], *, given: bool
     ) -> "VisitLabels":
         """Read labels as `kind`."""
-        _, meanings = meanings_of(
-            Labelling(result.labels, result.grid, kind, result.names), kind, stated
-        )
+        labelling = Labelling(result.labels, result.grid, result.kind, result.names, stated)
+        _, meanings = labelling.as_lesions(kind)
+        if stated:
+            # With these names, the lesions leave out a cavity, and a saved copy is read alike.
+            result = replace(result, names=labelling.meanings(kind, values_in(result.labels)))
         regions = regions_of(kind, meanings)
         del regions["foreground"]
         values, *inner = regions.values()

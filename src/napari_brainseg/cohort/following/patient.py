@@ -35,6 +35,7 @@ from napari_brainseg.files.names import SPELLING
 from napari_brainseg.files.scans.labels import labels_on, open_labels
 from napari_brainseg.measures.change import Change, Followed
 from napari_brainseg.measures.change_table import MOST_UNSEEN
+from napari_brainseg.measures.labelling import Labelling, check_one_numbering
 from napari_brainseg.measures.visit_labels import VisitLabels
 from napari_brainseg.preparation import history_with, paths_with
 from napari_brainseg.report.origin import recorded
@@ -81,6 +82,9 @@ def follow_patient(
         _check_ends(labels, order)
         scans, theirs, starts = _in(order, scans), _in(order, theirs), _in(order, starts)
     given = [_given(each, scan) for each, scan in zip(theirs, scans, strict=True)]
+    taught = model is not None or any(start and start.kind != "tumour" for start in starts)
+    undivided = taught or pipeline == "lesions"
+    _check_numbering(given, scans, stated, "lesions" if undivided else "tumour")
     visits, notes = _visits(scans, insist)
     notes[:0] = order.doubts
     options |= {"insist": insist} | ({} if model is None else {"model": model})
@@ -179,6 +183,23 @@ def _given(labels: Any, scan: Scan) -> Result | None:
         backdrop=next(iter(scan.images.values())),
         **recorded(labels),
     )
+
+
+def _check_numbering(
+    given: Sequence[Result | None], scans: Sequence[Scan], stated: Mapping[int, str], kind: Kind
+) -> None:
+    """Refuse, before any work, labels whose values or scans contradict the numbering assumed."""
+    read = {
+        at: Labelling(own.labels, own.grid, own.kind, own.names, stated)
+        for at, own in enumerate(given)
+        if own is not None and not own.kind
+    }
+    for at, labelling in read.items():
+        try:
+            labelling.as_lesions(kind, scans[at].images)
+        except InputError as error:
+            raise InputError(f"Visit {at + 1} ({scans[at].name}): {error}") from error
+    check_one_numbering(list(read.values()), kind)
 
 
 def _visits(scans: Sequence[Scan], insist: bool) -> tuple[list[Visit], list[str]]:

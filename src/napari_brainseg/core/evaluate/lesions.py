@@ -8,7 +8,9 @@ import scipy
 from numpy.typing import NDArray
 
 from napari_brainseg.core.arrays import Labels, Mask, Spacing
+from napari_brainseg.core.evaluate.label_names import part_named
 from napari_brainseg.core.evaluate.overlap import pieces_of, select
+from napari_brainseg.core.evaluate.regions import NO_REGION
 from napari_brainseg.core.head import Kind
 from napari_brainseg.core.ndimage.morphology import bounding_box, dilate, voxel_radii
 
@@ -99,9 +101,13 @@ def lesions_of(
     labels: Labels, spacing: Spacing, kind: Kind | None, names: Mapping[int, str]
 ) -> Lesions:
     """`find_lesions` for labels of some `kind`, whose values have `names`."""
-    enhancing = [value for value, name in names.items() if name == "enhancing"]
+    parts = {value: part_named(name) for value, name in names.items() if kind != "taught"}
+    enhancing = [value for value in parts if parts[value] == "enhancing"]
+    inside = labels != 0
+    if left_out := [value for value in parts if parts[value] in NO_REGION]:
+        inside &= ~select(labels, left_out)
     part = select(labels, enhancing) if enhancing else None
-    return find_lesions(labels != 0, spacing, tumour=kind == "tumour", enhancing=part)
+    return find_lesions(inside, spacing, tumour=kind == "tumour", enhancing=part)
 
 
 def _owners(pieces: Labels, sizes: NDArray[np.intp], mass: float, spacing: Spacing) -> Labels:

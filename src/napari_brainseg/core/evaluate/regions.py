@@ -7,6 +7,7 @@ from typing import Any, TypeAlias, get_args
 import numpy as np
 
 from napari_brainseg.core.errors import InputError
+from napari_brainseg.core.evaluate.label_names import BACKGROUND, CAVITY, part_among, part_named
 from napari_brainseg.core.head import Kind
 
 Values: TypeAlias = tuple[int, ...]
@@ -15,7 +16,8 @@ KINDS: tuple[Kind, ...] = get_args(Kind)
 TUMOUR_PARTS = {1: "non-enhancing core", 2: "oedema", 3: "enhancing"}
 AGREEMENT = {1: "hit", 2: "miss", 3: "false alarm"}
 CHANGE = {1: "in both", 2: "new or grown", 3: "gone or shrunk"}
-BACKGROUND = "background"
+PAINTED = "painted"
+NO_REGION = (BACKGROUND, CAVITY)
 
 # BraTS wrote 4 for enhancing until 2021, and has written 3 since.
 _NUMBERINGS = {
@@ -23,30 +25,25 @@ _NUMBERINGS = {
     "tissue": {1: "csf", 2: "grey", 3: "white"},
 }
 _UNDIVIDED = {"tumour": "tumour", "lesions": "lesions", "mask": "brain"}
+# From FreeSurferColorLUT.txt: the left side, the right side, the midline, and the parcellations.
+_FREESURFER = {
+    "csf": (4, 5, 31, 43, 44, 63, 14, 15, 24, 72),
+    "grey": (
+        *(3, 8, 9, 10, 11, 12, 13, 17, 18, 26, 28, 42, 47, 48, 49, 50, 51, 52, 53, 54, 58, 60),
+        *(80, 81, 82, *range(1000, 3000), *range(11100, 12200)),
+    ),
+    "white": (2, 7, 41, 46, 16, 77, 78, 79, 85, *range(251, 256), *range(3000, 5003)),
+}
 _PRESETS = {
     "brats": _NUMBERINGS["tumour"],
+    "brats2024": {**_NUMBERINGS["tumour"], 4: CAVITY},
     "decathlon": {1: "oedema", 2: "necrotic", 3: "enhancing"},
+    "freesurfer": {value: part for part, values in _FREESURFER.items() for value in values},
 }
-_SYNONYMS = {
-    "necrotic": (
-        "core",
-        "necrosis",
-        "non-enhancing",
-        "ncr",
-        "net",
-        TUMOUR_PARTS[1],
-        "necrotic or non-enhancing core",
-    ),
-    "oedema": ("edema", "ed"),
-    "enhancing": ("et",),
-    "tumour": ("tumor", "whole"),
-    "grey": ("gray", "gm", "grey matter", "gray matter"),
-    "white": ("wm", "white matter"),
-    "lesions": ("lesion",),
-    BACKGROUND: ("none", "0"),
-}
-_MEANT = {word: part for part, words in _SYNONYMS.items() for word in words}
+_LAST_OF_BRAINWEB = 11  # Its values after the brain's three are the skull, the scalp and the like.
 _MOST_VALUES = 1000
+# What 3D Slicer, ITK-SNAP, planning systems and we call a label that nobody has named.
+_PLACEHOLDER = re.compile(r"(?i)(segment|label|class|cluster|roi|structure)?[\W_]*\d*")
 _EXAMPLE = '"1=oedema,2=core,3=enhancing"'
 
 
@@ -61,14 +58,14 @@ def check_kind(kind: str | None) -> Kind | None:
 
 
 def parse_numbering(stated: Any) -> dict[int, str]:
-    """A user's `truth_labels=` as each truth value's meaning: a name, or one of our numbers."""
+    """A user's numbering as each value's meaning: a part, another name, or one of our numbers."""
     if stated is None:
         return {}
     numbering: dict[int, str] = {}
     try:
         for values, meaning in _pairs(stated):
             word = str(meaning).strip()
-            word = _MEANT.get(word.lower(), word)
+            word = part_named(word) or word
             for value in _numbers(values):
                 if value == 0 and word == BACKGROUND:
                     continue
@@ -76,7 +73,7 @@ def parse_numbering(stated: Any) -> dict[int, str]:
                     raise ValueError(value)
     except (TypeError, ValueError):
         raise InputError(
-            f"The truth labels {stated!r} cannot be read. Give each value other than 0 one "
+            f"The numbering {stated!r} cannot be read. Give each value other than 0 one "
             f"meaning, as in {_EXAMPLE}, or name a numbering: {', '.join(_PRESETS)}."
         ) from None
     return numbering
@@ -107,11 +104,54 @@ def kind_named(stated: Mapping[int, str]) -> Kind | None:
     return next((kind for kind in KINDS if words and words <= _parts(kind)), None)
 
 
+def parts_named(names: Mapping[int, str]) -> dict[int, str]:
+    """Each value's part. Empty unless every name is a part's usual one, and all are of one kind."""
+    parts = {value: part_named(name) or "?" for value, name in names.items()}
+    return parts if kind_named(parts) else {}
+
+
+def kind_spoken_of(names: Mapping[int, str]) -> Kind | None:
+    """The kind that all of a data set's names speak of, if there is one."""
+    kinds: tuple[Kind, ...] = ("lesions", "tumour", "tissue")
+    for kind in kinds:
+        parts = {part_among(name, _parts(kind)) for name in names.values()} - {*NO_REGION}
+        if parts and None not in parts:
+            return kind
+    return None
+
+
 def _parts(kind: Kind) -> set[str]:
     return {
         *_NUMBERINGS.get(kind, {}).values(),
         *([_UNDIVIDED[kind]] if kind in _UNDIVIDED else []),
+        *([CAVITY] if kind in ("tumour", "lesions") else []),
     }
+
+
+def numbering_in(names: Mapping[int, str], kind: Kind | None) -> dict[int, str]:
+    """What the names in a file or data set say of their values, when these are read as `kind`.
+
+    A value whose name is a placeholder, such as ``Segment_1``, is left out. Any other name that
+    fits no part is kept, so that `numbering` refuses it.
+    """
+    names = {value: name for value, name in names.items() if not _PLACEHOLDER.fullmatch(name)}
+    if kind is None or kind in ("clusters", "taught"):
+        return {v: BACKGROUND for v, name in names.items() if part_named(name) == BACKGROUND}
+    parts = {value: part_among(name, _parts(kind)) for value, name in names.items()}
+    used = [value for value, part in parts.items() if part not in NO_REGION]
+    if kind in _UNDIVIDED and (kind != "tumour" or len(used) == 1):
+        # Whatever is outlined is the lesion, under any name.
+        parts = {value: part or _UNDIVIDED[kind] for value, part in parts.items()}
+    if {"tumour", "necrotic"} <= {*parts.values()} and "oedema" not in parts.values():
+        # Of a whole tumour that was drawn around its core, the oedema remains.
+        parts |= {v: "oedema" for v in used if re.search(r"(?i)whole|\bwt\b", names[v])}
+    return {value: part or names[value].removeprefix("rest of ") for value, part in parts.items()}
+
+
+def how_to_state(role: str) -> str:
+    """The sentence that asks for the numbering of the labels or the truth."""
+    option = "truth_labels= (--truth-labels)" if role == "truth" else "numbering= (--numbering)"
+    return f"State its numbering with {option}, such as {_EXAMPLE} or {', '.join(_PRESETS)}."
 
 
 def numbering(
@@ -123,51 +163,63 @@ def numbering(
             f"There are {len(values):,} different values in the {role}, which suggests a scan. "
             "Choose a label image."
         )
-    if kind in (None, "clusters", "taught"):
+    if kind is None or kind in ("clusters", "taught"):
         return {value: stated.get(value, str(value)) for value in sorted(values)}
+    # No other numbering has white matter on both sides as 2 and 41, or cortex as 3 and 42.
+    if kind == "tissue" and not stated and any({v, v + 39} <= {*values} for v in (2, 3)):
+        stated = _PRESETS["freesurfer"]
     usual = _NUMBERINGS.get(kind, {})
     is_mask = len(values) == 1 and (1 in values or not usual.keys() & values)
     if not usual or (kind == "tumour" and is_mask and not stated):
         usual = dict.fromkeys(values, _UNDIVIDED[kind])
-    given = {value: _part(kind, word) for value, word in stated.items()}
+    given = {value: _part(kind, word, role) for value, word in stated.items()}
     # A meaning that was given to one value no longer belongs to its usual value.
-    meanings = {v: part for v, part in usual.items() if part not in given.values()} | given
+    taken = {*given.values()} if kind in _NUMBERINGS else set()
+    meanings = {v: part for v, part in usual.items() if part not in taken} | given
     unknown = sorted(set(values) - meanings.keys())
-    remedy = f"State its numbering with truth labels, such as {_EXAMPLE}."
-    if role != "truth":
-        remedy = "Choose another kind, or none to go by number."
     # Truths of tissue often label the scalp and skull too.
-    if unknown and (kind == "tumour" or (kind == "tissue" and len(unknown) == len(values))):
-        raise InputError(f"Values {unknown[:9]} in the {role} are no part of a {kind}. {remedy}")
+    brainweb = {*usual} <= {*values} <= {*range(_LAST_OF_BRAINWEB + 1)}
+    beside = kind == "tissue" and len(unknown) < len(values) and (stated or brainweb)
+    if unknown and not beside:
+        raise InputError(
+            f"Values {unknown[:9]} in the {role} are no part of a {kind}. {how_to_state(role)}"
+        )
     if kind == "tumour" and {3, 4} <= set(values) - given.keys():
-        raise InputError(f"Both 3 and 4 are in the {role}, and either may be enhancing. {remedy}")
+        raise InputError(
+            f"Both 3 and 4 are in the {role}: either may be enhancing, and in BraTS 2024 the 4 is "
+            f"a resection cavity. {how_to_state(role)}"
+        )
     return {value: meanings.get(value, BACKGROUND) for value in sorted(values)}
 
 
-def _part(kind: Kind, word: str) -> str:
+def _part(kind: Kind, word: str, role: str) -> str:
     usual = _NUMBERINGS.get(kind, {1: _UNDIVIDED.get(kind, "")})
-    part = usual.get(int(word), word) if word.isdigit() else word.lower()
-    if part != BACKGROUND and part not in _parts(kind):
+    part = usual.get(int(word)) if word.isdigit() else part_among(word, _parts(kind))
+    if part is None and word != PAINTED:
         raise InputError(
-            f"The truth labels name {word!r}, which is no part of the kind {kind}. "
-            f"Choose from {', '.join(sorted(_parts(kind)))} and {BACKGROUND}."
+            f"A value of the {role} is called {word!r}, which is no part of the kind {kind}. "
+            f"The parts are {', '.join(sorted(_parts(kind)))} and {BACKGROUND}. "
+            f"{how_to_state(role)}"
         )
-    return part
+    return part or word
 
 
 def regions_of(kind: Kind | None, meanings: Mapping[int, str]) -> dict[str, Values]:
     """The values in each region that is scored, `foreground` first."""
     groups: dict[str, Sequence[str]]
-    everything = [part for part in meanings.values() if part != BACKGROUND]
+    everything = [part for part in meanings.values() if part not in NO_REGION]
     if kind == "tumour":
         groups = {"whole": everything}
         if "tumour" not in everything:
             groups |= {"core": ["necrotic", "enhancing"], "enhancing": ["enhancing"]}
+        elif "oedema" in everything:  # Beside its oedema, a "tumour" is the core.
+            groups |= {"core": ["tumour", "necrotic", "enhancing"]}
     elif kind == "tissue":
         groups = {part: [part] for part in _NUMBERINGS[kind].values()}
     elif kind in _UNDIVIDED:
         groups = {_UNDIVIDED[kind]: everything}
     else:
+        everything = [part for part in meanings.values() if part != BACKGROUND]
         groups = {part: [part] for part in everything}
     return {
         region: tuple(value for value, part in meanings.items() if part in parts)
