@@ -47,6 +47,7 @@ def test_it_opens_whole_in_a_review(in_place):
 
     anna = review.open(next(each for each in review.outcomes if each.name == "anna"))
     review.save(anna, replace(anna.result, labels=np.zeros_like(anna.result.labels)))
+    assert (out / "anna/automated.nii.gz").read_bytes() == before["out/anna/labels.nii.gz"]
     review.refresh()
     table = pd.read_csv(out / "metrics.csv").drop_duplicates("case").set_index("subject")
     assert list(table.index[table["status"] == "corrected"]) == ["anna", *CORRECTED]

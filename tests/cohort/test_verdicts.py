@@ -6,10 +6,11 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 import pandas as pd
 import pytest
-from cohorts import correct, patients, save, slabs
+from cohorts import correct, load, patients, save, slabs
 
 import napari_brainseg as bs
 from napari_brainseg.cohort.digests import digest_of_voxels
+from napari_brainseg.cohort.examples import examples_in
 from napari_brainseg.cohort.records import Verdicts
 from napari_brainseg.cohort.review import Review
 
@@ -53,8 +54,44 @@ def test_the_table_and_report_tell_the_four_apart(review, out):
 
 
 def test_a_correction_is_judged_on_the_voxels_that_its_file_holds(review, out):
-    saved, judged = Verdicts.load(out / "p1").given
-    assert saved.voxels == judged.voxels == digest_of_voxels(out / "p1/labels.nii.gz")
+    (judged,) = Verdicts.load(out / "p1").given
+    assert judged.voxels == digest_of_voxels(out / "p1/labels.nii.gz")
+
+
+def test_a_change_with_no_verdict_is_kept_but_not_taken_for_reviewed(review, run, out, tmp_path):
+    signed, changed = load(out / "p1/labels.nii.gz"), ["p1", "p3"]
+    for name in changed:
+        case = opened(review, name)
+        review.save(case, replace(case.result, labels=np.minimum(case.result.labels, 1)))
+    np.testing.assert_array_equal(load(next(out.glob("p1/edited-*"))), signed)
+    table = run().drop_duplicates("case").set_index("case").loc[changed]
+    assert table[["status", "review", "reviewer"]].to_numpy().tolist() == [
+        ["corrected", "unseen", ""]
+    ] * 2
+    assert [each.name for each in examples_in(out)[0]] == ["p0"]
+    exported = bs.export(out, tmp_path / "data", "nnunet", unreviewed=True, accept="p3")
+    assert list(exported["status"]) == ["exported", "left out", "left out", "exported"]
+    assert exported["labels"][3] == "corrected"
+
+
+@pytest.mark.parametrize("kept_at_first", [True, False])
+def test_the_automatic_labels_outlast_corrections_and_reruns(run, cases, out, kept_at_first):
+    run(patients(cases, 2))
+    automatic = (out / "p1/labels.nii.gz").read_bytes()
+    if not kept_at_first:  # As in a folder of an earlier release.
+        (out / "p1/automated.nii.gz").unlink()
+        run()
+    theirs = correct(out)
+    run()
+    case = opened(review := Review(out), "p1")
+    review.save(case, replace(case.result, labels=case.automatic()))
+    assert (out / "p1/labels.nii.gz").read_bytes() == automatic
+    np.testing.assert_array_equal(load(next(out.glob("p1/edited-*"))), theirs)
+    assert set(run()["status"]) == {"ok"}
+    correct(out)
+    run(n_clusters=2, redo="p1")
+    assert next(out.glob("earlier/*/p1/automated.nii.gz")).read_bytes() == automatic
+    assert (out / "p1/automated.nii.gz").read_bytes() == (out / "p1/labels.nii.gz").read_bytes()
 
 
 def test_a_verdict_outlasts_reruns_but_not_other_labels_or_scans(review, run, cases, out):

@@ -17,7 +17,7 @@ from qtpy.QtGui import QOpenGLContext
 from qtpy.QtWidgets import QApplication, QFileDialog, QMessageBox, QPushButton
 
 import napari_brainseg as bs
-from napari_brainseg.plugin.editing.brushes import ADD, ERASE
+from napari_brainseg.plugin.editing.brushes import ADD, ERASE, LOOK
 from napari_brainseg.plugin.launch import dock_widgets
 
 pytestmark = needs_display
@@ -164,7 +164,7 @@ def test_a_review_by_keys(window, tmp_path, monkeypatch, quick_review):
     review.open_folder(out)
     hands, camera = Hands(review), viewer.scene.camera
     hands.settle()
-    assert (review.labels.name, review.editor.tools.current) == ("p1 clusters", ADD)
+    assert (review.labels.name, review.editor.tools.current) == ("p1 clusters", LOOK)
     for _ in range(2):  # The head just fits, whether or not the other planes take room.
         assert review.editor.display.zoomed == pytest.approx(1, abs=0.02)
         hands.press("O")
@@ -186,6 +186,32 @@ def test_a_review_by_keys(window, tmp_path, monkeypatch, quick_review):
     assert list(table["review"]) == ["rejected", "accepted", "corrected", "unseen"]
     assert list(table["reviewer"]) == ["Ada", "Ada", "Ada", ""]
     assert "(A)" in review.accept_button.toolTip()
+
+
+def test_a_review_signs_and_loses_nothing_by_accident(window, tmp_path, monkeypatch, quick_review):
+    InProcess().install(monkeypatch)
+    bs.batch(patients(tmp_path / "in", 2), out := tmp_path / "out", method="kmeans", n_clusters=3)
+    review = dock_widgets(window(), "Review")["Review"]
+    review.editor.tools.take(ADD)  # Left over from other work.
+    review.open_folder(out)
+    hands, file = Hands(review), out / "p0/labels.nii.gz"
+    hands.settle()
+    automatic = file.read_bytes()
+    hands.drag(review.editor.display.crosshair)
+    hands.press("N", "Shift+N")
+    assert (file.read_bytes(), (out / "p0/review.json").exists()) == (automatic, False)
+
+    hands.press("0")
+    hands.drag(review.editor.display.crosshair)
+    hands.press("N", "Shift+N")
+    changed, outcome = file.read_bytes(), review.review.outcomes[0]
+    assert changed != automatic
+    assert (outcome.review, outcome.reviewer) == ("unseen", "")
+    review.automatic_button.click()
+    hands.settle()
+    hands.press("A")
+    assert (file.read_bytes(), review.review.outcomes[0].review) == (automatic, "accepted")
+    assert [each.read_bytes() for each in out.glob("p0/edited-*")] == [changed]
 
 
 def test_every_tab_fits_a_laptop_screen(window, qtbot):

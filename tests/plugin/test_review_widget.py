@@ -9,6 +9,7 @@ from cohorts import InProcess, give_confidence, load, patients, save, slabs, sta
 
 import napari_brainseg as bs
 from napari_brainseg.cohort.records import Verdicts
+from napari_brainseg.plugin.editing.brushes import ADD
 from napari_brainseg.plugin.editing.edited_layer import EditedLayer
 from napari_brainseg.plugin.widgets.edit import EditWidget
 from napari_brainseg.plugin.widgets.follow import FollowWidget
@@ -57,7 +58,8 @@ def test_a_step_saves_the_painting_and_updates_the_table(review, viewer, out, se
     table = pd.read_csv(out / "metrics.csv")
     assert statuses(table) == {"p0": "corrected", "p1": "ok", "p2": "failed"}
     assert table["volume_ml"][0] == pytest.approx(np.count_nonzero(painted) * 0.01)
-    assert "corrected" in review.cases.item(0).text()
+    assert review.cases.item(0).text() == "○ p0  (changed, with no verdict)"
+    assert (table["review"][0], table["reviewer"].count()) == ("unseen", 0)
 
     review.forward.click()
     settle(review)
@@ -227,6 +229,7 @@ def test_another_patient_is_neither_judged_nor_saved_nor_removed(review, viewer,
 def test_a_verdict_is_only_on_what_was_seen_and_meant(review, out, settle, monkeypatch):
     review.controls.buttons["Save"].click()
     monkeypatch.setattr(bs, "refine", Mock(side_effect=bs.InputError("No stroke.")))
+    review.editor.tools.take(ADD)
     review.editor.tools.press(np.array([5.0, 7, 6]), 0)
     review.accept_button.click()
     settle(review)
@@ -246,6 +249,7 @@ def test_accept_waits_in_the_background_for_a_stroke(review, out, settle, monkey
         return replace(labels, labels=np.zeros_like(labels.labels))
 
     monkeypatch.setattr(bs, "refine", erase_all)
+    review.editor.tools.take(ADD)
     review.editor.tools.press(np.array([5.0, 7, 6]), 0)
     for _ in range(2):
         review.accept_button.click()
@@ -308,7 +312,7 @@ def test_the_least_confident_case_opens_first(dock, tmp_path, monkeypatch, settl
     paint(review)
     review.controls.buttons["Save"].click()
     settle(review)
-    assert review.cases.item(0).text() == "✎ p1  (corrected)"
+    assert review.cases.item(0).text() == "○ p1  (changed, with no verdict)"
     assert "Confidence" not in review.controls.confidence.text()
 
 
@@ -321,15 +325,14 @@ def test_discarding(review, out, settle):
     np.testing.assert_array_equal(load(out / "p0/labels.nii.gz"), slabs(0)[1])
 
 
-def test_an_export_includes_the_painting_that_is_not_yet_saved(
-    review, qtbot, tmp_path, monkeypatch
-):
+def test_an_export_takes_painting_once_it_is_accepted(review, qtbot, tmp_path, monkeypatch):
     data_set = tmp_path / "Dataset001_Ours"
     monkeypatch.setattr("qtpy.QtWidgets.QFileDialog.getExistingDirectory", lambda *_: str(data_set))
     review.data_set.nnunet.click()
     qtbot.waitUntil(lambda: "Nobody has checked" in review.data_set.message.text(), timeout=300_000)
     qtbot.waitUntil(review.data_set.isEnabled)
     painted = paint(review)
+    review.accept_button.click()
     review.data_set.nnunet.click()
     qtbot.waitUntil(lambda: "Exported 1 of 3" in review.data_set.message.text(), timeout=300_000)
     np.testing.assert_array_equal(load(data_set / "labelsTr/p0.nii.gz"), painted)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from napari_brainseg.cohort.cases import EARLIER
 from napari_brainseg.cohort.digests import digest_of_file
-from napari_brainseg.cohort.records import LABELS
+from napari_brainseg.cohort.records import AUTOMATIC, LABELS
 from napari_brainseg.files.atomic import writing_whole
 
 
@@ -30,6 +30,13 @@ def keep_if_edited(path: Path, known: str | None) -> None:
     """Copy aside a file that is about to be replaced, unless its digest is the `known` one."""
     if (present := digest_of_file(path)) not in ("", known):
         _keep(path, path.parent, edited_name(path.name, present), present)
+
+
+def keep_automatic(folder: Path, digest: str) -> None:
+    """Copy a case's labels aside while they are still the automatic ones, of this digest."""
+    if digest_of_file(folder / AUTOMATIC) != digest == digest_of_file(folder / LABELS):
+        keep_if_edited(folder / AUTOMATIC, None)
+        _copy(folder / LABELS, folder / AUTOMATIC)
 
 
 def edited_name(name: str, digest: str) -> str:

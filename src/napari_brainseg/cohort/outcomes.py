@@ -33,6 +33,8 @@ class Outcome:
         What a person has made of the labels as they are now.
     reviewer, reviewed_at : str
         Who, and when in ISO 8601. Empty if unseen, or corrected in another program.
+    draft : bool
+        Whether the labels were changed in a review, and have no verdict yet.
     """
 
     name: str
@@ -52,6 +54,7 @@ class Outcome:
     review: ReviewState = "unseen"
     reviewer: str = ""
     reviewed_at: str = ""
+    draft: bool = False
 
     @property
     def group(self) -> str:
@@ -68,6 +71,8 @@ class Outcome:
     @property
     def review_in_words(self) -> str:
         """Such as "accepted by ada, 2026-03-01 14:05"."""
+        if self.draft:
+            return "changed, with no verdict"
         when = self.reviewed_at[:16].replace("T", " ")
         return f"{self.review} by {self.reviewer}, {when}" if when else self.review
 
@@ -134,4 +139,5 @@ def outcome_of(entry: Entry, output: Path) -> tuple[Outcome, list[dict[str, Any]
         review=standing.review,
         reviewer=standing.reviewer,
         reviewed_at=standing.reviewed_at,
+        draft=standing.draft,
     ), record.rows

@@ -10,7 +10,7 @@ from napari_brainseg.cohort import copies
 from napari_brainseg.cohort.cases import EARLIER, INDEX, LESIONS, METRICS, REPORT, Case
 from napari_brainseg.cohort.digests import digest_of_settings, outputs_in
 from napari_brainseg.cohort.identity import Claims
-from napari_brainseg.cohort.records import RECORD, Index, Job, NewerFormat, work_of
+from napari_brainseg.cohort.records import AUTOMATIC, RECORD, Index, Job, NewerFormat, work_of
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.files.atomic import check_destination, folded
 
@@ -65,6 +65,8 @@ def take_over(
         results = claims.results.get(case.name)
         if results and results.folder.name != case.folder:
             _move(results.folder, output / case.folder)
+        if results and results.labels and not (output / case.folder / AUTOMATIC).exists():
+            copies.keep_automatic(output / case.folder, results.labels)
     return earlier.tables if earlier else {}
 
 
@@ -92,7 +94,8 @@ def _move(folder: Path, target: Path) -> None:
 def _check_inputs(output: Path, cases: Sequence[Case], sources: Iterable[Path]) -> None:
     own = [output / name for name in (INDEX, METRICS, LESIONS, REPORT)]
     folders = (output / case.folder for case in cases)
-    written = chain((file for each in folders for file in (each / RECORD, *outputs_in(each))), own)
+    files = ((each / RECORD, each / AUTOMATIC, *outputs_in(each)) for each in folders)
+    written = chain(chain.from_iterable(files), own)
     paths = chain((path for case in cases for path in case.paths), sources)
     inputs = {folded(os.path.realpath(path)) for path in paths}
     for path in written:

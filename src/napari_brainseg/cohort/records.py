@@ -14,6 +14,8 @@ from napari_brainseg.core.head import Kind
 from napari_brainseg.files.atomic import writing_whole
 
 LABELS, RECORD, THUMBNAIL = "labels.nii.gz", "record.json", "thumbnail.png"
+# A copy of the automatic labels. A search for cases takes no file of this name for a truth.
+AUTOMATIC = "automated.nii.gz"
 # Version 2 only added fields, whose defaults are right for version 1.
 VERSION = 2
 REDO = "To label this case anew, name it with --redo (redo= in Python); a copy is kept."
@@ -183,12 +185,16 @@ class Verdict:
 
 @dataclass
 class Verdicts(_Kept):
-    """Every verdict on a case, the latest last. A batch never writes this file."""
+    """Every verdict on a case, the latest last. A batch never writes this file.
+
+    `saved` has the SHA-256 of each file that a review wrote, which is a draft until it is judged.
+    """
 
     file: ClassVar[str] = "review.json"
     remedy: ClassVar[str] = "Review this case again."
 
     given: list[Verdict] = field(default_factory=list)
+    saved: list[str] = field(default_factory=list)
 
 
 @dataclass(slots=True)

@@ -97,7 +97,7 @@ def _held(folder: Path) -> Iterator[None]:
 
 def _is_unseen(entry: Entry, folder: Path) -> bool:
     outcome = outcome_of(entry, folder)[0]
-    return outcome.review == "unseen" and outcome.status == "ok"
+    return outcome.review == "unseen" and outcome.status == "ok" and not outcome.draft
 
 
 def _relabel(entry: Entry, folder: Path, model: Model) -> None:

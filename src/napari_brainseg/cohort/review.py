@@ -1,6 +1,7 @@
 """Opening a batch's cases one by one, and saving corrections and verdicts."""
 
 import secrets
+import shutil
 import threading
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
@@ -8,14 +9,25 @@ from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 
+import numpy as np
+
 from napari_brainseg.cohort import copies, digests, one_case
 from napari_brainseg.cohort.cases import INDEX
 from napari_brainseg.cohort.lock import Busy, locked
 from napari_brainseg.cohort.outcomes import Outcome, outcome_of
-from napari_brainseg.cohort.records import LABELS, Index, Provenance, Record, Verdicts
+from napari_brainseg.cohort.records import AUTOMATIC, LABELS, Index, Provenance, Record, Verdicts
 from napari_brainseg.cohort.search import absolute
-from napari_brainseg.cohort.verdicts import Standing, give_verdict, login_name, standing_of
+from napari_brainseg.cohort.verdicts import (
+    Standing,
+    give_verdict,
+    login_name,
+    note_draft,
+    standing_of,
+)
+from napari_brainseg.core.arrays import Labels
 from napari_brainseg.core.errors import InputError
+from napari_brainseg.files.atomic import writing_whole
+from napari_brainseg.files.scans.labels import labels_on
 from napari_brainseg.result import Result
 from napari_brainseg.scan import Scan
 
@@ -25,6 +37,7 @@ class Opened:
     """A case as it was read. `digest` is that of its labels' file when last read or written.
 
     `voxels` is the digest of the values that were written, which saves reading them again.
+    `own_draft` says whether the file was saved since then, and has not been judged.
     """
 
     folder: Path
@@ -33,6 +46,14 @@ class Opened:
     digest: str
     run: Provenance
     voxels: str = ""
+    own_draft: bool = False
+
+    def automatic(self) -> Labels | None:
+        """The labels as the batch made them. None if an earlier release did not keep them."""
+        for file in (self.folder / AUTOMATIC, self.folder / LABELS):
+            if digests.digest_of_file(file) == self.run.labels:
+                return labels_on(file, self.result.grid)
+        return None
 
     @property
     def is_current(self) -> bool:
@@ -87,27 +108,44 @@ class Review:
         return Opened(folder, *one_case.saved_labels(record, folder, scan), digest, record.run)
 
     def save(self, case: Opened, corrected: Result) -> None:
-        """Replace the case's labels, in the reviewer's name. `refresh` then measures them."""
+        """Replace the case's labels, with no verdict. `refresh` then measures them.
+
+        The automatic labels and any earlier correction are kept beside them.
+        """
+        folder, automatic = case.folder, case.automatic()
+        restored = automatic is not None and np.array_equal(automatic, corrected.labels)
         with ExitStack() as stack:
             try:
                 if not self._measuring.locked():  # If it is, the folder's lock is ours.
                     stack.enter_context(locked(self.output))
             except InputError:
                 # Without the lock, a batch's worker may be about to put new labels in place.
-                corrected.save(case.folder / copies.edited_name(LABELS, secrets.token_hex(4)))
-            copies.keep_if_edited(case.folder / LABELS, case.digest)
-            corrected.save(case.folder / LABELS, overwrite=True)
-            case.digest, case.voxels = digests.digest_of_file(case.folder / LABELS), ""
-        self._unmeasured.append(case.folder)
+                corrected.save(folder / copies.edited_name(LABELS, secrets.token_hex(4)))
+            copies.keep_automatic(folder, case.run.labels)
+            needless = case.digest if case.own_draft and not restored else case.run.labels
+            copies.keep_if_edited(folder / LABELS, needless)
+            with writing_whole(folder / LABELS, overwrite=True, inputs=corrected.paths) as new:
+                if restored:  # The same bytes, by which the record knows them.
+                    shutil.copyfile(folder / AUTOMATIC, new)
+                else:
+                    corrected.save(new, overwrite=True)
+                # This goes first, so that no crash leaves a draft that passes for reviewed.
+                note_draft(folder, digest := digests.digest_of_file(new))
+            case.digest, case.voxels, case.own_draft = digest, "", True
+        self._unmeasured.append(folder)
         # Only a volume with an orientation is sure to be read back on the same axes.
         if corrected.grid.oriented and not corrected.grid.slice_shape:
             case.voxels = digests.digest_of_voxels(corrected)
-        self.judge(case, rejected=False)
+        self._follow(case)
 
     def judge(self, case: Opened, *, rejected: bool) -> None:
         """Accept or reject the case's labels as they were last read or saved."""
         run = replace(case.run, labels=case.digest, voxels=case.voxels) if case.voxels else case.run
         give_verdict(case.folder, run, case.digest, self.reviewer, rejected=rejected)
+        case.own_draft = False
+        self._follow(case)
+
+    def _follow(self, case: Opened) -> None:
         standing = standing_of(case.folder, case.run, case.digest)
         with self._listing:
             self._judged[case.folder.name] = standing
@@ -117,7 +155,7 @@ class Review:
     def _show_verdicts(self) -> None:
         for each in self.outcomes:
             if standing := self._judged.get(each.folder):
-                each.review, each.reviewer, each.reviewed_at, _ = standing
+                each.review, each.reviewer, each.reviewed_at, _, each.draft = standing
 
     def refresh(self) -> None:
         """Bring the records, the table and the report up to date. It may be cancelled.

@@ -18,12 +18,16 @@ from napari_brainseg.core.errors import InputError
 
 
 class Standing(NamedTuple):
-    """How a case's labels stand now. `note` tells of a verdict that no longer holds."""
+    """How a case's labels stand now. `note` tells of a verdict that no longer holds.
+
+    A `draft` was changed in a review and has no verdict, so it is still unseen.
+    """
 
     review: ReviewState = "unseen"
     reviewer: str = ""
     reviewed_at: str = ""
     note: str = ""
+    draft: bool = False
 
 
 def login_name() -> str:
@@ -39,8 +43,8 @@ def standing_of(folder: Path, run: Provenance, digest: str) -> Standing:
 
     A verdict holds only for the voxels and the scans that it was given on.
     """
-    stored = Verdicts.load(folder)
-    given = stored.given if stored else []
+    stored = Verdicts.load(folder) or Verdicts()
+    given = stored.given
     if not digest or (not given and digest == run.labels):
         return Standing()
     known = {each.file: each.voxels for each in given}
@@ -54,7 +58,8 @@ def standing_of(folder: Path, run: Provenance, digest: str) -> Standing:
     note = ""
     if given:
         note = f"The labels or scans have changed since {given[-1].reviewer} reviewed them."
-    return Standing("corrected" if corrected else "unseen", note=note)
+    draft = corrected and digest in stored.saved
+    return Standing("corrected" if corrected and not draft else "unseen", note=note, draft=draft)
 
 
 def give_verdict(
@@ -63,17 +68,28 @@ def give_verdict(
     """Add a verdict on the labels that were seen, whose file had this digest."""
     if digests.digest_of_file(folder / LABELS) != digest:
         raise InputError(f"{folder / LABELS} has changed since it was opened. Open the case again.")
-    try:
-        stored = Verdicts.load(folder) or Verdicts()
-    except NewerFormat:
-        raise
-    except InputError:
-        copies.keep_if_edited(folder / Verdicts.file, None)
-        stored = Verdicts()
+    stored = _to_add_to(folder)
     now = datetime.now().astimezone().isoformat(timespec="seconds")
     voxels = _voxels(folder, run, digest)
     stored.given.append(Verdict(rejected, reviewer, now, digest, voxels, _scans(run)))
     stored.save(folder)
+
+
+def note_draft(folder: Path, digest: str) -> None:
+    """Record that a review wrote the labels' file of this digest, and not another program."""
+    stored = _to_add_to(folder)
+    stored.saved.append(digest)
+    stored.save(folder)
+
+
+def _to_add_to(folder: Path) -> Verdicts:
+    try:
+        return Verdicts.load(folder) or Verdicts()
+    except NewerFormat:
+        raise
+    except InputError:
+        copies.keep_if_edited(folder / Verdicts.file, None)
+        return Verdicts()
 
 
 def _voxels(folder: Path, run: Provenance, digest: str) -> str:

@@ -92,9 +92,14 @@ def _settle(item: Item, *, accepted: bool) -> None:
     elif item.entry.status or record is None or item.digest in ("", record.replacing):
         item.leave_out("The batch has not finished it. Run the batch again.")
     else:
-        review, reviewer, *_ = standing_of(item.folder, record.run, item.digest)
+        review, reviewer, *_, draft = standing_of(item.folder, record.run, item.digest)
         item.review = review
         if review == "rejected":
             item.leave_out(f"{reviewer} rejected its labels. Correct or accept them in a review.")
+        elif draft and accepted:
+            item.review = "corrected"
+        elif draft:
+            item.review = ""
+            item.leave_out("Its labels were changed but not judged. Accept them in a review.")
         elif review == "unseen":
             item.review = "accepted" if accepted else "automated"

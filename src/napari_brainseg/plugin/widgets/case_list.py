@@ -59,6 +59,8 @@ def is_waiting(outcome: "Outcome") -> bool:
 
 def _line(outcome: "Outcome") -> str:
     said = ["unseen" if outcome.group == "ok" else outcome.group]
+    if outcome.draft:
+        return f"{_SIGNS['unseen']} {outcome.name}  ({outcome.review_in_words})"
     if outcome.review != "unseen":
         said = [outcome.review]
     if outcome.confidence is not None and outcome.review != "corrected":

@@ -14,12 +14,11 @@ from numpy.typing import NDArray
 from qtpy.QtCore import QCoreApplication, QSignalBlocker
 from qtpy.QtWidgets import QFileDialog, QLabel, QLineEdit
 
-from napari_brainseg.cohort.copies import keep_if_edited
-from napari_brainseg.cohort.records import LABELS
+from napari_brainseg.cohort.records import LABELS, REDO
 from napari_brainseg.cohort.verdicts import login_name
 from napari_brainseg.core.errors import InputError
-from napari_brainseg.layers.placement import from_viewer
-from napari_brainseg.plugin.editing.brushes import ADD, LOOK
+from napari_brainseg.layers.placement import from_viewer, to_viewer
+from napari_brainseg.plugin.editing.brushes import LOOK
 from napari_brainseg.plugin.editing.cases import CaseLayers, CaseReader, Loaded, result_or_fault
 from napari_brainseg.plugin.editing.edited_layer import Change, EditedLayer
 from napari_brainseg.plugin.widgets.canvas import in_view
@@ -53,6 +52,7 @@ class ReviewWidget(EditingPanel):
     """Check and correct the masks of a batch.
 
     A correction is saved whenever its case is about to go: on a step, on removal and on closing.
+    Only Accept and Reject give a verdict.
 
     Attributes
     ----------
@@ -80,6 +80,9 @@ class ReviewWidget(EditingPanel):
         steps = [action.button() for action in self._actions]
         self.back, self.accept_button, self.reject_button, self.forward = steps
         self.revert_button = button("Discard changes", "Go back to what was saved.", self.revert)
+        self.automatic_button = button(
+            "Back to automatic", "Go back to the batch's own labels.", self.restore_automatic
+        )
         self.cases = CaseList()
         self.reviewer = QLineEdit(login_name())
         self.reviewer.setToolTip("The name that is recorded with each verdict.")
@@ -117,7 +120,12 @@ class ReviewWidget(EditingPanel):
             self.controls,
             self.doubts,
             self.teach,
-            folded("Export, discard and notes", self.data_set, self.revert_button, self.notes),
+            folded(
+                "Export, discard and notes",
+                self.data_set,
+                row(self.revert_button, self.automatic_button),
+                self.notes,
+            ),
         )
         self._show_state()
         if folder is not None:
@@ -163,8 +171,10 @@ class ReviewWidget(EditingPanel):
     def _list(self, review: "Review") -> None:
         if not self._save_all():
             return
-        if self.review and self.review.output != review.output:
+        if self.review is None or self.review.output != review.output:
             self._finish()
+            # A tool that was chosen for other work would make a first click a correction.
+            self.editor.tools.take(LOOK)
         self.review, self._row = review, -1
         # Teaching may end while a case is half corrected.
         under_way = self.edit.path if self.edit and self.edit.touched else None
@@ -219,8 +229,6 @@ class ReviewWidget(EditingPanel):
             self.runner.error.say("Other layers were in view. This is the case: judge it again.")
             return
         self.editor.stop_studying()
-        # Saving a correction records that it is accepted.
-        recorded = edit.unsaved and not rejected
         store.save(edit, self)
         state, self._judging = edit.state, True
 
@@ -228,8 +236,7 @@ class ReviewWidget(EditingPanel):
             try:
                 if edit.saved != state:
                     return "The verdict waits until the correction can be saved."
-                if not recorded:
-                    review.judge(case, rejected=rejected)
+                review.judge(case, rejected=rejected)
             except (InputError, OSError) as error:
                 return f"The verdict is not saved. {error}"
             return ""
@@ -291,7 +298,7 @@ class ReviewWidget(EditingPanel):
         self._show_state()
 
     def _show(self, index: int, loaded: Loaded | BaseException | None) -> Iterator[None]:
-        editor, review, first = self.editor, self.review, self._case is None
+        editor, review = self.editor, self.review
         assert review is not None
         # The last case could still be painted while this one was read.
         if not self.save():
@@ -322,8 +329,6 @@ class ReviewWidget(EditingPanel):
         editor.open(layer, edit, loaded.measures)
         self._layers.uncover()
         editor.display.go_to_lesion(0, zoomed)
-        if first and editor.tools.current == LOOK:
-            editor.tools.take(ADD)
         self._show_state()
         self._once_drawn.start(_DRAWN_MS)
 
@@ -377,11 +382,7 @@ class ReviewWidget(EditingPanel):
         alike = (new.legend, new.grid.shape) == (edit.legend, edit.grid.shape)
         if not (wanted and alike and editor.store.save_now(edit)):
             return
-        try:
-            keep_if_edited(case.folder / LABELS, case.run.labels)
-        except (InputError, OSError) as error:
-            editor.say(f"No copy could be kept of the case's earlier correction. {error}")
-            return
+        case.own_draft = False  # The correction that this replaces is then kept.
         editor.store.release(new, discard=True)
         self.viewer.layers.remove(new.layer)
         editor.open(edit.layer)
@@ -405,6 +406,25 @@ class ReviewWidget(EditingPanel):
             editor.store.release(self.edit, discard=True)
         self._reopen()
 
+    def restore_automatic(self) -> None:
+        """Put back the labels that the batch made, as one change that can be undone."""
+        edit, case, editor = self.edit, self._case, self.editor
+        if edit is None or case is None or self.runner.busy or self._judging:
+            return
+
+        def done(labels: NDArray[Any] | None) -> None:
+            if labels is None:
+                raise InputError(f"This case has no copy of its automatic labels. {REDO}")
+            # The correction is saved first, so that a copy of it is kept.
+            if self.edit is edit and self.save():
+                self._layers.uncover()
+                editor.open(edit.layer)
+                nowhere = tuple(np.empty((edit.layer.ndim, 0), np.intp))
+                shown = to_viewer(case.result.grid, labels)
+                editor.apply(Change.between(edit.snapshot(), shown, nowhere))
+
+        self.start([], case.automatic, done)
+
     def _reopen(self) -> None:
         self._row = -1
         self.go_to(self.cases.currentRow())
@@ -424,6 +444,7 @@ class ReviewWidget(EditingPanel):
         self.forward.setEnabled(index < count - 1)
         for each in (self.accept_button, self.reject_button, self.revert_button):
             each.setEnabled(index >= 0)
+        self.automatic_button.setEnabled(self.edit is not None)
         for part in (self.teach, self.data_set):
             part.setVisible(self.review is not None)
         if self.review and index >= 0:
