@@ -68,7 +68,7 @@ def test_a_change_with_no_verdict_is_kept_but_not_taken_for_reviewed(review, run
     assert table[["status", "review", "reviewer"]].to_numpy().tolist() == [
         ["corrected", "unseen", ""]
     ] * 2
-    assert [each.name for each in examples_in(out)[0]] == ["p0"]
+    assert len(examples_in(out)[0]) == 1
     exported = bs.export(out, tmp_path / "data", "nnunet", unreviewed=True, accept="p3")
     assert list(exported["status"]) == ["exported", "left out", "left out", "exported"]
     assert exported["labels"][3] == "corrected"

@@ -16,6 +16,7 @@ from napari_brainseg.cohort.cases import UNNAMED, Case
 from napari_brainseg.cohort.lesion_table import lesion_rows
 from napari_brainseg.cohort.masks import with_mask_settled
 from napari_brainseg.cohort.records import (
+    AUTOMATIC,
     LABELS,
     RECORD,
     REDO,
@@ -76,8 +77,11 @@ def run_case(
             return
         _keep_copies(old, folder, present)
         if old:
+            if digests.digest_of_file(folder / AUTOMATIC) == old.run.labels:
+                (folder / AUTOMATIC).unlink()
             kept.discard(old.run, folder, found.paths)
         _put_in_place(result, Record(case, job, run, replacing=present), folder)
+    copies.keep_automatic(folder, run.labels)
     done, output_times = measured(Record(case, job, run), folder, scan)
     done.stamp = digests.stamp_of(found, job, times + output_times)
     done.save(folder)
@@ -154,7 +158,9 @@ def _keep_copies(old: Record | None, folder: Path, present: str) -> None:
     copies.keep_if_edited(folder / LABELS, old.run.labels if old else None)
     if old:
         run = copies.folder_for_run(folder.parent, work_of(old.run.history), old.run.settings)
-        copies.keep_in(run / folder.name, [folder / RECORD, *digests.outputs_in(folder)])
+        automatic = [folder / AUTOMATIC] if present != old.run.labels else []
+        files = [folder / RECORD, *digests.outputs_in(folder), *automatic]
+        copies.keep_in(run / folder.name, files)
 
 
 def _run_of(result: Result, inputs: dict[str, str], job: Job, seconds: float) -> Provenance:
