@@ -1,11 +1,15 @@
+import gc
 import os
 
+import napari
 import pytest
 from driving import HAS_DISPLAY, PLUGIN, click
 from napari.components import ViewerModel
 from napari.settings import get_settings
 from napari.utils._proxies import PublicOnlyProxy
 from npe2 import PluginManager, PluginManifest
+from qtpy.QtCore import QEvent
+from qtpy.QtWidgets import QApplication
 
 # Real viewers, here and in child processes, must not save over the user's preferences.
 os.environ["NAPARI_CONFIG"] = ""
@@ -31,6 +35,23 @@ def data_folder(tmp_path, monkeypatch):
 def viewer():
     """A viewer with no canvas, which is all that the widgets need."""
     return ViewerModel()
+
+
+@pytest.fixture
+def window(qapp):
+    viewers = []
+
+    def open_window():
+        viewers.append(viewer := napari.Viewer())
+        viewer.window.resize(1366, 768)
+        return viewer
+
+    yield open_window
+    viewers[-1].close()
+    viewers.clear()
+    # Under PySide6, napari's progress bars fail while a closed window's are not yet collected.
+    QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
+    gc.collect()
 
 
 @pytest.fixture

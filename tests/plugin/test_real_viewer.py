@@ -1,18 +1,15 @@
 """Whole journeys in a real window of a laptop's size, with a real mouse and keyboard."""
 
-import gc
 import subprocess
 import sys
 from pathlib import Path
 
-import napari
 import nibabel as nib
 import numpy as np
 import pandas as pd
 import pytest
 from cohorts import InProcess, give_confidence, load, patients
 from driving import PLUGIN, Hands, labels_in, needs_display, write_nifti
-from qtpy.QtCore import QEvent
 from qtpy.QtGui import QOpenGLContext
 from qtpy.QtWidgets import QApplication, QFileDialog, QMessageBox, QPushButton
 
@@ -22,23 +19,6 @@ from napari_brainseg.plugin.launch import dock_widgets
 
 pytestmark = needs_display
 ANSWER = QMessageBox.StandardButton
-
-
-@pytest.fixture
-def window(qapp):
-    viewers = []
-
-    def open_window():
-        viewers.append(viewer := napari.Viewer())
-        viewer.window.resize(1366, 768)
-        return viewer
-
-    yield open_window
-    viewers[-1].close()
-    viewers.clear()
-    # Under PySide6, napari's progress bars fail while a closed window's are not yet collected.
-    QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
-    gc.collect()
 
 
 @pytest.fixture(scope="module")

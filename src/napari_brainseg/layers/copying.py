@@ -4,12 +4,16 @@ Rounding depends on that order. Keeping it lets a file give exactly the same res
 read directly or through the layer that shows it turned.
 """
 
+import hashlib
 import zlib
 from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+# Enough to tell any two scans apart, and few enough to take well under a millisecond.
+_SAMPLES_ALONG = 32
 
 
 def _backwards(array: NDArray[Any]) -> tuple[int, ...]:
@@ -29,6 +33,14 @@ def same_voxels(first: NDArray[Any], second: NDArray[Any]) -> bool:
     if len(layouts) == 1 and first.flags.c_contiguous and first.nbytes % 8 == 0:
         first, second = (each.reshape(-1).view(np.uint64) for each in (first, second))
     return np.array_equal(first, second)
+
+
+def digest_of_image(data: Any) -> str:
+    """Tells a scan from others in any session, by a sample of its voxels. Empty for lazy data."""
+    if not isinstance(data, np.ndarray):
+        return ""
+    some = data[tuple(slice(None, None, -(-size // _SAMPLES_ALONG)) for size in data.shape)]
+    return hashlib.sha256(some.astype("<f4").tobytes()).hexdigest()
 
 
 def checksum(data: Any) -> Hashable:

@@ -1,8 +1,10 @@
 """Which layers the user most likely means."""
 
+import os
 import re
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -12,13 +14,18 @@ from napari.layers import Image, Labels
 from napari_brainseg.core.head import CONTRASTS
 from napari_brainseg.files import patients
 from napari_brainseg.files.formats import files_in, is_dicom, is_image_path
-from napari_brainseg.files.name_words import names_no_truth, words_of_truth
+from napari_brainseg.files.name_words import names_no_truth, words_in, words_of_truth
 from napari_brainseg.files.names import contrast_from_name, is_truth_name, stem
-from napari_brainseg.layers.reading import history_of, paths_of, record_in
+from napari_brainseg.layers.copying import digest_of_image
+from napari_brainseg.layers.placement import coincide, placement_of
+from napari_brainseg.layers.reading import grid_of, history_of, paths_of, record_in
 
 UNNAMED = "image"
 # The metadata key that marks an aid to the eye, such as a preview, which is no one's input.
 AID = "aid"
+# The metadata key of labels whose scan is not open: the digest of its lead image.
+SCAN = "scan digest"
+_real_path = lru_cache(4096)(os.path.realpath)
 _studies: WeakKeyDictionary[Any, tuple[str, str | None]] = WeakKeyDictionary()
 
 
@@ -184,12 +191,32 @@ def lies_beside(first: Any, second: Any) -> bool:
     return _folder(first) is not None and _folder(first) == _folder(second)
 
 
+def is_of_another_scan(labels: Any, image: Any) -> bool:
+    """Whether labels plainly belong to another scan than an image, even one that they fit."""
+    if digest := labels.metadata.get(SCAN):
+        return bool(digest_of_image(image.data) != digest)
+    if (folder := _folder(labels)) is None:
+        made_from, files = ({*map(_real_path, paths_of(each))} for each in (labels, image))
+        return bool(made_from and files and made_from.isdisjoint(files))
+    # A mask may lie anywhere, so its name and folder count only if its own scan is beside it.
+    words, (place, named) = words_of_truth(_name(labels)), _placed(image)
+    next_door = isinstance(place, Path) and place != folder and place.parent == folder.parent
+    if not (named.contrast and (next_door or patients.numbered_apart(words, named.words))):
+        return False
+    beside = (x for x in _images_in(folder) if x != _name(labels) and contrast_from_name(x))
+    return any(not patients.apart(words, words_in(name)) for name in beside)
+
+
 def guess_scan(layers: Iterable[Any], labels: Any) -> dict[str, Any]:
     """The contrasts of the patient whom `labels` most likely belong to, the lead first."""
     images = [each for each in layers if is_image(each)]
-    near = [each for each in images if lies_beside(labels, each)] or images
+    near = [x for x in images if AID not in x.metadata and not is_of_another_scan(labels, x)]
+    near = [each for each in near if lies_beside(labels, each)] or near
     words = words_of_truth(_name(labels))
     near = [each for each in near if not patients.apart(words, _placed(each)[1].words)] or near
+    place = placement_of(grid_of(labels))
+    near = [each for each in near if coincide(placement_of(grid_of(each)), place)] or near
+    near.sort(key=lambda each: each.visible)  # Of patients who fit alike, the one in view.
     # A cropped mask has the shape of no image.
     lead = guess_image(near, labels) or guess_image(near)
     return {} if lead is None else scan_led_by(lead, images)

@@ -17,9 +17,16 @@ import psutil
 from numpy.typing import NDArray
 
 from napari_brainseg.files.atomic import writing_whole
+from napari_brainseg.grid import Grid
+from napari_brainseg.layers.copying import digest_of_image
+from napari_brainseg.layers.placement import placement_of, shown, stored_grid
+from napari_brainseg.layers.reading import grid_of
+from napari_brainseg.plugin.default_layers import files_of
 from napari_brainseg.plugin.editing.edited_layer import EditedLayer
 
-_VERSION = 1
+# Version 1 has no grid, and knows its scan only by its files.
+_VERSION = 2
+_SAME_PLACE_MM = 1e-3
 _HAND_WORK_KEPT = 1000
 _DAMAGED = (OSError, ValueError, LookupError, TypeError, EOFError, BadZipFile)
 
@@ -34,17 +41,17 @@ def _write(path: Path, **arrays: Any) -> None:
         np.savez_compressed(file, **arrays)
 
 
-def _unsaved_file(edit: EditedLayer) -> Path:
+def file_of(edit: EditedLayer) -> Path:
     return data_folder() / "unsaved" / f"{edit.id}.npz"
 
 
 def discard(edit: EditedLayer) -> None:
-    _unsaved_file(edit).unlink(missing_ok=True)
+    file_of(edit).unlink(missing_ok=True)
 
 
 def backing_up(edit: EditedLayer) -> Callable[[], None]:
     """Work that keeps a copy of an edit while it is unsaved, and otherwise removes the copy."""
-    path, labels, hand, legend = _unsaved_file(edit), edit.snapshot(), edit.by_hand, edit.legend
+    path, labels, hand, legend = file_of(edit), edit.snapshot(), edit.by_hand, edit.legend
     if not edit.unsaved:
         return partial(discard, edit)
     about = {
@@ -53,13 +60,24 @@ def backing_up(edit: EditedLayer) -> Callable[[], None]:
         "name": edit.layer.name,
         "time": time.time(),
         "scan": edit.scan_files,
+        "digest": edit.scan_digest,
         "shape": labels.shape,
+        "grid": _fields_of(edit.grid),
         "open": list(dict.fromkeys(edit.scan_openings)),
         "case": str(edit.path) if edit.write else "",
         "kind": legend.kind,
         "names": dict(legend.names),
     }
-    return lambda: _write(path, about=json.dumps(about), labels=labels, by_hand=hand)
+    text = json.dumps(about, default=lambda array: array.tolist())
+    return partial(_write, path, about=text, labels=labels, by_hand=hand)
+
+
+def _fields_of(grid: Grid) -> dict[str, Any]:
+    """Those of the file that a layer shows, so that it is saved on the file's own axes."""
+    grid = stored_grid(grid) or grid
+    fields = {name: getattr(grid, name) for name in ("shape", "affine", "sized", "oriented")}
+    placement = None if grid.placement is None else dict(placement_of(grid))
+    return fields | {"frame": grid.frame, "placement": placement}
 
 
 def _process(number: int) -> list[float] | None:
@@ -81,17 +99,58 @@ class Backup(NamedTuple):
         when = time.strftime("%d %b, %H:%M", time.localtime(self.about["time"]))
         return f"Unsaved work on {self.about['name']} was kept ({when})."
 
-    def lies_on(self, files: list[str], shape: tuple[int, ...]) -> bool:
-        """Whether it was made on an image of this shape that was read from any of these files."""
-        return tuple(self.about["shape"]) == shape and not set(files).isdisjoint(self.about["scan"])
+    @property
+    def grid(self) -> Grid | None:
+        """That of the labels' file, or else of their layer."""
+        if (fields := self.about.get("grid")) is None:
+            return None
+        placement = fields["placement"] and _from_lists(fields["placement"])
+        return Grid(**_from_lists(fields) | {"placement": placement})
+
+    def is_on(self, image: Any) -> bool:
+        """Whether it was made on the scan that an Image layer shows."""
+        return self._lies_on(files_of(image), grid_of(image), digest_of_image(image.data))
 
     def is_on_scan_of(self, edit: EditedLayer) -> bool:
-        return self.lies_on(edit.scan_files, edit.grid.shape)
+        return self._lies_on(edit.scan_files, edit.grid, edit.scan_digest)
+
+    def _lies_on(self, files: list[str], grid: Grid, digest: str) -> bool:
+        scan, own = self.about["scan"], self.grid
+        if tuple(self.about["shape"]) != grid.shape or self.about.get("digest", digest) != digest:
+            return False
+        if own and not np.allclose(shown(own).affine, grid.affine, atol=_SAME_PLACE_MM):
+            return False
+        if not set(files).isdisjoint(scan):
+            return True
+        if self.about.get("digest"):  # It may have moved, unless it is still where it was.
+            return self._has_changed
+        named_alike = {Path(x).name for x in files} & {Path(x).name for x in scan}
+        return bool(named_alike) and not Path(scan[0]).exists()
+
+    @property
+    def _has_changed(self) -> bool:
+        """Whether the scan's file has gone, or been replaced or moved, since the backup."""
+        try:
+            return bool(Path(self.about["scan"][0]).stat().st_ctime > self.about["time"])
+        except OSError:
+            return True
+
+    @property
+    def may_be_on_another_scan(self) -> bool:
+        """Whether only a path or name ties it to a file that is no longer as it was."""
+        return bool(self.about["open"]) and not self.about.get("digest") and self._has_changed
 
     def load(self) -> tuple[NDArray[Any], NDArray[np.intp]]:
         """The labels, and the flat indices of their hand work."""
         with np.load(self.path) as stored:
             return stored["labels"], stored["by_hand"]
+
+
+def _from_lists(fields: dict[str, Any]) -> dict[str, Any]:
+    """JSON's lists as the matrices and tuples that they were."""
+    arrays = ("affine", "frame", "rotate", "shear")
+    lists = {name: value for name, value in fields.items() if isinstance(value, list)}
+    return fields | {k: np.array(x, float) if k in arrays else tuple(x) for k, x in lists.items()}
 
 
 def find_all() -> list[Backup]:

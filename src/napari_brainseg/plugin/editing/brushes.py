@@ -31,6 +31,8 @@ class Tool(NamedTuple):
 
 LOOK, ADD, REMOVE, BORDER = Tool("look"), Tool("add"), Tool("remove"), Tool("border")
 ERASE = Tool("paint")
+# napari's own tools that change a Labels layer.
+DRAWING = frozenset({"paint", "erase", "fill", "polygon"})
 
 
 @dataclass(eq=False)

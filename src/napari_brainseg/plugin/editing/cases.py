@@ -125,6 +125,9 @@ class CaseLayers:
         own = self._own
         if not self.labels.visible:
             self.labels.visible = True
+        images = [each for each in self.images.values() if each in own]
+        if images and not any(each.visible for each in images):
+            images[0].visible = True
         for layer in list(self._viewer.layers):
             if layer.visible and layer not in own:
                 layer.visible = False
@@ -154,7 +157,8 @@ class CaseLayers:
         self.images = dict(kept)
         role = role if role in loaded.images else next(iter(loaded.images))
         self._stale = {key: loaded.images[key] for key in kept}
-        self.catch_up([role, *(key for key, image in kept.items() if image.visible)])
+        lead = next(iter(loaded.images))  # A backup knows its scan by this one.
+        self.catch_up([role, lead, *(key for key, image in kept.items() if image.visible)])
         if alike:
             refill(self.labels, loaded.labels)
             self.labels.name = loaded.labels.keywords["name"]

@@ -18,9 +18,9 @@ from napari_brainseg.core.ndimage.morphology import bounding_box
 from napari_brainseg.files.formats import is_dicom
 from napari_brainseg.files.legend import Legend
 from napari_brainseg.files.scans.labels import labels_on
-from napari_brainseg.layers.copying import checksum, same_voxels
+from napari_brainseg.layers.copying import checksum, digest_of_image, same_voxels
 from napari_brainseg.layers.reading import grid_in, grid_of, legend_in, paths_of
-from napari_brainseg.plugin.default_layers import AID, files_of, opened_from
+from napari_brainseg.plugin.default_layers import AID, SCAN, files_of, opened_from
 from napari_brainseg.plugin.editing.brushes import Band, Stroke, Voxels, shapes_between
 from napari_brainseg.plugin.inputs import ScanCache, Sources
 from napari_brainseg.result import Result
@@ -69,6 +69,8 @@ class EditedLayer:
         By contrast, the layers that the scan is read from, and those that show it as it was read.
     scan_files, scan_openings : list of str
         The lead image's files, and what opens each source. They outlast the scan's layers.
+    scan_digest : str
+        That of the lead image's voxels, or empty.
     result : Result, optional
         What the layer held at first, if a pipeline made it.
     state : hashable
@@ -90,6 +92,7 @@ class EditedLayer:
     ) -> None:
         self.layer = layer
         self.scan_files, self.scan_openings = files_of(layer), list[str]()
+        self.scan_digest = ""
         self.use(sources)
         self.scan, self.result, self.model = scan, result, model
         self.id = secrets.token_hex(8)
@@ -111,8 +114,19 @@ class EditedLayer:
         self.scan = None
         self.prepared = False
         if sources:
-            self.scan_files = files_of(next(iter(sources.values())))
-            self.scan_openings = [path for each in sources.values() for path in _openings(each)]
+            lead = next(iter(sources.values()))
+            self.scan_files, self.scan_digest = files_of(lead), digest_of_image(lead.data)
+            self.scan_openings = [path for each in sources.values() for path in openings(each)]
+
+    def keep_only(self, layers: list[Any]) -> None:
+        """Let go of the images that are not among `layers`."""
+        if all(each in layers for each in (*self.sources.values(), *self.images.values())):
+            return
+        self.sources = {role: x for role, x in self.sources.items() if x in layers}
+        shown = {role: x for role, x in self.images.items() if x in layers and role in self.sources}
+        self.images, self.scan, self.prepared = self.sources | shown, None, False
+        if self.touched and not self.sources:  # The next patient's scan must not take its place.
+            self.layer.metadata[SCAN] = self.scan_digest
 
     @property
     def legend(self) -> Legend:
@@ -290,7 +304,7 @@ class EditedLayer:
         return work
 
 
-def _openings(image: Any) -> list[str]:
+def openings(image: Any) -> list[str]:
     """What to open to get a layer again. Any file of a DICOM series opens all of it."""
     if opened := opened_from(image):
         return [str(opened)]

@@ -20,7 +20,7 @@ from napari_brainseg.core.errors import InputError
 from napari_brainseg.layers.placement import from_viewer, to_viewer
 from napari_brainseg.plugin.editing.brushes import LOOK
 from napari_brainseg.plugin.editing.cases import CaseLayers, CaseReader, Loaded, result_or_fault
-from napari_brainseg.plugin.editing.edited_layer import Change, EditedLayer
+from napari_brainseg.plugin.editing.edited_layer import Change, EditedLayer, openings
 from napari_brainseg.plugin.widgets.canvas import in_view
 from napari_brainseg.plugin.widgets.case_list import CaseList, is_waiting
 from napari_brainseg.plugin.widgets.controls import (
@@ -123,7 +123,8 @@ class ReviewWidget(EditingPanel):
             folded(
                 "Export, discard and notes",
                 self.data_set,
-                row(self.revert_button, self.automatic_button),
+                self.revert_button,
+                self.automatic_button,
                 self.notes,
             ),
         )
@@ -323,6 +324,8 @@ class ReviewWidget(EditingPanel):
         case, layer, images = loaded.case, self._layers.labels, self._layers.images
         edit = EditedLayer(layer, images, scan=case.scan, result=case.result, model=loaded.model)
         edit.path, edit.write = case.folder / LABELS, partial(_write, review, case)
+        # The lead names every contrast's files. Hidden ones may still name the last case's.
+        edit.scan_openings = openings(next(iter(images.values())))
         # The layer could be painted while the others were still being added.
         edit.saved = loaded.labels.keywords["metadata"]["checksum"]
         self.edit, self._case, self._row = edit, case, index

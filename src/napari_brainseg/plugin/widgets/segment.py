@@ -196,6 +196,7 @@ class SegmentWidget(EditingPanel):
             layer, call.sources, scan=completed.scan, result=completed.output, model=model
         )
         editor.open(layer, edit, outline.measures)
+        editor.show_scan()
         self._report(completed.output)
         if layer is not before:
             yield

@@ -17,7 +17,7 @@ from superqt import QDoubleRangeSlider
 
 from napari_brainseg.measures.sizes import confidence_in_words
 from napari_brainseg.plugin.editing.backups import Backup
-from napari_brainseg.plugin.editing.brushes import ADD, BORDER, ERASE, LOOK, REMOVE, Tool
+from napari_brainseg.plugin.editing.brushes import ADD, BORDER, DRAWING, ERASE, LOOK, REMOVE, Tool
 from napari_brainseg.plugin.editing.edited_layer import EditedLayer, is_editable
 from napari_brainseg.plugin.summaries import Line
 from napari_brainseg.plugin.widgets.choosers import LayerChooser
@@ -188,7 +188,8 @@ class EditorControls(QWidget):
         for text, tool in _TOOLS.items():
             buttons[text].setChecked(editor.tools.current == tool)
         for value, brush in self.brushes.items():
-            brush.setChecked(editor.tools.current == Tool("paint", value))
+            naparis = edit.layer.mode in DRAWING - {"erase"} and edit.layer.selected_label == value
+            brush.setChecked(naparis or editor.tools.current == Tool("paint", value))
         on = (
             not edit.layer.visible,
             edit.layer.contour > 0,

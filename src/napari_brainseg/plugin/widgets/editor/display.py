@@ -232,6 +232,13 @@ class Display(QObject):
             camera.center = tuple(np.take(edit.layer.data_to_world(middle), axes))
             camera.zoom *= zoomed / self.zoomed
 
+    def bring_into_view(self) -> None:
+        """Keep the place where the sliders meet if it is in the head, or go to its middle."""
+        if edit := self.editor.edit:
+            voxel = edit.layer.world_to_data(self.viewer.dims.point[-edit.layer.ndim :])
+            inside = ((self.head[0] <= voxel) & (voxel < self.head[1])).all()
+            self.go_to(voxel if inside else self.head.mean(axis=0), None if inside else 1)
+
     def go_to_lesion(self, index: int = 0, zoomed: float | None = None) -> None:
         """Go to a lesion by its place in the list, or to the middle of a head that has none."""
         lesions = self.editor.lesions.measures.lesions if self.editor.lesions.measures else []

@@ -10,18 +10,20 @@ from qtpy.QtCore import QCoreApplication, QObject, QTimer, Signal
 from qtpy.QtWidgets import QWidget
 
 from napari_brainseg.core.errors import InputError
+from napari_brainseg.layers.reading import grid_of
 from napari_brainseg.plugin.default_layers import guess_scan, has_voxels, lies_beside
 from napari_brainseg.plugin.editing import backups
-from napari_brainseg.plugin.editing.brushes import LOOK, Tool
+from napari_brainseg.plugin.editing.brushes import DRAWING, LOOK, Tool
 from napari_brainseg.plugin.editing.contrasts import aligned_layers, fit_onto
 from napari_brainseg.plugin.editing.edited_layer import Change, EditedLayer, is_editable
 from napari_brainseg.plugin.editing.lesions import Measures
+from napari_brainseg.plugin.editing.own_scan import is_covered, other_scans, place_above_images
 from napari_brainseg.plugin.inputs import Sources
 from napari_brainseg.plugin.widgets.canvas import in_view
 from napari_brainseg.plugin.widgets.controls import delay
 from napari_brainseg.plugin.widgets.editor.actions import actions_of
 from napari_brainseg.plugin.widgets.editor.display import Display
-from napari_brainseg.plugin.widgets.editor.keys import Keys
+from napari_brainseg.plugin.widgets.editor.keys import Keys, StatusHelp
 from napari_brainseg.plugin.widgets.editor.lesion_list import LesionList
 from napari_brainseg.plugin.widgets.editor.store import EditStore
 from napari_brainseg.plugin.widgets.editor.tools import Tools
@@ -31,13 +33,12 @@ from napari_brainseg.plugin.widgets.runner import Background
 
 # A case that is accepted at a glance is not worth studying.
 _STUDY_AFTER_MS = 400
-_HELP = "wheel: slices; Ctrl+wheel: zoom; Shift+click: crosshair; middle button or Space: pan"
 
 
 class Editor(QObject):
     """Corrects the Labels layer that was last selected or shown. Each viewer has one.
 
-    Panels `join` it and show its controls. While none does, it leaves the viewer alone.
+    Panels `join` it, and most show its `controls`. While none has, it leaves the viewer alone.
 
     Attributes
     ----------
@@ -61,7 +62,7 @@ class Editor(QObject):
 
     def __init__(self, viewer: Any) -> None:
         super().__init__(QCoreApplication.instance())
-        self._served, self._following = 0, True
+        self._served = self._unheeded = 0
         self.viewer = viewer
         self.edit: EditedLayer | None = None
         self.message = ""
@@ -71,6 +72,7 @@ class Editor(QObject):
         self.actions = actions_of(self)
         self._panels: dict[int, QWidget] = {}
         self._keys = Keys(self.actions.values())
+        self._help = StatusHelp(viewer, self.actions.values())
         self._links, self._layer_links = Links(self), Links(self)
         self._settling = delay(self, SETTLE_MS, self.notice)
         self._resting = delay(self, _STUDY_AFTER_MS, self._study)
@@ -89,7 +91,7 @@ class Editor(QObject):
     @property
     def on_screen(self) -> bool:
         """Whether its controls can be seen, as they cannot on a tab behind another."""
-        return any(map(in_view, self._panels.values()))
+        return any(hasattr(each, "controls") and in_view(each) for each in self._panels.values())
 
     def say(self, message: str) -> None:
         self.message = message
@@ -104,6 +106,7 @@ class Editor(QObject):
             self._links.add([layers.events.removing], self._before_removal)
             self._links.add([layers.events.inserted, layers.events.removed], self._on_layers)
             self._links.add([layers.events], self._on_visibility)
+            self._links.add([layers.events], self._guard_brush)
             self._links.add([layers.selection.events.active], self._on_selection)
             self.display.attach()
             self.store.find_backups()
@@ -160,6 +163,10 @@ class Editor(QObject):
             edit = edit or known or self._edit_of(layer)
             self.store.edits[layer.unique_id] = edit
             edit.notice()
+            if known and edit is known:
+                edit.keep_only(list(self.viewer.layers))
+                if not edit.sources:
+                    edit.use(self._scan_for(layer))
         self._reader.cancel()
         self._resting.stop()
         self._settling.stop()
@@ -168,8 +175,8 @@ class Editor(QObject):
         self._layer_links.clear()
         if edit:
             self._layer_links.add(voxel_events(edit.layer), self._on_voxels)
-            self._layer_links.add([edit.layer.events.mode], self._on_mode)
-            self._on_mode()
+            looks = edit.layer.events.mode, edit.layer.events.selected_label
+            self._layer_links.add(looks, self._on_mode)
             named = edit.legend.names
             if (
                 self.tools.current.action == "paint"
@@ -177,6 +184,7 @@ class Editor(QObject):
                 and self.tools.current.value not in (0, *named)
             ):
                 self.tools.current = Tool("paint", min(named))
+            self.tools.share_part()
         self._follow_images()
         self.lesions.measure()
         self._prepare()
@@ -185,11 +193,77 @@ class Editor(QObject):
     @contextmanager
     def not_following(self) -> Iterator[None]:
         """Do not turn to the labels that are added or shown meanwhile: the caller will `open`."""
-        self._following = False
+        self._unheeded += 1
         try:
             yield
         finally:
-            self._following = True
+            self._unheeded -= 1
+
+    @property
+    def _following(self) -> bool:
+        return not self._unheeded
+
+    def show_scan(self, *, raising: bool = False) -> bool:
+        """Show the labels over their own scan, and hide other scans and their labels.
+
+        With `raising`, labels that lie under an image are also moved above it. That must not be
+        asked while the layer list changes. True if the labels or their scan were out of view.
+        """
+        if (edit := self.edit) is None or self.viewer.canvas.grid.enabled:
+            return False
+        layers, own = list(self.viewer.layers), self._images_of(edit.layer)
+        others = other_scans(layers, edit.layer, own)
+        covered = is_covered(layers, others)
+        with self.not_following():
+            if covered and own and not any(each.visible for each in edit.images.values()):
+                next(iter(edit.images.values())).visible = True
+            for layer in filter(lambda each: each.visible, others):
+                layer.visible = False
+            for layer in filter(is_editable, layers if others else ()):
+                if layer.visible and any(each in others for each in self._images_of(layer)[:1]):
+                    layer.visible = False
+            if covered and not edit.layer.visible:
+                edit.layer.visible = True
+            if (above := place_above_images(layers, edit.layer) if raising else None) is not None:
+                self.viewer.layers.move(layers.index(edit.layer), above)
+        if covered:
+            self.display.bring_into_view()
+            if not own:
+                self.say(f"The scan of {edit.layer.name!r} is not open. Open it, or choose it.")
+        return covered or above is not None
+
+    def _images_of(self, labels: Any) -> list[Any]:
+        """The open layers of the scan that some labels lie on, the lead first."""
+        layers, edit = list(self.viewer.layers), self.store.edits.get(labels.unique_id)
+        held = [*edit.sources.values(), *edit.images.values()] if edit else []
+        if edit is None or edit is not self.edit:
+            held = held or list(guess_scan(layers, labels).values())
+        return [each for each in held if each in layers]
+
+    def _is_over_another_scan(self, labels: Any) -> bool:
+        layers = list(self.viewer.layers)
+        return is_covered(layers, other_scans(layers, labels, self._images_of(labels)))
+
+    def _guard_brush(self, event: Any) -> None:
+        """Taking one of napari's tools shows the scan, and covering the scan puts the tool down."""
+        if event.type not in ("mode", "paint", "visible", "inserted", "reordered", "active"):
+            return
+        layers = self.viewer.layers
+        active = next((each for each in layers if each == layers.selection.active), None)
+        if not (self._following and active and is_editable(active) and active.mode in DRAWING):
+            return
+        if event.type in ("mode", "paint"):
+            if self.edit is None or active != self.edit.layer:
+                self.open(active)
+                self._settling.start()
+            if not active.visible:
+                active.visible = True
+            if event.type == "mode":
+                self.show_scan(raising=True)
+        elif not self.viewer.canvas.grid.enabled and (
+            place_above_images(list(layers), active) or self._is_over_another_scan(active)
+        ):
+            active.mode = "pan_zoom"
 
     def stop_studying(self) -> None:
         """Leave the processor to other work, as when the labels are about to go."""
@@ -211,6 +285,12 @@ class Editor(QObject):
         fits = sources and fit_onto(layer, next(iter(sources.values())))
         return EditedLayer(layer, sources if fits else {})
 
+    def _scan_for(self, layer: Any) -> Sources:
+        """The scan for labels that are being edited already, and so must keep their voxels."""
+        found = guess_scan(self.viewer.layers, layer)
+        shapes = [grid_of(each).shape for each in found.values()]
+        return found if grid_of(layer).shape in shapes else {}
+
     def _follow_images(self) -> None:
         self._bind_keys()
         self.display.follow()
@@ -220,10 +300,13 @@ class Editor(QObject):
         """The keys are the editor's only while its controls can be seen."""
         if self.edit is None or not self.on_screen:
             self._keys.bind([])
+            self._help.show([])
             return
         # The selected layer's own keys come before the viewer's, so they are replaced too.
         selected = [x for x in self.viewer.layers.selection if x.mode == "pan_zoom"]
-        self._keys.bind([self.viewer, self.edit.layer, *filter(has_voxels, selected)])
+        layers = [self.edit.layer, *filter(has_voxels, selected)]
+        self._keys.bind([self.viewer, *layers])
+        self._help.show(layers)
 
     def _open_topmost(self) -> None:
         layers = [each for each in self.viewer.layers if is_editable(each) and each.visible]
@@ -231,9 +314,13 @@ class Editor(QObject):
 
     def _on_selection(self, event: Any) -> None:
         layer = event.value
-        other = is_editable(layer) and (not self.edit or layer != self.edit.layer)
-        if self._following and other and layer.visible:
-            self.open(layer)
+        # A hidden mask is opened too if it is another patient's, as `show_scan` hides those.
+        heeded = self._following and is_editable(layer) and layer in self.viewer.layers
+        if heeded and (layer.visible or self._is_over_another_scan(layer)):
+            if not self.edit or layer != self.edit.layer:
+                self.open(layer)
+            self.show_scan()
+            self._guard_brush(event)
         self._bind_keys()
 
     def _on_visibility(self, event: Any) -> None:
@@ -255,12 +342,15 @@ class Editor(QObject):
             if event.type == "removed":
                 self._open_topmost()
             return
-        held = [*edit.sources.values(), *edit.images.values()]
-        if any(layer not in layers for layer in held):
-            self.use_scan({role: x for role, x in edit.sources.items() if x in layers})
-            edit.images = {k: x if x in layers else edit.sources[k] for k, x in edit.images.items()}
+        if any(each not in layers for each in (*edit.sources.values(), *edit.images.values())):
+            self.tools.finish()
+            edit.keep_only(layers)
             self._follow_images()
-        elif event.type == "inserted" and not (edit.result or is_editable(event.value)):
+            self._prepare()
+            self.changed.emit()
+        elif event.type == "inserted" and not is_editable(event.value):
+            if edit.sources and (edit.result or edit.write):
+                return
             # The scan may be opened after its mask, one contrast at a time.
             found = guess_scan(layers, edit.layer)
             beside = [
@@ -268,9 +358,10 @@ class Editor(QObject):
                 for each in (edit.sources, found)
             ]
             better = found.items() > edit.sources.items() or beside == [False, True]
-            if better and not edit.unsaved and not edit.sources:
+            if better and not (edit.touched or edit.result or edit.sources):
                 self.open(edit.layer, self._edit_of(edit.layer))
             elif better:
+                self.message = ""
                 self.use_scan(found)
 
     def _before_removal(self, event: Any) -> None:
@@ -317,12 +408,11 @@ class Editor(QObject):
     def _on_voxels(self, event: Any) -> None:
         self._settling.start()
 
-    def _on_mode(self, event: Any = None) -> None:
-        if self.edit and self.edit.layer.mode == "pan_zoom":
-            self.edit.layer.help = _HELP  # napari's own names keys that are now the editor's.
-        elif event:
+    def _on_mode(self, event: Any) -> None:
+        if self.edit and self.edit.layer.mode != "pan_zoom":
             self.tools.current = LOOK
-            self.changed.emit()
+        self._bind_keys()
+        self.changed.emit()
 
     def notice(self) -> None:
         """Follow what napari's tools, an undo or a script did to the layer."""
@@ -343,6 +433,7 @@ class Editor(QObject):
         if self.edit:
             if not self.edit.layer.visible:
                 self.edit.layer.visible = True
+            self.show_scan()
             self.notice()
         return self.edit
 

@@ -5,13 +5,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from napari.layers import Layer
 
+from napari_brainseg.core.errors import InputError
 from napari_brainseg.files.legend import Legend
 from napari_brainseg.grid import Grid
-from napari_brainseg.layers.adding import add, labels_layer, with_legend
+from napari_brainseg.layers.adding import LayerData, add, labels_layer, with_legend
+from napari_brainseg.layers.placement import shown
 from napari_brainseg.layers.reading import grid_of
 from napari_brainseg.plugin import reader
-from napari_brainseg.plugin.default_layers import files_of, guess_image, is_image, scan_led_by
+from napari_brainseg.plugin.default_layers import SCAN, guess_scan, is_image, scan_led_by
 from napari_brainseg.plugin.editing.backups import Backup
 from napari_brainseg.plugin.editing.edited_layer import Change, EditedLayer
 from napari_brainseg.plugin.widgets.editor.editor import Editor
@@ -22,36 +25,66 @@ def recover(editor: Editor, backup: Backup) -> tuple[Callable[[], Any], Callable
     viewer, about = editor.viewer, backup.about
 
     def lead() -> Any:
-        images = [each for each in viewer.layers if is_image(each)]
-        return guess_image(x for x in images if backup.lies_on(files_of(x), grid_of(x).shape))
+        return next((x for x in list(viewer.layers)[::-1] if is_image(x) and backup.is_on(x)), None)
 
     paths = [] if lead() else [each for each in about["open"] if Path(each).exists()]
 
     def work() -> Any:
-        return *backup.load(), [x for x in reader.layers_in(paths) if x.kind == "image"]
+        return *backup.load(), _images_at(paths)
 
     def done(read: Any) -> Iterator[None]:
         labels, hand, images = read
-        for image in images:
-            add(viewer, image)
-            yield
+        # What now lies at the scan's path may be another patient's.
+        if any(backup.is_on(Layer.create(*each)) for each in images[::-1]):
+            for image in images:
+                add(viewer, image)
+                yield
         names = {int(value): name for value, name in about["names"].items()}
-        legend, edit = Legend.of(about["kind"], names), editor.edit
+        legend, edit, image = Legend.of(about["kind"], names), editor.edit, lead()
+        editor.tools.finish()
+        editor.notice()
         same = edit and backup.is_on_scan_of(edit) and edit.legend.names == legend.names
-        if not same or (edit and edit.unsaved):
-            grid = grid_of(image) if (image := lead()) else Grid(labels.shape)
+        if edit is None or not same or edit.unsaved:
+            grid = grid_of(image) if image else _own_grid(backup, edit if same else None)
             layer = labels_layer(np.zeros_like(labels), grid, about["name"], **vars(legend))
             layer = with_legend(layer, names, legend.colours) if names else layer
+            with editor.not_following():
+                added = add(viewer, layer)
             # A guess by the layer's name could take another patient's "flair".
-            sources, added = scan_led_by(image, viewer.layers) if image else {}, add(viewer, layer)
-            editor.open(added, EditedLayer(added, sources))
-        if edit := editor.edit:
-            by_hand = np.unravel_index(hand, labels.shape)
-            change = Change.between(edit.snapshot(), labels, by_hand)
-            editor.apply(change)
-            if len(places := by_hand[0]):
-                editor.display.point_at([at[len(places) // 2] for at in by_hand])
-            editor.store.back_up()
-            editor.store.drop(backup)
+            edit = EditedLayer(added, scan_led_by(image, viewer.layers) if image else {})
+            if not image:
+                edit.scan_files, edit.scan_openings = about["scan"], about["open"]
+                edit.scan_digest = added.metadata[SCAN] = about.get("digest", "")
+                edit.use(guess_scan(viewer.layers, added) if edit.scan_digest else {})
+        editor.open(edit.layer, None if edit is editor.edit else edit)
+        by_hand = np.unravel_index(hand, labels.shape)
+        editor.apply(Change.between(edit.snapshot(), labels, by_hand))
+        if len(places := by_hand[0]):
+            editor.display.point_at([at[len(places) // 2] for at in by_hand])
+        editor.store.take_over(backup, edit)
+        if about["open"] and not edit.sources:
+            fate = "is not the scan that these labels were drawn on" if paths else "is gone"
+            editor.say(f"{(paths or about['open'])[0]} {fate}. Open their scan to see them on it.")
+        elif backup.may_be_on_another_scan:
+            editor.say(f"{about['scan'][0]} changed after this work. Check that it is their scan.")
 
     return work, done
+
+
+def _images_at(paths: list[str]) -> list[LayerData]:
+    try:
+        return [each for each in reader.layers_in(paths) if each.kind == "image"]
+    except InputError:  # The labels are recovered without their scan, and the editor says so.
+        return []
+
+
+def _own_grid(backup: Backup, sibling: EditedLayer | None) -> Grid:
+    """The labels' grid in the viewer, where their scan is not there to give it."""
+    if grid := backup.grid or (sibling and sibling.grid):
+        return shown(grid)
+    if backup.about["open"] or Path(backup.about["scan"][0]).is_absolute():
+        raise InputError(
+            f"This work needs {backup.about['scan'][0]}, to know where its voxels lie. Open that "
+            "file, wherever it now is, and click Recover again."
+        )
+    return Grid(tuple(backup.about["shape"]))

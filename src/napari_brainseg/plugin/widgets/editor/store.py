@@ -152,6 +152,15 @@ class EditStore(QObject):
 
         self.submit(backups.find_all, done)
 
+    def take_over(self, backup: backups.Backup, edit: EditedLayer) -> None:
+        """Make a backup an edit's own, so that only a newer one or a save removes it."""
+        self.submit(partial(backups.file_of(edit).unlink, missing_ok=True))
+        edit.id = backup.path.stem
+        self._backed_up[edit.id] = backup.path  # This is no state, so the file is brought in line.
+        self.backups = [each for each in self.backups if each.path != backup.path]
+        self.back_up()
+        self.changed.emit()
+
     def drop(self, backup: backups.Backup) -> None:
         self.backups.remove(backup)
         self.submit(partial(backup.path.unlink, missing_ok=True))

@@ -79,12 +79,20 @@ class Tools(QObject):
 
     def take(self, tool: Tool) -> None:
         """Put a tool in the user's hand, in place of any of napari's."""
-        if self._editor.edit:
-            self._editor.viewer.layers.selection.active = self._editor.edit.layer
-            self._editor.edit.layer.mode = "pan_zoom"
+        self.current, self._editor.message = tool, ""
+        if edit := self._editor.edit:
+            self._editor.viewer.layers.selection.active = edit.layer
+            edit.layer.mode = "pan_zoom"
             self._editor.display.focus()
-        self.current = tool
-        self._editor.say("")
+            self.share_part()
+            if tool != LOOK:
+                self._editor.show_scan(raising=True)
+        self._editor.changed.emit()
+
+    def share_part(self) -> None:
+        """Give napari's own brush, fill and polygon the part that is chosen here."""
+        if self._editor.edit and self.current.action == "paint" and self.current.value:
+            self._editor.edit.layer.selected_label = self.current.value
 
     def take_brush(self, number: int) -> None:
         """The plain brush at this place in the row, from 1."""
@@ -93,6 +101,8 @@ class Tools(QObject):
 
     def resize(self, size_mm: int) -> None:
         self.size_mm = int(np.clip(size_mm, *BRUSH_MM))
+        if edit := self._editor.edit:  # The same keys size napari's brush, which counts voxels.
+            edit.layer.brush_size = max(round(self.size_mm * edit.millimetre / min(edit.spacing)), 1)
         self._editor.changed.emit()
 
     def limit(self, limited: bool) -> None:
@@ -117,6 +127,9 @@ class Tools(QObject):
     def press(self, point: Image, axis: int | None, *, opposite: bool = False) -> None:
         """Start a stroke at a point of the layer, in the slice across `axis`."""
         self.release()
+        if self._editor.show_scan(raising=True):  # The stroke was aimed at another picture.
+            self._editor.say(self._editor.message or "These labels were out of view. Draw again.")
+            return
         if (edit := self._editor.edit_in_view()) is None:
             return
         tool = self.current.opposite if opposite else self.current
