@@ -65,9 +65,10 @@ def test_a_change_with_no_verdict_is_kept_but_not_taken_for_reviewed(review, run
         review.save(case, replace(case.result, labels=np.minimum(case.result.labels, 1)))
     np.testing.assert_array_equal(load(next(out.glob("p1/edited-*"))), signed)
     table = run().drop_duplicates("case").set_index("case").loc[changed]
-    assert table[["status", "review", "reviewer"]].to_numpy().tolist() == [
-        ["corrected", "unseen", ""]
-    ] * 2
+    assert (
+        table[["status", "review", "reviewer"]].to_numpy().tolist()
+        == [["corrected", "unseen", ""]] * 2
+    )
     assert len(examples_in(out)[0]) == 1
     exported = bs.export(out, tmp_path / "data", "nnunet", unreviewed=True, accept="p3")
     assert list(exported["status"]) == ["exported", "left out", "left out", "exported"]

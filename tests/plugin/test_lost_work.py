@@ -7,7 +7,8 @@ from pathlib import Path
 import nibabel as nib
 import numpy as np
 import pytest
-from driving import AFFINE, PLUGIN, Hands, labels_in, needs_display, write_nifti
+from driving import AFFINE, PLUGIN, Hands, click, labels_in, needs_display, write_nifti
+from visits import visit
 
 from napari_brainseg.plugin.editing import backups
 from napari_brainseg.plugin.launch import dock_widgets
@@ -71,6 +72,22 @@ def test_a_mask_takes_no_other_scan_and_comes_out_from_under_its_own(hands, tmp_
     own, adc = open_all(hands, [scan, shutil.copy(scan, scan.with_name("adc.nii"))])
     hands.press("1")
     assert in_view(hands.viewer) == [own, adc, mask]
+
+
+def test_follow_alone_shows_an_outline_on_its_visit_and_guards_it(window, qtbot, tmp_path):
+    viewer, scans = window(), []
+    follow = viewer.window.add_plugin_dock_widget(PLUGIN, "Follow")[1]
+    for name, (scan, _) in {"visit1": visit(11, (6, -4, 5)), "visit2": visit()}.items():
+        path = write_nifti(tmp_path / name / "flair.nii", scan.images["flair"], scan.grid.affine)
+        scans += viewer.open(path, plugin=PLUGIN)
+    click(qtbot, follow)
+    outlines = [each for each in viewer.layers if "(visit" in each.name]
+    for scan, outline in zip(scans, outlines, strict=True):
+        viewer.layers.selection.active = outline
+        assert (in_view(viewer), viewer.canvas.grid.enabled) == ([scan, outline], False)
+    outlines[1].paint((5, 5, 5), 2)
+    qtbot.waitUntil(lambda: len(backups.find_all()) == 1, timeout=300_000)
+    viewer.layers.clear()
 
 
 def test_naparis_tools_take_the_chosen_part_and_the_true_keys_are_named(hands):

@@ -104,8 +104,9 @@ class Backup(NamedTuple):
         """That of the labels' file, or else of their layer."""
         if (fields := self.about.get("grid")) is None:
             return None
-        placement = fields["placement"] and _from_lists(fields["placement"])
-        return Grid(**_from_lists(fields) | {"placement": placement})
+        fields = _from_lists(fields)
+        fields["placement"] = fields["placement"] and _from_lists(fields["placement"])
+        return Grid(**fields)
 
     def is_on(self, image: Any) -> bool:
         """Whether it was made on the scan that an Image layer shows."""

@@ -23,7 +23,7 @@ class DataSetExport(Saver):
         )
         self.nnunet = self.add(
             "Export nnU-Net…",
-            "Write the corrected cases as a training set.",
+            "Write the accepted and corrected cases as a training set.",
             lambda: self._export("nnunet"),
         )
 

@@ -1,5 +1,6 @@
 """The Follow widget: how the lesions changed between visits."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import zip_longest
@@ -16,6 +17,7 @@ from napari_brainseg.files.writing import LABEL_ENDINGS
 from napari_brainseg.layers.adding import LayerData
 from napari_brainseg.layers.placement import matrix_of, placement_of, shown
 from napari_brainseg.layers.viewing import largest_slices
+from napari_brainseg.plugin.editing.edited_layer import EditedLayer, is_editable
 from napari_brainseg.plugin.figures import Plot
 from napari_brainseg.plugin.widgets.controls import (
     AMBER,
@@ -31,6 +33,7 @@ from napari_brainseg.plugin.widgets.controls import (
     text_field,
     with_swatch,
 )
+from napari_brainseg.plugin.widgets.editor.editor import Editor
 from napari_brainseg.plugin.widgets.export import Saver, suggested_path
 from napari_brainseg.plugin.widgets.follow_view import SideBySide, panes_of
 from napari_brainseg.plugin.widgets.follow_visits import VisitChooser
@@ -89,6 +92,8 @@ class FollowWidget(Panel):
 
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer)
+        # It keeps each outline over its own visit, and guards painting that is not saved.
+        self.editor = Editor.serving(self.viewer, self)
         self.visits = VisitChooser()
         self.pipeline = Dropdown(["tumour", "lesions"], "What to follow.")
         self.model = text_field("The built-in one", "The file of a taught model.")
@@ -147,7 +152,23 @@ class FollowWidget(Panel):
     def refresh(self, layers: list[Any]) -> None:
         self.visits.refresh(layers)
 
+    def attach(self) -> None:
+        self.editor.join(self)
+        self.links.add([self.viewer.layers.selection.events.active], self._on_selection)
+
+    def _on_selection(self, event: Any) -> None:
+        """An outline that is selected may be painted on, and the panes would hide that."""
+        settled = self.view.in_view and not (self.runner.busy or self._arranger.busy)
+        if settled and is_editable(layer := event.value):
+            with self.editor.not_following():
+                deque(self.view.hide(), 0)
+                layer.visible = True
+            self.side_by_side.setChecked(False)
+            self.editor.open(layer)
+            self.editor.show_scan()
+
     def detach(self) -> None:
+        self.editor.leave(id(self))
         self._forget()
         self._arranger.cancel()
         self.view.close()
@@ -197,12 +218,19 @@ class FollowWidget(Panel):
         for form, visit, new in zip(
             self.visits.forms, change.followed, found.outlines, strict=True
         ):
-            given = visit.labels.given
-            outlines.append(
-                form.labels.layer if given else self.outputs.place(self._key(form), new)
-            )
+            if visit.labels.given:
+                if is_editable(layer := form.labels.layer):
+                    self.editor.open(layer)
+                    self.editor.use_scan(form.contrasts.sources)
+            else:
+                with self.editor.not_following():
+                    layer = self.outputs.place(self._key(form), new)
+                self.editor.open(layer, EditedLayer(layer, form.contrasts.sources))
+            outlines.append(layer)
             yield
-        self.outputs.place(("change",), found.changed)
+        with self.editor.not_following():
+            self.outputs.place(("change",), found.changed)
+        self.editor.notice_panel(self)
         self.change, self._panes = change, found.panes
         self._watch(outlines)
         yield

@@ -102,7 +102,9 @@ class Tools(QObject):
     def resize(self, size_mm: int) -> None:
         self.size_mm = int(np.clip(size_mm, *BRUSH_MM))
         if edit := self._editor.edit:  # The same keys size napari's brush, which counts voxels.
-            edit.layer.brush_size = max(round(self.size_mm * edit.millimetre / min(edit.spacing)), 1)
+            edit.layer.brush_size = max(
+                round(self.size_mm * edit.millimetre / min(edit.spacing)), 1
+            )
         self._editor.changed.emit()
 
     def limit(self, limited: bool) -> None:
