@@ -58,6 +58,14 @@ def test_a_doubt_of_the_scan_lowers_the_confidence(sample, disputed):
     assert replace(quiet, doubts=(Doubt("Look."),), confidence=0.2).confidence == 0.2
 
 
+def test_the_doubt_goes_with_the_side_of_anyones_labels(sample, disputed, tmp_path):
+    table = bs.describe(sample.truth, disputed)
+    assert table["side"][0] == bs.describe(*sample[::-1])["side"][0]
+    assert any(SWAPPED in note for note in table.attrs["notes"])
+    bs.write_report(sample.truth, disputed, tmp_path / "report.html")
+    assert (tmp_path / "report.html").read_text("utf-8").count(SWAPPED) == 1
+
+
 def test_the_viewers_letters_show_the_dispute(disputed):
     viewer = ViewerModel()
     disputed.add_to(viewer)

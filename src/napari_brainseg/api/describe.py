@@ -1,6 +1,7 @@
 """The lesion table."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from napari_brainseg.api.read import as_scan
@@ -72,4 +73,5 @@ def description_of(
     scan = as_scan(scan, spacing=spacing)
     if scan.legend:
         raise InputError(f"{scan.name!r} holds labels, not a scan. Give the labels, then the scan.")
-    return describe_lesions(Labelling.on(labels, scan.grid), asked, stated, prepare(scan).head)
+    found = describe_lesions(Labelling.on(labels, scan.grid), asked, stated, prepare(scan).head)
+    return replace(found, notes=(*found.notes, *scan.doubts))

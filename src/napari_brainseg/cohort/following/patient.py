@@ -125,7 +125,9 @@ def follow_patient(
         when = order.places[at], order.dates[at] if order.dates else None
         followed.insert(0, Followed(scans[at], done, visits[at].axial, from_last, *when))
     for number, each in enumerate(read, 1):
-        notes += [Doubt(f"Visit {number}: {doubt}") for doubt in each.result.doubts]
+        # Labels that were given do not carry their scan's doubts.
+        doubts = dict.fromkeys([*scans[number - 1].doubts, *each.result.doubts])
+        notes += [Doubt(f"Visit {number}: {doubt}") for doubt in doubts]
     return Change(scans[-1].grid.from_core(changed), kind, tuple(notes), followed, links)
 
 
