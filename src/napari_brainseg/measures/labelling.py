@@ -95,7 +95,8 @@ class Labelling:
             if kind_named(known) == kind:
                 return {value: known.get(value, PAINTED) for value in sorted({*values, *known})}
             return numbering(kind, {*values, *self.names}, known, self.role)
-        named = self.names.keys() if kind == self.kind != "clusters" and not self.stated else set()
+        own = kind == self.kind != "clusters" or (self.kind, kind) == ("taught", "lesions")
+        named = self.names.keys() if own and not self.stated else set()
         return numbering(kind, {*values, *named}, known, self.role)
 
     def checked(
@@ -130,7 +131,9 @@ class Labelling:
         self.check_size(images)
         values = values_in(self.labels)
         # One value is a mask of the whole. A lone 4 may be a cavity, which the scan can show.
-        is_mask = len(values) <= 1 and not self.known(read_as) and read_as != self.kind
+        is_mask = (
+            len(values) <= 1 and not self.known(read_as) and self.kind not in (read_as, "taught")
+        )
         meanings = self.checked(read_as, images) if not is_mask or values == [4] else {}
         if is_mask:
             return read_as, dict.fromkeys(values, read_as)
