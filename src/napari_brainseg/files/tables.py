@@ -7,11 +7,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from napari_brainseg.files.atomic import writing_whole
+from napari_brainseg.files.sharing import without_machine_paths
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _ROWS_AT_ONCE = 1000  # A cohort's table is never held twice.
+# The columns that hold our own messages, which name files.
+_MESSAGES = ("cause", "doubts", "error", "notes")
 # A spreadsheet that expects another separator starts a cell after it, even inside quotes.
 _FORMULA = re.compile(r"""(?:^|(?<=[,;\t|]))(?=[\s"]*[-=+@＝＋－＠])|^(?=[\t\r\n])""")
 
@@ -24,9 +27,11 @@ def _as_text(cell: Any) -> Any:
 
 def table_text(frame: "pd.DataFrame", sep: str = ",") -> str:
     """A table as CSV or, with a tab for `sep`, as text to paste into a spreadsheet."""
-    words = frame.select_dtypes(exclude=["number", "bool"])
+    words = frame.select_dtypes(exclude=["number", "bool"]).astype(object)
+    for name in words.columns.intersection(_MESSAGES):
+        words[name] = words[name].map(str, "ignore").map(without_machine_paths, "ignore")
     safe = frame.copy()
-    safe[words.columns] = words.astype(object).map(_as_text)
+    safe[words.columns] = words.map(_as_text)
     # With this line ending, text that holds either of its characters is quoted.
     return safe.rename(columns=_as_text).to_csv(sep=sep, index=False, lineterminator="\r\n")
 

@@ -12,6 +12,7 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined, Te
 
 from napari_brainseg import __version__
 from napari_brainseg.files.atomic import writing_whole
+from napari_brainseg.files.sharing import without_machine_paths
 
 
 def number(value: Any) -> str:
@@ -37,6 +38,11 @@ def data_uri(png: bytes) -> str:
     return f"data:image/png;base64,{b64encode(png).decode()}"
 
 
+def _shareable(value: Any) -> Any:
+    is_prose = isinstance(value, str) and not hasattr(value, "__html__") and value[:5] != "data:"
+    return without_machine_paths(value) if is_prose else value
+
+
 @cache
 def environment(*packages: str) -> Environment:
     """The templates of this package and of `packages`. All that is put in them is escaped."""
@@ -44,6 +50,7 @@ def environment(*packages: str) -> Environment:
     made = Environment(
         loader=ChoiceLoader(loaders),
         autoescape=True,
+        finalize=_shareable,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
