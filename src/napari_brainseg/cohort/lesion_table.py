@@ -1,5 +1,6 @@
 """The cohort's table of lesions."""
 
+from collections.abc import Mapping
 from math import isnan
 from pathlib import Path
 from typing import Any
@@ -18,9 +19,14 @@ DESCRIBED = ("tumour", "lesions")
 _COLUMNS_IF_EMPTY = ["case", "subject", "visit", "status", "review", "lesion", "side", "lobe"]
 
 
+def holds_lesions(kind: str | None, names: Mapping[int, str]) -> bool:
+    """Whether labels are described. A taught model's several labels may be any structures."""
+    return kind in DESCRIBED or (kind == "taught" and len(names) == 1)
+
+
 def lesion_rows(result: Result, scan: Scan) -> list[dict[str, Any]]:
     """The rows of `describe`, ready for a record. Tissues and clusters have none."""
-    if result.kind not in DESCRIBED or not result.labels.any():
+    if not holds_lesions(result.kind, result.names) or not result.labels.any():
         return []
     from napari_brainseg.api.describe import description_of
 

@@ -9,7 +9,7 @@ import pandas as pd
 from napari_brainseg.cohort.cases import LESIONS, METRICS, REPORT
 from napari_brainseg.cohort.copies import edited_labels_in, keep_if_edited
 from napari_brainseg.cohort.digests import digest_of_file
-from napari_brainseg.cohort.lesion_table import DESCRIBED, write_lesions
+from napari_brainseg.cohort.lesion_table import DESCRIBED, holds_lesions, write_lesions
 from napari_brainseg.cohort.outcomes import Outcome, outcome_of
 from napari_brainseg.cohort.records import Index, work_of
 from napari_brainseg.cohort.report import MEASURES, write_report
@@ -36,6 +36,7 @@ def gather(index: Index, output: Path) -> pd.DataFrame:
         keep_if_edited(output / name, index.tables.get(name))
     write_table(frame, output / METRICS, overwrite=True)
     described = work_of(index.job.steps) in DESCRIBED
+    described |= any(holds_lesions(each.kind, each.names) for each in outcomes)
     lesions = write_lesions(lesion_rows if described else None, index, output)
     write_report(output / REPORT, index, outcomes, frame, lesions)
     written = (METRICS, REPORT, LESIONS) if described else (METRICS, REPORT)
