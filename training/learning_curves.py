@@ -14,9 +14,11 @@ import pandas as pd
 
 import napari_brainseg as bs
 from benchmarks.harness import Table
-from napari_brainseg.core.detect import lesions, tumour
+from napari_brainseg.core.detect import lesions, scorer
 from napari_brainseg.core.detect.scorer import Model, file_name, read_model
 from napari_brainseg.core.evaluate.overlap import select
+from napari_brainseg.core.teaching import start
+from napari_brainseg.core.teaching.stored import Taught
 from napari_brainseg.files.scans.labels import labels_on
 from napari_brainseg.teaching.course import Example
 from napari_brainseg.teaching.route import taught_by
@@ -98,9 +100,16 @@ def _rows(sources: list[Source], task: Task, unseen: Unseen) -> Iterator[dict[st
 def main(data: Path, folds: Path, names: tuple[str, ...]) -> None:
     """DATA is as for refitting, and FOLDS is what its --folds kept. 0 cases is the pipeline."""
     unseen = Unseen(folds)
+
+    def carried(model: Taught) -> dict[str, Model]:
+        return start.shipped_detectors(model.about.pipeline, model.about.ndim)
+
     with (
-        patch.object(tumour, "shipped_model", unseen),
+        patch.object(scorer, "shipped_model", unseen),
         patch.object(lesions, "shipped_model", unseen),
+        patch.object(start, "shipped_model", unseen),
+        # A model would otherwise keep a detector that has seen the case that it is tested on.
+        patch.object(Taught, "detectors", property(carried, lambda *_: None), create=True),
     ):
         for name in names or TASKS:
             rows = pd.DataFrame(_rows(sources_in(data, name), TASKS[name], unseen))

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 from napari_brainseg.core.arrays import Mask
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.head import Head, Kind, Segmentation
-from napari_brainseg.core.teaching.stored import LARGEST_FILE, Score, Taught
+from napari_brainseg.core.teaching import TAUGHT_ON
+from napari_brainseg.core.teaching.stored import LARGEST_FILE, Score, Taught, fingerprints_of
 from napari_brainseg.files.atomic import writing_whole
 from napari_brainseg.files.names import SPELLING
 
@@ -105,6 +106,7 @@ class Model:
 
         The columns are `region`, `dice`, `worst_dice`, `built_in_dice`, `patients` and `helped`.
         One patient gives no `dice`, and labels that no pipeline finds no `built_in_dice`.
+        Labels that are this package's own unedited output are not scored against.
         """
         import pandas as pd
 
@@ -134,6 +136,8 @@ class Model:
         notes = []
         if unused := [name for name in head.images if name not in about.contrasts]:
             notes.append(f"The model was taught without {spelled(unused)}, which it left out.")
+        if not fingerprints_of(head).isdisjoint(about.fingerprints):
+            notes.append(TAUGHT_ON)
         found = taught(head, self.taught, mask)
         found = replace(found, labels=found.labels.copy())  # The head keeps the original.
         return replace(found, notes=(*notes, *found.notes), doubts=(*doubts, *found.doubts))
@@ -143,12 +147,18 @@ class Model:
         patients = f"{about.patients} patient{'s' * (about.patients > 1)}"
         visits = f"{about.cases} scans of " * (about.cases != about.patients)
         lines = [f"Taught by {visits}{patients}, in {spelled(about.contrasts)}."]
-        if about.scores[0].dice is None:
-            lines.append("No Dice can be promised: testing takes a second patient with labels.")
-        else:
+        if about.unedited:
+            lines.append(
+                f"In {about.unedited} of the {about.cases} cases, some or all of the labels are "
+                "the automatic ones, unedited. Those teach, but cannot show accuracy."
+            )
+        if tested := [each for each in about.scores if each.dice is not None]:
             lines.append("The Dice to expect on a new patient:")
-            lines += [f"  {_in_words(each)}" for each in about.scores if each.dice is not None]
-            lines.append(self._conclusion())
+            lines += [*(f"  {_in_words(each)}" for each in tested), self._conclusion()]
+        elif about.unedited:
+            lines.append("No Dice can be promised: testing takes labels that a person has drawn.")
+        else:
+            lines.append("No Dice can be promised: testing takes a second patient with labels.")
         return "\n".join(lines)
 
     def _conclusion(self) -> str:
@@ -161,6 +171,8 @@ class Model:
         if gain >= _WORTHWHILE:
             return f"Teaching helped: it gains {gain:.2f} over {built_in}."
         cause = f"{built_in} does as well" if about.weight else f"it keeps to {built_in}'s answer"
+        if gain <= -_WORTHWHILE:
+            cause = f"{built_in} does better"
         return f"Teaching did not help: {cause}. More cases may change that."
 
     def __repr__(self) -> str:

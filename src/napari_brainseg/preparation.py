@@ -20,6 +20,7 @@ from napari_brainseg.files.names import SPELLING
 from napari_brainseg.files.scans.labels import labels_on
 from napari_brainseg.files.scans.sources import paths_of
 from napari_brainseg.grid import Grid
+from napari_brainseg.layers.copying import checksum
 from napari_brainseg.result import Result, Stages
 from napari_brainseg.scan import Scan
 
@@ -183,8 +184,10 @@ def result_of(
 ) -> Result:
     """Put the core's answer on the scan's own grid."""
     doubts = (*scan.doubts, *map(Doubt, found.doubts))
+    labels = scan.grid.from_core(found.labels)
     return Result(
-        labels=scan.grid.from_core(found.labels),
+        labels=labels,
+        checksum=checksum(labels),
         grid=scan.grid,
         kind=found.kind,
         names=found.names,

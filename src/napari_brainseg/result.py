@@ -1,6 +1,6 @@
 """Labels on a scan's grid, with all that is known about them."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from os import PathLike
@@ -77,6 +77,8 @@ class Result:
         The scan's first image, over which a notebook shows the labels. It is not pickled.
     by_hand : ndarray of bool, optional
         The voxels that strokes have covered, which `refine` leaves as they are.
+    checksum : optional
+        That of the labels as they were made, which shows whether they have been changed since.
     """
 
     labels: Labels
@@ -94,6 +96,7 @@ class Result:
     confidence: float | None = None
     backdrop: NDArray[Any] | None = None
     by_hand: Mask | None = None
+    checksum: Hashable = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "confidence", capped(self.confidence, self.doubts))

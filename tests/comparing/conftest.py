@@ -2,6 +2,7 @@ import pytest
 from cohorts import InProcess, patients
 
 from napari_brainseg.cohort.comparing import outputs, statistics
+from napari_brainseg.cohort.comparing.one_scan import Trial
 
 
 @pytest.fixture
@@ -10,7 +11,9 @@ def pool(monkeypatch):
 
 
 @pytest.fixture
-def cases(tmp_path):
+def cases(tmp_path, monkeypatch):
+    """Slabs, in which a search for the brain would take longer than the comparison."""
+    monkeypatch.setattr(Trial, "_brain", lambda trial: None)
     return patients(tmp_path / "cases")
 
 

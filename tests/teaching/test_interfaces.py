@@ -16,7 +16,7 @@ from napari_brainseg.cli import brainseg
 from napari_brainseg.cohort.teach import teach
 from napari_brainseg.model import Model
 
-FORMAT_1 = Path(__file__).with_name("format_1.model")
+FORMAT_1 = Path(__file__).parent / "format_1" / "tumour.model"
 
 
 @pytest.fixture(autouse=True)

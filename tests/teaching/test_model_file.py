@@ -3,20 +3,33 @@ import io
 import json
 import pickle
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import lessons
 import numpy as np
 import pytest
+import slices
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from phantoms import dice
 
 import napari_brainseg as bs
+from napari_brainseg.core.detect import scorer
+from napari_brainseg.core.teaching.stored import Taught
 from napari_brainseg.model import Model, as_model
 
-# Taught by the first release from generated heads. It must never be made again.
-FORMAT_1 = Path(__file__).with_name("format_1.model")
+# The first release taught these from generated heads, and gave their labels. They must never be
+# made again.
+STORED = Path(__file__).with_name("format_1")
+FORMAT_1 = STORED / "tumour.model"
+SCANS = {
+    "tumour": lambda: lessons.scan(3),
+    "lesions": lambda: lessons.scan(3, "flair"),
+    "tissue": lambda: lessons.scan(3),
+    "structure": lambda: lessons.scan(0),
+    "slice": lambda: bs.read(flair=slices.cut().images["flair"], spacing=slices.SPACING),
+}
 
 
 def rewritten(about=None, arrays=None):
@@ -40,11 +53,66 @@ def test_a_file_of_format_1_still_labels():
     assert Model.load(FORMAT_1).scores["patients"].tolist() == [3, 3, 3]
 
 
+@pytest.fixture
+def without_detectors(monkeypatch, tmp_path):
+    """As if a release had replaced them all."""
+
+    def remove():
+        scorer.shipped_model.cache_clear()
+        monkeypatch.setattr(scorer, "files", lambda package: tmp_path)
+        with pytest.raises(FileNotFoundError):
+            bs.segment(lessons.scan(3), "lesions")
+
+    return remove
+
+
+@pytest.mark.parametrize("name", SCANS)
+def test_format_1_gives_its_stored_labels_whatever_is_shipped(name, without_detectors):
+    without_detectors()
+    found = bs.segment(SCANS[name](), model=STORED / f"{name}.model").labels
+    stored = np.load(STORED / "labels.npz")[name]
+    for value in np.unique(stored)[1:]:
+        assert dice(found == value, stored == value) >= 0.95
+
+
+def test_a_new_model_carries_its_detector(without_detectors):
+    model = lessons.model().taught
+    before = bs.segment(lessons.scan(3), model=model.content).labels
+    without_detectors()
+    np.testing.assert_array_equal(bs.segment(lessons.scan(3), model=model.content).labels, before)
+    other = Taught.of(model.about, model.networks, {"tumour": blinded(model.detectors["tumour"])})
+    assert not np.array_equal(bs.segment(lessons.scan(3), model=other.content).labels, before)
+
+
+def blinded(detector):
+    network = detector["appearance"]
+    layers = (*network.layers[:-1], np.full_like(network.layers[-1], -9))
+    return detector | {"appearance": replace(network, layers=layers)}
+
+
+@pytest.mark.parametrize("name", ["flair 16", "renamed", "t2 2"])
+@pytest.mark.parametrize("network", ["gate", "voxels"])
+def test_a_model_that_needs_an_unknown_feature_is_refused(network, name):
+    names = [name, *Model.load(FORMAT_1).taught.networks[network].names[1:]]
+    with pytest.raises(bs.InputError, match=f"needs features .* lacks, such as '{name}'"):
+        as_model(rewritten(arrays={f"{network}/names": np.array(names)}))
+
+
+def test_so_is_one_of_later_features_or_whose_detector_needs_one():
+    with pytest.raises(bs.InputError, match="lacks, of version 2"):
+        as_model(rewritten({"features": 2}))
+    model = lessons.model().taught
+    detector = dict(model.detectors["tumour"])
+    detector["pieces"] = replace(detector["pieces"], names=("new", *detector["pieces"].names[1:]))
+    with pytest.raises(bs.InputError, match="lacks, such as 'new'"):
+        Taught.of(model.about, model.networks, {"tumour": detector})
+
+
 def test_saving_replaces_nothing_unasked(tmp_path):
     model, path = lessons.model(), tmp_path / "ours.model"
     model.save(path)
     assert Model.load(path).hash == model.hash == pickle.loads(pickle.dumps(model)).hash
-    assert path.stat().st_size < 100_000
+    assert path.stat().st_size < 150_000  # 83 kB of it is the detector.
     with pytest.raises(bs.InputError, match="already exists"):
         model.save(path)
 
@@ -77,8 +145,8 @@ def test_a_foreign_or_damaged_file_is_refused(tmp_path, make):
 
 def test_a_later_or_missing_file_says_so(tmp_path):
     assert as_model(rewritten()).names == lessons.NAMES
-    with pytest.raises(bs.InputError, match=r"version 2.*Upgrade"):
-        as_model(rewritten({"version": 2}))
+    with pytest.raises(bs.InputError, match=r"version 3.*Upgrade"):
+        as_model(rewritten({"version": 3}))
     with pytest.raises(bs.InputError, match="could not be read"):
         Model.load(tmp_path / "none.model")
 

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 
+from napari_brainseg.api.brain_mask import brain_mask
 from napari_brainseg.api.read import as_scan
 from napari_brainseg.core.arrays import Seed
 from napari_brainseg.core.cluster import METHODS
@@ -43,6 +44,9 @@ def cluster(
         float,
         Option("Smooth the memberships by this many mm, against speckle.", 0, most=10),
     ] = 0.0,
+    within: Annotated[
+        Literal["image", "brain"], Option("Without a mask, cluster the whole image or the brain.")
+    ] = "image",
     spacing: Sequence[float] | None = None,
     channel_axis: int | None = None,
     rng: Seed | None = 0,
@@ -65,6 +69,8 @@ def cluster(
         Examples, with one value per class.
     smoothing : float
         The Gaussian width in mm by which the memberships are smoothed.
+    within : {"image", "brain"}
+        With "brain" and no mask, only the brain is clustered, as `brain_mask` finds it.
     spacing, channel_axis, rng
         As in `segment`.
     **options
@@ -105,11 +111,14 @@ def cluster(
     images = [scan.grid.to_core(image) for image in scan.images.values()]
     if isinstance(n_clusters, np.integer):
         n_clusters = int(n_clusters)
+    within, inside = options_of(cluster)["within"].check(within), mask
+    if within == "brain" and mask is None:
+        inside = brain_mask(scan, insist=True)
     found = cluster_image(
         images,
         method,
         n_clusters,
-        mask=mask_on(scan.grid, mask),
+        mask=mask_on(scan.grid, inside),
         strokes=strokes_on(scan.grid, strokes),
         spacing=spacing_of(scan, np.nan_to_num(images[0])) if smoothing else scan.grid.core_spacing,
         **settings,
@@ -119,6 +128,7 @@ def cluster(
         warnings.warn(doubt, stacklevel=3)
         found = replace(found, doubts=(*found.doubts, doubt))
     recorded = {"method": method, "n_clusters": n_clusters, **settings}
+    recorded |= {"within": within} if within == "brain" else {}
     return result_of(found, scan, "cluster", recorded, {"mask": mask, "strokes": strokes})
 
 

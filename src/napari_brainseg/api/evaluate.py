@@ -14,6 +14,7 @@ from napari_brainseg.core.progress import announce
 from napari_brainseg.files.scans.labels import labels_on, open_labels
 from napari_brainseg.measures.labelling import Labelling, box_around, numbering_in
 from napari_brainseg.preparation import mask_on
+from napari_brainseg.report.origin import cautions_on
 from napari_brainseg.result import Result
 
 if TYPE_CHECKING:
@@ -89,7 +90,7 @@ def evaluate(
             row |= {f"truth_{name}": size for name, size in true_size.items()}
             row |= {"outcome": scores["outcome"], "labels": found, "truth_labels": true}
         rows.append(row)
-    return pd.DataFrame(rows)
+    return pd.DataFrame(rows).assign(**cautions_on(labels, truth))
 
 
 def agreement(labels: Any, truth: Any, **options: Any) -> Result:

@@ -91,9 +91,17 @@ def scores(frame: "pd.DataFrame") -> None:
     from napari_brainseg.report.page import number
 
     table(frame.filter(regex=_SCORES))
+    cautions(frame)
     if "lesionwise_dice" in frame and frame["lesionwise_dice"].notna().any():
         rows = zip(frame["region"], frame["lesionwise_dice"], strict=True)
         click.echo("Lesion-wise Dice: " + ", ".join(f"{name} {number(d)}" for name, d in rows))
+
+
+def cautions(frame: "pd.DataFrame") -> None:
+    """Why some of a table's scores are no measure of accuracy."""
+    from napari_brainseg.report.origin import cautions_in
+
+    remarks((), cautions_in(frame))
 
 
 def wrote(path: Path) -> None:

@@ -118,7 +118,11 @@ cohort_flags = flags.together(
 @flags.clusters
 @flags.mask
 @file("--strokes", help="Painted examples or corrections, given to every entry.")
-@click.option("--within", metavar="brain|truth", help="Without a mask, give every entry this one.")
+@click.option(
+    "--within",
+    metavar="brain|truth|image",
+    help="Without a mask, give every entry this one.  [default the brain, for clustering]",
+)
 @flags.seed
 @flags.truth
 @flags.kind
@@ -239,6 +243,7 @@ def sweep(
 
 def _print_runs(frame: "pd.DataFrame") -> None:
     printing.table(frame.loc[:, ~frame.columns.str.fullmatch(_DETAIL)])
+    printing.cautions(frame)
     for title, error in zip(frame.iloc[:, 0], frame["error"], strict=True):
         if error:
             click.echo(f"{title}: {error}")

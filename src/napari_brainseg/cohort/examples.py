@@ -65,9 +65,10 @@ def _reviewed(output: Path, index: Index) -> tuple[list[Example], list[str]]:
     examples, others = [], []
     for entry in index.entries:
         folder = output / entry.folder
-        if outcome_of(entry, output)[0].review in CHECKED and (record := Record.load(folder)):
-            patient = entry.subject or entry.name
-            examples.append(Example(entry.name, patient, partial(read, record, folder)))
+        review = outcome_of(entry, output)[0].review
+        if review in CHECKED and (record := Record.load(folder)):
+            patient, reader = entry.subject or entry.name, partial(read, record, folder)
+            examples.append(Example(entry.name, patient, reader, unedited=review == "accepted"))
         else:
             others.append(entry.name)
     if not examples:

@@ -14,6 +14,7 @@ from napari_brainseg.cohort.outcomes import GROUPS, Outcome
 from napari_brainseg.cohort.records import THUMBNAIL, Index, ReviewState
 from napari_brainseg.colours import SEVERAL, label_colours
 from napari_brainseg.core.evaluate.overlap import image_level
+from napari_brainseg.report.origin import cautions_in
 from napari_brainseg.report.page import environment, write_page
 
 MEASURES: dict[str, str] = {
@@ -48,6 +49,7 @@ def write_report(
     reviews = Counter(outcome.review for outcome in outcomes)
     drawn = [outcome for outcome in outcomes if outcome.summary]
     legends = {(each.kind, tuple(each.names.items())) for each in drawn}
+    cautions = cautions_in(frame)
     frame = frame.filter(["case", "region", "label", "expected", "found", *MEASURES])
     distributions = list(_distributions(frame))
     write_page(
@@ -67,6 +69,7 @@ def write_report(
         legends=[
             (dict(names), label_colours(kind, dict(names))) for kind, names in sorted(legends)[:4]
         ],
+        cautions=cautions,
         has_truth="dice" in frame,
         left_out=index.left_out,
         unclaimed=index.unclaimed,

@@ -13,6 +13,7 @@ from napari_brainseg.core.evaluate.regions import BACKGROUND, check_kind
 from napari_brainseg.core.head import Kind
 from napari_brainseg.files.legend import Legend
 from napari_brainseg.measures.labelling import IGNORE, Labelling
+from napari_brainseg.report.origin import is_copy, is_unedited
 from napari_brainseg.result import Result
 from napari_brainseg.scan import Scan
 
@@ -82,6 +83,8 @@ def scored(
     options = {**scoring, "truth_labels": numbering or None}
     opened = Scan({"truth": truth.labels}, truth.grid, legend=Legend(truth.kind, truth.names))
     scores = evaluate(result, opened, mask=judged_in(truth.labels, case), **options)
+    if is_unedited(case.truth) or is_copy(truth.labels, result):
+        scores["unedited_truth"] = True
     return _joined(rows_of(scores), measured, clustered=result.kind == "clusters")
 
 

@@ -13,6 +13,7 @@ from napari_brainseg.core.arrays import Labels, Mask
 from napari_brainseg.core.progress import announce
 from napari_brainseg.overlays import overlay_png
 from napari_brainseg.report import plots
+from napari_brainseg.report.origin import cautions_in
 from napari_brainseg.report.page import environment, write_page
 from napari_brainseg.result import Result
 from napari_brainseg.scan import Scan
@@ -68,6 +69,7 @@ def write_comparison(
         about=f"{', '.join(scan.images)}: {scan.grid}.",
         notes=[
             *scan.notes,
+            *cautions_in(metrics),
             "Times include preparation, and the loading of any library first used.",
         ],
         metrics=metrics.drop(columns="error"),

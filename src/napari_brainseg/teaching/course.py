@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,22 +12,25 @@ import numpy as np
 
 from napari_brainseg.checking import checked
 from napari_brainseg.core.arrays import Labels, Mask
+from napari_brainseg.core.detect.tumour import tumour
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.evaluate.overlap import select, values_in
 from napari_brainseg.core.evaluate.regions import BACKGROUND
 from napari_brainseg.core.head import Head
 from napari_brainseg.core.progress import within
 from napari_brainseg.core.teaching.lesson import Lesson
-from napari_brainseg.core.teaching.route import answer_of, restricted
+from napari_brainseg.core.teaching.route import restricted
 from napari_brainseg.core.teaching.sparse import drawn_slices, looks_sparse
-from napari_brainseg.core.teaching.stored import MOST_LABELS
-from napari_brainseg.core.teaching.validation import built_in_dice, matched_labels
+from napari_brainseg.core.teaching.start import answer_of, answers_of, shipped_detectors
+from napari_brainseg.core.teaching.stored import MOST_LABELS, fingerprints_of
+from napari_brainseg.core.teaching.validation import SLICE_PIPELINE, built_in_dice, matched_labels
 from napari_brainseg.core.teaching.view import View
 from napari_brainseg.files.legend import unnamed
 from napari_brainseg.files.scans.labels import labels_on, open_labels
 from napari_brainseg.measures.labelling import IGNORE
 from napari_brainseg.model import as_contrast, spelled
 from napari_brainseg.preparation import mask_on, paths_with
+from napari_brainseg.report.origin import is_unedited
 from napari_brainseg.scan import Scan
 from napari_brainseg.teaching.settings import Settings
 
@@ -39,13 +43,14 @@ _MOST_OF_BRAIN, _OUTSIDE = 0.3, 0.1
 class Example(NamedTuple):
     """One case. `read` gives its scan, labels and any brain mask, and is called when needed.
 
-    `names` are what its data set calls the labels.
+    `names` are what its data set calls the labels. `unedited` says that they are our own output.
     """
 
     title: str
     patient: Hashable
     read: Callable[[], tuple[Scan, Any, Any]]
     names: Mapping[int, str] = {}
+    unedited: bool = False
 
 
 class _FewerContrasts(Exception):
@@ -68,6 +73,7 @@ class Course:
     paths: list[Path] = field(default_factory=list)
     patients: dict[Hashable, int] = field(default_factory=dict)
     pipelines: list[str] = field(default_factory=list)
+    fingerprints: set[str] = field(default_factory=set)
     _settled: bool = False
 
     def __post_init__(self) -> None:
@@ -88,9 +94,15 @@ class Course:
             filling *= view.grid.fine_brain.size / labels[view.frame.box].size
             if filling < _MOST_OF_BRAIN * (1 if known is None else known.mean()):
                 self.pipelines = [name for name in self.pipelines if name != "tissue"]
-        answers = {name: answer_of(view, head, brain, name) for name in self.pipelines}
+        answers = answers_of(
+            view, head, brain, self.pipelines, shipped_detectors("tissue", self.ndim)
+        )
+        if self.ndim == 2 and "tumour" in answers:
+            answers[SLICE_PIPELINE] = answer_of(view, head, partial(tumour, head, mask=brain))
         lesson = Lesson.of(self._patient(example, head), view, labels, known, answers)
+        lesson.unedited = example.unedited or is_unedited(source)
         self.lessons.append(lesson)
+        self.fingerprints |= fingerprints_of(head)
         outside = 1 - lesson.inside / sum(lesson.sizes.values()) if lesson.sizes else 0
         notes = [*scan.doubts, *prepared.doubts]
         if outside > _OUTSIDE:

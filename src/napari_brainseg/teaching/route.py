@@ -15,6 +15,7 @@ from napari_brainseg.core.head import Kind
 from napari_brainseg.core.progress import announce
 from napari_brainseg.core.teaching.designs import ADJUSTING, STRUCTURE, designs_for
 from napari_brainseg.core.teaching.learning import learn
+from napari_brainseg.core.teaching.start import shipped_detectors
 from napari_brainseg.core.teaching.stored import About, Taught
 from napari_brainseg.core.teaching.validation import validated
 from napari_brainseg.core.teaching.warping import warped
@@ -71,8 +72,11 @@ def taught_by(examples: Sequence[Example], settings: Settings, notes: Iterable[s
         scores=tested.scores,
         confidence=tested.confidence,
         blobs={v: rows.astype(float).round(2).tolist() for v, rows in fit.prior.blobs.items()},
+        unedited=tested.unedited,
+        fingerprints=sorted(course.fingerprints),
     )
-    taught = Taught.of(about, {"gate": fit.gate, "voxels": fit.voxels})
+    networks = {"gate": fit.gate, "voxels": fit.voxels}
+    taught = Taught.of(about, networks, shipped_detectors(pipeline, course.ndim))
     return Model(taught, (*notes, *course.notes), paths=tuple(course.paths))
 
 

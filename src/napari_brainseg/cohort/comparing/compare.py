@@ -42,7 +42,7 @@ def compare(
     """Run methods, pipelines and models on one scan or a cohort, and set them side by side.
 
     On a cohort the work runs on Dask, each entry is repeated with several seeds, and the table
-    has bootstrap intervals, ranks and paired tests. A run that fails counts against its method.
+    has confidence intervals, ranks and paired tests. A run that fails counts against its method.
 
     Parameters
     ----------
@@ -61,9 +61,10 @@ def compare(
         For every clustering method that is not given its own.
     mask, strokes : optional
         Given to every entry on one scan. Only voxels inside the mask are scored.
-    within : {"brain", "truth"}, optional
+    within : {"brain", "truth", "image"}, optional
         Where there is no mask, give every entry the brain as `brain_mask` finds it, or as a truth
-        of tissues covers it. Otherwise a clustering method takes the scalp too.
+        of tissues covers it. By default the clustering methods get the brain, if the image is a
+        head. With "image" they take the scalp too.
     kind : str, optional
         What the truth shows. By default what the truth knows of itself, or else what the first
         pipeline finds.
@@ -102,8 +103,8 @@ def compare(
 
     References
     ----------
-    The tests and intervals are `scipy.stats.wilcoxon` and `scipy.stats.bootstrap`, and the
-    correction for the number of tests is Holm's.
+    The tests are `scipy.stats.wilcoxon`, with Holm's correction for their number. The intervals
+    are Gaffke's (2005), for the mean of a bounded score.
 
     Examples
     --------

@@ -18,6 +18,7 @@ from napari_brainseg.core.pipelines import PIPELINES
 from napari_brainseg.files.formats import is_dicom, is_image_path
 from napari_brainseg.files.names import stem
 from napari_brainseg.files.scans.sources import is_path
+from napari_brainseg.files.sharing import without_machine_paths
 from napari_brainseg.model import Model
 from napari_brainseg.preparation import seed_of
 from napari_brainseg.result import Result
@@ -45,6 +46,8 @@ class Entry:
         The entry's own, which outranks the comparison's.
     reveal : float, optional
         The share of the truth that a clustering method is given as examples.
+    wants_brain : bool
+        Whether it is a bare clustering method, which was not told where to work.
     """
 
     title: str
@@ -53,6 +56,7 @@ class Entry:
     paths: tuple[Path, ...] = ()
     seed: int | None = None
     reveal: float | None = None
+    wants_brain: bool = False
 
     @property
     def kind(self) -> Kind | None:
@@ -165,7 +169,7 @@ def entry_of(given: Any, n_clusters: int | str | None = None) -> Entry:
     title = options.pop("name", None)
     if options.get("rng") is not None:
         options["rng"] = seed_of(options["rng"])
-    said = ", ".join(f"{key}={value}" for key, value in options.items())
+    said = without_machine_paths(", ".join(f"{key}={value}" for key, value in options.items()))
     seed, reveal = options.pop("rng", None), _REVEAL.check(options.pop("reveal", None))
     entry = _unnamed(choice, options, n_clusters)
     if reveal and entry.kind != "clusters":
@@ -193,7 +197,8 @@ def _unnamed(choice: Any, options: dict[str, Any], n_clusters: int | str | None)
             f"There is no method or pipeline {str(name)!r}, and no such model or folder of labels. "
             f"Choose from {', '.join([*METHODS, *PIPELINES, ALL])}, or correct the path."
         )
-    return Entry(str(name), Recipe(({"step": step, "options": chosen | options},)))
+    recipe = Recipe(({"step": step, "options": chosen | options},))
+    return Entry(str(name), recipe, wants_brain=step == "cluster" and "within" not in options)
 
 
 def _of_path(path: Path, options: dict[str, Any]) -> Entry:

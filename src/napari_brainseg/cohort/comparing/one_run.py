@@ -143,7 +143,7 @@ def _outcome(run: Run, trial: Trial) -> tuple[Row, bytes | None]:
     if result.kind in ("tumour", "lesions"):
         row["found"] = bool(result.labels.any())
     if run.entry.labels:
-        row["labels_file"] = str(run.entry.labels)
+        row["labels_file"] = run.entry.labels.relative_to(run.entry.paths[0].parent).as_posix()
     image = next(iter(trial.scan.images.values()))
     drawn = image, result.labels, result.grid
     return row, overlay_png(*drawn, kind=result.kind, size=PICTURE_PIXELS, truth=trial.truth)

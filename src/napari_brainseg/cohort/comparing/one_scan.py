@@ -1,9 +1,9 @@
 """Running and scoring the entries of a comparison on one scan."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -35,10 +35,11 @@ from napari_brainseg.measures.labelling import Labelling, numbering_in
 from napari_brainseg.measures.sizes import has_diameter, sizes
 from napari_brainseg.preparation import mask_on, strokes_on
 from napari_brainseg.report.comparison import Attempt
+from napari_brainseg.report.origin import cautions_on, is_copy, is_unedited
 from napari_brainseg.result import Result
 from napari_brainseg.scan import Scan
 
-WITHIN = Option("Where to work.", choices=("brain", "truth"), name="within", kind=str)
+WITHIN = Option("Where to work.", choices=("brain", "truth", "image"), name="within", kind=str)
 _HEADLINE = ("dice", "jaccard", "sensitivity", "precision", "hd95_mm", "hd95_px")
 _FURTHER = ("surface_dice", "lesionwise_dice", "lesionwise_hd95_mm", "lesionwise_hd95_px")
 _BY_VOXEL = ["dice", "jaccard", "sensitivity", "precision", "overall_accuracy", "minkowski"]
@@ -62,6 +63,10 @@ class Trial:
         The mask and the strokes that every entry is given.
     counted : ndarray of bool, optional
         The voxels that are scored, if not all.
+    brain : callable, optional
+        Gives the mask of the clustering methods alone, which would otherwise take the scalp too.
+    unedited : bool
+        Whether the truth is known to be our own unedited output.
     """
 
     scan: Scan
@@ -70,6 +75,8 @@ class Trial:
     stated: dict[int, str]
     inputs: dict[str, Any] = field(default_factory=dict)
     counted: Mask | None = None
+    brain: Callable[[], Mask | None] | None = None
+    unedited: bool = False
 
     @classmethod
     def of(
@@ -83,7 +90,8 @@ class Trial:
         stated = stated or numbering_in(names, shown)
         drawn = {"mask": mask_on(scan.grid, mask), "strokes": strokes_on(scan.grid, strokes)}
         inputs = {role: scan.grid.from_core(a) for role, a in drawn.items() if a is not None}
-        return cls(scan, true.labels if true else None, shown, stated, inputs, inputs.get("mask"))
+        trial = cls(scan, true.labels if true else None, shown, stated, inputs, inputs.get("mask"))
+        return replace(trial, unedited=is_unedited(truth))
 
     def likely_kind(self) -> Kind | None:
         """The truth's kind or, if that is not known, what its size and values suggest."""
@@ -92,9 +100,14 @@ class Trial:
         return likely_kind(self.truth, next(iter(self.scan.images.values())))
 
     def within(self, place: str | None) -> "Trial":
-        """The same with the found brain, or the truth's own, as the mask if it has none."""
-        if place is None or "mask" in self.inputs:
+        """The same with the found brain, or the truth's own, as the mask if it has none.
+
+        With no `place`, only the clustering methods get the brain. Pipelines find their own.
+        """
+        if place == "image" or "mask" in self.inputs:
             return self
+        if place is None:
+            return replace(self, brain=cache(self._brain))
         if place == "brain":
             # What this mask cuts off a tumour still counts as missed.
             mask = brain_mask(replace(self.scan), insist=True).labels != 0
@@ -103,6 +116,14 @@ class Trial:
             raise InputError("Only a truth that labels the whole brain can serve as its mask.")
         mask = classes_in(self.truth, self.kind, self.stated) != 0
         return replace(self, inputs=self.inputs | {"mask": mask}).only(mask)
+
+    def _brain(self) -> Mask | None:
+        """None if the image is no head, or if a stroke asks for more than the brain."""
+        try:
+            brain = brain_mask(replace(self.scan), insist=True).labels != 0
+        except InputError:
+            return None
+        return None if np.any(self.inputs.get("strokes", 0) * ~brain) else brain
 
     def only(self, counted: Mask) -> "Trial":
         """The same, but with no voxel scored outside `counted`."""
@@ -135,6 +156,10 @@ class Trial:
         try:
             if entry.labels is not None:
                 return self._opened(entry)
+            if entry.wants_brain and self.brain and (brain := self.brain()) is not None:
+                return replace(self, brain=None, inputs=self.inputs | {"mask": brain}).run(
+                    entry, seed
+                )
             examples = self._examples(entry, seed)
             inputs = self.inputs | ({} if examples is None else {"strokes": examples})
             start = time.perf_counter()
@@ -215,6 +240,10 @@ class Trial:
         headline, detail = ({}, {}) if run.regions is None else _scores(run.regions)
         if run.revealed is not None:
             detail["revealed_voxels"] = int(run.revealed.sum())
+        if run.regions is not None and self.truth is not None:
+            row |= cautions_on(run.result, None)
+            if self.unedited or is_copy(self.truth, run.result):
+                row["unedited_truth"] = True
         return row | headline | {"seconds": run.seconds} | detail | self._without_truth(run.result)
 
     def _without_truth(self, result: Result) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from scipy import stats
 
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.evaluate.lesionwise import PENALTY_MM
+from napari_brainseg.report.origin import CAUTIONS
 
 LEVEL = 0.05
 RESAMPLES = 9999
@@ -228,7 +229,7 @@ def summary_of(runs: pd.DataFrame, tests: pd.DataFrame, metric: str) -> pd.DataF
         columns["seconds"] = methods["seconds"].median()
     for column in scores_in(runs):
         columns |= {} if column in (metric, "seconds") else mean_with_interval(column)
-    for column in runs.columns.intersection(["taught_on", "unedited_truth"]):
+    for column in runs.columns.intersection(list(CAUTIONS)):
         flagged = runs["case"].where(runs[column].eq(True))
         columns[column] = flagged.groupby(runs["method"]).nunique()
     if DETECTION in runs:

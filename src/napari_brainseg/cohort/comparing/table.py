@@ -11,6 +11,7 @@ from napari_brainseg.cohort.comparing import statistics
 from napari_brainseg.cohort.comparing.one_run import Row, Run
 from napari_brainseg.cohort.comparing.statistics import DETECTION
 from napari_brainseg.core.errors import InputError
+from napari_brainseg.report.origin import CAUTIONS, cautions_in
 
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
@@ -61,7 +62,7 @@ class Comparison(pd.DataFrame):
         made = cls(statistics.summary_of(runs, tests, metric))
         made.metric, made.runs, made.tests = metric, runs, tests
         made.left_out = pd.DataFrame(left_out, columns=["case", "cause"])
-        made.notes = [*notes, *_limits(runs, len(tests))]
+        made.notes = [*notes, *cautions_in(runs), *_limits(runs, len(tests))]
         return made
 
     def best_first(self) -> pd.DataFrame:
@@ -72,7 +73,7 @@ class Comparison(pd.DataFrame):
     def brief(self) -> pd.DataFrame:
         """The main columns, with the best entry first."""
         main = ["method", self.metric, f"{self.metric}_low", f"{self.metric}_high", "rank"]
-        main += ["p_holm", "seed_sd", "worst_seed", "failed", "seconds"]
+        main += ["p_holm", "seed_sd", "worst_seed", "failed", "seconds", *CAUTIONS]
         return self.best_first().filter(dict.fromkeys(main))
 
     def faults(self) -> list[str]:
@@ -93,7 +94,9 @@ class Comparison(pd.DataFrame):
         titles = ["Method", *titles, "Rank", "p (Holm)", "Seed SD", "Failed", *["Seconds"] * timed]
         lines = []
         for row in self.best_first().to_dict("records"):
-            cells = [_escaped(row["method"]), *(_with_interval(row, name) for name in scores)]
+            marks = [f"{name.replace('_', ' ')}: {row[name]}" for name in CAUTIONS if row.get(name)]
+            title = row["method"] + "".join(f" ({mark} of {row['cases']})" for mark in marks)
+            cells = [_escaped(title), *(_with_interval(row, name) for name in scores)]
             p = "$<$0.001" if row["p_holm"] < 0.001 else _figure(row["p_holm"])
             cells += [_figure(row["rank"], 2), p, _figure(row["seed_sd"]), str(row["failed"])]
             lines.append(cells + ([_figure(row["seconds"], 2)] if timed else []))
@@ -114,6 +117,8 @@ def _table_of(rows: Sequence[tuple[Run, Row]]) -> pd.DataFrame:
         raise InputError(f"Nothing could be compared. {first['method']}: {first['error']}")
     expected = runs.groupby("case")["expected"].transform("first")
     runs = runs.drop(columns="expected")
+    if "unedited_truth" in runs:  # One entry may show it, and it holds for them all.
+        runs["unedited_truth"] = runs.groupby("case")["unedited_truth"].transform("any")
     if "seconds" in runs:
         runs["seconds"] = runs["seconds"].astype(float)
     if "found" in runs and expected.notna().all() and (not expected.all() or "dice" not in runs):

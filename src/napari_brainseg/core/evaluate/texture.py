@@ -10,7 +10,7 @@ from scipy.special import entr
 from napari_brainseg.core.arrays import Image, Labels, Mask
 
 LEVELS = 8
-# The share of a region at each end of its range that is clipped: the usual 1st and 99th percentiles.
+# The share that is clipped at each end of a region's range: the usual 1st and 99th percentiles.
 _CLIPPED = 0.01
 FEATURES = (
     "mean",

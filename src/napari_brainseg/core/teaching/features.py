@@ -1,6 +1,6 @@
 """What a taught model sees: the detector's features, the built-in answer, place and fine detail.
 
-Users' files name these features, so what one means must never change. Add another instead.
+Users' files name these features, so what one means must never change: see `known_features`.
 """
 
 from collections.abc import Iterator

@@ -50,6 +50,8 @@ class Lesson:
         For each pipeline, its labels against the user's.
     clouds : dict of int to Cloud
         Where a volume's labels lie in the template.
+    unedited : bool
+        Whether the labels are known to be this package's own, as it made them.
     """
 
     patient: int
@@ -57,6 +59,7 @@ class Lesson:
     inside: int = 0
     agreement: dict[str, Contingency] = field(default_factory=dict)
     clouds: dict[int, Cloud] = field(default_factory=dict)
+    unedited: bool = False
     _answers: dict[str, _Packed] = field(default_factory=dict)
     _content: _Packed = field(init=False)
 

@@ -1,7 +1,6 @@
 """From a head to a taught model's labels."""
 
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -13,24 +12,16 @@ from scipy.special import expit
 from napari_brainseg.core.anatomy.brain import remarks_on_brain, working_grid_of
 from napari_brainseg.core.anatomy.volume import mask_key
 from napari_brainseg.core.arrays import Image, Mask
-from napari_brainseg.core.detect.lesions import lesions
-from napari_brainseg.core.detect.tumour import tumour
-from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.head import Head, Segmentation
 from napari_brainseg.core.ndimage.resampling import resample_to
 from napari_brainseg.core.progress import announce
 from napari_brainseg.core.teaching.features import Shortlist, coarse_features
 from napari_brainseg.core.teaching.rule import chance_of, expected_dice
+from napari_brainseg.core.teaching.start import answers_of
 from napari_brainseg.core.teaching.stored import About, Taught
-from napari_brainseg.core.teaching.view import BuiltIn, View
+from napari_brainseg.core.teaching.view import View
 from napari_brainseg.core.teaching.warping import warped
-from napari_brainseg.core.tissue.pipeline import tissue
 
-_BUILT_IN: dict[str, Callable[..., Segmentation]] = {
-    "tumour": tumour,
-    "lesions": lesions,
-    "tissue": tissue,
-}
 _PART = 32768  # voxels whose features are held at once
 _TRUSTED, _SHORTFALL = 0.6, 0.15
 
@@ -43,14 +34,6 @@ def restricted(head: Head, contrasts: Sequence[str]) -> Head:
     return head.remember(("only", *images), lambda: replace(head, images=images))
 
 
-def answer_of(view: View, head: Head, mask: Mask | None, pipeline: str) -> BuiltIn:
-    """A built-in pipeline's answer, which is empty if it refuses the head."""
-    found = Segmentation(np.zeros(head.lead.shape, np.uint8), "mask", {})
-    with suppress(InputError):
-        found = _BUILT_IN[pipeline](head, mask=mask)
-    return view.answer(found)
-
-
 def taught(head: Head, model: Taught, mask: Mask | None = None) -> Segmentation:
     """A model's answer for a head that has its contrasts. The head remembers it."""
     key = ("taught", model.digest, mask_key(mask))
@@ -60,7 +43,8 @@ def taught(head: Head, model: Taught, mask: Mask | None = None) -> Segmentation:
 def _label(head: Head, model: Taught, mask: Mask | None) -> Segmentation:
     about, decision, view = model.about, model.decision, View.of(head, mask)
     if about.pipeline:
-        view = replace(view, built_in=answer_of(view, head, mask, about.pipeline))
+        answers = answers_of(view, head, mask, [about.pipeline], model.detectors)
+        view = replace(view, built_in=answers[about.pipeline])
     if about.blobs:
         view = warped(view)
     coarse = coarse_features(view)
@@ -117,15 +101,19 @@ def _label(head: Head, model: Taught, mask: Mask | None) -> Segmentation:
 
 
 def _doubts(about: About, confidence: float, *, found: bool) -> tuple[str, ...]:
+    if (about.version, about.ndim, about.pipeline) == (1, 2, "tumour"):
+        return ("The model started from rules for slices that have been replaced. Teach it again.",)
     usual = about.scores[0].dice
+    if usual is None and about.unedited:
+        return ("The model was tested on no outline that a person drew or corrected. Check it.",)
     if usual is None:
         return ("The model was taught by one patient, so it was tested on none. Check it.",)
     if not found:
-        missed = "Something may have been missed: the model's lessons were seldom empty. Check it."
+        missed = "Something may have been missed: few teaching cases were empty. Check it."
         return (missed,) * (confidence < _TRUSTED)
     if confidence >= max(_TRUSTED, usual - _SHORTFALL):
         return ()
-    cause = "the model is less sure here than it was of its lessons"
+    cause = "the model is less sure here than it was of its teaching cases"
     if confidence >= usual - _SHORTFALL:
         cause = f"the model's Dice on new patients was only {usual:.2f}"
     return (f"The outline may be wrong: {cause}. Check it.",)

@@ -7,8 +7,10 @@ import hashlib
 import json
 import zipfile
 import zlib
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from importlib.resources import files
 from io import BytesIO
 from itertools import chain, pairwise
 from typing import Annotated, Self
@@ -16,21 +18,37 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from napari_brainseg.core.detect.scorer import Model, read_model, write_model
+from napari_brainseg.core.detect.scorer import Model, Network, file_name, read_model, write_model
 from napari_brainseg.core.errors import InputError
-from napari_brainseg.core.head import CONTRASTS, Kind
+from napari_brainseg.core.head import CONTRASTS, Head, Kind
+from napari_brainseg.core.teaching.known_features import FEATURES_VERSION, unknown_features
 from napari_brainseg.core.teaching.prior import Prior
 from napari_brainseg.core.teaching.rule import Decision
+from napari_brainseg.core.teaching.start import DETECTORS
 
-FORMAT, VERSION = "napari-brainseg model", 1
+FORMAT, VERSION = "napari-brainseg model", 2
 LARGEST_FILE, MOST_LABELS = 2**23, 50
 _FARTHEST_MM = 150
 _ABOUT, _NETWORKS = "model.json", "networks.npz"
+_DETECTOR_NETWORKS = ("appearance", "context", "pieces", "outline", "dice", "absence")
 _REMEDY = "Give a file that teach saved, or copy it again."
+
+# Enough that a new image passes for one of a thousand known ones only once in a billion times.
+_FINGERPRINT_BYTES = 5
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Value = Annotated[int, Field(ge=1, lt=2**31)]
 Blob = Annotated[list[float], Field(min_length=13, max_length=13)]
+
+
+def fingerprints_of(head: Head) -> set[str]:
+    """A short hash of each image, which its name, format, axis order and scale do not change.
+
+    Nothing can be read back from one. It only matches the same image.
+    """
+    samples = (image[(slice(None, None, 3),) * image.ndim] for image in head.images.values())
+    rises = (np.packbits(np.diff(sample.ravel()) > 0).tobytes() for sample in samples)
+    return {hashlib.sha256(each).digest()[:_FINGERPRINT_BYTES].hex() for each in rises}
 
 
 class _Checked(BaseModel):
@@ -56,10 +74,15 @@ class Confidence(_Checked):
 
 
 class About(_Checked):
-    """All of a model but its networks. `Decision` and `Prior` explain their own fields."""
+    """All of a model but its networks. `Decision` and `Prior` explain their own fields.
+
+    `unedited` counts the cases that were kept out of a score, because their labels were this
+    package's own. `fingerprints` are of the images that were taught. Version 1 has neither.
+    """
 
     format: str = FORMAT
     version: int = VERSION
+    features: int = FEATURES_VERSION
     software: str
     ndim: int = Field(ge=2, le=3)
     contrasts: tuple[str, ...] = Field(min_length=1)
@@ -74,6 +97,8 @@ class About(_Checked):
     scores: list[Score] = Field(min_length=1)
     confidence: Confidence
     blobs: dict[int, Annotated[list[Blob], Field(min_length=1)]]
+    unedited: int = 0
+    fingerprints: list[str] = []
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
@@ -90,22 +115,25 @@ class About(_Checked):
 class Taught:
     """A model's `networks` are ``gate``, which shortlists, and ``voxels``, which labels.
 
-    `content` is its file.
+    `detectors` holds the networks of the pipeline that it starts from, and `content` is its file.
     """
 
     about: About
     networks: Model
+    detectors: Mapping[str, Model]
     content: bytes
 
     @classmethod
-    def of(cls, about: About, networks: Model) -> "Taught":
+    def of(cls, about: About, networks: Model, detectors: Mapping[str, Model]) -> "Taught":
         """The file holds no date, so that the same lessons give the same hash."""
-        arrays, file = BytesIO(), BytesIO()
-        write_model(networks, arrays)
+        file = BytesIO()
+        members = {file_name(kind, about.ndim): each for kind, each in detectors.items()}
         with zipfile.ZipFile(file, "w") as archive:
             text = about.model_dump_json(indent=1)
             archive.writestr(zipfile.ZipInfo(_ABOUT), text, zipfile.ZIP_DEFLATED)
-            archive.writestr(zipfile.ZipInfo(_NETWORKS), arrays.getvalue())
+            for name, each in {_NETWORKS: networks, **members}.items():
+                write_model(each, arrays := BytesIO())
+                archive.writestr(zipfile.ZipInfo(name), arrays.getvalue())
         return cls.from_bytes(file.getvalue(), "What was learned")
 
     @cached_property
@@ -131,27 +159,63 @@ class Taught:
                 stated = json.loads(_member(archive, _ABOUT))
                 if stated["format"] != FORMAT:
                     raise ValueError(stated["format"])
-                if (version := stated["version"]) <= VERSION:
-                    networks = read_model(BytesIO(_member(archive, _NETWORKS)))
-                    return cls(About.model_validate(stated), networks, content)._sound()
+                if (version := stated["version"]) > VERSION:
+                    raise InputError(
+                        f"{shown} is a model of version {version}, and this napari-brainseg reads "
+                        f"version {VERSION}. Upgrade napari-brainseg."
+                    )
+                about = About.model_validate({"features": 1} | stated)
+                networks = read_model(BytesIO(_member(archive, _NETWORKS)))
+                detectors = {
+                    str(kind): _detector(archive, about, kind) for kind in DETECTORS[about.pipeline]
+                }
+            model = cls(about, networks, detectors, content)
+            model._check_shapes()
+        except InputError:
+            raise
         except _FAULTS as error:
             raise InputError(f"{shown} is no taught model, or is damaged. {_REMEDY}") from error
-        raise InputError(
-            f"{shown} is a model of version {version}, and this napari-brainseg reads version "
-            f"{VERSION}. Upgrade napari-brainseg."
-        )
+        model._check_features(shown)
+        return model
 
-    def _sound(self) -> "Taught":
+    def _check_shapes(self) -> None:
         labels = len(self.about.names)
-        for name, outputs in (("gate", 1), ("voxels", labels + (labels > 1))):
-            network = self.networks[name]
-            arrays = network.typical, *network.layers
-            sizes = [len(network.names), *(len(layer) for layer in network.layers)]
-            shapes = [(sizes[0],), *((after, before + 1) for before, after in pairwise(sizes))]
-            fit = [each.shape for each in arrays] == shapes and sizes[-1] == outputs
-            if not fit or not all(x.dtype.kind == "f" and np.isfinite(x).all() for x in arrays):
-                raise ValueError(name)
-        return self
+        _check_network(self.networks["gate"], 1)
+        _check_network(self.networks["voxels"], labels + (labels > 1))
+        for detector in self.detectors.values():
+            for name in {*_DETECTOR_NETWORKS, *detector}:
+                _check_network(detector[name], len(detector[name].layers[-1]))
+
+    def _check_features(self, shown: str) -> None:
+        """A network takes an absent feature for 0, which is right only for an absent contrast."""
+        unknown: set[str] = set()
+        for network in self.networks.values():
+            unknown |= unknown_features(network.names, self.about.contrasts, taught=True)
+        for network in chain(*(each.values() for each in self.detectors.values())):
+            unknown |= unknown_features(network.names, CONTRASTS, taught=False)
+        if unknown or self.about.features > FEATURES_VERSION:
+            which = f"such as {min(unknown)!r}" if unknown else f"of version {self.about.features}"
+            raise InputError(
+                f"{shown} needs features that this napari-brainseg lacks, {which}. "
+                "Upgrade napari-brainseg, or teach the model again."
+            )
+
+
+def _detector(archive: zipfile.ZipFile, about: About, kind: str) -> Model:
+    """Version 1 carried no detector, so the package keeps those that it was taught with."""
+    name = file_name(kind, about.ndim)
+    kept = files(__package__) / "format_1" / name
+    return read_model(BytesIO(kept.read_bytes() if about.version == 1 else _member(archive, name)))
+
+
+def _check_network(network: Network, outputs: int) -> None:
+    arrays = network.typical, *network.layers
+    sizes = [len(network.names), *(len(layer) for layer in network.layers)]
+    shapes = [(sizes[0],), *((after, before + 1) for before, after in pairwise(sizes))]
+    fit = [each.shape for each in arrays] == shapes and sizes[-1] == outputs
+    named = all(isinstance(name, str) for name in network.names)
+    if not (fit and named and all(x.dtype.kind == "f" and np.isfinite(x).all() for x in arrays)):
+        raise ValueError("A network's arrays do not fit together.")
 
 
 # What a ZIP, JSON or array file raises when some of its bytes are wrong.

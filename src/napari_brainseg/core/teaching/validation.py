@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import product
+from itertools import compress, product
 from statistics import fmean
 
 import numpy as np
@@ -22,6 +22,10 @@ _INERTIA = 0.15
 # A few patients cannot tell the confidence's slope, so the usual one gets this weight.
 _USUAL_SLOPE, _FIRMNESS = 0.8, 0.1
 _ALONE = Confidence(intercept=0.05, slope=_USUAL_SLOPE, absence=0.5)
+# No two people agree this closely, so such labels are the pipeline's own, hardly touched.
+_COPIED = 0.995
+# In a lesson's `agreement`, the tumour pipeline's answer for a slice, where it is not the start.
+SLICE_PIPELINE = "slice"
 
 
 def matched_labels(agreements: Sequence[Contingency]) -> dict[int, int]:
@@ -74,6 +78,7 @@ class Validation:
     decision: Decision
     scores: list[Score]
     confidence: Confidence
+    unedited: int
 
 
 def validated(
@@ -88,16 +93,29 @@ def validated(
 ) -> Validation:
     """`regions` starts with all the labels together. There is a trial of each lesson, or none.
 
-    When `adjusting` a good built-in answer, that answer usually keeps a share.
+    When `adjusting` a good built-in answer, that answer usually keeps a share. Labels that are our
+    own unedited output help to choose the decision, but set no score and no confidence.
     """
     usual = 0.75 if adjusting else 1.0
     patients = np.array([lesson.patient for lesson in lessons])
-    built_in = np.full((len(lessons), len(regions)), np.nan)
-    if pipeline:
-        built_in[:] = [
-            [built_in_dice(lesson, pipeline, matched, region) for region in regions.values()]
-            for lesson in lessons
-        ]
+
+    def dice_of(answer: str | None) -> Image:
+        if answer is None:
+            return np.full((len(lessons), len(regions)), np.nan)
+        return np.array(
+            [
+                [built_in_dice(x, answer, matched, each) for each in regions.values()]
+                for x in lessons
+            ]
+        )
+
+    built_in = rival = dice_of(pipeline)
+    if pipeline == "tumour" and SLICE_PIPELINE in lessons[0].agreement:
+        rival = dice_of(SLICE_PIPELINE)
+    own = rival >= _COPIED
+    if pipeline == "tissue":  # Any two labellings of a whole brain may share its outline.
+        own &= own.all(axis=1, keepdims=True)
+    own[[lesson.unedited for lesson in lessons]] = True
     taught, decision = built_in * np.nan, Decision(values, matched, usual, _USUAL_CUT)
     confidence = _ALONE
     if trials:
@@ -118,15 +136,17 @@ def validated(
             return int(np.argmax(merit[:, among].sum(axis=1) - cost))
 
         # A patient is scored with the decision that the others would have chosen.
-        taught = np.array([dice[best(patients != own), at] for at, own in enumerate(patients)])
+        taught = np.array([dice[best(patients != one), at] for at, one in enumerate(patients)])
         decision = decisions[best(patients == patients)]
         if pipeline and np.nan_to_num(taught, nan=1).mean() < merit[-1].mean():
             decision, taught = decisions[-1], built_in  # Never score below the built-in answer.
-        confidence = _calibrated(trials, decision, taught[:, 0])
+        if independent := list(compress(trials, ~own[:, 0])):
+            confidence = _calibrated(independent, decision, taught[~own[:, 0], 0])
+    taught, rival = np.where(own, np.nan, [taught, rival])
     scores = [
-        _score(name, patients, taught[:, at], built_in[:, at]) for at, name in enumerate(regions)
+        _score(name, patients, taught[:, at], rival[:, at]) for at, name in enumerate(regions)
     ]
-    return Validation(decision, scores, confidence)
+    return Validation(decision, scores, confidence, int(own.any(axis=1).sum()))
 
 
 def _score(region: str, patients: Image, taught: Image, built_in: Image) -> Score:

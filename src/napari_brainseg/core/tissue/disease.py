@@ -1,6 +1,7 @@
 """The tumours and lesions that are kept out of grey and white matter."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from napari_brainseg.core.arrays import Mask
 from napari_brainseg.core.detect.lesions import lesions
 from napari_brainseg.core.detect.tumour import tumour
 from napari_brainseg.core.errors import InputError
-from napari_brainseg.core.head import Head
+from napari_brainseg.core.head import Head, Kind, Segmentation
 from napari_brainseg.core.ndimage.morphology import fill_holes, opening, touching
 
 # A finding counts if it has this confidence or, in a volume, this many mL. In cross-validation,
@@ -30,7 +31,11 @@ class Disease(NamedTuple):
 
 def disease_of(head: Head, mask: Mask | None = None) -> Disease:
     """What the `tumour` and `lesions` pipelines find beyond doubt, once per head and mask."""
-    return head.remember(("disease", mask_key(mask)), lambda: _find(head, mask))
+
+    def find(kind: Kind) -> Segmentation:
+        return (tumour if kind == "tumour" else lesions)(head, mask=mask)
+
+    return head.remember(("disease", mask_key(mask)), lambda: disease_among(head, find))
 
 
 def left_out(head: Head, labelled: Mask) -> Mask:
@@ -47,12 +52,14 @@ def left_out(head: Head, labelled: Mask) -> Mask:
     return holes | found | touching(opening(gaps, _THINNEST_MASS_MM, head.spacing), found)
 
 
-def _find(head: Head, mask: Mask | None) -> Disease:
+def disease_among(head: Head, find: Callable[[Kind], Segmentation]) -> Disease:
+    """What is beyond doubt among the ``tumour`` and the ``lesions`` that `find` gives."""
     abnormal, doubts = np.zeros(head.lead.shape, bool), []
     plaques = _PLAQUES_ON_FLAIR if "flair" in head.images else _PLAQUES
-    for pipeline, (sure, large) in ((tumour, _TUMOUR), (lesions, plaques)):
+    limits: dict[Kind, tuple[float, float]] = {"tumour": _TUMOUR, "lesions": plaques}
+    for kind, (sure, large) in limits.items():
         try:
-            found = pipeline(head, mask=mask)
+            found = find(kind)
         except InputError:
             doubts = ["Tumours and lesions could not be told from healthy tissue. Check for any."]
             break
@@ -63,7 +70,7 @@ def _find(head: Head, mask: Mask | None) -> Disease:
             counts = confidence >= sure or marked.sum() * math.prod(head.spacing) >= 1000 * large
         if counts:
             abnormal |= marked
-        if pipeline is tumour and marked.any() and not (counts and confidence >= sure):
+        if kind == "tumour" and marked.any() and not (counts and confidence >= sure):
             done = "roughly left out" if counts else "counted as tissue"
             doubts.append(f"There may be a tumour, which was {done}. Check it.")
     return Disease(abnormal, tuple(doubts))

@@ -1,7 +1,8 @@
 """The tissue pipeline."""
 
+from collections.abc import Callable
 from functools import partial
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from napari_brainseg.core.options import Option
 from napari_brainseg.core.threads import in_parallel
 from napari_brainseg.core.tissue.classes import CSF, ORDER, WHITE, TissueClasses
 from napari_brainseg.core.tissue.compartments import Compartments, cavity_of, registered
-from napari_brainseg.core.tissue.disease import disease_of
+from napari_brainseg.core.tissue.disease import Disease, disease_of
 from napari_brainseg.core.tissue.intensities import intensities_of
 
 NAMES = {1: "CSF", 2: "grey matter", 3: "white matter"}
@@ -60,14 +61,21 @@ def tissue(
         Its probabilities are the tissues' partial volumes. Its stages hold each bias-corrected
         contrast, and the `Compartments`.
     """
+    disease = partial(disease_of, head, mask) if exclude_lesions else None
+    return tissue_around(disease, head, mask, method, rng)
+
+
+def tissue_around(
+    disease: Callable[[], Disease] | None, head: Head, mask: Mask | None, method: str, rng: Seed
+) -> Segmentation:
+    """As `tissue`, leaving out what `disease` finds."""
     brain = brain_of(head, mask)
     notes, doubts = remarks_on_brain(head, mask)
     anatomy, lesions = registered(head), np.zeros(brain.shape, bool)
-    if exclude_lesions and (anatomy or brain.ndim == 2):
+    if disease and (anatomy or brain.ndim == 2):
         # Most brains have none, and then the fit that ran meanwhile is the one that is needed.
-        jobs = [lambda: disease_of(head, mask), lambda: intensities_of(head, brain)]
-        in_parallel(lambda job: job(), jobs)
-        lesions, unsure = disease_of(head, mask)
+        jobs: list[Callable[[], Any]] = [disease, lambda: intensities_of(head, brain)]
+        (lesions, unsure), _ = in_parallel(lambda job: job(), jobs)
         doubts += unsure
     found = intensities_of(head, brain & ~lesions)
     contrasts, classes = found.contrasts, found.classes

@@ -34,7 +34,7 @@ from napari_brainseg.plugin.widgets.plots import PlotView
 from napari_brainseg.plugin.widgets.table import MetricsTable
 
 _TICKED_AT_FIRST = ["tumour", "cluster-contour", "fcm"]
-_WITHIN = {"the brain": "brain", "the truth's brain": "truth", "the whole head": None}
+_WITHIN = {"the brain": "brain", "the truth's brain": "truth", "the whole head": "image"}
 _MOST_FAULTS = 2
 _MOST_PLOTTED = 8  # A panel has no room for more rows.
 
