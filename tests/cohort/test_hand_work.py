@@ -38,6 +38,13 @@ def test_a_case_with_a_damaged_record_is_redone_alone(run, cases, out, pool):
     run()
     corrected = correct(out)
     (out / "p2/record.json").write_text("")
+    pool.ran.clear()
+    assert statuses(run()) == P1_CORRECTED
+    assert "p0" not in pool.ran
+    assert not list(out.glob("p2/edited-*"))
+
+    correct(out, "p2")
+    (out / "p2/record.json").write_text("")
     cause = run().set_index("case")["cause"]["p2"]
     assert "--redo" in cause
     assert "overwrite" not in cause

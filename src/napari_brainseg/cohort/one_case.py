@@ -63,10 +63,14 @@ def run_case(
     scan = read_case(found, job)
     case = with_mask_settled(found, scan, job.steps)
     inputs, present = digests.digests_of_inputs(case), digests.digest_of_file(folder / LABELS)
-    old = _record_in(folder, needed=bool(present) and not (overwrite or forced))
-    run = None if forced else _run_to_keep(old, folder, present, inputs, job, overwrite=overwrite)
     recipe = Recipe.from_history(job.steps)
     label = cache(partial(recipe.run, scan, mask=case.mask, strokes=case.strokes))
+    damaged = (folder / RECORD).exists() and not _record_in(folder, needed=False)
+    if present and damaged and _holds_only(folder / LABELS, label()):
+        (folder / LABELS).unlink()  # They are automatic, and are written again with a new record.
+        present = ""
+    old = _record_in(folder, needed=bool(present) and not (overwrite or forced))
+    run = None if forced else _run_to_keep(old, folder, present, inputs, job, overwrite=overwrite)
     if run is None:
         start = time.perf_counter()
         result = label()
@@ -120,6 +124,14 @@ def _record_in(folder: Path, *, needed: bool) -> Record | None:
         if needed or isinstance(error, NewerFormat):
             raise
         return None
+
+
+def _holds_only(path: Path, result: Result) -> bool:
+    """Whether a file has a result's labels, and so no work by hand."""
+    try:
+        return bool((labels_on(path, result.grid, role="label image") == result.labels).all())
+    except InputError:
+        return False
 
 
 def _run_to_keep(

@@ -77,7 +77,10 @@ def change_in_words(change: Change) -> list[str]:
     }
     last = courses[main][-1]
     said = [_region_in_words(courses.pop(main), main=True)]
-    said += [f"{_region_in_words(rows)}." for rows in courses.values()]
+    # Empty labels have every region, though no contrast may show it.
+    sizes = totals.filter(regex="^volume_(ml|px)$").iloc[:, 0].groupby(totals["region"])
+    unseen = sizes.apply(lambda each: each.isna().any() and not each.any())
+    said += [f"{_region_in_words(rows)}." for name, rows in courses.items() if not unseen[name]]
 
     lesions = table[(table["lesion"] != ALL) & (table["region"] == main)]
     latest = lesions[lesions["visit"] == last["visit"]]
