@@ -111,3 +111,14 @@ def test_a_regions_number_is_always_the_truths(run, cases):
     assert scored["label"].to_dict() == {"1": 2, "3": 1, "cluster 3": 3}
     assert list(scored["voxels"]) == [(truth == value).sum() for value in (2, 1, 3)]
     assert list(scored["dice"].dropna()) == [1, 1]
+
+
+def test_a_doubt_from_the_cohort_lowers_the_confidence_too(run, cases, out, confident):
+    wrong = np.zeros_like(slabs()[1])
+    wrong[0, 0, :3] = 1, 2, 3
+    save(wrong, cases / "p0/truth.nii.gz")
+    table = run().drop_duplicates("case").set_index("case")
+    assert "agree poorly" in table.loc["p0", "doubts"]
+    assert table["confidence"].to_dict() == {"p0": 0.6, "p1": 0.4, "p2": 0.7}
+    outcomes = sorted(Review(out, "ada").outcomes, key=lambda each: each.turn)
+    assert [each.name for each in outcomes] == ["p1", "p0", "p2"]

@@ -8,6 +8,7 @@ from typing import Any
 from napari_brainseg.cohort.digests import digest_of_file
 from napari_brainseg.cohort.records import LABELS, Entry, Record, ReviewState, Status
 from napari_brainseg.cohort.verdicts import Standing, standing_of
+from napari_brainseg.core.doubts import capped
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.measures.sizes import confidence_in_words, describe
 
@@ -55,6 +56,9 @@ class Outcome:
     reviewer: str = ""
     reviewed_at: str = ""
     draft: bool = False
+
+    def __post_init__(self) -> None:
+        self.confidence = capped(self.confidence, self.doubts)
 
     @property
     def group(self) -> str:

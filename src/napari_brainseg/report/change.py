@@ -68,7 +68,7 @@ def change_sheet(
         partial(side_by_side, panels, change.heart[described.axial]),
         {change.names[value]: colour for value, colour in colours.items()},
     )
-    of_last = [doubt for doubt in sheet.doubts if doubt not in after.doubts]
+    of_last = [doubt for doubt in sheet.doubts if not any(doubt in d for d in change.doubts)]
     doubts = [*change.doubts, *of_last]
     return replace(
         sheet,
