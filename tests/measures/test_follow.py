@@ -272,6 +272,10 @@ def test_a_vein_that_the_user_left_out_is_not_new_but_a_nodule_is():
         assert not result.labels[vein].any()
         assert result.labels[nodule].all()
     assert change.table.query("status == 'new'")["lesion"].nunique() == 1
+    assert change.doubts == ()
+    emptied = follow_patient([first, later], labels=0 * truth.labels, automatic=[None, found])
+    assert "Most of what was outlined at visit 2 was left out" in emptied.doubts[0]
+    assert emptied.after.labels[nodule].all()
 
 
 @pytest.mark.parametrize("pipeline", ["lesions", "tumour"])

@@ -24,7 +24,7 @@ from napari_brainseg.core.evaluate.regions import parse_numbering
 from napari_brainseg.core.following.change_map import change_map
 from napari_brainseg.core.following.common_space import WATER_BRIGHT
 from napari_brainseg.core.following.consensus import agreed
-from napari_brainseg.core.following.outline import shared_masks
+from napari_brainseg.core.following.outline import Outline, shared_masks
 from napari_brainseg.core.following.registered import Registered
 from napari_brainseg.core.following.tracks import Link, link
 from napari_brainseg.core.following.visit import Visit
@@ -107,7 +107,8 @@ def follow_patient(
         ends = outlines[first], outlines[second]
         pairs.append(both.compared(*ends, masses=masses, search=model is None))
     speck = np.pi / 6 * options.get("min_diameter", _SPECK_MM[kind]) ** 3
-    outlines = agreed(outlines, pairs[: len(steps)], speck)
+    alone, outlines = outlines, agreed(outlines, pairs[: len(steps)], speck)
+    notes += _overruled(alone, outlines)
     read = [each.redrawn(outline) for each, outline in zip(read, outlines, strict=True)]
 
     drawn = [each.result for each in read]
@@ -304,6 +305,18 @@ def _remarks(both: Registered, number: int, scans: Sequence[Scan], insist: bool)
     elif first != second:
         said.append(f"{pair} differ in their contrasts ({first}; {second}).")
     return said
+
+
+def _overruled(alone: Sequence[Outline], together: Sequence[Outline]) -> list[str]:
+    """A doubt for each visit that lost most of its outline to a user's labels of another."""
+    return [
+        Doubt(
+            f"Most of what was outlined at visit {number} was left out, since the labels given "
+            "leave it out. Check that no lesion is missing."
+        )
+        for number, (was, now) in enumerate(zip(alone, together, strict=True), 1)
+        if any(each.given for each in alone) and 2 * now.mask.sum() < was.mask.sum()
+    ]
 
 
 def _out_of_view(links: Sequence[Link]) -> list[str]:
