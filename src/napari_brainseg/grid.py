@@ -50,6 +50,9 @@ class Grid:
         Whether it may be only the part of a scan's grid that holds labels.
     sides_disputed : bool
         Whether its file's header also gives another left and right than `affine` does.
+    others : tuple of (Grid, Grid, (4, 4) ndarray)
+        For each contrast that was resampled: its own grid, the one that it was put on, and the
+        matrix from the second's indices to the first's.
     """
 
     shape: tuple[int, ...]
@@ -63,6 +66,7 @@ class Grid:
     )
     frame: NDArray[np.float64] | None = field(default=None, repr=False)
     cropped: bool = False
+    others: "tuple[tuple[Grid, Grid, NDArray[np.float64]], ...]" = field(default=(), repr=False)
     sides_disputed: bool = False
 
     def marked(self, letter: str) -> str:

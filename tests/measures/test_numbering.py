@@ -125,3 +125,37 @@ def test_refine_takes_a_numbering(case):
     theirs = renumbered(truth.labels, 2, 1, 3)
     refined = bs.refine(theirs, scan, np.zeros_like(theirs), numbering="decathlon")
     assert (bs.evaluate(refined, truth)["dice"] == 1).all()
+
+
+@pytest.mark.parametrize("values", [(2, 1, 3), (3, 1, 2), (2, 3, 1), (1, 3, 2), (3, 2, 1)])
+def test_either_side_of_a_score_can_be_stated(case, values):
+    _, truth = case
+    theirs = renumbered(truth.labels, *values)
+    stated = dict(zip(values, ("core", "oedema", "enhancing"), strict=True))
+    for pair, option in (((theirs, truth), "numbering"), ((truth, theirs), "truth_labels")):
+        with pytest.raises(bs.InputError, match=f"{option}="):
+            bs.evaluate(*pair, kind="tumour")
+        assert (bs.evaluate(*pair, **{option: stated})["dice"] == 1).all()
+    sizes = bs.measure(theirs, numbering=stated, spacing=3).set_index("region")["volume_ml"]
+    assert sizes["necrotic"] == millilitres(truth.labels, 1)
+
+
+def test_another_tools_numbering_in_compare(case, tmp_path):
+    scan, truth = case
+    theirs = nib.Nifti1Image(renumbered(truth.labels, 2, 1, 3), scan.grid.affine)
+    nib.save(theirs, path := tmp_path / "theirs.nii")
+    for true in (truth, truth.labels):
+        with pytest.raises(bs.InputError, match="necrosis would lie around oedema"):
+            bs.compare(scan, true, [path], kind="tumour")
+        assert (
+            bs.compare(scan, true, [path], kind="tumour", numbering="decathlon")["dice_core"][0]
+            == 1
+        )
+
+
+def test_tissues_in_spms_order_are_noticed(case):
+    tissues = bs.segment(case[0], "tissue")
+    spm = renumbered(tissues.labels, 3, 1, 2)
+    with pytest.raises(bs.InputError, match="--truth-labels"):
+        bs.evaluate(tissues, spm)
+    assert (bs.evaluate(tissues, spm, truth_labels="1=GM,2=WM,3=CSF")["dice"] == 1).all()

@@ -42,7 +42,7 @@ def align(scan: Any, to: Any) -> Scan:
             )
     reference = next(iter(fixed.images.values()))
     grids = [fixed.grid, *[moving.grid] * len(moving.images)]
-    images, notes = aligned(
+    images, notes, _ = aligned(
         [fixed.name, *moving.images], [reference, *moving.images.values()], grids
     )
     step = {"step": "align", "options": {}, "inputs": ["to"], "version": __version__}

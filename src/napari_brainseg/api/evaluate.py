@@ -6,13 +6,23 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from napari_brainseg.core.errors import InputError
+from napari_brainseg.core.evaluate.arrangement import swapped
 from napari_brainseg.core.evaluate.overlap import values_in
-from napari_brainseg.core.evaluate.regions import AGREEMENT, check_kind, kind_named, parse_numbering
+from napari_brainseg.core.evaluate.regions import (
+    AGREEMENT,
+    check_kind,
+    how_to_state,
+    is_usual,
+    kind_named,
+)
 from napari_brainseg.core.evaluate.scoring import Pairing, pair_up
 from napari_brainseg.core.options import Option
 from napari_brainseg.core.progress import announce
+from napari_brainseg.files.formats import outline_format
 from napari_brainseg.files.scans.labels import labels_on, open_labels
-from napari_brainseg.measures.labelling import Labelling, box_around, numbering_in
+from napari_brainseg.files.scans.sources import is_path
+from napari_brainseg.measures.labelling import Labelling, box_around
 from napari_brainseg.preparation import mask_on
 from napari_brainseg.report.origin import cautions_on
 from napari_brainseg.result import Result
@@ -28,6 +38,7 @@ def evaluate(
     truth: Any,
     *,
     kind: str | None = None,
+    numbering: Mapping[Any, Any] | str | None = None,
     truth_labels: Mapping[Any, Any] | str | None = None,
     mask: Any = None,
     spacing: Sequence[float] | None = None,
@@ -42,9 +53,10 @@ def evaluate(
     kind : {"tumour", "tissue", "lesions", "clusters", "mask"}, optional
         How to read the labels. Results and our label files know their own; others go by number.
         For clusters, it says what the truth shows.
-    truth_labels : mapping or str, optional
-        The truth's numbering, if it is not ours or BraTS's: ``{1: "oedema", 2: "core"}``,
-        ``"1=oedema,2=core,3=enhancing"``, ``{1: 2, 2: 1}`` or ``"decathlon"``.
+    numbering, truth_labels : mapping or str, optional
+        What the values of the labels and of the truth mean, if they have no names and are not ours
+        or BraTS's: ``{1: "oedema", 2: "core"}``, ``"1=oedema,2=core,3=enhancing,4=cavity"``,
+        ``{1: 2, 2: 1}``, ``"decathlon"``, ``"brats2024"`` or ``"freesurfer"``.
     mask : Result, path, array or napari layer, optional
         Only the voxels inside it count.
     spacing : sequence of float, optional
@@ -76,7 +88,7 @@ def evaluate(
     import pandas as pd
 
     tolerance = _TOLERANCE.check(tolerance)
-    labelling, pairing, _ = _paired(labels, truth, kind, truth_labels, mask, spacing)
+    labelling, pairing, _ = _paired(labels, truth, kind, numbering, truth_labels, mask, spacing)
     rows = []
     for region, scores in pairing.scores(labelling.steps, tolerance).items():
         found, true = ("+".join(map(str, values)) for values in pairing.regions[region])
@@ -108,39 +120,60 @@ def _paired(
     labels: Any,
     truth: Any,
     kind: str | None = None,
+    numbering: Any = None,
     truth_labels: Any = None,
     mask: Any = None,
     spacing: Any = None,
 ) -> tuple[Labelling, Pairing, tuple[slice, ...]]:
     announce("Comparing with the truth")
-    asked, stated = check_kind(kind), parse_numbering(truth_labels)
-    labelling = Labelling.of(labels, spacing)
-    true_image = open_labels(truth, "truth", like=labelling.grid)
-    if labelling.grid.cropped and true_image.grid.oriented and labelling.labels.ndim == 3:
-        whole, grid = labelling.grid.padded(labelling.labels, true_image.grid)
-        labelling = replace(labelling, labels=whole, grid=grid)
-    grid = labelling.grid
-    sides = [labelling.labels, labels_on(truth, grid, "truth", true_image)]
-    labelling = replace(labelling, grid=grid.sized_like(true_image.grid))
-    total = labelling.labels.size
+    asked = check_kind(kind)
+    labelling, true = _on_one_grid(labels, truth, spacing)
+    labelling, true = labelling.numbered(numbering), true.numbered(truth_labels)
+    grid, total = labelling.grid, labelling.labels.size
+    clustered = "clusters" in (asked, labelling.kind)
+    # The first that is known says what the truth shows. Labels of no kind otherwise go by number.
+    renumbered = clustered or not is_usual(true.kind, true.known(true.kind))
+    kinds = (asked, labelling.kind, kind_named(true.stated), true.kind if renumbered else None)
+    shown = next((each for each in kinds if each not in (None, "clusters")), None)
+    if shown in ("tumour", "lesions"):
+        true.check_size()
+    read_as = "clusters" if clustered else shown
+    meanings, stated = labelling.checked(read_as), true.checked(shown)
+
+    sides = [labelling.labels, true.labels]
     if (inside := mask_on(grid, mask)) is not None:
         sides, total = [side * grid.from_core(inside) for side in sides], int(inside.sum())
-
-    clustered = "clusters" in (asked, labelling.kind)
-    # The first that is known says what the truth shows.
-    kinds = (
-        asked,
-        labelling.kind,
-        kind_named(stated),
-        true_image.legend.kind if clustered else None,
-    )
-    shown = next((each for each in kinds if each not in (None, "clusters")), None)
-    stated = stated or numbering_in(true_image.legend.names, shown)
     sides = [labelling.flat(side) for side in sides]
     box = box_around(*sides)
-    ours, true = (side[box] for side in sides)
-    meanings = labelling.meanings("clusters" if clustered else shown, values_in(ours))
+    ours, theirs = (side[box] for side in sides)
+    if read_as in (None, "clusters"):  # Only the values that are scored get a row.
+        meanings = labelling.meanings(read_as, values_in(ours))
+    if shown in (None, "taught"):
+        stated = dict(true.stated)
+    assumed = [] if clustered else [side for side in (labelling, true) if not side.known(shown)]
+    if assumed and (fault := swapped(ours, theirs, shown, meanings, stated)):
+        raise InputError(
+            f"The labels and the truth are not numbered alike: {fault}. "
+            + " Or: ".join(how_to_state(side.role) for side in assumed)
+        )
     pairing = pair_up(
-        ours, true, meanings, kind=shown, clustered=clustered, stated=stated, total=total
+        ours, theirs, meanings, kind=shown, clustered=clustered, stated=stated, total=total
     )
     return labelling, pairing, box
+
+
+def _on_one_grid(labels: Any, truth: Any, spacing: Any) -> tuple[Labelling, Labelling]:
+    """Both sides on the labels' grid, or on the truth's if the labels are only contours."""
+    contours = [is_path(side) and outline_format(side) == "rtstruct" for side in (labels, truth)]
+    if contours == [True, False] and (grid := Labelling.of(truth, spacing).grid).oriented:
+        labelling = Labelling.on(labels, grid)
+    else:
+        labelling = Labelling.of(labels, spacing)
+    opened = open_labels(truth, "truth", like=labelling.grid)
+    if labelling.grid.cropped and opened.grid.oriented and labelling.labels.ndim == 3:
+        whole, grid = labelling.grid.padded(labelling.labels, opened.grid)
+        labelling = replace(labelling, labels=whole, grid=grid)
+    placed, legend = labels_on(truth, labelling.grid, "truth", opened), opened.legend
+    grid = labelling.grid.sized_like(opened.grid)
+    true = Labelling(placed, grid, legend.kind, legend.names, role="truth")
+    return replace(labelling, grid=grid), true

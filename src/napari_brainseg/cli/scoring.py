@@ -30,6 +30,7 @@ _MOST_FAULTS = 10
 @click.argument("labels", type=PATH)
 @click.argument("truth", type=PATH)
 @flags.kind
+@flags.numbering
 @flags.truth_labels
 @_counted
 @flags.spacing
@@ -60,6 +61,7 @@ def evaluate(
 @click.argument("labels", type=PATH)
 @flags.source
 @flags.kind
+@flags.numbering
 @click.option("--contrast", metavar="NAME", help="Whose texture to take.  [default the first]")
 @file("--mask", help="The brain, for each region's share of it.")
 @_table
@@ -126,6 +128,7 @@ cohort_flags = flags.together(
 @flags.seed
 @flags.truth
 @flags.kind
+@flags.numbering
 @flags.truth_labels
 @click.option("--metric", metavar="NAME", help="What to rank and test a cohort by.  [default dice]")
 @cohort_flags

@@ -53,6 +53,8 @@ class Case:
         The role of a file that is only called a mask, which its voxels must bear out.
     columns : mapping of str to str
         What else the user's sheet says of the case.
+    more_truths : tuple of Path
+        If each structure of the truth has a mask file to itself, those after the first.
     """
 
     name: str
@@ -70,6 +72,7 @@ class Case:
     truth_names: Mapping[int, str] = field(default_factory=dict)
     unsure: Literal["", "mask", "truth"] = ""
     columns: Mapping[str, str] = field(default_factory=dict)
+    more_truths: tuple[Path, ...] = ()
 
     @property
     def folder(self) -> str:
@@ -80,9 +83,15 @@ class Case:
     @property
     def inputs(self) -> dict[str, tuple[Path, ...]]:
         """Every input by its role."""
-        single = {**self.scans, "mask": self.mask, "strokes": self.strokes, "truth": self.truth}
+        single = {**self.scans, "mask": self.mask, "strokes": self.strokes}
         study = {"study": self.study} if self.study else {}
-        return study | {role: (path,) for role, path in single.items() if path}
+        truths = {"truth": (self.truth, *self.more_truths)} if self.truth else {}
+        return study | {role: (path,) for role, path in single.items() if path} | truths
+
+    @property
+    def true_labels(self) -> Path | tuple[Path, ...] | None:
+        """The truth, as the functions that read labels take it."""
+        return self.inputs["truth"] if self.more_truths else self.truth
 
     @property
     def paths(self) -> list[Path]:

@@ -39,7 +39,7 @@ def examples_in(source: str | PathLike[str], **reading: Any) -> tuple[list[Examp
                 f"{found.truth} outlines the whole brain, so it is taken as a mask and no truth. "
                 "If it is what should be learned, call it truth."
             )
-        return scan, case.truth, case.mask
+        return scan, case.true_labels, case.mask
 
     examples = [
         Example(case.name, case.subject or case.name, partial(read, case), case.truth_names)

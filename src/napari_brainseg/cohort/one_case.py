@@ -249,9 +249,9 @@ def measured(record: Record, folder: Path, scan: Scan) -> tuple[Record, list[Any
     done.lesions = lesion_rows(result, scan)
     if case.truth:
         try:
-            true = Labelling.on(case.truth, scan.grid, "truth")
+            true = Labelling.on(case.true_labels, scan.grid, "truth")
             truth = true.labels
-            done.rows = scored(result, done.rows, case, true, record.job.scoring)
+            done.rows = scored(result, done.rows, case, true, scan, record.job.scoring)
         except InputError as error:
             done.status, done.cause = "failed", f"The labels were saved, but not scored. {error}"
 

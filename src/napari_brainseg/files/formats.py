@@ -23,6 +23,10 @@ _LONGEST_ENDING = max(map(len, FORMATS))
 _PREAMBLE = 128
 # Without a preamble, a data set starts with an early element of group 2 or 8, little-endian.
 _BARE_DICOM = re.compile(rb"[\x02\x08]\x00[\x00-\x18]\x00(?:[A-Z]{2}|[\x00-\x7f]\x00\x00\x00)")
+# PS3.4 B.5. A file names its own class before any that it refers to.
+_SOP_CLASS = re.compile(rb"1\.2\.840\.10008\.5\.1\.4\.1\.1\.([\d.]+)")
+_OUTLINE_CLASSES = {b"481.3": "rtstruct", b"66.4": "seg", b"66.7": "seg"}
+_CLASS_WITHIN = 1024  # bytes
 _LONGEST_TEXT_HEADER = 1 << 14
 
 
@@ -48,6 +52,15 @@ def is_dicom(path: str | PathLike[str]) -> bool:
     if start[_PREAMBLE:] == b"DICM":
         return True
     return FORMATS.get(ending_of(path), "dicom") == "dicom" and bool(_BARE_DICOM.match(start))
+
+
+def outline_format(path: str | PathLike[str]) -> str | None:
+    """``"rtstruct"`` or ``"seg"`` for such a DICOM file, going by the class named at its start."""
+    if not is_dicom(path):
+        return None
+    with Path(path).open("rb") as file:
+        named = _SOP_CLASS.search(file.read(_CLASS_WITHIN))
+    return _OUTLINE_CLASSES.get(named[1]) if named else None
 
 
 def files_in(folder: str | PathLike[str], *, nested: bool = True) -> Iterator[Path]:

@@ -7,22 +7,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from napari_brainseg.colours import label_colours
-from napari_brainseg.core.evaluate.regions import KINDS, TUMOUR_PARTS, kind_named
+from napari_brainseg.core.evaluate.regions import KINDS, TUMOUR_PARTS, kind_named, parts_named
 from napari_brainseg.core.head import Kind
 
 PROGRAM = "napari-brainseg"
-# What other tools' users call each part. The first that fits a whole name counts.
-_PARTS = {
-    "necrotic": r"necro.*|non.?enhancing.*|ncr|netc?",
-    "oedema": r"(peritumou?ral )?o?edema|ed|snfh",
-    "enhancing": r"((gd|contrast).)?enhancing( tumou?r| core)?|et",
-    "tumour": r"(whole )?tumou?r",
-    "csf": r"csf|cerebrospinal fluid",
-    "grey": r"gr[ae]y( matter)?|gm",
-    "white": r"white( matter)?|wm",
-    "lesions": r"lesions?",
-    "brain": r"brain",
-}
 
 
 @dataclass(frozen=True)
@@ -74,21 +62,9 @@ def unnamed(value: int) -> str:
     return f"label {value}"
 
 
-def part_named(name: str) -> str | None:
-    """The part of a tumour, tissue or the like that a name stands for."""
-    said = name.strip().lower().replace("_", " ")
-    return next((part for part, words in _PARTS.items() if re.fullmatch(words, said)), None)
-
-
 def plain_name(name: str) -> str:
-    """A label's name, but ours for a core, which stored files may call necrotic."""
-    return TUMOUR_PARTS[1] if part_named(name) == "necrotic" else name
-
-
-def parts_named(names: Mapping[int, str]) -> dict[int, str]:
-    """Each value's part. Empty unless every name is understood, and all are of one kind."""
-    parts = {value: part_named(name) or "?" for value, name in names.items()}
-    return parts if kind_named(parts) else {}
+    """A label's name, but today's for a core that our stored files call necrotic."""
+    return TUMOUR_PARTS[1] if name in ("necrotic", "necrotic or non-enhancing core") else name
 
 
 def rgb_of(colour: str) -> tuple[int, int, int]:

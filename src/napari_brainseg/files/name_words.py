@@ -43,6 +43,8 @@ _TECHNIQUE = re.compile(
 # In a truth's name, these say what was outlined or by whom.
 _OUTLINED = re.compile(
     r"tumou?rs?|lesions?|whole|wt|wmh|gtv|tissues?|ground|true|manual|reference|ref|final|binary"
+    r"|o?edema|necro(sis|tic)|(non)?enhancing|non|core|cavity|resection|et|ed|tc|ncr|netc?|snfh"
+    r"|csf|[gw]m|gr[ae]y|white|matter|ödem|nekrose|tumeur|n[eé]crose"
     r"|(expert|rater|reader|observer)\w?|tr|ts|train|test"
 )
 _NO_TRUTH = re.compile(

@@ -12,6 +12,8 @@ SPELLING = {"flair": "FLAIR", "t2": "T2", "t1ce": "T1ce", "t1": "T1", "pd": "PD"
 _TRUTH_WORDS = {
     "annotation", "consensus", "groundtruth", "gt", "label", "labelmap", "labels", "mask", "masks",
     "dseg", "roi", "seg", "segm", "segmentation", "segmentations", "truth",
+    "rtss", "rtstruct", "segmentacao", "segmentacion", "segmentazione", "segmentierung", "maske",
+    "mascara", "maschera", "masque",
 }  # fmt: skip
 
 # Each is searched for in a name's words, which are joined by single spaces.

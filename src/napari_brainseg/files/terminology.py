@@ -1,6 +1,6 @@
 """The SNOMED CT codes by which DICOM and 3D Slicer say what a segment is (PS3.16 CID 7150)."""
 
-from napari_brainseg.files.legend import part_named
+from napari_brainseg.core.evaluate.label_names import part_named
 
 Concept = tuple[str, str]  # code and meaning
 

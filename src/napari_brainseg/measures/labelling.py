@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_brainseg.core.arrays import Image, Labels, Mask
+from napari_brainseg.core.arrays import Image, Labels
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.evaluate.arrangement import contradiction
-from napari_brainseg.core.evaluate.label_names import IGNORE, part_named
+from napari_brainseg.core.evaluate.label_names import part_named
 from napari_brainseg.core.evaluate.overlap import select, values_in
 from napari_brainseg.core.evaluate.regions import (
     NO_REGION,
@@ -82,19 +82,20 @@ class Labelling:
         if "taught" in (kind, self.kind) and kind != "tumour":
             return dict(self.names) if kind == "taught" else {}
         named = numbering_in(self.names, kind)
-        if self.kind is None or kind is None:
-            return named
         # The names of one kind of labels say nothing about the parts of another.
-        return named if self.kind == kind or kind_named(named) == kind else {}
+        if kind in ("tumour", "tissue"):
+            return named if self.kind in (None, kind) or kind_named(named) == kind else {}
+        return {value: part for value, part in named.items() if part in NO_REGION}
 
     def meanings(self, kind: Kind | None, values: Collection[int]) -> dict[int, str]:
         """What the values that are present mean when the labels are read as `kind`."""
         known = self.known(kind)
         if kind == self.kind == "tumour" and self.names and not self.stated:
             # A new value that the user paints on our outline belongs to the whole, and to no part.
-            if kind_named(known) == kind:
-                return {value: known.get(value, PAINTED) for value in sorted({*values, *known})}
-            return numbering(kind, {*values, *self.names}, known, self.role)
+            parts = {value: part for value, part in known.items() if kind_named({value: part})}
+            if parts:
+                parts |= {value: part for value, part in known.items() if part in NO_REGION}
+                return {value: parts.get(value, PAINTED) for value in sorted({*values, *parts})}
         own = kind == self.kind != "clusters" or (self.kind, kind) == ("taught", "lesions")
         named = self.names.keys() if own and not self.stated else set()
         return numbering(kind, {*values, *named}, known, self.role)
@@ -158,12 +159,6 @@ class Labelling:
                 "tissues, which holds no lesions. Give a tumour's or lesions' labels or, if that "
                 f'is what these are, state their numbering, as with {option} "1=tumour".'
             )
-
-    @property
-    def judged(self) -> Mask | None:
-        """The voxels that count, if the names say that some do not."""
-        ignored = [value for value, name in self.names.items() if name == IGNORE]
-        return ~unjudged if ignored and (unjudged := select(self.labels, ignored)).any() else None
 
     def flat(self, array: NDArray[Any]) -> NDArray[Any]:
         """An array on the grid, as a picture if it is a volume of one slice."""

@@ -40,7 +40,8 @@ def regions_in(labelling: Labelling, kind: Kind | None) -> Iterator[Region]:
     meanings = labelling.meanings(kind, values_in(labels))
     groups = regions_of(kind, meanings)
     if kind == "tumour" and "core" in groups:
-        groups |= {"necrotic": (1,), "oedema": (2,)}
+        for part in ("necrotic", "oedema") if "enhancing" in groups else ["oedema"]:
+            groups[part] = tuple(value for value in meanings if meanings[value] == part)
 
     @cache
     def mask_of(values: Values) -> Mask:

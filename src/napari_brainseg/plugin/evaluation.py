@@ -50,7 +50,7 @@ def evaluate_layer(
     grids = list(neighbours)
     found = _placed(labels, grids)
     scan = _beside(labels, image) if truth is None and image is not None else None
-    measures = bs.measure(found, scan, kind=options.get("kind"))
+    measures = bs.measure(found, scan, kind=options.get("kind"), numbering=options.get("numbering"))
     features = measures.dropna(subset="label").rename(columns={"label": "index"})
     if truth is None:
         return Evaluation(_named(measures.drop(columns="label"), layer=labels.name), features, None)

@@ -118,6 +118,8 @@ def _labels_in(path: Path) -> "LayerData | None":
     from napari_brainseg.files.names import is_truth_name, stem
     from napari_brainseg.files.scans.labels import open_labels
 
+    if formats.outline_format(path) == "rtstruct":
+        return mask_in(path)
     if not is_truth_name(path.name):
         return None
     try:

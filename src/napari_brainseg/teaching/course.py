@@ -14,8 +14,8 @@ from napari_brainseg.checking import checked
 from napari_brainseg.core.arrays import Labels, Mask
 from napari_brainseg.core.detect.tumour import tumour
 from napari_brainseg.core.errors import InputError
+from napari_brainseg.core.evaluate.label_names import BACKGROUND, IGNORE
 from napari_brainseg.core.evaluate.overlap import select, values_in
-from napari_brainseg.core.evaluate.regions import BACKGROUND
 from napari_brainseg.core.head import Head
 from napari_brainseg.core.progress import within
 from napari_brainseg.core.teaching.lesson import Lesson
@@ -27,7 +27,6 @@ from napari_brainseg.core.teaching.validation import SLICE_PIPELINE, built_in_di
 from napari_brainseg.core.teaching.view import View
 from napari_brainseg.files.legend import unnamed
 from napari_brainseg.files.scans.labels import labels_on, open_labels
-from napari_brainseg.measures.labelling import IGNORE
 from napari_brainseg.model import as_contrast, spelled
 from napari_brainseg.preparation import mask_on, paths_with
 from napari_brainseg.report.origin import is_unedited

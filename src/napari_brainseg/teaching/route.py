@@ -9,6 +9,7 @@ from napari_brainseg.core.evaluate.regions import (
     TUMOUR_PARTS,
     kind_named,
     numbering,
+    parts_named,
     regions_of,
 )
 from napari_brainseg.core.head import Kind
@@ -20,7 +21,7 @@ from napari_brainseg.core.teaching.stored import About, Taught
 from napari_brainseg.core.teaching.validation import validated
 from napari_brainseg.core.teaching.warping import warped
 from napari_brainseg.core.threads import one_blas_thread
-from napari_brainseg.files.legend import parts_named, unnamed
+from napari_brainseg.files.legend import unnamed
 from napari_brainseg.model import Model
 from napari_brainseg.teaching.course import WIDEN, Course, Example, course_of
 from napari_brainseg.teaching.settings import Settings

@@ -1,6 +1,7 @@
 """Several methods side by side, on one scan or a cohort."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from os import PathLike
 from typing import Any
 
@@ -11,6 +12,7 @@ from napari_brainseg.cohort.comparing.entries import asks_for_all, entries_of, l
 from napari_brainseg.cohort.comparing.one_scan import WITHIN, Trial
 from napari_brainseg.cohort.comparing.sources import is_cohort
 from napari_brainseg.core.errors import InputError
+from napari_brainseg.core.evaluate.regions import parse_numbering
 from napari_brainseg.files.atomic import check_destination
 from napari_brainseg.preparation import paths_with
 from napari_brainseg.report.comparison import write_comparison
@@ -26,6 +28,7 @@ def compare(
     strokes: Any = None,
     within: str | None = None,
     kind: str | None = None,
+    numbering: Mapping[Any, Any] | str | None = None,
     truth_labels: Mapping[Any, Any] | str | None = None,
     report: str | PathLike[str] | None = None,
     overwrite: bool = False,
@@ -68,8 +71,8 @@ def compare(
     kind : str, optional
         What the truth shows. By default what the truth knows of itself, or else what the first
         pipeline finds.
-    truth_labels : mapping or str, optional
-        As in `evaluate`.
+    numbering, truth_labels : mapping or str, optional
+        As in `evaluate`. The first is that of the entries that are labels with no names.
     report : path, optional
         Where to write one self-contained HTML page. For a cohort, the folder ``<report>_files``
         gets the tables as CSV and LaTeX and the plots as PDF. It also keeps every finished run,
@@ -126,6 +129,7 @@ def compare(
             n_clusters=n_clusters,
             within=within,
             kind=kind,
+            numbering=numbering,
             truth_labels=truth_labels,
             series=series,
             spacing=spacing,
@@ -145,6 +149,7 @@ def compare(
     scan = scan if series is None else read(scan, series=series)
     scan = as_scan(scan, spacing=spacing, channel_axis=channel_axis)
     trial = Trial.of(scan, truth, mask, strokes, kind, truth_labels)
+    trial = replace(trial, numbering=parse_numbering(numbering))
     shown = trial.likely_kind() if any(map(asks_for_all, choices or ())) else trial.kind
     entries = entries_of(choices, n_clusters, shown, scored=truth is not None)
     if truth is None and any(entry.reveal for entry in entries):

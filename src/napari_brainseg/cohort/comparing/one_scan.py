@@ -16,12 +16,14 @@ from napari_brainseg.cohort.comparing.entries import USUAL_REVEALED, Entry
 from napari_brainseg.core.arrays import Labels, Mask
 from napari_brainseg.core.cluster.background import foreground
 from napari_brainseg.core.errors import InputError, cause_of
+from napari_brainseg.core.evaluate.arrangement import contradiction
 from napari_brainseg.core.evaluate.overlap import values_in
 from napari_brainseg.core.evaluate.regions import (
     BACKGROUND,
     check_kind,
+    how_to_state,
     kind_named,
-    numbering,
+    kind_spoken_of,
     parse_numbering,
 )
 from napari_brainseg.core.evaluate.truths import classes_in, likely_kind, revealed
@@ -29,9 +31,8 @@ from napari_brainseg.core.head import Kind
 from napari_brainseg.core.options import Option
 from napari_brainseg.core.progress import announce
 from napari_brainseg.files.legend import Legend
-from napari_brainseg.files.scans.labels import labels_on, open_labels
 from napari_brainseg.measures.columns import partition_quality
-from napari_brainseg.measures.labelling import Labelling, numbering_in
+from napari_brainseg.measures.labelling import Labelling
 from napari_brainseg.measures.sizes import has_diameter, sizes
 from napari_brainseg.preparation import mask_on, strokes_on
 from napari_brainseg.report.comparison import Attempt
@@ -67,6 +68,8 @@ class Trial:
         Gives the mask of the clustering methods alone, which would otherwise take the scalp too.
     unedited : bool
         Whether the truth is known to be our own unedited output.
+    numbering : dict
+        That of another tool's labels, if the user stated it.
     """
 
     scan: Scan
@@ -77,6 +80,7 @@ class Trial:
     counted: Mask | None = None
     brain: Callable[[], Mask | None] | None = None
     unedited: bool = False
+    numbering: dict[int, str] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -85,9 +89,12 @@ class Trial:
         stated = parse_numbering(truth_labels)
         true = None if truth is None else Labelling.on(truth, scan.grid, "truth")
         own_kind, names = (true.kind, true.names) if true else (None, {})
-        kinds = (check_kind(kind), own_kind, kind_named(stated))
+        kinds = (check_kind(kind), own_kind, kind_named(stated), kind_spoken_of(names))
         shown = next((each for each in kinds if each not in (None, "clusters")), None)
-        stated = stated or numbering_in(names, shown)
+        if true and shown and shown != "taught":
+            true = true.numbered(stated)
+            true.checked(shown, scan.images)
+            stated = true.known(shown)
         drawn = {"mask": mask_on(scan.grid, mask), "strokes": strokes_on(scan.grid, strokes)}
         inputs = {role: scan.grid.from_core(a) for role, a in drawn.items() if a is not None}
         trial = cls(scan, true.labels if true else None, shown, stated, inputs, inputs.get("mask"))
@@ -191,14 +198,22 @@ class Trial:
         return grid.from_core(revealed(classes, share, mask=inside, rng=seed))
 
     def _opened(self, entry: Entry) -> Attempt:
-        """Another tool's labels. Unless they name their values, these mean what the truth's do."""
-        grid = self.scan.grid
-        opened = open_labels(entry.labels, like=grid)
-        labels = labels_on(entry.labels, grid, "label image", opened)
-        legend, values = opened.legend, values_in(labels)
-        kind = legend.kind or self.kind
-        if not legend.names and self.stated and self.stated.keys() >= set(values):
-            legend = Legend(kind, numbering(kind, self.stated.keys(), self.stated, "labels"))
+        """Another tool's labels. With no names or numbering, they are numbered as the truth is."""
+        grid, images = self.scan.grid, self.scan.images
+        given = Labelling.on(entry.labels, grid)
+        labels, values = given.labels, values_in(given.labels)
+        legend = Legend(given.kind, given.names)
+        kind = given.kind or self.kind or kind_named(self.numbering)
+        like_truth = self.stated if self.stated.keys() >= set(values) else {}
+        if not given.names and (stated := self.numbering or like_truth):
+            legend = Legend(kind, given.numbered(stated).meanings(kind, {*stated, *values}))
+            if not self.numbering and (fault := contradiction(labels, kind, legend.names, images)):
+                raise InputError(
+                    f"The labels cannot be numbered as the truth is: {fault}. "
+                    + how_to_state("labels")
+                )
+        else:
+            given.checked(kind, images)
         names = legend.names or {value: str(value) for value in values}
         result = Result(labels, grid, kind or "clusters", names, self.scan.name)
         return Attempt(entry.title, result, labels=Scan({"labels": labels}, grid, legend=legend))

@@ -16,10 +16,15 @@ from napari_brainseg.cohort.comparing.statistics import check_metric
 from napari_brainseg.cohort.masks import with_mask_settled
 from napari_brainseg.cohort.one_case import read_case
 from napari_brainseg.cohort.records import Job
-from napari_brainseg.cohort.scoring import judged_in, kind_named_in, numbering_of
+from napari_brainseg.cohort.scoring import judged_in
 from napari_brainseg.cohort.search import absolute, find_cases
 from napari_brainseg.core.errors import InputError
-from napari_brainseg.core.evaluate.regions import check_kind, parse_numbering
+from napari_brainseg.core.evaluate.regions import (
+    check_kind,
+    kind_spoken_of,
+    numbering_in,
+    parse_numbering,
+)
 from napari_brainseg.core.head import Kind
 from napari_brainseg.core.options import Option
 from napari_brainseg.preparation import seed_of
@@ -36,6 +41,7 @@ class Settings:
     reading: dict[str, Any]
     kind: Kind | None
     truth_labels: dict[int, str]
+    numbering: dict[int, str]
     within: str | None = None
     united: bool = False
     software: str = __version__
@@ -47,8 +53,9 @@ class Settings:
         settled = with_mask_settled(case, scan, [{"step": step, "inputs": []}])
         if case.truth and not settled.truth:
             raise InputError(f"{case.truth} covers the brain, so it is no truth of a lesion.")
-        stated = self.truth_labels or numbering_of(case.truth_names, self.kind or "")
-        trial = Trial.of(scan, case.truth, case.mask, case.strokes, self.kind, stated or None)
+        stated = self.truth_labels or numbering_in(case.truth_names, self.kind)
+        trial = Trial.of(scan, case.true_labels, case.mask, case.strokes, self.kind, stated or None)
+        trial = replace(trial, numbering=self.numbering)
         if trial.truth is not None and (judged := judged_in(trial.truth, case)) is not None:
             trial = trial.only(judged)
         trial = trial.within(self.within)
@@ -97,6 +104,7 @@ def plan_of(
     n_clusters: int | str | None = None,
     within: str | None = None,
     kind: str | None = None,
+    numbering: Mapping[Any, Any] | str | None = None,
     truth_labels: Mapping[Any, Any] | str | None = None,
     series: Any = None,
     spacing: Sequence[float] | None = None,
@@ -108,7 +116,9 @@ def plan_of(
     first = seed_of(rng)
     repeated = range(first, first + (SEEDS.check(seeds) or DEFAULT_SEEDS))
     reading = {"series": series, "spacing": None if spacing is None else list(spacing)}
-    settings = Settings(reading, check_kind(kind), parse_numbering(truth_labels))
+    settings = Settings(
+        reading, check_kind(kind), parse_numbering(truth_labels), parse_numbering(numbering)
+    )
     named = [entry_of(each, n_clusters) for each in choices or () if not asks_for_all(each)]
     folders = [entry.labels for entry in named if entry.labels]
     if files := [folder for folder in folders if not folder.is_dir()]:
@@ -174,7 +184,7 @@ def _kind_of(
     cases: Sequence[Case], settings: Settings, of_pipeline: Kind | None
 ) -> tuple[Kind | None, list[str]]:
     """What all the truths show, and a note if that is a guess."""
-    if named := kind_named_in(cases[0].truth_names):
+    if named := kind_spoken_of(cases[0].truth_names):
         return named, []
     for case in cases[:_MOST_LOOKED_AT]:
         with suppress(InputError):

@@ -16,6 +16,7 @@ from napari_brainseg.files import patients
 from napari_brainseg.files.name_words import Words, is_visit_folder, subject_and_visit, words_in
 from napari_brainseg.files.names import contrast_from_name, stem
 from napari_brainseg.files.sidecars import acquisition_of
+from napari_brainseg.files.structures import are_structures
 
 _ANSWERS = {"yes": True, "no": False}
 # Other names of visits, such as "pre" and "MR2", are as often those of series.
@@ -189,7 +190,9 @@ class _Search:
         cases = []
         for case, offered in self.cases:
             truths = [truth for truth in offered if truth not in disputed]
-            if len(truths) > 1:
+            if are_structures(truths):
+                case = replace(case, truth=truths[0], more_truths=tuple(truths[1:]))
+            elif len(truths) > 1:
                 self._leave(truths, f"{case.name} has several truths; choose one in a sheet")
             elif truths:
                 unsure = not case.truth_names and is_unsure(truths[0])

@@ -7,7 +7,14 @@ from functools import cached_property
 from pathlib import Path
 
 from napari_brainseg.cohort.cases import CHANGES, FOLLOWED, INDEX, SUBJECTS, LeftOut
-from napari_brainseg.files.formats import FORMATS, companions, ending_of, is_dicom, is_image_path
+from napari_brainseg.files.formats import (
+    FORMATS,
+    companions,
+    ending_of,
+    is_dicom,
+    is_image_path,
+    outline_format,
+)
 from napari_brainseg.files.name_words import names_no_truth
 from napari_brainseg.files.names import is_truth_name, stem
 from napari_brainseg.files.patients import study_of
@@ -104,7 +111,11 @@ def _sort_files(folder: Folder, files: list[Path]) -> None:
         else:
             (folder.others if names_no_truth(name) else folder.truths).append(image)
     for file in files:
-        if file not in taken and file.name not in sidecars:
+        if file in taken or file.name in sidecars:
+            continue
+        if outline_format(file):
+            (folder.others if names_no_truth(stem(file)) else folder.truths).append(file)
+        else:
             (folder.dicom if _named_dicom(file) or is_dicom(file) else folder.others).append(file)
 
 

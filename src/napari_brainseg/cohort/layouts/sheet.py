@@ -21,6 +21,7 @@ from napari_brainseg.core.head import CONTRASTS
 from napari_brainseg.files.formats import ending_of
 from napari_brainseg.files.name_words import names_no_truth
 from napari_brainseg.files.names import contrast_from_name, is_truth_name
+from napari_brainseg.files.structures import are_structures
 
 _SCANS = (*CONTRASTS, UNNAMED)
 _FILES = (*_SCANS, "truth", "mask", "brain_mask", "strokes")
@@ -51,7 +52,9 @@ def cases_in_sheet(path: Path) -> Cohort:
     """One case per row. Relative paths start from the sheet's own folder."""
     header, body = _header_and_body(path)
     roles = _roles(header, body, path)
-    others = {at: title for at, title in enumerate(header) if title and at not in roles.values()}
+    parts = [] if "truth" in roles else _structure_columns(header, body, path.parent)
+    taken = {*roles.values(), *parts}
+    others = {at: title for at, title in enumerate(header) if title and at not in taken}
     cohort, lines = Cohort(), []
     if "truth" not in roles:
         unused = [title for title in others.values() if _file_role(title) == "truth"]
@@ -85,10 +88,12 @@ def cases_in_sheet(path: Path) -> Cohort:
                 "Put double quotes around a name or path that holds the separator."
             )
         visit = visit if _is_given(visit) else ""
+        masks = [_located(own, path.parent) for at in parts if _is_given(own := _cell(cells, at))]
         case = Case(
             name or "_".join(filter(None, (subject, visit))),
             scans,
-            truth=files.get("truth"),
+            truth=files.get("truth") or next(iter(masks), None),
+            more_truths=tuple(masks[1:]),
             mask=files.get("brain_mask") or files.get("mask"),
             strokes=files.get("strokes"),
             subject=subject or name,
@@ -227,6 +232,17 @@ def _roles(header: list[str], body: Rows, path: Path) -> dict[str, int]:
         elif columns and (exact or role != "truth"):
             raise InputError(f"{path} has two columns for {role}. Remove or rename one.")
     return roles
+
+
+def _structure_columns(header: list[str], body: Rows, folder: Path) -> list[int]:
+    """The columns of files that each hold one part, as ``tumor_mask`` and ``edema_mask`` do."""
+    columns = [
+        at
+        for at, title in enumerate(header)
+        if _file_role(title) == "truth"
+        and _are_files([cell for _, row in body if _is_given(cell := _cell(row, at))], folder)
+    ]
+    return columns if are_structures([Path(header[at]) for at in columns]) else []
 
 
 def _are_files(cells: Sequence[str], folder: Path) -> bool:

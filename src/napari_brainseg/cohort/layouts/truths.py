@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from napari_brainseg.cohort.layouts.listing import Folder
+from napari_brainseg.files.formats import outline_format
 from napari_brainseg.files.name_words import Words, names_no_truth, words_in, words_of_truth
 from napari_brainseg.files.names import is_truth_name, stem
 from napari_brainseg.files.patients import apart, numbered_apart
@@ -71,4 +72,9 @@ class Truths:
     def not_apart_from(self, words: Words, *, strict: bool) -> list[Path]:
         """The truths of the folder's only case. Unless `strict`, only numbers rule one out."""
         differs = apart if strict else numbered_apart
-        return [file for file, own in self._words.items() if not differs(own, words)]
+        # A DICOM outline is often named by its UID. Reading it shows whether it is this scan's.
+        return [
+            file
+            for file, own in self._words.items()
+            if not differs(own, words) or (outline_format(file) and not is_truth_name(file.name))
+        ]

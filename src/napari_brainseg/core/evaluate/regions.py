@@ -7,7 +7,13 @@ from typing import Any, TypeAlias, get_args
 import numpy as np
 
 from napari_brainseg.core.errors import InputError
-from napari_brainseg.core.evaluate.label_names import BACKGROUND, CAVITY, part_among, part_named
+from napari_brainseg.core.evaluate.label_names import (
+    BACKGROUND,
+    CAVITY,
+    IGNORE,
+    part_among,
+    part_named,
+)
 from napari_brainseg.core.head import Kind
 
 Values: TypeAlias = tuple[int, ...]
@@ -134,18 +140,26 @@ def numbering_in(names: Mapping[int, str], kind: Kind | None) -> dict[int, str]:
     A value whose name is a placeholder, such as ``Segment_1``, is left out. Any other name that
     fits no part is kept, so that `numbering` refuses it.
     """
-    names = {value: name for value, name in names.items() if not _PLACEHOLDER.fullmatch(name)}
     if kind is None or kind in ("clusters", "taught"):
-        return {v: BACKGROUND for v, name in names.items() if part_named(name) == BACKGROUND}
+        return {
+            v: BACKGROUND if n == IGNORE else n.removeprefix("rest of ") for v, n in names.items()
+        }
+    names = {value: name for value, name in names.items() if not _PLACEHOLDER.fullmatch(name)}
     parts = {value: part_among(name, _parts(kind)) for value, name in names.items()}
     used = [value for value, part in parts.items() if part not in NO_REGION]
-    if kind in _UNDIVIDED and (kind != "tumour" or len(used) == 1):
+    if kind in _UNDIVIDED and (kind == "mask" or len(used) == 1):
         # Whatever is outlined is the lesion, under any name.
         parts = {value: part or _UNDIVIDED[kind] for value, part in parts.items()}
     if {"tumour", "necrotic"} <= {*parts.values()} and "oedema" not in parts.values():
         # Of a whole tumour that was drawn around its core, the oedema remains.
         parts |= {v: "oedema" for v in used if re.search(r"(?i)whole|\bwt\b", names[v])}
     return {value: part or names[value].removeprefix("rest of ") for value, part in parts.items()}
+
+
+def is_usual(kind: Kind | None, meanings: Mapping[int, str]) -> bool:
+    """Whether the values mean what they would without names."""
+    usual = _NUMBERINGS.get(kind or "")
+    return not usual or list(meanings) == [1] or meanings.items() <= usual.items()
 
 
 def how_to_state(role: str) -> str:
@@ -172,7 +186,7 @@ def numbering(
     is_mask = len(values) == 1 and (1 in values or not usual.keys() & values)
     if not usual or (kind == "tumour" and is_mask and not stated):
         usual = dict.fromkeys(values, _UNDIVIDED[kind])
-    given = {value: _part(kind, word, role) for value, word in stated.items()}
+    given = {value: _part(kind, value, word, role) for value, word in stated.items()}
     # A meaning that was given to one value no longer belongs to its usual value.
     taken = {*given.values()} if kind in _NUMBERINGS else set()
     meanings = {v: part for v, part in usual.items() if part not in taken} | given
@@ -192,12 +206,12 @@ def numbering(
     return {value: meanings.get(value, BACKGROUND) for value in sorted(values)}
 
 
-def _part(kind: Kind, word: str, role: str) -> str:
+def _part(kind: Kind, value: int, word: str, role: str) -> str:
     usual = _NUMBERINGS.get(kind, {1: _UNDIVIDED.get(kind, "")})
     part = usual.get(int(word)) if word.isdigit() else part_among(word, _parts(kind))
     if part is None and word != PAINTED:
         raise InputError(
-            f"A value of the {role} is called {word!r}, which is no part of the kind {kind}. "
+            f"The {value} in the {role} is called {word!r}, which is no part of the kind {kind}. "
             f"The parts are {', '.join(sorted(_parts(kind)))} and {BACKGROUND}. "
             f"{how_to_state(role)}"
         )

@@ -1,6 +1,7 @@
 """Putting several contrasts on one grid."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -31,22 +32,23 @@ _CLEARLY_BETTER = 1.05
 @one_blas_thread()
 def aligned(
     names: Sequence[str], images: Sequence[NDArray[Any]], grids: Sequence[Grid]
-) -> tuple[list[NDArray[Any]], list[str]]:
-    """The images on the first one's grid, and notes on what was done."""
+) -> tuple[list[NDArray[Any]], list[str], Grid]:
+    """The images on the first one's grid, notes, and that grid with its `others`."""
     # Rounding depends on the order of the axes, so a layer is aligned as its file would be.
     files = [stored_grid(grid) for grid in grids]
     if any(grid is None for grid in files):
         return _aligned(names, images, grids)
     stored = list(filter(None, files))
-    placed, notes = _aligned(names, list(map(from_viewer, stored, images)), stored)
-    return [to_viewer(stored[0], image) for image in placed], notes
+    placed, notes, lead = _aligned(names, list(map(from_viewer, stored, images)), stored)
+    shown = [to_viewer(stored[0], image) for image in placed]
+    return shown, notes, replace(grids[0], others=lead.others)
 
 
 def _aligned(
     names: Sequence[str], images: Sequence[NDArray[Any]], grids: Sequence[Grid]
-) -> tuple[list[NDArray[Any]], list[str]]:
+) -> tuple[list[NDArray[Any]], list[str], Grid]:
     lead = grids[0]
-    fixed = _placed(images[0], lead)
+    fixed, routes = _placed(images[0], lead), {}
 
     def on_lead(at: int) -> tuple[NDArray[Any], list[str]]:
         image, grid, pair = images[at], grids[at], (f"The {names[at]}", f"the {names[0]}")
@@ -56,12 +58,15 @@ def _aligned(
         _check_comparable(grid, lead, *pair)
         twin = grid.shape == lead.shape and np.allclose(grid.spacing, lead.spacing, rtol=0.01)
         by_index = _placed(image, lead) if twin else None
-        moved, said = _from_other_grid(fixed, _placed(image, grid), by_index, *pair)
+        moved, said, matrix = _from_other_grid(fixed, _placed(image, grid), by_index, *pair)
+        if not lead.slice_shape:
+            routes[at] = (grid, lead, matrix)
         return _on(lead, moved), said
 
     others = in_parallel(on_lead, range(1, len(images)))
     notes = [note for _, said in others for note in said]
-    return [images[0], *(image for image, _ in others)], notes
+    joined = replace(lead, others=tuple(routes[at] for at in sorted(routes)))
+    return [images[0], *(image for image, _ in others)], notes, joined
 
 
 def _on(grid: Grid, image: NDArray[Any]) -> NDArray[Any]:
@@ -115,16 +120,18 @@ def _after_motion(
 
 def _from_other_grid(
     fixed: Placed, moving: Placed, by_index: Placed | None, name: str, other: str
-) -> tuple[NDArray[Any], list[str]]:
-    """`by_index` is the moving image without its header, if it has the fixed one's array size."""
+) -> tuple[NDArray[Any], list[str], NDArray[np.float64]]:
+    """The moving image resampled, notes, and the matrix from the fixed one's indices to its own.
+
+    `by_index` is the moving image without its header, if it has the fixed one's array size.
+    """
     motion, notes = np.eye(len(fixed.affine)), [f"{name} was resampled onto the grid of {other}."]
     convincing = True
     if fixed.could_be_head and moving.could_be_head:
         fit = register(fixed, moving)
         if by_index and _fits_better(fixed, by_index, fit):
-            return by_index.image, [
-                f"{name} matches {other} voxel for voxel, so its header's position was ignored."
-            ]
+            said = f"{name} matches {other} voxel for voxel, so its header's position was ignored."
+            return by_index.image, [said], np.eye(len(motion))
         motion = fit.motion
         convincing = fit.convincing and not (fit.weak and fit.turn_degrees > _WIDEST_TURN_DEGREES)
         if fit.shift_mm:
@@ -143,7 +150,8 @@ def _from_other_grid(
                 "Check the result there, or leave it out."
             )
         )
-    return resample_onto(fixed, moving, motion), notes
+    matrix = np.asarray(np.linalg.solve(moving.affine, motion @ fixed.affine), np.float64)
+    return resample_onto(fixed, moving, motion), notes, matrix
 
 
 def _fits_better(fixed: Placed, by_index: Placed, fit: Fit) -> bool:

@@ -128,7 +128,7 @@ def scan_of(parts: Sequence[Part], spacing: Sequence[float] | None) -> Scan:
     if len(origins) > 1 or (few and origins[0].paths and not is_dicom(origins[0].paths[0])):
         from napari_brainseg.files.scans.aligning import aligned
 
-        images, moves = aligned(keys, images, grids)
+        images, moves, grids[0] = aligned(keys, images, grids)
     notes = [note for origin in origins for note in origin.notes]
     return Scan(
         {key: frozen(image) for key, image in zip(keys, images, strict=True)},

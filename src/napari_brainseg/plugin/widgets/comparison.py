@@ -61,6 +61,7 @@ class ComparisonWidget(Panel):
         self.seeds.setToolTip("How many seeds each entry runs with.")
         self.within = Dropdown(_WITHIN, "Where to work, for a case that has no mask of its own.")
         self.kind = Dropdown(["auto", *KINDS], "What the truths show.")
+        self.numbering = text_field("As the truths", "That of another tool's labels.")
         self.truth_labels = text_field(
             "BraTS, or the data set's", "Such as 1=oedema,2=core,3=enhancing"
         )
@@ -84,6 +85,7 @@ class ComparisonWidget(Panel):
             ("Seeds", self.seeds),
             ("Within", self.within),
             ("Kind", self.kind),
+            ("Numbering", self.numbering),
             ("Truth labels", self.truth_labels),
         )
         self.options = folded("Options", options, self.overwrite)
@@ -112,6 +114,7 @@ class ComparisonWidget(Panel):
             seeds=self.seeds.value(),
             within=_WITHIN[self.within.currentText()],
             kind=self.kind.currentText() if self.kind.currentIndex() else None,
+            numbering=self.numbering.text().strip() or None,
             truth_labels=self.truth_labels.text().strip() or None,
             report=report,
             overwrite=self.overwrite.isChecked(),

@@ -47,6 +47,10 @@ class EvaluateWidget(Panel):
             default_layers.is_image, "Gives texture and validity.", guess=self._guess_image
         )
         self.kind = Dropdown(["auto", *KINDS], "How to read the labels. Results know their kind.")
+        self.numbering = text_field(
+            "BraTS, or as named",
+            "The labels' numbering: decathlon, brats2024, or 1=oedema,2=core,3=enhancing,4=cavity",
+        )
         self.truth_labels = text_field(
             "BraTS, or as the labels",
             "Another numbering: decathlon, or 1=oedema,2=core,3=enhancing",
@@ -83,6 +87,7 @@ class EvaluateWidget(Panel):
                 ("Truth", self.truth),
                 ("Image", self.image),
                 ("Kind", self.kind),
+                ("Numbering", self.numbering),
                 ("Truth labels", self.truth_labels),
             ),
             self.agreement,
@@ -124,7 +129,8 @@ class EvaluateWidget(Panel):
 
     def _scoring(self) -> dict[str, Any]:
         kind = self.kind.currentText() if self.kind.currentIndex() else None
-        return {"kind": kind, "truth_labels": self.truth_labels.text().strip() or None}
+        fields = {"numbering": self.numbering, "truth_labels": self.truth_labels}
+        return {"kind": kind} | {name: each.text().strip() or None for name, each in fields.items()}
 
     def _show(self, labels: Any, evaluation: Evaluation) -> Iterator[None]:
         self.table.gather(evaluation.rows)
