@@ -127,12 +127,12 @@ def test_what_is_no_head_is_refused(name):
         anatomy(not_heads()[name], spacing=(4.0, 4.0, 4.0))
 
 
-def round_thing(name):
+def round_thing(name, strength):
     """Textured things of a head's size, in 3 mm voxels."""
     rng = np.random.default_rng(1)
     x, y, z = (np.indices((64, 64, 56)) - np.reshape([32, 32, 28], (3, 1, 1, 1))) * 3.0
     texture = ndi.gaussian_filter(rng.normal(size=x.shape), 1)
-    image = 100 + 8 * texture / texture.std()
+    image = 100 + strength * texture / texture.std()
     radius = {
         "knee": np.hypot(x, y) / 60,
         "ball": np.sqrt(x**2 + y**2 + z**2) / 75,
@@ -145,9 +145,11 @@ def round_thing(name):
     return bs.read(flair=abs(image * (radius < 1) + rng.normal(0, 2, x.shape)), spacing=(3, 3, 3))
 
 
-@pytest.mark.parametrize("name", ["knee", "ball", "box"])
-def test_a_textured_thing_of_a_heads_size_is_refused(name):
-    scan = round_thing(name)
+@pytest.mark.parametrize(
+    ("name", "strength"), [("knee", 8), ("knee", 25), ("ball", 8), ("box", 25)]
+)
+def test_a_textured_thing_of_a_heads_size_is_refused(name, strength):
+    scan = round_thing(name, strength)
     for run in (bs.segment, bs.brain_mask, partial(bs.preprocess, strip=True)):
         with pytest.raises(bs.InputError, match="does not look like a head"):
             run(scan)

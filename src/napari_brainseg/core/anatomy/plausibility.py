@@ -6,6 +6,7 @@ import numpy as np
 from scipy import ndimage as ndi
 
 from napari_brainseg.core.anatomy.registration import Registration
+from napari_brainseg.core.anatomy.silhouette import silhouette_of
 from napari_brainseg.core.anatomy.template import coarser, rescaling, template, voxel_size
 from napari_brainseg.core.arrays import Image, Mask, Spacing
 from napari_brainseg.core.ndimage.morphology import bounding_box
@@ -24,13 +25,17 @@ _ROUGHNESS, _DISTORTION = (1.55, 1.7), (1.8, 1.95)
 _LEAST_ML, _MOST_ML = (650, 300), (3200, 4000)
 _ABRUPT, _RIGHTLY_ROUGH = 0.5, 1.1
 _ADULT_ML, _SOMEWHAT_DISTORTED = 700, 1.6
-# From 359 real volumes, with slabs, thick slices and artefacts, and 75 generated limbs, balls, boxes
-# and phantoms. Only real ones passed this fit or rank.
+# Chosen on 359 real volumes, with slabs, thick slices and artefacts, and 125 generated limbs,
+# balls, boxes and phantoms. Only real ones passed this fit or rank.
 _SURE_FIT, _SURE_RANK = 0.4, 1.1
 # The 95th percentile of detail over its median: 2.9 in random texture, over 6 in even parts with
 # sharp edges, and between them in a brain.
-_BRAIN_TAIL, _TAIL_WEIGHT = 4.3, 0.4
-_LEAST_LIKENESS = 0.72  # No real volume was below 0.75.
+_BRAIN_TAIL = 4.3
+_FIT_WEIGHT, _TAIL_WEIGHT, _DISTORTION_WEIGHT = 0.5, 0.4, 0.3
+# The limits of a doubt and of a refusal. Real volumes reached 0.83, and 0.76 with added ghosting.
+DOUBTFUL_LIKENESS, LEAST_LIKENESS = 0.82, 0.75
+_PRISM_MM, _PRISM_STEP_MM = 100, 4.0
+_PRISM_SHARE = 0.94  # Real slabs reached 0.9, and cylinders and boxes at least 0.96.
 _LEAST_IN_VIEW = 0.5  # Of the brain. Real slabs that show less may match as poorly as a phantom.
 _DETAIL_SIGMAS, _DEPTHS_MM = (0.8, 3.0), (4, 8)  # The first are in template voxels.
 
@@ -58,14 +63,14 @@ def is_in_hounsfield_units(image: Image) -> bool:
     return False
 
 
-def is_headlike(image: Image, spacing: Spacing, found: Registration) -> bool:
-    """Whether the template matches well enough, given how like a brain's the texture is.
+def likeness_to_head(image: Image, spacing: Spacing, found: Registration) -> float:
+    """The template's match, less what is unlike a brain in the texture and the proportions.
 
     Any round thing matches the template's outline, and a large tumour spoils its pattern, so
-    neither tells a head by itself.
+    neither tells a head by itself. It is 1 if the match is sure, or too little is in view to tell.
     """
     if found.fit > _SURE_FIT or found.rank > _SURE_RANK:
-        return True
+        return 1.0
     depth, shape = template().maps["depth"], coarser(image.shape, spacing, template().spacing[0])
     matrix = np.linalg.solve(found.to_template @ rescaling(image.shape, shape), template().affine)
     moved = ndi.affine_transform(
@@ -73,7 +78,9 @@ def is_headlike(image: Image, spacing: Spacing, found: Registration) -> bool:
     )
     brain, deep = (np.isfinite(moved) & (depth > mm) for mm in _DEPTHS_MM)
     if deep.sum() < _LEAST_IN_VIEW * np.sum(depth > _DEPTHS_MM[1]):
-        return True
+        return 1.0
+    if _prism_share(image, spacing) > _PRISM_SHARE:
+        return 0.0
     fine, broad = (
         ndi.gaussian_filter(np.where(brain, moved, 0), sigma)[deep]
         / ndi.gaussian_filter(brain.astype(np.float32), sigma)[deep]
@@ -81,7 +88,22 @@ def is_headlike(image: Image, spacing: Spacing, found: Registration) -> bool:
     )
     median, high = np.percentile(np.abs(fine - broad), [50, 95]) + np.finfo(np.float32).tiny
     oddness = abs(np.log(high / median / _BRAIN_TAIL))
-    return bool(found.rank - _TAIL_WEIGHT * oddness > _LEAST_LIKENESS)
+    against = _TAIL_WEIGHT * oddness + _DISTORTION_WEIGHT * np.log(found.distortion)
+    return float(found.rank + _FIT_WEIGHT * found.fit - against)
+
+
+def _prism_share(image: Image, spacing: Spacing) -> float:
+    """The most of a silhouette's cross-section that lasts along an axis: 1 in a cylinder or box."""
+    shape = coarser(image.shape, spacing, _PRISM_STEP_MM)
+    solid, shares = silhouette_of(resample(image, shape)).solid, [0.0]
+    for axis, mm in enumerate(np.multiply(image.shape, spacing) / shape):
+        sections, length = np.moveaxis(solid, axis, 0), round(_PRISM_MM / mm)
+        for start in range(len(sections) - length + 1):
+            run = sections[start : start + length]
+            # What fills the field of view has no outline of its own.
+            if 0 < (covered := run.any(axis=0)).mean() < _PRISM_SHARE:
+                shares.append(run.all(axis=0).sum() / covered.sum())
+    return max(shares)
 
 
 def _said(spacing: Spacing) -> str:

@@ -56,6 +56,8 @@ class Registration:
         The correlation between the silhouettes of the image and the template.
     textured : bool
         Whether the inside has folds and ventricles, or at least is neither even nor mere noise.
+    distortion : float
+        The template's greatest stretch over its least.
     turned : bool
         Whether the head does not lie as its header says.
     """
@@ -65,6 +67,7 @@ class Registration:
     rank: float
     outline: float
     textured: bool
+    distortion: float
     turned: bool = False
 
     @property
@@ -142,7 +145,8 @@ class _Search:
             overlap(self.outline, outline_probe(skull=each), pose) for each in {skull, False}
         )
         rank = (whole + within + lean - max(_USUAL_OUTLINE - outline, 0)) / 2
-        return Registration(to_template, within, rank, outline, self.textured)
+        distortion = float(np.linalg.cond(pose[:3, :3]))
+        return Registration(to_template, within, rank, outline, self.textured, distortion)
 
     def best(self, turns: Sequence[Image]) -> Registration:
         found = self._best(turns, self.skull)

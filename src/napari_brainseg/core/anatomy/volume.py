@@ -5,7 +5,11 @@ from functools import partial
 
 import numpy as np
 
-from napari_brainseg.core.anatomy.plausibility import is_headlike
+from napari_brainseg.core.anatomy.plausibility import (
+    DOUBTFUL_LIKENESS,
+    LEAST_LIKENESS,
+    likeness_to_head,
+)
 from napari_brainseg.core.anatomy.registration import (
     BENEFIT_OF_DOUBT,
     CONVINCING,
@@ -95,8 +99,10 @@ def _find(head: Head, mask: Mask | None) -> Anatomy:
         brain = own_outline() if _is_stripped(stored, found) else None
     if not found.is_head:
         raise InputError(f"{NO_HEAD} Check that it is the right file, or give a brain mask.")
-    headlike = is_headlike(image, head.spacing, found)
-    doubts = doubts if headlike else (*doubts, NO_HEAD)
+    likeness = likeness_to_head(image, head.spacing, found)
+    headlike = likeness > LEAST_LIKENESS
+    if likeness < DOUBTFUL_LIKENESS:
+        doubts += ("The volume may not be a head. Check it." if headlike else NO_HEAD,)
     if brain is not None:
         notes = ("The skull was already gone, so the scan's own outline was kept.",)
         return Anatomy(brain, True, found.to_template, found.fit, notes, doubts, headlike)
