@@ -9,6 +9,7 @@ import pytest
 from napari.components import ViewerModel
 
 import napari_brainseg as bs
+from napari_brainseg.cohort.lesion_table import lesion_rows
 from napari_brainseg.core.doubts import Doubt
 from napari_brainseg.layers.viewing import sides
 
@@ -64,6 +65,7 @@ def test_the_doubt_goes_with_the_side_of_anyones_labels(sample, disputed, tmp_pa
     assert any(SWAPPED in note for note in table.attrs["notes"])
     bs.write_report(sample.truth, disputed, tmp_path / "report.html")
     assert (tmp_path / "report.html").read_text("utf-8").count(SWAPPED) == 1
+    assert SWAPPED in lesion_rows(sample.truth, disputed)[0]["doubts"]
 
 
 def test_the_viewers_letters_show_the_dispute(disputed):

@@ -11,6 +11,7 @@ from napari_brainseg.cohort.cases import LESIONS
 from napari_brainseg.cohort.copies import keep_if_edited
 from napari_brainseg.cohort.records import Index
 from napari_brainseg.cohort.rows import Rows
+from napari_brainseg.core.doubts import doubts_in
 from napari_brainseg.files.tables import write_table
 from napari_brainseg.result import Result
 from napari_brainseg.scan import Scan
@@ -30,12 +31,15 @@ def lesion_rows(result: Result, scan: Scan) -> list[dict[str, Any]]:
         return []
     from napari_brainseg.api.describe import description_of
 
+    described = description_of(result, scan)
+    # These are about the sides and places, so they outlast a correction of the outline.
+    doubts = " ".join(doubts_in(described.notes))
     return [
         {
             name: None if isinstance(cell, float) and isnan(cell) else cell
-            for name, cell in r.items()
+            for name, cell in (row | {"doubts": doubts}).items()
         }
-        for r in description_of(result, scan).rows
+        for row in described.rows
     ]
 
 
