@@ -26,7 +26,7 @@ RUNS = {
     "kumar": {"slices": 3},
     "simaiya": {"slices": 3, "pictures": 1},
 }
-FIGURES = {("saha", "brainweb"): "scores", ("rao", "pictures"): "sweep"}
+FIGURES = {("saha", "brainweb"): "scores"}
 NOISE, GLIAL = 0.03, 8
 PLANES = np.linspace(0.25, 0.75, 10)  # of the way up the brain
 
