@@ -16,6 +16,8 @@ from phantoms import dice
 
 import napari_brainseg as bs
 from napari_brainseg.core.detect import scorer
+from napari_brainseg.core.teaching import start
+from napari_brainseg.core.teaching.rule import Decision
 from napari_brainseg.core.teaching.stored import Taught
 from napari_brainseg.model import Model, as_model
 
@@ -163,3 +165,27 @@ def test_a_changed_byte_is_refused_or_harmless(at, change):
     assert damaged.about == original.about
     for name, network in original.networks.items():
         np.testing.assert_equal(damaged.networks[name].layers, network.layers)
+
+
+def test_only_a_new_model_drops_specks(monkeypatch):
+    numbers = Decision.numbers
+
+    def with_a_speck(decision, blend):
+        found = np.zeros_like(numbers(decision, blend))
+        found[len(found) // 2] = 1
+        return found
+
+    new = lessons.model()
+    monkeypatch.setattr(Decision, "numbers", with_a_speck)
+    found = [bs.segment(lessons.scan(3), model=model).labels for model in (FORMAT_1, new)]
+    assert [np.count_nonzero(labels) for labels in found] == [1, 0]
+
+
+def test_what_a_new_model_starts_from_loses_only_doubtful_pieces():
+    depth, enhancing = np.zeros((60, 30, 30), np.uint8), np.zeros((60, 30, 30))
+    depth[:20, :20, :20], depth[30:35, :5, :5], depth[40:43, :3, :3] = 1, 1, 3
+    enhancing[41, 1, 1] = 0.99
+    expected = depth.copy()
+    depth[2:5, 2:5, 2:5], expected[30:35] = 3, 0
+    found = start._without_doubtful_pieces(depth, enhancing, (1, 1, 1))
+    np.testing.assert_array_equal(found, expected)

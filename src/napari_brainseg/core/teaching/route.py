@@ -17,7 +17,7 @@ from napari_brainseg.core.ndimage.resampling import resample_to
 from napari_brainseg.core.progress import announce
 from napari_brainseg.core.teaching.features import Shortlist, coarse_features
 from napari_brainseg.core.teaching.rule import chance_of, expected_dice
-from napari_brainseg.core.teaching.start import answers_of
+from napari_brainseg.core.teaching.start import answers_of, without_specks
 from napari_brainseg.core.teaching.stored import About, Taught
 from napari_brainseg.core.teaching.view import View
 from napari_brainseg.core.teaching.warping import warped
@@ -42,8 +42,9 @@ def taught(head: Head, model: Taught, mask: Mask | None = None) -> Segmentation:
 
 def _label(head: Head, model: Taught, mask: Mask | None) -> Segmentation:
     about, decision, view = model.about, model.decision, View.of(head, mask)
+    specks = about.version == 1
     if about.pipeline:
-        answers = answers_of(view, head, mask, [about.pipeline], model.detectors)
+        answers = answers_of(view, head, mask, [about.pipeline], model.detectors, specks=specks)
         view = replace(view, built_in=answers[about.pipeline])
     if about.blobs:
         view = warped(view)
@@ -80,6 +81,8 @@ def _label(head: Head, model: Taught, mask: Mask | None) -> Segmentation:
 
     values = np.array([0, *decision.values], np.min_scalar_type(max(decision.values)))
     labels, line = placed(values[numbers]), about.confidence
+    if not specks and {about.kind, about.pipeline} & {"tumour", "lesions"}:
+        labels[frame.box] = without_specks(labels[frame.box], head.spacing)
     confidence = line.absence
     if labels.any():
         promised = expected_dice(np.hstack(chances), numbers)

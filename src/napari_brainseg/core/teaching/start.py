@@ -1,7 +1,7 @@
 """The built-in answer that a taught model starts from, worked out with the networks it carries.
 
 A model's labels must not follow later changes to the pipelines. So this file keeps its own copy of
-the rules that choose and outline pieces, as they were for version 1 of the features.
+the rules that choose and outline pieces, and must never change what they give.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -13,7 +13,7 @@ from scipy import ndimage as ndi
 from scipy.special import expit
 
 from napari_brainseg.core.anatomy.brain import working_grid_of
-from napari_brainseg.core.arrays import Image, Labels, Mask
+from napari_brainseg.core.arrays import Image, Labels, Mask, Spacing
 from napari_brainseg.core.detect.candidates import Candidates, Pieces, search
 from napari_brainseg.core.detect.confidence import confidence_of, signs_of
 from napari_brainseg.core.detect.features import log_odds
@@ -22,6 +22,7 @@ from napari_brainseg.core.detect.outline import border_of, clustered_outline, li
 from napari_brainseg.core.detect.route import contrasts_of
 from napari_brainseg.core.detect.scorer import Model, shipped_model
 from napari_brainseg.core.errors import InputError
+from napari_brainseg.core.evaluate.lesions import volume_in_voxels
 from napari_brainseg.core.evaluate.overlap import pieces_of
 from napari_brainseg.core.head import Head, Kind, Segmentation
 from napari_brainseg.core.ndimage.morphology import touching
@@ -37,11 +38,13 @@ DETECTORS: dict[str | None, tuple[Kind, ...]] = {
     "lesions": ("lesions",),
     "tissue": ("tumour", "lesions"),
 }
-# Every value here is the first release's, which `core/detect` explains.
+# `core/detect` explains these values, which were its own when this copy was made.
 _METHOD, _TISSUE_METHOD, _SEED = "adaptive-kmeans", "fcm", 0
 _LIKELY, _FAINT, _CERTAIN = 0.5, 0.2, 0.85
 _BRIGHT_ON_T2, _DEEP_WHITE, _MOST_OF_BRAIN = 0.5, 0.7, 0.5
 _PLAQUE_LOG_ODDS, _LEAST_PLAQUE_RADIUS_MM = 0.6, 1.5
+_SPECK_MM3, _EVIDENT_MM3, _CERTAINLY_ENHANCES = 10.0, 250.0, 0.98
+_SHARE_OF_LARGEST, _SHARE_OF_LESION = 0.1, 0.02
 _TUMOUR_PARTS = np.array([0, 2, 1, 3], np.uint8)  # by the number of regions that hold a voxel
 
 
@@ -56,13 +59,18 @@ def answers_of(
     mask: Mask | None,
     pipelines: Sequence[str],
     detectors: Mapping[str, Model],
+    *,
+    specks: bool = False,
 ) -> dict[str, BuiltIn]:
-    """Each pipeline's answer with these `detectors`. It is empty for a head that is refused."""
+    """Each pipeline's answer with these `detectors`. It is empty for a head that is refused.
+
+    A model of version 1 was taught on answers that kept their `specks`.
+    """
 
     @cache
     def found(kind: Kind) -> Segmentation:
         if kind != "tissue":
-            return _detected(head, mask, kind, detectors[kind])
+            return _detected(head, mask, kind, detectors[kind], specks)
         return tissue_around(lambda: disease_among(head, found), head, mask, _TISSUE_METHOD, _SEED)
 
     return {name: answer_of(view, head, found, name) for name in pipelines}
@@ -91,7 +99,9 @@ class _Pieces(Pieces):
         return accepted
 
 
-def _detected(head: Head, mask: Mask | None, kind: Kind, networks: Model) -> Segmentation:
+def _detected(
+    head: Head, mask: Mask | None, kind: Kind, networks: Model, specks: bool
+) -> Segmentation:
     grid, images = working_grid_of(head, mask), by_role(head.images)
     searched = search(Candidates.everywhere(grid, contrasts_of(head, mask)), networks)
     pieces = _Pieces(searched.candidates, searched.regions, searched.judge)
@@ -113,12 +123,19 @@ def _detected(head: Head, mask: Mask | None, kind: Kind, networks: Model) -> Seg
         inside = drawn[window.box]
         lesions = pieces_of(inside)[0]
     depth: Labels = inside.astype(np.uint8)
+    for number, part in enumerate(parts, 2):
+        depth[likeliest(part, lesions) & inside] = number
+    if parts and not specks:
+        depth = _without_doubtful_pieces(depth, parts[-1], window.head_spacing)
+    signs = signs_of(pieces, kept[0], whole, depth > 0)
+    confidence = confidence_of(signs, networks["dice" if depth.any() else "absence"])
     if kind == "lesions":
-        depth = _without_small_plaques(inside, head)
+        least = (_LEAST_PLAQUE_RADIUS_MM / ball_radius(1, head.spacing)) ** depth.ndim
+        depth = _without_pieces_under(least if specks else max(least, 2), depth)
     elif "t1ce" in head.images and len(head.images) > 1:
-        for number, part in enumerate(parts, 2):
-            depth[likeliest(part, lesions) & inside] = number
         depth = _TUMOUR_PARTS[depth]
+    else:
+        depth = np.minimum(depth, 1)
     labels = np.zeros(head.lead.shape, np.uint8)
     labels[window.box] = depth
 
@@ -128,12 +145,34 @@ def _detected(head: Head, mask: Mask | None, kind: Kind, networks: Model) -> Seg
         everywhere[window.box] = np.maximum(everywhere[window.box], whole)
         return everywhere[None]
 
-    signs = signs_of(pieces, kept[0], whole, inside)
-    confidence = confidence_of(signs, networks["dice" if inside.any() else "absence"])
     return Segmentation(labels, kind, {}, probabilities=probabilities, confidence=confidence)
 
 
-def _without_small_plaques(inside: Mask, head: Head) -> Labels:
-    pieces = pieces_of(inside)[0]
-    least = (_LEAST_PLAQUE_RADIUS_MM / ball_radius(1, head.spacing)) ** pieces.ndim
-    return ((np.bincount(pieces.ravel()) >= least)[pieces] & inside).astype(np.uint8)
+def without_specks(labels: Labels, spacing: Spacing) -> Labels:
+    """Drop the pieces that are too small to be lesions."""
+    return _without_pieces_under(
+        max(volume_in_voxels(_SPECK_MM3, labels.shape, spacing), 2), labels
+    )
+
+
+def _without_pieces_under(voxels: float, labels: Labels) -> Labels:
+    pieces = pieces_of(labels > 0)[0]
+    return labels * (np.bincount(pieces.ravel()) >= voxels)[pieces]
+
+
+def _without_doubtful_pieces(depth: Labels, enhancing: Image, spacing: Spacing) -> Labels:
+    """Drop each small piece of a tumour's nested regions, unless it certainly enhances."""
+    depth, inside = depth.copy(), depth > 0
+    levels, lesions = depth[inside], pieces_of(inside)[0][inside]
+    lesion_sizes = np.bincount(lesions, minlength=1)[lesions]
+    least, large = (volume_in_voxels(x, depth.shape, spacing) for x in (_SPECK_MM3, _EVIDENT_MM3))
+    kept = (enhancing[inside] > _CERTAINLY_ENHANCES) & (levels == 3)
+    for level in range(int(levels.max(initial=0)), 0, -1):
+        pieces = pieces_of(depth >= level)[0][inside]
+        sizes = np.bincount(pieces)[pieces]
+        enough = _SHARE_OF_LESION * lesion_sizes if level > 1 else _SHARE_OF_LARGEST * sizes.max()
+        kept = (np.bincount(pieces, kept) > 0)[pieces] | (sizes >= np.minimum(enough, large))
+        kept &= (sizes >= max(least, 2)) & (pieces > 0)
+        levels[(pieces > 0) & ~kept] = level - 1
+    depth[inside] = levels
+    return depth

@@ -24,6 +24,8 @@ _USUAL_SLOPE, _FIRMNESS = 0.8, 0.1
 _ALONE = Confidence(intercept=0.05, slope=_USUAL_SLOPE, absence=0.5)
 # No two people agree this closely, so such labels are the pipeline's own, hardly touched.
 _COPIED = 0.995
+# Within such an outline, a part differs this much by its specks alone.
+_COPIED_PART = 0.95
 # In a lesson's `agreement`, the tumour pipeline's answer for a slice, where it is not the start.
 SLICE_PIPELINE = "slice"
 
@@ -115,6 +117,7 @@ def validated(
     own = rival >= _COPIED
     if pipeline == "tissue":  # Any two labellings of a whole brain may share its outline.
         own &= own.all(axis=1, keepdims=True)
+    own |= own[:, :1] & (rival >= _COPIED_PART)
     own[[lesson.unedited for lesson in lessons]] = True
     taught, decision = built_in * np.nan, Decision(values, matched, usual, _USUAL_CUT)
     confidence = _ALONE
