@@ -139,3 +139,19 @@ def test_a_mask_on_another_contrast_moves_with_it():
     )
     placed = labels_on(nib.Nifti1Image(drawn.labels, moved), both.grid)
     assert bs.evaluate(placed, truth)["dice"][0] > 0.9
+
+
+@pytest.mark.parametrize("ending", [".nii.gz", ".dcm", ".rtstruct.dcm"])
+def test_names_in_any_script_are_kept(study, tmp_path, ending):
+    names = {1: "Nécrose", 2: "水肿", 3: "Сосуд №1"}
+    bs.Result(PARTS, study[1], "taught", names).save(path := tmp_path / f"a{ending}")
+    assert open_labels(path, like=study[1]).legend.names == names
+
+
+@pytest.mark.parametrize("ending", [".label", ".txt", ".ctbl"])
+def test_a_table_beside_a_file_names_its_values(tmp_path, ending):
+    theirs = np.array([0, 2, 1, 3], np.uint8)[PARTS]
+    nib.save(nib.Nifti1Image(theirs, np.eye(4)), path := tmp_path / "seg.nii.gz")
+    names = {1: "Ödem", 2: "Nekrose", 3: "enhancing tumor"}
+    bs.Result(theirs, bs.read(path).grid, "tumour", names).save(tmp_path / f"seg{ending}")
+    assert (bs.evaluate(PARTS, path).set_index("region")["dice"][["core", "whole"]] == 1).all()

@@ -9,7 +9,7 @@ from typing import Any
 
 from napari_brainseg.cohort.cases import Case
 from napari_brainseg.cohort.records import LABELS, THUMBNAIL, Job
-from napari_brainseg.files.formats import companions, files_in
+from napari_brainseg.files.formats import companions, files_in, outline_format
 
 
 def digest_of_file(path: Path) -> str:
@@ -43,11 +43,13 @@ def _files(paths: Iterable[Path]) -> Iterator[Path]:
 def digests_of_inputs(case: Case) -> dict[str, str]:
     """By role, the content of all that the labels are made from."""
     digests = {"volumes": digest_of(case.volumes)} if case.volumes else {}
+    # In stored records, a structure set within a study's folder counts as part of that study.
+    truths = [file for file in case.inputs.get("truth", ()) if outline_format(file) != "rtstruct"]
     for role, paths in case.inputs.items():
         if role == "truth":
             continue
         # The truth may lie inside a DICOM study's folder.
-        each = [digest_of_file(file) for file in _files(paths) if file != case.truth]
+        each = [digest_of_file(file) for file in _files(paths) if file not in truths]
         digests[role] = each[0] if len(each) == 1 else digest_of(each)
     return digests
 

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from napari_brainseg.colours import label_colours
@@ -84,6 +85,14 @@ def itksnap_table(legend: Legend) -> str:
         plain = re.sub(r'["\s]+', " ", name)
         lines.append(f'{value} {red} {green} {blue} 1 1 1 "{plain}"')
     return "\n".join(lines) + "\n"
+
+
+def names_in_table(path: Path) -> dict[int, str]:
+    """The names in ITK-SNAP's label descriptions or 3D Slicer's colour table."""
+    text = path.read_text("utf-8-sig", errors="replace")
+    lines = re.findall(r'(?m)^ *(\d+)(?:[ \t]+[\d.]+){6}[ \t]+"(.*)"', text)
+    lines = lines or re.findall(r"(?m)^ *(\d+)[ \t]+([^\s\d]\S*)(?:[ \t]+\d+){4}\s*$", text)
+    return {int(value): name for value, name in lines}
 
 
 def slicer_table(legend: Legend) -> str:

@@ -192,10 +192,11 @@ def _check_numbering(
     given: Sequence[Result | None], scans: Sequence[Scan], stated: Mapping[int, str], kind: Kind
 ) -> None:
     """Refuse, before any work, labels whose values or scans contradict the numbering assumed."""
+    theirs = {at: own for at, own in enumerate(given) if own is not None}
     read = {
-        at: Labelling(own.labels, own.grid, own.kind, own.names, stated)
-        for at, own in enumerate(given)
-        if own is not None and not own.kind
+        at: Labelling(own.labels, own.grid, None, own.names, stated)
+        for at, own in theirs.items()
+        if not own.kind
     }
     for at, labelling in read.items():
         try:

@@ -9,11 +9,13 @@ import scipy
 
 from napari_brainseg.core.arrays import Labels
 from napari_brainseg.core.errors import InputError
+from napari_brainseg.core.evaluate.overlap import values_in
 from napari_brainseg.files.formats import files_in, is_image_path, outline_format
 from napari_brainseg.files.labels import whole_numbers
-from napari_brainseg.files.legend import Legend
-from napari_brainseg.files.names import is_truth_name
+from napari_brainseg.files.legend import Legend, names_in_table
+from napari_brainseg.files.names import is_truth_name, stem
 from napari_brainseg.files.scans.sources import are_dicom_files, choices_in, is_path
+from napari_brainseg.files.stored import reading
 from napari_brainseg.files.structures import are_structures, names_of, stacked, values_for
 from napari_brainseg.grid import Grid
 
@@ -46,7 +48,18 @@ def open_labels(source: Any, role: str = "label image", like: Grid | None = None
     if stored is None or len(stored.images) > 1:
         raise InputError(f"{shown} holds several images, not one of labels. Give just one.")
     labels = whole_numbers(stored.images[0], shown)
-    return LabelImage(labels, stored.grid, stored.legend or Legend())
+    legend = stored.legend or (_legend_beside(files[0], labels) if files else Legend())
+    return LabelImage(labels, stored.grid, legend)
+
+
+def _legend_beside(file: Path, labels: Labels) -> Legend:
+    """The names that ITK-SNAP or 3D Slicer saved in a table with the file's own name."""
+    tables = (file.with_name(stem(file) + ending) for ending in (".label", ".txt", ".ctbl"))
+    if (table := next(filter(Path.is_file, tables), None)) is None:
+        return Legend()
+    with reading(table, "a table of labels"):
+        names = names_in_table(table)
+    return Legend.of(None, {value: names[value] for value in values_in(labels) if value in names})
 
 
 def _label_files(source: Any) -> list[Path]:
