@@ -115,6 +115,12 @@ def test_labels_that_changed_while_they_were_shown_get_no_verdict(review, run):
         review.judge(case, rejected=False)
 
 
+def test_labels_are_not_shown_over_a_scan_that_took_the_place_of_theirs(review, cases):
+    save(slabs(1)[0], cases / "p3/t1.nii.gz")
+    with pytest.raises(bs.InputError, match="scans have changed"):
+        opened(review, "p3")
+
+
 def test_an_export_follows_the_verdicts(review, out, tmp_path):
     table = bs.export(out, tmp_path / "data", "nnunet", accept="p2")
     assert list(table["labels"]) == ["accepted", "corrected", "rejected", "automated"]

@@ -104,8 +104,7 @@ class Review:
         record, digest = Record.load(folder), digests.digest_of_file(folder / LABELS)
         if record is None or not digest:
             return None
-        scan = one_case.read_case(record.case, record.job)
-        return Opened(folder, *one_case.saved_labels(record, folder, scan), digest, record.run)
+        return Opened(folder, *one_case.labelled_case(record, folder), digest, record.run)
 
     def save(self, case: Opened, corrected: Result) -> None:
         """Replace the case's labels, with no verdict. `refresh` then measures them.

@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from threading import Lock
 from types import SimpleNamespace
 from typing import Any
 
@@ -26,6 +27,8 @@ from napari_brainseg.files.stored import (
 )
 from napari_brainseg.grid import LPS_TO_RAS, PICTURE_TO_RAS, Grid, completed
 
+# ITK's switch for warnings is the process's, and two threads would restore each other's.
+_warnings_lock = Lock()
 _MM_PER_UNIT = {"m": 1000.0, "cm": 10.0, "um": 1e-3, "µm": 1e-3, "micron": 1e-3, "microns": 1e-3}
 _SIZE_FIELDS = {"spacedirections", "spacings", "elementspacing", "elementsize"}
 _DIRECTION_FIELDS = {"transformmatrix", "orientation", "rotation"}
@@ -77,18 +80,19 @@ def analyze_affine(path: Path) -> NDArray[np.float64]:
     import SimpleITK as sitk
     from nibabel.openers import ImageOpener
 
-    warned = sitk.ProcessObject.GetGlobalWarningDisplay()
-    sitk.ProcessObject.SetGlobalWarningDisplay(False)  # It warns that the format is old.
-    try:
-        # The header alone, under a plain name, since ITK takes fewer names than nibabel does.
-        with TemporaryDirectory() as folder, ImageOpener(str(path)) as header:
-            Path(folder, "a.hdr").write_bytes(header.read())
-            Path(folder, "a.img").touch()
-            reader = sitk.ImageFileReader()
-            reader.SetFileName(str(Path(folder, "a.hdr")))
-            reader.ReadImageInformation()
-    finally:
-        sitk.ProcessObject.SetGlobalWarningDisplay(warned)
+    with _warnings_lock:
+        warned = sitk.ProcessObject.GetGlobalWarningDisplay()
+        sitk.ProcessObject.SetGlobalWarningDisplay(False)  # It warns that the format is old.
+        try:
+            # The header alone, under a plain name, since ITK takes fewer names than nibabel does.
+            with TemporaryDirectory() as folder, ImageOpener(str(path)) as header:
+                Path(folder, "a.hdr").write_bytes(header.read())
+                Path(folder, "a.img").touch()
+                reader = sitk.ImageFileReader()
+                reader.SetFileName(str(Path(folder, "a.hdr")))
+                reader.ReadImageInformation()
+        finally:
+            sitk.ProcessObject.SetGlobalWarningDisplay(warned)
     return LPS_TO_RAS @ _affine_of(reader)
 
 

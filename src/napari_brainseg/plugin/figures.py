@@ -17,25 +17,44 @@ if TYPE_CHECKING:
 Plot: TypeAlias = Callable[["Figure"], Any]
 
 _DOTS_PER_INCH = 80
-_drawing = Lock()  # Matplotlib's style is global.
+_drawing = Lock()  # Matplotlib is not safe on two threads at once.
 
 
 def render(plot: Plot, size: tuple[int, int], ink: str, zoom: float = 1.0) -> NDArray[np.uint8]:
     """RGBA pixels on a clear ground, `zoom` times the (width, height) of `size`."""
-    from matplotlib import rc_context
     from matplotlib.backends.backend_agg import FigureCanvasAgg
     from matplotlib.figure import Figure
 
-    inked = ("text.color", "axes.edgecolor", "axes.labelcolor", "xtick.color", "ytick.color")
-    clear = ("figure.facecolor", "axes.facecolor", "legend.facecolor")
-    style: Any = dict.fromkeys(inked, ink) | dict.fromkeys(clear, "none")
-    with _drawing, rc_context(style):
+    with _drawing:
         inches = size[0] / _DOTS_PER_INCH, size[1] / _DOTS_PER_INCH
         figure = Figure(inches, dpi=_DOTS_PER_INCH * zoom, layout="constrained")
         plot(figure)
+        _recolour(figure, ink)
         canvas = FigureCanvasAgg(figure)
         canvas.draw()
         return np.array(canvas.buffer_rgba())
+
+
+def _recolour(figure: "Figure", ink: str) -> None:
+    """Matplotlib's style is the whole process's, so the figure's own parts are set instead."""
+    from matplotlib import rcParams
+    from matplotlib.colors import same_color
+    from matplotlib.legend import Legend
+    from matplotlib.lines import Line2D
+    from matplotlib.text import Text
+
+    figure.set_facecolor("none")
+    for axes in figure.axes:
+        axes.set_facecolor("none")
+        axes.tick_params(which="both", colors=ink)
+        axes.spines[:].set_color(ink)
+    for part in figure.findobj():
+        if isinstance(part, Legend):
+            part.get_frame().set_facecolor("none")
+        elif isinstance(part, Text | Line2D) and same_color(
+            part.get_color(), rcParams["text.color"]
+        ):
+            part.set_color(ink)
 
 
 def plots_of(scan: Scan, clusters: Result) -> dict[str, Plot]:

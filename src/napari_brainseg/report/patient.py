@@ -8,7 +8,6 @@ from math import isnan
 from os import PathLike
 from textwrap import fill, shorten
 from typing import Any
-from warnings import catch_warnings, filterwarnings
 
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
@@ -20,6 +19,7 @@ from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.evaluate.overlap import values_in
 from napari_brainseg.core.evaluate.regions import TUMOUR_PARTS
 from napari_brainseg.core.progress import announce
+from napari_brainseg.core.quiet import ignoring
 from napari_brainseg.files.atomic import writing_whole
 from napari_brainseg.files.names import SPELLING
 from napari_brainseg.measures.lesion_words import lesion_in_words, patient_in_words
@@ -153,8 +153,7 @@ def _png(draw: Callable[[Figure], object], inches: tuple[float, float], dpi: int
     announce("Drawing the pictures")
     figure, file = Figure(inches, dpi=dpi, facecolor="black"), BytesIO()
     draw(figure)
-    with catch_warnings():
-        filterwarnings("ignore", "Glyph .* missing")  # A name may be in any script.
+    with ignoring(UserWarning, "Glyph .* missing"):  # A name may be in any script.
         figure.savefig(file, format="png")
     return file.getvalue()
 

@@ -1,6 +1,5 @@
 """The Gaussian mixture."""
 
-import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Annotated, Any
@@ -11,6 +10,7 @@ from napari_brainseg.core.cluster.lloyd import nearest
 from napari_brainseg.core.cluster.problem import Clusters, Problem
 from napari_brainseg.core.evaluate.validity import Points
 from napari_brainseg.core.options import Option
+from napari_brainseg.core.quiet import ignoring
 
 # One per cent of the range, squared. Without it a class can collapse onto one grey level.
 LEAST_VARIANCE = 1e-4
@@ -44,7 +44,7 @@ def em(
         random_state=0,
     )
     # The details say whether it converged.
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+    with ignoring(ConvergenceWarning):
         mixture.fit(points)
     limits = points.min(axis=0), points.max(axis=0)
     return Clusters(

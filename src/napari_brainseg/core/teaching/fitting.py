@@ -1,7 +1,6 @@
 """Fitting one network to a table of features."""
 
 import re
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -14,6 +13,7 @@ from napari_brainseg.core.arrays import Image, Index, Mask
 from napari_brainseg.core.detect.features import Features
 from napari_brainseg.core.detect.scorer import Network
 from napari_brainseg.core.evaluate.overlap import pieces_of
+from napari_brainseg.core.quiet import ignoring
 
 _MOST_EPOCHS = 2000
 _RATES = {3e-3: 0.6, 8e-4: 0.25, 1.5e-4: 0.15}  # each with its share of the steps
@@ -87,12 +87,11 @@ def fit_network(tables: Sequence[Table], design: Design, seed: int = 0) -> Netwo
         n_iter_no_change=10**9,
         random_state=np.random.RandomState(seed),
     )
-    # The number of steps is fixed on purpose. A filter that is lifted again is unsafe in threads.
-    warnings.filterwarnings("ignore", "Stochastic Optimizer: Maximum", ConvergenceWarning)
     for rate, share in _RATES.items():
         epochs = min(max(1, round(share * design.rows_seen / len(rows))), _MOST_EPOCHS)
         fitted.set_params(learning_rate_init=rate, max_iter=epochs)
-        fitted.fit(rows, np.squeeze(targets).astype(np.uint8), sample_weight=weights)
+        with ignoring(ConvergenceWarning):  # The number of steps is fixed on purpose.
+            fitted.fit(rows, np.squeeze(targets).astype(np.uint8), sample_weight=weights)
         if fitted.n_iter_ < epochs:  # scikit-learn catches Ctrl-C, and returns what it has.
             raise KeyboardInterrupt
     layers = [

@@ -1,6 +1,5 @@
 """Where in the template a structure lies, as a mixture of Gaussians for each of its labels."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,6 +12,7 @@ from scipy.special import ndtri
 from napari_brainseg.core.arrays import Image
 from napari_brainseg.core.detect.features import Features
 from napari_brainseg.core.ndimage.smoothing import gaussian
+from napari_brainseg.core.quiet import ignoring
 
 # A label's voxels in one lesson: (3, n) template mm, and the mm³ that they stand for in all.
 Cloud = tuple[Image, float]
@@ -75,7 +75,7 @@ def _mixture(points: Image, volume: float) -> Image:
     symmetric = _BOTH_SIDES <= np.mean(points[0] > 0) <= 1 - _BOTH_SIDES
     rows = (_folded(points) if symmetric else points).T.astype(float)
     count = max(1, min(_BLOBS, len(rows) // _POINTS_PER_BLOB))
-    with warnings.catch_warnings(action="ignore"):  # An empty cluster is simply left out.
+    with ignoring(UserWarning, "One of the clusters"):  # An empty cluster is simply left out.
         clusters = kmeans2(rows, rows[:count], minit="matrix")[1]
     blobs = []
     for members in (rows[clusters == each] for each in np.unique(clusters)):

@@ -1,7 +1,6 @@
 """The planes in one DICOM file, and where each lies (PS3.3 C.7.6.2 and C.7.6.16)."""
 
 import math
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -17,6 +16,7 @@ from pydicom.multival import MultiValue
 from pydicom.tag import BaseTag, Tag
 from pydicom.uid import UID
 
+from napari_brainseg.core.quiet import ignoring
 from napari_brainseg.files.stored import check_size
 
 _PIXEL_KEYWORDS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
@@ -205,7 +205,7 @@ def _frame(
 
 def _tiles(mosaic: Frame) -> list[Frame]:
     """The slices that Siemens lays side by side in one picture."""
-    with warnings.catch_warnings(action="ignore"):  # nibabel calls its DICOM code experimental.
+    with ignoring(UserWarning):  # nibabel calls its DICOM code experimental.
         from nibabel.nicom import csareader
 
     header = csareader.get_csa_header(mosaic.file)

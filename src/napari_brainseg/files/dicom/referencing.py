@@ -1,9 +1,9 @@
 """The source series of a DICOM SEG or RTSTRUCT, and the identity that they take from it."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from threading import RLock
 
 import numpy as np
 import pydicom
@@ -14,11 +14,14 @@ from pydicom.valuerep import validate_value
 
 from napari_brainseg.core.arrays import Labels
 from napari_brainseg.core.errors import InputError
+from napari_brainseg.core.quiet import ignoring
 from napari_brainseg.files.dicom.frames import read_header, text_of
 from napari_brainseg.files.dicom.stacks import DicomOrigin
 from napari_brainseg.files.stored import reading
 from napari_brainseg.grid import LPS_TO_RAS, Grid
 
+# pydicom's settings are the process's, and two threads would restore each other's.
+_settings_lock = RLock()
 SERIES_NUMBER, DESCRIPTION = 900, "Brain segmentation, for research only"
 # Type 2 attributes: the standard lets them be empty, and anonymisers often remove them.
 IDENTITY = (
@@ -67,7 +70,7 @@ def planes_of(labels: Labels, grid: Grid) -> tuple[Labels, NDArray[np.float64]]:
 @contextmanager
 def quietly() -> Iterator[None]:
     """highdicom's and pydicom's warnings quote the value that they dislike: the patient's name."""
-    with warnings.catch_warnings(action="ignore"), pydicom.config.disable_value_validation():
+    with _settings_lock, ignoring(), pydicom.config.disable_value_validation():
         yield
 
 

@@ -155,6 +155,8 @@ class Editor(QObject):
     ) -> None:
         """Turn to a layer, or to none. A new `edit` of it replaces any that there is."""
         self.tools.finish()
+        if self.edit and self.edit.notice():  # A last stroke of napari's may not have settled.
+            self.store.back_up_soon()
         known = None if layer is None else self.store.edits.get(layer.unique_id)
         if known and (edit or known.replaced):
             self.store.release(known)

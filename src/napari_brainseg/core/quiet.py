@@ -1,0 +1,26 @@
+"""Ignoring an expected warning without changing the host program's filters for good."""
+
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+
+@contextmanager
+def ignoring(category: type[Warning] = Warning, message: str = "") -> Iterator[None]:
+    """Ignore the warnings of a category whose text starts with a pattern, on any thread.
+
+    `warnings.catch_warnings` puts back the whole list of filters as it found it, which undoes or
+    revives what other threads did meanwhile. This adds one filter, and removes only that.
+    """
+    entry = ("ignore", re.compile(message), category, None, 0)
+    filters: Any = warnings.filters
+    filters.insert(0, entry)
+    try:
+        yield
+    finally:
+        # Another thread's `catch_warnings` may have made a copy the current list.
+        for each in [filters] if warnings.filters is filters else [filters, warnings.filters]:
+            with suppress(ValueError):
+                each.remove(entry)
