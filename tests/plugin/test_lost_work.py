@@ -142,6 +142,24 @@ def test_a_backup_holds_its_grid_and_knows_its_scan(hands, drawn, tmp_path, save
     assert hands.editor.edit.sources == {"flair": own}
 
 
+@pytest.mark.parametrize(
+    ("shape", "place"),
+    [((20, 30), {}), (SHAPE, {"scale": (3, 1, 2), "translate": (5, 0, -4), "rotate": 20})],
+)
+def test_work_on_a_layer_with_no_file_is_recovered_in_its_place(hands, shape, place):
+    hands.viewer.add_image(np.random.default_rng(0).random(shape), rgb=False, **place)
+    hands.click(hands.panel.new)
+    (layer,) = labels_in(hands.viewer)
+    layer.paint((5,) * len(shape), 1)
+    hands.viewer.layers.clear()
+    hands.settle()
+    hands.click(hands.panel.controls.recover)
+    (recovered,) = hands.viewer.layers
+    np.testing.assert_array_equal(recovered.data, layer.data)
+    np.testing.assert_allclose(recovered.data_to_world(shape), layer.data_to_world(shape))
+    hands.viewer.layers.clear()
+
+
 def test_a_backup_stays_until_its_successor_is_on_disk(hands, drawn, monkeypatch):
     def full(*_, **__):
         raise OSError(errno.ENOSPC, "No space left on device")

@@ -4,7 +4,11 @@ import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from threading import RLock
 from typing import Any
+
+# Held around a library's own `catch_warnings` where two of our threads may reach it at once.
+filters_lock = RLock()
 
 
 @contextmanager
@@ -15,12 +19,14 @@ def ignoring(category: type[Warning] = Warning, message: str = "") -> Iterator[N
     revives what other threads did meanwhile. This adds one filter, and removes only that.
     """
     entry = ("ignore", re.compile(message), category, None, 0)
-    filters: Any = warnings.filters
-    filters.insert(0, entry)
+    with filters_lock:
+        filters: Any = warnings.filters
+        filters.insert(0, entry)
     try:
         yield
     finally:
         # Another thread's `catch_warnings` may have made a copy the current list.
-        for each in [filters] if warnings.filters is filters else [filters, warnings.filters]:
-            with suppress(ValueError):
-                each.remove(entry)
+        with filters_lock:
+            for each in [filters] if warnings.filters is filters else [filters, warnings.filters]:
+                with suppress(ValueError):
+                    each.remove(entry)

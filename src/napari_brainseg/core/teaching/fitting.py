@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +14,7 @@ from napari_brainseg.core.arrays import Image, Index, Mask
 from napari_brainseg.core.detect.features import Features
 from napari_brainseg.core.detect.scorer import Network
 from napari_brainseg.core.evaluate.overlap import pieces_of
-from napari_brainseg.core.quiet import ignoring
+from napari_brainseg.core.quiet import filters_lock, ignoring
 
 _MOST_EPOCHS = 2000
 _RATES = {3e-3: 0.6, 8e-4: 0.25, 1.5e-4: 0.15}  # each with its share of the steps
@@ -44,6 +45,14 @@ class Design:
     decay: float
     batch: int = 512
     features: str = ".*"
+
+
+class _Classifier(MLPClassifier):  # type: ignore[misc]
+    """scikit-learn checks its input under `catch_warnings`, which two threads must not overlap."""
+
+    def _validate_input(self, *args: Any, **keywords: Any) -> Any:
+        with filters_lock:
+            return super()._validate_input(*args, **keywords)
 
 
 def drawn_rows(rng: np.random.Generator, weights: Image, count: float) -> Index:
@@ -79,7 +88,7 @@ def fit_network(tables: Sequence[Table], design: Design, seed: int = 0) -> Netwo
         weights = np.append(targets, 1 - targets).astype(np.float32)
         rows, targets = np.vstack([rows, rows]), np.repeat([1, 0], len(rows))
         rows, targets, weights = (each[weights > 0] for each in (rows, targets, weights))
-    fitted = MLPClassifier(
+    fitted = _Classifier(
         design.hidden,
         alpha=design.decay * design.batch,
         batch_size=min(design.batch, len(rows)),
