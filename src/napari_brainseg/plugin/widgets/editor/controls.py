@@ -186,7 +186,7 @@ class EditorControls(QWidget):
             self._offer_brushes(offered)
             self._offered = offered
         for text, tool in _TOOLS.items():
-            buttons[text].setChecked(editor.tools.current == tool)
+            buttons[text].setChecked(editor.tools.current == tool and edit.layer.mode == "pan_zoom")
         for value, brush in self.brushes.items():
             naparis = edit.layer.mode in DRAWING - {"erase"} and edit.layer.selected_label == value
             brush.setChecked(naparis or editor.tools.current == Tool("paint", value))
