@@ -27,6 +27,7 @@ def ignoring(category: type[Warning] = Warning, message: str = "") -> Iterator[N
     finally:
         # Another thread's `catch_warnings` may have made a copy the current list.
         with filters_lock:
-            for each in [filters] if warnings.filters is filters else [filters, warnings.filters]:
+            current: Any = warnings.filters
+            for each in [filters] if current is filters else [filters, current]:
                 with suppress(ValueError):
                     each.remove(entry)

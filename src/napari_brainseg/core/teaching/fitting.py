@@ -47,7 +47,7 @@ class Design:
     features: str = ".*"
 
 
-class _Classifier(MLPClassifier):  # type: ignore[misc]
+class _Classifier(MLPClassifier):
     """scikit-learn checks its input under `catch_warnings`, which two threads must not overlap."""
 
     def _validate_input(self, *args: Any, **keywords: Any) -> Any:
