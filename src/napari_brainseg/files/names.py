@@ -29,26 +29,26 @@ _T1_FLAIR = re.compile(
 _T2 = re.compile(r"\b(?:[se]|w?ip|3d|ax|sag|cor)?t2(?!\d)")
 _PD = re.compile(r"\bpd(wi?\b|\b(?! \d+\b))|proton ?density")
 _GADOLINIUM = (
-    r"(?:[ck]ontrast\w*|gad\w*|gd|ce|km|mdc|cte|pdc|dotarem|(?:multi|pro)hance|clariscan"
-    r"|magnevist|omniscan|inject\w+|enhanced)"
+    r"(?:[ck]ontrast\w*|gad\w*|gd|ce|km|mdc|dotarem|(?:multi|pro)hance|clariscan"
+    r"|magnevist|omniscan|inject\w+|enhanced|контраст\w*|造影|增强)"
 )
 _AGENT = re.compile(
     rf"\b(t1 ?(w|wi)? ?(c|ce|gd|gad|gado|post|km)|(c|ce ?|gd)t1(wi?)?|{_GADOLINIUM}"
     rf"|(post|with|mit)({_GADOLINIUM}|c|con)|(w|with) con|post)\b"
 )
-# English, German, French, Spanish, Italian, Portuguese, Dutch, Nordic, Slavic and Turkish.
+# "Without" and "before", in the languages of scanners' protocols.
 _WITHOUT = (
-    r"(?:no[nt]?|with ?out|wo|w o|w out|un|ohne|kein|sans|sin|senza|sem|zonder|utan|uden|uten|bez"
-    r"|pr[eé]|prae?|prä|before|prior to|vor|avant|antes)"
+    r"(?:no[nt]?|with ?out|wo|w o|w out|ohne|kein|sans|sin|senza|sem|zonder|utan|uden|uten|bez"
+    r"|pr[eé]|prae?|prä|before|prior to|vor|avant|antes|без|до|非)"
 )
 _NEGATED_AGENT = re.compile(
-    rf"(?:\b|(?<=t1)|(?<=t1w)){_WITHOUT} ?(?:(?:iv|i v|de|di|mezzo|medio|meio|produit) )*"
-    rf"(?:{_GADOLINIUM}|c|cont?)\b|\b(?:s contraste|kontrasts[iı]z|ncet1w?)\b"
-    rf"|\b{_GADOLINIUM} (?:none|free|frei|false|off|(?:no|pre)$)\b"
+    rf"(?:\b|(?<=t1)|(?<=t1w))(?!since?\b){_WITHOUT} ?(?:(?:iv|i v|de|di|mezzo|medio|meio|produit) )*"
+    rf"(?:{_GADOLINIUM}|c|cont?)\b|\b(?:s contraste|kontrasts[iı]z|ncet1w?|un ?enhanced)\b"
+    rf"|\b{_GADOLINIUM} (?:none|neg|negative|free|frei|false|off|(?:no|pre)$)\b"
 )
 # Alone, as in "T1 wo", a negation is about the agent. In "T1 no FS" it is about something else.
 _NO_AGENT = re.compile(
-    r"\b(pr[eé]|nati[vf]\w*|plain|nce?|(non?|without|wo|w o|ohne|sans|sin|senza|sem|zonder)"
+    r"\b(pr[eé]|nati[vf]\w*|plain|(?<=t1 )nce?|(non?|without|wo|w o|ohne|sans|sin|senza|sem|zonder)"
     r"(?! (fs|fat\w*|sat|sp[a]?ir|mtc?|fc|flow\w*|sel\w*|sense|moco|angle\w*|gap|\d+)\b))\b"
 )
 # This names an examination, and fits both of its T1s.
@@ -86,8 +86,9 @@ def stem(path: str | PathLike[str]) -> str:
 
 def _words(text: str) -> str:
     text = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", text[: len(text) - len(ending_of(text))])
+    text = re.sub(r" ?\(([-+])\)", r"\1", text.replace("−", "-"))
     text = re.sub(r"(?i)(\+/?-|±) ?(c|gd)(?![a-z])", " ", text)
-    text = re.sub(r"(?i)\+ ?c(?![a-z])|(?<![a-z])c ?\+", " contrast ", text)
+    text = re.sub(r"(?i)\+ ?cm?(?![a-z])|(?<![a-z])c ?\+", " contrast ", text)
     # A minus sign, and not a hyphen between two words.
     minus = r"(?i)(?<=[ _(])-(c|gd|gad|km)(?![a-z])|(?<![a-z])(c|gd|gad|km)-(?![^ _)])"
     text = re.sub(minus, " without contrast ", text)
