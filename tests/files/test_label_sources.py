@@ -141,7 +141,7 @@ def test_a_mask_on_another_contrast_moves_with_it():
     assert bs.evaluate(placed, truth)["dice"][0] > 0.9
 
 
-@pytest.mark.parametrize("ending", [".nii.gz", ".dcm", ".rtstruct.dcm"])
+@pytest.mark.parametrize("ending", [".nii.gz", ".nrrd", ".seg.nrrd", ".dcm", ".rtstruct.dcm"])
 def test_names_in_any_script_are_kept(study, tmp_path, ending):
     names = {1: "Nécrose", 2: "水肿", 3: "Сосуд №1"}
     bs.Result(PARTS, study[1], "taught", names).save(path := tmp_path / f"a{ending}")

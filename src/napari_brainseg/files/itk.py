@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 from threading import Lock
 from types import SimpleNamespace
 from typing import Any
+from urllib.parse import unquote_to_bytes
 
 import numpy as np
 from numpy.typing import NDArray
@@ -186,6 +187,9 @@ def write_nrrd(
     if legend is not None:
         header |= slicer.segment_fields(legend, voxels.shape)
     nrrd.write(str(path), voxels, header, compression_level=1)
+    if legend is not None:  # 3D Slicer reads the names as UTF-8.
+        fields, gap, packed = path.read_bytes().partition(b"\n\n")
+        path.write_bytes(unquote_to_bytes(fields) + gap + packed)
 
 
 def write_slicer(path: Path, labels: NDArray[Any], grid: Grid, legend: Legend) -> None:
