@@ -42,7 +42,8 @@ _WITHOUT = (
     r"|pr[eé]|prae?|prä|before|prior to|vor|avant|antes|без|до|非)"
 )
 _NEGATED_AGENT = re.compile(
-    rf"(?:\b|(?<=t1)|(?<=t1w))(?!since?\b){_WITHOUT} ?(?:(?:iv|i v|de|di|mezzo|medio|meio|produit) )*"
+    rf"(?:\b|(?<=t1)|(?<=t1w))(?!since?\b){_WITHOUT} ?"
+    r"(?:(?:iv|i v|de|di|mezzo|medio|meio|produit) )*"
     rf"(?:{_GADOLINIUM}|c|cont?)\b|\b(?:s contraste|kontrasts[iı]z|ncet1w?|un ?enhanced)\b"
     rf"|\b{_GADOLINIUM} (?:none|neg|negative|free|frei|false|off|(?:no|pre)$)\b"
 )
