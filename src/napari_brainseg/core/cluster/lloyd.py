@@ -15,16 +15,11 @@ MOST_ROUNDS = 300
 # Rival starts are compared after a few rounds on a thinned summary; only the best goes on.
 TRIAL_POINTS = 1024
 TRIAL_ROUNDS = 8
-# The quantiser takes longer to import than NumPy takes for a thousand problems of this size.
-FEW_POINTS, FEW_TERMS = 512, 16_000
 
 
 def nearest(points: Points, centres: Points) -> tuple[Labels, Points]:
     """Each point's nearest centre, and its distance from it."""
-    if len(points) > FEW_POINTS or len(points) * centres.size > FEW_TERMS:
-        return scipy.cluster.vq.vq(points, centres, check_finite=False)
-    squares = np.square(points.T[:, None] - centres.T[..., None], order="C").sum(axis=0)
-    return squares.argmin(axis=0), np.sqrt(squares.min(axis=0))
+    return scipy.cluster.vq.vq(points, centres, check_finite=False)
 
 
 def inertia(points: Points, centres: Points, weights: Points | None = None) -> float:

@@ -24,7 +24,6 @@ from napari_brainseg.core.ndimage.morphology import bounding_box
 _REACH = 3
 _CELL = 3
 _FEW_PAIRS = 200_000
-_ENDS_AT_ONCE = 32
 _ROUNDING = 1e-5  # of a header's sizes, which must not push a neighbour out of a tolerance
 
 
@@ -253,6 +252,9 @@ def _from_trees(
 
 def longest_diameter(mask: Mask, *, spacing: ArrayLike) -> float:
     """The greatest distance between the faces of a mask's voxels: 10 for a row of ten."""
+    from scipy.spatial import ConvexHull
+    from scipy.spatial.distance import pdist
+
     # A corner of the hull is first or last in its line of voxels along every axis.
     surface = _surface(mask)
     index = _indices(np.flatnonzero(surface), surface.shape).T - _REACH
@@ -265,26 +267,8 @@ def longest_diameter(mask: Mask, *, spacing: ArrayLike) -> float:
         ends[axis] = index[axis] == [first, size - 1 - from_end]
     axes, sides, voxels = np.nonzero(ends & ends.any(axis=1).all(axis=0))
     faces = index.T[voxels] + np.eye(mask.ndim)[axes] * (sides[:, None] - 0.5)
-    return _widest_span(faces @ _steps(spacing))
-
-
-def _widest_span(points: Image) -> float:
-    """The greatest distance between two of the (n, D) points."""
-    end = points[0]
-    for _ in range(3):
-        start, distances = end, np.linalg.norm(points - end, axis=1)
-        end = points[distances.argmax()]
-    # A longer line has an end outside the ball on this one, and its other end lies far out too.
-    widest, radii = distances.max(), np.linalg.norm(points - (start + end) / 2, axis=1)
-    outermost = np.argsort(-radii)
-    points, radii = points[outermost], radii[outermost]
-    for at in range(0, np.count_nonzero(radii > widest / 2), _ENDS_AT_ONCE):
-        ends = points[at : at + _ENDS_AT_ONCE]
-        others = points[at : np.count_nonzero(radii > widest - radii[at])]
-        squares = np.square(others).sum(axis=1) - 2 * ends @ others.T
-        farthest = squares.max(axis=1, initial=-np.inf) + np.square(ends).sum(axis=1)
-        widest = np.sqrt(max(widest**2, farthest.max()))
-    return float(widest)
+    corners = faces[ConvexHull(faces).vertices]
+    return float(pdist(corners @ _steps(spacing)).max())
 
 
 def longest_axial_diameter(mask: Mask, *, spacing: Spacing) -> float:
