@@ -72,6 +72,7 @@ def test_only_what_is_used_is_imported():
     assert not modules_after("--help") & {"numpy", "pydantic", "rich"}
     loaded = modules_after("cluster t1.nii --m 1.5 -o a.nii")
     assert not loaded & {"pandas", "napari", "qtpy", "dask", METHODS["fuzzy-vgaps"].__module__}
+    assert "pydicom" not in loaded
 
 
 def test_segment_gives_what_python_gives_and_says_its_volume(sample, monkeypatch):

@@ -72,7 +72,8 @@ def test_the_limit_lasts_until_the_last_user_leaves():
     [
         "os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])",
         "import dask.system as s; s._try_extract_cgroup_cpu_quota = lambda: (1000, 1000); "
-        "s.CPU_COUNT = s.cpu_count()",
+        "s.CPU_COUNT = s.cpu_count(); "
+        "import joblib.externals.loky.backend.context as c; c._cpu_count_cgroup = lambda _: 1",
     ],
     ids=["affinity", "quota"],
 )

@@ -5,6 +5,7 @@ Its modules import nothing numerical until a command runs, so that ``--help`` an
 
 import atexit
 import gc
+import importlib
 import io
 import os
 import signal
@@ -99,6 +100,11 @@ def _tune_for_a_brief_run() -> None:
     atexit.register(gc.freeze)  # Python would otherwise search every module for garbage on exit.
     # The core holds BLAS to one thread anyway, and idle ones spin after they start.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # nibabel imports pydicom, in 0.15 s, to parse a kind of NIfTI extension that we never read.
+    if "pydicom" not in sys.modules:
+        sys.modules["pydicom"] = None  # type: ignore[assignment]  # Its import now fails.
+        importlib.import_module("nibabel")
+        del sys.modules["pydicom"]
 
 
 def main() -> None:

@@ -57,9 +57,9 @@ def usable_threads() -> int:
 @cache
 def _usable_cores() -> int:
     """Those that the process's affinity and its cgroup's quota allow, as for a batch's workers."""
-    from dask.system import cpu_count
+    from joblib import cpu_count  # Dask's takes twice as long to import.
 
-    return cpu_count()
+    return int(cpu_count())
 
 
 def _spare_threads() -> int:
