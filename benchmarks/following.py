@@ -15,8 +15,7 @@ from scipy.spatial.transform import Rotation
 import napari_brainseg as bs
 from benchmarks.harness import Table, main, timed
 from napari_brainseg.api.sample import sample_of
-from napari_brainseg.core.following.motion import register_visits
-from napari_brainseg.core.following.visit import Visit
+from napari_brainseg.core.following.visit import Visit, register_visits
 from napari_brainseg.core.head import CONTRASTS
 from napari_brainseg.core.phantom.head import generate_head
 from napari_brainseg.grid import Grid

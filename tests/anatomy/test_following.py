@@ -7,21 +7,10 @@ from scipy import ndimage as ndi
 from scipy.spatial.transform import Rotation
 
 from napari_brainseg.core.following.consensus import agreed
-from napari_brainseg.core.following.motion import register_visits
 from napari_brainseg.core.following.outline import Outline
 from napari_brainseg.core.following.pair import Pair
-from napari_brainseg.core.following.sampling import linear
-from napari_brainseg.core.following.visit import Visit
+from napari_brainseg.core.following.visit import Visit, register_visits
 from napari_brainseg.measures.change_table import PRODUCT, VOLUME, crossed
-
-
-@given(st.tuples(*[st.integers(1, 6)] * 3), st.integers(0, 99))
-def test_interpolation_is_scipys(shape, seed):
-    rng = np.random.default_rng(seed)
-    volumes = rng.random((2, *shape), np.float32)
-    points = rng.uniform(-2, 8, (3, 50)).astype(np.float32)
-    expected = [ndi.map_coordinates(each, points, order=1, mode="nearest") for each in volumes]
-    assert np.allclose(linear(volumes, points), expected, atol=1e-5)
 
 
 def error_in_mm(sample, degrees, gain, contrasts):

@@ -10,16 +10,21 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import ndimage as ndi
 
 from napari_brainseg.colours import label_colours
-from napari_brainseg.core.anatomy.rigid import Matrix, Placed, resample_onto
 from napari_brainseg.core.arrays import Image, Labels
 from napari_brainseg.core.doubts import Doubt, doubts_in
 from napari_brainseg.core.evaluate.overlap import select
 from napari_brainseg.core.evaluate.regions import CHANGE
-from napari_brainseg.core.following.sampling import in_view, moved, nearest
 from napari_brainseg.core.following.tracks import Link
 from napari_brainseg.core.head import Kind
+from napari_brainseg.core.registration.sampling import (
+    resample_affine,
+)
+from napari_brainseg.core.registration.transforms import (
+    Matrix,
+)
 from napari_brainseg.grid import Grid
 from napari_brainseg.layers.adding import LayerData, add, labels_layer, with_legend
 from napari_brainseg.measures.visit_labels import VisitLabels
@@ -163,13 +168,14 @@ class Change:
         contrast = contrast or next(iter(scan.images))
         image = scan.images[contrast]
         if own is not self.followed[-1]:
-            last = Placed(grid.to_core(self.labels), np.eye(4))
-            moving = Placed(np.nan_to_num(scan.grid.to_core(image)), np.eye(4))
-            image = grid.from_core(resample_onto(last, moving, own.from_last))
+            shape = grid.to_core(self.labels).shape
+            image = np.nan_to_num(scan.grid.to_core(image))
+            image = grid.from_core(resample_affine(image, own.from_last, shape))
             images = self.followed[-1].scan.images
             image = _as_bright(image, images[contrast if contrast in images else self.contrast])
-            labels = _moved_labels(
-                scan.grid.to_core(result.labels), own.from_last, last.image.shape
+            labels = scan.grid.to_core(result.labels)
+            labels = ndi.affine_transform(
+                labels, own.from_last, 0, shape, order=0, mode="grid-constant"
             )
             result = Result(grid.from_core(labels), grid, result.kind, result.names, result.name)
         return Scan({contrast: image}, grid, scan.name, paths=scan.paths), result
@@ -193,16 +199,6 @@ def _as_bright(image: Image, like: NDArray[Any]) -> Image:
         for some in (each[::3, ::3, ::3].astype(np.float32) for each in (image, like))
     )
     return (image - dark) * ((wanted - wanted_dark) / (tissue - dark)) + wanted_dark
-
-
-def _moved_labels(labels: Labels, matrix: Matrix, shape: tuple[int, ...]) -> Labels:
-    """Labels on another grid, whose indices `matrix` takes to theirs."""
-    placed, plane = np.zeros(shape, labels.dtype), np.indices((1, *shape[1:]), np.float32)
-    for index, out in enumerate(placed):
-        plane[0] = index
-        points = moved(matrix, plane.reshape(3, -1))
-        out[:] = (nearest(labels, points) * in_view(points, labels.shape)).reshape(out.shape)
-    return placed
 
 
 def change_layer(change: Change) -> LayerData:

@@ -4,8 +4,13 @@ import numpy as np
 
 from napari_brainseg.core.arrays import Labels, Mask, Spacing
 from napari_brainseg.core.following.pair import Pair
-from napari_brainseg.core.following.sampling import in_view, nearest, nearest_index, voxels_in
 from napari_brainseg.core.ndimage.morphology import dilate
+from napari_brainseg.core.registration.sampling import (
+    in_view,
+    nearest_index,
+    sample_nearest,
+    voxels_in,
+)
 
 _BOTH, _GAINED, _LOST = 1, 2, 3
 _REACH_MM = 4.0
@@ -28,11 +33,11 @@ def change_map(
     points, now = voxels_in(near), after[near]
     places, same = placing.across(1, points)
     seen, (middle, half) = in_view(places, before.shape), pair.halfway(1, points)
-    then = nearest(before, places)
+    then = sample_nearest(before, places)
     if masses:
         same &= 2 * np.linalg.norm(half, axis=0) < _LEAST_MOVE
     elif not literal:  # A plaque grows brighter as well as wider.
-        then &= ~nearest(pair.spots[1], middle)
+        then &= ~sample_nearest(pair.spots[1], middle)
     then = np.where(seen & (literal | ~same), then, now)
     labels = np.zeros(after.shape, np.uint8)
     labels[near] = np.select([then & now, now, then], [_BOTH, _GAINED, _LOST])

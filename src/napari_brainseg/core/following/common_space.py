@@ -8,14 +8,22 @@ import numpy as np
 from nibabel.affines import from_matvec, voxel_sizes
 from numpy.typing import NDArray
 
-from napari_brainseg.core.anatomy.rigid import Matrix
-from napari_brainseg.core.anatomy.template import rescaling
 from napari_brainseg.core.arrays import Image, Mask, Spacing
-from napari_brainseg.core.following.motion import Poses, shared_contrasts
-from napari_brainseg.core.following.sampling import in_view, linear, moved, nearest, voxels_in
-from napari_brainseg.core.following.visit import Visit
+from napari_brainseg.core.following.visit import Visit, shared_contrasts
 from napari_brainseg.core.ndimage.smoothing import gaussian, resample
 from napari_brainseg.core.progress import announce
+from napari_brainseg.core.registration.sampling import (
+    in_view,
+    sample_linear,
+    sample_nearest,
+    voxels_in,
+)
+from napari_brainseg.core.registration.symmetric import Poses
+from napari_brainseg.core.registration.transforms import (
+    Matrix,
+    rescaling,
+    transform_points,
+)
 from napari_brainseg.core.threads import in_parallel
 
 WATER_BRIGHT = ("flair", "t2", "pd")
@@ -77,7 +85,7 @@ class CommonSpace:
         """A mask of each visit, on this grid."""
         points = np.indices(self.seen.shape, np.float32).reshape(3, -1)
         sides = zip(masks, self.to_visits, strict=True)
-        found = [nearest(mask, moved(matrix, points)) for mask, matrix in sides]
+        found = [sample_nearest(mask, transform_points(matrix, points)) for mask, matrix in sides]
         return np.reshape(found, self.brains.shape)
 
 
@@ -95,7 +103,7 @@ def common_space(first: Visit, second: Visit, poses: Poses, step: float) -> Comm
     to_common = [np.linalg.solve(pose, v.affine) for v, pose in zip(visits, poses, strict=True)]
     sparse = (slice(None, None, _STRIDE),) * 3
     places = zip(to_common, (voxels_in(v.brain[sparse]) * _STRIDE for v in visits), strict=True)
-    extent = np.hstack([moved(matrix, points) for matrix, points in places])
+    extent = np.hstack([transform_points(matrix, points) for matrix, points in places])
     start, stop = extent.min(axis=1) - _MARGIN_MM, extent.max(axis=1) + _MARGIN_MM
     shape = tuple(np.ceil((stop - start) / step).astype(int).tolist())
     affine = from_matvec(np.eye(3) * step, start)
@@ -113,8 +121,10 @@ def common_space(first: Visit, second: Visit, poses: Poses, step: float) -> Comm
         sigmas = np.sqrt(np.maximum(wanted - sizes**2, 1e-3) / 6)
         stack = np.array([gaussian(each.image, 1, tuple(sizes / sigmas)) for each in small])
         to_small = np.linalg.solve(small[0].affine, visit.affine @ to_visits[side])
-        seen = in_view(moved(to_visits[side], points), visit.brain.shape)
-        return linear(stack, moved(to_small, points)).reshape(-1, *shape), seen.reshape(shape)
+        seen = in_view(transform_points(to_visits[side], points), visit.brain.shape)
+        return sample_linear(stack, transform_points(to_small, points)).reshape(
+            -1, *shape
+        ), seen.reshape(shape)
 
     stacks, views = zip(*in_parallel(sampled, (0, 1)), strict=True)
     both, seen = np.array(stacks), views[0] & views[1]

@@ -14,10 +14,15 @@ from napari_brainseg.core.arrays import Image, Index, Labels, Mask
 from napari_brainseg.core.evaluate.overlap import pieces_of
 from napari_brainseg.core.following.outline import Outline
 from napari_brainseg.core.following.pair import Pair
-from napari_brainseg.core.following.sampling import linear, nearest, nearest_index, voxels_in
 from napari_brainseg.core.following.tracks import touched
 from napari_brainseg.core.ndimage.morphology import dilate
 from napari_brainseg.core.progress import announce
+from napari_brainseg.core.registration.sampling import (
+    nearest_index,
+    sample_linear,
+    sample_nearest,
+    voxels_in,
+)
 from napari_brainseg.core.threads import in_parallel
 
 # A user's outline outweighs any automatic ones, and a nearer visit's outweighs a farther one's.
@@ -82,7 +87,7 @@ def _with_spots(outline: Outline, pairs: Sequence[Pair], visit: int) -> Outline:
         spots[nearest_index(pair.in_visit(side, voxels_in(pair.spots[side])), spots.shape)] = True
         near = _around(spots, _REACH_MM, outline)
         middle, _ = pair.halfway(side, voxels_in(near))
-        spots[near] = linear(pair.spots[side][None].astype(np.float32), middle)[0] > 0.5
+        spots[near] = sample_linear(pair.spots[side].astype(np.float32), middle) > 0.5
         names = list(outline.regions)[: None if pair.enhancing else 1]
         regions = {**outline.regions, **{name: outline.regions[name] | spots for name in names}}
         chance = None if outline.probability is None else np.maximum(outline.probability, spots)
@@ -159,7 +164,7 @@ def _without_excluded(outlines: Sequence[Outline], pair: Pair, side: int, visit:
         return outlines[visit]
 
     def excluded(ids: Labels, points: Image) -> Mask:
-        own = nearest(distinct[side], pair.halfway(side, points)[0])
+        own = sample_nearest(distinct[side], pair.halfway(side, points)[0])
         met = touched(outlines[visit + 1 - 2 * side].mask, pair.across(side, points)[0])
         seen, new, matches = (np.bincount(ids, x) for x in (~np.isnan(own), own == 1, met))
         least = np.minimum(_DISTINCT_SHARE * seen, _STRAY_MM3 / np.prod(outlines[visit].spacing))

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import ive
 
 from napari_brainseg.core.arrays import Image, Index, Mask, Spacing
-from napari_brainseg.core.ndimage.histogram import MAD_TO_SIGMA
+from napari_brainseg.core.ndimage.histogram import MAD_TO_SIGMA, cauchy_weights
 from napari_brainseg.core.ndimage.smoothing import along_axes, gaussian, resample
 
 _QUANTILES = (0.03, 0.15, 0.5, 0.85, 0.95)
@@ -60,7 +60,7 @@ def _same_shading(images: Image, alike: Mask, index: Index, spacing: Spacing) ->
     signal, gain = mean - np.float32(_darkest(mean)), np.zeros_like(mean)
     for _ in range(2):
         left = difference - gain * signal
-        weights = alike * signal * _robustly(left, index)
+        weights = alike * signal * _robust_weights(left, index)
         top, bottom = (
             gaussian(resample(weights * each, coarse), _SHADING_MM, (_SHADING_VOXEL_MM,) * 3)
             for each in (left, signal)
@@ -70,9 +70,8 @@ def _same_shading(images: Image, alike: Mask, index: Index, spacing: Spacing) ->
     return np.array([images[0] + half, images[1] - half])
 
 
-def _robustly(residuals: Image, index: Index) -> Image:
-    """Cauchy's weights."""
-    return 1 / (1 + np.square(residuals / (4 * np.median(np.abs(residuals.take(index))) + 1e-6)))
+def _robust_weights(residuals: Image, index: Index) -> Image:
+    return cauchy_weights(residuals, 4 * np.median(np.abs(residuals.take(index))) + 1e-6)
 
 
 def _same_sharpness(images: Image, index: Index) -> Image:
@@ -83,7 +82,7 @@ def _same_sharpness(images: Image, index: Index) -> Image:
     terms = np.array([*(sums - 2 * mean.take(index)), mean.take(index), np.ones(len(index))])
     difference = left = (second - first).take(index)
     for _ in range(2):
-        weights = np.sqrt(_robustly(left, np.arange(len(index))))
+        weights = np.sqrt(_robust_weights(left, np.arange(len(index))))
         rates = np.linalg.lstsq((terms * weights).T, difference * weights)[0]
         left = difference - rates @ terms
     return np.array([_blurred(images[0], 2 * rates[:3]), _blurred(images[1], -2 * rates[:3])])
@@ -122,7 +121,7 @@ def local_significance(images: Image, tissue: Mask, healthy: Mask, spacing: Spac
     Two scanners' contrast differs from place to place, by more than a faint new lesion does.
     """
     difference, index = images[1] - images[0], _some(healthy)
-    weights = healthy * _robustly(difference, index)
+    weights = healthy * _robust_weights(difference, index)
     total, weight = (gaussian(x, _LOCAL_MM, spacing) for x in (difference * weights, weights))
     difference = gaussian((difference - total / (weight + 0.05)) * tissue, _BLUR_MM, spacing)
     noise = MAD_TO_SIGMA * np.median(np.abs(difference.take(index)))

@@ -7,15 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from napari_brainseg.core.anatomy.rigid import Matrix
 from napari_brainseg.core.arrays import Image, Mask
 from napari_brainseg.core.following.common_space import WATER_BRIGHT, CommonSpace, resized
-from napari_brainseg.core.following.deformation import flow_between, warped
 from napari_brainseg.core.following.intensities import matched, significance
-from napari_brainseg.core.following.sampling import linear, moved, nearest
 from napari_brainseg.core.following.spots import nodules_in, only_in_one, spots_in
 from napari_brainseg.core.ndimage.morphology import bounding_box, dilate, touching
 from napari_brainseg.core.ndimage.smoothing import gaussian
+from napari_brainseg.core.registration.optical_flow import flow_between, warp_halfway
+from napari_brainseg.core.registration.sampling import (
+    sample_linear,
+    sample_nearest,
+)
+from napari_brainseg.core.registration.transforms import (
+    Matrix,
+    transform_points,
+)
 from napari_brainseg.core.threads import in_parallel
 
 # The voxels' width in mm in which each kind of lesion is compared.
@@ -59,22 +65,24 @@ class Pair:
 
     def halfway(self, side: int, points: Image) -> tuple[Image, Image]:
         """Where a visit's points lie on this grid, and half their flow towards the other visit."""
-        here = middle = moved(np.linalg.inv(self.to_visits[side]), points)
+        here = middle = transform_points(np.linalg.inv(self.to_visits[side]), points)
         share = np.float32(0.5 - side)
         for _ in range(2):
-            middle = here + share * nearest(self.flow, middle)
-        half = share * linear(self.flow, middle)
+            middle = here + share * sample_nearest(self.flow, middle)
+        half = share * sample_linear(self.flow, middle)
         return here + half, half
 
     def across(self, side: int, points: Image) -> tuple[Image, Mask]:
         """Where a visit's points lie in the other, and which of them look the same there."""
         middle, half = self.halfway(side, points)
-        return moved(self.to_visits[1 - side], middle + half), ~nearest(self.changed, middle)
+        return transform_points(self.to_visits[1 - side], middle + half), ~sample_nearest(
+            self.changed, middle
+        )
 
     def in_visit(self, side: int, middle: Image) -> Image:
         """Where points of this grid lie in a visit."""
-        half = np.float32(side - 0.5) * linear(self.flow, middle)
-        return moved(self.to_visits[side], middle + half)
+        half = np.float32(side - 0.5) * sample_linear(self.flow, middle)
+        return transform_points(self.to_visits[side], middle + half)
 
     def rigid(self) -> "Pair":
         """The pair without its flow."""
@@ -107,12 +115,12 @@ def compare(space: CommonSpace, outlines: Sequence[Mask], *, masses: bool, searc
     zooms = np.divide(alike.shape, coarse.seen.shape).astype(np.float32)
     flow = resized(flow, alike.shape) * zooms[:, None, None, None]
     # Intensities are matched again once the tissue is, or growth would pass for a change of scale.
-    images = _matched(warped(space.images, flow), alike, space)
+    images = _matched(warp_halfway(space.images, flow), alike, space)
     distinct = None
     if masses and either.any():
         box: Any = (..., *bounding_box(either, _AROUND_MM, spacing))
         rest = flow_between(images[box], _inside(space)[box], *_GROWTH)
-        images[box] = warped(images[box], rest)
+        images[box] = warp_halfway(images[box], rest)
         flow[box] += rest
         distinct = np.ones(lesions.shape, np.float32)
         distinct[box] = only_in_one(images[box])

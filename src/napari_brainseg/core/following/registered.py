@@ -4,13 +4,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from napari_brainseg.core.anatomy.rigid import Matrix
 from napari_brainseg.core.following.common_space import WATER_BRIGHT, CommonSpace, common_space
 from napari_brainseg.core.following.identity import least_likeness, likeness
-from napari_brainseg.core.following.motion import register_visits
 from napari_brainseg.core.following.outline import Outline, shared_masks
 from napari_brainseg.core.following.pair import MASS_MM, PLAQUE_MM, Pair, compare
-from napari_brainseg.core.following.visit import Visit
+from napari_brainseg.core.following.visit import Visit, register_visits
+from napari_brainseg.core.registration.transforms import (
+    Matrix,
+)
 
 
 @dataclass(frozen=True, eq=False)

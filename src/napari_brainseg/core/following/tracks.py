@@ -10,7 +10,11 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from napari_brainseg.core.arrays import Image, Labels
 from napari_brainseg.core.following.pair import Pair
-from napari_brainseg.core.following.sampling import in_view, nearest, voxels_in
+from napari_brainseg.core.registration.sampling import (
+    in_view,
+    sample_nearest,
+    voxels_in,
+)
 
 _NEIGHBOURS = np.vstack([np.eye(3), -np.eye(3)]).astype(np.float32)[..., None]
 
@@ -48,9 +52,9 @@ class Link:
 
 def touched(labels: NDArray[Any], points: Image) -> NDArray[Any]:
     """The label at each point or, where there is none, in a voxel beside it."""
-    found = nearest(labels, points)
+    found = sample_nearest(labels, points)
     for step in _NEIGHBOURS:
-        found = np.where(found, found, nearest(labels, points + step))
+        found = np.where(found, found, sample_nearest(labels, points + step))
     return found
 
 
@@ -62,7 +66,7 @@ def link(lesions: Sequence[Labels], pair: Pair) -> Link:
         inside = own > 0
         ids, (places, same) = own[inside], pair.across(side, voxels_in(inside))
         seen = in_view(places, other.shape)
-        met = nearest(other, places) * seen
+        met = sample_nearest(other, places) * seen
         # A small lesion can miss its own image by a voxel.
         alone = (np.bincount(ids, met > 0, 1) == 0)[ids] & seen
         met[alone] = touched(other, places[:, alone])

@@ -7,17 +7,29 @@ from typing import Any
 
 import numpy as np
 from nibabel.affines import apply_affine, from_matvec, voxel_sizes
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 from scipy import ndimage as ndi
 
 from napari_brainseg.core.anatomy.gauss_newton import CENTRE
-from napari_brainseg.core.anatomy.rigid import Matrix, Placed
-from napari_brainseg.core.anatomy.template import rescaling
 from napari_brainseg.core.arrays import Box, Image, Mask, Spacing
 from napari_brainseg.core.ndimage.morphology import bounding_box
-from napari_brainseg.core.ndimage.smoothing import resample
+from napari_brainseg.core.progress import announce
+from napari_brainseg.core.registration.pyramid import SpatialImage
+from napari_brainseg.core.registration.symmetric import (
+    FINEST_MM,
+    Poses,
+    register_across_contrasts,
+    register_symmetric,
+)
+from napari_brainseg.core.registration.transforms import (
+    Matrix,
+    cropping,
+    voxel_size,
+)
 
 _MARGIN_MM = 4.0
+# T1 has the most detail, and a contrast agent's uptake varies between visits.
+_PREFERENCE = ("t1", "t2", "flair", "t1ce", "pd")
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +53,7 @@ class Visit:
 
     @property
     def spacing(self) -> Spacing:
-        return tuple(voxel_sizes(self.affine).tolist())
+        return voxel_size(self.affine)
 
     @property
     def axial(self) -> int:
@@ -54,13 +66,9 @@ class Visit:
     def box(self) -> Box:
         return bounding_box(self.brain, _MARGIN_MM, self.spacing)
 
-    def shrunk(self, image: NDArray[Any], size: ArrayLike) -> Placed:
+    def shrunk(self, image: NDArray[Any], size: float) -> SpatialImage:
         """The brain's box of an image, in voxels of at least `size` mm."""
-        cut = image[self.box]
-        shape = np.ceil(np.minimum(np.divide(self.spacing, size), 1) * cut.shape - 1e-3)
-        small = np.ascontiguousarray(resample(cut, shape.astype(int).tolist()))
-        corner = from_matvec(np.eye(3), [side.start for side in self.box])
-        return Placed(small, self.affine @ corner @ rescaling(cut.shape, small.shape))
+        return SpatialImage(image[self.box], self.affine @ cropping(self.box)).downsampled(size)
 
     def poses(self) -> list[Matrix]:
         """Guesses at the rigid motion from a space about the brain's centre to this world.
@@ -74,3 +82,20 @@ class Visit:
             left, _, right = np.linalg.svd(to_world[:3, :3])
             guesses.append(from_matvec(left @ right, apply_affine(to_world, CENTRE)))
         return guesses
+
+
+def shared_contrasts(first: Visit, second: Visit) -> list[str]:
+    """The contrasts that both visits have, the best for registration first."""
+    return [name for name in _PREFERENCE if name in first.images and name in second.images]
+
+
+def register_visits(*visits: Visit) -> Poses:
+    """The poses in which two visits' brains match."""
+    announce("Registering the visits")
+    starts = list(zip(visits[0].poses(), visits[1].poses(), strict=False))
+    if not (shared := shared_contrasts(*visits)):
+        bare = [x.shrunk(next(iter(x.images.values())) * x.brain, FINEST_MM) for x in visits]
+        return register_across_contrasts(bare, starts[-1])
+    images = [visit.shrunk(visit.images[shared[0]], FINEST_MM) for visit in visits]
+    brains = [visit.shrunk(visit.brain, FINEST_MM).image for visit in visits]
+    return register_symmetric(images, brains, starts)

@@ -77,3 +77,8 @@ def median_and_spread(values: Image) -> tuple[float, float]:
     """A robust mean and standard deviation. The latter is positive."""
     median = float(np.median(values))
     return median, MAD_TO_SIGMA * float(np.median(np.abs(values - median))) or 1.0
+
+
+def cauchy_weights(residuals: Image, scale: Any) -> Image:
+    """Weights for robust least squares: 1 for no residual, and a half for one of size `scale`."""
+    return 1 / (1 + np.square(residuals / scale))

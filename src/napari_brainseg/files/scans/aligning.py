@@ -7,16 +7,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_brainseg.core.anatomy.rigid import (
-    Fit,
-    Placed,
-    coverage,
-    register,
-    resample_onto,
-    seems_aligned,
-)
 from napari_brainseg.core.doubts import Doubt
 from napari_brainseg.core.errors import InputError
+from napari_brainseg.core.registration.mutual_information import (
+    LEAST_SIMILARITY,
+    WEAK_SIMILARITY,
+    Pyramid,
+    RigidFit,
+    coverage,
+    register_rigid,
+    seems_aligned,
+)
+from napari_brainseg.core.registration.sampling import (
+    resample_affine,
+)
+from napari_brainseg.core.registration.transforms import (
+    Matrix,
+)
 from napari_brainseg.core.threads import in_parallel, one_blas_thread
 from napari_brainseg.grid import Grid
 from napari_brainseg.layers.placement import from_viewer, stored_grid, to_viewer
@@ -48,17 +55,17 @@ def _aligned(
     names: Sequence[str], images: Sequence[NDArray[Any]], grids: Sequence[Grid]
 ) -> tuple[list[NDArray[Any]], list[str], Grid]:
     lead = grids[0]
-    fixed, routes = _placed(images[0], lead), {}
+    fixed, routes = _pyramid(images[0], lead), {}
 
     def on_lead(at: int) -> tuple[NDArray[Any], list[str]]:
         image, grid, pair = images[at], grids[at], (f"The {names[at]}", f"the {names[0]}")
         if (same := grid.rearrange(image, lead)) is not None:
-            moved, said = _after_motion(fixed, _placed(same, lead), *pair)
+            moved, said = _after_motion(fixed, _pyramid(same, lead), *pair)
             return same if moved is None else _on(lead, moved), said
         _check_comparable(grid, lead, *pair)
         twin = grid.shape == lead.shape and np.allclose(grid.spacing, lead.spacing, rtol=0.01)
-        by_index = _placed(image, lead) if twin else None
-        moved, said, matrix = _from_other_grid(fixed, _placed(image, grid), by_index, *pair)
+        by_index = _pyramid(image, lead) if twin else None
+        moved, said, matrix = _from_other_grid(fixed, _pyramid(image, grid), by_index, *pair)
         if not lead.slice_shape:
             routes[at] = (grid, lead, matrix)
         return _on(lead, moved), said
@@ -73,16 +80,16 @@ def _on(grid: Grid, image: NDArray[Any]) -> NDArray[Any]:
     return grid.from_core(image) if grid.slice_shape else image
 
 
-def _placed(image: NDArray[Any], grid: Grid) -> Placed:
+def _pyramid(image: NDArray[Any], grid: Grid) -> Pyramid:
     scale = 1.0
     if not grid.sized:
         scale = min(_USUAL_VIEW_MM / max(np.multiply(grid.shape, grid.spacing)), _COARSEST_MM)
     if not grid.slice_shape:
-        return Placed(image, np.diag([scale, scale, scale, 1]) @ grid.affine)
+        return Pyramid(image, np.diag([scale, scale, scale, 1]) @ grid.affine)
     plane, spacing = grid.to_core(image), np.multiply(grid.core_spacing, scale)
     affine = np.diag([*spacing, 1])
     affine[:2, 2] = -spacing * (np.array(plane.shape) - 1) / 2
-    return Placed(plane, affine)
+    return Pyramid(plane, affine)
 
 
 def _check_comparable(grid: Grid, lead: Grid, name: str, other: str) -> None:
@@ -100,14 +107,14 @@ def _check_comparable(grid: Grid, lead: Grid, name: str, other: str) -> None:
 
 
 def _after_motion(
-    fixed: Placed, moving: Placed, name: str, other: str
+    fixed: Pyramid, moving: Pyramid, name: str, other: str
 ) -> tuple[NDArray[Any] | None, list[str]]:
     """Undo a move between two images on one grid. None means that the image stays as it is."""
     if not (fixed.could_be_head and moving.could_be_head) or seems_aligned(fixed, moving):
         return None, []
-    fit = register(fixed, moving)
+    fit = register_rigid(fixed, moving)
     if (
-        not fit.convincing
+        fit.similarity < LEAST_SIMILARITY
         or fit.shift_mm > _LONGEST_MOVE_MM
         or fit.turn_degrees > _WIDEST_TURN_DEGREES
     ):
@@ -115,11 +122,11 @@ def _after_motion(
     if not fit.shift_mm:
         return None, _doubts(fit, name, other)
     said = f"{name} was registered to {other}: {_moved(fit)}."
-    return resample_onto(fixed, moving, fit.motion), [said, *_doubts(fit, name, other)]
+    return _resampled(fixed, moving, fit.motion), [said, *_doubts(fit, name, other)]
 
 
 def _from_other_grid(
-    fixed: Placed, moving: Placed, by_index: Placed | None, name: str, other: str
+    fixed: Pyramid, moving: Pyramid, by_index: Pyramid | None, name: str, other: str
 ) -> tuple[NDArray[Any], list[str], NDArray[np.float64]]:
     """The moving image resampled, notes, and the matrix from the fixed one's indices to its own.
 
@@ -128,12 +135,13 @@ def _from_other_grid(
     motion, notes = np.eye(len(fixed.affine)), [f"{name} was resampled onto the grid of {other}."]
     convincing = True
     if fixed.could_be_head and moving.could_be_head:
-        fit = register(fixed, moving)
+        fit = register_rigid(fixed, moving)
         if by_index and _fits_better(fixed, by_index, fit):
             said = f"{name} matches {other} voxel for voxel, so its header's position was ignored."
             return by_index.image, [said], np.eye(len(motion))
         motion = fit.motion
-        convincing = fit.convincing and not (fit.weak and fit.turn_degrees > _WIDEST_TURN_DEGREES)
+        least = WEAK_SIMILARITY if fit.turn_degrees > _WIDEST_TURN_DEGREES else LEAST_SIMILARITY
+        convincing = fit.similarity >= least
         if fit.shift_mm:
             notes = [f"{name} was registered to {other} and resampled: {_moved(fit)}."]
         notes += _doubts(fit, name, other)
@@ -151,21 +159,26 @@ def _from_other_grid(
             )
         )
     matrix = np.asarray(np.linalg.solve(moving.affine, motion @ fixed.affine), np.float64)
-    return resample_onto(fixed, moving, motion), notes, matrix
+    return _resampled(fixed, moving, motion), notes, matrix
 
 
-def _fits_better(fixed: Placed, by_index: Placed, fit: Fit) -> bool:
+def _resampled(fixed: Pyramid, moving: Pyramid, motion: Matrix) -> NDArray[Any]:
+    matrix = np.linalg.solve(moving.affine, motion @ fixed.affine)
+    return resample_affine(moving.image, matrix, fixed.image.shape)
+
+
+def _fits_better(fixed: Pyramid, by_index: Pyramid, fit: RigidFit) -> bool:
     """Scripts often save an array with an identity affine, which can mirror or turn the head."""
     return (
         seems_aligned(fixed, by_index)
-        and register(fixed, by_index).similarity > _CLEARLY_BETTER * fit.similarity
+        and register_rigid(fixed, by_index).similarity > _CLEARLY_BETTER * fit.similarity
     )
 
 
-def _doubts(fit: Fit, name: str, other: str) -> list[str]:
+def _doubts(fit: RigidFit, name: str, other: str) -> list[str]:
     weakly = f"{name} matches {other} only weakly. Check that they show the same head."
-    return [Doubt(weakly)] if fit.weak else []
+    return [Doubt(weakly)] if fit.similarity < WEAK_SIMILARITY else []
 
 
-def _moved(fit: Fit) -> str:
+def _moved(fit: RigidFit) -> str:
     return f"the head had moved by about {fit.shift_mm:.1f} mm and {fit.turn_degrees:.1f}°"

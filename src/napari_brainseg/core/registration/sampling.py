@@ -1,0 +1,65 @@
+"""Reading images at points, which are (ndim, n) voxel indices unless they are said to be in mm."""
+
+from typing import Any
+
+import numpy as np
+from nibabel.affines import apply_affine
+from numpy.typing import NDArray
+from scipy import ndimage as ndi
+
+from napari_brainseg.core.arrays import Image, Mask
+from napari_brainseg.core.ndimage.morphology import bounding_box
+from napari_brainseg.core.threads import usable_threads
+
+
+def voxels_in(mask: Mask) -> Image:
+    """The (3, n) points of an (M, N, P) mask, in the order of ``array[mask]``."""
+    box = bounding_box(mask, 0, (1.0, 1.0, 1.0))
+    cut, corner = mask[box], np.array([[side.start] for side in box], np.float32)
+    return np.array(np.unravel_index(np.flatnonzero(cut), cut.shape), np.float32) + corner
+
+
+def in_view(points: Image, shape: tuple[int, ...]) -> Mask:
+    """Which of the points lie within the voxels of an image of `shape`, as (n,)."""
+    half = np.array(shape, np.float32)[:, None] / 2
+    return np.logical_and.reduce(np.abs(points + 0.5 - half) <= half)
+
+
+def nearest_index(points: Image, shape: tuple[int, ...]) -> tuple[NDArray[np.intp], ...]:
+    """The index, into an image of `shape`, of the voxel that is nearest to each point."""
+    axes = zip(points, shape, strict=True)
+    return tuple(np.rint(along).clip(0, size - 1).astype(np.intp) for along, size in axes)
+
+
+def sample_nearest(image: NDArray[Any], points: Image) -> NDArray[Any]:
+    """The (..., n) values of a (..., M, N, P) image in the voxels nearest to the points."""
+    index: Any = nearest_index(points, image.shape[-3:])
+    return image[..., *index]
+
+
+def sample_linear(image: NDArray[Any], points: NDArray[Any]) -> Image:
+    """Interpolate a (..., M, N[, P]) image, as (..., n). Beyond its edge, the edge is repeated."""
+    if image.ndim > len(points):
+        return np.array([sample_linear(channel, points) for channel in image])
+    return ndi.map_coordinates(image, points, order=1, mode="nearest")
+
+
+def sample_world(image: NDArray[Any], affine: Image, points: Image) -> Image:
+    """Interpolate an (M, N, P) image at (..., 3) points in the mm of its affine, as (...)."""
+    return sample_linear(image, np.moveaxis(apply_affine(np.linalg.inv(affine), points), -1, 0))
+
+
+def resample_affine(image: NDArray[Any], matrix: Image, shape: tuple[int, ...]) -> Image:
+    """An image on a grid of `shape`, whose indices `matrix` takes to the image's.
+
+    It is interpolated linearly, and is 0 beyond the image's edge.
+    """
+    import SimpleITK as sitk
+
+    transform = sitk.AffineTransform(matrix[:-1, :-1].ravel().tolist(), matrix[:-1, -1].tolist())
+    moving = sitk.GetImageFromArray(np.ascontiguousarray(image.T, dtype=np.float32))
+    resampler = sitk.ResampleImageFilter()
+    resampler.SetSize(shape)
+    resampler.SetTransform(transform)
+    resampler.SetNumberOfThreads(usable_threads())  # ITK would count all the machine's cores.
+    return sitk.GetArrayFromImage(resampler.Execute(moving)).T
