@@ -13,9 +13,9 @@ from benchmarks.clustering_cases import voxels_of
 from benchmarks.harness import Table, main, peak_mb, timed
 from napari_brainseg import regions
 from napari_brainseg.core.evaluate.overlap import image_level
-from napari_brainseg.core.papers.answer import answer
 from napari_brainseg.core.papers.brain import Brain
 from napari_brainseg.core.papers.regions.rule import LEAST_DIAMETER_MM, LEAST_EVIDENCE
+from napari_brainseg.core.papers.result import paper_result
 from napari_brainseg.core.phantom.head import generate_head
 from napari_brainseg.preparation import prepare
 
@@ -31,8 +31,8 @@ def _by_rule(scan: bs.Scan) -> np.ndarray:
     head = prepare(scan).head
     brain = Brain.of(head, None)
     z = brain.z(brain.filtered("median")[0])
-    tumour = brain.chosen(brain.mask, z, LEAST_EVIDENCE, LEAST_DIAMETER_MM)
-    return scan.grid.from_core(answer(head, brain, tumour, {}).labels > 0)
+    tumour = brain.select_tumour(brain.mask, z, LEAST_EVIDENCE, LEAST_DIAMETER_MM)
+    return scan.grid.from_core(paper_result(head, brain, tumour, {}).labels > 0)
 
 
 def _thresholded(scan: bs.Scan) -> np.ndarray:

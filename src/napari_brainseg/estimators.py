@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from napari_brainseg.core.cluster import METHODS, fitting
 from napari_brainseg.core.cluster.adapters import Adapter
-from napari_brainseg.core.cluster.model import Model
+from napari_brainseg.core.cluster.model import ClusterModel
 from napari_brainseg.core.cluster.problem import Clusters, Problem, Traits, traits_of
 from napari_brainseg.core.cluster.registry import Supplied
 from napari_brainseg.core.cluster.summary import Scaling
@@ -108,7 +108,9 @@ class _Clusterer(ClusterMixin, BaseEstimator):
         points = validate_data(self, X, dtype=np.float64)
         if isinstance(self.n_clusters, int | np.integer) and self.n_clusters == 1:
             scaling = Scaling.of(points)
-            self._model = Model(Clusters(scaling.apply(points).mean(0, keepdims=True)), scaling)
+            self._model = ClusterModel(
+                Clusters(scaling.apply(points).mean(0, keepdims=True)), scaling
+            )
         else:
             self._model = self._fitted(points, _marks(known, len(points)), options)
         self.cluster_centers_, self.details_ = self._model.centres, self._model.details
@@ -132,7 +134,7 @@ class _Clusterer(ClusterMixin, BaseEstimator):
             problem = replace(problem, rng=np.random.default_rng(self._seed()))
         return METHODS[self.method](problem, **self._options())
 
-    def _fitted(self, points: NDArray[Any], marks: Any, options: dict[str, Any]) -> Model:
+    def _fitted(self, points: NDArray[Any], marks: Any, options: dict[str, Any]) -> ClusterModel:
         least = self.n_clusters if isinstance(self.n_clusters, int | np.integer) else 2
         if len(points) < least:
             raise InputError(f"n_samples={len(points)} is too few for {least} clusters.")

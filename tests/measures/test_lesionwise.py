@@ -14,7 +14,7 @@ from scipy import ndimage as ndi
 
 import napari_brainseg as bs
 from napari_brainseg.cli import brainseg
-from napari_brainseg.core.evaluate.runs import Pieces
+from napari_brainseg.core.evaluate.runs import RunComponents
 
 MM = (1, 1, 1)
 
@@ -93,7 +93,10 @@ def test_scores_equal_those_of_plain_code(seed, spacing, tolerance, order):
 )
 def test_pieces_from_runs_are_scipys(shape, share):
     mask = np.pad(np.random.default_rng(sum(shape)).random(shape) < share, 1)
-    expected, pieces = ndi.label(mask, np.ones((3,) * mask.ndim))[0][mask] - 1, Pieces.of(mask)
+    expected, pieces = (
+        ndi.label(mask, np.ones((3,) * mask.ndim))[0][mask] - 1,
+        RunComponents.of(mask),
+    )
     assert pieces.at(np.flatnonzero(mask)).tolist() == expected.tolist()
     assert pieces.sizes.tolist() == np.bincount(expected).tolist()
 

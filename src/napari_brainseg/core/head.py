@@ -61,7 +61,7 @@ class Head:
 
 @dataclass(frozen=True, eq=False)
 class Segmentation:
-    """A pipeline's answer. Every array is on the head's grid.
+    """A pipeline's result. Every array is on the head's grid.
 
     Attributes
     ----------
@@ -82,8 +82,8 @@ class Segmentation:
     details : mapping
         Further findings, such as texture features.
     confidence : float, optional
-        The Dice to expect against an expert or, if the labels are empty, the chance that they
-        should be.
+        The Dice to expect against an expert or, if the labels are empty, the probability that
+        they should be.
     summary : callable, optional
         Gives the notes and details that depend on the final labels, such as a count of lesions.
     """

@@ -24,10 +24,10 @@ from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.evaluate.validity import TINY, Points, cluster_means
 from napari_brainseg.core.options import Option, options_of
 
-# Agglomerative, spectral and density methods compare every pair of points.
+# Agglomerative, spectral and density methods compare every pair of points. Set by hand.
 PAIRWISE_SIZE = 2000
-_COUNTS, _SEEDS = ("n_clusters", "k", "n_components"), ("random_state", "rng", "seed")
-_UNITS = "It sees intensities scaled to about 0 to 1, so give it any distance on that scale."
+_K_NAMES, _SEED_NAMES = ("n_clusters", "k", "n_components"), ("random_state", "rng", "seed")
+_SCALE_ADVICE = "It sees intensities scaled to about 0 to 1, so give it any distance on that scale."
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +49,7 @@ def adapt(source: Any) -> Adapter:
     if hasattr(source, "fit_predict") and hasattr(source, "get_params"):
         if not isinstance(source, type):
             return _of_estimator(source)
-        # A class's default number of clusters is nobody's choice.
+        # A class's default number of clusters was not chosen by the user.
         adapter = _of_estimator(source())
         return replace(adapter, traits=replace(adapter.traits, default_k=None))
     if callable(source) and not isinstance(source, type):
@@ -77,7 +77,7 @@ def _of_estimator(source: Any) -> Adapter:
         step, last = last.steps[-1]
         prefix += f"{step}__"
     given = last.get_params(deep=False)
-    count = next((key for key in _COUNTS if key in given), None)
+    count = next((key for key in _K_NAMES if key in given), None)
     own = given[count] if count else None
     default_k = int(own) if isinstance(own, int | np.integer) and own > 1 else None
     if hasattr(estimator, "solve_problem"):  # One of ours, which needs no second summary.
@@ -102,8 +102,7 @@ def _by_estimator(estimator: Any, name: str, count: str | None, problem: Problem
     fitted = clone(estimator).set_params(**chosen, **({count: problem.k} if count else {}))
     with threadpool_limits(1, "openmp"):  # Its sums would depend on the number of threads.
         labels = fitted.fit_predict(problem.points.copy())
-    predict, shares = (getattr(fitted, each, None) for each in ("predict", "predict_proba"))
-    return _clusters(name, problem, labels, predict, shares)
+    return _clusters(name, problem, labels, fitted)
 
 
 def _of_function(function: Callable[..., Any]) -> Adapter:
@@ -125,13 +124,13 @@ def _of_function(function: Callable[..., Any]) -> Adapter:
         return Adapter(name, _summary_of(plain), function, traits_of(plain), options)
 
     names = [each.name for each in rest if each.name not in options]
-    seed = next((key for key in _SEEDS if key in names and key not in bound), None)
+    seed = next((key for key in _SEED_NAMES if key in names and key not in bound), None)
     needed = [
         each.name
         for each in rest
         if each.default is each.empty and each.kind is each.POSITIONAL_OR_KEYWORD
     ]
-    count = next((key for key in (*_COUNTS, *needed[:1]) if key in names and key != seed), None)
+    count = next((key for key in (*_K_NAMES, *needed[:1]) if key in names and key != seed), None)
     default_k = bound.get(count) if count else None
     traits = Traits(finds_k=count is None, most_points=PAIRWISE_SIZE, default_k=default_k)
     solve = partial(_by_function, function, name, count, seed)
@@ -148,22 +147,22 @@ def _by_function(
     **options: Any,
 ) -> Clusters:
     options |= ({count: problem.k} if count else {}) | ({seed: _seed(problem)} if seed else {})
-    answer = function(problem.points.copy(), **options)
-    if isinstance(answer, tuple):
+    output = function(problem.points.copy(), **options)
+    if isinstance(output, tuple):
         # scikit-learn's and SciPy's functions give the labels after centres or core points.
         shape = (len(problem.points),)
-        answer = next((each for each in answer[::-1] if getattr(each, "shape", 0) == shape), answer)
-    return _clusters(name, problem, answer)
+        output = next((each for each in output[::-1] if getattr(each, "shape", 0) == shape), output)
+    return _clusters(name, problem, output)
 
 
 def _seed(problem: Problem) -> int:
     return int(problem.rng.integers(2**31))
 
 
-def _checked(name: str, answer: Any, count: int) -> Labels:
+def _checked(name: str, output: Any, count: int) -> Labels:
     """One whole number for each point."""
     try:
-        labels = np.asarray(answer, dtype=float).squeeze()
+        labels = np.asarray(output, dtype=float).squeeze()
     except (TypeError, ValueError):
         labels = np.zeros(0)
     if labels.shape != (count,) or not (np.abs(labels) < sys.maxsize).all() or (labels % 1).any():
@@ -174,75 +173,67 @@ def _checked(name: str, answer: Any, count: int) -> Labels:
     return labels.astype(np.intp)
 
 
-def _clusters(
-    name: str,
-    problem: Problem,
-    answer: Any,
-    predict: Callable[[Points], Labels] | None = None,
-    shares: Callable[[Points], Points] | None = None,
-) -> Clusters:
+def _clusters(name: str, problem: Problem, output: Any, fitted: Any = None) -> Clusters:
     """The clusters that some labels of the summary stand for."""
-    labels = _checked(name, answer, len(problem.points))
+    labels = _checked(name, output, len(problem.points))
     points, notes = problem.points[labels >= 0], []
     values, found = np.unique(labels[labels >= 0], return_inverse=True)
     if len(values) < 2:
         said = "only one cluster" if len(values) else "nothing but noise"
-        raise TooFewClustersError(f"{name} found {said}. {_UNITS}")
+        raise TooFewClustersError(f"{name} found {said}. {_SCALE_ADVICE}")
     if noise := np.mean(labels < 0):
         notes.append(f"{name} took {noise:.1%} for noise, which joined the nearest cluster.")
     if problem.known is not None:
         notes.append(f"{name} cannot start from strokes, so they set only the number of clusters.")
 
-    owners = np.arange(len(values))
+    cluster_of = np.arange(len(values))
     if len(problem.choices) == 1 and len(values) > problem.k:
         centres, sizes = cluster_means(points, found), np.bincount(found).astype(float)
         merged = nearest(centres, best_kmeans(centres, problem.k, problem.rng, weights=sizes))[0]
-        owners = np.unique(merged, return_inverse=True)[1]
+        cluster_of = np.unique(merged, return_inverse=True)[1]
         notes.append(f"{name} found {len(values)} clusters, which were merged into {problem.k}.")
     elif len(values) > MOST_CLUSTERS:
         raise InputError(
             f"{name} found {len(values)} clusters, and labels hold at most {MOST_CLUSTERS}. "
-            f"Give n_clusters to merge them. {_UNITS}"
+            f"Give n_clusters to merge them. {_SCALE_ADVICE}"
         )
-    rule = _Rule(scipy.spatial.KDTree(points), found, values, owners, predict, shares)
-    centres = cluster_means(points, owners[found])
-    return Clusters(centres, rule.assign, rule.memberships if shares else None, notes=tuple(notes))
+    rule = _Predictor(scipy.spatial.KDTree(points), found, values, cluster_of, fitted)
+    soft = rule.memberships if hasattr(fitted, "predict_proba") else None
+    return Clusters(cluster_means(points, cluster_of[found]), rule.assign, soft, notes=tuple(notes))
 
 
 @dataclass(frozen=True, eq=False)
-class _Rule:
+class _Predictor:
     """Labels new points by the clusterer's own rule, or else as their nearest in the summary.
 
     Attributes
     ----------
     found : (n,) ndarray of int
         For each point of the `tree`, its label's place in `values`.
-    values, owners : (m,) ndarray of int
+    values, cluster_of : (m,) ndarray of int
         The clusterer's own labels, rising, and the cluster that each became.
     """
 
     tree: Any
     found: Labels
     values: Labels
-    owners: Labels
-    predict: Callable[[Points], Labels] | None
-    shares: Callable[[Points], Points] | None
+    cluster_of: Labels
+    fitted: Any
 
     def assign(self, points: Points) -> Labels:
         places, lost = np.zeros(len(points), np.intp), np.ones(len(points), bool)
-        if self.predict and len(points):
-            labels = self.predict(self._bounded(points))
+        if hasattr(self.fitted, "predict") and len(points):
+            labels = self.fitted.predict(self._bounded(points))
             places = np.searchsorted(self.values, labels).clip(max=len(self.values) - 1)
             lost = self.values[places] != labels
         places[lost] = self.found[self.tree.query(points[lost])[1]]
-        return self.owners[places]
+        return self.cluster_of[places]
 
     def memberships(self, points: Points) -> Points:
-        assert self.shares is not None
-        own = self.shares(self._bounded(points)).T[self.values] + TINY
-        shares = (self.owners == np.arange(self.owners.max() + 1)[:, None]) @ own
-        return shares / shares.sum(axis=0)
+        own = self.fitted.predict_proba(self._bounded(points)).T[self.values] + TINY
+        summed = (self.cluster_of == np.arange(self.cluster_of.max() + 1)[:, None]) @ own
+        return summed / summed.sum(axis=0)
 
     def _bounded(self, points: Points) -> Points:
-        # Far out a mixture's widest class always wins, which would call a hot voxel dark.
+        # Far out a mixture's widest class always wins, which can label a bright voxel as dark.
         return np.clip(points, self.tree.mins, self.tree.maxes)

@@ -15,8 +15,8 @@ from napari_brainseg.core.arrays import Mask
 from napari_brainseg.core.evaluate.validity import TINY, Points
 from napari_brainseg.core.progress import announce
 
-COOLING, LAST_TEMPERATURE = 0.8, 0.001
-MOST_MEMBERS, MEMBERS_AFTER_CUT = 40, 20
+COOLING, LAST_TEMPERATURE = 0.8, 0.001  # not tuned
+MOST_MEMBERS, MEMBERS_AFTER_CUT = 40, 20  # the archive's soft and hard limits; not tuned
 
 
 class Member(NamedTuple):
@@ -38,7 +38,7 @@ def domination(first: Points, second: Points, ranges: Points) -> Points:
 
 
 def acceptance(amount: float, temperature: float) -> float:
-    """The chance of moving to a solution that is dominated by `amount`."""
+    """The probability of moving to a solution that is dominated by `amount`."""
     # The paper multiplies by the temperature, which would accept more bad moves as it cools.
     return float(expit(-amount / temperature))
 
@@ -65,9 +65,9 @@ class Archive:
             self._keep(np.flatnonzero(~dominates(new.costs, costs)))
         self.members.append(new)
         if len(self.members) > MOST_MEMBERS:
-            self._cut()
+            self._thin_out()
 
-    def _cut(self) -> None:
+    def _thin_out(self) -> None:
         """Keep one medoid from each group of similar members, and each objective's best."""
         costs = self.costs
         scaled = costs / np.maximum(np.ptp(costs, axis=0), TINY)
@@ -107,15 +107,15 @@ def advance(
     """The next current solution, given a uniform random `draw`. A good `new` is archived."""
     costs = archive.costs
     ranges = np.ptp(np.vstack([costs, current.costs, new.costs]), axis=0)
-    betters = np.flatnonzero(dominates(costs, new.costs))
-    amounts = domination(costs[betters], new.costs, ranges)
+    dominating = np.flatnonzero(dominates(costs, new.costs))
+    amounts = domination(costs[dominating], new.costs, ranges)
     if dominates(current.costs, new.costs):
         amounts = np.append(amounts, domination(current.costs, new.costs, ranges))
-    elif not len(betters):
+    elif not len(dominating):
         archive.offer(new)
         return new
     elif dominates(new.costs, current.costs):
-        return archive.members[betters[amounts.argmin()]] if draw < expit(amounts.min()) else new
+        return archive.members[dominating[amounts.argmin()]] if draw < expit(amounts.min()) else new
     return new if draw < acceptance(amounts.mean(), temperature) else current
 
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from napari_brainseg.core.arrays import Labels, Seed
 from napari_brainseg.core.cluster import METHODS
 from napari_brainseg.core.cluster.lloyd import inertia, spread_centres
-from napari_brainseg.core.cluster.model import Model, as_rows
+from napari_brainseg.core.cluster.model import ClusterModel, as_rows
 from napari_brainseg.core.cluster.problem import (
     MOST_CLUSTERS,
     Clusters,
@@ -21,13 +21,19 @@ from napari_brainseg.core.cluster.problem import (
     Traits,
     traits_of,
 )
-from napari_brainseg.core.cluster.summary import Scaling, count_distinct, evenly_ranked, usual_range
+from napari_brainseg.core.cluster.summary import (
+    Scaling,
+    count_distinct,
+    evenly_ranked,
+    inlier_range,
+)
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.evaluate.validity import Points, cluster_means, xie_beni
 from napari_brainseg.core.progress import announce
 
 Count: TypeAlias = int | Literal["auto"] | None
 
+# These values were set by hand.
 DEFAULT_K = 3
 AUTO_MOST = 8
 MOST_EXAMPLES = 1000
@@ -49,7 +55,7 @@ def fit(
     scale: bool = True,
     rng: Seed = 0,
     **options: Any,
-) -> Model:
+) -> ClusterModel:
     """Scale and summarise points, and cluster the summary.
 
     Parameters
@@ -74,7 +80,7 @@ def fit(
 
     Returns
     -------
-    Model
+    ClusterModel
 
     Examples
     --------
@@ -124,7 +130,7 @@ def fit(
         notes += (said,)
     if used < k:
         notes += (f"Only {used} of the {k} clusters stand apart. Fewer may suit this image.",)
-    return Model(found, scaling, notes + found.notes)
+    return ClusterModel(found, scaling, notes + found.notes)
 
 
 def _choices(n_clusters: Count, classes: int, traits: Traits) -> range:
@@ -189,13 +195,15 @@ def _summary(
         distinct = np.unique(points, axis=0) if points.shape[1] > 1 else np.unique(points)[:, None]
         _require_distinct(len(distinct), k)
         summary = np.concatenate([summary, evenly_ranked(distinct, k)])
-    low, high = usual_range(summary, len(points))
+    low, high = inlier_range(summary, len(points))
     if start is not None and ((start < low) | (start > high)).any():
         return summary, ()  # The rare values are a class that was asked for.
-    usual = ((summary >= low) & (summary <= high)).all(axis=1)
-    if usual.all() or count_distinct(summary[usual], k) < k:
+    inliers = ((summary >= low) & (summary <= high)).all(axis=1)
+    if inliers.all() or count_distinct(summary[inliers], k) < k:
         return summary, ()
-    return summary[usual], ("A few extreme voxels were labelled, but did not shape the clusters.",)
+    return summary[inliers], (
+        "A few extreme voxels were labelled, but did not shape the clusters.",
+    )
 
 
 def _require_distinct(count: int, k: int) -> None:

@@ -10,8 +10,8 @@ from napari_brainseg.core.cluster.problem import Clusters, Problem
 from napari_brainseg.core.evaluate.validity import TINY, Points, squared_distances
 from napari_brainseg.core.options import Option
 
-MEMBERSHIP_TOLERANCE = 5e-5  # root-mean-square change in one round
-CENTRE_TOLERANCE = 1e-5
+# Limits on one round's root-mean-square change in memberships, and on a centre's move. By hand.
+MEMBERSHIP_TOLERANCE, CENTRE_TOLERANCE = 5e-5, 1e-5
 
 Softness = Annotated[
     float, Option("How soft the memberships are, against the clusters' spread.", above=0, most=100)
@@ -43,11 +43,11 @@ def fcm(
 
 
 def fcm_memberships(points: Points, centres: Points, m: float = 2.0) -> Points:
-    """The (k, n) memberships of fuzzy c-means."""
+    """The (k, n) memberships of (n, D) points in (k, D) centres, by fuzzy c-means."""
     squares = np.maximum(squared_distances(centres, points), TINY**2)
     # Ratios of at most 1 cannot overflow, however near m is to 1.
-    shares = (squares.min(axis=0) / squares) ** (1 / (m - 1))
-    return shares / shares.sum(axis=0)
+    memberships = (squares.min(axis=0) / squares) ** (1 / (m - 1))
+    return memberships / memberships.sum(axis=0)
 
 
 def fkm(problem: Problem, *, softness: Softness = 1.0) -> Clusters:
@@ -64,21 +64,21 @@ def fuzzy_kmeans(
     variance = inertia(points, centres, weights) / (points.shape[1] * weights.sum())
     temperature = max(2 * softness * variance, TINY)
     for _ in range(MOST_ROUNDS):
-        shares = fkm_memberships(points, centres, temperature) * weights
-        centres, before = weighted_centres(points, shares), centres
+        memberships = fkm_memberships(points, centres, temperature) * weights
+        centres, before = weighted_centres(points, memberships), centres
         if np.abs(centres - before).max() < CENTRE_TOLERANCE:
             break
-    memberships = partial(fkm_memberships, centres=centres, temperature=temperature)
-    return Clusters(centres, memberships=memberships, details={"temperature": temperature})
+    soft = partial(fkm_memberships, centres=centres, temperature=temperature)
+    return Clusters(centres, memberships=soft, details={"temperature": temperature})
 
 
 def fkm_memberships(points: Points, centres: Points, temperature: float) -> Points:
     """The (k, n) memberships of fuzzy k-means, whose λ is `temperature`."""
     squares = squared_distances(centres, points)
-    shares = np.exp((squares.min(axis=0) - squares) / temperature)
-    return shares / shares.sum(axis=0)
+    memberships = np.exp((squares.min(axis=0) - squares) / temperature)
+    return memberships / memberships.sum(axis=0)
 
 
-def weighted_centres(points: Points, shares: Points) -> Points:
-    """The mean of the points under each row of (k, n) weights."""
-    return shares @ points / np.maximum(shares.sum(axis=1, keepdims=True), TINY)
+def weighted_centres(points: Points, memberships: Points) -> Points:
+    """The (k, D) means of (n, D) points, one for each row of the (k, n) weights."""
+    return memberships @ points / np.maximum(memberships.sum(axis=1, keepdims=True), TINY)

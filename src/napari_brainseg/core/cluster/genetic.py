@@ -15,11 +15,12 @@ from napari_brainseg.core.evaluate.validity import Points, Symmetry, fuzzy_sym
 from napari_brainseg.core.options import Option
 from napari_brainseg.core.progress import announce
 
+# These values were set by hand.
 STARTING_ROUNDS = 5
 # FSym grows with the distance between the outer centres. After a single update, a centre that a
 # mutation threw into a thin tail can outscore the real clusters.
-SETTLING_ROUNDS = 10
-EQUAL_FITNESS = 1e-4  # a smaller relative lead is rounding, and must not steer the search
+FCM_ROUNDS = 10
+EQUAL_FITNESS = 1e-4  # a smaller relative difference is rounding, and is ignored
 
 
 class Individual(NamedTuple):
@@ -38,12 +39,12 @@ def fuzzy_vgaps(
     symmetry = Symmetry(problem.points)
     # Between grey levels d_sym can equal the gap exactly, which must not be left to rounding.
     score = partial(_scored, symmetry=symmetry, limit=0.999 * symmetry.widest_gap())
-    living = [score(centres) for centres in _founders(problem, population)]
-    best = [_fittest(living)]
+    individuals = [score(centres) for centres in _initial_population(problem, population)]
+    best = [_fittest(individuals)]
     for _ in range(generations):
         announce("Breeding")
-        living = [best[-1], *map(score, _offspring(living, problem)[: population - 1])]
-        best.append(_fittest(living))
+        individuals = [best[-1], *map(score, _offspring(individuals, problem)[: population - 1])]
+        best.append(_fittest(individuals))
     # A neighbour search for every voxel would cost minutes, and on one channel it is mostly noise.
     centres = best[-1].centres
     return Clusters(
@@ -53,7 +54,7 @@ def fuzzy_vgaps(
     )
 
 
-def _founders(problem: Problem, population: int) -> list[Points]:
+def _initial_population(problem: Problem, population: int) -> list[Points]:
     """Short k-means fits, spread over the numbers of clusters."""
     points = problem.points
     counts = np.linspace(problem.k, problem.choices[-1], population).round().astype(int)
@@ -66,7 +67,7 @@ def _founders(problem: Problem, population: int) -> list[Points]:
 def _scored(centres: Points, symmetry: Symmetry, limit: float) -> Individual:
     """Move the centres by fuzzy c-means, then score them by FSym."""
     points = symmetry.points
-    for _ in range(SETTLING_ROUNDS):
+    for _ in range(FCM_ROUNDS):
         centres = weighted_centres(points, fcm_memberships(points, centres) ** 2)
     # In order, the head of one parent and the tail of another cover the range between them.
     centres = centres[np.lexsort(centres.T[::-1])]
@@ -81,28 +82,30 @@ def _scored(centres: Points, symmetry: Symmetry, limit: float) -> Individual:
     return Individual(centres, fuzzy_sym(distances, memberships, centres))
 
 
-def _fittest(living: list[Individual]) -> Individual:
-    return max(living, key=lambda individual: individual.fitness)
+def _fittest(individuals: list[Individual]) -> Individual:
+    return max(individuals, key=lambda individual: individual.fitness)
 
 
-def _offspring(living: list[Individual], problem: Problem) -> list[Points]:
+def _offspring(individuals: list[Individual], problem: Problem) -> list[Points]:
     """Select in proportion to fitness, and change the least fit the most."""
-    rng, fitness = problem.rng, np.array([individual.fitness for individual in living])
-    lead = fitness.max() - fitness.mean()
-    equal = lead <= EQUAL_FITNESS * fitness.max()
-    chances = np.ones(len(living)) if equal else np.minimum(1, (fitness.max() - fitness) / lead)
+    rng, fitness = problem.rng, np.array([individual.fitness for individual in individuals])
+    advantage = fitness.max() - fitness.mean()
+    equal = advantage <= EQUAL_FITNESS * fitness.max()
+    rates = (
+        np.ones(len(individuals)) if equal else np.minimum(1, (fitness.max() - fitness) / advantage)
+    )
     shares = None if equal else fitness / fitness.sum()
     children = []
-    for pair in rng.choice(len(living), (len(living) // 2, 2), p=shares):
-        first, second = (living[parent].centres for parent in pair)
-        if rng.random() < chances[pair].min():
-            first, second = _crossed(first, second, problem)
+    for pair in rng.choice(len(individuals), (len(individuals) // 2, 2), p=shares):
+        first, second = (individuals[parent].centres for parent in pair)
+        if rng.random() < rates[pair].min():
+            first, second = _crossover(first, second, problem)
         for child, parent in zip((first, second), pair, strict=True):
-            children.append(mutate(child, problem) if rng.random() < chances[parent] / 2 else child)
+            children.append(mutate(child, problem) if rng.random() < rates[parent] / 2 else child)
     return children
 
 
-def _crossed(first: Points, second: Points, problem: Problem) -> tuple[Points, Points]:
+def _crossover(first: Points, second: Points, problem: Problem) -> tuple[Points, Points]:
     """Swap the parents' tails, unless that takes a child's number of clusters out of range."""
     one = problem.rng.integers(1, len(first))
     other = one if len(problem.choices) == 1 else problem.rng.integers(1, len(second))

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from napari_brainseg.core.arrays import Image, Labels, Mask, Seed, Spacing
 from napari_brainseg.core.cluster.background import foreground
 from napari_brainseg.core.cluster.fitting import Count, fit
-from napari_brainseg.core.cluster.model import Model
+from napari_brainseg.core.cluster.model import ClusterModel
 from napari_brainseg.core.cluster.problem import TooFewClustersError, TooFewValuesError
 from napari_brainseg.core.cluster.voxels import to_image, to_points
 from napari_brainseg.core.errors import InputError
@@ -92,14 +92,14 @@ def cluster_image(
 
 @dataclass(frozen=True, eq=False)
 class _Fitted:
-    model: Model
+    model: ClusterModel
     points: NDArray[Any]
     mask: Mask | None
     notes: list[str]
 
 
 def _fit_head(
-    images: Sequence[NDArray[Any]], strokes: Labels | None, fit_to: Callable[..., Model]
+    images: Sequence[NDArray[Any]], strokes: Labels | None, fit_to: Callable[..., ClusterModel]
 ) -> _Fitted:
     """Leave the background out, unless it is one of the classes that were asked for."""
     head = foreground(images)
@@ -123,7 +123,7 @@ def _fit_voxels(
     images: Sequence[NDArray[Any]],
     mask: Mask | None,
     strokes: Labels | None,
-    fit_to: Callable[..., Model],
+    fit_to: Callable[..., ClusterModel],
 ) -> _Fitted:
     if mask is not None and mask.all():
         mask = None

@@ -21,8 +21,7 @@ from napari_brainseg.core.evaluate.validity import TINY, Points
 from napari_brainseg.core.options import Option
 from napari_brainseg.core.progress import announce
 
-MOST_BANDS = 10
-PEELING_ROUNDS = 10
+MOST_BANDS, PEELING_ROUNDS = 10, 10  # of adaptive k-means; not tuned
 
 
 def kmeans(

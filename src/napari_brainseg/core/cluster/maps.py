@@ -81,17 +81,19 @@ def _group(
         # On an image with few grey levels, fewer units than clusters may have been hit.
         prototypes[hits.argmin()] = problem.points[distances.argmax()]
     details = {"prototypes": prototypes, "positions": units.positions, "hits": hits, **changes}
-    busy, weights = prototypes[hits > 0], hits[hits > 0].astype(np.float64)
+    used, weights = prototypes[hits > 0], hits[hits > 0].astype(np.float64)
     start = problem.start
     if start is None:
-        start = best_kmeans(busy, problem.k, problem.rng, weights=weights)
+        start = best_kmeans(used, problem.k, problem.rng, weights=weights)
     if softness is not None:
-        found = fuzzy_kmeans(busy, start, softness, weights)
+        found = fuzzy_kmeans(used, start, softness, weights)
         return replace(found, details={**details, **found.details})
-    centres = lloyd(busy, start, weights)
-    owners = nearest(prototypes, centres)[0]
-    return Clusters(centres, partial(_owner, prototypes, owners), details=details)
+    centres = lloyd(used, start, weights)
+    cluster_of = nearest(prototypes, centres)[0]
+    return Clusters(
+        centres, partial(_cluster_of_prototype, prototypes, cluster_of), details=details
+    )
 
 
-def _owner(prototypes: Points, owners: Labels, points: Points) -> Labels:
-    return owners[nearest(points, prototypes)[0]]
+def _cluster_of_prototype(prototypes: Points, cluster_of: Labels, points: Points) -> Labels:
+    return cluster_of[nearest(points, prototypes)[0]]

@@ -56,5 +56,5 @@ def em(
 
 
 def _bounded(predict: Callable[[Points], Any], low: Points, high: Points, points: Points) -> Any:
-    # Far out the widest class always wins, which would call a hot voxel dark.
+    # Far out the widest class always wins, so a very bright voxel could be labelled dark.
     return predict(np.clip(points, low, high)).T

@@ -21,13 +21,13 @@ PROBES, ROUNDS, PARTS = 2048, 4, 128
 
 
 @dataclass(frozen=True, eq=False)
-class Model:
+class ClusterModel:
     """What `fit` returns. Clusters count from 0, by rising centre in the first channel.
 
     Attributes
     ----------
     notes : tuple of str
-        What was assumed or went amiss.
+        What was assumed, and any problem with the fit.
     """
 
     _clusters: Clusters
@@ -80,7 +80,7 @@ class Model:
         return scaled.clip(-reach, reach, out=scaled)
 
     def _by_thresholds(self, values: NDArray[Any]) -> NDArray[np.uint8]:
-        """On one channel any rule is a few thresholds, and comparing is all but free."""
+        """On one channel any rule is a few thresholds, which are far quicker to apply."""
         first, thresholds, steps = self._thresholds(float(values.min()), float(values.max()))
         if values.dtype == np.float32:
             # The float32 at or just below each threshold splits the values at the same place.

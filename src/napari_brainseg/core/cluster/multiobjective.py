@@ -22,6 +22,7 @@ from napari_brainseg.core.evaluate.validity import (
 )
 from napari_brainseg.core.options import Option
 
+# These values were set by hand.
 STARTS_PER_K = 3
 SMALLEST_CLUSTER = 2
 CLIMBING_STEPS = 200

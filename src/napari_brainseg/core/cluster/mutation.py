@@ -5,8 +5,8 @@ import numpy as np
 from napari_brainseg.core.cluster.problem import Problem
 from napari_brainseg.core.evaluate.validity import Points
 
-NOISE = 0.03  # the Laplace scale, as a share of each channel's range
-DELETE_CHANCE = ADD_CHANCE = 0.2
+NOISE = 0.03  # the Laplace scale, as a share of each channel's range; not tuned
+DELETE_RATE = ADD_RATE = 0.2  # not tuned
 
 
 def mutate(solution: Points, problem: Problem) -> Points:
@@ -14,9 +14,9 @@ def mutate(solution: Points, problem: Problem) -> Points:
     rng, k = problem.rng, len(solution)
     draw, cluster = rng.random(), rng.integers(k)
     noise = rng.laplace(scale=NOISE, size=solution.shape[1:])
-    if draw < DELETE_CHANCE and k - 1 in problem.choices:
+    if draw < DELETE_RATE and k - 1 in problem.choices:
         return np.delete(solution, cluster, axis=0)
-    if draw > 1 - ADD_CHANCE and k + 1 in problem.choices:
+    if draw > 1 - ADD_RATE and k + 1 in problem.choices:
         added = problem.points[rng.integers(len(problem.points))] + noise
         return np.concatenate([solution, added[None]])
     shifted = solution.copy()

@@ -64,7 +64,7 @@ class Problem:
 
 @dataclass(frozen=True, eq=False)
 class Clusters:
-    """A method's answer, in the units of its problem and in any order.
+    """A method's result, in the units of its problem and in any order.
 
     Attributes
     ----------

@@ -66,14 +66,9 @@ class Methods(Table):
         return isinstance(name, str) and name in self._registered()
 
     def __getitem__(self, name: str) -> Callable[..., Any]:
-        name = self.name_of(name)
-        if isinstance(name, Supplied):
-            return name.adapter
-        if name in self._entries or name not in self:
-            return super().__getitem__(name)
-        if isinstance(loaded := _loaded(self._registered()[name]), str):
-            raise InputError(loaded)
-        return loaded
+        if isinstance(adapter := self._adapter(name), str):
+            raise InputError(adapter)
+        return adapter or super().__getitem__(name)
 
     def name_of(self, choice: Any) -> Any:
         """A name stays as it is. A clusterer or a function becomes `Supplied`."""

@@ -11,6 +11,7 @@ from napari_brainseg.core.cluster.lloyd import nearest
 from napari_brainseg.core.evaluate.validity import TINY, Points, cluster_sums, squared_distances
 from napari_brainseg.core.progress import announce
 
+# These values were set by hand. Weights are in the points' scaled units, and ages in epochs.
 LAST_SIGMA = 0.3  # the neighbourhood's final width, in grid steps; it starts at half the side
 JITTER = 0.001
 NO_EDGE = -1
@@ -55,12 +56,12 @@ class Map:
         return self.ages != NO_EDGE
 
     def learn(self, points: Points, winners: Labels, sigma: float, *, local: bool = False) -> None:
-        """One batch update. If `local`, only joined units pull on each other."""
-        pull = np.exp(-squared_distances(self.positions, self.positions) / (2 * sigma**2))
+        """One batch update. If `local`, only joined units are neighbours."""
+        kernel = np.exp(-squared_distances(self.positions, self.positions) / (2 * sigma**2))
         if local:
-            pull *= self.edges | np.eye(len(pull), dtype=bool)
+            kernel *= self.edges | np.eye(len(kernel), dtype=bool)
         sums, hits = cluster_sums(points, winners, len(self.weights))
-        self.weights = _averaged(pull @ sums, pull @ hits, self.weights)
+        self.weights = _averaged(kernel @ sums, kernel @ hits, self.weights)
 
     def connect(self, winners: Labels, runners_up: Labels) -> None:
         """Age the winners' edges, and renew those between each point's two best units."""
@@ -69,12 +70,12 @@ class Map:
         self.ages[winners, runners_up] = self.ages[runners_up, winners] = 0
 
     def move(self, winners: Labels, sigma: float) -> None:
-        """Move each unit on the map towards the busy units with similar weights."""
-        pull = np.exp(-squared_distances(self.weights, self.weights) / (4 * sigma**2))
-        pull *= np.bincount(winners, minlength=len(pull))
-        np.fill_diagonal(pull, 0)
-        goals = _averaged(pull @ self.positions, pull.sum(axis=1), self.positions)
-        self.positions = self.positions + MOVING_RATE * (goals - self.positions)
+        """Move each unit on the map towards the often-hit units with similar weights."""
+        kernel = np.exp(-squared_distances(self.weights, self.weights) / (4 * sigma**2))
+        kernel *= np.bincount(winners, minlength=len(kernel))
+        np.fill_diagonal(kernel, 0)
+        targets = _averaged(kernel @ self.positions, kernel.sum(axis=1), self.positions)
+        self.positions = self.positions + MOVING_RATE * (targets - self.positions)
 
     def prune(self, least: int) -> int:
         """Delete old edges and the units left without any, if `least` remain. Return how many."""

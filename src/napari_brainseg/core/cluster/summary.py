@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from napari_brainseg.core.arrays import Labels
 from napari_brainseg.core.evaluate.validity import Points
 
+# These values were set by hand.
 ONE_CHANNEL_SIZE = 4096
 MANY_CHANNEL_SIZE = 16_384
 SYMMETRY_SIZE = 1000  # every point costs a neighbour search
@@ -20,13 +21,13 @@ SCALE_PERCENTILES = (0.5, 99.9)
 LAST_CHANNEL_WEIGHT = 1e-11
 
 # Outliers are few and lie further from the rest than the rest's whole range.
-FEW_SHARE, FEW_COUNT = 0.001, 25
+OUTLIER_SHARE, OUTLIER_COUNT = 0.001, 25
 # A larger share counts too, but only at many times that range.
-WILD_SHARE, WILD_RANGES = 0.01, 50
+EXTREME_SHARE, EXTREME_RANGES = 0.01, 50
 
 
 def evenly_ranked(points: NDArray[Any], size: int | None = None) -> Points:
-    """At most `size` of the (n, D) points, at even ranks of the first channel."""
+    """At most `size` of the (n, D) points, as float64, at even ranks of the first channel."""
     if points.shape[1] == 1:
         ranks = _even_ranks(len(points), size or ONE_CHANNEL_SIZE)
         # NumPy's vectorised sort does not take 8-bit integers.
@@ -61,15 +62,15 @@ def count_distinct(points: Points, enough: int) -> int:
     return min(len(np.unique(points, axis=0)), enough)
 
 
-def usual_range(summary: Points, population: int) -> tuple[Points, Points]:
+def inlier_range(summary: Points, population: int) -> tuple[Points, Points]:
     """Each channel's limits, beyond which a value is an outlier.
 
     `population` is the number of points that the summary stands for.
     """
     ordered = np.sort(summary.T)
-    few = np.clip(FEW_COUNT / population, FEW_SHARE, WILD_SHARE)
+    few = np.clip(OUTLIER_COUNT / population, OUTLIER_SHARE, EXTREME_SHARE)
     lows, highs = [], []
-    for share, ranges in ((few, 1), (WILD_SHARE, WILD_RANGES)):
+    for share, ranges in ((few, 1), (EXTREME_SHARE, EXTREME_RANGES)):
         tail = int(np.ceil(share * len(summary))) if share * population >= 1 else 0
         low, high = ordered[:, tail], ordered[:, -1 - tail]
         reach = np.where(high > low, ranges * (high - low), np.inf)

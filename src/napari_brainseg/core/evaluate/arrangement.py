@@ -1,6 +1,6 @@
 """Whether labels lie, and look in the scan, as the numbering that was assumed for them demands.
 
-Each function gives what speaks against that numbering as a clause, or None. The limits leave a
+Each function gives the evidence against that numbering as a clause, or None. The limits leave a
 margin to the 45 expert outlines of BraTS and BraTS-Africa on which they were measured.
 """
 
@@ -26,6 +26,7 @@ _ENCLOSED = 0.4
 # In T1ce, their enhancing part is at least 1.08 times as bright as their core, and 0.93 times as
 # bright as their oedema. Fluid is about half as bright as the brain, in FLAIR too.
 _DARKER_THAN = {"necrotic": 0.95, "oedema": 0.8, "surroundings": 0.7}
+_LEAST_GREY_SHARE = 0.5  # of the smaller of CSF and white matter; not tuned
 _FEWEST_VOXELS = 20  # for a median or a Dice to mean something
 _SAME_PART = 0.5  # Dice; above it, a part can match no other one
 
@@ -74,7 +75,7 @@ def contradiction(
         if outside[3] > outside[1] + outside[2] and faces[2].any():
             return "white matter would lie around grey matter"
         sizes = np.bincount(parts.ravel(), minlength=4)
-        if max(meanings) > 3 and 0 < 2 * sizes[2] < min(sizes[1], sizes[3]):
+        if max(meanings) > 3 and 0 < sizes[2] < _LEAST_GREY_SHARE * min(sizes[1], sizes[3]):
             return "there would be far less grey matter than either CSF or white matter"
         return None
     if outside[2] < _ENCLOSED * min(faces[2].sum(), outside.sum()):

@@ -11,8 +11,8 @@ from napari_brainseg.core.arrays import Image, Mask
 
 # The outline is where the interpolated mask is a half: through the faces of its outer voxels.
 _EDGE = 0.5 - 1e-6
-_PINHOLE_VOXELS = 4
-_MOST_POINTS = 600
+_PINHOLE_VOXELS = 4  # A hole this small is filled. Set by hand.
+_MOST_POINTS = 600  # of a slice's outline, whose pairs are tried as lines; set by hand
 _LINES_AT_ONCE = 4096
 _TIE = 1e-6
 

@@ -74,7 +74,7 @@ def part_named(name: str) -> str | None:
 
 
 def part_among(name: str, parts: set[str]) -> str | None:
-    """The one of these `parts` that a name speaks of, or `BACKGROUND` for what lies beside them."""
+    """The one of these `parts` that a name refers to, or `BACKGROUND` for what lies beside them."""
     if (usual := part_named(name)) in {*parts, BACKGROUND}:
         return usual
     said = _plain(name)

@@ -16,7 +16,7 @@ from napari_brainseg.core.ndimage.morphology import bounding_box, dilate, voxel_
 
 # Just under the 3 mm that the McDonald criteria ask of a plaque: a ball 2.7 mm across.
 SPECK_MM3 = 10.0
-# BraTS 2023 leaves out a glioma's pieces under 50 mm³. Only a large tumour sheds such pieces.
+# BraTS 2023 leaves out a glioma's pieces under 50 mm³. Here that applies only beside a large one.
 _TUMOUR_SPECK_MM3, _LARGE_TUMOUR_MM3 = 50.0, 10_000.0
 # BraTS 2023 joins a glioma's pieces by dilating each three times. Smaller masses, and masses of
 # like size, stay apart here, since they may be separate metastases.
@@ -76,10 +76,12 @@ def find_lesions(
     pieces, count = pieces_of(inside)
     members = pieces[inside]
     sizes = np.bincount(members, minlength=1)
-    owners: Labels = np.arange(count + 1)
+    parents: Labels = np.arange(count + 1)
     if tumour and count > 1:
-        owners = _owners(pieces, sizes, volume_in_voxels(_MASS_MM3, mask.shape, spacing), spacing)
-        members = owners[members]
+        parents = _parent_pieces(
+            pieces, sizes, volume_in_voxels(_MASS_MM3, mask.shape, spacing), spacing
+        )
+        members = parents[members]
         sizes = np.bincount(members, minlength=count + 1)
 
     counted = sizes >= max(volume_in_voxels(SPECK_MM3, mask.shape, spacing), 2)
@@ -93,7 +95,7 @@ def find_lesions(
     ranks = np.zeros(count + 1, pieces.dtype)
     ranks[order] = np.arange(1, len(order) + 1)
     ids = np.zeros(mask.shape, pieces.dtype)
-    ids[box] = ranks[owners][pieces]
+    ids[box] = ranks[parents][pieces]
     return Lesions(ids, int(counted.sum()), sizes[order])
 
 
@@ -110,15 +112,17 @@ def lesions_of(
     return find_lesions(inside, spacing, tumour=kind == "tumour", enhancing=part)
 
 
-def _owners(pieces: Labels, sizes: NDArray[np.intp], mass: float, spacing: Spacing) -> Labels:
+def _parent_pieces(
+    pieces: Labels, sizes: NDArray[np.intp], mass: float, spacing: Spacing
+) -> Labels:
     """For each piece, the piece that it is a fragment of, or else itself."""
-    owners = np.arange(len(sizes))
+    parents = np.arange(len(sizes))
     boxes, reaches = scipy.ndimage.find_objects(pieces), voxel_radii(_FRAGMENT_GAP_MM, spacing)
     for piece in np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes >= mass)]:
         sides = zip(boxes[piece - 1], reaches, strict=True)
         around = pieces[*(slice(max(side.start - by, 0), side.stop + by) for side, by in sides)]
         own = around == piece
         near = np.unique(around[dilate(own, _FRAGMENT_GAP_MM, spacing) & ~own & (around > 0)])
-        fragments = near[(sizes[near] <= _FRAGMENT_SHARE * sizes[piece]) & (owners[near] == near)]
-        owners[fragments] = owners[piece]
-    return owners
+        fragments = near[(sizes[near] <= _FRAGMENT_SHARE * sizes[piece]) & (parents[near] == near)]
+        parents[fragments] = parents[piece]
+    return parents

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_brainseg.core.evaluate.distance import Surfaces
-from napari_brainseg.core.evaluate.runs import Pieces, runs_of
+from napari_brainseg.core.evaluate.runs import RunComponents, runs_of
 from napari_brainseg.core.progress import announce
 
 PENALTY_MM = 373.0  # the diagonal of BraTS's grid
@@ -33,7 +33,7 @@ def lesionwise_scores(surfaces: Surfaces, tolerance: float | None = None) -> dic
     """
     steps = surfaces.steps
     tolerance = surfaces.shortest_side if tolerance is None else tolerance
-    ours, theirs = (Pieces.of(mask) for mask in surfaces.masks)
+    ours, theirs = (RunComponents.of(mask) for mask in surfaces.masks)
     found, true, dice = _matches(ours, theirs, surfaces.masks[0] & surfaces.masks[1])
     outlines = ours.split(surfaces.voxels[0], found), theirs.split(surfaces.voxels[1], true)
     matched = np.empty((len(dice), len(_SCORES)))
@@ -59,7 +59,9 @@ def lesionwise_scores(surfaces: Surfaces, tolerance: float | None = None) -> dic
     }
 
 
-def _matches(ours: Pieces, theirs: Pieces, both: NDArray[Any]) -> tuple[NDArray[Any], ...]:
+def _matches(
+    ours: RunComponents, theirs: RunComponents, both: NDArray[Any]
+) -> tuple[NDArray[Any], ...]:
     """The pairs of the highest total Dice: our piece, the truth's, and their Dice."""
     from scipy.optimize import linear_sum_assignment
 

@@ -83,7 +83,7 @@ def values_in(labels: Labels) -> list[int]:
 
 
 def pieces_of(mask: Mask) -> tuple[Labels, int]:
-    """A mask's pieces numbered from 1, and how many there are. Touching corners are enough."""
+    """An N-D mask's connected components numbered from 1, and their count. Corners connect."""
     return scipy.ndimage.label(mask, np.ones((3,) * mask.ndim))
 
 

@@ -47,7 +47,7 @@ _PRESETS = {
     "freesurfer": {value: part for part, values in _FREESURFER.items() for value in values},
 }
 _LAST_OF_BRAINWEB = 11  # Its values after the brain's three are the skull, the scalp and the like.
-_MOST_VALUES = 1000
+_MOST_VALUES = 1000  # An image with more is taken for a scan. Set by hand.
 # What 3D Slicer, ITK-SNAP, planning systems and we call a label that nobody has named.
 _PLACEHOLDER = re.compile(r"(?i)(segment|label|class|cluster|roi|structure)?[\W_]*\d*")
 _EXAMPLE = '"1=oedema,2=core,3=enhancing"'
@@ -117,7 +117,7 @@ def parts_named(names: Mapping[int, str]) -> dict[int, str]:
 
 
 def kind_spoken_of(names: Mapping[int, str]) -> Kind | None:
-    """The kind that all of a data set's names speak of, if there is one."""
+    """The kind that all of a data set's names refer to, if there is one."""
     kinds: tuple[Kind, ...] = ("lesions", "tumour", "tissue")
     for kind in kinds:
         parts = {part_among(name, _parts(kind)) for name in names.values()} - {*NO_REGION}

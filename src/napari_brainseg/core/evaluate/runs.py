@@ -21,22 +21,22 @@ def runs_of(mask: Mask) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
 
 
 @dataclass(frozen=True, eq=False)
-class Pieces:
+class RunComponents:
     """The pieces of a mask, from 0. Touching corners are enough, as in `pieces_of`.
 
     Attributes
     ----------
-    starts, owners : (runs,) ndarray of int
+    starts, components : (runs,) ndarray of int
         Each run's first flat index, and its piece.
     sizes : (pieces,) ndarray of int
     """
 
     starts: NDArray[np.intp]
-    owners: NDArray[Any]
+    components: NDArray[Any]
     sizes: NDArray[np.intp]
 
     @classmethod
-    def of(cls, mask: Mask) -> "Pieces":
+    def of(cls, mask: Mask) -> "RunComponents":
         """The pieces of a C-ordered mask with an empty border."""
         from scipy.sparse import csr_array
         from scipy.sparse.csgraph import connected_components
@@ -52,18 +52,18 @@ class Pieces:
         others = np.arange(ends[-1]) + np.repeat(first - ends[:-1], touched)
         indices = others.astype(np.int32), ends[:: len(shifts)].astype(np.int32)
         links = csr_array((np.ones(len(others)), *indices), shape=(count, count))
-        owners = connected_components(links, directed=False)[1]
-        return cls(starts, owners, np.bincount(owners, stops - starts).astype(np.intp))
+        components = connected_components(links, directed=False)[1]
+        return cls(starts, components, np.bincount(components, stops - starts).astype(np.intp))
 
     def at(self, voxels: NDArray[np.intp]) -> NDArray[Any]:
         """The piece of each of these flat indices, which lie in the mask."""
-        return self.owners[np.searchsorted(self.starts, voxels, "right") - 1]
+        return self.components[np.searchsorted(self.starts, voxels, "right") - 1]
 
     def split(self, voxels: NDArray[np.intp], wanted: NDArray[Any]) -> list[NDArray[np.intp]]:
         """Those of the flat indices that lie in each `wanted` piece."""
         if len(self.sizes) == 1:
             return [voxels] * len(wanted)
-        owners = self.at(voxels)
-        order = np.argsort(owners, kind="stable")
-        ends = np.searchsorted(owners[order], np.stack([wanted, wanted + 1], axis=1))
+        components = self.at(voxels)
+        order = np.argsort(components, kind="stable")
+        ends = np.searchsorted(components[order], np.stack([wanted, wanted + 1], axis=1))
         return [voxels[order[begin:end]] for begin, end in ends]

@@ -16,7 +16,6 @@ from napari_brainseg.core.filters.windows import nearest_inside
 from napari_brainseg.core.head import Head, Segmentation
 from napari_brainseg.core.ndimage.resampling import in_plane_axes, resample_to
 from napari_brainseg.core.options import Option
-from napari_brainseg.core.papers.answer import answer
 from napari_brainseg.core.papers.brain import Brain, ClusterCount
 from napari_brainseg.core.papers.regions.rule import (
     LEAST_DIAMETER_MM,
@@ -24,10 +23,10 @@ from napari_brainseg.core.papers.regions.rule import (
     LeastDiameter,
     LeastEvidence,
 )
+from napari_brainseg.core.papers.result import paper_result
 from napari_brainseg.core.progress import announce
 
-TILE_MM = 8.0
-COMPONENTS = 3
+TILE_MM, COMPONENTS = 8.0, 3  # a texture tile's side, and the principal components kept; by hand
 
 
 def amsom_texture(
@@ -56,14 +55,14 @@ def amsom_texture(
         points, stages["texture"] = np.hstack([points, texture]), components[0]
     clusters, model = brain.clustered(points, method, n_clusters, rng)
     candidates = brain.bright(clusters, model)
-    tumour = brain.chosen(candidates, brain.z(denoised[0]), least_evidence, least_diameter)
+    tumour = brain.select_tumour(candidates, brain.z(denoised[0]), least_evidence, least_diameter)
     stages |= {"clusters": clusters, "candidates": candidates}
     regions = {"brain": brain.mask, "tumour": tumour} if tumour.any() else {"brain": brain.mask}
     robust = robust_unit_range(denoised[0], brain.mask)
     features = {name: texture_features(robust, region) for name, region in regions.items()}
     error = mse(PEAK * levels[brain.mask], clusters[brain.mask])
     details = {"texture": features, "mse": error, "psnr_db": psnr(error)}
-    return answer(head, brain, tumour, stages, details)
+    return paper_result(head, brain, tumour, stages, details)
 
 
 def _texture_components(levels: Image, brain: Brain) -> list[Image]:

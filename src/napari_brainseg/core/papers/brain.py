@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from napari_brainseg.core.anatomy.brain import brain_of, remarks_on_brain
 from napari_brainseg.core.arrays import Image, Labels, Mask, Seed, Spacing
 from napari_brainseg.core.cluster.fitting import Count, TooFewValuesError, fit
-from napari_brainseg.core.cluster.model import Model
+from napari_brainseg.core.cluster.model import ClusterModel
 from napari_brainseg.core.cluster.voxels import to_image, to_points
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.filters import FILTERS
@@ -27,10 +27,10 @@ from napari_brainseg.core.papers.regions.rule import tumour_rule
 from napari_brainseg.core.progress import announce
 
 MOST_PIXELS = 256  # along a side, as in Kumar's resizing
-FINEST_VOXEL_MM = 0.9
+FINEST_VOXEL_MM = 0.9  # This and the values below were set by hand.
 # Against the lead contrast's 1. At equal weights the clusters follow tissue and not tumour.
 OTHER_CONTRASTS_WEIGHT = 0.3
-BRIGHT_Z = 1.2
+BRIGHT_Z = 1.2  # the least `Brain.z` of a bright cluster's centre
 CSF_ON_T1 = 0.45  # of the commonest tissue's signal
 
 ClusterCount = Annotated[int, Option("The number of clusters.", least=2, most=10)]
@@ -128,7 +128,7 @@ class Brain:
 
     def clustered(
         self, points: Image, method: str, n_clusters: Count, rng: Seed
-    ) -> tuple[Labels, Model]:
+    ) -> tuple[Labels, ClusterModel]:
         """An image of the clusters of the brain's `points`, numbered from 1, and their model."""
         try:
             model = fit(points, method, n_clusters, scale=False, rng=rng)
@@ -136,14 +136,14 @@ class Brain:
             model = fit(
                 points, method, max(len(np.unique(points, axis=0)), 2), scale=False, rng=rng
             )
-        return self.painted(model.predict(points) + 1), model
+        return self.unmasked(model.predict(points) + 1), model
 
-    def bright(self, clusters: Labels, model: Model) -> Mask:
+    def bright(self, clusters: Labels, model: ClusterModel) -> Mask:
         """The clusters that are well above the commonest tissue, and always the brightest."""
         levels = self.z(model.centres[:, 0])
         return np.append(False, levels >= min(BRIGHT_Z, levels.max()))[clusters]
 
-    def chosen(
+    def select_tumour(
         self, candidates: Mask, z: Image, evidence: float, diameter: float, skull_test: bool = False
     ) -> Mask:
         """The tumour rule's choice among `candidates`."""
@@ -157,7 +157,7 @@ class Brain:
             skull_test=skull_test,
         )
 
-    def painted(self, values: NDArray[Any]) -> NDArray[Any]:
+    def unmasked(self, values: NDArray[Any]) -> NDArray[Any]:
         """An image with one of `values` on each of the brain's voxels."""
         return to_image(values, self.mask, self.mask.shape)
 

@@ -9,7 +9,6 @@ from napari_brainseg.core.cluster.fitting import Count
 from napari_brainseg.core.head import Head, Segmentation
 from napari_brainseg.core.ndimage.morphology import fill_holes, opening
 from napari_brainseg.core.options import Option
-from napari_brainseg.core.papers.answer import answer
 from napari_brainseg.core.papers.brain import Brain
 from napari_brainseg.core.papers.regions.asymmetry import fast_bounding_box, mirror_axis
 from napari_brainseg.core.papers.regions.growing import grow_region
@@ -22,9 +21,10 @@ from napari_brainseg.core.papers.regions.rule import (
     LeastEvidence,
 )
 from napari_brainseg.core.papers.regions.thresholds import upper_half
+from napari_brainseg.core.papers.result import paper_result
 
 FIXED_K = 5
-NORMAL_Z = 1.0
+NORMAL_Z = 1.0  # A region grows only above this `Brain.z`. Set by hand.
 
 
 def cluster_contour(
@@ -61,10 +61,10 @@ def cluster_contour(
         axis = mirror_axis(brain.mask)
         framed[fast_bounding_box(lead, mask=brain.mask, axis=axis) or ...] = True
         stages["box"], candidates = framed, candidates & framed
-    seed = brain.chosen(candidates, z, least_evidence, least_diameter)
+    seed = brain.select_tumour(candidates, z, least_evidence, least_diameter)
     grown = grow_region(lead, seed, spacing=spacing, mask=brain.mask & (z > NORMAL_Z))
     tumour = fill_holes(level_set(lead, grown, spacing=spacing, mask=brain.mask))
     stages |= {"seed": seed, "grown": grown, "level set": tumour}
     # The outline leaks along bright cortex in thin strands.
     tumour = tumour & (seed | opening(tumour, OPENING_MM, spacing))
-    return answer(head, brain, tumour, stages)
+    return paper_result(head, brain, tumour, stages)

@@ -7,7 +7,6 @@ from napari_brainseg.core.filters.gradient import deriche_gradient
 from napari_brainseg.core.head import Head, Segmentation
 from napari_brainseg.core.ndimage.morphology import fill_holes
 from napari_brainseg.core.options import Option
-from napari_brainseg.core.papers.answer import answer
 from napari_brainseg.core.papers.brain import Brain, ClusterCount
 from napari_brainseg.core.papers.regions.growing import grow_by_gradient
 from napari_brainseg.core.papers.regions.rule import (
@@ -16,8 +15,9 @@ from napari_brainseg.core.papers.regions.rule import (
     LeastDiameter,
     LeastEvidence,
 )
+from napari_brainseg.core.papers.result import paper_result
 
-BACKGROUND_Z = 1.0
+BACKGROUND_Z = 1.0  # A region grows only from this `Brain.z` up. Set by hand.
 
 
 def gradient_growing(
@@ -38,7 +38,7 @@ def gradient_growing(
     flattened = brain.filtered(flatten, cleaned)
     clusters, model = brain.clustered(brain.points(flattened), "online-kmeans", n_clusters, rng)
     candidates, z = brain.bright(clusters, model), brain.z(cleaned[0])
-    seed = brain.chosen(candidates, z, least_evidence, least_diameter)
+    seed = brain.select_tumour(candidates, z, least_evidence, least_diameter)
     possible = brain.mask & (z >= BACKGROUND_Z)
     tumour = fill_holes(grow_by_gradient(cleaned[0], seed, spacing=brain.spacing, mask=possible))
     stages = {
@@ -49,4 +49,4 @@ def gradient_growing(
         "seed": seed,
         "gradient": deriche_gradient(cleaned[0], spacing=brain.spacing),
     }
-    return answer(head, brain, tumour, stages)
+    return paper_result(head, brain, tumour, stages)

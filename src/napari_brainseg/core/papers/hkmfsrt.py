@@ -15,7 +15,6 @@ from napari_brainseg.core.head import Head, Segmentation
 from napari_brainseg.core.ndimage.morphology import fill_holes
 from napari_brainseg.core.ndimage.resampling import in_plane_axes
 from napari_brainseg.core.options import Option
-from napari_brainseg.core.papers.answer import answer
 from napari_brainseg.core.papers.brain import Brain
 from napari_brainseg.core.papers.regions.objects import count_objects
 from napari_brainseg.core.papers.regions.rule import (
@@ -24,9 +23,11 @@ from napari_brainseg.core.papers.regions.rule import (
     LeastDiameter,
     LeastEvidence,
 )
+from napari_brainseg.core.papers.result import paper_result
 from napari_brainseg.core.progress import announce
 
 K = 3  # dark, normal and bright
+# The values below were set by hand.
 THINNEST_SLICE_MM = 3.0
 # A patch is examined if it has this many mm² at this z.
 LEAST_BRIGHT_MM2, BRIGHT_Z = 10.0, 2.5
@@ -69,8 +70,8 @@ def hkmfsrt(
         tally = _tally(voters, brain, z, model.centres[:, :1], patch, rng)
         candidates = 2 * tally >= votes * len(voters)
         stages |= derived | {"votes": tally}
-    tumour = brain.chosen(candidates, z, least_evidence, least_diameter, skull_test=True)
-    return answer(head, brain, tumour, stages | {"candidates": candidates})
+    tumour = brain.select_tumour(candidates, z, least_evidence, least_diameter, skull_test=True)
+    return paper_result(head, brain, tumour, stages | {"candidates": candidates})
 
 
 def _ratio(smooth: Image, lead: Image, mask: Mask) -> Image:

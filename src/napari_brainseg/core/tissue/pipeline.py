@@ -11,7 +11,7 @@ from napari_brainseg.core.anatomy.coverage import is_whole
 from napari_brainseg.core.arrays import Mask, Seed
 from napari_brainseg.core.cluster import METHODS
 from napari_brainseg.core.cluster.fitting import fit, needs_known
-from napari_brainseg.core.cluster.model import Model
+from napari_brainseg.core.cluster.model import ClusterModel
 from napari_brainseg.core.head import Head, Segmentation
 from napari_brainseg.core.ndimage.morphology import erode
 from napari_brainseg.core.options import Option
@@ -119,7 +119,7 @@ def tissue_around(
     )
 
 
-def _cluster(classes: TissueClasses, method: str, rng: Seed) -> Model:
+def _cluster(classes: TissueClasses, method: str, rng: Seed) -> ClusterModel:
     """Fit the engine to equal numbers of each tissue, so that scarce CSF keeps its cluster."""
     groups = [each[np.linspace(0, len(each) - 1, _EXAMPLES).astype(int)] for each in classes.pure]
     start = np.stack([np.median(group, axis=0) for group in groups])

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from napari_brainseg.core.arrays import Image, Mask
 
 _BINS = 16
-_LEAST_SHARE = 0.05  # of the voxels, on either side of a cut
+_LEAST_SHARE = 0.05  # of the voxels, on either side of a cut; set by hand
 
 
 def fast_bounding_box(

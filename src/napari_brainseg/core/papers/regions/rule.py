@@ -23,6 +23,7 @@ LeastDiameter = Annotated[
     float, Option("The smallest tumour to report, in mm across.", 0, most=100)
 ]
 
+# These values were set by hand, on the two sets that docs/paper-pipelines.md scores.
 LEAST_EVIDENCE = 13.0
 LEAST_DIAMETER_MM = 12.0
 OPENING_MM = 2.0
@@ -46,7 +47,7 @@ def tumour_rule(
     least_diameter: float = LEAST_DIAMETER_MM,
     skull_test: bool = False,
 ) -> Mask:
-    """Choose the tumour among bright voxels, or answer that there is none.
+    """Choose the tumour among bright voxels, or find that there is none.
 
     Faint voxels and thin parts are removed. An object's evidence is its inner radius in mm times
     its mean z, less most of the z of its mirror image. The object with most evidence is

@@ -20,7 +20,7 @@ NOT_FLAIR = (
 )
 
 
-def answer(
+def paper_result(
     head: Head,
     brain: Brain,
     tumour: Mask,
