@@ -16,10 +16,12 @@ from napari_brainseg.core.anatomy.volume import anatomy_of
 from napari_brainseg.core.arrays import Box, Image, Labels, Mask, Spacing
 from napari_brainseg.core.head import CONTRASTS, Head
 from napari_brainseg.core.ndimage.morphology import bounding_box
+from napari_brainseg.core.phantom.disease import Tumour
+from napari_brainseg.core.phantom.head import generate_head
 from napari_brainseg.files.scans.labels import labels_on
 from napari_brainseg.preparation import prepare
 
-FOLDS = 4
+FOLDS, GENERATED = 4, 12
 CORE, OEDEMA, ENHANCING, PLAQUE, OTHER = 1, 2, 3, 4, 5
 # The sets whose terms allow fitting, and what the values in each one's truth become.
 SETS = {
@@ -32,6 +34,7 @@ SETS = {
     "change": {},
     "skull": {},
     "tissue": {},
+    "structures": {},
     "slice": {1: ENHANCING, 255: ENHANCING},
 }
 UNLICENSED = ("zhu_",)
@@ -81,7 +84,9 @@ class Source:
 
     @property
     def patient(self) -> str:
-        """Visits and contrasts that are stored apart share this."""
+        """Visits, contrasts and slices that are stored apart share this."""
+        if self.set == "slice":
+            return self.name.partition("_")[0]
         return re.sub(rf"(/.*|_({'|'.join(CONTRASTS)}))$", "", self.name)
 
     @property
@@ -98,6 +103,21 @@ class Source:
             for value, meaning in SETS.get(self.set, {1: ENHANCING}).items():
                 truth[stored == value] = meaning
         return head, truth
+
+
+def generated(number: int) -> tuple[Head, Labels]:
+    """A generated head, which is cleaner than any real one. No test uses these seeds."""
+    rng = np.random.default_rng(1000 + number)
+    centre = (rng.uniform(-40, 40), rng.uniform(-55, 30), rng.uniform(5, 40))
+    tumour = Tumour(centre, rng.uniform(7, 19), rng.uniform(3, 11), enhancing=rng.random() < 0.8)
+    made = generate_head(
+        spacing=rng.uniform(1.2, 2.2),
+        tumours=(tumour,) * (number % 3 > 0),
+        lesions=int(rng.integers(40)) * (number % 3 < 2),
+        scalp=number % 4 > 0,
+        rng=rng,
+    )
+    return made.head, made.tumour + PLAQUE * made.lesions
 
 
 def sources_in(data: Path, name: str) -> list[Source]:

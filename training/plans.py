@@ -12,14 +12,22 @@ from joblib import Parallel, delayed
 
 from napari_brainseg.core.detect.normalising import by_role
 from napari_brainseg.core.errors import InputError
-from napari_brainseg.core.phantom.disease import Tumour
-from napari_brainseg.core.phantom.head import generate_head
 from napari_brainseg.core.teaching.fitting import Design
 from training import disease, examples
-from training.cases import FOLDS, OTHER, PLAQUE, Case, Source, case_of, folds_of, tumour_in_template
+from training.cases import (
+    FOLDS,
+    GENERATED,
+    OTHER,
+    PLAQUE,
+    Case,
+    Source,
+    case_of,
+    folds_of,
+    generated,
+    tumour_in_template,
+)
 from training.stages import Example, store
 
-GENERATED = 12
 SLICES = 5  # of each copy
 
 
@@ -113,18 +121,7 @@ def _read(source: Source, path: Path) -> tuple[tuple[str, ...], np.ndarray | Non
 
 
 def _generate(number: int, path: Path) -> tuple[tuple[str, ...], np.ndarray | None]:
-    """A generated head, which is cleaner than any real one. No test uses these seeds."""
-    rng = np.random.default_rng(1000 + number)
-    centre = (rng.uniform(-40, 40), rng.uniform(-55, 30), rng.uniform(5, 40))
-    tumour = Tumour(centre, rng.uniform(7, 19), rng.uniform(3, 11), enhancing=rng.random() < 0.8)
-    made = generate_head(
-        spacing=rng.uniform(1.2, 2.2),
-        tumours=(tumour,) * (number % 3 > 0),
-        lesions=int(rng.integers(40)) * (number % 3 < 2),
-        scalp=number % 4 > 0,
-        rng=rng,
-    )
-    return _keep(case_of(made.head, made.tumour + PLAQUE * made.lesions), path)
+    return _keep(case_of(*generated(number)), path)
 
 
 def originals_of(sources: list[Source], work: Path) -> tuple[list[Original], dict[Source, int]]:

@@ -72,7 +72,9 @@ def _guide(case: Case, kind: str, model: Model) -> Guide:
     contrasts = {name: normalise(grid, image, name) for name, image in images.items()}
     pieces = search(Candidates.everywhere(grid, contrasts), model)
     kept = pieces.only(pieces.accepted)
-    outline = outline_of(images, pieces, kept, model, METHOD, 0, STRICTNESS[kind])
+    outline = outline_of(
+        Head(images, case.spacing), pieces, kept, model, METHOD, 0, STRICTNESS[kind]
+    )
     return Guide(grid, images, contrasts, pieces.regions, outline.labels())
 
 

@@ -23,7 +23,6 @@ from napari_brainseg.core.detect.normalising import normalise
 from napari_brainseg.core.detect.outline import border_of
 from napari_brainseg.core.detect.route import STRICTNESS, outline_of
 from napari_brainseg.core.detect.scorer import Model, Network
-from napari_brainseg.core.detect.slice_search import search_slice
 from napari_brainseg.core.head import CONTRASTS, Head
 from napari_brainseg.core.ndimage.morphology import dilate, touching
 from napari_brainseg.core.teaching.fitting import Design, Table, drawn_rows, evening, fit_network
@@ -186,15 +185,9 @@ def _pieces(view: _View, model: Model, rng: Generator, count: int) -> tuple[Tabl
 
 def _quality(view: _View, model: Model, rng: Generator, count: int) -> tuple[bool, Table]:
     """Whether the result is empty, and its Dice, which for an empty one is 1 or 0."""
-    images, case = view.load_images(), view.case
-    if view.kind == "tumour" and case.truth.ndim == 2:
-        pieces = search_slice(
-            Head(images, case.spacing), case.brain, view.everywhere, model, METHOD, 0
-        )
-    else:
-        pieces = search(view.everywhere, model)
+    head, pieces = Head(view.load_images(), view.case.spacing), search(view.everywhere, model)
     kept = pieces.only(pieces.accepted)
-    outline = outline_of(images, pieces, kept, model, METHOD, 0, STRICTNESS[view.kind])
+    outline = outline_of(head, pieces, kept, model, METHOD, 0, STRICTNESS[view.kind])
     found = np.zeros(view.case.truth.shape, bool)
     found[outline.window.box] = outline.depth > 0
     score = dice(found & (view.case.truth != OTHER), view.fine_targets()[0])

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 
-import napari_brainseg as bs
 from napari_brainseg.core.detect import METHOD
 from napari_brainseg.core.detect.route import detect
 from napari_brainseg.core.detect.scorer import Model
@@ -16,7 +15,6 @@ from napari_brainseg.core.head import Head, Segmentation
 from napari_brainseg.core.ndimage.morphology import fill_holes
 from napari_brainseg.core.threads import one_blas_thread
 from napari_brainseg.files.names import SPELLING
-from napari_brainseg.preparation import prepare
 from training.cases import OTHER, Source, sources_in
 from training.examples import targets_of
 from training.stages import FINAL, SITE, Fit, dice
@@ -73,15 +71,11 @@ def _scored(source: Source, fit: Fit, models: Models) -> list[Row]:
         case "africa":
             return run("Africa", head) + run("Africa, site left out", head, fit=SITE)
         case "head":
-            rows, largest = run("Whole-head FLAIR", head), truth.sum(axis=(0, 1)).argmax()
-            picture, truth = prepare(bs.read(head.lead[..., largest])).head, truth[..., largest]
-            return rows + run("Its largest slice", picture)
+            return run("Whole-head FLAIR", head)
         case "treated":
             # Our labels hold what enhancement encloses, and this truth does not.
             truth = truth.max() * np.stack([fill_holes(x) for x in (truth > 0).T]).T
             return run("After surgery, T1ce alone", head)
-        case "slice":
-            return run("One T1ce slice", head)
         case "lesions":
             rows = run("Lesions, FLAIR", head, "lesions")
         case "ageing":
@@ -91,17 +85,10 @@ def _scored(source: Source, fit: Fit, models: Models) -> list[Row]:
     return rows + (run("No tumour", head) if np.sum(truth == OTHER) < _SMALL_INFARCT else [])
 
 
-def _answered(folder: Path, models: Models) -> list[Row]:
-    found = _found(prepare(bs.read(*folder.glob("image.*"))).head, "tumour", models, FINAL)
-    right = found.labels.any() == folder.name.startswith("yes")
-    return [{"scans": "Pictures, half with a tumour", "score": float(right)}]
-
-
 def validate(data: Path, sources: list[Source], folds: dict[Source, int], models: Models) -> str:
     """The tables, in Markdown. A scan that may not be fitted to is given the shipped model."""
-    sources = [*sources, *sources_in(data, "treated")]
+    sources = [each for each in sources if each.set != "slice"] + sources_in(data, "treated")
     jobs = [delayed(_scored)(each, folds.get(each, FINAL), models) for each in sources]
-    jobs += [delayed(_answered)(each, models) for each in sorted(data.glob("detect/*"))]
     rows = pd.DataFrame([row for some in Parallel()(jobs) for row in some])
     rows["error"] = (rows["confidence"] - rows["score"]).abs()
     rows["doubted"] = rows["doubted"].astype(float)

@@ -119,7 +119,7 @@ def test_lesions_are_listed_visited_and_deleted(qtbot, viewer, widget, layer):
     specks = [(2, 25, 35), (18, 3, 3), (18, 3, 30)]
     layer.data_setitem(tuple(np.transpose(specks)), 1)
     settle(qtbot, widget)
-    assert (lesions.count(), lesions.item(1).text()) == (2, "3 specks (2 to 4): 0.003 mL")
+    assert (lesions.count(), lesions.item(1).text()) == (2, "3 specks: 0.003 mL")
     for speck in specks:
         lesions.itemClicked.emit(lesions.item(1))
         assert (viewer.dims.point, lesions.currentRow()) == (speck, 1)

@@ -77,7 +77,7 @@ def test_a_network_agrees_with_scikit_learn_on_varying_constant_and_missing_feat
 def test_every_feature_that_the_model_names_is_computed():
     model, head = shipped_model("tumour", 3), made()[1]
     pieces = search(everywhere(), model)
-    signs = outline_of(head.images, pieces, pieces.regions, model, method="kmeans", rng=0).signs
+    signs = outline_of(head, pieces, pieces.regions, model, method="kmeans", rng=0).signs
     given = {
         "appearance": everywhere().features,
         "context": pieces.candidates.features,

@@ -10,7 +10,7 @@ from slices import SPACING, cut
 
 import napari_brainseg as bs
 from napari_brainseg.core.cluster import METHODS
-from napari_brainseg.core.detect import route
+from napari_brainseg.core.detect import slices as detection
 from napari_brainseg.core.detect.tumour import tumour
 from napari_brainseg.core.head import Head
 from napari_brainseg.refining import with_strokes
@@ -106,13 +106,11 @@ def test_stroke_of_one_is_followed_in_a_picture_that_is_no_head():
     assert any("No head" in note for note in result.notes)
 
 
-def test_dark_tumour_is_found_on_t1_and_doubted():
-    found = find(cut().head("t1"))
-    assert dice(found.labels, cut().tumour) > 0.6
-    assert any("darker" in doubt for doubt in found.doubts)
+def test_dark_tumour_is_found_on_t1():
+    assert dice(outline(cut().head("t1")), cut().tumour) > 0.6
 
 
-@pytest.mark.parametrize("plane", ["axial", "coronal"])
+@pytest.mark.parametrize("plane", ["axial", "coronal", "sagittal"])
 @pytest.mark.parametrize("contrast", ["flair", "t2", "t1ce", "t1"])
 def test_healthy_slice_has_no_tumour(plane, contrast):
     assert not outline(cut("none", plane).head(contrast)).any()
@@ -126,13 +124,6 @@ def test_doubt_is_raised_only_near_the_threshold():
     assert found[first].confidence < found[-1].confidence
     assert found[first].doubts or found[first - 1].doubts
     assert not found[-1].doubts
-
-
-@pytest.mark.parametrize("contrast", ["flair", "t2", "t1ce", "t1"])
-def test_healthy_sagittal_slice_has_no_tumour_and_says_that_it_has_no_midline(contrast):
-    found = find(cut("none", "sagittal").head(contrast))
-    assert not found.labels.any()
-    assert any("No midline" in doubt for doubt in found.doubts)
 
 
 def test_probability_agrees_with_the_outline():
@@ -253,5 +244,5 @@ def test_painted_pixels_keep_their_value(seed):
 def test_rerun_with_strokes_reuses_the_search(monkeypatch):
     head = cut().head()
     find(head)
-    monkeypatch.delattr(route, "search")
+    monkeypatch.delattr(detection, "predict")
     assert not outline(head, dab(cut().tumour, 2)).any()

@@ -6,7 +6,10 @@ import numpy as np
 import skimage
 from scipy import ndimage as ndi
 
+from napari_brainseg.core.anatomy.slice_view import lead_on_dark
 from napari_brainseg.core.arrays import Image, Mask, Spacing
+from napari_brainseg.core.errors import InputError
+from napari_brainseg.core.head import Head
 from napari_brainseg.core.ndimage.morphology import (
     closing,
     erode,
@@ -29,6 +32,20 @@ class Outline:
     inside: Mask
     air: float
     fault: str | None
+
+
+def outline_of_head(head: Head) -> Outline:
+    """`head_outline` of the lead contrast, found once per head."""
+    return head.remember("head outline", lambda: head_outline(lead_on_dark(head), head.spacing))
+
+
+def check_is_head(head: Head) -> None:
+    """Raise `InputError` if a picture is plainly no head."""
+    if fault := outline_of_head(head).fault:
+        raise InputError(
+            f"The image does not look like a slice of a head: {fault}. Check that it is "
+            "the right file, or give a brain mask."
+        )
 
 
 def head_outline(image: Image, spacing: Spacing) -> Outline:

@@ -3,11 +3,10 @@
 import numpy as np
 from scipy import ndimage as ndi
 
-from napari_brainseg.core.anatomy.slice_outline import head_outline
+from napari_brainseg.core.anatomy.slice_outline import check_is_head, outline_of_head
 from napari_brainseg.core.anatomy.slice_polar import Rays, best_ring
 from napari_brainseg.core.anatomy.slice_view import MM, lead_on_dark, view_of
 from napari_brainseg.core.arrays import Image, Mask
-from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.head import Head
 from napari_brainseg.core.ndimage.histogram import constant_background
 from napari_brainseg.core.ndimage.morphology import depth_of, dilate, fill_holes
@@ -49,13 +48,8 @@ def with_masses_beside(head: Head) -> Mask:
 
 
 def _find_brain(head: Head) -> Mask:
-    lead = lead_on_dark(head)
-    outline = head_outline(lead, head.spacing)
-    if outline.fault:
-        raise InputError(
-            f"The image does not look like a slice of a head: {outline.fault}. Check that it is "
-            "the right file, or give a brain mask."
-        )
+    check_is_head(head)
+    lead, outline = lead_on_dark(head), outline_of_head(head)
     view = view_of(head, outline.inside)
     image = view.take(lead) - outline.air
     depth = depth_of(view.take(outline.inside) > 0.5, MM)

@@ -110,12 +110,6 @@ class Window:
     spacing: Spacing
     matrices: Sequence[Image]
 
-    @property
-    def head_spacing(self) -> Spacing:
-        """The size of the head's own voxels."""
-        sides = zip(self.spacing, self.matrices, self.box, strict=True)
-        return tuple(step * len(matrix) / (side.stop - side.start) for step, matrix, side in sides)
-
     def cut(self, image: NDArray[Any]) -> Image:
         """An image of the head's grid, within the window."""
         return self.fitted(image[self.box])

@@ -55,11 +55,11 @@ class Candidates:
             region[self.index] = values
         return regions.reshape(-1, *self.grid.brain.shape)
 
-    def narrowed(self, regions: Image, also: Mask | None = None) -> "Candidates":
+    def narrowed(self, regions: Image) -> "Candidates":
         """Those in and around what a pass found likely, with its findings as further features."""
         spacing = self.grid.spacing
         likely = regions[0] > _LIKELY
-        near = dilate(likely if also is None else likely | also, _MARGIN_MM, spacing)
+        near = dilate(likely, _MARGIN_MM, spacing)
         near |= gaussian(regions[0], 5, spacing) > _LIKELY / 2
         grown, flair = {}, self.contrasts.get("flair")
         # Only a tumour, whose model has several regions, is one solid mass.
@@ -75,13 +75,11 @@ class Candidates:
 
 @dataclass(frozen=True, eq=False)
 class Pieces:
-    """The separate pieces of the last pass's `regions`. A slice's may be `drawn` already."""
+    """The separate pieces of the last pass's `regions`."""
 
     candidates: Candidates
     regions: Image
     judge: Callable[["Pieces"], Image]
-    drawn: Mask | None = None
-    doubts: tuple[str, ...] = ()
 
     @cached_property
     def labels(self) -> Labels:
@@ -128,7 +126,7 @@ class Pieces:
             # Every plaque is bright on T2, but no real case in fitting had one to show it.
             accepted &= ndi.mean(t2.image, self.labels, np.arange(len(accepted)) + 1) > 0.5
         if len(self.regions) > 1 and accepted.any():
-            if self.drawn is None and self.candidates.contrasts.keys() == {"flair"}:
+            if self.candidates.contrasts.keys() == {"flair"}:
                 # In cross-validation, most doubtful pieces deep in white matter were plaques.
                 accepted &= (self.features["white"] < 0.7) | (self.chances > 0.85)
             enhances = self.features[f"highest odds {len(self.regions) - 1}"] > log_odds(_FAINT)
@@ -142,12 +140,12 @@ class Pieces:
         return self.regions * (near & (own | (self.labels == 0)))
 
 
-def search(candidates: Candidates, model: Model, also: Mask | None = None) -> Pieces:
-    """Score all the brain for being abnormal, then what is (or is `also`) in its context."""
+def search(candidates: Candidates, model: Model) -> Pieces:
+    """Score all the brain for being abnormal, then what is in its context."""
     announce("Scoring the brain")
     regions = candidates.scored(model["appearance"])
     announce("Scoring the candidates")
-    candidates = candidates.narrowed(regions, also)
+    candidates = candidates.narrowed(regions)
     # A common set of contrasts may have a network of its own.
     network = model.get(" ".join(["context", *candidates.contrasts]), model["context"])
     regions = candidates.scored(network)

@@ -6,8 +6,10 @@ from scipy.special import expit
 from napari_brainseg.core.arrays import Image, Mask
 from napari_brainseg.core.detect.candidates import Pieces
 from napari_brainseg.core.detect.features import Features, log_odds
-from napari_brainseg.core.detect.scorer import Network
+from napari_brainseg.core.detect.scorer import Model, Network
 
+# Below this confidence a result is doubted. Experts agree less on plaques than on tumours.
+_TRUSTED = {"tumour": 0.75, "lesions": 0.6}
 _CAUSES = {
     "edge": "its edge is indistinct",
     "piece": "what was outlined may be something else",
@@ -41,13 +43,25 @@ def signs_of(pieces: Pieces, kept: Image, drawn: Image, inside: Mask) -> Feature
     }
 
 
+def rated(
+    signs: Features, model: Model, kind: str, *, empty: bool
+) -> tuple[float, tuple[str, ...]]:
+    """A result's confidence and, if that is low, a doubt that names the main cause."""
+    network = model["absence" if empty else "dice"]
+    confidence = confidence_of(signs, network)
+    if confidence >= _TRUSTED[kind]:
+        return confidence, ()
+    said = "Something may have been missed" if empty else "The outline may be wrong"
+    return confidence, (f"{said}: {cause_of_doubt(signs, network)}. Check it.",)
+
+
 def confidence_of(signs: Features, network: Network) -> float:
     return float(expit(network(signs))[0, 0])
 
 
 def cause_of_doubt(signs: Features, network: Network) -> str:
     """The kind of sign that takes most from the confidence, whose network has one layer."""
-    costs = dict.fromkeys(_CAUSES, 0.0)
+    costs = {name.split()[0]: 0.0 for name in network.names}
     for name, usual, weight in zip(
         network.names, network.typical, network.layers[0][0], strict=False
     ):

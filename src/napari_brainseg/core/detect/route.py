@@ -12,7 +12,7 @@ from napari_brainseg.core.anatomy.working_grid import Window
 from napari_brainseg.core.arrays import Image, Labels, Mask, Seed
 from napari_brainseg.core.detect import METHOD
 from napari_brainseg.core.detect.candidates import Candidates, Pieces, search
-from napari_brainseg.core.detect.confidence import cause_of_doubt, confidence_of, signs_of
+from napari_brainseg.core.detect.confidence import rated, signs_of
 from napari_brainseg.core.detect.features import Features, log_odds
 from napari_brainseg.core.detect.normalising import Normalised, by_role, normalise
 from napari_brainseg.core.detect.outline import border_of, clustered_outline, likeliest
@@ -25,8 +25,6 @@ from napari_brainseg.core.ndimage.morphology import touching
 from napari_brainseg.core.progress import announce
 from napari_brainseg.core.threads import in_parallel
 
-# Below this confidence a result is doubted. Experts agree less on plaques than on tumours.
-_TRUSTED = {"tumour": 0.75, "lesions": 0.6}
 # Dice is highest when the cut is half the Dice itself, which for scattered plaques is about 0.7.
 STRICTNESS = {"tumour": 0.0, "lesions": -0.6}
 _MOST_OF_BRAIN = 0.5
@@ -48,7 +46,7 @@ class Outline:
 
 
 def outline_of(
-    images: dict[str, Image],
+    head: Head,
     pieces: Pieces,
     kept: Image,
     model: Model,
@@ -57,8 +55,8 @@ def outline_of(
     strictness: float = 0.0,
 ) -> Outline:
     """Draw the `kept` regions at full resolution. `strictness` is taken from every log odds."""
-    drawn, regions = pieces.drawn, kept
-    if drawn is None and len(kept) > 1 and images.keys() == {"flair"} and kept.any():
+    images, drawn, regions = by_role(head.images), None, kept
+    if len(kept) > 1 and images.keys() == {"flair"} and kept.any():
         drawn = clustered_outline(images, pieces.candidates, kept[0], method, rng)
         regions = np.stack([(kept[0] + pieces.candidates.grid.shrunk(drawn)) / 2, *kept[1:]])
     border = border_of(images, pieces.candidates, regions, method, rng)
@@ -69,13 +67,13 @@ def outline_of(
         lesions = pieces_of(touching(strict > 0.2, strict > 0.5))[0]
         inside = likeliest(strict, lesions)
     else:
-        inside = drawn[border.window.box] & kept.any()
+        inside = drawn[border.window.box]
         lesions = pieces_of(inside)[0]
     depth: Labels = inside.astype(np.uint8)
     for number, part in enumerate(parts, 2):
         depth[likeliest(part, lesions) & inside] = number
     if parts:
-        depth = without_specks(depth, parts[-1], border.window.head_spacing)
+        depth = without_specks(depth, parts[-1], head.spacing)
     signs = signs_of(pieces, kept[0], whole, depth > 0)
     return Outline(border.window, whole, depth, signs)
 
@@ -90,8 +88,8 @@ def examine(
     strictness: float = 0.0,
 ) -> tuple[Pieces, Image, Outline]:
     """All pieces, the regions of the accepted ones, and their outline. A head remembers them."""
-    key = (kind, id(model), mask_key(mask), (method, rng) if head.lead.ndim == 2 else None)
-    pieces = head.remember(key, partial(_search, head, kind, mask, model, method, rng))
+    key = (kind, id(model), mask_key(mask))
+    pieces = head.remember(key, partial(_search, head, mask, model))
     grid, kept = pieces.candidates.grid, pieces.only(pieces.accepted)
     if np.count_nonzero(kept[0] > 0.5) > _MOST_OF_BRAIN * np.count_nonzero(grid.brain):
         raise InputError(
@@ -99,7 +97,7 @@ def examine(
             "Check that each contrast is what it is said to be, and that any mask is the brain."
         )
     options = (method, rng, STRICTNESS[kind] + strictness)
-    draw = partial(outline_of, by_role(head.images), pieces, kept, model, *options)
+    draw = partial(outline_of, head, pieces, kept, model, *options)
     return pieces, kept, head.remember((key, *options), draw)
 
 
@@ -117,8 +115,6 @@ def detect(
     pieces, kept, outline = examine(head, kind, model, mask, method, rng, strictness)
     grid = pieces.candidates.grid
     labels = outline.labels()
-    if pieces.drawn is not None and labels.any():
-        labels |= pieces.drawn & (labels == 0)  # A mass on the skull may reach beyond the window.
 
     def probabilities() -> Image:
         # A voxel of a piece is lesion only if the piece is one at all.
@@ -127,13 +123,8 @@ def detect(
         whole[box] = np.maximum(whole[box], outline.probability)
         return whole[None]
 
-    network = model["dice" if labels.any() else "absence"]
-    confidence = confidence_of(outline.signs, network)
+    confidence, own_doubts = rated(outline.signs, model, kind, empty=not labels.any())
     notes, doubts = remarks_on_brain(head, mask)
-    doubts += pieces.doubts
-    if confidence < _TRUSTED[kind]:
-        said = "The outline may be wrong" if labels.any() else "Something may have been missed"
-        doubts += (f"{said}: {cause_of_doubt(outline.signs, network)}. Check it.",)
     lead = next(iter(pieces.candidates.contrasts.values()))
     return Segmentation(
         labels,
@@ -147,7 +138,7 @@ def detect(
             "rough outline": lambda: (grid.enlarged(kept[0]) > 0.5).astype(np.uint8),
         },
         notes=notes,
-        doubts=doubts,
+        doubts=(*doubts, *own_doubts),
         confidence=confidence,
     )
 
@@ -164,12 +155,6 @@ def contrasts_of(head: Head, mask: Mask | None) -> dict[str, Normalised]:
     return head.remember(("contrasts", mask_key(mask)), find)
 
 
-def _search(
-    head: Head, kind: Kind, mask: Mask | None, model: Model, method: str, rng: Seed
-) -> Pieces:
+def _search(head: Head, mask: Mask | None, model: Model) -> Pieces:
     candidates = Candidates.everywhere(working_grid_of(head, mask), contrasts_of(head, mask))
-    if kind == "tumour" and head.lead.ndim == 2:
-        from napari_brainseg.core.detect.slice_search import search_slice
-
-        return search_slice(head, mask, candidates, model, method, rng)
     return search(candidates, model)

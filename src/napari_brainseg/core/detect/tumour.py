@@ -36,11 +36,17 @@ def tumour(
     rng: Seed = 0,
 ) -> Segmentation:
     """Outline tumours in any contrasts, or answer that there is none."""
-    from napari_brainseg.core.detect.route import detect
-    from napari_brainseg.core.detect.scorer import shipped_model
+    if head.lead.ndim == 2:
+        from napari_brainseg.core.detect.slices import detect_in_slice
 
-    model = shipped_model("tumour", head.lead.ndim)
-    found = detect(head, "tumour", model, mask=mask, method=method, rng=rng)
+        found = detect_in_slice(head, mask, method, rng)
+    else:
+        from napari_brainseg.core.detect.route import detect
+        from napari_brainseg.core.detect.scorer import shipped_model
+
+        found = detect(
+            head, "tumour", shipped_model("tumour", 3), mask=mask, method=method, rng=rng
+        )
     labels, notes = found.labels, (*found.notes, *_CAVEATS.get(tuple(head.images), ()))
     if not shows_parts(head.images):
         return replace(found, labels=np.minimum(labels, 1), names={1: "tumour"}, notes=notes)

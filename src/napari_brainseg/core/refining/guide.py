@@ -14,6 +14,7 @@ from napari_brainseg.core.arrays import Image, Labels, Mask
 from napari_brainseg.core.detect.normalising import Normalised, by_role
 from napari_brainseg.core.detect.route import contrasts_of, examine
 from napari_brainseg.core.detect.scorer import Model, shipped_model
+from napari_brainseg.core.detect.slices import outline_slice
 from napari_brainseg.core.detect.tumour import shows_parts
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.head import Head, Kind, Segmentation
@@ -84,8 +85,12 @@ def guide_of(
 
     def find() -> Guide:
         guide = plain_guide(head, mask)
-        if kind in ("tumour", "lesions"):
-            with suppress(InputError):
+        with suppress(InputError):
+            if kind == "tumour" and head.lead.ndim == 2:
+                found = outline_slice(head, mask)
+                regions = np.stack([guide.grid.shrunk(each) for each in found.regions])
+                return replace(guide, regions=regions, depth=found.depth)
+            if kind in ("tumour", "lesions"):
                 pieces, _, outline = examine(
                     head, kind, model or shipped_model(kind, head.lead.ndim), mask
                 )

@@ -4,12 +4,12 @@ import numpy as np
 from scipy import ndimage as ndi
 
 from napari_brainseg.core.arrays import Labels, Mask, Seed, Spacing
-from napari_brainseg.core.detect.slice_tracing import trace, trace_round
 from napari_brainseg.core.evaluate.overlap import pieces_of
 from napari_brainseg.core.head import Head
 from napari_brainseg.core.ndimage.morphology import depth_of, dilate, erode, touching
 from napari_brainseg.core.progress import announce
 from napari_brainseg.core.refining.strokes import ADD, REMOVE, length_of, loops_of
+from napari_brainseg.core.refining.tracing import trace, trace_round
 
 _MARGIN_MM = 1.0
 _FOOT = 0.2  # of an edge's height

@@ -126,7 +126,7 @@ def _detected(
     for number, part in enumerate(parts, 2):
         depth[likeliest(part, lesions) & inside] = number
     if parts and not specks:
-        depth = _without_doubtful_pieces(depth, parts[-1], window.head_spacing)
+        depth = _without_doubtful_pieces(depth, parts[-1], head.spacing)
     signs = signs_of(pieces, kept[0], whole, depth > 0)
     confidence = confidence_of(signs, networks["dice" if depth.any() else "absence"])
     if kind == "lesions":

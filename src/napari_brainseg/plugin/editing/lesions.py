@@ -82,7 +82,7 @@ def _lesions_in(result: Result, box: tuple[slice, ...]) -> list[Lesion]:
     rows, specks = list(map(lesion, ranks[: found.count][:_MOST_LISTED])), ranks[found.count :]
     if specks:
         together = describe(labelling.extent(int(found.sizes[found.count :].sum())))
-        title = f"{len(specks)} speck{'s' * (len(specks) > 1)} ({specks[0]} to {specks[-1]}): {together}"
+        title = f"{len(specks)} speck{'s' * (len(specks) > 1)}: {together}"
         middles = [lesion(rank).middles[0] for rank in specks[:_MOST_LISTED]]
         rows.append(Lesion(title, middles, tuple(side.start for side in box), ids > found.count))
     return rows

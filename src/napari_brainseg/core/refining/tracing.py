@@ -10,7 +10,7 @@ from skimage.morphology import reconstruction
 from napari_brainseg.core.anatomy.slice_polar import Rays, ring_chances
 from napari_brainseg.core.anatomy.slice_view import View
 from napari_brainseg.core.arrays import Image, Mask, Seed
-from napari_brainseg.core.cluster.fitting import fit
+from napari_brainseg.core.detect.slice_edge import grey_likeness, split
 from napari_brainseg.core.head import Head
 from napari_brainseg.core.ndimage.morphology import bounding_box, depth_of, dilate
 from napari_brainseg.core.ndimage.smoothing import gaussian
@@ -21,7 +21,6 @@ PIXEL = (1.0, 1.0)
 RAYS = 48
 RADII = np.geomspace(3, 70, 64)
 ROUNDS = 2
-GREY_LEVELS = 32
 SURROUNDINGS_PIXELS = 12
 # Log odds on each ray: for a sharp edge, each radius of lesion taken in, and a bend.
 EDGE_WEIGHT, REGION_WEIGHT, STIFFNESS = 1.7, 0.14, 0.03
@@ -34,7 +33,6 @@ SIZE_WEIGHT, UNUSUAL_SIZE, CLOSED_EDGE = 2.5, 5, 14
 MARGIN_MM = 0.6
 # With no loop round a mark, the lesion is sought this far from it.
 UNFENCED_MM = 45
-SURE = 0.6
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +83,7 @@ def _outlined(task: _Task) -> Image:
     centre = 0.7 * start + 0.3 * np.array(ndi.center_of_mass(within))
     for _ in range(ROUNDS):
         grey, texture = (
-            np.mean([_likeness(image, lesion, surroundings) for image in kind], axis=0)
+            np.mean([grey_likeness(image, lesion, surroundings) for image in kind], axis=0)
             for kind in (images, textures)
         )
         rays, inner = Rays(centre, RADII, RAYS), Rays(centre, RADII - task.margin, RAYS)
@@ -155,28 +153,3 @@ def _shelter(image: Image, marked: Mask, within: Mask) -> Image:
     )
     noise = np.hypot(*np.gradient(image))[within].mean() or 1
     return (to_fence - to_mark) / (to_fence + to_mark + noise)
-
-
-def _likeness(image: Image, lesion: Mask, surroundings: Mask) -> Image:
-    """From -1 to 1 as each pixel's grey level is commoner in the lesion than round it."""
-    levels = np.rint((image - image.min()) / (np.ptp(image) or 1) * (GREY_LEVELS - 1)).astype(int)
-    ours, theirs = (
-        ndi.gaussian_filter1d(np.bincount(values, minlength=GREY_LEVELS) / (values.size or 1), 1.5)
-        for values in (levels[lesion], levels[surroundings])
-    )
-    return ((ours - theirs) / (ours + theirs + 0.005))[levels]
-
-
-def split(likeness: Image, band: Mask, method: str, rng: Seed) -> Mask:
-    """Split the band round an outline into two clusters, lesion and surroundings.
-
-    `likeness` runs from about -1 in the surroundings to 1 in the lesion. The result is the
-    lesion's cluster, and whatever lies outside the band on the same side of the split.
-    """
-    values = likeness[band]
-    known = np.select([values < -SURE, values > SURE], [1, 2])
-    if not ((known == 1).any() and (known == 2).any()):
-        return likeness > 0
-    in_lesion = fit(values, method, 2, known=known, rng=rng).predict(values) == 1
-    # A mixture's wider cluster also claims the far tail, so the split is taken by its size.
-    return likeness > np.quantile(values, 1 - in_lesion.mean())

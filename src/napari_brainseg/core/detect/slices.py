@@ -1,0 +1,155 @@
+"""Tumours in a single slice: a network finds them, and clustering settles their edge."""
+
+from dataclasses import dataclass
+from functools import cache, partial
+
+import numpy as np
+from scipy import ndimage as ndi
+
+from napari_brainseg.core.anatomy.brain import brain_of
+from napari_brainseg.core.anatomy.slice_outline import check_is_head
+from napari_brainseg.core.anatomy.volume import mask_key
+from napari_brainseg.core.arrays import Image, Labels, Mask, Seed
+from napari_brainseg.core.detect import METHOD
+from napari_brainseg.core.detect.confidence import rated
+from napari_brainseg.core.detect.features import Features, log_odds
+from napari_brainseg.core.detect.scorer import Model, read_model
+from napari_brainseg.core.detect.slice_edge import grey_likeness, split
+from napari_brainseg.core.detect.slice_network import WEIGHTS, predict
+from napari_brainseg.core.detect.specks import without_specks
+from napari_brainseg.core.evaluate.overlap import pieces_of
+from napari_brainseg.core.head import Head, Segmentation
+from napari_brainseg.core.ndimage.morphology import bounding_box, dilate, fill_holes
+from napari_brainseg.core.progress import announce
+
+CONFIDENCE = WEIGHTS.with_suffix(".npz")
+_SHOWS_OEDEMA = ("flair", "t2", "pd")
+_PRESENT = 1.0
+_LEAST_PEAK, _SECOND_PEAK = 0.3, 0.75
+_UNSURE = 0.1  # Probabilities within this of 0 or 1 are not clustered.
+_GREY_WEIGHT, _SURROUNDINGS_MM = 0.3, 8.0
+
+
+@dataclass(frozen=True, eq=False)
+class SliceOutline:
+    """A slice's tumour.
+
+    Attributes
+    ----------
+    regions : (R, M, N) ndarray of float32
+        The probability of tumour and, if the contrasts show them, of core and of enhancement.
+    depth : (M, N) ndarray of uint8
+        How many of those regions hold each pixel.
+    signs : mapping of str to float
+        What the confidence goes by.
+    """
+
+    regions: Image
+    depth: Labels
+    signs: Features
+
+
+def detect_in_slice(head: Head, mask: Mask | None, method: str, rng: Seed) -> Segmentation:
+    """`outline_slice` as a pipeline's answer, whose labels are its `depth`."""
+    found = outline_slice(head, mask, method, rng)
+    confidence, doubts = rated(found.signs, _confidence(), "tumour", empty=not found.depth.any())
+    return Segmentation(
+        found.depth.copy(),
+        "tumour",
+        {},
+        probabilities=lambda: found.regions[:1],
+        stages={
+            "brain": lambda: brain_of(head, mask).astype(np.uint8),
+            "z": partial(_normalised, head, mask),
+            "signal": lambda: found.regions[0],
+            "rough outline": lambda: (found.regions[0] > 0.5).astype(np.uint8),
+        },
+        doubts=doubts,
+        confidence=confidence,
+    )
+
+
+def outline_slice(
+    head: Head, mask: Mask | None, method: str = METHOD, rng: Seed = 0
+) -> SliceOutline:
+    """Outline any tumour within `mask`, or else anywhere in the head. The head remembers it."""
+
+    def find() -> SliceOutline:
+        if mask is None:
+            check_is_head(head)
+        regions, presence, agreement = head.remember("slice network", partial(_regions_of, head))
+        regions = regions if mask is None else regions * mask
+        whole, peak = regions[0], float(regions[0].max())
+        inside = np.zeros(whole.shape, bool)
+        if presence > _PRESENT and peak > _LEAST_PEAK:
+            announce("Drawing the outline")
+            inside = clustered_edge(head, whole / peak, method, rng) & _likely_pieces(whole / peak)
+        depth: Labels = (inside * (1 + (regions[1:] > 0.5).sum(axis=0))).astype(np.uint8)
+        depth = without_specks(depth, regions[2] if len(regions) > 1 else None, head.spacing)
+        return SliceOutline(regions, depth, _signs(whole, depth > 0, presence, agreement))
+
+    return head.remember(("slice outline", mask_key(mask), method, rng), find)
+
+
+def outlining_contrasts(head: Head) -> list[str]:
+    """Those that decide the whole tumour. Plain T1 counts only where none shows oedema."""
+    return [name for name in head.images if name in _SHOWS_OEDEMA] or list(head.images)[-1:]
+
+
+def clustered_edge(head: Head, probability: Image, method: str, rng: Seed) -> Mask:
+    """Cut an (M, N) probability near a half, where two clusters of it and the grey levels meet."""
+    box = bounding_box(probability > _UNSURE, _SURROUNDINGS_MM, head.spacing)
+    chance = probability[box]
+    likely = chance > 0.5
+    around = dilate(likely, _SURROUNDINGS_MM, head.spacing) & ~likely
+    greys = [grey_likeness(head.images[name][box], likely, around) for name in head.images]
+    likeness = 2 * chance - 1 + _GREY_WEIGHT * np.mean(greys, axis=0)
+    inside = np.zeros(probability.shape, bool)
+    inside[box] = split(likeness, np.abs(chance - 0.5) < 0.5 - _UNSURE, method, rng)
+    return fill_holes(inside & (probability > _UNSURE))
+
+
+def _regions_of(head: Head) -> tuple[Image, float, float]:
+    """The regions' probabilities, the log odds of any tumour, and the mirror images' agreement."""
+    announce("Searching the slice")
+    wholes = [predict(head, name) for name in outlining_contrasts(head)]
+    regions = [np.mean([each.tumour for each in wholes], axis=0)]
+    presence = float(np.mean([each.presence for each in wholes]))
+    if "t1ce" in head.images and len(head.images) > 1:
+        core = predict(head, "t1ce")
+        whole, enhancing = np.maximum(regions[0], core.tumour), core.enhancing
+        regions = [whole, core.tumour, np.minimum(enhancing, core.tumour)]
+        presence = max(presence, core.presence)
+    return np.stack(regions), presence, float(np.mean([each.agreement for each in wholes]))
+
+
+def _likely_pieces(probability: Image) -> Mask:
+    """The surroundings of the highest peak, which is 1, and of any other nearly as high."""
+    pieces, count = pieces_of(probability > _UNSURE)
+    peaks = ndi.maximum(probability, pieces, np.arange(count + 1))
+    return (peaks > _SECOND_PEAK)[pieces]
+
+
+def _signs(probability: Image, inside: Mask, presence: float, agreement: float) -> Features:
+    if not inside.any():
+        return {"missed piece": presence, "missed voxel": float(probability.max())}
+    hits = probability[inside].sum()
+    return {
+        "piece": presence,
+        "edge": float(log_odds(2 * hits / (inside.sum() + probability.sum()))),
+        "edge agreement": float(log_odds(agreement)),
+    }
+
+
+def _normalised(head: Head, mask: Mask | None) -> Image:
+    from napari_brainseg.core.anatomy.brain import working_grid_of
+    from napari_brainseg.core.detect.route import contrasts_of
+
+    lead = next(iter(contrasts_of(head, mask).values()))
+    return working_grid_of(head, mask).enlarged(lead.image)
+
+
+@cache
+def _confidence() -> Model:
+    with CONFIDENCE.open("rb") as file:
+        return read_model(file)

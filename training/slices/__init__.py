@@ -1,0 +1,1 @@
+"""Fitting the network that outlines a tumour in a single slice."""
