@@ -12,13 +12,13 @@ from scipy import ndimage as ndi
 import napari_brainseg as bs
 from benchmarks.following import read_case, rescanned, upright
 from benchmarks.harness import Table, main
+from napari_brainseg.api.preparation import prepare
 from napari_brainseg.core.anatomy.volume import anatomy_of
-from napari_brainseg.core.following.registered import Registered
-from napari_brainseg.core.following.visit import Visit
 from napari_brainseg.core.head import CONTRASTS
+from napari_brainseg.core.longitudinal.registered import Registered
+from napari_brainseg.core.longitudinal.visit import Visit
 from napari_brainseg.core.ndimage.smoothing import resample
 from napari_brainseg.files.scans.labels import labels_on
-from napari_brainseg.preparation import prepare
 
 REGIONS = {"whole": 1, "enhancing": 3}
 LEAST_ML, THICK_MM = 1.0, 5.0

@@ -10,11 +10,11 @@ import numpy as np
 
 import napari_brainseg as bs
 from benchmarks.harness import Table, main
-from napari_brainseg.checking import checked
+from napari_brainseg.api.input_checks import checked
+from napari_brainseg.api.preparation import prepare
 from napari_brainseg.core.anatomy.brain import brain_of
 from napari_brainseg.core.head import CONTRASTS
 from napari_brainseg.core.threads import one_blas_thread
-from napari_brainseg.preparation import prepare
 
 
 @one_blas_thread()

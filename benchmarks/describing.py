@@ -11,10 +11,10 @@ from scipy import ndimage as ndi
 
 import napari_brainseg as bs
 from benchmarks.harness import Table, main, timed
+from napari_brainseg.api.preparation import prepare
 from napari_brainseg.core.anatomy.volume import anatomy_of
 from napari_brainseg.core.head import CONTRASTS
 from napari_brainseg.files.scans.labels import labels_on
-from napari_brainseg.preparation import prepare
 
 PUSH_MM = 8.0
 

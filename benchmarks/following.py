@@ -15,10 +15,10 @@ from scipy.spatial.transform import Rotation
 import napari_brainseg as bs
 from benchmarks.harness import Table, main, timed
 from napari_brainseg.api.sample import sample_of
-from napari_brainseg.core.following.visit import Visit, register_visits
+from napari_brainseg.core.grid import Grid
 from napari_brainseg.core.head import CONTRASTS
+from napari_brainseg.core.longitudinal.visit import Visit, register_visits
 from napari_brainseg.core.phantom.head import generate_head
-from napari_brainseg.grid import Grid
 
 MOTIONS = 3
 NOISE, SHADING = 0.02, 0.15

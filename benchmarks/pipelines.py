@@ -12,12 +12,12 @@ import napari_brainseg as bs
 from benchmarks.clustering_cases import voxels_of
 from benchmarks.harness import Table, main, peak_mb, timed
 from napari_brainseg import regions
+from napari_brainseg.api.preparation import prepare
 from napari_brainseg.core.evaluate.overlap import image_level
 from napari_brainseg.core.papers.brain import Brain
 from napari_brainseg.core.papers.regions.rule import LEAST_DIAMETER_MM, LEAST_EVIDENCE
 from napari_brainseg.core.papers.result import paper_result
 from napari_brainseg.core.phantom.head import generate_head
-from napari_brainseg.preparation import prepare
 
 PIPELINES = ("amsom-texture", "cluster-contour", "hkmfsrt", "gradient-growing", "tumour")
 

@@ -272,8 +272,8 @@ def jobs(size: str) -> list[dict[str, Any]]:
     import napari_brainseg as bs
     from napari_brainseg.core.cluster import METHODS
     from napari_brainseg.core.filters import FILTERS
+    from napari_brainseg.core.grid import Grid
     from napari_brainseg.core.pipelines import PIPELINES
-    from napari_brainseg.grid import Grid
     from napari_brainseg.plugin.launch import dock_widgets
 
     scan, truth = bs.sample()

@@ -16,7 +16,7 @@ from PIL import Image
 
 from napari_brainseg.cohort.comparing.experiments import run_experiment
 from napari_brainseg.cohort.comparing.outputs import plots_of
-from napari_brainseg.report.plots import as_png
+from napari_brainseg.render.plots import as_png
 
 IMAGES = Path(__file__).parent / "images"
 # Each experiment's cohorts, with the number of seeds on each.

@@ -11,7 +11,8 @@ from threadpoolctl import threadpool_limits
 
 from napari_brainseg.core import detect
 from napari_brainseg.core.anatomy.appearance import WEIGHTS
-from napari_brainseg.core.detect.scorer import Model, file_name, write_model
+from napari_brainseg.core.detect.shipped import file_name
+from napari_brainseg.core.learning.networks import Model, write_model
 from training.cases import FOLDS, SETS, sources_in
 from training.contrast import refit
 from training.plans import PLANS, Original, Plan, examples_of, originals_of

@@ -11,6 +11,7 @@ from scipy import ndimage as ndi
 from scipy.cluster.hierarchy import DisjointSet
 
 import napari_brainseg as bs
+from napari_brainseg.api.preparation import prepare
 from napari_brainseg.core.anatomy.template import voxel_size
 from napari_brainseg.core.anatomy.volume import anatomy_of
 from napari_brainseg.core.arrays import Box, Image, Labels, Mask, Spacing
@@ -19,7 +20,6 @@ from napari_brainseg.core.ndimage.morphology import bounding_box
 from napari_brainseg.core.phantom.disease import Tumour
 from napari_brainseg.core.phantom.head import generate_head
 from napari_brainseg.files.scans.labels import labels_on
-from napari_brainseg.preparation import prepare
 
 FOLDS, GENERATED = 4, 12
 CORE, OEDEMA, ENHANCING, PLAQUE, OTHER = 1, 2, 3, 4, 5

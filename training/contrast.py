@@ -18,13 +18,13 @@ from scipy import ndimage as ndi
 from torch import nn
 
 import napari_brainseg as bs
+from napari_brainseg.api.preparation import prepare
 from napari_brainseg.core.anatomy import appearance
 from napari_brainseg.core.anatomy.appearance import CLASSES, STRIDES, Slices
 from napari_brainseg.core.anatomy.brain import brain_of
 from napari_brainseg.core.arrays import Image, Mask
 from napari_brainseg.core.head import CONTRASTS, Head
 from napari_brainseg.core.phantom.head import generate_head
-from napari_brainseg.preparation import prepare
 
 WIDTHS, SIDES = (16, 24, 32, 32, 48), (3, 3, 3, 3, 1)
 BAGS, SLICES_IN_A_BAG, SIDE, CROP = 14_000, 2, 104, 72

@@ -14,15 +14,17 @@ import pandas as pd
 
 import napari_brainseg as bs
 from benchmarks.harness import Table
-from napari_brainseg.core.detect import lesions, scorer
-from napari_brainseg.core.detect.scorer import Model, file_name, read_model
+from napari_brainseg.api.teach.course import Example
+from napari_brainseg.api.teach.route import taught_by
+from napari_brainseg.api.teach.settings import Settings
+from napari_brainseg.core.detect import lesions
+from napari_brainseg.core.detect.shipped import file_name
 from napari_brainseg.core.evaluate.overlap import select
-from napari_brainseg.core.teaching import start
-from napari_brainseg.core.teaching.stored import Taught
+from napari_brainseg.core.learning import networks as scorer
+from napari_brainseg.core.learning.networks import Model, read_model
+from napari_brainseg.core.teach import start
+from napari_brainseg.core.teach.stored import Taught
 from napari_brainseg.files.scans.labels import labels_on
-from napari_brainseg.teaching.course import Example
-from napari_brainseg.teaching.route import taught_by
-from napari_brainseg.teaching.settings import Settings
 from training.cases import Source, sources_in
 from training.stages import FINAL, SITE, dice
 

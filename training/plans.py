@@ -10,9 +10,9 @@ import joblib
 import numpy as np
 from joblib import Parallel, delayed
 
-from napari_brainseg.core.detect.normalising import by_role
 from napari_brainseg.core.errors import InputError
-from napari_brainseg.core.teaching.fitting import Design
+from napari_brainseg.core.learning.fitting import Design
+from napari_brainseg.core.learning.normalising import by_role
 from training import disease, examples
 from training.cases import (
     FOLDS,

@@ -14,20 +14,20 @@ from numpy.random import Generator, default_rng
 from napari_brainseg.core.arrays import Image, Labels, Mask, Spacing
 from napari_brainseg.core.detect import METHOD
 from napari_brainseg.core.detect.candidates import Candidates, search
-from napari_brainseg.core.detect.features import Features, rows_of
-from napari_brainseg.core.detect.normalising import by_role, normalise
 from napari_brainseg.core.detect.route import STRICTNESS, outline_of
-from napari_brainseg.core.detect.scorer import Model
 from napari_brainseg.core.head import Head
+from napari_brainseg.core.learning.features import Features, rows_of
+from napari_brainseg.core.learning.fitting import Design, Table, fit_network
+from napari_brainseg.core.learning.networks import Model
+from napari_brainseg.core.learning.normalising import by_role, normalise
 from napari_brainseg.core.ndimage.morphology import bounding_box, depth_of, dilate, touching
 from napari_brainseg.core.ndimage.smoothing import gaussian
 from napari_brainseg.core.phantom.fields import random_field
-from napari_brainseg.core.refining.guide import Guide
-from napari_brainseg.core.refining.parts import part_features
-from napari_brainseg.core.refining.route import Refiner
-from napari_brainseg.core.refining.spreading import edge_of, scored, wrong_around
-from napari_brainseg.core.refining.surroundings import Stroke, Surroundings, holding
-from napari_brainseg.core.teaching.fitting import Design, Table, fit_network
+from napari_brainseg.core.refine.guide import Guide
+from napari_brainseg.core.refine.parts import part_features
+from napari_brainseg.core.refine.route import Refiner
+from napari_brainseg.core.refine.spreading import edge_of, scored, wrong_around
+from napari_brainseg.core.refine.surroundings import Stroke, Surroundings, holding
 from training import scanning
 from training.cases import FOLDS, Case
 from training.examples import grid_of, targets_of

@@ -18,14 +18,14 @@ from numpy.random import Generator
 from napari_brainseg.core.arrays import Image, Index, Mask
 from napari_brainseg.core.detect import METHOD
 from napari_brainseg.core.detect.candidates import Candidates, search
-from napari_brainseg.core.detect.features import rows_of
-from napari_brainseg.core.detect.normalising import normalise
 from napari_brainseg.core.detect.outline import border_of
 from napari_brainseg.core.detect.route import STRICTNESS, outline_of
-from napari_brainseg.core.detect.scorer import Model, Network
 from napari_brainseg.core.head import CONTRASTS, Head
+from napari_brainseg.core.learning.features import rows_of
+from napari_brainseg.core.learning.fitting import Design, Table, drawn_rows, evening, fit_network
+from napari_brainseg.core.learning.networks import Model, Network
+from napari_brainseg.core.learning.normalising import normalise
 from napari_brainseg.core.ndimage.morphology import dilate, touching
-from napari_brainseg.core.teaching.fitting import Design, Table, drawn_rows, evening, fit_network
 from training.cases import OTHER, PLAQUE, Case
 from training.examples import grid_of, targets_of
 

@@ -10,8 +10,8 @@ from joblib import Parallel, delayed
 
 from napari_brainseg.core.detect import METHOD
 from napari_brainseg.core.detect.route import detect
-from napari_brainseg.core.detect.scorer import Model
 from napari_brainseg.core.head import Head, Segmentation
+from napari_brainseg.core.learning.networks import Model
 from napari_brainseg.core.ndimage.morphology import fill_holes
 from napari_brainseg.core.threads import one_blas_thread
 from napari_brainseg.files.names import SPELLING

@@ -1,15 +1,19 @@
 from . import regions as regions
 from .api.align import align as align
 from .api.brain_mask import brain_mask as brain_mask
+from .api.change import Change as Change
 from .api.cluster import cluster as cluster
 from .api.describe import describe as describe
 from .api.evaluate import evaluate as evaluate
 from .api.measure import measure as measure
+from .api.model import Model as Model
 from .api.preprocess import preprocess as preprocess
 from .api.read import read as read
 from .api.recipe import Recipe as Recipe
 from .api.refine import refine as refine
+from .api.result import Result as Result
 from .api.sample import sample as sample
+from .api.scan import Scan as Scan
 from .api.segment import segment as segment
 from .api.write_report import write_report as write_report
 from .cohort.comparing.compare import compare as compare
@@ -19,9 +23,5 @@ from .cohort.following.follow import follow as follow
 from .cohort.run import batch as batch
 from .cohort.teach import teach as teach
 from .core.errors import InputError as InputError
-from .measures.change import Change as Change
-from .model import Model as Model
-from .result import Result as Result
-from .scan import Scan as Scan
 
 __version__: str

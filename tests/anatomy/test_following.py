@@ -6,10 +6,10 @@ from nibabel.affines import apply_affine, from_matvec
 from scipy import ndimage as ndi
 from scipy.spatial.transform import Rotation
 
-from napari_brainseg.core.following.consensus import agreed
-from napari_brainseg.core.following.outline import Outline
-from napari_brainseg.core.following.pair import Pair
-from napari_brainseg.core.following.visit import Visit, register_visits
+from napari_brainseg.core.longitudinal.consensus import agreed
+from napari_brainseg.core.longitudinal.outline import Outline
+from napari_brainseg.core.longitudinal.pair import Pair
+from napari_brainseg.core.longitudinal.visit import Visit, register_visits
 from napari_brainseg.measures.change_table import PRODUCT, VOLUME, crossed
 
 

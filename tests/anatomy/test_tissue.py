@@ -10,10 +10,10 @@ from phantoms import dice
 from scipy import ndimage as ndi
 
 import napari_brainseg as bs
+from napari_brainseg.api.result import Stages
 from napari_brainseg.core.cluster import METHODS
+from napari_brainseg.core.grid import Grid
 from napari_brainseg.core.phantom.head import generate_head
-from napari_brainseg.grid import Grid
-from napari_brainseg.result import Stages
 
 SLICE = np.s_[..., 50]
 

@@ -12,7 +12,7 @@ from phantoms import phantom
 from scipy import ndimage as ndi
 
 import napari_brainseg as bs
-from napari_brainseg.checking import checked
+from napari_brainseg.api.input_checks import checked
 from napari_brainseg.cli import brainseg
 from napari_brainseg.core.anatomy import appearance
 from napari_brainseg.core.anatomy.plausibility import is_in_hounsfield_units, wrong_size

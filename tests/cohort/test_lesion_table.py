@@ -8,12 +8,12 @@ from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
 import napari_brainseg as bs
+from napari_brainseg.api.result import Result
 from napari_brainseg.cohort import one_case
 from napari_brainseg.cohort.review import Review
-from napari_brainseg.colours import SEVERAL, label_colours
 from napari_brainseg.core.evaluate.regions import TUMOUR_PARTS
-from napari_brainseg.report.origin import origin_of
-from napari_brainseg.result import Result
+from napari_brainseg.render.colours import SEVERAL, label_colours
+from napari_brainseg.render.origin import origin_of
 
 
 def lesions(count):
@@ -77,7 +77,7 @@ def test_histograms_have_the_legends_colours(cases, out, monkeypatch):
         drawn.update({x.get_ylabel(): to_hex(x.patches[0].get_facecolor()) for x in figure.axes})
         return b""
 
-    monkeypatch.setattr("napari_brainseg.report.plots.as_png", colours_of)
+    monkeypatch.setattr("napari_brainseg.render.plots.as_png", colours_of)
     bs.batch(cases, out, progress=False)
     legend = label_colours("tumour", TUMOUR_PARTS)
     assert [drawn[part] for part in ("necrotic", "oedema", "enhancing")] == list(legend.values())

@@ -13,10 +13,10 @@ from hypothesis import strategies as st
 from playwright.sync_api import sync_playwright
 
 import napari_brainseg as bs
+from napari_brainseg.api.result import Result
 from napari_brainseg.cohort import one_case
 from napari_brainseg.cohort.review import Review
 from napari_brainseg.files.tables import table_text
-from napari_brainseg.result import Result
 
 MARKUP = '=1+1 <img src=x onerror="document.title=1"> #?%20'
 

@@ -11,9 +11,9 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import napari_brainseg as bs
+from napari_brainseg.api.preparation import prepare
 from napari_brainseg.core.anatomy.volume import anatomy_of
 from napari_brainseg.core.threads import in_parallel, meanwhile, one_blas_thread, usable_threads
-from napari_brainseg.preparation import prepare
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 import napari_brainseg as bs
+from napari_brainseg.core.grid import Grid
 from napari_brainseg.files.scans.labels import labels_on, read_labels
-from napari_brainseg.grid import Grid
 
 LABELS = np.random.default_rng(0).integers(0, 4, (6, 6, 5)).astype(np.uint8)
 AFFINE = nib.affines.from_matvec(

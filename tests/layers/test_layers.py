@@ -12,7 +12,7 @@ from napari.layers import Image, Labels, Points
 from scipy.spatial.transform import Rotation
 
 from napari_brainseg import InputError, Result, Scan, read
-from napari_brainseg.grid import Grid
+from napari_brainseg.core.grid import Grid
 from napari_brainseg.layers import viewing
 from napari_brainseg.layers.reading import from_layer, grid_of, is_layer
 from napari_brainseg.plugin.inputs import one_slice

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 import napari_brainseg as bs
 from napari_brainseg.core.progress import listening
-from napari_brainseg.report import plots
+from napari_brainseg.render import plots
 
 TRUTH = np.tile(np.repeat([1, 2, 3], 20), (50, 1))
 IMAGE = np.random.default_rng(0).normal(np.array([0, 0.8, 0.2, 0.5])[TRUTH], 0.03)

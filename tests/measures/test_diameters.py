@@ -7,11 +7,11 @@ from phantoms import ball
 from scipy import ndimage as ndi
 
 import napari_brainseg as bs
+from napari_brainseg.api.result import Result
 from napari_brainseg.core.evaluate.diameters import diameters
 from napari_brainseg.core.evaluate.distance import longest_diameter
 from napari_brainseg.core.evaluate.regions import TUMOUR_PARTS
-from napari_brainseg.grid import Grid
-from napari_brainseg.result import Result
+from napari_brainseg.core.grid import Grid
 
 
 def on_grid(labels, linear=(1, 1, 1), names=TUMOUR_PARTS, kind="tumour"):

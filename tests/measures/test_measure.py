@@ -124,7 +124,7 @@ def test_sizes_in_words():
 
 def test_sizes_load_neither_pandas_nor_matplotlib():
     code = (
-        "import sys, numpy, napari_brainseg.colours, napari_brainseg.measures.sizes as s;"
+        "import sys, numpy, napari_brainseg.render.colours, napari_brainseg.measures.sizes as s;"
         "s.sizes(numpy.eye(4, dtype=int)); print({'pandas', 'matplotlib'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -16,9 +16,9 @@ from playwright.sync_api import sync_playwright
 
 import napari_brainseg as bs
 from napari_brainseg.cli import brainseg
-from napari_brainseg.colours import label_colours
 from napari_brainseg.core.doubts import Doubt
-from napari_brainseg.report.origin import origin_of
+from napari_brainseg.render.colours import label_colours
+from napari_brainseg.render.origin import origin_of
 
 MARKUP = '<img src=x onerror="document.title=1"> $\\bad{$'
 STEP = {"step": "segment", "options": {}, "inputs": []}

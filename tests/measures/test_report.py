@@ -7,11 +7,11 @@ import pytest
 from matplotlib.figure import Figure
 from PIL import Image, ImageColor
 
-from napari_brainseg.colours import label_colours
+from napari_brainseg.core.grid import Grid
 from napari_brainseg.files.tables import table_text, write_table
-from napari_brainseg.grid import Grid
-from napari_brainseg.overlays import overlay_png
-from napari_brainseg.report import plots
+from napari_brainseg.render import plots
+from napari_brainseg.render.colours import label_colours
+from napari_brainseg.render.overlays import overlay_png
 
 
 @pytest.mark.parametrize("dtype", [object, "str", "category"])

@@ -7,12 +7,12 @@ from hypothesis import strategies as st
 from scipy import ndimage as ndi
 
 import napari_brainseg as bs
+from napari_brainseg.api.result import Result
 from napari_brainseg.core.detect.specks import without_specks
 from napari_brainseg.core.evaluate.lesions import find_lesions
 from napari_brainseg.core.evaluate.regions import TUMOUR_PARTS
-from napari_brainseg.grid import Grid
+from napari_brainseg.core.grid import Grid
 from napari_brainseg.plugin.editing.lesions import measures_of
-from napari_brainseg.result import Result
 
 SHAPE, MM = (90, 70, 60), (1.0, 1.0, 1.0)
 

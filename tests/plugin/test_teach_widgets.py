@@ -7,11 +7,11 @@ from driving import click
 from phantoms import dice
 
 import napari_brainseg as bs
+from napari_brainseg.api.model import Model
 from napari_brainseg.cohort import relabelling as teaching
 from napari_brainseg.cohort.records import Record
 from napari_brainseg.cohort.review import Review
 from napari_brainseg.core.progress import listening
-from napari_brainseg.model import Model
 from napari_brainseg.plugin.widgets.teach import TeachFromReview, TeachWidget
 
 

@@ -10,7 +10,8 @@ import pytest
 
 import napari_brainseg as bs
 from napari_brainseg.core.detect.route import detect
-from napari_brainseg.core.detect.scorer import Network, shipped_model
+from napari_brainseg.core.detect.shipped import shipped_model
+from napari_brainseg.core.learning.networks import Network
 from napari_brainseg.core.phantom.disease import Tumour
 from napari_brainseg.core.phantom.head import generate_head
 

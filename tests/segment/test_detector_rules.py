@@ -10,11 +10,11 @@ from phantoms import ball, dice
 from napari_brainseg.core.anatomy.working_grid import volume_grid
 from napari_brainseg.core.detect.candidates import Candidates, Pieces
 from napari_brainseg.core.detect.confidence import cause_of_doubt
-from napari_brainseg.core.detect.normalising import Normalised
 from napari_brainseg.core.detect.outline import Border, border_of, clustered_outline
 from napari_brainseg.core.detect.route import outline_of
-from napari_brainseg.core.detect.scorer import Network
 from napari_brainseg.core.detect.specks import without_specks
+from napari_brainseg.core.learning.networks import Network
+from napari_brainseg.core.learning.normalising import Normalised
 
 # A cube of brain in voxels of 2.2 mm, which is its own working grid.
 SHAPE = (24, 24, 24)

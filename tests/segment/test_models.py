@@ -17,12 +17,13 @@ from sklearn.neural_network import MLPRegressor
 import napari_brainseg as bs
 from napari_brainseg.core.anatomy.brain import working_grid_of
 from napari_brainseg.core.detect.candidates import Candidates, search
-from napari_brainseg.core.detect.normalising import normalise
 from napari_brainseg.core.detect.outline import likeliest
 from napari_brainseg.core.detect.route import detect, outline_of
-from napari_brainseg.core.detect.scorer import Network, read_model, shipped_model, write_model
+from napari_brainseg.core.detect.shipped import shipped_model
+from napari_brainseg.core.learning.fitting import Design, Table, fit_network
+from napari_brainseg.core.learning.networks import Network, read_model, write_model
+from napari_brainseg.core.learning.normalising import normalise
 from napari_brainseg.core.phantom.head import generate_head
-from napari_brainseg.core.teaching.fitting import Design, Table, fit_network
 from training.cases import Source, folds_of
 
 OPTIONS = {"mask": None, "method": "kmeans", "rng": 0}

@@ -9,11 +9,11 @@ from scipy import ndimage as ndi
 from slices import SPACING, cut
 
 import napari_brainseg as bs
+from napari_brainseg.api.refiners import with_strokes
 from napari_brainseg.core.cluster import METHODS
 from napari_brainseg.core.detect import slices as detection
 from napari_brainseg.core.detect.tumour import tumour
 from napari_brainseg.core.head import Head
-from napari_brainseg.refining import with_strokes
 
 
 def find(head, strokes=None, method="fcm", mask=None):

@@ -15,16 +15,16 @@ from napari_brainseg.core.detect.candidates import Candidates, Pieces
 from napari_brainseg.core.detect.confidence import signs_of
 from napari_brainseg.core.detect.outline import border_of
 from napari_brainseg.core.detect.route import contrasts_of
-from napari_brainseg.core.detect.scorer import shipped_model
+from napari_brainseg.core.detect.shipped import shipped_model
 from napari_brainseg.core.head import CONTRASTS, Head
+from napari_brainseg.core.learning.known_features import FEATURES_VERSION, unknown_features
 from napari_brainseg.core.ndimage.smoothing import gaussian
 from napari_brainseg.core.phantom.disease import Tumour
 from napari_brainseg.core.phantom.head import generate_head
-from napari_brainseg.core.teaching.features import Shortlist, coarse_features
-from napari_brainseg.core.teaching.known_features import FEATURES_VERSION, unknown_features
-from napari_brainseg.core.teaching.prior import Prior
-from napari_brainseg.core.teaching.view import BuiltIn, View
-from napari_brainseg.core.teaching.warping import warped
+from napari_brainseg.core.teach.features import Shortlist, coarse_features
+from napari_brainseg.core.teach.prior import Prior
+from napari_brainseg.core.teach.view import BuiltIn, View
+from napari_brainseg.core.teach.warping import warped
 
 PINNED = Path(__file__).with_name(f"features_{FEATURES_VERSION}.json")
 TOLERANCE = 0.02  # of a feature's root mean square

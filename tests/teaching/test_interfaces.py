@@ -12,9 +12,9 @@ from cohorts import InProcess, contents, load
 from distributed import LocalCluster
 
 import napari_brainseg as bs
+from napari_brainseg.api.model import Model
 from napari_brainseg.cli import brainseg
 from napari_brainseg.cohort.teach import teach
-from napari_brainseg.model import Model
 
 FORMAT_1 = Path(__file__).parent / "format_1" / "tumour.model"
 

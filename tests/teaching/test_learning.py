@@ -13,9 +13,9 @@ from sklearn.neural_network import MLPClassifier
 import napari_brainseg as bs
 from napari_brainseg.cohort.teach import teach
 from napari_brainseg.core.anatomy.atlas import STRUCTURES, structures_at
-from napari_brainseg.core.teaching.features import _shape, _steps
-from napari_brainseg.core.teaching.fitting import Design, Table, fit_network
-from napari_brainseg.core.teaching.sparse import drawn_slices, looks_sparse
+from napari_brainseg.core.learning.fitting import Design, Table, fit_network
+from napari_brainseg.core.teach.features import _shape, _steps
+from napari_brainseg.core.teach.sparse import drawn_slices, looks_sparse
 
 
 @pytest.fixture(scope="module")

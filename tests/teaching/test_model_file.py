@@ -15,11 +15,11 @@ from hypothesis import strategies as st
 from phantoms import dice
 
 import napari_brainseg as bs
-from napari_brainseg.core.detect import scorer
-from napari_brainseg.core.teaching import start
-from napari_brainseg.core.teaching.rule import Decision
-from napari_brainseg.core.teaching.stored import Taught
-from napari_brainseg.model import Model, as_model
+from napari_brainseg.api.model import Model, as_model
+from napari_brainseg.core.learning import networks as scorer
+from napari_brainseg.core.teach import start
+from napari_brainseg.core.teach.rule import Decision
+from napari_brainseg.core.teach.stored import Taught
 
 # The first release taught these from generated heads, and gave their labels. They must never be
 # made again.

@@ -7,9 +7,9 @@ from pathlib import Path
 import click
 from rich.progress import track
 
-from napari_brainseg.core.detect.scorer import write_model
 from napari_brainseg.core.detect.slice_network import SIDE, WEIGHTS
 from napari_brainseg.core.detect.slices import CONFIDENCE
+from napari_brainseg.core.learning.networks import write_model
 from training.cases import GENERATED, SETS, Source, generated, sources_in
 from training.slices.fitting import STEPS, fit
 from training.slices.network import export

@@ -9,10 +9,10 @@ from PIL import Image
 
 import napari_brainseg as bs
 from napari_brainseg.core.arrays import Mask
-from napari_brainseg.core.detect.scorer import Model
 from napari_brainseg.core.detect.slices import outline_slice
 from napari_brainseg.core.head import Head
-from napari_brainseg.core.teaching.fitting import Design, Table, fit_network
+from napari_brainseg.core.learning.fitting import Design, Table, fit_network
+from napari_brainseg.core.learning.networks import Model
 from training.cases import Source
 from training.slices.batches import IMAGE, TUMOUR
 from training.slices.pictures import SIDE, Picture

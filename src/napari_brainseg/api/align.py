@@ -5,10 +5,10 @@ from typing import Any
 
 from napari_brainseg import __version__
 from napari_brainseg.api.read import as_scan
+from napari_brainseg.api.scan import Scan
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.files.labels import could_be_labels
 from napari_brainseg.files.scans.assembling import frozen
-from napari_brainseg.scan import Scan
 
 _FEW = 12  # No scan has so few values.
 

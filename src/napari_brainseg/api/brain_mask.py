@@ -5,15 +5,15 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from napari_brainseg.api.read import as_scan
-from napari_brainseg.core.head import Segmentation
-from napari_brainseg.core.threads import one_blas_thread
-from napari_brainseg.preparation import (
+from napari_brainseg.api.preparation import (
     INSIST,
     completed,
     result_of,
 )
-from napari_brainseg.result import Result
+from napari_brainseg.api.read import as_scan
+from napari_brainseg.api.result import Result
+from napari_brainseg.core.head import Segmentation
+from napari_brainseg.core.threads import one_blas_thread
 
 
 @one_blas_thread()
@@ -42,7 +42,7 @@ def brain_mask(
     >>> brain.names
     {1: 'brain'}
     """
-    from napari_brainseg.checking import checked
+    from napari_brainseg.api.input_checks import checked
     from napari_brainseg.core.anatomy.brain import brain_of, remarks_on_brain
 
     scan = as_scan(scan, spacing=spacing, channel_axis=channel_axis)

@@ -8,20 +8,20 @@ from typing import Annotated, Any, Literal
 import numpy as np
 
 from napari_brainseg.api.brain_mask import brain_mask
-from napari_brainseg.api.read import as_scan
-from napari_brainseg.core.arrays import Seed
-from napari_brainseg.core.cluster import METHODS
-from napari_brainseg.core.options import Option, options_of
-from napari_brainseg.core.threads import one_blas_thread
-from napari_brainseg.preparation import (
+from napari_brainseg.api.preparation import (
     mask_on,
     result_of,
     seed_of,
     spacing_of,
     strokes_on,
 )
-from napari_brainseg.result import Result
-from napari_brainseg.scan import Scan
+from napari_brainseg.api.read import as_scan
+from napari_brainseg.api.result import Result
+from napari_brainseg.api.scan import Scan
+from napari_brainseg.core.arrays import Seed
+from napari_brainseg.core.cluster import METHODS
+from napari_brainseg.core.options import Option, options_of
+from napari_brainseg.core.threads import one_blas_thread
 
 # No picture of a head is this narrow, or this many times as tall as it is wide.
 _NARROW, _NARROW_RATIO, _WIDE_RATIO = 16, 3, 8

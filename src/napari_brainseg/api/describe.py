@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from napari_brainseg.api.preparation import prepare
 from napari_brainseg.api.read import as_scan
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.evaluate.regions import check_kind, parse_numbering
 from napari_brainseg.measures.labelling import Labelling
 from napari_brainseg.measures.lesions import Description, describe_lesions
-from napari_brainseg.preparation import prepare
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from napari_brainseg.api.preparation import mask_on
+from napari_brainseg.api.result import Result
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.evaluate.arrangement import swapped
 from napari_brainseg.core.evaluate.overlap import values_in
@@ -23,9 +25,7 @@ from napari_brainseg.files.formats import outline_format
 from napari_brainseg.files.scans.labels import labels_on, open_labels
 from napari_brainseg.files.scans.sources import is_path
 from napari_brainseg.measures.labelling import Labelling, box_around
-from napari_brainseg.preparation import mask_on
-from napari_brainseg.report.origin import cautions_on
-from napari_brainseg.result import Result
+from napari_brainseg.render.origin import cautions_on
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+from napari_brainseg.api.preparation import mask_on
 from napari_brainseg.api.read import as_scan
+from napari_brainseg.api.result import Result
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.evaluate.regions import check_kind
 from napari_brainseg.measures.labelling import Labelling
-from napari_brainseg.preparation import mask_on
-from napari_brainseg.result import Result
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -77,7 +77,7 @@ def measure(
     read_as, volumes = asked or labelling.kind, None
     labelling.checked(read_as, scan.images if scan else None)
     if read_as == "tissue" and not grid.slice_shape:
-        from napari_brainseg.checking import checked
+        from napari_brainseg.api.input_checks import checked
         from napari_brainseg.measures.tissue_volumes import TissueVolumes
 
         # Sizes and texture need no brain, so an image that fits no tissues still gets them.

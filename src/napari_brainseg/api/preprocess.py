@@ -7,8 +7,9 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from napari_brainseg import preparation
+from napari_brainseg.api import preparation
 from napari_brainseg.api.read import as_scan
+from napari_brainseg.api.scan import Scan
 from napari_brainseg.core.arrays import Image, Mask, Spacing
 from napari_brainseg.core.cluster.background import foreground
 from napari_brainseg.core.errors import InputError
@@ -21,7 +22,6 @@ from napari_brainseg.core.progress import announce
 from napari_brainseg.core.threads import one_blas_thread
 from napari_brainseg.files.scans.assembling import frozen
 from napari_brainseg.files.stored import check_size
-from napari_brainseg.scan import Scan
 
 _NORMALISERS = {"zscore": zscore, "rescale": rescale}
 

@@ -5,12 +5,12 @@ from dataclasses import replace
 from itertools import chain
 from typing import Any
 
+from napari_brainseg.api.scan import Scan
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.threads import in_parallel
 from napari_brainseg.files.choosing import Series
 from napari_brainseg.files.scans.assembling import parts_in, scan_of
 from napari_brainseg.files.scans.sources import are_dicom_files, is_path
-from napari_brainseg.scan import Scan
 
 
 def read(

@@ -12,6 +12,8 @@ from typing import Any
 import numpy as np
 
 import napari_brainseg
+from napari_brainseg.api.result import Result
+from napari_brainseg.api.scan import Scan
 from napari_brainseg.api.scripts import Script, call, model_source
 from napari_brainseg.core.cluster import METHODS
 from napari_brainseg.core.cluster.registry import GROUP, Supplied
@@ -21,8 +23,6 @@ from napari_brainseg.core.filters import FILTERS
 from napari_brainseg.core.options import options_of
 from napari_brainseg.core.pipelines import PIPELINES
 from napari_brainseg.files.atomic import writing_whole
-from napari_brainseg.result import Result
-from napari_brainseg.scan import Scan
 
 FORMAT, VERSION = "napari-brainseg recipe", 1
 # The only functions that a recipe can call, with the further images that each takes.
@@ -288,14 +288,14 @@ def _checked(step: Any) -> dict[str, Any]:
 
 
 def _hash_of(model: Any) -> Any:
-    from napari_brainseg.model import as_model
+    from napari_brainseg.api.model import as_model
 
     return as_model(model).hash
 
 
 def _beside_model(model: Any, options: dict[str, Any]) -> dict[str, Any]:
     """The options of a `segment` step whose model is given as itself, its file or its hash."""
-    from napari_brainseg.model import check_alone
+    from napari_brainseg.api.model import check_alone
 
     pipeline = options.pop("pipeline", "tumour")
     shared = (*options_of(napari_brainseg.segment), *_PLAIN["segment"], *_GEOMETRY)

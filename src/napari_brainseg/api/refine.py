@@ -6,7 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from napari_brainseg.api.preparation import Prepared, mask_on, result_of, strokes_on
 from napari_brainseg.api.read import as_scan
+from napari_brainseg.api.result import Result
+from napari_brainseg.api.scan import Scan
 from napari_brainseg.core.arrays import Labels, Mask
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.evaluate.overlap import values_in
@@ -16,9 +19,6 @@ from napari_brainseg.core.threads import one_blas_thread
 from napari_brainseg.files.legend import Legend
 from napari_brainseg.files.scans.labels import labels_on
 from napari_brainseg.measures.labelling import Labelling
-from napari_brainseg.preparation import Prepared, mask_on, result_of, strokes_on
-from napari_brainseg.result import Result
-from napari_brainseg.scan import Scan
 
 _MOST_LABELS = 1000
 
@@ -81,7 +81,7 @@ def refine(
     >>> int(result.lesions.max())
     1
     """
-    from napari_brainseg.refining import refiner_for, usual_names
+    from napari_brainseg.api.refiners import refiner_for, usual_names
 
     scan = as_scan(scan, spacing=spacing)
     grid, given = scan.grid, Labelling.on(labels, scan.grid, "labels").numbered(numbering)
@@ -115,7 +115,7 @@ def refine(
 @one_blas_thread()
 def prepare_refining(scan: Scan, kind: Kind | None = None, *, model: Any = None) -> None:
     """Study a scan ahead of its first stroke, which is then as quick as the rest."""
-    from napari_brainseg.refining import guide_for
+    from napari_brainseg.api.refiners import guide_for
 
     guide_for(_prepared(scan, None).head, kind or "tumour", None, _taught(model))
 
@@ -123,14 +123,14 @@ def prepare_refining(scan: Scan, kind: Kind | None = None, *, model: Any = None)
 def _taught(model: Any) -> Any:
     if model is None:
         return None
-    from napari_brainseg.model import as_model
+    from napari_brainseg.api.model import as_model
 
     return as_model(model)
 
 
 def _prepared(scan: Scan, brain: Mask | None) -> Prepared:
     """The head that `segment` sees. A person who is drawing on it is warned, and not refused."""
-    from napari_brainseg.checking import checked
+    from napari_brainseg.api.input_checks import checked
 
     try:
         return checked(scan, mask=brain)

@@ -2,12 +2,12 @@
 
 from typing import Annotated, NamedTuple
 
+from napari_brainseg.api.result import Result
+from napari_brainseg.api.scan import Scan
 from napari_brainseg.core.evaluate.regions import TUMOUR_PARTS
+from napari_brainseg.core.grid import Grid
 from napari_brainseg.core.options import Option, options_of
 from napari_brainseg.core.phantom.head import GeneratedHead, generate_head
-from napari_brainseg.grid import Grid
-from napari_brainseg.result import Result
-from napari_brainseg.scan import Scan
 
 
 class Sample(NamedTuple):

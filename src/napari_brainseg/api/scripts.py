@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from napari_brainseg.api.result import Result
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.layers.reading import is_layer
-from napari_brainseg.result import Result
 
 if TYPE_CHECKING:
-    from napari_brainseg.model import Model
+    from napari_brainseg.api.model import Model
 
 _WIDTH = 88
 _FIND_VIEWER = """\

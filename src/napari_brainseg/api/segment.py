@@ -5,11 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Annotated, Any
 
-from napari_brainseg.api.read import as_scan
-from napari_brainseg.core.arrays import Seed
-from napari_brainseg.core.pipelines import PIPELINES
-from napari_brainseg.core.threads import one_blas_thread
-from napari_brainseg.preparation import (
+from napari_brainseg.api.preparation import (
     INSIST,
     completed,
     mask_on,
@@ -17,7 +13,11 @@ from napari_brainseg.preparation import (
     seed_of,
     strokes_on,
 )
-from napari_brainseg.result import Result
+from napari_brainseg.api.read import as_scan
+from napari_brainseg.api.result import Result
+from napari_brainseg.core.arrays import Seed
+from napari_brainseg.core.pipelines import PIPELINES
+from napari_brainseg.core.threads import one_blas_thread
 
 
 @one_blas_thread()
@@ -83,14 +83,14 @@ def segment(
     >>> result.names[2]
     'oedema'
     """
-    from napari_brainseg.checking import checked
-    from napari_brainseg.core.refining.strokes import check_strokes
+    from napari_brainseg.api.input_checks import checked
+    from napari_brainseg.core.refine.strokes import check_strokes
 
     pipeline = PIPELINES.name_of(pipeline)
     if model is None:
         settings = PIPELINES.settings(pipeline, options)
     else:
-        from napari_brainseg.model import as_model, check_alone
+        from napari_brainseg.api.model import as_model, check_alone
 
         check_alone(pipeline, options)
         model = as_model(model)
@@ -105,7 +105,7 @@ def segment(
     if painted is None:
         found = run(prepared.head, mask=brain)
     else:
-        from napari_brainseg.refining import with_strokes
+        from napari_brainseg.api.refiners import with_strokes
 
         found = with_strokes(run, prepared.head, brain, painted, model, settings)
     inputs = {"mask": mask, "strokes": strokes}

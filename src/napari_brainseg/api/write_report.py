@@ -5,14 +5,14 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from napari_brainseg.api.change import Change
 from napari_brainseg.api.describe import description_of
+from napari_brainseg.api.preparation import paths_with
 from napari_brainseg.api.read import as_scan
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.files.scans.sources import is_path
 from napari_brainseg.files.writing import check_output
-from napari_brainseg.measures.change import Change
-from napari_brainseg.preparation import paths_with
-from napari_brainseg.report.patient import sheet_of, write_patient_page, write_slide
+from napari_brainseg.render.patient import sheet_of, write_patient_page, write_slide
 
 WRITERS = {".html": write_patient_page, ".htm": write_patient_page, ".png": write_slide}
 
@@ -66,7 +66,7 @@ def write_report(
         raise InputError(f"{path} cannot hold a report. End it in {', '.join(WRITERS)}.")
     shown: dict[str, Any] = {"contrast": contrast, "title": title, "corrected": corrected}
     if isinstance(labels, Change):
-        from napari_brainseg.report.change import change_sheet
+        from napari_brainseg.render.change import change_sheet
 
         if kind or numbering or spacing:
             raise InputError("A change knows its kind, numbering and spacing. Leave them out.")

@@ -94,7 +94,7 @@ def _print_outcome(frame: "pd.DataFrame", output: Path) -> bool:
     from napari_brainseg.cohort.records import Index
     from napari_brainseg.cohort.report import confusion
     from napari_brainseg.cohort.run import unclaimed_in_words
-    from napari_brainseg.report.page import number
+    from napari_brainseg.render.page import number
 
     cases = frame[["case", "status", "cause", "doubts"]].drop_duplicates("case")
     bad = cases[~cases["status"].isin(["ok", "corrected"])]

@@ -14,8 +14,8 @@ import napari_brainseg as bs
 from napari_brainseg.core.errors import InputError
 
 if TYPE_CHECKING:
-    from napari_brainseg.result import Result
-    from napari_brainseg.scan import Scan
+    from napari_brainseg.api.result import Result
+    from napari_brainseg.api.scan import Scan
 
 Decorator = Callable[[Callable[..., Any]], Any]
 

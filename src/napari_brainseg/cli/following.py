@@ -57,7 +57,7 @@ def follow(
     One folder alone is a batch's output or a cohort, whose subjects are each followed.
     """
     from napari_brainseg.measures.change_words import change_in_words
-    from napari_brainseg.report.change import change_files
+    from napari_brainseg.render.change import change_files
 
     if not labels and (corrected or options["numbering"]):
         raise bs.InputError("--corrected and --numbering describe a file. Give it as --labels.")

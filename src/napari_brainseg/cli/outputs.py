@@ -14,8 +14,8 @@ from napari_brainseg.core.errors import InputError, cause_of
 if TYPE_CHECKING:
     import pandas as pd
 
-    from napari_brainseg.grid import Grid
-    from napari_brainseg.result import Result
+    from napari_brainseg.api.result import Result
+    from napari_brainseg.core.grid import Grid
 
 Endings = tuple[str, ...]
 Writer = Callable[..., None]

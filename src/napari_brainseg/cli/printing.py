@@ -13,7 +13,7 @@ from napari_brainseg.core.progress import listening
 if TYPE_CHECKING:
     import pandas as pd
 
-    from napari_brainseg.result import Result
+    from napari_brainseg.api.result import Result
 
 _SCORES = r"^(region|dice|jaccard|sensitivity|precision|hd95_.*|(truth_)?(volume|area|labels).*)$"
 _MOST_LESIONS = 10
@@ -80,7 +80,7 @@ def remarks(notes: Iterable[str], doubts: Iterable[str]) -> None:
 
 def table(frame: "pd.DataFrame", *, turned: bool = False) -> None:
     """A table, `turned` to one line per column if it has too many to fit."""
-    from napari_brainseg.report.page import number
+    from napari_brainseg.render.page import number
 
     cells = frame.astype(object).where(frame.notna(), None).map(number)
     click.echo(cells.T.to_string(header=False) if turned else cells.to_string(index=False))
@@ -88,7 +88,7 @@ def table(frame: "pd.DataFrame", *, turned: bool = False) -> None:
 
 def scores(frame: "pd.DataFrame") -> None:
     """The main columns of `evaluate`, with the numbering that it used."""
-    from napari_brainseg.report.page import number
+    from napari_brainseg.render.page import number
 
     table(frame.filter(regex=_SCORES))
     cautions(frame)
@@ -99,7 +99,7 @@ def scores(frame: "pd.DataFrame") -> None:
 
 def cautions(frame: "pd.DataFrame") -> None:
     """Why some of a table's scores are no measure of accuracy."""
-    from napari_brainseg.report.origin import cautions_in
+    from napari_brainseg.render.origin import cautions_in
 
     remarks((), cautions_in(frame))
 

@@ -40,7 +40,7 @@ def report(
 ) -> None:
     """Say where each lesion is and how it measures, on one page."""
     from napari_brainseg.api.describe import description_of
-    from napari_brainseg.report.patient import sheet_of, write_patient_page, write_slide
+    from napari_brainseg.render.patient import sheet_of, write_patient_page, write_slide
 
     if labels is None and (corrected or numbering):
         raise bs.InputError("--corrected and --numbering describe a file. Give it as --labels.")

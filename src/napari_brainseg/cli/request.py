@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from napari_brainseg.api.recipe import Recipe
-    from napari_brainseg.result import Result
-    from napari_brainseg.scan import Scan
+    from napari_brainseg.api.result import Result
+    from napari_brainseg.api.scan import Scan
 
 _PICTURE_PIXELS = 768
 
@@ -46,9 +46,9 @@ class Request:
 
     def carry_out(self, source: Source, step: str, options: dict[str, Any]) -> None:
         """Check everything, do the work, write the files and say what was found."""
+        from napari_brainseg.api.replay import scan_under
         from napari_brainseg.core.evaluate.regions import check_kind, parse_numbering
         from napari_brainseg.files.scans.labels import labels_on
-        from napari_brainseg.replaying import scan_under
 
         recipe = self._recipe(step, options)
         scoring: dict[str, Any] = {
@@ -148,7 +148,7 @@ class Request:
     ) -> None:
         if self.picture:
             from napari_brainseg.files.scans.labels import labels_on
-            from napari_brainseg.overlays import overlay_png
+            from napari_brainseg.render.overlays import overlay_png
 
             truth = labels_on(self.truth, scan.grid, role="truth") if self.truth else None
             lead = next(iter(scan.images.values()))

@@ -235,7 +235,7 @@ def sweep(
         frame = bs.sweep(scan, **asked, **options)
     outputs.add_table(output, frame)
     if picture:
-        from napari_brainseg.report.plots import as_png, sweep_curves
+        from napari_brainseg.render.plots import as_png, sweep_curves
 
         outputs.add_bytes(picture, as_png(lambda figure: sweep_curves(figure, frame), (8, 7)))
     outputs.write()

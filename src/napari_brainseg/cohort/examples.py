@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from napari_brainseg import __version__
+from napari_brainseg.api.scan import Scan
+from napari_brainseg.api.teach.course import Example
 from napari_brainseg.cohort.cases import Case, first_few
 from napari_brainseg.cohort.masks import with_mask_settled
 from napari_brainseg.cohort.one_case import labelled_case, read_case
@@ -15,8 +17,6 @@ from napari_brainseg.cohort.outcomes import outcome_of
 from napari_brainseg.cohort.records import LABELS, Index, Job, Record
 from napari_brainseg.cohort.search import absolute, find_cases
 from napari_brainseg.core.errors import InputError
-from napari_brainseg.scan import Scan
-from napari_brainseg.teaching.course import Example
 
 CHECKED = ("accepted", "corrected")
 _SEGMENT = [{"step": "segment", "options": {}, "inputs": []}]

@@ -10,14 +10,14 @@ import numpy as np
 
 from napari_brainseg.api.brain_mask import brain_mask
 from napari_brainseg.api.preprocess import preprocess
+from napari_brainseg.api.replay import scan_under
+from napari_brainseg.api.result import Result
+from napari_brainseg.api.scan import Scan
 from napari_brainseg.cohort import copies
 from napari_brainseg.cohort.digests import digest_of_file
 from napari_brainseg.cohort.records import Provenance, Record
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.files.atomic import check_destination
-from napari_brainseg.replaying import scan_under
-from napari_brainseg.result import Result
-from napari_brainseg.scan import Scan
 
 CHOICES = ("brain", "probabilities", "corrected")
 BRAIN, PROBABILITIES = "brain_mask.nii.gz", "probabilities.nii.gz"

@@ -7,14 +7,14 @@ from typing import Any
 
 import pandas as pd
 
+from napari_brainseg.api.result import Result
+from napari_brainseg.api.scan import Scan
 from napari_brainseg.cohort.cases import LESIONS
 from napari_brainseg.cohort.copies import keep_if_edited
 from napari_brainseg.cohort.records import Index
 from napari_brainseg.cohort.rows import Rows
 from napari_brainseg.core.doubts import doubts_in
 from napari_brainseg.files.tables import write_table
-from napari_brainseg.result import Result
-from napari_brainseg.scan import Scan
 
 DESCRIBED = ("tumour", "lesions")
 _COLUMNS_IF_EMPTY = ["case", "subject", "visit", "status", "review", "lesion", "side", "lobe"]

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from napari_brainseg.api.brain_mask import brain_mask
+from napari_brainseg.api.scan import Scan
 from napari_brainseg.cohort.cases import Case
 from napari_brainseg.core.arrays import Mask
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.files.scans.labels import labels_on
-from napari_brainseg.scan import Scan
 
 # As shares of the brain. A hemisphere passes for one; the largest tumours fill about a quarter.
 _LEAST_OF_A_BRAIN, _SURELY_THE_BRAIN = 0.35, 0.75

@@ -11,6 +11,9 @@ from napari_brainseg import __version__
 from napari_brainseg.api.measure import measure
 from napari_brainseg.api.read import read
 from napari_brainseg.api.recipe import Recipe
+from napari_brainseg.api.replay import scan_under
+from napari_brainseg.api.result import Result
+from napari_brainseg.api.scan import Scan
 from napari_brainseg.cohort import copies, digests, kept
 from napari_brainseg.cohort.cases import UNNAMED, Case
 from napari_brainseg.cohort.lesion_table import lesion_rows
@@ -33,11 +36,8 @@ from napari_brainseg.core.errors import InputError
 from napari_brainseg.files.atomic import temporaries_in, writing_whole
 from napari_brainseg.files.scans.labels import labels_on
 from napari_brainseg.measures.labelling import Labelling
-from napari_brainseg.overlays import overlay_png
-from napari_brainseg.replaying import scan_under
-from napari_brainseg.report.origin import CORRECTED
-from napari_brainseg.result import Result
-from napari_brainseg.scan import Scan
+from napari_brainseg.render.origin import CORRECTED
+from napari_brainseg.render.overlays import overlay_png
 
 THUMBNAIL_PIXELS = 224
 _REMEDY = f"It was kept. {REDO}"

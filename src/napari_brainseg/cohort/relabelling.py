@@ -9,7 +9,9 @@ from os import PathLike
 from pathlib import Path
 
 from napari_brainseg import __version__
+from napari_brainseg.api.model import Model
 from napari_brainseg.api.recipe import Recipe
+from napari_brainseg.api.replay import steps_under
 from napari_brainseg.cohort.digests import digest_of_file
 from napari_brainseg.cohort.lock import Busy, locked
 from napari_brainseg.cohort.one_case import run_case
@@ -20,8 +22,6 @@ from napari_brainseg.cohort.table import gather
 from napari_brainseg.cohort.teach import teach
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.progress import announce, listening, within
-from napari_brainseg.model import Model
-from napari_brainseg.replaying import steps_under
 
 _PATIENCE_SECONDS = 20  # A review holds the folder while it rewrites the table.
 

@@ -12,10 +12,10 @@ import pandas as pd
 from napari_brainseg.cohort.cases import LESIONS, METRICS
 from napari_brainseg.cohort.outcomes import GROUPS, Outcome
 from napari_brainseg.cohort.records import THUMBNAIL, Index, ReviewState
-from napari_brainseg.colours import SEVERAL, label_colours
 from napari_brainseg.core.evaluate.overlap import image_level
-from napari_brainseg.report.origin import cautions_in
-from napari_brainseg.report.page import environment, write_page
+from napari_brainseg.render.colours import SEVERAL, label_colours
+from napari_brainseg.render.origin import cautions_in
+from napari_brainseg.render.page import environment, write_page
 
 MEASURES: dict[str, str] = {
     "volume_ml": "Volume (mL)",
@@ -128,7 +128,7 @@ def _coloured(
 
 
 def _plots(distributions: Sequence[tuple[str, str, pd.Series, str]]) -> Iterator[tuple[str, bytes]]:
-    from napari_brainseg.report.plots import as_png, distributions_of
+    from napari_brainseg.render.plots import as_png, distributions_of
 
     for title in MEASURES.values():
         regions = {

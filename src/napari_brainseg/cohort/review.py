@@ -11,6 +11,8 @@ from pathlib import Path
 
 import numpy as np
 
+from napari_brainseg.api.result import Result
+from napari_brainseg.api.scan import Scan
 from napari_brainseg.cohort import copies, digests, one_case
 from napari_brainseg.cohort.cases import INDEX
 from napari_brainseg.cohort.lock import Busy, locked
@@ -28,8 +30,6 @@ from napari_brainseg.core.arrays import Labels
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.files.atomic import writing_whole
 from napari_brainseg.files.scans.labels import labels_on
-from napari_brainseg.result import Result
-from napari_brainseg.scan import Scan
 
 
 @dataclass

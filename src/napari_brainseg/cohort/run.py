@@ -182,7 +182,7 @@ def batch(
                     entry.cause = dask_workers.cause_of_failure(error) if error else ""
                     bar.advance(failed=error is not None)
                     if (left := left - 1) == 1:  # A core is free while the last case runs.
-                        import_module("napari_brainseg.report.plots")
+                        import_module("napari_brainseg.render.plots")
         finally:
             stack.close()
             # Also after an interrupt, so that the table never shows an earlier run's results.

@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 
 from napari_brainseg.api.evaluate import evaluate
+from napari_brainseg.api.result import Result
+from napari_brainseg.api.scan import Scan
 from napari_brainseg.cohort.cases import Case
 from napari_brainseg.core.arrays import Labels, Mask
 from napari_brainseg.core.evaluate.label_names import IGNORE
 from napari_brainseg.core.evaluate.regions import numbering_in
 from napari_brainseg.files.legend import Legend
 from napari_brainseg.measures.labelling import Labelling
-from napari_brainseg.report.origin import is_copy, is_unedited
-from napari_brainseg.result import Result
-from napari_brainseg.scan import Scan
+from napari_brainseg.render.origin import is_copy, is_unedited
 
 Row = dict[str, Any]
 

@@ -6,14 +6,14 @@ from functools import partial
 from os import PathLike
 from typing import Any
 
+from napari_brainseg.api.model import Model
 from napari_brainseg.api.read import as_scan
+from napari_brainseg.api.scan import Scan
+from napari_brainseg.api.teach.course import Example
+from napari_brainseg.api.teach.route import taught_by
+from napari_brainseg.api.teach.settings import Settings
 from napari_brainseg.core.arrays import Seed
 from napari_brainseg.core.errors import InputError
-from napari_brainseg.model import Model
-from napari_brainseg.scan import Scan
-from napari_brainseg.teaching.course import Example
-from napari_brainseg.teaching.route import taught_by
-from napari_brainseg.teaching.settings import Settings
 
 
 def teach(

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_brainseg.core.errors import InputError
+from napari_brainseg.core.grid import LPS_TO_RAS, PICTURE_TO_RAS, Grid, completed
 from napari_brainseg.files import slicer
 from napari_brainseg.files.formats import FORMATS, companions, ending_of, files_in, header_fields
 from napari_brainseg.files.legend import Legend
@@ -26,7 +27,6 @@ from napari_brainseg.files.stored import (
     grey_of,
     reading,
 )
-from napari_brainseg.grid import LPS_TO_RAS, PICTURE_TO_RAS, Grid, completed
 
 # ITK's switch for warnings is the process's, and two threads would restore each other's.
 _warnings_lock = Lock()

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from napari_brainseg.colours import label_colours
 from napari_brainseg.core.evaluate.regions import KINDS, TUMOUR_PARTS, kind_named, parts_named
 from napari_brainseg.core.head import Kind
+from napari_brainseg.render.colours import label_colours
 
 PROGRAM = "napari-brainseg"
 

@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 
 from napari_brainseg.core.doubts import Doubt
 from napari_brainseg.core.errors import InputError
+from napari_brainseg.core.grid import PICTURE_TO_RAS, Grid, completed
 from napari_brainseg.core.head import CONTRASTS
 from napari_brainseg.files.formats import FORMATS, companions, ending_of
 from napari_brainseg.files.legend import Legend
@@ -31,7 +32,6 @@ from napari_brainseg.files.stored import (
     reading,
     volumes_of,
 )
-from napari_brainseg.grid import PICTURE_TO_RAS, Grid, completed
 
 # Only these pass from input to output: free text and extensions may name the patient.
 _GEOMETRY = (

@@ -15,6 +15,7 @@ from PIL import Image, ImageOps
 from PIL.PngImagePlugin import PngInfo
 
 from napari_brainseg.core.errors import InputError
+from napari_brainseg.core.grid import PICTURE_TO_RAS, STACK_TO_RAS, Grid
 from napari_brainseg.files.legend import PROGRAM, Legend
 from napari_brainseg.files.names import stem
 from napari_brainseg.files.stored import (
@@ -25,7 +26,6 @@ from napari_brainseg.files.stored import (
     grey_of,
     reading,
 )
-from napari_brainseg.grid import PICTURE_TO_RAS, STACK_TO_RAS, Grid
 
 _DECODERS = ("PNG", "JPEG", "TIFF", "BMP", "GIF", "WEBP")
 _TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")

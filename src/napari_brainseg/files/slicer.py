@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_brainseg.core.arrays import Labels
+from napari_brainseg.core.grid import Grid, completed
 from napari_brainseg.files.labels import merged
 from napari_brainseg.files.legend import Legend, hex_of, rgb_of, unnamed
 from napari_brainseg.files.terminology import coded
-from napari_brainseg.grid import Grid, completed
 
 # Slicer keeps a segment's tags when it saves the file again, and drops other fields.
 _KIND_TAG = "BrainSeg.Kind"

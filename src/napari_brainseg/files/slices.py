@@ -9,11 +9,11 @@ from typing import Any
 from numpy.typing import NDArray
 
 from napari_brainseg.core.errors import InputError
+from napari_brainseg.core.grid import STACK_TO_RAS, Grid
 from napari_brainseg.core.progress import announce
 from napari_brainseg.files.names import stem
 from napari_brainseg.files.pictures import read_picture, stacked
 from napari_brainseg.files.stored import Stored, check_size
-from napari_brainseg.grid import STACK_TO_RAS, Grid
 
 
 def read_slices(folder: Path, files: Sequence[Path], *, labels: bool = False) -> Stored:

@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_brainseg.core.errors import InputError
+from napari_brainseg.core.grid import Grid
 from napari_brainseg.files.acquisition import Acquisition
 from napari_brainseg.files.legend import Legend
-from napari_brainseg.grid import Grid
 
 MOST_PIXELS = 8192**2
 MOST_VOXELS = 2**28

@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.evaluate.overlap import values_in
+from napari_brainseg.core.grid import Grid
 from napari_brainseg.core.head import Kind
 from napari_brainseg.files.atomic import check_destination, writing_whole
 from napari_brainseg.files.formats import ending_of
 from napari_brainseg.files.labels import whole_numbers
 from napari_brainseg.files.legend import Legend, itksnap_table, slicer_table
 from napari_brainseg.files.stored import as_numbers
-from napari_brainseg.grid import Grid
 
 IMAGE_ENDINGS = (".nii.gz", ".nii", ".nrrd", ".png", ".tif", ".tiff")
 LABEL_ENDINGS = (*IMAGE_ENDINGS, ".seg.nrrd", ".dcm", ".rtstruct.dcm")

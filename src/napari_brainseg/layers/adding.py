@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_brainseg.grid import Grid
+from napari_brainseg.core.grid import Grid
 from napari_brainseg.layers.copying import checksum, copy_of
 from napari_brainseg.layers.placement import coincide, keywords_of, placement_of, shown, to_viewer
 from napari_brainseg.layers.reading import grid_of

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_brainseg.grid import Grid
+from napari_brainseg.core.grid import Grid
 
 AXIS_LABELS = ("S–I", "A–P", "R–L")
 # Takes a position along those axes to the patient's right, front and top.

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_brainseg.core.errors import InputError
+from napari_brainseg.core.grid import Grid
 from napari_brainseg.files.legend import Legend
-from napari_brainseg.grid import Grid
 from napari_brainseg.layers import placement as placing
 from napari_brainseg.layers.copying import copy_of
 

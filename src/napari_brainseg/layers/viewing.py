@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_brainseg.grid import Grid
+from napari_brainseg.core.grid import Grid
 from napari_brainseg.layers.placement import matrix_of, placement_of
 from napari_brainseg.layers.reading import grid_of
 

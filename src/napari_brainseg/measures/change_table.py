@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 from scipy import ndimage as ndi
 
+from napari_brainseg.api.change import Change, Followed
 from napari_brainseg.core.arrays import Image
 from napari_brainseg.core.evaluate.overlap import select
-from napari_brainseg.core.following.common_space import WATER_BRIGHT
-from napari_brainseg.core.following.tracks import Link, tracks_of
+from napari_brainseg.core.longitudinal.common_space import WATER_BRIGHT
+from napari_brainseg.core.longitudinal.tracks import Link, tracks_of
 from napari_brainseg.core.progress import announce
 from napari_brainseg.core.threads import in_parallel
-from napari_brainseg.measures.change import Change, Followed
 from napari_brainseg.measures.labelling import Labelling
 from napari_brainseg.measures.lesions import Sizer
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from napari_brainseg.measures.change import Change
+from napari_brainseg.api.change import Change
 from napari_brainseg.measures.change_table import ALL, PRODUCT, VOLUME, Thresholds
 from napari_brainseg.measures.sizes import describe
 

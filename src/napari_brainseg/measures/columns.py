@@ -8,6 +8,7 @@ import numpy as np
 from nibabel.affines import apply_affine
 from numpy.typing import NDArray
 
+from napari_brainseg.api.scan import Scan
 from napari_brainseg.core.arrays import Labels, Mask
 from napari_brainseg.core.cluster.quality import validity_of
 from napari_brainseg.core.cluster.voxels import to_points
@@ -16,12 +17,11 @@ from napari_brainseg.core.evaluate.distance import longest_axial_diameter
 from napari_brainseg.core.evaluate.overlap import values_in
 from napari_brainseg.core.evaluate.quantisation import PEAK, mse, psnr
 from napari_brainseg.core.evaluate.texture import robust_unit_range, texture_features, unit_range
+from napari_brainseg.core.grid import Grid
 from napari_brainseg.core.head import Kind
 from napari_brainseg.core.progress import announce
-from napari_brainseg.grid import Grid
 from napari_brainseg.measures.labelling import Labelling, box_around
 from napari_brainseg.measures.sizes import Region, has_diameter, largest_piece, regions_in, size_of
-from napari_brainseg.scan import Scan
 
 if TYPE_CHECKING:
     from napari_brainseg.measures.tissue_volumes import TissueVolumes

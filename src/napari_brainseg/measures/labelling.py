@@ -21,10 +21,10 @@ from napari_brainseg.core.evaluate.regions import (
     numbering_in,
     parse_numbering,
 )
+from napari_brainseg.core.grid import Grid
 from napari_brainseg.core.head import Kind
 from napari_brainseg.core.ndimage.morphology import bounding_box
 from napari_brainseg.files.scans.labels import labels_on, open_labels
-from napari_brainseg.grid import Grid
 
 # The largest of 45 experts' gliomas has 317 mL, and an adult's brain has 900 or more.
 _MOST_LESION_ML = 500

@@ -16,9 +16,9 @@ from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.evaluate.diameters import Diameters, diameters
 from napari_brainseg.core.evaluate.lesions import lesions_of
 from napari_brainseg.core.evaluate.overlap import select
+from napari_brainseg.core.grid import Grid
 from napari_brainseg.core.head import Head, Kind
 from napari_brainseg.core.progress import announce
-from napari_brainseg.grid import Grid
 from napari_brainseg.measures.labelling import Labelling
 from napari_brainseg.measures.places import UNKNOWN, Places, Shift, middle_of, side_of
 from napari_brainseg.measures.sizes import describe

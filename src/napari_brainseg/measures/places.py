@@ -17,8 +17,8 @@ from napari_brainseg.core.anatomy.ventricles import find_ventricles
 from napari_brainseg.core.anatomy.volume import Anatomy
 from napari_brainseg.core.arrays import Image, Mask
 from napari_brainseg.core.doubts import Doubt
+from napari_brainseg.core.grid import Grid
 from napari_brainseg.core.head import Head
-from napari_brainseg.grid import Grid
 
 UNKNOWN = "unknown"
 _BOTH_SIDES = 0.1

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy
 
+from napari_brainseg.api.result import Result
 from napari_brainseg.core.arrays import Mask
 from napari_brainseg.core.doubts import DOUBTED_CONFIDENCE
 from napari_brainseg.core.evaluate.distance import longest_diameter
@@ -16,7 +17,6 @@ from napari_brainseg.core.evaluate.regions import Values, check_kind, regions_of
 from napari_brainseg.core.head import Kind
 from napari_brainseg.core.threads import in_parallel
 from napari_brainseg.measures.labelling import Labelling, box_around
-from napari_brainseg.result import Result
 
 _UNITS = {"volume_ml": "mL", "area_mm2": "mm²", "volume_px": "voxels", "area_px": "pixels"}
 

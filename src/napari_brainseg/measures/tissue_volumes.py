@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_brainseg.api.result import Result
 from napari_brainseg.core.arrays import Image, Mask
 from napari_brainseg.core.evaluate.overlap import select, values_in
 from napari_brainseg.core.evaluate.regions import regions_of
@@ -14,7 +15,6 @@ from napari_brainseg.core.head import Head
 from napari_brainseg.core.tissue.compartments import LEFT, RIGHT, Compartments, registered
 from napari_brainseg.core.tissue.disease import left_out
 from napari_brainseg.measures.labelling import Labelling
-from napari_brainseg.result import Result
 
 # The mask of the ICBM152 2009a template, which takes in the fluid around the brain.
 STANDARD_CAVITY_ML = 1887.0

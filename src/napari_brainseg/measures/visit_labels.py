@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from napari_brainseg.api.result import Result
 from napari_brainseg.core.arrays import Spacing
 from napari_brainseg.core.evaluate.overlap import select, values_in
 from napari_brainseg.core.evaluate.regions import Values, regions_of
-from napari_brainseg.core.following.outline import Outline
 from napari_brainseg.core.head import Kind
+from napari_brainseg.core.longitudinal.outline import Outline
 from napari_brainseg.measures.labelling import Labelling
-from napari_brainseg.result import Result
 
 _LEAST_CONFIDENCE = 0.1
 # A batch's record keeps notes as plain text, so the text is all that marks these.

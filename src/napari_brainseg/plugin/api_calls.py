@@ -7,13 +7,13 @@ from typing import Any
 from numpy.typing import NDArray
 
 import napari_brainseg as bs
+from napari_brainseg.api.scan import Scan
+from napari_brainseg.core.grid import Grid
 from napari_brainseg.files.scans.labels import labels_on
-from napari_brainseg.grid import Grid
 from napari_brainseg.layers.placement import sliced, to_viewer
 from napari_brainseg.layers.reading import grid_of
 from napari_brainseg.layers.viewing import Slider
 from napari_brainseg.plugin.inputs import Reading, ScanCache, Sources, one_slice
-from napari_brainseg.scan import Scan
 
 _PAINTED_ROLES = ("mask", "strokes")
 

@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import napari_brainseg as bs
 from napari_brainseg.api.read import as_scan
+from napari_brainseg.api.result import result_layer
+from napari_brainseg.api.scan import Scan
 from napari_brainseg.core.errors import InputError
+from napari_brainseg.core.grid import Grid
 from napari_brainseg.files.atomic import writing_whole
-from napari_brainseg.grid import Grid
 from napari_brainseg.layers.adding import LayerData
 from napari_brainseg.layers.reading import from_layer_data, grid_in, grid_of, history_of
 from napari_brainseg.layers.viewing import Slider
 from napari_brainseg.plugin.api_calls import ApiCall
 from napari_brainseg.plugin.default_layers import AID
 from napari_brainseg.plugin.inputs import ScanCache, one_slice
-from napari_brainseg.result import result_layer
-from napari_brainseg.scan import Scan
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_brainseg.result import Result
-from napari_brainseg.scan import Scan
+from napari_brainseg.api.result import Result
+from napari_brainseg.api.scan import Scan
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -61,12 +61,12 @@ def plots_of(scan: Scan, clusters: Result) -> dict[str, Plot]:
     """The histogram by cluster, and the Pareto front where the method keeps one."""
 
     def histogram(figure: "Figure") -> None:
-        from napari_brainseg.report import plots
+        from napari_brainseg.render import plots
 
         plots.histogram(figure.subplots(), next(iter(scan.images.values())), clusters.labels)
 
     def pareto_front(figure: "Figure") -> None:
-        from napari_brainseg.report import plots
+        from napari_brainseg.render import plots
 
         plots.pareto_front(figure.subplots(), clusters.details["archive"])
 
@@ -76,7 +76,7 @@ def plots_of(scan: Scan, clusters: Result) -> dict[str, Plot]:
 
 def sweep_plot(frame: "pd.DataFrame") -> Plot:
     def curves(figure: "Figure") -> None:
-        from napari_brainseg.report import plots
+        from napari_brainseg.render import plots
 
         plots.sweep_curves(figure, frame)
 

@@ -5,14 +5,14 @@ from dataclasses import replace
 from typing import Any, NamedTuple, TypeAlias
 
 import napari_brainseg as bs
+from napari_brainseg.api.result import Result
+from napari_brainseg.api.scan import Scan
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.head import CONTRASTS
 from napari_brainseg.core.progress import announce
 from napari_brainseg.layers import placement
 from napari_brainseg.layers.copying import checksum
 from napari_brainseg.layers.reading import from_layer, grid_of
-from napari_brainseg.result import Result
-from napari_brainseg.scan import Scan
 
 # Layers by contrast, or by any other key where the contrast is not stated.
 Sources: TypeAlias = Mapping[str, Any]

@@ -11,9 +11,9 @@ from napari_brainseg.layers.adding import LayerData, add
 from napari_brainseg.plugin import reader
 
 if TYPE_CHECKING:
+    from napari_brainseg.api.result import Result
+    from napari_brainseg.api.scan import Scan
     from napari_brainseg.plugin.widgets.switcher import Switcher
-    from napari_brainseg.result import Result
-    from napari_brainseg.scan import Scan
 
 PLUGIN = "napari-brainseg"
 _WIDTH, _HEIGHT, _TITLE_BAR = 1366, 768, 32

@@ -6,12 +6,12 @@ import numpy as np
 from napari.layers import Shapes
 from nibabel.affines import apply_affine
 
-from napari_brainseg.colours import DIAMETER, MIDLINE
 from napari_brainseg.core.arrays import Image
 from napari_brainseg.layers.placement import keywords_of, shown
 from napari_brainseg.measures.lesion_words import diameters_in_words
 from napari_brainseg.measures.lesions import Description
 from napari_brainseg.plugin.default_layers import AID
+from napari_brainseg.render.colours import DIAMETER, MIDLINE
 
 _WIDTH_MM = 0.7
 # It can be read on a bright lesion, on the labels' colours and on black.

@@ -6,9 +6,9 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_brainseg.colours import label_colours
+from napari_brainseg.api.result import Result
+from napari_brainseg.core.grid import Grid
 from napari_brainseg.core.progress import announce
-from napari_brainseg.grid import Grid
 from napari_brainseg.layers.adding import (
     LayerData,
     image_layer,
@@ -18,7 +18,7 @@ from napari_brainseg.layers.adding import (
 )
 from napari_brainseg.layers.placement import shown
 from napari_brainseg.plugin.default_layers import AID
-from napari_brainseg.result import Result
+from napari_brainseg.render.colours import label_colours
 
 # Gives a result's optional layers, each with the title that ends its name.
 Builder: TypeAlias = Callable[[Result], Iterator[tuple[str, LayerData]]]

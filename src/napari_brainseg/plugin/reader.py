@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 from napari_brainseg.files import formats
 
 if TYPE_CHECKING:
+    from napari_brainseg.api.scan import Scan
+    from napari_brainseg.core.grid import Grid
     from napari_brainseg.files.legend import Legend
-    from napari_brainseg.grid import Grid
     from napari_brainseg.layers.adding import LayerData
-    from napari_brainseg.scan import Scan
 
 _FEW_LABELS = 7
 
@@ -95,8 +95,8 @@ def _layers_of(group: Sequence[str | PathLike[str]]) -> "list[LayerData]":
 
 def _layers_of_scan(scan: "Scan") -> "list[LayerData]":
     """A patient's folder or study may hold outlines beside the scans."""
+    from napari_brainseg.api.scan import scan_layers
     from napari_brainseg.files.labels import whole_numbers
-    from napari_brainseg.scan import scan_layers
 
     if len(scan.paths) == 1 and (named := _labels_in(scan.paths[0])) is not None:
         return [named]
@@ -148,8 +148,8 @@ def mask_in(path: str | PathLike[str]) -> "LayerData":
 def _labels_layer(
     labels: Any, grid: "Grid", name: str, legend: "Legend", file: Path | None = None
 ) -> "LayerData":
-    from napari_brainseg.colours import label_colours
     from napari_brainseg.layers.adding import labels_layer, with_colours, with_legend
+    from napari_brainseg.render.colours import label_colours
 
     if not legend.names:
         layer = labels_layer(labels, grid, name, file=file)
@@ -162,11 +162,11 @@ def _labels_layer(
 
 def sample_layers(spacing: float = 1.0) -> list[Any]:
     """napari's hook: a generated head in four contrasts, and its tumour's truth, hidden."""
+    from napari_brainseg.api.result import result_layer
     from napari_brainseg.api.sample import sample
+    from napari_brainseg.api.scan import scan_layers
     from napari_brainseg.api.scripts import Code
     from napari_brainseg.plugin.scripts import with_origin
-    from napari_brainseg.result import result_layer
-    from napari_brainseg.scan import scan_layers
 
     scan, truth = sample(spacing=spacing)
     whole = Code(f"bs.sample(spacing={spacing!r}).scan")

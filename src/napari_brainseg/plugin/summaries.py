@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from napari_brainseg.api.result import Result
 from napari_brainseg.files.legend import plain_name, unnamed
 from napari_brainseg.measures.sizes import describe, sizes
-from napari_brainseg.result import Result
 
 _NOUNS = {"tumour": "tumour", "lesions": "lesion", "tissue": "tissue", "mask": "brain"}
 _NOUNS |= {"clusters": "cluster"}

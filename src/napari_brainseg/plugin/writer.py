@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from napari_brainseg.core.errors import InputError
+from napari_brainseg.core.grid import Grid
 from napari_brainseg.files.formats import ending_of
 from napari_brainseg.files.legend import Legend
 from napari_brainseg.files.scans.labels import LabelImage, labels_on
 from napari_brainseg.files.writing import check_output, write_images, write_labels
-from napari_brainseg.grid import Grid
 from napari_brainseg.layers.reading import from_layer_data, grids_in, paths_of, record_in
 
 _TIFF = (".tif", ".tiff")

@@ -1,1 +1,1 @@
-"""Plots and pages."""
+"""Plots for scripts."""

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from napari_brainseg.api.preparation import paths_with
 from napari_brainseg.api.read import as_scan, read
 from napari_brainseg.cohort.comparing.entries import asks_for_all, entries_of, listed
 from napari_brainseg.cohort.comparing.one_scan import WITHIN, Trial
@@ -14,8 +15,7 @@ from napari_brainseg.cohort.comparing.sources import is_cohort
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.evaluate.regions import parse_numbering
 from napari_brainseg.files.atomic import check_destination
-from napari_brainseg.preparation import paths_with
-from napari_brainseg.report.comparison import write_comparison
+from napari_brainseg.render.comparison import write_comparison
 
 
 def compare(

@@ -6,7 +6,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from napari_brainseg.api.model import Model
+from napari_brainseg.api.preparation import seed_of
 from napari_brainseg.api.recipe import Recipe
+from napari_brainseg.api.result import Result
+from napari_brainseg.api.scan import Scan
 from napari_brainseg.core.cluster import METHODS
 from napari_brainseg.core.cluster.fitting import needs_known
 from napari_brainseg.core.cluster.registry import Supplied
@@ -19,10 +23,6 @@ from napari_brainseg.files.formats import is_dicom, is_image_path
 from napari_brainseg.files.names import stem
 from napari_brainseg.files.scans.sources import is_path
 from napari_brainseg.files.sharing import without_machine_paths
-from napari_brainseg.model import Model
-from napari_brainseg.preparation import seed_of
-from napari_brainseg.result import Result
-from napari_brainseg.scan import Scan
 
 ALL = "all"
 DEFAULT_METHODS = ("kmeans", "fcm", "em")

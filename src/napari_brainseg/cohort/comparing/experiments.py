@@ -18,7 +18,7 @@ from napari_brainseg.cohort.comparing.statistics import DETECTION, LEVEL
 from napari_brainseg.cohort.comparing.table import Comparison
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.head import Kind
-from napari_brainseg.report.comparison_plots import Plot, against_k
+from napari_brainseg.render.comparison_plots import Plot, against_k
 
 HOLDS, CONTRADICTED, NOT_SHOWN, NOT_TESTED = "holds", "contradicted", "not shown", "not tested"
 _VERDICTS = (

@@ -21,8 +21,8 @@ from napari_brainseg.core.errors import cause_of
 from napari_brainseg.core.evaluate.lesionwise import PENALTY_MM
 from napari_brainseg.core.evaluate.truths import classes_in
 from napari_brainseg.files.atomic import writing_whole
-from napari_brainseg.overlays import overlay_png
-from napari_brainseg.report.comparison import Attempt
+from napari_brainseg.render.comparison import Attempt
+from napari_brainseg.render.overlays import overlay_png
 
 PICTURE_PIXELS = 224
 Row = dict[str, Any]

@@ -11,7 +11,10 @@ import pandas as pd
 
 from napari_brainseg.api.brain_mask import brain_mask
 from napari_brainseg.api.evaluate import evaluate
+from napari_brainseg.api.preparation import mask_on, strokes_on
 from napari_brainseg.api.recipe import Recipe
+from napari_brainseg.api.result import Result
+from napari_brainseg.api.scan import Scan
 from napari_brainseg.cohort.comparing.entries import USUAL_REVEALED, Entry
 from napari_brainseg.core.arrays import Labels, Mask
 from napari_brainseg.core.cluster.background import foreground
@@ -34,11 +37,8 @@ from napari_brainseg.files.legend import Legend
 from napari_brainseg.measures.columns import partition_quality
 from napari_brainseg.measures.labelling import Labelling
 from napari_brainseg.measures.sizes import has_diameter, sizes
-from napari_brainseg.preparation import mask_on, strokes_on
-from napari_brainseg.report.comparison import Attempt
-from napari_brainseg.report.origin import cautions_on, is_copy, is_unedited
-from napari_brainseg.result import Result
-from napari_brainseg.scan import Scan
+from napari_brainseg.render.comparison import Attempt
+from napari_brainseg.render.origin import cautions_on, is_copy, is_unedited
 
 WITHIN = Option("Where to work.", choices=("brain", "truth", "image"), name="within", kind=str)
 _HEADLINE = ("dice", "jaccard", "sensitivity", "precision", "hd95_mm", "hd95_px")

@@ -25,9 +25,9 @@ from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.progress import announce
 from napari_brainseg.files.atomic import check_destination, writing_whole
 from napari_brainseg.files.tables import write_table
-from napari_brainseg.report import comparison_plots, plots
-from napari_brainseg.report.comparison_plots import Plot
-from napari_brainseg.report.page import environment, write_page
+from napari_brainseg.render import comparison_plots, plots
+from napari_brainseg.render.comparison_plots import Plot
+from napari_brainseg.render.page import environment, write_page
 
 SUMMARY, RUNS, TESTS, CLAIMS = "summary.csv", "runs.csv", "tests.csv", "claims.csv"
 LATEX = "summary.tex"

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from napari_brainseg import __version__
+from napari_brainseg.api.preparation import seed_of
 from napari_brainseg.cohort.cases import Case, LeftOut
 from napari_brainseg.cohort.comparing.entries import Entry, asks_for_all, entries_of, entry_of
 from napari_brainseg.cohort.comparing.label_folders import files_by_case
@@ -27,7 +28,6 @@ from napari_brainseg.core.evaluate.regions import (
 )
 from napari_brainseg.core.head import Kind
 from napari_brainseg.core.options import Option
-from napari_brainseg.preparation import seed_of
 
 DEFAULT_SEEDS = 3
 SEEDS = Option("How many seeds each entry runs with.", 1, most=1000, name="seeds", kind=int)

@@ -15,7 +15,7 @@ from scipy import stats
 
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.evaluate.lesionwise import PENALTY_MM
-from napari_brainseg.report.origin import CAUTIONS
+from napari_brainseg.render.origin import CAUTIONS
 
 LEVEL = 0.05
 RESAMPLES = 9999

@@ -11,7 +11,7 @@ from napari_brainseg.cohort.comparing import statistics
 from napari_brainseg.cohort.comparing.one_run import Row, Run
 from napari_brainseg.cohort.comparing.statistics import DETECTION
 from napari_brainseg.core.errors import InputError
-from napari_brainseg.report.origin import CAUTIONS, cautions_in
+from napari_brainseg.render.origin import CAUTIONS, cautions_in
 
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}

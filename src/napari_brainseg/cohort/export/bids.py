@@ -10,6 +10,8 @@ import numpy as np
 import pandas as pd
 
 from napari_brainseg import __version__
+from napari_brainseg.api.result import Result
+from napari_brainseg.api.scan import Scan
 from napari_brainseg.cohort import kept
 from napari_brainseg.cohort.export.naming import plain_names
 from napari_brainseg.cohort.export.selection import REVIEWS, Item, Loaded
@@ -22,8 +24,6 @@ from napari_brainseg.core.ndimage.smoothing import resample
 from napari_brainseg.files.legend import PROGRAM, Legend
 from napari_brainseg.files.nifti import write_nibabel
 from napari_brainseg.files.tables import table_text
-from napari_brainseg.result import Result
-from napari_brainseg.scan import Scan
 
 BIDS_VERSION = "1.10.0"
 _SUFFIXES = {"flair": "FLAIR", "t2": "T2w", "t1": "T1w", "t1ce": "T1w", "pd": "PDw"}

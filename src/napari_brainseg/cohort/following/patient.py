@@ -7,9 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from napari_brainseg.api.change import Change, Followed
+from napari_brainseg.api.input_checks import checked
+from napari_brainseg.api.preparation import history_with, paths_with
 from napari_brainseg.api.read import as_scan
+from napari_brainseg.api.result import Result
+from napari_brainseg.api.scan import Scan
 from napari_brainseg.api.segment import segment
-from napari_brainseg.checking import checked
 from napari_brainseg.cohort.following.visit_order import (
     GIVEN,
     Order,
@@ -21,26 +25,22 @@ from napari_brainseg.core.anatomy.volume import anatomy_of
 from napari_brainseg.core.doubts import Doubt
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.evaluate.regions import parse_numbering
-from napari_brainseg.core.following.change_map import change_map
-from napari_brainseg.core.following.common_space import WATER_BRIGHT
-from napari_brainseg.core.following.consensus import agreed
-from napari_brainseg.core.following.outline import Outline, shared_masks
-from napari_brainseg.core.following.registered import Registered
-from napari_brainseg.core.following.tracks import Link, link
-from napari_brainseg.core.following.visit import Visit
 from napari_brainseg.core.head import Kind
+from napari_brainseg.core.longitudinal.change_map import change_map
+from napari_brainseg.core.longitudinal.common_space import WATER_BRIGHT
+from napari_brainseg.core.longitudinal.consensus import agreed
+from napari_brainseg.core.longitudinal.outline import Outline, shared_masks
+from napari_brainseg.core.longitudinal.registered import Registered
+from napari_brainseg.core.longitudinal.tracks import Link, link
+from napari_brainseg.core.longitudinal.visit import Visit
 from napari_brainseg.core.pipelines import PIPELINES
 from napari_brainseg.core.threads import in_parallel, one_blas_thread
 from napari_brainseg.files.names import SPELLING
 from napari_brainseg.files.scans.labels import labels_on, open_labels
-from napari_brainseg.measures.change import Change, Followed
 from napari_brainseg.measures.change_table import MOST_UNSEEN
 from napari_brainseg.measures.labelling import Labelling, check_one_numbering
 from napari_brainseg.measures.visit_labels import VisitLabels
-from napari_brainseg.preparation import history_with, paths_with
-from napari_brainseg.report.origin import recorded
-from napari_brainseg.result import Result
-from napari_brainseg.scan import Scan
+from napari_brainseg.render.origin import recorded
 
 _SPECK_MM = {"tumour": 4.5, "lesions": 3.0}
 _ENDS = {"before": 0, "after": -1}

@@ -43,11 +43,11 @@ from napari_brainseg.files.formats import is_dicom, is_image_path
 from napari_brainseg.files.tables import write_table
 from napari_brainseg.measures.change_table import ALL
 from napari_brainseg.measures.change_words import change_in_words
-from napari_brainseg.report.change import change_files
-from napari_brainseg.report.course import volume_curve
-from napari_brainseg.report.origin import CORRECTED
-from napari_brainseg.report.page import environment, write_page
-from napari_brainseg.report.plots import as_png
+from napari_brainseg.render.change import change_files
+from napari_brainseg.render.course import volume_curve
+from napari_brainseg.render.origin import CORRECTED
+from napari_brainseg.render.page import environment, write_page
+from napari_brainseg.render.plots import as_png
 
 LEFT_OUT, FAILED = "left out", "failed"
 _CASES = "cases"

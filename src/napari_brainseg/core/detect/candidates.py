@@ -10,17 +10,17 @@ from scipy.special import expit
 
 from napari_brainseg.core.anatomy.working_grid import WorkingGrid
 from napari_brainseg.core.arrays import Image, Index, Labels, Mask
-from napari_brainseg.core.detect.features import (
+from napari_brainseg.core.evaluate.overlap import pieces_of
+from napari_brainseg.core.learning.features import (
     Features,
     appearance,
     context,
     log_odds,
     rows_of,
 )
-from napari_brainseg.core.detect.growth import growth_maps
-from napari_brainseg.core.detect.normalising import Normalised
-from napari_brainseg.core.detect.scorer import Model, Network
-from napari_brainseg.core.evaluate.overlap import pieces_of
+from napari_brainseg.core.learning.growth import growth_maps
+from napari_brainseg.core.learning.networks import Model, Network
+from napari_brainseg.core.learning.normalising import Normalised
 from napari_brainseg.core.ndimage.morphology import dilate, fill_holes
 from napari_brainseg.core.ndimage.smoothing import gaussian
 from napari_brainseg.core.progress import announce

@@ -5,8 +5,8 @@ from scipy.special import expit
 
 from napari_brainseg.core.arrays import Image, Mask
 from napari_brainseg.core.detect.candidates import Pieces
-from napari_brainseg.core.detect.features import Features, log_odds
-from napari_brainseg.core.detect.scorer import Model, Network
+from napari_brainseg.core.learning.features import Features, log_odds
+from napari_brainseg.core.learning.networks import Model, Network
 
 # Below this confidence a result is doubted. Experts agree less on plaques than on tumours.
 _TRUSTED = {"tumour": 0.75, "lesions": 0.6}

@@ -10,7 +10,7 @@ from napari_brainseg.core.arrays import Labels, Mask, Seed, Spacing
 from napari_brainseg.core.cluster import METHODS
 from napari_brainseg.core.detect import METHOD
 from napari_brainseg.core.detect.route import detect
-from napari_brainseg.core.detect.scorer import shipped_model
+from napari_brainseg.core.detect.shipped import shipped_model
 from napari_brainseg.core.evaluate.lesions import find_lesions
 from napari_brainseg.core.evaluate.overlap import pieces_of
 from napari_brainseg.core.head import Head, Segmentation, Summary

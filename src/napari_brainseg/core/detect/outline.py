@@ -16,8 +16,8 @@ from napari_brainseg.core.arrays import Image, Index, Labels, Mask, Seed
 from napari_brainseg.core.cluster.fitting import TooFewValuesError, fit, needs_known
 from napari_brainseg.core.cluster.summary import evenly_ranked
 from napari_brainseg.core.detect.candidates import Candidates
-from napari_brainseg.core.detect.features import Features, log_odds, relative, rows_of
-from napari_brainseg.core.detect.scorer import Network
+from napari_brainseg.core.learning.features import Features, log_odds, relative, rows_of
+from napari_brainseg.core.learning.networks import Network
 from napari_brainseg.core.ndimage.morphology import erode
 from napari_brainseg.core.ndimage.neighbourhoods import enclosed_by
 from napari_brainseg.core.ndimage.smoothing import gaussian

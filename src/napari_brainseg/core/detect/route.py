@@ -13,14 +13,14 @@ from napari_brainseg.core.arrays import Image, Labels, Mask, Seed
 from napari_brainseg.core.detect import METHOD
 from napari_brainseg.core.detect.candidates import Candidates, Pieces, search
 from napari_brainseg.core.detect.confidence import rated, signs_of
-from napari_brainseg.core.detect.features import Features, log_odds
-from napari_brainseg.core.detect.normalising import Normalised, by_role, normalise
 from napari_brainseg.core.detect.outline import border_of, clustered_outline, likeliest
-from napari_brainseg.core.detect.scorer import Model
 from napari_brainseg.core.detect.specks import without_specks
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.evaluate.overlap import pieces_of
 from napari_brainseg.core.head import Head, Kind, Segmentation
+from napari_brainseg.core.learning.features import Features, log_odds
+from napari_brainseg.core.learning.networks import Model
+from napari_brainseg.core.learning.normalising import Normalised, by_role, normalise
 from napari_brainseg.core.ndimage.morphology import touching
 from napari_brainseg.core.progress import announce
 from napari_brainseg.core.threads import in_parallel

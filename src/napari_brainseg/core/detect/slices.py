@@ -12,13 +12,13 @@ from napari_brainseg.core.anatomy.volume import mask_key
 from napari_brainseg.core.arrays import Image, Labels, Mask, Seed
 from napari_brainseg.core.detect import METHOD
 from napari_brainseg.core.detect.confidence import rated
-from napari_brainseg.core.detect.features import Features, log_odds
-from napari_brainseg.core.detect.scorer import Model, read_model
 from napari_brainseg.core.detect.slice_edge import grey_likeness, split
 from napari_brainseg.core.detect.slice_network import WEIGHTS, predict
 from napari_brainseg.core.detect.specks import without_specks
 from napari_brainseg.core.evaluate.overlap import pieces_of
 from napari_brainseg.core.head import Head, Segmentation
+from napari_brainseg.core.learning.features import Features, log_odds
+from napari_brainseg.core.learning.networks import Model, read_model
 from napari_brainseg.core.ndimage.morphology import bounding_box, dilate, fill_holes
 from napari_brainseg.core.progress import announce
 

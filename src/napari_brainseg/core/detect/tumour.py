@@ -42,7 +42,7 @@ def tumour(
         found = detect_in_slice(head, mask, method, rng)
     else:
         from napari_brainseg.core.detect.route import detect
-        from napari_brainseg.core.detect.scorer import shipped_model
+        from napari_brainseg.core.detect.shipped import shipped_model
 
         found = detect(
             head, "tumour", shipped_model("tumour", 3), mask=mask, method=method, rng=rng

@@ -14,6 +14,7 @@ from skimage.draw import polygon
 
 from napari_brainseg.core.arrays import Image, Mask
 from napari_brainseg.core.errors import InputError
+from napari_brainseg.core.grid import LPS_TO_RAS, Grid
 from napari_brainseg.files.dicom import referencing
 from napari_brainseg.files.dicom.frames import numbers_of, read_header, text_of
 from napari_brainseg.files.dicom.stacks import DicomOrigin
@@ -23,7 +24,6 @@ from napari_brainseg.files.legend import PROGRAM, Legend, hex_of
 from napari_brainseg.files.names import stem
 from napari_brainseg.files.stored import Stored, reading
 from napari_brainseg.files.structures import stacked, tumour_part, values_for
-from napari_brainseg.grid import LPS_TO_RAS, Grid
 
 _OFF_PLANE = 0.25  # voxels; as far as a label file's corners may lie from its scan's
 # What a treatment plan holds beside the tumour: by PS3.3 C.8.8.8.1, and by the usual names.

@@ -14,11 +14,11 @@ from pydicom.valuerep import validate_value
 
 from napari_brainseg.core.arrays import Labels
 from napari_brainseg.core.errors import InputError
+from napari_brainseg.core.grid import LPS_TO_RAS, Grid
 from napari_brainseg.core.quiet import ignoring
 from napari_brainseg.files.dicom.frames import read_header, text_of
 from napari_brainseg.files.dicom.stacks import DicomOrigin
 from napari_brainseg.files.stored import reading
-from napari_brainseg.grid import LPS_TO_RAS, Grid
 
 # pydicom's settings are the process's, and two threads would restore each other's.
 _settings_lock = RLock()

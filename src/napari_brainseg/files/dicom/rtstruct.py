@@ -10,10 +10,10 @@ from pydicom.dataset import FileMetaDataset
 
 from napari_brainseg import __version__
 from napari_brainseg.core.arrays import Labels
+from napari_brainseg.core.grid import Grid
 from napari_brainseg.files.dicom import referencing
 from napari_brainseg.files.dicom.contours import polygons_of
 from napari_brainseg.files.legend import PROGRAM, Legend, rgb_of
-from napari_brainseg.grid import Grid
 
 _DETACHED_STUDY = "1.2.840.10008.3.1.2.3.1"
 

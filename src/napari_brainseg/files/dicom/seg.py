@@ -15,6 +15,7 @@ from pydicom.uid import generate_uid
 from napari_brainseg import __version__
 from napari_brainseg.core.arrays import Labels
 from napari_brainseg.core.errors import InputError
+from napari_brainseg.core.grid import Grid
 from napari_brainseg.files import terminology
 from napari_brainseg.files.dicom import referencing
 from napari_brainseg.files.dicom.frames import Frame, text_of
@@ -23,7 +24,6 @@ from napari_brainseg.files.dicom.stacks import DicomOrigin, affine_of, by_positi
 from napari_brainseg.files.labels import merged
 from napari_brainseg.files.legend import PROGRAM, Legend, hex_of, rgb_of, unnamed
 from napari_brainseg.files.stored import Stored, check_size, reading
-from napari_brainseg.grid import Grid
 
 _MOST_SEGMENTS = 32
 _RENUMBERED = "Label value "

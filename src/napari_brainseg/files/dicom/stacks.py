@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_brainseg.core.errors import InputError
+from napari_brainseg.core.grid import LPS_TO_RAS, Grid, completed
 from napari_brainseg.files.dicom.frames import Frame, text_of
 from napari_brainseg.files.dicom.pixels import intensities
 from napari_brainseg.files.stored import Stored, check_size
-from napari_brainseg.grid import LPS_TO_RAS, Grid, completed
 
 _SAME_PLACE_MM = 0.01
 # Positions are decimal strings, which some scanners round to 0.1 mm.

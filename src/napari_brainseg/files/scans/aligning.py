@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from napari_brainseg.core.doubts import Doubt
 from napari_brainseg.core.errors import InputError
+from napari_brainseg.core.grid import Grid
 from napari_brainseg.core.registration.mutual_information import (
     LEAST_SIMILARITY,
     WEAK_SIMILARITY,
@@ -25,7 +26,6 @@ from napari_brainseg.core.registration.transforms import (
     Matrix,
 )
 from napari_brainseg.core.threads import in_parallel, one_blas_thread
-from napari_brainseg.grid import Grid
 from napari_brainseg.layers.placement import from_viewer, stored_grid, to_viewer
 
 # A picture or bare array is taken to span a usual field of view, if it is large enough for a head.

@@ -8,6 +8,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from napari_brainseg.api.scan import Scan
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.head import CONTRASTS
 from napari_brainseg.files.choosing import Series, by_contrast, by_number, described
@@ -17,7 +18,6 @@ from napari_brainseg.files.legend import Legend
 from napari_brainseg.files.names import SPELLING
 from napari_brainseg.files.scans.sources import choices_in, is_path
 from napari_brainseg.files.stored import Choice, Stored
-from napari_brainseg.scan import Scan
 
 
 @dataclass(frozen=True, eq=False)

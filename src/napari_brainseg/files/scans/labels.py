@@ -10,6 +10,7 @@ import scipy
 from napari_brainseg.core.arrays import Labels
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.evaluate.overlap import values_in
+from napari_brainseg.core.grid import Grid
 from napari_brainseg.files.formats import files_in, is_image_path, outline_format
 from napari_brainseg.files.labels import whole_numbers
 from napari_brainseg.files.legend import Legend, names_in_table
@@ -17,7 +18,6 @@ from napari_brainseg.files.names import is_truth_name, stem
 from napari_brainseg.files.scans.sources import are_dicom_files, choices_in, is_path
 from napari_brainseg.files.stored import reading
 from napari_brainseg.files.structures import are_structures, names_of, stacked, values_for
-from napari_brainseg.grid import Grid
 
 
 class LabelImage(NamedTuple):

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
 
+from napari_brainseg.api.scan import Scan
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.files.scans.assembling import frozen, loaded, parts_of
 from napari_brainseg.files.scans.sources import choices_in
-from napari_brainseg.scan import Scan
 
 
 def read_all(path: str | PathLike[str] | Sequence[str | PathLike[str]]) -> list[Scan]:

@@ -9,17 +9,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_brainseg.api.result import Result
+from napari_brainseg.api.scan import Scan
 from napari_brainseg.core.errors import InputError
+from napari_brainseg.core.grid import Grid
 from napari_brainseg.core.head import CONTRASTS
 from napari_brainseg.files.formats import is_dicom
 from napari_brainseg.files.legend import Legend
 from napari_brainseg.files.names import contrast_from_name
 from napari_brainseg.files.opening import open_path
 from napari_brainseg.files.stored import Choice, Stored, as_numbers, check_size, grey_of
-from napari_brainseg.grid import Grid
 from napari_brainseg.layers.reading import from_layer, is_layer
-from napari_brainseg.result import Result
-from napari_brainseg.scan import Scan
 
 
 def is_path(source: Any) -> bool:

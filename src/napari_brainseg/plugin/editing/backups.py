@@ -16,8 +16,8 @@ import platformdirs
 import psutil
 from numpy.typing import NDArray
 
+from napari_brainseg.core.grid import Grid
 from napari_brainseg.files.atomic import writing_whole
-from napari_brainseg.grid import Grid
 from napari_brainseg.layers.copying import digest_of_image
 from napari_brainseg.layers.placement import placement_of, shown, stored_grid
 from napari_brainseg.layers.reading import grid_of

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from napari.layers import Image, Layer
 
+from napari_brainseg.api.result import Result, result_layer
+from napari_brainseg.api.scan import scan_layers
 from napari_brainseg.cohort.digests import digest_of_file
 from napari_brainseg.layers.adding import LayerData, add, refill, remove, warm_up
 from napari_brainseg.layers.reading import paths_of
@@ -16,8 +18,6 @@ from napari_brainseg.plugin.default_layers import AID, files_of, is_named_after,
 from napari_brainseg.plugin.editing.contrasts import show_only
 from napari_brainseg.plugin.editing.lesions import Measures, measures_of
 from napari_brainseg.plugin.tasks import Task
-from napari_brainseg.result import Result, result_layer
-from napari_brainseg.scan import scan_layers
 
 if TYPE_CHECKING:
     from napari_brainseg.cohort.outcomes import Outcome

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_brainseg.api.scan import Scan
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.head import CONTRASTS
 from napari_brainseg.core.ndimage.morphology import bounding_box
@@ -16,7 +17,6 @@ from napari_brainseg.layers.placement import coincide, keywords_of, placement_of
 from napari_brainseg.layers.reading import grid_of
 from napari_brainseg.plugin.default_layers import AID
 from napari_brainseg.plugin.inputs import Sources
-from napari_brainseg.scan import Scan
 
 ALIGNED = "aligned"
 _SAMPLES_ALONG, _DARK = 48, 0.15

@@ -12,6 +12,8 @@ from napari.layers import Labels
 from numpy.typing import NDArray
 
 import napari_brainseg as bs
+from napari_brainseg.api.result import Result
+from napari_brainseg.api.scan import Scan
 from napari_brainseg.core.arrays import Spacing
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.ndimage.morphology import bounding_box
@@ -23,8 +25,6 @@ from napari_brainseg.layers.reading import grid_in, grid_of, legend_in, paths_of
 from napari_brainseg.plugin.default_layers import AID, SCAN, files_of, opened_from
 from napari_brainseg.plugin.editing.brushes import Band, Stroke, Voxels, shapes_between
 from napari_brainseg.plugin.inputs import ScanCache, Sources
-from napari_brainseg.result import Result
-from napari_brainseg.scan import Scan
 
 # Twice the steps that napari can undo.
 _STATES_KEPT = 200

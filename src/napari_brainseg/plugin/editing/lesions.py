@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
+from napari_brainseg.api.result import Result
 from napari_brainseg.core.arrays import Mask
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.evaluate.overlap import values_in
@@ -12,7 +13,6 @@ from napari_brainseg.measures.labelling import Labelling, box_around
 from napari_brainseg.measures.sizes import describe, has_diameter
 from napari_brainseg.plugin.editing.brushes import Voxels
 from napari_brainseg.plugin.summaries import Line, Summary, summarise
-from napari_brainseg.result import Result
 
 _MOST_LISTED = 200
 

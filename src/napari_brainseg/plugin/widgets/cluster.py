@@ -8,6 +8,7 @@ from typing import Any
 from napari.layers import Labels
 
 import napari_brainseg as bs
+from napari_brainseg.api.result import result_layer
 from napari_brainseg.core.cluster import METHODS
 from napari_brainseg.layers.adding import LayerData, add
 from napari_brainseg.layers.reading import grid_of
@@ -38,7 +39,6 @@ from napari_brainseg.plugin.widgets.forms import ClusterCount, Picker, shared_op
 from napari_brainseg.plugin.widgets.legend import Legend
 from napari_brainseg.plugin.widgets.panel import Panel
 from napari_brainseg.plugin.widgets.plots import PlotView
-from napari_brainseg.result import result_layer
 
 # Of the image's width: about 5 mm on a head.
 _BRUSH_SHARE = 1 / 48

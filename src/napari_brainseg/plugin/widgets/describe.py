@@ -35,8 +35,8 @@ from napari_brainseg.plugin.widgets.runner import Background
 from napari_brainseg.plugin.widgets.table import MetricsTable
 
 if TYPE_CHECKING:
+    from napari_brainseg.api.scan import Scan
     from napari_brainseg.measures.lesions import Description
-    from napari_brainseg.scan import Scan
 
 _FIRST_COLUMNS = ["lesion", "side", "lobe"]
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from qtpy.QtWidgets import QFileDialog
 
+from napari_brainseg.api.result import Result, result_layer
 from napari_brainseg.core.evaluate.regions import TUMOUR_PARTS
 from napari_brainseg.layers.adding import LayerData, add, warm_up
 from napari_brainseg.layers.reading import grid_of, paths_of
@@ -19,7 +20,6 @@ from napari_brainseg.plugin.editing.edited_layer import EditedLayer
 from napari_brainseg.plugin.widgets.choosers import ContrastChooser
 from napari_brainseg.plugin.widgets.controls import button, folded
 from napari_brainseg.plugin.widgets.editor.controls import EditingPanel
-from napari_brainseg.result import Result, result_layer
 
 
 class EditWidget(EditingPanel):

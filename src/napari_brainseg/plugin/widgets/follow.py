@@ -11,7 +11,7 @@ from qtpy.QtCore import QModelIndex, Qt
 from qtpy.QtWidgets import QFileDialog, QTabWidget, QWidget
 
 import napari_brainseg as bs
-from napari_brainseg.colours import label_colours
+from napari_brainseg.api.result import result_layer
 from napari_brainseg.core.evaluate.regions import CHANGE
 from napari_brainseg.files.writing import LABEL_ENDINGS
 from napari_brainseg.layers.adding import LayerData
@@ -42,10 +42,10 @@ from napari_brainseg.plugin.widgets.panel import Panel
 from napari_brainseg.plugin.widgets.plots import PlotView
 from napari_brainseg.plugin.widgets.runner import Background
 from napari_brainseg.plugin.widgets.table import MetricsTable
-from napari_brainseg.result import result_layer
+from napari_brainseg.render.colours import label_colours
 
 if TYPE_CHECKING:
-    from napari_brainseg.measures.change import Change
+    from napari_brainseg.api.change import Change
 
 _FIRST_COLUMNS = ["lesion", "region", "visit", "change_percent", "error_percent", "status"]
 
@@ -64,10 +64,10 @@ class _Shown(NamedTuple):
 
 
 def _to_show(change: "Change") -> _Shown:
-    from napari_brainseg.measures.change import change_layer
+    from napari_brainseg.api.change import change_layer
     from napari_brainseg.measures.change_table import ALL
     from napari_brainseg.measures.change_words import change_in_words
-    from napari_brainseg.report.course import volume_curve
+    from napari_brainseg.render.course import volume_curve
 
     table = change.table
     totals = table[table["lesion"] == ALL]

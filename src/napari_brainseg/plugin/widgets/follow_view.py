@@ -7,19 +7,19 @@ from typing import TYPE_CHECKING, Any
 
 from napari.layers import Layer
 
+from napari_brainseg.api.result import result_layer
 from napari_brainseg.layers.adding import LayerData, image_layer, refill, remove
 from napari_brainseg.plugin.default_layers import AID
-from napari_brainseg.result import result_layer
 
 if TYPE_CHECKING:
-    from napari_brainseg.measures.change import Change
+    from napari_brainseg.api.change import Change
 
 _SETTINGS = ("enabled", "stride", "shape")
 
 
 def panes_of(change: "Change") -> list[LayerData]:
     """An image and then its labels for each visit and for the change, all on the last grid."""
-    from napari_brainseg.measures.change import change_layer
+    from napari_brainseg.api.change import change_layer
 
     layers, contrast = [], change.contrast
     for at, visit in enumerate(change.followed):

@@ -8,9 +8,9 @@ from magicgui import widgets
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QSpinBox, QVBoxLayout, QWidget
 
+from napari_brainseg.api.preparation import SEED
 from napari_brainseg.core.options import Option, Table, options_of
 from napari_brainseg.plugin.widgets.controls import Dropdown, Form, caption, checkbox, row
-from napari_brainseg.preparation import SEED
 
 # magicgui's fields stop at 0 and about 1000 unless they are told otherwise.
 _NO_LIMIT = 2**31 - 1

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QButtonGroup, QGridLayout, QPushButton, QWidget
 
-from napari_brainseg.colours import label_colours
 from napari_brainseg.plugin.widgets.controls import caption, swatch
+from napari_brainseg.render.colours import label_colours
 
 _COLUMNS = 6
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from napari_brainseg.api.scan import scan_layers
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.filters import FILTERS
 from napari_brainseg.layers.adding import LayerData
@@ -33,7 +34,6 @@ from napari_brainseg.plugin.widgets.export import Export
 from napari_brainseg.plugin.widgets.forms import Pages, Picker
 from napari_brainseg.plugin.widgets.panel import Panel
 from napari_brainseg.plugin.widgets.runner import Background
-from napari_brainseg.scan import scan_layers
 
 _PREVIEW = ("preview",)
 _SETTLE_MS = 40

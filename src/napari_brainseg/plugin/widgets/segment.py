@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from qtpy.QtWidgets import QFileDialog
 
 import napari_brainseg as bs
+from napari_brainseg.api.result import Result, result_layer
 from napari_brainseg.core.pipelines import PIPELINES
 from napari_brainseg.layers.adding import LayerData, add, warm_up
 from napari_brainseg.layers.reading import paths_of
@@ -32,7 +33,6 @@ from napari_brainseg.plugin.widgets.controls import (
 from napari_brainseg.plugin.widgets.editor.controls import EditingPanel
 from napari_brainseg.plugin.widgets.export import Export
 from napari_brainseg.plugin.widgets.forms import Picker, shared_options
-from napari_brainseg.result import Result, result_layer
 
 
 class _Outline(NamedTuple):

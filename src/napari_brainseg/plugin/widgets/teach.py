@@ -28,8 +28,8 @@ from napari_brainseg.plugin.widgets.panel import Panel
 from napari_brainseg.plugin.widgets.runner import Background, Runner
 
 if TYPE_CHECKING:
+    from napari_brainseg.api.model import Model
     from napari_brainseg.cohort.relabelling import Round
-    from napari_brainseg.model import Model
 
 _OUTLINES = {"judge from the labels": None, "on a few slices only": True, "complete": False}
 _PLACES = {"judge from the labels": None, "the same in every head": True, "anywhere": False}

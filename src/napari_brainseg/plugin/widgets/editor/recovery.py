@@ -8,8 +8,8 @@ import numpy as np
 from napari.layers import Layer
 
 from napari_brainseg.core.errors import InputError
+from napari_brainseg.core.grid import Grid
 from napari_brainseg.files.legend import Legend
-from napari_brainseg.grid import Grid
 from napari_brainseg.layers.adding import LayerData, add, labels_layer, with_legend
 from napari_brainseg.layers.placement import shown
 from napari_brainseg.layers.reading import grid_of

@@ -1,0 +1,1 @@
+"""Normalised images, versioned features, and the networks that are fitted to them."""

@@ -1,0 +1,145 @@
+"""What the scorer sees of each voxel. No feature has a direction, and lengths are in mm."""
+
+from collections.abc import Callable, Mapping
+from functools import reduce
+from operator import or_
+from typing import Any, TypeAlias
+
+import numpy as np
+from scipy.special import logit
+
+from napari_brainseg.core.anatomy.working_grid import WorkingGrid
+from napari_brainseg.core.arrays import Image, Index, Mask
+from napari_brainseg.core.learning.normalising import Normalised
+from napari_brainseg.core.ndimage.neighbourhoods import brightest_near, darkest_near, enclosed_by
+from napari_brainseg.core.ndimage.smoothing import gaussian
+from napari_brainseg.core.threads import in_parallel
+
+# Each is one value for each voxel, or one for the whole scan. A missing feature counts as 0.
+Features: TypeAlias = dict[str, Image | float]
+
+_RAY_VOXELS = 16
+
+
+def rows_of(features: Features, rows: Index) -> Features:
+    """The features of some of the voxels."""
+    return {n: v.take(rows) if isinstance(v, np.ndarray) else v for n, v in features.items()}
+
+
+def log_odds(probability: Any) -> Any:
+    """The log odds, kept finite."""
+    return logit(np.clip(probability, 1e-3, 1 - 1e-3))
+
+
+def _averager(
+    weights: Image | Mask, sigma: float, grid: WorkingGrid, index: Index
+) -> Callable[[Image], Image]:
+    """Local weighted means at `index`, which tend to the overall mean where weights are scarce."""
+    scarce = 0.002
+    local = gaussian(weights, sigma, grid.spacing).take(index) + scarce
+    total = float(weights.sum()) + 1e-3
+
+    def mean(image: Image) -> Image:
+        weighted = image * weights
+        overall = scarce * float(weighted.sum()) / total
+        return (gaussian(weighted, sigma, grid.spacing).take(index) + overall) / local
+
+    return mean
+
+
+def appearance(grid: WorkingGrid, contrasts: Mapping[str, Normalised], index: Index) -> Features:
+    """The place and surroundings of the voxels at the flat `index`, and of their mirror images."""
+    opposite = grid.opposite.take(index)
+
+    def smooth(image: Image | Mask, sigma: float) -> Image:
+        return gaussian(image, sigma, grid.spacing)
+
+    features: Features = {name: each.take(index) for name, each in grid.place.items()}
+    features |= {f"{name} 5": smooth(grid.place[name], 5).take(index) for name in ("white", "csf")}
+    features["thickness"] = float(np.log(max(grid.fine_spacing)))
+    features["brain 2"] = smooth(grid.brain, 2).take(index)
+    inside = smooth(grid.brain, 8)
+    features["brain 8"] = inside.take(index)
+
+    def of_contrast(name: str) -> Features:
+        contrast = contrasts[name]
+        image = contrast.image
+        shown = inside if contrast.covered is None else smooth(contrast.covered, 8)
+        low, high, near = darkest_near(image), brightest_near(image), smooth(image, 2)
+        # An opening removes bright sheets and tubes, and a closing dark ones.
+        opened, closed = brightest_near(low), darkest_near(high)
+        paired = {
+            "4": smooth(image, 4),
+            "8": smooth(image, 8) / (shown + 0.05),
+            "opened 4": smooth(opened, 4),
+            "closed 4": smooth(closed, 4),
+        }
+        single = {"0": image, "2": near, "low": low, "high": high}
+        single |= {"opened": opened, "closed": closed}
+        own: Features = {key: each.take(index) for key, each in (single | paired).items()}
+        own |= {f"mirror {key}": each.take(opposite) for key, each in paired.items()}
+        own["mirror shown"] = shown.take(opposite)
+        own["given"] = 1.0
+        return _where_covered(name, own, contrast, index)
+
+    return reduce(or_, in_parallel(of_contrast, contrasts), features)
+
+
+def context(
+    grid: WorkingGrid, contrasts: Mapping[str, Normalised], regions: Image, index: Index
+) -> Features:
+    """What an earlier pass's (R, ...) probabilities say around each voxel, and how the voxel
+    compares with the lesion and the healthy tissue near it."""
+    whole = regions[0]
+
+    def of_region(number: int) -> Features:
+        region = regions[number]
+        if region.max() < 0.1 and number:
+            return {}
+        own: Features = {"odds": np.log1p(region.take(index) * np.float32(50))}
+        own["0"] = region.take(index)
+        for sigma in (2, 4, 8):
+            around = gaussian(region, sigma, grid.spacing)
+            own[str(sigma)] = np.sqrt(around.take(index))
+        own["most"] = float(around.max() ** 0.5)
+        if number == 0:
+            own["mirror 8"] = np.sqrt(around.take(grid.opposite.take(index)))
+            sure = np.square(around)
+            own["symmetry"] = float(
+                np.minimum(sure, grid.mirrored(sure)).sum() / (sure.sum() + 1e-6)
+            )
+            own["volume"] = float(np.log1p(np.square(region).sum()))
+        if number in (0, len(regions) - 1):
+            own["enclosed"] = enclosed_by(region > 0.5, _RAY_VOXELS).take(index)
+        return {f"region {number} {key}": value for key, value in own.items()}
+
+    weights = {"healthy": (np.square(1 - whole) * grid.brain, 9), "lesion": (np.square(whole), 7)}
+    if len(regions) > 1 and regions[-1].max() >= 0.1:
+        weights["part"] = np.square(regions[-1]), 7
+    averagers = in_parallel(lambda each: _averager(*each, grid, index), weights.values())
+    means = dict(zip(weights, averagers, strict=True))
+
+    def of_contrast(name: str) -> Features:
+        image = contrasts[name].image
+        own: Features = {key: mean(image) for key, mean in means.items() if key != "healthy"}
+        # Clipping keeps fluid out of the healthy level.
+        own["healthy"] = means["healthy"](image.clip(-2, 2))
+        own["relative"] = relative(image.take(index), own["healthy"], own["lesion"])
+        return _where_covered(name, own, contrasts[name], index)
+
+    parts = in_parallel(of_region, range(len(regions))) + in_parallel(of_contrast, contrasts)
+    return reduce(or_, parts)
+
+
+def relative(value: Any, healthy: Any, lesion: Any) -> Image:
+    """An intensity on a scale from 0 for the healthy tissue nearby to 1 for the lesion."""
+    gap = lesion - healthy
+    return np.clip((value - healthy) * gap / (gap * gap + 0.1), -1, 2)
+
+
+def _where_covered(name: str, features: Features, contrast: Normalised, index: Index) -> Features:
+    """A contrast's features under its name. Where it shows nothing, it is as if not given."""
+    if contrast.covered is None:
+        return {f"{name} {key}": value for key, value in features.items()}
+    covered = contrast.covered.take(index).astype(np.float32)
+    return {f"{name} {key}": value * covered for key, value in features.items()}

@@ -1,0 +1,125 @@
+"""Lesions that show in the difference of two visits, as tissue that is brighter in one."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import ndimage as ndi
+
+from napari_brainseg.core.arrays import Image, Mask, Spacing
+from napari_brainseg.core.evaluate.overlap import pieces_of
+from napari_brainseg.core.longitudinal.intensities import local_significance
+from napari_brainseg.core.ndimage.morphology import (
+    bounding_box,
+    dilate,
+    erode,
+    touching,
+    voxel_radii,
+)
+
+
+class Rule(NamedTuple):
+    """What a spot needs where nothing was outlined.
+
+    Attributes
+    ----------
+    brightness : float
+        That of its brightest voxel, on the scale of `matched`.
+    depth_mm : float
+        How far inside the brain it lies.
+    width_mm : float
+        That of a ball of its volume.
+    """
+
+    brightness: float
+    depth_mm: float
+    width_mm: float
+
+
+_PLAQUE = Rule(1.5, 3.0, 3.0)
+# The meninges enhance too.
+_NODULE = Rule(3.0, 4.0, 4.5)
+
+# In standard deviations: where a spot starts and ends, inside an outline and outside any.
+_START_INSIDE, _END_INSIDE, _START, _END = 4.5, 2.5, 7.0, 4.0
+# A strong spot ends at this share of its peak, or blur would widen it.
+_OF_PEAK, _PEAK_MM = 0.35, 3.6
+_FLUID = -2.0
+_FEWEST_VOXELS = 500
+_CLEAR_MM, _APART_MM = 2.0, 4.0
+_ROUND, _FAINTER = 0.45, 0.4
+# On the scale of `matched`, most tissue lies within ±1. An edge is drawn at half a lesion's height.
+_STANDS_OUT, _HALF_HEIGHT = 1.0, 0.5
+
+
+def spots_in(
+    images: Image, lesions: Mask, brain: Mask, spacing: Spacing, rule: Rule = _PLAQUE
+) -> Mask:
+    """For each of two matched images, the lesion tissue that is brighter than in the other.
+
+    `images`, the outlined `lesions` and the answer are (2, M, N, P).
+    """
+    tissue = erode(brain, rule.depth_mm, spacing) & (images.min(axis=0) > _FLUID)
+    healthy = tissue & ~dilate(lesions[0] | lesions[1], _CLEAR_MM, spacing)
+    spots = np.zeros_like(lesions)
+    if not healthy.any():
+        return spots
+    rise = local_significance(_same_lesion_contrast(images, lesions), tissue, healthy, spacing)
+    reach = 2 * np.array(voxel_radii(_PEAK_MM, spacing)) + 1
+    for spot, image, outlined, z in zip(spots, images, lesions, (-rise, rise), strict=True):
+        starts = (outlined & (z > _START_INSIDE)) | ((z > _START) & (image > rule.brightness))
+        if starts.any():
+            possible = (outlined & (z > _END_INSIDE)) | ((z > _END) & (image > 0))
+            found = touching(possible & (z > _OF_PEAK * ndi.maximum_filter(z, reach)), starts)
+            pieces, _ = pieces_of(found)
+            sizes = np.bincount(pieces.ravel()) * np.prod(spacing)
+            spot[:] = found & (sizes >= np.pi / 6 * rule.width_mm**3)[pieces]
+    return spots
+
+
+def _same_lesion_contrast(images: Image, lesions: Mask) -> Image:
+    """Healthy tissue does not tell how bright a scanner makes lesions, but lasting ones do."""
+    bright = np.maximum(images.mean(axis=0), 0)
+    lasting = lesions[0] & lesions[1] & (bright > 0)
+    if np.count_nonzero(lasting) < _FEWEST_VOXELS:
+        return images
+    half = np.median((images[1] - images[0])[lasting] / bright[lasting]) / 2 * bright
+    return np.array([images[0] + half, images[1] - half])
+
+
+def only_in_one(images: Image) -> Mask:
+    """For each visit, the bright or dark tissue of which the other shows less than half nearby.
+
+    `images` are matched, (2, C, M, N, P), and the answer is (2, M, N, P). A vein that takes up
+    more contrast agent at one visit differs between the two, but both show it.
+    """
+    found = np.zeros((2, *images.shape[2:]), bool)
+    for signed in (images, -images):
+        others = ndi.maximum_filter(signed[::-1], (1, 1, 3, 3, 3))
+        found |= ((signed > _STANDS_OUT) & (others < _HALF_HEIGHT * signed)).any(axis=1)
+    return found
+
+
+def nodules_in(
+    images: Image, lesions: Mask, brain: Mask, spacing: Spacing, thickness: float
+) -> Mask:
+    """As `spots_in`, but only the round ones, away from any outline, that the other image lacks.
+
+    A vessel enhances differently at each visit too, but it is long, and both show it.
+    A nodule must be twice the slices' `thickness`, since one visit's slices can miss a vessel.
+    """
+    rule = _NODULE._replace(width_mm=max(_NODULE.width_mm, 2 * thickness))
+    spots = spots_in(images, lesions, brain, spacing, rule)
+    near = dilate(lesions[0] | lesions[1], _APART_MM, spacing)
+    for spot, own, other in zip(spots, images, images[::-1], strict=True):
+        pieces, count = pieces_of(spot)
+        for number in range(1, count + 1):
+            box = bounding_box(pieces == number, _APART_MM, spacing)
+            piece = pieces[box] == number
+            widths = np.linalg.eigvalsh(np.cov(np.argwhere(piece).T, ddof=0)) + 1 / 12
+            faint = (
+                other[box][dilate(piece, _CLEAR_MM, spacing)].max()
+                < _FAINTER * own[box][piece].max()
+            )
+            if near[box][piece].any() or widths[0] < _ROUND**2 * widths[-1] or not faint:
+                spot[box] &= ~piece
+    return spots

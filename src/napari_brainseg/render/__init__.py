@@ -1,0 +1,1 @@
+"""Planes, overlays, plots and pages."""
