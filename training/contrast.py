@@ -20,7 +20,7 @@ from torch import nn
 import napari_brainseg as bs
 from napari_brainseg.api.preparation import prepare
 from napari_brainseg.core.anatomy import appearance
-from napari_brainseg.core.anatomy.appearance import CLASSES, STRIDES, Slices
+from napari_brainseg.core.anatomy.appearance import CLASSES, STRIDES, SliceSample
 from napari_brainseg.core.anatomy.brain import brain_of
 from napari_brainseg.core.arrays import Image, Mask
 from napari_brainseg.core.head import CONTRASTS, Head
@@ -42,7 +42,7 @@ def examples_of(head: Head, brain: Mask) -> Iterator[Example]:
     """Each contrast in each plane that is sharp enough."""
     planes = [axis for axis in range(3) if max(np.delete((*head.spacing, 9)[:3], axis)) < 2.3]
     for axis in planes:
-        slices = Slices.through(brain, head.spacing, 12, axis)
+        slices = SliceSample.through(brain, head.spacing, 12, axis)
         inside = slices.of(brain) > 0.5
         yield from with_pd({name: slices.of(image) for name, image in head.images.items()}, inside)
 
@@ -58,7 +58,7 @@ def with_pd(stacks: dict[str, Image], brain: Mask) -> Iterator[Example]:
 def generated() -> Iterator[Example]:
     for seed, spacing in enumerate([1.5, 2, (1, 1, 5), 3]):
         made = generate_head(spacing=spacing, contrasts=CONTRASTS, rng=seed)
-        slices = Slices.through(made.brain, made.spacing, 12)
+        slices = SliceSample.through(made.brain, made.spacing, 12)
         brain = slices.of(made.brain) > 0.5
         yield from (Example(name, slices.of(each), brain) for name, each in made.images.items())
 
@@ -190,7 +190,7 @@ def main() -> None:
     seen = [case for case in arguments.cases if case not in held]
     layers = refit(seen, None if held else appearance.WEIGHTS)
     for case, head in zip(held, heads_in(held), strict=True):
-        slices = Slices.through(brain_of(head), head.spacing)
+        slices = SliceSample.through(brain_of(head), head.spacing)
         for name, image in head.images.items():
             given = appearance.network_input(slices.of(image), slices.of(brain_of(head)) > 0.5)
             looks = None if given is None else CLASSES[appearance.logits_of(given, layers).argmax()]

@@ -118,7 +118,7 @@ def test_no_millilitres_from_a_size_that_no_head_has(stated):
 def test_a_template_that_shrank_to_a_cut_off_brain_proves_nothing():
     image, spacing = head().images["flair"] * head().brain, head().spacing
     shrunk = np.diag([*np.multiply(spacing, (1, 1, 2.1)), 1])
-    assert wrong_size(image, head().brain, shrunk, spacing).plain
+    assert wrong_size(image, head().brain, shrunk, spacing).certain
     image[..., 27:] = 0
     assert wrong_size(image, head().brain, shrunk, spacing) is None
 

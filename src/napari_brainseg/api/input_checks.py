@@ -51,9 +51,9 @@ def checked(
 
 
 def _passed(objections: Sequence[Objection], insist: bool) -> list[str]:
-    if not insist and (plain := [each.text for each in objections if each.plain]):
+    if not insist and (certain := [each.text for each in objections if each.certain]):
         raise InputError(
-            f"{' '.join(plain)} Correct the input or, if it is right, insist: --insist, "
+            f"{' '.join(certain)} Correct the input or, if it is right, insist: --insist, "
             "insist=True in Python, or Insist under Options in napari."
         )
     return [each.text for each in objections]
@@ -83,8 +83,8 @@ def _check(
 
     found = mismatches(head, brain)
     judged = {each for each in found if prepared.keys[each.given] not in CONTRASTS}
-    guessed = {each for each in found if each.plain and prepared.keys[each.given] in scan.guessed}
-    overruled = {each.given: each.looks for each in judged | (set() if insist else guessed)}
+    guessed = {each for each in found if each.certain and prepared.keys[each.given] in scan.guessed}
+    overruled = {each.given: each.predicted for each in judged | (set() if insist else guessed)}
     renamed = None
     if overruled and len({overruled.get(name, name) for name in head.images}) == len(head.images):
         renamed = prepare_as(scan, {prepared.keys[old]: new for old, new in overruled.items()})
@@ -101,8 +101,8 @@ def _before_registering(head: Head, sized: bool) -> Iterator[Objection]:
 
 
 def _objection(mismatch: Mismatch) -> Objection:
-    given, looks = SPELLING[mismatch.given], SPELLING[mismatch.looks]
-    if mismatch.plain:
+    given, looks = SPELLING[mismatch.given], SPELLING[mismatch.predicted]
+    if mismatch.certain:
         return Objection(f"The image given as the {given} looks like a {looks}.", True)
     return Objection(f"The image given as the {given} may be a {looks}. Check which it is.", False)
 

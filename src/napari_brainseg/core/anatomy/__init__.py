@@ -1,1 +1,4 @@
-"""The template, registration, the brain mask and the midline."""
+"""The brain mask, the midline, the ventricles, and checks that an image shows a head.
+
+Thresholds were set by hand unless a comment gives their source.
+"""

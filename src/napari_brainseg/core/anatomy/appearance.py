@@ -21,7 +21,12 @@ from napari_brainseg.core.ndimage.smoothing import along_axes, gaussian, resampl
 PIXEL_MM = 1.6
 SLICES = 6
 _LARGEST_SIDE = 160
-_FEWEST_PIXELS = 1500
+_FEWEST_PIXELS = 1500  # of brain, in all slices together
+_THICK = (
+    1.3  # SliceSample across another axis are used if they are this much thicker than axial ones.
+)
+_RIM_MM, _BIAS_MM = 2.5, 15  # the sigmas of the brain's edge and of the bias field
+_INSIDE, _BLANK = 0.9, 0.3  # the blurred shares of brain, and of pixels equal to their neighbours
 # The last class is for drawn phantoms and whatever else has no brain's texture.
 CLASSES = (*CONTRASTS, "no brain")
 WEIGHTS = Path(__file__).with_name("appearance.npz")
@@ -29,8 +34,8 @@ STRIDES = (2, 2, 2, 1, 1)
 
 
 @dataclass(frozen=True, eq=False)
-class Slices:
-    """Which slices of a brain are looked at: along `axis`, within `box`, at `shape` pixels."""
+class SliceSample:
+    """The slices that the network sees: across `axis`, within `box`, resized to `shape`."""
 
     axis: int
     indices: NDArray[np.intp]
@@ -40,11 +45,11 @@ class Slices:
     @classmethod
     def through(
         cls, brain: Mask, spacing: Spacing, count: int = SLICES, axis: int | None = None
-    ) -> "Slices":
-        """Slices that share the brain evenly, by default in the plane of acquisition."""
+    ) -> "SliceSample":
+        """Slices at even steps of the brain's volume, by default in the plane of acquisition."""
         brain, spacing = np.atleast_3d(brain), (*spacing, np.inf)[:3]
         if axis is None:
-            axis = int(np.argmax(spacing)) if max(spacing) > 1.3 * spacing[2] else 2
+            axis = int(np.argmax(spacing)) if max(spacing) > _THICK * spacing[2] else 2
         areas = np.cumsum(np.moveaxis(brain, axis, 0)[:, ::4, ::4].sum(axis=(1, 2)))
         shares = np.linspace(0.2, 0.85, count) if count > 2 else np.array([0.45, 0.7])
         indices = np.unique(np.searchsorted(areas, shares * areas[-1]))
@@ -76,7 +81,7 @@ def interior(stack: Image, brain: Mask) -> Mask | None:
     flat[:, 1:, 1:] = (stack[:, 1:, 1:] == stack[:, :-1, 1:]) & (
         stack[:, 1:, 1:] == stack[:, 1:, :-1]
     )
-    inside = (_blurred(brain, 2.5) > 0.9) & (_blurred(flat, 2.5) < 0.3)
+    inside = (_blurred(brain, _RIM_MM) > _INSIDE) & (_blurred(flat, _RIM_MM) < _BLANK)
     return inside if inside.sum() >= _FEWEST_PIXELS else None
 
 
@@ -88,13 +93,13 @@ def standardised(stack: Image, inside: Mask) -> Image:
     """The stack without shading, in units of the brain's interquartile range."""
     low, middle, high = _percentiles(stack[inside], (5, 50, 95))
     stack = stack - middle
-    stack = stack - _local_mean(np.clip(stack, low - middle, high - middle), inside, 15)
+    stack = stack - _local_mean(np.clip(stack, low - middle, high - middle), inside, _BIAS_MM)
     low, middle, high = _percentiles(stack[inside], (25, 50, 75))
     return (stack - middle) / (high - low or np.float32(1))
 
 
 def network_input(stack: Image, brain: Mask) -> Image | None:
-    """(slice, row, column, 2): brightness, and where it counts. None if too little does."""
+    """(slice, row, column, 2): brightness, and its mask. None if the mask is too small."""
     inside = interior(stack, brain)
     if inside is None:
         return None
@@ -109,10 +114,10 @@ def _layers() -> list[Image]:
         return [stored[name].astype(np.float32) for name in stored.files]
 
 
-def logits_of(given: Image, layers: Sequence[Image] | None = None) -> Image:
+def logits_of(inputs: Image, layers: Sequence[Image] | None = None) -> Image:
     """The network's score for each of `CLASSES`. `layers` alternate kernels and biases."""
     *hidden, last, bias = layers or _layers()
-    maps = given
+    maps = inputs
     for kernel, offset, stride in zip(hidden[::2], hidden[1::2], STRIDES, strict=True):
         side = len(kernel)
         padded = np.pad(maps, [(0, 0), (side // 2,) * 2, (side // 2,) * 2, (0, 0)])
@@ -121,5 +126,5 @@ def logits_of(given: Image, layers: Sequence[Image] | None = None) -> Image:
         maps = columns @ kernel.reshape(-1, len(offset)) + offset
         maps = np.maximum(maps, 0, out=maps).reshape(*windows.shape[:3], -1)
     step = int(np.prod(STRIDES))
-    weights = given[:, ::step, ::step, 1]
+    weights = inputs[:, ::step, ::step, 1]
     return np.tensordot(weights, maps, 3) / max(weights.sum(), 1) @ last + bias

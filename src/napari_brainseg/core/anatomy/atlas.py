@@ -51,10 +51,10 @@ def structure_volumes() -> Labels:
 
 
 def lobes_at(x: Image, y: Image, z: Image) -> Labels:
-    """The number in `LOBES`, from 1, at points in template mm. Every point has a nearest lobe."""
+    """The number in `LOBES`, from 1, of the nearest lobe to broadcast points in template mm."""
     return _look_up("lobes", x, y, z)
 
 
 def structures_at(x: Image, y: Image, z: Image) -> Labels:
-    """The number in `STRUCTURES`, from 1, at points in template mm, or 0."""
+    """The number in `STRUCTURES`, from 1, at broadcast points in template mm, or 0."""
     return _look_up("structures", x, y, z)

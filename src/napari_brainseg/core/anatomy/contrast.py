@@ -13,12 +13,17 @@ from napari_brainseg.core.ndimage.smoothing import gaussian, mean_within, resamp
 
 _MM = (1.0, 1.0)
 _LARGEST_SIDE = 320
-_SCALP_AND_SKULL_MM, _RIM_MM = 18, 5
+_SCALP_AND_SKULL_MM, _RIM_MM = 18, 5  # left out of a whole head, and of a bare brain
 _FEWEST_PIXELS = 400
 _SLICES = 12
+_TISSUE = (0.6, 1.35)  # the range of grey and white matter, as shares of the brain's median
+# The decision's thresholds on `_Statistics`.
+_T1_WHITE, _FLUID_WEIGHT = 0.49, 0.15
+_ENHANCED_VESSELS, _FAINT_VESSELS, _ENHANCED_SPECKS = 4.2, 3.4, 0.42
+_FLAIR_FLUID, _T2_SPECKS = 0.08, 0.25
 
 
-class _Signs(NamedTuple):
+class _Statistics(NamedTuple):
     """What one slice shows. None depends on the scale of intensity.
 
     Attributes
@@ -26,7 +31,7 @@ class _Signs(NamedTuple):
     bright_fluid : float
         The skew of fine detail: positive if sulci are bright.
     bright_white : float
-        The share of tissue that is darker than its most even part, which is white matter.
+        The share of tissue that is darker than its most uniform part, which is white matter.
     specks : float
         How far the brightest thin structures stand out, as a share of the brain's level.
     vessels : float
@@ -55,17 +60,17 @@ def judge_contrast(image: Image, spacing: Spacing) -> str:
         ``flair`` if the image gives no clue.
     """
     image = on_dark_background(np.asarray(image, dtype=np.float32))
-    seen = [signs for each in _slices(image, spacing) if (signs := _signs_of(*each))]
+    seen = [stats for each in _slices(image, spacing) if (stats := _statistics(*each))]
     if not seen:
         return "flair"
-    signs = _Signs(*np.median(seen, axis=0))
+    stats = _Statistics(*np.median(seen, axis=0))
     # Dark sulci alone make FLAIR's white matter look a little brighter than the rest.
-    if signs.bright_white + 0.15 * signs.bright_fluid > 0.49:
-        enhanced = signs.vessels > 4.2 or (signs.vessels > 3.4 and signs.specks > 0.42)
-        return "t1ce" if enhanced else "t1"
-    if signs.bright_fluid < 0.08:
+    if stats.bright_white + _FLUID_WEIGHT * stats.bright_fluid > _T1_WHITE:
+        least = _FAINT_VESSELS if stats.specks > _ENHANCED_SPECKS else _ENHANCED_VESSELS
+        return "t1ce" if stats.vessels > least else "t1"
+    if stats.bright_fluid < _FLAIR_FLUID:
         return "flair"
-    return "t2" if signs.specks > 0.25 else "pd"
+    return "t2" if stats.specks > _T2_SPECKS else "pd"
 
 
 def _slices(image: Image, spacing: Spacing) -> Iterator[tuple[Image, Spacing]]:
@@ -82,7 +87,7 @@ def _slices(image: Image, spacing: Spacing) -> Iterator[tuple[Image, Spacing]]:
             yield np.moveaxis(image, axis, 0)[index], (*spacing[:axis], *spacing[axis + 1 :])
 
 
-def _signs_of(image: Image, spacing: Spacing) -> _Signs | None:
+def _statistics(image: Image, spacing: Spacing) -> _Statistics | None:
     shape = np.clip(np.round(np.multiply(image.shape, spacing)), 2, _LARGEST_SIDE)
     image = resample(image, shape.astype(int).tolist())
     outline = silhouette_of(image)
@@ -92,7 +97,7 @@ def _signs_of(image: Image, spacing: Spacing) -> _Signs | None:
     if brain.sum() < _FEWEST_PIXELS or (level := np.median(image[brain])) <= 0:
         return None
     image /= level
-    tissue = brain & (image > 0.6) & (image < 1.35)
+    tissue = brain & (image > _TISSUE[0]) & (image < _TISSUE[1])
     low, middle, high = np.percentile(
         (image - mean_within(image, brain, 4, _MM))[brain], [5, 50, 95]
     )
@@ -103,4 +108,4 @@ def _signs_of(image: Image, spacing: Spacing) -> _Signs | None:
     roughness = gaussian(np.hypot(*np.gradient(image)), 2, _MM)[tissue]
     white = np.median(flat[roughness <= np.percentile(roughness, 25)])
     skew = (high + low - 2 * middle) / (high - low)
-    return _Signs(skew, float(np.mean(flat < white)), specks, specks / ordinary)
+    return _Statistics(skew, float(np.mean(flat < white)), specks, specks / ordinary)

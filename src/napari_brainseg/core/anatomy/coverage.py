@@ -15,7 +15,8 @@ from napari_brainseg.core.ndimage.morphology import bounding_box
 # Lengths are in the template's mm.
 _WIDEST_END_MM2 = 3000  # A cap of the brain with this base holds about 10 mL.
 _DEEP_MM = 6.0  # The template's surface may be this far from the brain's.
-_MOST_UNSEEN = 0.01
+_MOST_UNSEEN = 0.01  # of the template's tissue
+_FLUID = 0.1  # the template's share of CSF above which a voxel is not tissue
 
 
 def is_whole(head: Head) -> bool:
@@ -26,13 +27,13 @@ def is_whole(head: Head) -> bool:
         for image in head.images.values():
             blank = constant_background(image)
             seen |= True if blank is None else image != blank
-        flat = _widest_end(anatomy.brain & seen, anatomy.to_template) > _WIDEST_END_MM2
-        return not flat and _unseen(seen, anatomy.to_template) <= _MOST_UNSEEN
+        flat = _end_area(anatomy.brain & seen, anatomy.to_template) > _WIDEST_END_MM2
+        return not flat and _share_out_of_view(seen, anatomy.to_template) <= _MOST_UNSEEN
 
     return head.remember("whole", find)
 
 
-def _widest_end(brain: Mask, to_template: Image) -> float:
+def _end_area(brain: Mask, to_template: Image) -> float:
     """The largest area of a first or last slice. A brain that was not cut tapers to little."""
     steps = voxel_size(to_template)
     brain = brain[bounding_box(brain, 0, steps)]
@@ -43,11 +44,11 @@ def _widest_end(brain: Mask, to_template: Image) -> float:
     )
 
 
-def _unseen(seen: Mask, to_template: Image) -> float:
+def _share_out_of_view(seen: Mask, to_template: Image) -> float:
     """The share of the template's tissue that is out of view, which shows an oblique cut too."""
     model = template()
     # Fluid is left out, since it can be as dark as the padding.
-    solid = (model.maps["depth"] > _DEEP_MM) & (model.maps["csf"] < 0.1)
+    solid = (model.maps["depth"] > _DEEP_MM) & (model.maps["csf"] < _FLUID)
     points = np.argwhere(solid[::2, ::2, ::2]) * 2 * model.spacing + model.affine[:3, 3]
     padded = to_template.copy()
     padded[:3, 3] -= to_template[:3, :3].sum(axis=1)

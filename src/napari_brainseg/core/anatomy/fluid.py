@@ -17,8 +17,8 @@ BOX_TO_TEMPLATE = np.array([[1, 0, 0, X[0]], [0, 1, 0, Y[0]], [0, 0, 1, Z[0]], [
 MM = (1.0, 1.0, 1.0)
 # In order of how clearly they show fluid, with the sign that makes it bright.
 _SIGNS = {"t1": -1, "flair": -1, "t2": 1, "t1ce": -1, "pd": 1}
-_NEAR_MM = 4.0
-_PURE_PERCENTILE = 97
+_NEAR_MM = 4.0  # Pure fluid is sought this near the atlas's ventricles,
+_PURE_PERCENTILE = 97  # at this percentile of brightness.
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +41,7 @@ class Fluid:
 
 
 def usual_ventricles() -> Mask:
-    """The atlas's lateral ventricles, over the box."""
+    """The atlas's lateral ventricles, as a mask of `SHAPE`."""
     return structures_at(*np.ix_(X, Y, Z)) == STRUCTURES.index("lateral ventricle") + 1
 
 
@@ -62,7 +62,10 @@ def _share_of_fluid(bright: Image, usable: Mask) -> Image:
 
 
 def fluid_of(head: Head, to_template: Image, lesions: Mask) -> Fluid:
-    """The fluid of a registered volume. Necrosis and oedema look like it, so `lesions` is none."""
+    """The fluid of a volume whose voxel indices the (4, 4) `to_template` takes to template mm.
+
+    The (M, N, P) `lesions` are left out, since necrosis and oedema look like fluid.
+    """
     contrast = next(name for name in _SIGNS if name in head.images)
     bright = _SIGNS[contrast] * in_box(head.images[contrast], to_template)
     seen = np.isfinite(bright)

@@ -14,19 +14,19 @@ from napari_brainseg.core.arrays import Image, Mask
 
 # All lengths are in template mm.
 SEPTUM_Y, SEPTUM_Z = np.arange(-10.0, 17.0), 14.0
-_MOST_SHIFT = 22
-_HALF_STRIP = 8
-_LEVELS = (Z >= -6) & (Z <= 42)
-_WINDOW = 5.0
+_MOST_SHIFT = 22  # to either side
+_HALF_STRIP = 8  # half the width of the strip of template that is matched
+_LEVELS = (Z >= -6) & (Z <= 42)  # the heights at which it is matched
+_WINDOW = 5.0  # the sigma of the local correlation
 # The bulges that are tried: the y and z of the peak, and the widths along those axes.
 _BULGES = tuple(product(range(-45, 31, 15), (8, 24), (22, 36), (24, 40)))
-_ADJUSTMENT = 2.0
+_ADJUSTMENT = 2.0  # how far the septum may lie from the best bulge
 _FLAT = 0.01  # The variance of a strip with nothing in it to match.
-_LEAST_SEEN = 0.9
+_LEAST_SEEN = 0.9  # the share of the midline that must be in view
 # In 43 gliomas, FLAIR and T1 gave opposite shifts only below the first, and agreed to 2 mm above
 # the second.
 _LEAST_MATCH, CLEAR_MATCH = 0.12, 0.2
-_TISSUE_SHARE = 0.25
+_TISSUE_SHARE = 0.25  # how much the tissue nearest to fluid in brightness counts as fluid
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,11 +64,14 @@ class Midline:
 
 
 def find_midline(fluid: Fluid, brain: Mask, to_template: Image) -> Midline:
-    """Fit the ideal midline to the brain's outline, and the actual one to its fluid."""
+    """Fit the ideal midline to the (M, N, P) `brain`'s outline, and the actual one to its fluid.
+
+    The (4, 4) `to_template` takes the brain's voxel indices to template mm.
+    """
     flat = Midline(_halfway_plane(brain, to_template), np.zeros((len(Y), len(Z))), match=0.0)
     if fluid.seen[len(X) // 2][:, _LEVELS].mean() < _LEAST_SEEN:
         return flat
-    match, y, z = _match(fluid), Y[:, None], Z[None, :]
+    match, y, z = _local_correlation(fluid), Y[:, None], Z[None, :]
     ideal = flat.ideal(y, z)
     # Every third point is enough to choose by, since the match is smooth.
     rows, levels = np.ix_(np.arange(0, len(Y), 3), np.flatnonzero(_LEVELS)[::3])
@@ -87,7 +90,7 @@ def find_midline(fluid: Fluid, brain: Mask, to_template: Image) -> Midline:
             best, bulge = scores.max(), heights[scores.argmax()] * shape
     if best < _LEAST_MATCH:
         return flat
-    # The septum itself then decides the last 2 mm.
+    # The bulge is then adjusted to match best at the septum.
     near = np.exp(-0.5 * (((y - SEPTUM_Y.mean()) / 14) ** 2 + ((z - SEPTUM_Z) / 10) ** 2))
     nudged = bulge + np.linspace(-_ADJUSTMENT, _ADJUSTMENT, 17)[:, None, None] * np.sqrt(near)
     scores = (matches(nudged) * near[rows, levels]).sum(axis=(1, 2))
@@ -118,7 +121,7 @@ def _halfway_plane(brain: Mask, to_template: Image) -> Image:
 
 
 @cache
-def _usual_strip(flair: bool) -> Image:
+def _template_strip(flair: bool) -> Image:
     """The template's fluid on either side of its midline, less its mean across the strip."""
     grey, white = (in_box(*read_map(name))[np.abs(X) <= _HALF_STRIP] / 255 for name in ("gm", "wm"))
     # One tissue looks a little like fluid: on FLAIR it is the white matter.
@@ -126,14 +129,16 @@ def _usual_strip(flair: bool) -> Image:
     return strip - strip.mean(axis=0)
 
 
-def _match(fluid: Fluid) -> Image:
-    """For each x, y and z: the correlation of the fluid around there with the usual strip."""
-    share, usual = fluid.share, _usual_strip(fluid.contrast == "flair")
-    strips = sliding_window_view(share[np.abs(X) <= _MOST_SHIFT + _HALF_STRIP], len(usual), axis=0)
+def _local_correlation(fluid: Fluid) -> Image:
+    """For each x, y and z: the correlation of the fluid around there with the template's."""
+    share, expected = fluid.share, _template_strip(fluid.contrast == "flair")
+    strips = sliding_window_view(
+        share[np.abs(X) <= _MOST_SHIFT + _HALF_STRIP], len(expected), axis=0
+    )
 
     def nearby(values: Image) -> Image:
-        return ndi.gaussian_filter(values / len(usual), _WINDOW, axes=(-2, -1), truncate=3)
+        return ndi.gaussian_filter(values / len(expected), _WINDOW, axes=(-2, -1), truncate=3)
 
-    squares = np.einsum("xyzk,xyzk->xyz", strips, strips) - strips.sum(axis=-1) ** 2 / len(usual)
-    variances = (nearby(squares) + _FLAT) * (nearby((usual**2).sum(axis=0)) + _FLAT)
-    return nearby(np.einsum("xyzk,kyz->xyz", strips, usual)) / np.sqrt(variances)
+    squares = np.einsum("xyzk,xyzk->xyz", strips, strips) - strips.sum(axis=-1) ** 2 / len(expected)
+    variances = (nearby(squares) + _FLAT) * (nearby((expected**2).sum(axis=0)) + _FLAT)
+    return nearby(np.einsum("xyzk,kyz->xyz", strips, expected)) / np.sqrt(variances)

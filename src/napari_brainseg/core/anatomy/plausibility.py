@@ -15,15 +15,18 @@ from napari_brainseg.core.ndimage.smoothing import resample
 _SAMPLES = 40_000
 # Some converters leave out the intercept, so that water is stored as 1024.
 _WATER = (0, 1024)
-_AIR_HU, _TISSUE_HU, _BONE_HU = -900, (-10, 90), 300
+_AIR_HU, _BELOW_FAT_HU, _TISSUE_HU, _BONE_HU = -900, -200, (-10, 90), 300
+_CT_AIR, _CT_TISSUE, _CT_BONE = 0.05, 0.35, 0.03  # least shares: of the image, and of the body
 _SHORTEST_HEAD_MM, _FEWEST_SLICES, _TEXTURE_MM, _LARGEST_SIDE = 100, 10, 1.5, 160
-_LAGS = (1, 2, 3, 5, 8, 13)
+_LAGS = (1, 2, 3, 5, 8, 13)  # voxels
+_SHORT_SIDE = 0.7  # of the field of view's middle side
 # Each pair is the limit of a doubt and of a refusal.
 # Slabs of real heads reach a roughness of 1.33, and whole heads a distortion of 1.68.
 _ROUGHNESS, _DISTORTION = (1.55, 1.7), (1.8, 1.95)
 # A newborn's brain has about 400 mL, and a large adult's 1,900.
 _LEAST_ML, _MOST_ML = (650, 300), (3200, 4000)
-_ABRUPT, _RIGHTLY_ROUGH = 0.5, 1.1
+_ABRUPT = 0.5  # the change in area between slices, over the largest area, that shows a cut
+_NORMAL_ROUGHNESS = 1.1
 _ADULT_ML, _SOMEWHAT_DISTORTED = 700, 1.6
 # Chosen on 359 real volumes, with slabs, thick slices and artefacts, and 125 generated limbs,
 # balls, boxes and phantoms. Only real ones passed this fit or rank.
@@ -41,10 +44,10 @@ _DETAIL_SIGMAS, _DEPTHS_MM = (0.8, 3.0), (4, 8)  # The first are in template vox
 
 
 class Objection(NamedTuple):
-    """What speaks against an input. A `plain` one leaves no room for doubt."""
+    """A reason to doubt an input. A `certain` one is a reason to refuse it."""
 
     text: str
-    plain: bool
+    certain: bool
 
 
 def is_in_hounsfield_units(image: Image) -> bool:
@@ -56,9 +59,9 @@ def is_in_hounsfield_units(image: Image) -> bool:
         air, body = units < _AIR_HU, np.count_nonzero(units >= _AIR_HU)
         tissue = np.count_nonzero((units > _TISSUE_HU[0]) & (units < _TISSUE_HU[1]))
         # An MRI can have a peak near 1,024 too, but has no bone above it and no gap below.
-        bone, between = np.sum(units > _BONE_HU), np.sum(~air & (units < -200))
-        typical = not water or (bone > 0.03 * body and between < 0.5 * tissue)
-        if air.mean() > 0.05 and tissue > 0.35 * body and typical:
+        bone, between = np.sum(units > _BONE_HU), np.sum(~air & (units < _BELOW_FAT_HU))
+        typical = not water or (bone > _CT_BONE * body and between < 0.5 * tissue)
+        if air.mean() > _CT_AIR and tissue > _CT_TISSUE * body and typical:
             return True
     return False
 
@@ -87,9 +90,9 @@ def likeness_to_head(image: Image, spacing: Spacing, found: Registration) -> flo
         for sigma in _DETAIL_SIGMAS
     )
     median, high = np.percentile(np.abs(fine - broad), [50, 95]) + np.finfo(np.float32).tiny
-    oddness = abs(np.log(high / median / _BRAIN_TAIL))
-    against = _TAIL_WEIGHT * oddness + _DISTORTION_WEIGHT * np.log(found.distortion)
-    return float(found.rank + _FIT_WEIGHT * found.fit - against)
+    tail_error = abs(np.log(high / median / _BRAIN_TAIL))
+    penalty = _TAIL_WEIGHT * tail_error + _DISTORTION_WEIGHT * np.log(found.distortion)
+    return float(found.rank + _FIT_WEIGHT * found.fit - penalty)
 
 
 def _prism_share(image: Image, spacing: Spacing) -> float:
@@ -106,7 +109,7 @@ def _prism_share(image: Image, spacing: Spacing) -> float:
     return max(shares)
 
 
-def _said(spacing: Spacing) -> str:
+def _stated_size(spacing: Spacing) -> str:
     return f"The voxel size is stated as {' × '.join(f'{mm:.3g}' for mm in spacing)} mm"
 
 
@@ -138,18 +141,19 @@ def slices_too_thin(image: Image, spacing: Spacing) -> Objection | None:
     """Whether a stack too short for a head changes between slices as if they were thicker.
 
     A brain is about as rough in every direction, so this tells a squashed head from a slab of one.
+    `image` is (M, N, P), and `spacing` is its stated voxel size in mm.
     """
     field = np.multiply(image.shape, spacing)
     axis = int(field.argmin())
-    short = field[axis] < _SHORTEST_HEAD_MM < 0.7 * np.median(field)
+    short = field[axis] < _SHORTEST_HEAD_MM < _SHORT_SIDE * np.median(field)
     if not short or min(image.shape) < _FEWEST_SLICES or spacing[axis] > _TEXTURE_MM:
         return None
     roughness = _roughness(image, spacing, axis)
     if roughness < _ROUGHNESS[0]:
         return None
     return Objection(
-        f"{_said(spacing)}, which makes the scan only {field[axis]:.0f} mm thick, but its slices "
-        "differ as much thicker ones do. Its volumes would be too small.",
+        f"{_stated_size(spacing)}, which makes the scan only {field[axis]:.0f} mm thick, but its "
+        "slices differ as much thicker ones do. Its volumes would be too small.",
         roughness >= _ROUGHNESS[1],
     )
 
@@ -161,13 +165,16 @@ def _is_cut_off(image: Image, brain: Mask, axis: int) -> bool:
 
 
 def wrong_size(image: Image, brain: Mask, to_template: Image, spacing: Spacing) -> Objection | None:
-    """Whether the stated voxel size gives the registered brain a size or shape that none has."""
+    """Whether the stated `spacing` in mm gives the brain a size or shape that none has.
+
+    `image` and `brain` are (M, N, P), and `to_template` takes their indices to template mm.
+    """
     zoom = np.divide(voxel_size(to_template), spacing)
     standard = template().maps["brain"].sum() * np.prod(template().spacing) / 1000
     millilitres, distortion = standard / zoom.prod(), zoom.max() / zoom.min()
     # A small brain may be a child's, but not if it is also flattened.
     squashed = millilitres < _ADULT_ML and distortion > _SOMEWHAT_DISTORTED
-    doubtful, plain = (
+    doubtful, certain = (
         squashed or distortion > most_distorted or not least < millilitres < most
         for most_distorted, least, most in zip(_DISTORTION, _LEAST_ML, _MOST_ML, strict=True)
     )
@@ -177,12 +184,12 @@ def wrong_size(image: Image, brain: Mask, to_template: Image, spacing: Spacing) 
     axis = int(zoom.argmax())
     cut = _LEAST_ML[0] < millilitres < _MOST_ML[0] and _is_cut_off(image, brain, axis)
     shown = image[bounding_box(brain & (image != 0), 0, spacing)]  # The cut itself is rough.
-    if cut and _roughness(shown, spacing, axis) < _RIGHTLY_ROUGH:
+    if cut and _roughness(shown, spacing, axis) < _NORMAL_ROUGHNESS:
         return None
     likely = " × ".join(f"{mm / 1.1:.2g}" for mm in voxel_size(to_template))
     return Objection(
-        f"{_said(spacing)}, which gives a brain of about {millilitres:,.0f} mL"
+        f"{_stated_size(spacing)}, which gives a brain of about {millilitres:,.0f} mL"
         f"{', and flattens it' * bool(distortion > _SOMEWHAT_DISTORTED)}. "
         f"An adult's would have voxels of about {likely} mm.",
-        plain,
+        certain,
     )

@@ -22,13 +22,14 @@ from napari_brainseg.core.progress import announce
 _WORKING_MM = 2.0
 _SULCUS_MM, _CISTERN_MM = 8.0, 25.0  # radii of the balls that bridge them
 _NECK_MM = 4.0  # Fluid beyond a narrower opening is in the ear or along a nerve.
-# On T1, marrow can be as bright as fluid, so only plainly dark bone draws the surface far out.
+# On T1, marrow can be as bright as fluid, so the surface moves far only to dark bone.
 _TO_VALLEY_MM, _TO_BONE_MM = 3.0, 7.0
-_SEARCH = np.arange(-18, 15, dtype=np.float32)
-_LAYER = np.arange(-2, _TO_BONE_MM + 0.1, 0.5, dtype=np.float32)
-_SCALP = np.arange(4, 25, 2, dtype=np.float32)
+_SEARCH = np.arange(-18, 15, dtype=np.float32)  # from the template's surface
+_LAYER = np.arange(-2, _TO_BONE_MM + 0.1, 0.5, dtype=np.float32)  # from the mask's edge
+_SCALP = np.arange(4, 25, 2, dtype=np.float32)  # from the mask's edge
+_LEAST_SCALP = 0.5
 _BONE = 0.75  # of the darker of fluid and grey matter
-_RISE = 0.05
+_RISE = 0.05  # A profile that rises this much has passed a valley.
 
 
 class Cavity(NamedTuple):
@@ -59,7 +60,10 @@ def cranial_cavity(image: Image, fluid: float, anatomy: Anatomy) -> Cavity | Non
     envelope = np.maximum(brain, closing(brain > 0.5, _SULCUS_MM, steps))
     inside = np.minimum.accumulate(sampled(envelope, from_coarse, surface.rays(_SEARCH)), axis=1)
     starts = (_SEARCH[0] - 0.5 + inside.sum(axis=1))[:, None]
-    if np.median(sampled(image, to_template, surface.rays(starts + _SCALP)).max(axis=1)) < 0.5:
+    if (
+        np.median(sampled(image, to_template, surface.rays(starts + _SCALP)).max(axis=1))
+        < _LEAST_SCALP
+    ):
         return None
 
     profiles = np.minimum(sampled(image, to_template, surface.rays(starts + _LAYER)), 1)
@@ -69,8 +73,8 @@ def cranial_cavity(image: Image, fluid: float, anatomy: Anatomy) -> Cavity | Non
     share = np.maximum(envelope, np.clip(0.5 + depth / (2 * _WORKING_MM), 0, 1))
 
     coarse, halfway = resample(image, shape), (fluid + 1) / 2
-    wet = coarse > halfway if fluid > 1 else (coarse > bone) & (coarse < halfway)
-    cisterns = _cisterns(wet, brain > 0.5, share > 0.5, steps)
+    is_fluid = coarse > halfway if fluid > 1 else (coarse > bone) & (coarse < halfway)
+    cisterns = _cisterns(is_fluid, brain > 0.5, share > 0.5, steps)
     share = np.maximum(share, gaussian(cisterns | (share > 0.5), _WORKING_MM, steps))
 
     space = anatomy.brain | ((resample(share, image.shape) > 0.5) & (image > bone))
@@ -88,8 +92,8 @@ def _distances_to_bone(profiles: Image, bone: float) -> Image:
     return np.clip(_LAYER[first] - 0.25, 0, furthest)
 
 
-def _cisterns(wet: Mask, brain: Mask, cavity: Mask, steps: Spacing) -> Mask:
+def _cisterns(is_fluid: Mask, brain: Mask, cavity: Mask, steps: Spacing) -> Mask:
     """Broad pools of fluid in the brain's hollows, as around the brainstem."""
-    pools = wet & dilate(closing(brain, _CISTERN_MM, steps), _TO_VALLEY_MM, steps)
+    pools = is_fluid & dilate(closing(brain, _CISTERN_MM, steps), _TO_VALLEY_MM, steps)
     pools &= touching(opening(pools | cavity, _NECK_MM, steps), brain)
     return opening(pools, _WORKING_MM, steps)

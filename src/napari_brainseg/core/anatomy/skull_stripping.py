@@ -18,13 +18,14 @@ from napari_brainseg.core.progress import announce
 
 # Lengths are in the template's mm, and intensities are shares of the brain's level.
 _WORKING_MM, _COARSE_MM = 1.1, 3.0
-_CORE_MM, _SHELL_MM, _TUMOUR_SHELL_MM = 6.0, 3.5, 5.0
+_CORE_MM, _SHELL_MM, _TUMOUR_SHELL_MM = 6.0, 3.5, 5.0  # depths: sure brain, and the reach outside
 _BONE, _BRIGHT, _FAT = 0.5, 1.25, 1.4
-_BRIDGE_MM = 3.0
-_TUMOUR_REACH_MM = 12.0
-_ROUNDING_MM = 2.5
-_GENEROUS = 0.35  # Below a half, the rounded outline lies a millimetre outside the cortex.
-_FLUID_SHELL_MM = 0.5
+_BIAS_MM, _LEAST_GAIN = 12.0, 0.6  # the bias field's sigma, and its floor
+_BRIDGE_MM = 3.0  # the radius of the opening that cuts bridges to the scalp
+_TUMOUR_REACH_MM = 12.0  # from a tumour's bulk to its edge
+_SMOOTHING_MM = 2.5
+_OUTLINE_LEVEL = 0.35  # Below a half, the smoothed outline lies a millimetre outside the cortex.
+_FLUID_SHELL_MM = 0.5  # the reach outside the surface where CSF is bright
 
 
 def strip_skull(image: Image, to_template: Image, *, bright_fluid: bool) -> Mask:
@@ -55,14 +56,14 @@ def strip_skull(image: Image, to_template: Image, *, bright_fluid: bool) -> Mask
     depth = fitted_depth(work, coarse, to_template, bright_fluid=bright_fluid)
     announce("Finding the brain's edge")
     cortex = (depth > 2) & (depth < 2 * _CORE_MM) & (coarse > _BONE)
-    shading = mean_within(coarse.clip(0, _FAT), cortex, 12.0, voxel_size(to_template))
-    depth, shading = resample(depth, shape), resample(np.maximum(shading, 0.6), shape)
-    box = bounding_box(depth > -_TUMOUR_SHELL_MM, 2 * _ROUNDING_MM, spacing)
+    shading = mean_within(coarse.clip(0, _FAT), cortex, _BIAS_MM, voxel_size(to_template))
+    depth, shading = resample(depth, shape), resample(np.maximum(shading, _LEAST_GAIN), shape)
+    box = bounding_box(depth > -_TUMOUR_SHELL_MM, 2 * _SMOOTHING_MM, spacing)
     tissue = _tissue(work[box], shading[box], depth[box], spacing, bright_fluid)
     tissue = largest_component(opening(tissue, _BRIDGE_MM, spacing) | (depth[box] > _CORE_MM))
     rounded = np.zeros(shape, np.float32)
-    rounded[box] = gaussian(fill_holes(tissue), _ROUNDING_MM, spacing)
-    return resample(rounded, image.shape) > _GENEROUS
+    rounded[box] = gaussian(fill_holes(tissue), _SMOOTHING_MM, spacing)
+    return resample(rounded, image.shape) > _OUTLINE_LEVEL
 
 
 def _tissue(

@@ -1,7 +1,7 @@
 """Moves the registered template's surface onto the edge of the brain in a whole head.
 
-Each node of the surface looks along its normal for the place where tissue gives way to dark bone.
-Neighbours pool their evidence, so the surface cannot leak through a gap into an eye or the neck.
+The intensity profile along each node's normal is searched for the edge from tissue to dark bone.
+Scores are averaged over neighbours, so the surface cannot leak into an eye or the neck.
 """
 
 import math
@@ -19,22 +19,22 @@ from napari_brainseg.core.arrays import Image
 from napari_brainseg.core.ndimage.smoothing import gaussian
 
 # Lengths are in the template's mm, and intensities are shares of the brain's level.
-_OFFSETS = np.arange(-18, 15, dtype=np.float32)
-_EDGE_MM = 3
-_SOLID_TISSUE = 0.9
+_OFFSETS = np.arange(-18, 15, dtype=np.float32)  # along the normals
+_EDGE_MM = 3  # half the edge filter's width
+_SOLID_TISSUE, _BRIGHTEST = 0.9, 1.3  # where profiles are clipped: for edges, and for valleys
 _SURELY_INSIDE_MM = -10
-_CROSSING_COST = 2.0
-_THINNEST_COVER, _COVER_COST = 0.7, 0.3
-# Each round: how often neighbours pool their scores, and how far a node may then stray.
+_CROSSING_COST = 2.0  # per unit of depth of a valley that is crossed
+_THINNEST_COVER, _COVER_COST = 0.7, 0.3  # of the usual distance to the skin; per mm less
+# Each round: how often scores are averaged over neighbours, and the sigma of a node's move.
 _ROUNDS = ((12, 7.0), (4, 4.5), (1, 3.0))
-_DECISIVENESS = 30
-_FLUID = (1.4, 2.0)
-_FLUID_MM = 6
+_INVERSE_TEMPERATURE = 30  # of the softmax over offsets
+_FLUID = (1.4, 2.0)  # the intensities of no CSF and of pure CSF, on T2
+_FLUID_MM = 6  # the thickness of the layer in which it is measured
 
 
 @dataclass(frozen=True, eq=False)
 class Surface:
-    """Nodes about 4 mm apart, their outward normals, and a matrix that pools neighbours."""
+    """Nodes about 4 mm apart, their outward normals, and a matrix that averages neighbours."""
 
     points: Image
     normals: Image
@@ -88,9 +88,9 @@ def fitted_depth(image: Image, coarse: Image, to_template: Image, *, bright_flui
     # Where thick slices blur the skull away, its place is still known from the skin.
     least_cover = _THINNEST_COVER * np.percentile(cover[:, _OFFSETS == 0], 30)
     scores = (
-        _falls(profiles)
+        _edge_strength(profiles)
         - _CROSSING_COST
-        * _valleys_crossed(surface.averaging @ (surface.averaging @ profiles.clip(0, 1.3)))
+        * _valleys_crossed(surface.averaging @ (surface.averaging @ profiles.clip(0, _BRIGHTEST)))
         - _COVER_COST * np.maximum(least_cover - cover, 0)
     )
     shifts = _best_shifts(scores.astype(np.float32), surface.averaging)
@@ -105,8 +105,8 @@ def depth_below(shifts: Image, to_template: Image, shape: tuple[int, ...]) -> Im
     nodes = _indices(to_template, surface.points + surface.normals * shifts[:, None])
     cells = np.ravel_multi_index(tuple(np.round(nodes).astype(int)), shape, mode="clip")
     total, count = (
-        gaussian(heaps, 3.0, steps) + 0.05 * gaussian(heaps, 8.0, steps)
-        for heaps in (
+        gaussian(sums, 3.0, steps) + 0.05 * gaussian(sums, 8.0, steps)
+        for sums in (
             np.bincount(cells, each, math.prod(shape)).reshape(shape) for each in (shifts, None)
         )
     )
@@ -123,30 +123,34 @@ def sampled(image: Image, to_template: Image, points: Image) -> Image:
     return ndi.map_coordinates(image, _indices(to_template, points), order=1, mode="nearest")
 
 
-def _falls(profiles: Image) -> Image:
-    """How far each profile falls at each offset. The root lets a faint skull compete with skin."""
+def _edge_strength(profiles: Image) -> Image:
+    """The fall in intensity at each offset, compressed so that skin does not outweigh skull."""
     kernel = np.array([1] * _EDGE_MM + [0] + [-1] * _EDGE_MM) / _EDGE_MM
     fall = ndi.correlate1d(np.clip(profiles / _SOLID_TISSUE, 0, 1), kernel, mode="nearest")
     return np.sign(fall) * np.abs(fall) ** 0.7
 
 
 def _valleys_crossed(profiles: Image) -> Image:
-    """The deepest valley on the way out to each offset: bone, once sulci are pooled away."""
+    """The deepest valley on the way out to each offset: bone, once sulci are averaged out."""
     start = profiles[:, _OFFSETS == _SURELY_INSIDE_MM]
-    # A rise above the starting level is a tumour, and no far side of a valley.
+    # A rise above the starting level is a tumour, so it must not count as the end of a valley.
     capped = np.where(_OFFSETS < _SURELY_INSIDE_MM, start, np.minimum(profiles, start))
     return np.maximum.accumulate(capped - np.minimum.accumulate(capped, axis=1), axis=1)
 
 
 def _best_shifts(scores: Image, averaging: sparse.csr_array) -> Image:
-    """Each node's offset: first what a wide patch agrees on, then the detail near to that."""
+    """Each node's offset: the soft maximum of its scores, from coarse to fine."""
     shifts = np.zeros(len(scores), np.float32)
     for passes, reach in _ROUNDS:
         pooled = scores
         for _ in range(passes):
             pooled = averaging @ pooled
-        worth = pooled - 0.25 * ((_OFFSETS - (averaging @ shifts)[:, None]) / reach) ** 2
-        odds = np.exp(np.maximum(_DECISIVENESS * (worth - worth.max(axis=1, keepdims=True)), -30))
+        posterior = pooled - 0.25 * ((_OFFSETS - (averaging @ shifts)[:, None]) / reach) ** 2
+        odds = np.exp(
+            np.maximum(
+                _INVERSE_TEMPERATURE * (posterior - posterior.max(axis=1, keepdims=True)), -30
+            )
+        )
         shifts = odds @ _OFFSETS / odds.sum(axis=1)
     return shifts
 

@@ -11,11 +11,12 @@ from napari_brainseg.core.anatomy.slice_view import MM
 from napari_brainseg.core.arrays import Image, Mask
 from napari_brainseg.core.ndimage.smoothing import gaussian
 
-ANGLES = np.radians(np.arange(0, 180, 5))
-LEAST_AGREEMENT = 0.3
-LEAST_OVERLAP = 0.91
-SHIFTS_MM = np.arange(-8, 9)
-TURNS = np.radians(np.arange(-3, 4, 1.5))
+_ANGLES = np.radians(np.arange(0, 180, 5))
+# A line is the midline if its sides correlate, or their masks overlap, by more than this.
+_LEAST_AGREEMENT, _LEAST_OVERLAP = 0.3, 0.91
+_SQUARE_WEIGHT, _WIDTH_WEIGHT = 0.1, 0.5
+_SHIFTS_MM = np.arange(-8, 9)
+_FINE_ANGLES = np.radians(np.arange(-3, 4, 1.5))
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,32 +33,35 @@ class Mirror:
     is_midline: bool = False
 
     def reflect(self, image: NDArray[Any]) -> Image:
+        """The (M, N) image mirrored in the line."""
         matrix = np.eye(2) - 2 * np.outer(self.normal, self.normal)
         shift = 2 * self.offset * self.normal
         return ndi.affine_transform(image, matrix, shift, output=np.float32, order=1)
 
 
 def find_mirror(image: Image, brain: Mask) -> Mirror:
-    """Search every direction, in an image of 1 mm pixels with normal brain at 1."""
+    """Search every direction, in an (M, N) image of 1 mm pixels with normal brain at 1."""
     tissue = np.clip(image, 0, 1.5)
     detail = gaussian(tissue, 1.5, MM) - gaussian(tissue, 6, MM)
-    # With every edge equally strong, the anatomy outvotes a tumour.
+    # Local contrast normalisation keeps a tumour's strong edges from dominating.
     strength = gaussian(np.abs(detail), 6, MM)
     detail /= strength + strength[brain].mean() / 2 + 1e-6
     places = np.argwhere(brain)
     centre, spread = places.mean(axis=0), np.cov(places.T, bias=True) + np.eye(2)
 
-    def merit(angle: float) -> float:
+    def score(angle: float) -> float:
         mirror = _best_shift(detail, centre, angle)
         # Heads are seldom far from square to the picture, and a brain is longer than it is wide.
         width = mirror.normal @ spread @ mirror.normal / np.trace(spread)
-        return float(mirror.agreement + 0.1 * np.cos(2 * angle) ** 2 - 0.5 * width)
+        return float(
+            mirror.agreement + _SQUARE_WEIGHT * np.cos(2 * angle) ** 2 - _WIDTH_WEIGHT * width
+        )
 
-    rough = max(ANGLES, key=merit)
-    best = _best_shift(detail, centre, max(rough + TURNS, key=merit))
+    rough = max(_ANGLES, key=score)
+    best = _best_shift(detail, centre, max(rough + _FINE_ANGLES, key=score))
     # A large mass spoils the agreement, but not the symmetry of the skull.
     overlap = best.reflect(brain)[brain].mean()
-    is_midline = bool(best.agreement > LEAST_AGREEMENT or overlap > LEAST_OVERLAP)
+    is_midline = bool(best.agreement > _LEAST_AGREEMENT or overlap > _LEAST_OVERLAP)
     return replace(best, is_midline=is_midline)
 
 
@@ -73,6 +77,6 @@ def _best_shift(detail: Image, centre: NDArray[np.floating[Any]], angle: float) 
     upright = ndi.map_coordinates(detail, places, order=1)
     pairs = np.fliplr(upright.T @ upright)
     # Each diagonal sums the products of columns that one shift of the line would pair.
-    scores = np.array([np.trace(pairs, -shift) for shift in SHIFTS_MM])
+    scores = np.array([np.trace(pairs, -shift) for shift in _SHIFTS_MM])
     scores /= np.square(upright).sum() or 1
-    return Mirror(normal, float(normal @ centre + SHIFTS_MM[scores.argmax()]), float(scores.max()))
+    return Mirror(normal, float(normal @ centre + _SHIFTS_MM[scores.argmax()]), float(scores.max()))

@@ -59,7 +59,7 @@ def best_ring(gain: Image, stiffness: float, jump: int) -> Labels:
     padded = np.full((2, size + 2 * jump), -np.inf, np.float32)
     moves = sliding_window_view(padded, size, axis=-1)
     best = arriving[:, 0]
-    # By the second lap the start is forgotten, which closes the outline.
+    # The second lap no longer depends on the starting ray, so the outline closes.
     for ray in [*range(count)] * 2:
         arriving[:, ray] = best
         padded[:, jump:-jump] = best + both[:, ray]
@@ -69,17 +69,17 @@ def best_ring(gain: Image, stiffness: float, jump: int) -> Labels:
 
 
 def ring_chances(gain: Image, stiffness: float) -> Image:
-    """The chance that a closed outline crosses each ray at each radius, over all outlines.
+    """The probability that a closed outline crosses each ray at each radius, over all outlines.
 
-    `gain` is a (ray, ..., radius) array. An outline's log odds are the gain that it collects,
-    less `stiffness` times the square of each move from one ray to the next.
+    `gain` and the result are (ray, ..., radius) arrays. An outline's log odds are the sum of its
+    gains, less `stiffness` times the square of each move from one ray to the next.
     """
     count, steps = len(gain), np.arange(gain.shape[-1])
     moves = _odds(-stiffness * (steps[:, None] - steps) ** 2)
     odds = _odds(gain)
     both = np.stack([odds, odds[::-1]], axis=1)
     arriving, latest = np.empty_like(both), np.ones_like(both[0])
-    # A run-up of half a lap forgets the start, which closes the outline.
+    # After an extra half lap the result no longer depends on the start, so the outline closes.
     for ray in range(-count // 2, count):
         arriving[ray] = latest
         latest = (latest * both[ray]) @ moves

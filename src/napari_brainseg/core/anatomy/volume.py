@@ -28,11 +28,11 @@ from napari_brainseg.core.threads import meanwhile
 
 NO_HEAD = "The volume does not look like a head: no brain could be matched to it."
 _POOR_RANK = 0.8
-_WRONG_SIZE = np.log(1.4)
-_SPARSE_MM = 5.0
-_SKULL_MM = 8.0
-_GAP = 0.05
-_LEFTOVERS = 0.1  # of a stripped scan's voxels
+_WRONG_SIZE = np.log(1.4)  # Beyond this ratio the estimated voxel size is tried too.
+_SPARSE_MM = 5.0  # the step at which an image is checked for a skull
+_SKULL_MM = 8.0  # Signal this far outside the brain is skull or scalp.
+_GAP = 0.05  # of the head: how much more of it a contrast may lack than the most complete
+_LEFTOVERS = 0.1  # of a stripped scan's voxels may lie that far out
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,12 +72,12 @@ class Anatomy:
 
 
 def mask_key(mask: Mask | None) -> bytes | None:
-    """What stands for a mask in a head's memory."""
+    """A hashable form of a mask, for `Head.remember`."""
     return None if mask is None else np.packbits(mask).tobytes()
 
 
 def anatomy_of(head: Head, mask: Mask | None = None) -> Anatomy:
-    """Register the template to a volume and find its brain, once per head and mask."""
+    """Register the template to a volume and find its brain, once per head and (M, N, P) mask."""
     return head.remember(("anatomy", mask_key(mask)), lambda: _find(head, mask))
 
 

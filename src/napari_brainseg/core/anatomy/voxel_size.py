@@ -8,14 +8,14 @@ from napari_brainseg.core.anatomy.slice_outline import head_outline
 from napari_brainseg.core.arrays import Image, Mask, Spacing
 from napari_brainseg.core.ndimage.smoothing import resample
 
-_HEAD_MM = 190.0
-_HEAD_WIDTH_MM = 150.0
-_STACK_HEIGHT_MM = 145.0
+# A typical adult head's length and width, and the height that a stack of its slices covers.
+_HEAD_MM, _HEAD_WIDTH_MM, _STACK_HEIGHT_MM = 190.0, 150.0, 145.0
 _BRAIN_SHARE = 0.85  # of a head's length
 _WORKING_SIZE = 64
 # Slices are thick if they are too few to span a head and differ more than rows do.
 _TOO_FEW = 0.6
 _ROUGHER = 1.15
+_SPECK = 0.05  # of the largest plane's area
 
 
 def estimate_spacing(image: Image) -> Spacing:
@@ -55,7 +55,7 @@ def _extents(solid: Mask) -> NDArray[np.intp]:
         np.moveaxis(solid, axis, 0).reshape(size, -1).sum(axis=1)
         for axis, size in enumerate(solid.shape)
     )
-    return np.array([max(1, np.count_nonzero(each > 0.05 * each.max())) for each in areas])
+    return np.array([max(1, np.count_nonzero(each > _SPECK * each.max())) for each in areas])
 
 
 def _is_rough(image: Image, across: int) -> bool:

@@ -12,11 +12,13 @@ from napari_brainseg.core.ndimage.smoothing import along_axes, resample
 from napari_brainseg.core.progress import announce
 
 _WORKING_MM = 3.0
-_FEWEST_PER_AXIS = 24
+_FEWEST_PER_AXIS = 24  # voxels of the working grid
 _DEGREE = 2
 _ROUNDS = 8
-_STIFFNESS = 1e-4
-_STRONGEST = np.log(3.0)
+_INSIDE = 0.99  # the share of brain in a voxel that is used
+_WEIGHT_WIDTH = 1.5  # of the histogram's peak; voxels further from the mode count for less
+_RIDGE = 1e-4  # the penalty on a coefficient, times its term's squared degree
+_LARGEST_LOG_GAIN = np.log(3.0)
 
 
 class Shading:
@@ -55,7 +57,7 @@ class Shading:
         terms, used = self._powers.sum(axis=0) <= degree, np.flatnonzero(weights)
         design = self.design[np.ix_(terms, used)]
         weighted = design * weights[used].astype(np.float32)
-        roughness = _STIFFNESS * weights.sum() * self._powers[:, terms].sum(axis=0) ** 2 + 1e-6
+        roughness = _RIDGE * weights.sum() * self._powers[:, terms].sum(axis=0) ** 2 + 1e-6
         coefficients = np.zeros(len(terms), np.float32)
         normal = weighted @ design.T + np.diag(roughness)
         coefficients[terms] = np.linalg.solve(normal, weighted @ values[used])
@@ -70,7 +72,9 @@ class Shading:
 
 def remove_shading(image: Image, log_field: Image, zero: float) -> Image:
     """Divide the signal above `zero` by a field, given as its logarithm, which is overwritten."""
-    gain = np.exp(-np.clip(log_field, -_STRONGEST, _STRONGEST, out=log_field), out=log_field)
+    gain = np.exp(
+        -np.clip(log_field, -_LARGEST_LOG_GAIN, _LARGEST_LOG_GAIN, out=log_field), out=log_field
+    )
     return image * gain if zero == 0 else (image - np.float32(zero)) * gain + np.float32(zero)
 
 
@@ -97,7 +101,7 @@ def correct_bias(image: Image, *, mask: Mask, spacing: Spacing) -> Image:
     image = np.asarray(image, dtype=np.float32)
     wanted = np.maximum(np.round(np.multiply(image.shape, spacing) / _WORKING_MM), _FEWEST_PER_AXIS)
     shape = tuple(np.minimum(wanted, image.shape).astype(int).tolist())
-    small, inside = resample(image, shape), resample(mask, shape) > 0.99
+    small, inside = resample(image, shape), resample(mask, shape) > _INSIDE
     if not inside.any():
         return image.copy()
     zero = no_signal(small[inside])
@@ -116,16 +120,16 @@ def fit_shading(
     shape: tuple[int, ...],
     degrees: Sequence[int] = (_DEGREE,) * _ROUNDS,
 ) -> tuple[Shading, Image]:
-    """The field that gathers log intensities, sampled at `index` in `shape`, about their mode.
+    """The field that best brings (n,) log intensities, at `index` in `shape`, to their mode.
 
-    Each of the `degrees` is one round of fitting.
+    Each of the `degrees` is one round of fitting. Returns the basis and its coefficients.
     """
     shading = Shading(index, shape, _DEGREE)
     coefficients = np.zeros(len(shading.design), np.float32)
     for degree in degrees:
         flat = logs - coefficients @ shading.design
         mode, width = peak(flat)
-        weights = np.exp(-0.5 * ((flat - mode) / (1.5 * max(width, 1e-3))) ** 2)
+        weights = np.exp(-0.5 * ((flat - mode) / (_WEIGHT_WIDTH * max(width, 1e-3))) ** 2)
         coefficients = shading.fit(logs - mode, weights, degree)
         coefficients[0] -= np.average(coefficients @ shading.design, weights=weights)
     return shading, coefficients

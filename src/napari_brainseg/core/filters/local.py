@@ -12,8 +12,8 @@ from napari_brainseg.core.options import Option
 
 Radius = Annotated[float, Option("How far the window reaches, in mm.", above=0, most=10)]
 
-_CACHED_VALUES = 200_000
-_LARGEST_NETWORK = 27
+_CACHED_VALUES = 200_000  # that stay in the processor's cache
+_LARGEST_NETWORK = 27  # values; for more, partitioning is quicker than a sorting network
 
 
 def mean(

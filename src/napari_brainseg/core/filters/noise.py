@@ -10,7 +10,7 @@ from napari_brainseg.core.filters.windows import Padded
 from napari_brainseg.core.ndimage.histogram import MAD_TO_SIGMA, constant_background
 from napari_brainseg.core.ndimage.smoothing import along_axes, mean_within
 
-_GUIDE_VOXELS = 0.7
+_GUIDE_VOXELS = 0.7  # the sigma of the copy on which neighbours are compared
 _TOLERANCE = 0.9  # in standard deviations of the noise
 
 
@@ -53,8 +53,8 @@ def noise_level(
 def suppress_noise(image: Image, mask: Mask, spacing: Spacing) -> Image:
     """Average each voxel with those of its neighbours that differ by no more than the noise.
 
-    They are compared on a lightly smoothed copy. A clean image comes back almost as it was, and
-    voxels outside `mask` are neither used nor changed.
+    This is a bilateral filter, guided by a lightly smoothed copy. A clean image comes back almost
+    as it was, and voxels outside `mask` are neither used nor changed.
     """
     noise = noise_level(image, spacing, mask)
     if noise <= 1e-6 * np.abs(image).max():
@@ -62,7 +62,7 @@ def suppress_noise(image: Image, mask: Mask, spacing: Spacing) -> Image:
     guide = mean_within(image, mask, _GUIDE_VOXELS * min(spacing), spacing)
     margins = [int(fine) for fine in _fine_axes(spacing)]
     values, inside = Padded.of(image, margins), Padded.of(mask, margins).flat
-    likeness = Padded.of(guide / np.float32(_TOLERANCE * noise), margins).flat
+    scaled = Padded.of(guide / np.float32(_TOLERANCE * noise), margins).flat
     neighbours = [
         (int(np.dot(offset, values.strides)), float(np.dot(offset, offset)) / 2)
         for offset in product(*(range(-margin, margin + 1) for margin in margins))
@@ -74,11 +74,11 @@ def suppress_noise(image: Image, mask: Mask, spacing: Spacing) -> Image:
         if not inside[start:stop].any():
             return total
         weights = np.ones_like(total)
-        for shift, remoteness in neighbours:
+        for shift, spatial in neighbours:
             there = slice(start + shift, stop + shift)
             # The cap keeps the weights clear of denormal numbers, which are slow.
-            gap = np.minimum(np.square(likeness[start:stop] - likeness[there]), 30)
-            weight = np.exp(-remoteness - gap) * inside[there]
+            gap = np.minimum(np.square(scaled[start:stop] - scaled[there]), 30)
+            weight = np.exp(-spatial - gap) * inside[there]
             total += weight * values.flat[there]
             weights += weight
         return total / weights

@@ -1,4 +1,4 @@
-"""Twofold enlargement by rules that an image teaches itself (Simaiya's super rule tree)."""
+"""Twofold enlargement by regression on the image's own patches (Simaiya's super rule tree)."""
 
 from dataclasses import dataclass
 from functools import lru_cache

@@ -21,8 +21,8 @@ from napari_brainseg.core.ndimage.memory_order import MemoryOrder
 from napari_brainseg.core.ndimage.morphology import bounding_box, voxel_radii
 from napari_brainseg.core.progress import announce
 
-_RUN = 49_152
-_FURTHEST = 64  # voxels
+_RUN = 49_152  # voxels
+_FURTHEST = 64  # the longest reach of a window, in voxels
 
 
 def confined(

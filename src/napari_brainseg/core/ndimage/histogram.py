@@ -10,10 +10,11 @@ from napari_brainseg.core.arrays import Image
 
 MAD_TO_SIGMA = 1.4826
 _BINS = 256
-_ENOUGH_VALUES = 200_000
+_ENOUGH_VALUES = 200_000  # for a percentile
 _HALF_HEIGHT_WIDTHS = 2.355  # a Gaussian's full width at half height, in standard deviations
 _CONSTANT_SHARE = 0.25  # of the image's border
-_NEGATIVE_PERCENT = 5
+_NEGATIVE_PERCENT = 5  # An image with more negative values was centred.
+_SUMMIT = 0.9  # of the highest density; the mode is the centroid of what lies above
 
 
 def peak(values: NDArray[Any]) -> tuple[float, float]:
@@ -33,7 +34,7 @@ def peak(values: NDArray[Any]) -> tuple[float, float]:
         The standard deviation of a Gaussian as wide at half height. Always positive.
     """
     values = np.ravel(values)
-    low, lower, upper, high = np.percentile(_some(values), [0.5, 25, 75, 99.5]).tolist()
+    low, lower, upper, high = np.percentile(_subsample(values), [0.5, 25, 75, 99.5]).tolist()
     if lower == upper:
         return lower, float(values.std()) or 1.0
     spread = upper - lower
@@ -41,11 +42,11 @@ def peak(values: NDArray[Any]) -> tuple[float, float]:
     low, high = low - spread / 2, high + spread / 2
     counts, edges = np.histogram(values - np.float64(low), _BINS, (0, high - low))
     step = (high - low) / _BINS
-    # Stored intensities are often whole numbers, whose comb must be smoothed away.
-    comb = np.median(np.diff(edges[:-1][counts > 0]))
-    blur = max(spread * max(0.06, 0.7 * values.size**-0.2), min(float(comb), spread / 2))
+    # Stored intensities are often whole numbers, so the blur must span the empty bins.
+    gap = np.median(np.diff(edges[:-1][counts > 0]))
+    blur = max(spread * max(0.06, 0.7 * values.size**-0.2), min(float(gap), spread / 2))
     density = scipy.ndimage.gaussian_filter1d(counts.astype(float), blur / step, mode="constant")
-    summit = np.clip(density - 0.9 * density.max(), 0, None) * _run_around_top(density, 0.9)
+    summit = np.clip(density - _SUMMIT * density.max(), 0, None) * _run_around_top(density, _SUMMIT)
     mode = low + step * (np.average(np.arange(_BINS), weights=summit) + 0.5)
     half = _run_around_top(density, 0.5).sum() * step / _HALF_HEIGHT_WIDTHS
     return float(mode), float(np.sqrt(max(half**2 - blur**2, blur**2 / 4)))
@@ -56,12 +57,12 @@ def _run_around_top(density: Image, share: float) -> NDArray[np.bool_]:
     return runs == runs[density.argmax()]
 
 
-def _some(values: NDArray[Any]) -> NDArray[Any]:
+def _subsample(values: NDArray[Any]) -> NDArray[Any]:
     return values[:: 1 + values.size // _ENOUGH_VALUES]
 
 
 def constant_background(image: Image) -> float | None:
-    """The one value that fills the space around the head, if there is one."""
+    """The one value that fills the space around an (M, N[, P]) head, if there is one."""
     faces = [np.moveaxis(image, axis, 0)[[0, -1]].ravel() for axis in range(image.ndim)]
     values, counts = np.unique(np.concatenate(faces), return_counts=True)
     return float(values[counts.argmax()]) if counts.max() > _CONSTANT_SHARE * counts.sum() else None
@@ -69,12 +70,12 @@ def constant_background(image: Image) -> float | None:
 
 def no_signal(values: NDArray[Any]) -> float:
     """The intensity that stands for no signal: 0, unless the brain's `values` were centred."""
-    lowest, low = np.percentile(_some(np.ravel(values)), [0.1, _NEGATIVE_PERCENT])
+    lowest, low = np.percentile(_subsample(np.ravel(values)), [0.1, _NEGATIVE_PERCENT])
     return float(lowest) if low < 0 else 0.0
 
 
 def median_and_spread(values: Image) -> tuple[float, float]:
-    """A robust mean and standard deviation. The latter is positive."""
+    """The median, and the standard deviation that the MAD implies. The latter is positive."""
     median = float(np.median(values))
     return median, MAD_TO_SIGMA * float(np.median(np.abs(values - median))) or 1.0
 

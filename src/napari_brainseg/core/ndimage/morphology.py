@@ -38,7 +38,7 @@ def dilate(mask: Mask, radius: float, spacing: Spacing) -> Mask:
     >>> bs.regions.dilate(row, 2, (5, 2)).astype(int).tolist()
     [[0, 0, 1, 1, 1, 0]]
     """
-    return _sweep(mask, radius, spacing, erosions=[False])
+    return _erode_and_dilate(mask, radius, spacing, erosions=[False])
 
 
 def erode(mask: Mask, radius: float, spacing: Spacing) -> Mask:
@@ -51,7 +51,7 @@ def erode(mask: Mask, radius: float, spacing: Spacing) -> Mask:
     >>> bs.regions.erode(row, 2, (5, 2)).astype(int).tolist()
     [[0, 0, 1, 0, 0, 0]]
     """
-    return _sweep(mask, radius, spacing, erosions=[True])
+    return _erode_and_dilate(mask, radius, spacing, erosions=[True])
 
 
 def opening(mask: Mask, radius: float, spacing: Spacing) -> Mask:
@@ -64,7 +64,7 @@ def opening(mask: Mask, radius: float, spacing: Spacing) -> Mask:
     >>> bs.regions.opening(row, 2, (5, 2)).astype(int).tolist()
     [[0, 1, 1, 1, 0, 0, 0]]
     """
-    return _sweep(mask, radius, spacing, erosions=[True, False])
+    return _erode_and_dilate(mask, radius, spacing, erosions=[True, False])
 
 
 def closing(mask: Mask, radius: float, spacing: Spacing) -> Mask:
@@ -77,7 +77,7 @@ def closing(mask: Mask, radius: float, spacing: Spacing) -> Mask:
     >>> bs.regions.closing(row, 2, (5, 2)).astype(int).tolist()
     [[0, 0, 1, 1, 1, 0, 0]]
     """
-    return _sweep(mask, radius, spacing, erosions=[False, True])
+    return _erode_and_dilate(mask, radius, spacing, erosions=[False, True])
 
 
 def bounding_box(mask: NDArray[Any], margin: float, spacing: Spacing) -> tuple[slice, ...]:
@@ -118,7 +118,7 @@ def largest_component(mask: Mask) -> Mask:
 
 
 def touching(mask: Mask, seed: Mask) -> Mask:
-    """The face-connected objects of `mask` that overlap `seed`."""
+    """The face-connected objects of `mask` that overlap `seed`: binary reconstruction."""
     objects, count = scipy.ndimage.label(mask)
     kept = np.bincount(objects[seed], minlength=count + 1) > 0
     kept[0] = False
@@ -133,7 +133,9 @@ def depth_of(mask: Mask, spacing: Spacing) -> Image:
     return depth
 
 
-def _sweep(mask: Mask, radius: float, spacing: Spacing, erosions: Sequence[bool]) -> Mask:
+def _erode_and_dilate(
+    mask: Mask, radius: float, spacing: Spacing, erosions: Sequence[bool]
+) -> Mask:
     """Erode and dilate in turn, 64 voxels to a machine word."""
     order = MemoryOrder(mask := np.asarray(mask, dtype=bool))
     radii = tuple(voxel_radii(radius, spacing)[axis] for axis in order.axes)
@@ -152,12 +154,14 @@ def _sweep(mask: Mask, radius: float, spacing: Spacing, erosions: Sequence[bool]
 
     words, image = packed(turned), packed(np.ones(length, dtype=bool))
     for eroding in erosions:
-        words = image & (~_spread(words ^ image, radii) if eroding else _spread(words, radii))
+        words = image & (
+            ~_dilate_packed(words ^ image, radii) if eroding else _dilate_packed(words, radii)
+        )
     bits = np.unpackbits(words.view(np.uint8)[in_rows], axis=-1, count=length, bitorder="little")
     return order.restore(bits.view(bool))
 
 
-def _spread(words: NDArray[Any], radii: tuple[int, ...]) -> NDArray[Any]:
+def _dilate_packed(words: NDArray[Any], radii: tuple[int, ...]) -> NDArray[Any]:
     """Dilate packed bits. Rows are added longest first, so all share each widening."""
     source, size = words.ravel(), words.size
     out, runs = np.zeros_like(source), _runs(radii, words.shape)

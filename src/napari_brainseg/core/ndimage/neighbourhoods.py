@@ -12,12 +12,12 @@ from napari_brainseg.core.ndimage.morphology import bounding_box
 
 
 def brightest_near(image: NDArray[Any]) -> NDArray[Any]:
-    """The maximum over each voxel and its neighbours."""
+    """The maximum filter of size 3."""
     return _extreme(image, np.maximum)
 
 
 def darkest_near(image: Image) -> Image:
-    """The minimum over each voxel and its neighbours."""
+    """The minimum filter of size 3."""
     return _extreme(image, np.minimum)
 
 
@@ -41,12 +41,12 @@ def enclosure(mask: Mask, reach: int | None = None) -> Image:
     directions = [way for way in product((-1, 0, 1), repeat=mask.ndim) if any(way)]
     hits = np.zeros(mask.shape, np.uint8)
     for way in directions:
-        shadow, step = mask.copy(), 1
+        reached, step = mask.copy(), 1
         while step < (reach or max(mask.shape)):
             sides = (slice(None), slice(step, None), slice(None, -step))
-            shadow[tuple(sides[w] for w in way)] |= shadow[tuple(sides[-w] for w in way)]
+            reached[tuple(sides[w] for w in way)] |= reached[tuple(sides[-w] for w in way)]
             step *= 2
-        hits += shadow
+        hits += reached
     return hits / np.float32(len(directions))
 
 

@@ -17,8 +17,8 @@ from numpy.typing import NDArray
 from napari_brainseg.core.arrays import Image, Mask, Spacing
 from napari_brainseg.core.ndimage.memory_order import MemoryOrder
 
-_BAND = 16
-_CACHED_LINES = 1024
+_BAND = 16  # rows of a matrix that are multiplied at once
+_CACHED_LINES = 1024  # lines of an image that stay in the processor's cache
 
 _known_bands: dict[int, list[tuple[slice, slice, Image]]] = {}
 
@@ -92,7 +92,7 @@ def mean_within(
 
 @lru_cache(maxsize=128)
 def resampling_matrix(old: int, new: int) -> Image:
-    """Weights that average over each new voxel when shrinking, and interpolate when enlarging."""
+    """(new, old) weights that average when shrinking, and interpolate when enlarging."""
     width = old / new
     centres = np.clip((np.arange(new) + 0.5) * width - 0.5, 0, old - 1)
     reach = (max(width, 1) + 1) / 2
@@ -101,6 +101,6 @@ def resampling_matrix(old: int, new: int) -> Image:
 
 
 def resample(image: NDArray[Any], shape: Sequence[int]) -> Image:
-    """The same field of view with another number of voxels."""
+    """The same field of view in `shape`, as float32: averaged or linearly interpolated."""
     sides = zip(image.shape, shape, strict=True)
     return along_axes(image, [None if a == b else resampling_matrix(a, b) for a, b in sides])

@@ -1,1 +1,4 @@
-"""Generated heads with known truth: a demonstration and a fixture, never evidence of accuracy."""
+"""Generated heads with known truth: a demonstration and a fixture, never evidence of accuracy.
+
+Sizes, shapes and intensities were set by hand.
+"""

@@ -17,6 +17,7 @@ FLUID_MM = 2.0
 _INNER_TABLE_MM, _MARROW_MM, _SKULL_MM, _SCALP_MM = 4.2, 6.2, 8.5, 15.0
 # Depths below the skin's surface.
 _SKIN_MM, _FAT_MM = 1.5, 5.0
+_FATTY = 1.2  # Muscle is fat where a random field of unit variance is above this.
 
 # Ellipsoids as (centre, radii), mirrored in the midline.
 _FACE = ((0, 28, -58), (66, 60, 68))
@@ -32,7 +33,7 @@ _LOWEST_MM = -66
 _fine_map = cache(read_map)
 
 
-class Surfaces(NamedTuple):
+class HeadSurfaces(NamedTuple):
     """Heights in mm above each surface, negative inside it."""
 
     brain: Image
@@ -42,7 +43,7 @@ class Surfaces(NamedTuple):
     airway: Image
 
 
-def _look_up(image: NDArray[Any], affine: Image, points: Image) -> Image:
+def _sample_template(image: NDArray[Any], affine: Image, points: Image) -> Image:
     coordinates = (points[0], points[1], np.maximum(points[2], _LOWEST_MM))
     index = [(mm - affine[axis, 3]) / affine[axis, axis] for axis, mm in enumerate(coordinates)]
     return ndi.map_coordinates(image, index, np.float32, order=1, mode="nearest")
@@ -54,29 +55,29 @@ def _ellipsoid(points: Image, centre: tuple[int, ...], radii: tuple[int, ...]) -
     return (np.sqrt(sum(squares)) - 1) * min(radii)
 
 
-def surfaces(points: Image, spacing: tuple[float, ...]) -> Surfaces:
+def surfaces(points: Image, spacing: tuple[float, ...]) -> HeadSurfaces:
     """The head's surfaces at a (3, M, N, P) lattice of points."""
-    brain = -_look_up(template().maps["depth"], template().affine, points)
+    brain = -_sample_template(template().maps["depth"], template().affine, points)
     # Bone and skin do not follow the brain's folds.
     bodies = [gaussian(brain, 4.0, spacing) - _SCALP_MM]
     bodies += [_ellipsoid(points, *body) for body in (_FACE, _NECK, _NOSE)]
     blend_mm = 3
     skin = -blend_mm * np.log(sum(np.exp(body / -blend_mm) for body in bodies))
     airway = np.minimum(*(_ellipsoid(points, *each) for each in _AIRWAYS))
-    return Surfaces(brain, skin, _ellipsoid(points, *_ORBIT), _ellipsoid(points, *_EYE), airway)
+    return HeadSurfaces(brain, skin, _ellipsoid(points, *_ORBIT), _ellipsoid(points, *_EYE), airway)
 
 
-def coverings(heights: Surfaces, marbling: Image) -> NDArray[np.uint8]:
+def coverings(heights: HeadSurfaces, texture: Image) -> NDArray[np.uint8]:
     """The material of each voxel, with fluid wherever the brain lies."""
     in_head = heights.skin < 0
     layers = (
         (Material.MUSCLE, in_head),
-        (Material.FAT, in_head & ((heights.skin > -_FAT_MM) | (marbling > 1.2))),
+        (Material.FAT, in_head & ((heights.skin > -_FAT_MM) | (texture > _FATTY))),
         (Material.FAT, in_head & (heights.orbit < 0)),
-        (Material.AIR, (heights.airway < 2 * marbling) & (heights.skin < -_FAT_MM)),
+        (Material.AIR, (heights.airway < 2 * texture) & (heights.skin < -_FAT_MM)),
         (Material.SKIN, in_head & (heights.skin > -_SKIN_MM)),
         (Material.BONE, heights.brain < _SKULL_MM),
-        (Material.MARROW, heights.brain < _MARROW_MM + 0.6 * marbling),
+        (Material.MARROW, heights.brain < _MARROW_MM + 0.6 * texture),
         (Material.BONE, heights.brain < _INNER_TABLE_MM),
         (Material.CSF, (heights.brain < FLUID_MM) | (heights.eye < 0)),
     )
@@ -88,7 +89,7 @@ def coverings(heights: Surfaces, marbling: Image) -> NDArray[np.uint8]:
 
 def tissue_shares(points: Image) -> Image:
     """The (materials, n) shares of fluid, grey and white matter at (3, n) points in the skull."""
-    grey, white = (_look_up(*_fine_map(name), points) / 255 for name in ("gm", "wm"))
+    grey, white = (_sample_template(*_fine_map(name), points) / 255 for name in ("gm", "wm"))
     # An average of many brains is blurred and its sulci are shallow; one brain's are neither.
     tissues = np.square([1.5 * np.maximum(1 - grey - white, 0), grey, white])
     shares = np.zeros((Material.LESION + 1, len(grey)), dtype=np.float32)

@@ -11,8 +11,9 @@ from napari_brainseg.core.arrays import Image
 from napari_brainseg.core.phantom.fields import ripple
 from napari_brainseg.core.phantom.materials import Material
 
-_HELD_MM = 12
+_HELD_MM = 12  # Within this depth of the skull, tissue is displaced less.
 _LESION_RADII_MM = (2.5, 6.0)
+_DEEP_WHITE = 0.97  # the share of white matter at a lesion's centre
 
 
 @dataclass(frozen=True)
@@ -56,11 +57,11 @@ def push_aside(points: Image, depth: Image, tumours: Sequence[Tumour]) -> Image:
     return origins
 
 
-def _step(inside_by: Image, width: float) -> Image:
+def _ramp(inside_by: Image, width: float) -> Image:
     return np.clip(0.5 + inside_by / width, 0, 1)
 
 
-def _replace(shares: Image, where: NDArray[Any], material: Material, amount: Image) -> None:
+def _blend_in(shares: Image, where: NDArray[Any], material: Material, amount: Image) -> None:
     shares[:, where] *= 1 - amount
     shares[material, where] += amount
 
@@ -80,16 +81,16 @@ def grow_tumour(
     # Oedema spreads along white matter, spares most of the cortex, and stops at fluid.
     reach = tumour.oedema * (0.45 + 0.75 * shares[Material.WHITE, near] + 0.15 * fringe)
     solid = 1 - shares[Material.CSF, near]
-    oedema = _step(in_core + reach, 3.0) * _step(solid - 0.5, 0.4)
-    core = _step(in_core, 1.2)
+    oedema = _ramp(in_core + reach, 3.0) * _ramp(solid - 0.5, 0.4)
+    core = _ramp(in_core, 1.2)
     rim = 0.3 * radius * (1 + 0.3 * lining + 0.2 * fringe) if tumour.enhancing else 0
-    necrosis = _step(in_core - rim, 1.5)
+    necrosis = _ramp(in_core - rim, 1.5)
 
     fullness = np.clip(0.85 + 0.06 * mottle + 0.012 * in_core, 0, 1)
-    _replace(shares, near, Material.OEDEMA, oedema * fullness)
+    _blend_in(shares, near, Material.OEDEMA, oedema * fullness)
     if tumour.enhancing:
-        _replace(shares, near, Material.ENHANCING, core * np.clip(0.88 + 0.1 * mottle, 0, 1))
-    _replace(shares, near, Material.NECROSIS, necrosis * np.clip(0.92 + 0.06 * mottle, 0, 1))
+        _blend_in(shares, near, Material.ENHANCING, core * np.clip(0.88 + 0.1 * mottle, 0, 1))
+    _blend_in(shares, near, Material.NECROSIS, necrosis * np.clip(0.92 + 0.06 * mottle, 0, 1))
     labels[near[(oedema > 0.5) & (labels[near] == 0)]] = 2
     labels[near[core > 0.5]] = 3 if tumour.enhancing else 1
     labels[near[necrosis > 0.5]] = 1
@@ -101,14 +102,14 @@ def scatter_lesions(
     """Add `count` ovoid lesions to the deep white matter, and mark them in `labels`, in place."""
     white = np.flatnonzero(shares[Material.WHITE] > 0.5)
     sites = points[:, white]
-    deep = sites[:, shares[Material.WHITE, white] > 0.97]
+    deep = sites[:, shares[Material.WHITE, white] > _DEEP_WHITE]
     for _ in range(count):
         # Sites beside and above the ventricles, as in multiple sclerosis.
-        wish = rng.uniform((14, -65, 10), (36, 30, 42)) * (rng.choice((-1, 1)), 1, 1)
-        centre = deep[:, np.abs(deep - wish[:, None].astype(np.float32)).sum(axis=0).argmin()]
+        target = rng.uniform((14, -65, 10), (36, 30, 42)) * (rng.choice((-1, 1)), 1, 1)
+        centre = deep[:, np.abs(deep - target[:, None].astype(np.float32)).sum(axis=0).argmin()]
         radii = rng.uniform(*_LESION_RADII_MM) * rng.uniform(0.8, 1.25, (3, 1))
         near = np.flatnonzero(np.abs(sites[1] - centre[1]) < 2 * radii.max())
         distance = np.linalg.norm((sites[:, near] - centre[:, None]) / radii, axis=0)
-        amount = _step(1 - distance, 0.4).astype(np.float32)
-        _replace(shares, white[near], Material.LESION, amount)
+        amount = _ramp(1 - distance, 0.4).astype(np.float32)
+        _blend_in(shares, white[near], Material.LESION, amount)
         labels[white[near[amount > 0.5]]] = 1

@@ -24,7 +24,7 @@ def random_field(
 
 
 def ripple(points: Image, wave_mm: float, rng: np.random.Generator) -> Image:
-    """A like field at (3, n) scattered points, as a sum of plane waves."""
+    """A similar field at (3, n) scattered points, as a sum of plane waves."""
     count = 16
     directions = rng.standard_normal((count, 3), dtype=np.float32) * (2 / wave_mm)
     phases = 2 * np.pi * rng.random((count, 1), dtype=np.float32)

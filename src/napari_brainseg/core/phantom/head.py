@@ -28,7 +28,7 @@ _FIELD_OF_VIEW_MM = (180, 220, 176)
 _CENTRE_MM = (0, -13, 10)
 # The template is larger than a typical brain.
 _SCALE = 0.94
-# Smooth things are worked out on a lattice this coarse, and interpolated.
+# Smooth fields are computed on a lattice this coarse, and interpolated.
 _COARSE_MM = 4
 # Each deformation's (width, size) in mm.
 _HEAD_WARP_MM = (60, 1.3)
@@ -108,18 +108,19 @@ def generate_head(
         One seed gives the same person at any spacing and in any contrasts.
     """
     announce("Generating a head")
-    shaping, growing, scattering, *scanning = np.random.default_rng(rng).spawn(3 + len(CONTRASTS))
+    streams = np.random.default_rng(rng).spawn(3 + len(CONTRASTS))
+    anatomy_rng, tumour_rng, lesion_rng, *noise_rngs = streams
     steps = np.broadcast_to(spacing, 3).astype(float)
     shape = tuple(np.rint(_FIELD_OF_VIEW_MM / steps).astype(int).tolist())
     # An odd number of layers to a thick slice leaves a middle one for the truth.
     layers = np.where(steps >= 2 * steps.min(), 3, 1)
     fine_shape, fine_steps = tuple(shape * layers), tuple(steps / layers)
 
-    lattice, coarse_steps = _lattice(steps * shape, tilt, shift, shaping)
+    lattice, coarse_steps = _lattice(steps * shape, tilt, shift, anatomy_rng)
     coarse = anatomy.surfaces(lattice, coarse_steps)
-    lattice += _warp(coarse.brain.shape, *_LOBE_WARP_MM, shaping) * mobility(-coarse.brain)
-    heights = anatomy.Surfaces(*(resample(each, fine_shape) for each in coarse))
-    materials = anatomy.coverings(heights, random_field(fine_shape, fine_steps, 7, shaping))
+    lattice += _warp(coarse.brain.shape, *_LOBE_WARP_MM, anatomy_rng) * mobility(-coarse.brain)
+    heights = anatomy.HeadSurfaces(*(resample(each, fine_shape) for each in coarse))
+    materials = anatomy.coverings(heights, random_field(fine_shape, fine_steps, 7, anatomy_rng))
     in_skull = heights.brain < anatomy.FLUID_MM
     depth = -heights.brain[in_skull]
     del heights
@@ -128,9 +129,9 @@ def generate_head(
     shares = anatomy.tissue_shares(push_aside(points, depth, tumours))
     tissue = shares[Material.CSF : Material.WHITE + 1].argmax(axis=0).astype(np.uint8) + 1
     tumour, lesion = np.zeros_like(tissue), np.zeros_like(tissue)
-    scatter_lesions(shares, lesion, points, lesions, scattering)
+    scatter_lesions(shares, lesion, points, lesions, lesion_rng)
     for each in tumours:
-        grow_tumour(shares, tumour, points, each, growing)
+        grow_tumour(shares, tumour, points, each, tumour_rng)
     in_brain = (depth > 0) | (tissue > Material.CSF)
 
     def truth(values: NDArray[Any]) -> NDArray[Any]:
@@ -146,7 +147,7 @@ def generate_head(
         clean[in_skull] = levels[: len(shares)] @ shares
         clean = resample(gaussian(clean, _BLUR_MM, fine_steps), shape)
         sigma = noise * float(levels[[Material.GREY, Material.WHITE]].max())
-        image = _scanned(clean, sigma, bias, scanning[CONTRASTS.index(name)])
+        image = _scanned(clean, sigma, bias, noise_rngs[CONTRASTS.index(name)])
         images[name] = image if scalp else image * brain
 
     affine = np.diag([*steps, 1.0])

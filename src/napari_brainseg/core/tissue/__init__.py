@@ -1,1 +1,4 @@
-"""CSF, grey matter and white matter."""
+"""CSF, grey matter and white matter.
+
+Thresholds were set by hand unless a comment gives their source.
+"""

@@ -30,8 +30,9 @@ _PURE_SHARES = (0.25, 0.35, 0.35)
 _SHADING_WEIGHTS = np.array([0, 0.5, 1], np.float32)
 _CLEAREST_FLUID = 0.3  # the share of the CSF class that is least like grey matter
 _SAMPLES = 60_000
-_DEGREES = (1, 1, 1, 2, 2, 2, 2, 3, 3, 3, 3, 3)
+_DEGREES = (1, 1, 1, 2, 2, 2, 2, 3, 3, 3, 3, 3)  # of the bias field's polynomial, in each round
 _OUTLYING = 0.75  # of the range from the darkest tissue to the brightest
+_INTERIOR = 0.9  # the local share of brain below which a voxel is on its edge
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +66,7 @@ def _sample(mask: Mask) -> tuple[NDArray[np.intp], ...]:
 
 
 def _local_variance(image: Image, mask: Mask, spacing: Spacing, index: tuple[Labels, ...]) -> Image:
-    """It is low only where a voxel's neighbours are of its own tissue."""
+    """The local variance, which is low only where a voxel's neighbours are of its own tissue."""
     centred = (image - np.median(image[index])) * mask
     sigma = 0.8 * min(spacing)
     share, mean, square = (
@@ -73,7 +74,7 @@ def _local_variance(image: Image, mask: Mask, spacing: Spacing, index: tuple[Lab
     )
     # The brain's edge is mixed with what was cut away.
     variance = np.maximum(square / share - (mean / share) ** 2, 0) / centred[index].var()
-    return variance + (share < 0.9)
+    return variance + (share < _INTERIOR)
 
 
 def _first_classes(values: Image, contrast: str) -> Labels:
@@ -83,7 +84,7 @@ def _first_classes(values: Image, contrast: str) -> Labels:
 
 
 def _purest(classes: Labels, usable: Mask) -> list[Labels]:
-    """The first of each class, since the samples run from even to uneven."""
+    """The first of each class, since the samples are sorted by their local variance."""
     members = [np.flatnonzero((classes == tissue) & usable) for tissue in range(3)]
     return [
         rows[: max(5, int(share * len(rows)))]
@@ -107,22 +108,22 @@ def fit_classes(images: Mapping[str, Image], mask: Mask, spacing: Spacing) -> Ti
     logs = np.log(np.maximum(signal, 1e-3 * signal.std(axis=1, keepdims=True)))
     shading = Shading(index, mask.shape, max(_DEGREES) if mask.ndim == 3 else 2)
 
-    flat, usable = signal, np.ones(len(ranks), bool)
+    corrected, usable = signal, np.ones(len(ranks), bool)
     classes = _first_classes(signal[0], next(iter(images)))
     pure = _purest(classes, usable)
     if not all(len(rows) for rows in pure):
         raise _too_uniform()
     for degree in _DEGREES:
         announce("Fitting tissues and bias")
-        centres = np.stack([np.median(flat[:, rows], axis=1) for rows in pure], axis=1)
-        spreads = np.mean([flat[:, rows].std(axis=1) for rows in pure[GREY:]], axis=0)
+        centres = np.stack([np.median(corrected[:, rows], axis=1) for rows in pure], axis=1)
+        spreads = np.mean([corrected[:, rows].std(axis=1) for rows in pure[GREY:]], axis=0)
         scales = np.maximum(spreads, 0.02 * signal.std(axis=1))
-        gaps = (flat[:, None] - centres[..., None]) / scales[:, None, None]
+        gaps = (corrected[:, None] - centres[..., None]) / scales[:, None, None]
         distances = np.square(gaps).sum(axis=0)
         classes = distances.argmin(axis=0)
         reach = _OUTLYING * np.linalg.norm(np.ptp(centres, axis=1) / scales)
         usable = distances.min(axis=0) < reach**2
-        # Even patches of dim grey matter would otherwise draw a scarce CSF class to themselves.
+        # Where CSF is scarce, its class would otherwise drift to uniform, dim grey matter.
         if (fluid := usable & (classes == CSF)).any():
             usable &= ~fluid | (
                 distances[GREY] >= np.quantile(distances[GREY, fluid], 1 - _CLEAREST_FLUID)
@@ -137,9 +138,9 @@ def fit_classes(images: Mapping[str, Image], mask: Mask, spacing: Spacing) -> Ti
         expected = np.log(np.maximum(centres, 1e-3 * scales[:, None]))[:, classes]
         coefficients = np.stack([shading.fit(each, weights, degree) for each in logs - expected])
         coefficients[:, 0] -= (coefficients @ shading.design).mean(axis=1)
-        flat = signal * np.exp(-coefficients @ shading.design)
+        corrected = signal * np.exp(-coefficients @ shading.design)
     scales = scales * np.ptp(centres / scales[:, None], axis=1).max()
-    samples = [flat[:, rows].T / scales for rows in pure]
+    samples = [corrected[:, rows].T / scales for rows in pure]
     return TissueClasses(samples, shading, coefficients, zeros, scales)
 
 

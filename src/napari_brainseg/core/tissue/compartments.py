@@ -1,4 +1,4 @@
-"""What tissue volumes are summed over and divided by: cavity, hemispheres and ventricles."""
+"""The regions in which tissue volumes are given: cranial cavity, hemispheres and ventricles."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -28,9 +28,9 @@ from napari_brainseg.core.tissue.intensities import Intensities, intensities_of
 from napari_brainseg.core.tissue.partial_volume import tissue_fractions
 
 LEFT, RIGHT = 1, 2
-_LEAST_SEEN = 0.99
-_LEAST_LABELLED = 0.8  # of the brain; a mask of less is of some part of it
-_WALL_MM = 1.0
+_LEAST_SEEN = 0.99  # of the atlas's ventricles must be in view
+_LEAST_LABELLED = 0.8  # of the brain; with less, no totals are given
+_WALL_MM = 1.0  # how far a ventricle's wall may lie beyond what was found
 
 
 def registered(head: Head) -> Anatomy | None:
@@ -109,7 +109,7 @@ class Compartments:
         return (cavity.space | (self._labels > 1) | self._lesions).astype(np.uint8)
 
     @cached_property
-    def _middle(self) -> tuple[Fluid, Midline]:
+    def _fluid_and_midline(self) -> tuple[Fluid, Midline]:
         announce("Finding the midline")
         anatomy = anatomy_of(self._head)
         fluid = fluid_of(self._head, anatomy.to_template, self._lesions)
@@ -122,14 +122,16 @@ class Compartments:
         x, y, z = affine[:3, :3] @ np.array(np.nonzero(inside), np.float32) + affine[:3, 3:]
         cerebrum = atlas.lobes_at(x, y, z) <= atlas.LOBES.index("cerebellum")
         sides = np.zeros(inside.shape, np.uint8)
-        sides[inside] = np.where(x < self._middle[1].actual(y, z), LEFT, RIGHT) * cerebrum
+        sides[inside] = (
+            np.where(x < self._fluid_and_midline[1].actual(y, z), LEFT, RIGHT) * cerebrum
+        )
         return sides
 
     def _ventricles(self, anatomy: Anatomy) -> Labels:
         """The lateral ventricles."""
         from napari_brainseg.core.anatomy.ventricles import find_ventricles
 
-        fluid, midline = self._middle
+        fluid, midline = self._fluid_and_midline
         announce("Finding the ventricles")
         whole = np.zeros(self._labels.shape, np.uint8)
         if fluid.seen[usual_ventricles()].mean() < _LEAST_SEEN:

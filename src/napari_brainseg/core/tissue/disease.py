@@ -19,7 +19,7 @@ from napari_brainseg.core.ndimage.morphology import fill_holes, opening, touchin
 _TUMOUR, _PLAQUES_ON_FLAIR, _PLAQUES = (0.5, 20.0), (0.3, 2.0), (math.inf, 8.0)
 # A slice shows too little to judge by size, and gives more false alarms.
 _IN_A_SLICE = 0.75
-_THINNEST_MASS_MM = 3.0
+_THINNEST_MASS_MM = 3.0  # a radius; thinner gaps belong to the brain mask
 
 
 class Disease(NamedTuple):
@@ -30,7 +30,7 @@ class Disease(NamedTuple):
 
 
 def disease_of(head: Head, mask: Mask | None = None) -> Disease:
-    """What the `tumour` and `lesions` pipelines find beyond doubt, once per head and mask."""
+    """What the `tumour` and `lesions` pipelines find with confidence, once per head and mask."""
 
     def find(kind: Kind) -> Segmentation:
         return (tumour if kind == "tumour" else lesions)(head, mask=mask)
@@ -39,7 +39,7 @@ def disease_of(head: Head, mask: Mask | None = None) -> Disease:
 
 
 def left_out(head: Head, labelled: Mask) -> Mask:
-    """The disease that a volume's saved or corrected tissue labels leave out.
+    """The disease that a volume's (M, N, P) `labelled` tissue leaves out, as a mask.
 
     It is every hole in them. A gap that opens on to the surface may be a tighter brain mask's, and
     counts only where there is disease to be seen.
@@ -53,7 +53,7 @@ def left_out(head: Head, labelled: Mask) -> Mask:
 
 
 def disease_among(head: Head, find: Callable[[Kind], Segmentation]) -> Disease:
-    """What is beyond doubt among the ``tumour`` and the ``lesions`` that `find` gives."""
+    """The confident findings among the ``tumour`` and the ``lesions`` that `find` gives."""
     abnormal, doubts = np.zeros(head.lead.shape, bool), []
     plaques = _PLAQUES_ON_FLAIR if "flair" in head.images else _PLAQUES
     limits: dict[Kind, tuple[float, float]] = {"tumour": _TUMOUR, "lesions": plaques}
