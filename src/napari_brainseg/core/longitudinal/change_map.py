@@ -13,16 +13,16 @@ from napari_brainseg.core.registration.sampling import (
 )
 
 _BOTH, _GAINED, _LOST = 1, 2, 3
-_REACH_MM = 4.0
-_LEAST_MOVE = 0.4  # of the pair's voxel
+_REACH_MM = 4.0  # around the earlier outline's place, where voxels are compared
+_LEAST_MOVE = 0.4  # of the pair's voxel; tissue that moved less is unchanged
 
 
 def change_map(
     before: Mask, after: Mask, spacing: Spacing, pair: Pair, *, masses: bool, literal: bool
 ) -> Labels:
-    """1 in both, 2 only `after`, 3 only `before`. `spacing` is the later visit's.
+    """On the grid of `after`, whose `spacing` is in mm: 1 in both, 2 only after, 3 only before.
 
-    Two grids never sample one edge alike. So unless the outlines are taken as `literal`, they
+    Two grids sample an edge differently. So unless the outlines are taken as `literal`, they
     differ only where the images do, or where the tissue around a mass has moved.
     """
     # A mass's flow is its growth, which is to be shown. Any other flow is a scanner's distortion.

@@ -27,8 +27,8 @@ from napari_brainseg.core.registration.transforms import (
 from napari_brainseg.core.threads import in_parallel
 
 WATER_BRIGHT = ("flair", "t2", "pd")
-_MARGIN_MM = 6.0
-_STRIDE = 3
+_MARGIN_MM = 6.0  # around both brains
+_STRIDE = 3  # of the voxels that set the grid's extent
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +98,7 @@ def resized(volumes: NDArray[Any], shape: Sequence[int]) -> Image:
 def common_space(first: Visit, second: Visit, poses: Poses, step: float) -> CommonSpace:
     """Resample two registered visits to cubic voxels of `step` mm, or wider if a visit's are."""
     announce("Comparing the visits")
-    visits, shared = (first, second), _compared(shared_contrasts(first, second))
+    visits, shared = (first, second), _contrasts_to_compare(shared_contrasts(first, second))
     step = max(step, min(first.spacing), min(second.spacing))
     to_common = [np.linalg.solve(pose, v.affine) for v, pose in zip(visits, poses, strict=True)]
     sparse = (slice(None, None, _STRIDE),) * 3
@@ -116,7 +116,7 @@ def common_space(first: Visit, second: Visit, poses: Poses, step: float) -> Comm
         cosines = np.linalg.solve(_directions(to_common[side]), _directions(to_common[1 - side]))
         wanted = np.square(cosines) @ np.square(visits[1 - side].spacing)
         arrays = [visit.images[name] for name in shared or list(visit.images)[:1]]
-        small = [visit.shrunk(each, step) for each in (*arrays, visit.brain)]
+        small = [visit.downsampled(each, step) for each in (*arrays, visit.brain)]
         sizes = voxel_sizes(small[0].affine)
         sigmas = np.sqrt(np.maximum(wanted - sizes**2, 1e-3) / 6)
         stack = np.array([gaussian(each.image, 1, tuple(sizes / sigmas)) for each in small])
@@ -132,8 +132,8 @@ def common_space(first: Visit, second: Visit, poses: Poses, step: float) -> Comm
     return CommonSpace(shared, both[:, :-1], both[:, -1] > 0.5, seen, to_visits, step, thickness)
 
 
-def _compared(contrasts: list[str]) -> list[str]:
-    """The one that shows oedema best and the one that shows enhancement. Others add only time."""
+def _contrasts_to_compare(contrasts: list[str]) -> list[str]:
+    """The best for oedema, and the T1ce. If there is neither, all of them."""
     oedema = [name for name in WATER_BRIGHT if name in contrasts][:1]
     return oedema + ["t1ce"] * ("t1ce" in contrasts) or contrasts
 

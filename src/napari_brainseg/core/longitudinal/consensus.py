@@ -27,15 +27,15 @@ from napari_brainseg.core.threads import in_parallel
 
 # A user's outline outweighs any automatic ones, and a nearer visit's outweighs a farther one's.
 _GIVEN_WEIGHT, _PER_VISIT = 1e100, 0.1
-_REACH_MM = 2.0
-_STRAY_MM3 = 500.0
+_REACH_MM = 2.0  # around any visit's outline, where voxels are voted on
+_SMALL_PIECE_MM3 = 500.0
 # On four treated patients, over half of each nodule that was painted in was distinct, and at most
 # 0.05 of each false piece over 0.1 mL. A piece is judged only if enough of it is in view.
 _DISTINCT_SHARE, _SEEN_SHARE = 0.2, 0.25
 
 
 def agreed(outlines: Sequence[Outline], pairs: Sequence[Pair], speck: float) -> list[Outline]:
-    """Each visit's outline, with what the differences show, after a vote among the visits.
+    """Each visit's outline, with the lesions in the difference images, after a vote among visits.
 
     A near tie leaves specks, so pieces under `speck` mm³ go, unless a user drew one as small.
     """
@@ -43,7 +43,7 @@ def agreed(outlines: Sequence[Outline], pairs: Sequence[Pair], speck: float) -> 
     outlines = [_with_spots(each, pairs, visit) for visit, each in enumerate(outlines)]
     reached = [outline.mask.copy() for outline in outlines]
     for visit, outline in enumerate(outlines):
-        for other, _, places in _traced(pairs, visit, outline.points):
+        for other, _, places in _traced_points(pairs, visit, outline.points):
             reached[other][nearest_index(places, reached[other].shape)] = True
     voted = in_parallel(
         lambda visit: _without_specks(_voted(outlines, pairs, visit, reached[visit]), speck),
@@ -57,15 +57,17 @@ def agreed(outlines: Sequence[Outline], pairs: Sequence[Pair], speck: float) -> 
                 break
             pair, side = pairs[min(visit, visit - step)], int(step > 0)
             voted[visit] = _without_excluded(voted, pair, side, visit)
-    return [_without_strays(voted, pairs, visit) for visit in range(len(voted))]
+    return [_without_unmatched(voted, pairs, visit) for visit in range(len(voted))]
 
 
-def _beside(pairs: Sequence[Pair], visit: int) -> list[tuple[Pair, int]]:
+def _pairs_with(pairs: Sequence[Pair], visit: int) -> list[tuple[Pair, int]]:
     """The pairs that hold a visit, and its side in each."""
     return [(pairs[visit - side], side) for side in (0, 1) if 0 <= visit - side < len(pairs)]
 
 
-def _traced(pairs: Sequence[Pair], start: int, points: Image) -> Iterator[tuple[int, Index, Image]]:
+def _traced_points(
+    pairs: Sequence[Pair], start: int, points: Image
+) -> Iterator[tuple[int, Index, Image]]:
     """For each other visit: its number, which points are unchanged up to it, and where they lie."""
     for side, others in enumerate((range(start + 1, len(pairs) + 1), range(start - 1, -1, -1))):
         which, places = np.arange(points.shape[1]), points
@@ -80,7 +82,7 @@ def _around(mask: Mask, reach: float, outline: Outline) -> Mask:
 
 
 def _with_spots(outline: Outline, pairs: Sequence[Pair], visit: int) -> Outline:
-    for pair, side in _beside(pairs, visit):
+    for pair, side in _pairs_with(pairs, visit):
         if outline.given or not pair.spots[side].any():
             continue
         spots = np.zeros(outline.mask.shape, bool)
@@ -90,8 +92,10 @@ def _with_spots(outline: Outline, pairs: Sequence[Pair], visit: int) -> Outline:
         spots[near] = sample_linear(pair.spots[side].astype(np.float32), middle) > 0.5
         names = list(outline.regions)[: None if pair.enhancing else 1]
         regions = {**outline.regions, **{name: outline.regions[name] | spots for name in names}}
-        chance = None if outline.probability is None else np.maximum(outline.probability, spots)
-        outline = replace(outline, regions=regions, probability=chance)
+        probability = (
+            None if outline.probability is None else np.maximum(outline.probability, spots)
+        )
+        outline = replace(outline, regions=regions, probability=probability)
     return outline
 
 
@@ -105,22 +109,22 @@ def _voted(
     near = _around(reached, _REACH_MM, own)
     points = voxels_in(near)
     index = np.ravel_multi_index(tuple(points.astype(np.intp)), near.shape)
-    leads = {name: own.confidence * lead for name, lead in own.leads(points).items()}
+    margins = {name: own.confidence * margin for name, margin in own.margins(points).items()}
     tally: defaultdict[int, Image] = defaultdict(lambda: np.zeros(len(index)))
     tally |= {value: own.confidence * votes for value, votes in own.class_votes(points)}
-    for other, which, places in _traced(pairs, visit, points):
+    for other, which, places in _traced_points(pairs, visit, points):
         voter = outlines[other]
         weight = voter.confidence
         if voter.given:
             weight = _GIVEN_WEIGHT * _PER_VISIT ** abs(other - visit)
-        for name, lead in voter.leads(places).items():
-            if name in leads:
-                leads[name][which] += weight * lead
+        for name, margin in voter.margins(places).items():
+            if name in margins:
+                margins[name][which] += weight * margin
         for value, votes in voter.class_votes(places):
             tally[value][which] += weight * votes
     regions, inside = {}, np.ones(points.shape[1], bool)
-    for name, lead in leads.items():
-        inside &= lead > 0
+    for name, margin in margins.items():
+        inside &= margin > 0
         regions[name] = np.zeros(near.shape, bool)
         regions[name].put(index[inside], True)
     if own.classes is None or not tally:
@@ -167,28 +171,30 @@ def _without_excluded(outlines: Sequence[Outline], pair: Pair, side: int, visit:
         own = sample_nearest(distinct[side], pair.halfway(side, points)[0])
         met = touched(outlines[visit + 1 - 2 * side].mask, pair.across(side, points)[0])
         seen, new, matches = (np.bincount(ids, x) for x in (~np.isnan(own), own == 1, met))
-        least = np.minimum(_DISTINCT_SHARE * seen, _STRAY_MM3 / np.prod(outlines[visit].spacing))
+        least = np.minimum(
+            _DISTINCT_SHARE * seen, _SMALL_PIECE_MM3 / np.prod(outlines[visit].spacing)
+        )
         judged = seen >= _SEEN_SHARE * np.bincount(ids)
         return (matches == 0) & judged & (new < least)
 
     return _pruned(outlines[visit], excluded)
 
 
-def _without_strays(outlines: Sequence[Outline], pairs: Sequence[Pair], visit: int) -> Outline:
+def _without_unmatched(outlines: Sequence[Outline], pairs: Sequence[Pair], visit: int) -> Outline:
     """Drop a small piece that a neighbouring visit lacks although it looks the same there.
 
     It fell between that visit's voxels, and would pass for a lesion that came or went.
     """
 
-    def stray(ids: Labels, points: Image) -> Mask:
+    def is_unmatched(ids: Labels, points: Image) -> Mask:
         sizes = np.bincount(ids)
-        small = (sizes * np.prod(outlines[visit].spacing) < _STRAY_MM3)[ids]
+        small = (sizes * np.prod(outlines[visit].spacing) < _SMALL_PIECE_MM3)[ids]
         found = np.zeros(len(sizes), bool)
-        for pair, side in _beside(pairs, visit):
+        for pair, side in _pairs_with(pairs, visit):
             places, same = pair.across(side, points[:, small])
             met = touched(outlines[visit + 1 - 2 * side].mask, places)
             unchanged, matches = (np.bincount(ids[small], x, len(sizes)) for x in (same, met))
             found |= (matches == 0) & (unchanged > sizes / 2)
         return found
 
-    return _pruned(outlines[visit], stray)
+    return _pruned(outlines[visit], is_unmatched)

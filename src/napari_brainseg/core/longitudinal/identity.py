@@ -1,4 +1,4 @@
-"""Whether two registered visits show one brain. It goes by the folds, and reads no header."""
+"""Whether two registered visits show one brain, judged by its folds and not by any header."""
 
 import numpy as np
 
@@ -28,12 +28,12 @@ def likeness(space: CommonSpace) -> float:
     if np.count_nonzero(inside) < _FEWEST_VOXELS:
         return 0.0
     first, second = (_directions(images[0], inside) for images in space.images)
-    alike = np.mean(np.square((first * second).sum(axis=0)))
+    agreement = np.mean(np.square((first * second).sum(axis=0)))
     # Thick slices turn all gradients into their plane, which makes unrelated ones agree more.
     chance = np.sum((first @ first.T) * (second @ second.T)) / first.shape[1] ** 2
-    return float((alike - chance) / max(1 - chance, 1e-6))
+    return float((agreement - chance) / max(1 - chance, 1e-6))
 
 
 def _directions(image: Image, inside: Mask) -> Image:
-    slopes = np.array(np.gradient(image))[:, inside].astype(float)
-    return slopes / np.maximum(np.linalg.norm(slopes, axis=0), 1e-30)
+    gradient = np.array(np.gradient(image))[:, inside].astype(float)
+    return gradient / np.maximum(np.linalg.norm(gradient, axis=0), 1e-30)

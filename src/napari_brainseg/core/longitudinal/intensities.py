@@ -1,7 +1,7 @@
 """Putting two visits' images on one scale, and telling change from noise.
 
-`images` are one contrast at both visits, (2, M, N, P). `alike` is the tissue that is taken not to
-have changed, by which they are compared.
+`images` are one contrast at both visits, (2, M, N, P). `stable` is the (M, N, P) tissue that is
+taken not to have changed, by which they are compared. `spacing` is in mm.
 """
 
 import numpy as np
@@ -11,28 +11,28 @@ from napari_brainseg.core.arrays import Image, Index, Mask, Spacing
 from napari_brainseg.core.ndimage.histogram import MAD_TO_SIGMA, cauchy_weights
 from napari_brainseg.core.ndimage.smoothing import along_axes, gaussian, resample
 
-_QUANTILES = (0.03, 0.15, 0.5, 0.85, 0.95)
-_SHADING_MM, _SHADING_VOXEL_MM = 16.0, 6.0
+_QUANTILES = (0.03, 0.15, 0.5, 0.85, 0.95)  # at which histograms are matched
+_BIAS_MM, _BIAS_VOXEL_MM = 16.0, 6.0
 _SAMPLES = 20000
 _MOST_BLUR = 4.0  # a variance in voxels
 _LEAST_NOISE, _LEAST_LOCAL_NOISE = 0.05, 0.1  # of the tissues' spread
 _BLUR_MM = 1.0
-_LEAST_MISMATCH_MM = 0.35
-_LOCAL_MM = 5.0
-_OF_BRIGHTNESS = 0.05
+_LEAST_MISMATCH_MM = 0.35  # the error of registration that is always allowed for
+_LOCAL_MM = 5.0  # the sigma of the neighbourhood in `local_significance`
+_SAMPLING_ERROR = 0.05  # of a lesion's brightness
 
 
-def matched(images: Image, alike: Mask, spacing: Spacing) -> Image:
-    """The images with one shading, sharpness and histogram. Neither visit is the standard.
+def matched(images: Image, stable: Mask, spacing: Spacing) -> Image:
+    """The images with one bias field, sharpness and histogram. Neither visit is the standard.
 
     The median becomes 0, and most tissue lies within ±1.
     """
-    index = _some(alike)
-    images = _same_shading(_same_histogram(images, index), alike, index, spacing)
-    return _same_histogram(_same_sharpness(images, index), index)
+    index = _subsample(stable)
+    images = _match_bias(_match_histograms(images, index), stable, index, spacing)
+    return _match_histograms(_match_sharpness(images, index), index)
 
 
-def _some(mask: Mask) -> Index:
+def _subsample(mask: Mask) -> Index:
     index = np.flatnonzero(mask)
     return index[:: 1 + len(index) // _SAMPLES]
 
@@ -41,31 +41,31 @@ def _darkest(image: Image) -> float:
     return float(np.quantile(image[::3, ::3, ::3], 0.01))
 
 
-def _same_histogram(images: Image, index: Index) -> Image:
+def _match_histograms(images: Image, index: Index) -> Image:
     knots = np.array([np.quantile(image.take(index), _QUANTILES) for image in images], float)
     spreads = np.maximum(knots[:, 3] - knots[:, 1], 1e-3 * np.ptp(knots, axis=1) + 1e-30) / 2
-    goal = np.mean((knots - knots[:, [2]]) / spreads[:, None], axis=0)
-    evened = np.empty_like(images)
-    for image, own, out in zip(images, knots, evened, strict=True):
-        slope = np.float32(np.ptp(goal) / (np.ptp(own) + 1e-30))
+    target = np.mean((knots - knots[:, [2]]) / spreads[:, None], axis=0)
+    mapped = np.empty_like(images)
+    for image, own, out in zip(images, knots, mapped, strict=True):
+        slope = np.float32(np.ptp(target) / (np.ptp(own) + 1e-30))
         beyond = image - image.clip(*own[[0, -1]].astype(np.float32))
-        out[:] = np.interp(image, own, goal) + slope * beyond
-    return evened
+        out[:] = np.interp(image, own, target) + slope * beyond
+    return mapped
 
 
-def _same_shading(images: Image, alike: Mask, index: Index, spacing: Spacing) -> Image:
-    """Shading is a smooth gain on the signal above that of air."""
-    coarse = np.ceil(np.multiply(alike.shape, spacing) / _SHADING_VOXEL_MM).astype(int).tolist()
+def _match_bias(images: Image, stable: Mask, index: Index, spacing: Spacing) -> Image:
+    """The bias field is a smooth gain on the signal above that of air."""
+    coarse = np.ceil(np.multiply(stable.shape, spacing) / _BIAS_VOXEL_MM).astype(int).tolist()
     mean, difference = images.mean(axis=0), images[1] - images[0]
     signal, gain = mean - np.float32(_darkest(mean)), np.zeros_like(mean)
     for _ in range(2):
-        left = difference - gain * signal
-        weights = alike * signal * _robust_weights(left, index)
+        residuals = difference - gain * signal
+        weights = stable * signal * _robust_weights(residuals, index)
         top, bottom = (
-            gaussian(resample(weights * each, coarse), _SHADING_MM, (_SHADING_VOXEL_MM,) * 3)
-            for each in (left, signal)
+            gaussian(resample(weights * each, coarse), _BIAS_MM, (_BIAS_VOXEL_MM,) * 3)
+            for each in (residuals, signal)
         )
-        gain += resample(top / (bottom + 1e-3 * bottom.max() + 1e-30), alike.shape)
+        gain += resample(top / (bottom + 1e-3 * bottom.max() + 1e-30), stable.shape)
     half = gain * signal / 2
     return np.array([images[0] + half, images[1] - half])
 
@@ -74,17 +74,17 @@ def _robust_weights(residuals: Image, index: Index) -> Image:
     return cauchy_weights(residuals, 4 * np.median(np.abs(residuals.take(index))) + 1e-6)
 
 
-def _same_sharpness(images: Image, index: Index) -> Image:
+def _match_sharpness(images: Image, index: Index) -> Image:
     """Blur the sharper along each axis. A blur adds a multiple of the second derivative."""
     first, second = (np.ascontiguousarray(gaussian(image, 0.7, (1, 1, 1))) for image in images)
     mean, strides = (first + second) / 2, np.cumprod((1, *first.shape[:0:-1]))[::-1]
     sums = [mean.take(index + n, mode="clip") + mean.take(index - n, mode="clip") for n in strides]
     terms = np.array([*(sums - 2 * mean.take(index)), mean.take(index), np.ones(len(index))])
-    difference = left = (second - first).take(index)
+    difference = residuals = (second - first).take(index)
     for _ in range(2):
-        weights = np.sqrt(_robust_weights(left, np.arange(len(index))))
+        weights = np.sqrt(_robust_weights(residuals, np.arange(len(index))))
         rates = np.linalg.lstsq((terms * weights).T, difference * weights)[0]
-        left = difference - rates @ terms
+        residuals = difference - rates @ terms
     return np.array([_blurred(images[0], 2 * rates[:3]), _blurred(images[1], -2 * rates[:3])])
 
 
@@ -98,13 +98,13 @@ def _blurred(image: Image, variances: Image) -> Image:
     return along_axes(image, matrices)
 
 
-def significance(images: Image, alike: Mask, spacing: Spacing) -> Image:
+def significance(images: Image, stable: Mask, spacing: Spacing) -> Image:
     """The second of two matched images less the first, in standard deviations.
 
-    An edge that both show is allowed more difference, as much as such edges have in this pair.
+    The noise is taken to grow with the gradient that both show, at a rate fitted to this pair.
     """
     first, second = (gaussian(image, _BLUR_MM, spacing) for image in images)
-    difference, index = second - first, _some(alike)
+    difference, index = second - first, _subsample(stable)
     squares = [np.square(np.gradient(each)).sum(axis=0) for each in (first, second)]
     edges = gaussian(np.minimum(squares[0], squares[1]), _BLUR_MM, spacing)
     steepness, sizes = edges.take(index), np.abs(difference.take(index)) * MAD_TO_SIGMA
@@ -120,11 +120,11 @@ def local_significance(images: Image, tissue: Mask, healthy: Mask, spacing: Spac
 
     Two scanners' contrast differs from place to place, by more than a faint new lesion does.
     """
-    difference, index = images[1] - images[0], _some(healthy)
+    difference, index = images[1] - images[0], _subsample(healthy)
     weights = healthy * _robust_weights(difference, index)
     total, weight = (gaussian(x, _LOCAL_MM, spacing) for x in (difference * weights, weights))
     difference = gaussian((difference - total / (weight + 0.05)) * tissue, _BLUR_MM, spacing)
     noise = MAD_TO_SIGMA * np.median(np.abs(difference.take(index)))
     # Two grids sample a lesion that both show differently, by a share of its brightness.
-    lasting = gaussian(np.maximum(images.min(axis=0), 0), _BLUR_MM, spacing) * _OF_BRIGHTNESS
+    lasting = gaussian(np.maximum(images.min(axis=0), 0), _BLUR_MM, spacing) * _SAMPLING_ERROR
     return difference * tissue / np.hypot(np.float32(max(noise, _LEAST_LOCAL_NOISE)), lasting)

@@ -17,10 +17,10 @@ from napari_brainseg.core.registration.sampling import (
 )
 
 _BLUR_MM = 1.0
-_MARGIN_MM, _FAINT = 4.0, 0.05
+_MARGIN_MM, _FAINT = 4.0, 0.05  # Votes are kept this near to probabilities above this.
 # A little over half, so that an outline that is voted on alone stays as it is.
 _MASK_WEIGHT = 0.52
-_LIKELY = 0.35  # The detector cuts its probabilities at about this.
+_DETECTOR_THRESHOLD = 0.35  # The detector cuts its probabilities at about this.
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +34,7 @@ class Outline:
     probability : (M, N, P) ndarray, optional
         That of the outermost region.
     confidence : float
-        Decides between two automatic outlines that plainly disagree.
+        Decides between two automatic outlines that disagree.
     given : bool
         Whether it is the user's, which never changes and overrules automatic ones.
     classes : (M, N, P) ndarray of int, optional
@@ -65,19 +65,19 @@ class Outline:
 
     @cached_property
     def _votes(self) -> Image:
-        chances = [self.probability, *[None] * (len(self.regions) - 1)]
+        probabilities = [self.probability, *[None] * (len(self.regions) - 1)]
         masks = (mask[self.box] for mask in self.regions.values())
-        return np.array(list(map(self._softened, masks, chances)))
+        return np.array(list(map(self._softened, masks, probabilities)))
 
-    def _softened(self, mask: Mask, chance: Image | None = None) -> Image:
+    def _softened(self, mask: Mask, probability: Image | None = None) -> Image:
         """A mask within `box`, as votes from 0 to 1."""
         sharp = mask.astype(np.float32)
         if self.given:
             return sharp
-        if chance is None:
+        if probability is None:
             soft = gaussian(sharp, _BLUR_MM, self.spacing)
         else:
-            soft = np.interp(chance[self.box], (0, _LIKELY, 1), (0, 0.5, 1))
+            soft = np.interp(probability[self.box], (0, _DETECTOR_THRESHOLD, 1), (0, 0.5, 1))
         return (_MASK_WEIGHT * sharp + (1 - _MASK_WEIGHT) * soft).astype(np.float32)
 
     def _at(self, votes: Image, points: Image) -> Image:
@@ -85,7 +85,7 @@ class Outline:
         # Interpolating would soften another visit's votes but not a visit's own, and so favour it.
         return sample_nearest(votes, points).astype(float) * in_view(points, votes.shape[-3:])
 
-    def leads(self, points: Image) -> dict[str, Image]:
+    def margins(self, points: Image) -> dict[str, Image]:
         """For each region, from -0.5 where a point is surely outside it to 0.5 where inside."""
         return dict(zip(self.regions, self._at(self._votes, points) - 0.5, strict=True))
 
@@ -98,6 +98,6 @@ class Outline:
 
 
 def shared_masks(first: Outline, second: Outline) -> tuple[Mask, Mask]:
-    """The outermost region that two outlines both have, or else each one's own."""
+    """Masks of the outermost region that two outlines both have, or else of each one's own."""
     name = next((name for name in first.regions if name in second.regions), None)
     return (first.regions[name], second.regions[name]) if name else (first.mask, second.mask)

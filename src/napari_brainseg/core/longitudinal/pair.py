@@ -27,12 +27,12 @@ from napari_brainseg.core.threads import in_parallel
 # The voxels' width in mm in which each kind of lesion is compared.
 MASS_MM, PLAQUE_MM = 2.0, 1.2
 
-_SURE, _POSSIBLE = 5.0, 3.0  # standard deviations
-_OF_NEIGHBOURS = 0.3
+_SURE, _POSSIBLE = 5.0, 3.0  # hysteresis thresholds of change, in standard deviations
+_LEAST_NEIGHBOURS = 0.3  # the local share of voxels that must be sure too
 _COARSE_MM = 4.0
 # Each flow's window in voxels, and its number of steps. The last is found in finer voxels.
-_DISTORTION, _PUSH, _GROWTH = (7.0, 4), (4.5, 6), (3.0, 3)
-_RIM_MM, _AROUND_MM = 4.0, 8.0
+_DISTORTION, _MASS_EFFECT, _GROWTH = (7.0, 4), (4.5, 6), (3.0, 3)
+_RIM_MM, _AROUND_MM = 4.0, 8.0  # Flows are fitted this far beyond the brain, and the lesions.
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +44,7 @@ class Pair:
     to_visits : (2, 4, 4) ndarray
         From this grid's indices to each visit's.
     flow : (3, M, N, P) ndarray
-        As in `deformation`.
+        As in `registration.optical_flow`.
     changed : (M, N, P) ndarray of bool
         Where the visits differ even after the flow, or cannot be compared.
     spots : (2, M, N, P) ndarray of bool
@@ -89,7 +89,9 @@ class Pair:
         return replace(self, flow=np.zeros_like(self.flow))
 
 
-def compare(space: CommonSpace, outlines: Sequence[Mask], *, masses: bool, search: bool) -> Pair:
+def compare_visits(
+    space: CommonSpace, outlines: Sequence[Mask], *, masses: bool, search: bool
+) -> Pair:
     """Match two visits' tissue and intensities, and find what is left over.
 
     Parameters
@@ -103,19 +105,19 @@ def compare(space: CommonSpace, outlines: Sequence[Mask], *, masses: bool, searc
         Whether lesions are known to be bright, so that the difference can show new ones.
     """
     lesions, spacing = space.placed(outlines), space.spacing
-    alike, either = space.brain & (lesions[0] == lesions[1]), lesions[0] | lesions[1]
+    stable, either = space.brain & (lesions[0] == lesions[1]), lesions[0] | lesions[1]
     spots, coarse = np.zeros_like(lesions), space.coarser(_COARSE_MM)
-    small_alike = resized(alike, coarse.seen.shape) > 0.5
-    if not (space.contrasts and small_alike.any() and alike.any()):
-        still = np.zeros((3, *alike.shape), np.float32)
-        return Pair(space.to_visits, still, np.ones_like(alike), spots)
+    coarse_stable = resized(stable, coarse.seen.shape) > 0.5
+    if not (space.contrasts and coarse_stable.any() and stable.any()):
+        no_flow = np.zeros((3, *stable.shape), np.float32)
+        return Pair(space.to_visits, no_flow, np.ones_like(stable), spots)
 
-    small = _matched(coarse.images, small_alike, coarse)
-    flow = flow_between(small, _inside(coarse), *(_PUSH if masses else _DISTORTION))
-    zooms = np.divide(alike.shape, coarse.seen.shape).astype(np.float32)
-    flow = resized(flow, alike.shape) * zooms[:, None, None, None]
+    small = _matched(coarse.images, coarse_stable, coarse)
+    flow = flow_between(small, _inside(coarse), *(_MASS_EFFECT if masses else _DISTORTION))
+    zooms = np.divide(stable.shape, coarse.seen.shape).astype(np.float32)
+    flow = resized(flow, stable.shape) * zooms[:, None, None, None]
     # Intensities are matched again once the tissue is, or growth would pass for a change of scale.
-    images = _matched(warp_halfway(space.images, flow), alike, space)
+    images = _matched(warp_halfway(space.images, flow), stable, space)
     distinct = None
     if masses and either.any():
         box: Any = (..., *bounding_box(either, _AROUND_MM, spacing))
@@ -134,10 +136,10 @@ def compare(space: CommonSpace, outlines: Sequence[Mask], *, masses: bool, searc
         spots = find(both, lesions, space.brain, spacing)
     changed = spots[0] | spots[1]
     if masses or not shown:
-        scores = [significance(each, alike, spacing) for each in images.swapaxes(0, 1)]
+        scores = [significance(each, stable, spacing) for each in images.swapaxes(0, 1)]
         largest = np.abs(scores).max(axis=0)
         # A voxel or two differ wherever a grid has sampled a thin rim or a vessel in another way.
-        sure = gaussian(largest > _SURE, space.step, spacing) > _OF_NEIGHBOURS
+        sure = gaussian(largest > _SURE, space.step, spacing) > _LEAST_NEIGHBOURS
         changed |= touching(largest > _POSSIBLE, sure)
     changed = dilate(changed, space.step, spacing) | ~space.seen
     return Pair(space.to_visits, flow, changed, spots, shown == "t1ce", distinct)
@@ -147,6 +149,6 @@ def _inside(space: CommonSpace) -> Mask:
     return dilate(space.brain, _RIM_MM, space.spacing) & space.seen
 
 
-def _matched(images: Image, alike: Mask, space: CommonSpace) -> Image:
-    match = partial(matched, alike=alike, spacing=space.spacing)
+def _matched(images: Image, stable: Mask, space: CommonSpace) -> Image:
+    match = partial(matched, stable=stable, spacing=space.spacing)
     return np.stack(in_parallel(match, images.swapaxes(0, 1)), axis=1)

@@ -7,7 +7,7 @@ import numpy as np
 from napari_brainseg.core.longitudinal.common_space import WATER_BRIGHT, CommonSpace, common_space
 from napari_brainseg.core.longitudinal.identity import least_likeness, likeness
 from napari_brainseg.core.longitudinal.outline import Outline, shared_masks
-from napari_brainseg.core.longitudinal.pair import MASS_MM, PLAQUE_MM, Pair, compare
+from napari_brainseg.core.longitudinal.pair import MASS_MM, PLAQUE_MM, Pair, compare_visits
 from napari_brainseg.core.longitudinal.visit import Visit, register_visits
 from napari_brainseg.core.registration.transforms import (
     Matrix,
@@ -38,7 +38,7 @@ class Registered:
         return np.asarray(self.space.to_visits[0] @ np.linalg.inv(self.space.to_visits[1]))
 
     def compared(self, first: Outline, second: Outline, *, masses: bool, search: bool) -> Pair:
-        pair = compare(self.space, shared_masks(first, second), masses=masses, search=search)
+        pair = compare_visits(self.space, shared_masks(first, second), masses=masses, search=search)
         # Oedema that only a FLAIR shows at one visit, and only a T2 at the other, may have changed.
         shows_oedema = [bool({*WATER_BRIGHT} & visit.images.keys()) for visit in self.visits]
         unshared = all(shows_oedema) and not {*WATER_BRIGHT} & {*self.space.contrasts}

@@ -17,8 +17,8 @@ from napari_brainseg.core.ndimage.morphology import (
 )
 
 
-class Rule(NamedTuple):
-    """What a spot needs where nothing was outlined.
+class _SpotCriteria(NamedTuple):
+    """The least that a spot must have where nothing was outlined.
 
     Attributes
     ----------
@@ -35,48 +35,49 @@ class Rule(NamedTuple):
     width_mm: float
 
 
-_PLAQUE = Rule(1.5, 3.0, 3.0)
+_PLAQUE = _SpotCriteria(1.5, 3.0, 3.0)
 # The meninges enhance too.
-_NODULE = Rule(3.0, 4.0, 4.5)
+_NODULE = _SpotCriteria(3.0, 4.0, 4.5)
 
-# In standard deviations: where a spot starts and ends, inside an outline and outside any.
+# Hysteresis thresholds in standard deviations, inside an outline and outside any.
 _START_INSIDE, _END_INSIDE, _START, _END = 4.5, 2.5, 7.0, 4.0
 # A strong spot ends at this share of its peak, or blur would widen it.
 _OF_PEAK, _PEAK_MM = 0.35, 3.6
-_FLUID = -2.0
-_FEWEST_VOXELS = 500
-_CLEAR_MM, _APART_MM = 2.0, 4.0
-_ROUND, _FAINTER = 0.45, 0.4
+_FLUID = -2.0  # Darker voxels are CSF.
+_FEWEST_VOXELS = 500  # of lasting lesions, to match their brightness
+_CLEAR_MM, _APART_MM = 2.0, 4.0  # from an outline: to healthy tissue, and to a new nodule
+_ROUND = 0.45  # a nodule's least width over its length
+_FAINTER = 0.4  # the most of its brightness that the other visit may show
 # On the scale of `matched`, most tissue lies within ±1. An edge is drawn at half a lesion's height.
-_STANDS_OUT, _HALF_HEIGHT = 1.0, 0.5
+_ABNORMAL, _HALF_HEIGHT = 1.0, 0.5
 
 
 def spots_in(
-    images: Image, lesions: Mask, brain: Mask, spacing: Spacing, rule: Rule = _PLAQUE
+    images: Image, lesions: Mask, brain: Mask, spacing: Spacing, criteria: _SpotCriteria = _PLAQUE
 ) -> Mask:
     """For each of two matched images, the lesion tissue that is brighter than in the other.
 
     `images`, the outlined `lesions` and the answer are (2, M, N, P).
     """
-    tissue = erode(brain, rule.depth_mm, spacing) & (images.min(axis=0) > _FLUID)
+    tissue = erode(brain, criteria.depth_mm, spacing) & (images.min(axis=0) > _FLUID)
     healthy = tissue & ~dilate(lesions[0] | lesions[1], _CLEAR_MM, spacing)
     spots = np.zeros_like(lesions)
     if not healthy.any():
         return spots
-    rise = local_significance(_same_lesion_contrast(images, lesions), tissue, healthy, spacing)
+    rise = local_significance(_match_lesion_contrast(images, lesions), tissue, healthy, spacing)
     reach = 2 * np.array(voxel_radii(_PEAK_MM, spacing)) + 1
     for spot, image, outlined, z in zip(spots, images, lesions, (-rise, rise), strict=True):
-        starts = (outlined & (z > _START_INSIDE)) | ((z > _START) & (image > rule.brightness))
+        starts = (outlined & (z > _START_INSIDE)) | ((z > _START) & (image > criteria.brightness))
         if starts.any():
             possible = (outlined & (z > _END_INSIDE)) | ((z > _END) & (image > 0))
             found = touching(possible & (z > _OF_PEAK * ndi.maximum_filter(z, reach)), starts)
             pieces, _ = pieces_of(found)
             sizes = np.bincount(pieces.ravel()) * np.prod(spacing)
-            spot[:] = found & (sizes >= np.pi / 6 * rule.width_mm**3)[pieces]
+            spot[:] = found & (sizes >= np.pi / 6 * criteria.width_mm**3)[pieces]
     return spots
 
 
-def _same_lesion_contrast(images: Image, lesions: Mask) -> Image:
+def _match_lesion_contrast(images: Image, lesions: Mask) -> Image:
     """Healthy tissue does not tell how bright a scanner makes lesions, but lasting ones do."""
     bright = np.maximum(images.mean(axis=0), 0)
     lasting = lesions[0] & lesions[1] & (bright > 0)
@@ -95,7 +96,7 @@ def only_in_one(images: Image) -> Mask:
     found = np.zeros((2, *images.shape[2:]), bool)
     for signed in (images, -images):
         others = ndi.maximum_filter(signed[::-1], (1, 1, 3, 3, 3))
-        found |= ((signed > _STANDS_OUT) & (others < _HALF_HEIGHT * signed)).any(axis=1)
+        found |= ((signed > _ABNORMAL) & (others < _HALF_HEIGHT * signed)).any(axis=1)
     return found
 
 
@@ -107,8 +108,8 @@ def nodules_in(
     A vessel enhances differently at each visit too, but it is long, and both show it.
     A nodule must be twice the slices' `thickness`, since one visit's slices can miss a vessel.
     """
-    rule = _NODULE._replace(width_mm=max(_NODULE.width_mm, 2 * thickness))
-    spots = spots_in(images, lesions, brain, spacing, rule)
+    criteria = _NODULE._replace(width_mm=max(_NODULE.width_mm, 2 * thickness))
+    spots = spots_in(images, lesions, brain, spacing, criteria)
     near = dilate(lesions[0] | lesions[1], _APART_MM, spacing)
     for spot, own, other in zip(spots, images, images[::-1], strict=True):
         pieces, count = pieces_of(spot)

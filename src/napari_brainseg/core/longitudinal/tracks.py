@@ -39,13 +39,13 @@ class Link:
     def events(self, before: Sequence[int], after: Sequence[int]) -> list[str]:
         """What happened between some earlier lesions and the later ones of the same tracks."""
         matches = [(old, new) for old, new in self.matches if old in before and new in after]
-        sources = [sum(new == each for _, new in matches) for each in after]
-        heirs = [sum(old == each for old, _ in matches) for each in before]
+        predecessors = [sum(new == each for _, new in matches) for each in after]
+        successors = [sum(old == each for old, _ in matches) for each in before]
         happened = {
-            "new": 0 in sources,
-            "gone": 0 in heirs,
-            "merged": max(sources, default=0) > 1,
-            "split": max(heirs, default=0) > 1,
+            "new": 0 in predecessors,
+            "gone": 0 in successors,
+            "merged": max(predecessors, default=0) > 1,
+            "split": max(successors, default=0) > 1,
         }
         return [event for event, did in happened.items() if did]
 
@@ -59,7 +59,7 @@ def touched(labels: NDArray[Any], points: Image) -> NDArray[Any]:
 
 
 def link(lesions: Sequence[Labels], pair: Pair) -> Link:
-    """Match two visits' lesions, each numbered from 1 on its own grid."""
+    """Match two visits' lesions, each numbered from 1 on its own (M, N, P) grid."""
     matches: set[tuple[int, int]] = set()
     changed, unseen = [], []
     for side, (own, other) in enumerate((lesions, lesions[::-1])):

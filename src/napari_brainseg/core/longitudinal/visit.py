@@ -66,8 +66,8 @@ class Visit:
     def box(self) -> Box:
         return bounding_box(self.brain, _MARGIN_MM, self.spacing)
 
-    def shrunk(self, image: NDArray[Any], size: float) -> SpatialImage:
-        """The brain's box of an image, in voxels of at least `size` mm."""
+    def downsampled(self, image: NDArray[Any], size: float) -> SpatialImage:
+        """The brain's box of an image, in voxels of about `size` mm."""
         return SpatialImage(image[self.box], self.affine @ cropping(self.box)).downsampled(size)
 
     def poses(self) -> list[Matrix]:
@@ -94,8 +94,8 @@ def register_visits(*visits: Visit) -> Poses:
     announce("Registering the visits")
     starts = list(zip(visits[0].poses(), visits[1].poses(), strict=False))
     if not (shared := shared_contrasts(*visits)):
-        bare = [x.shrunk(next(iter(x.images.values())) * x.brain, FINEST_MM) for x in visits]
+        bare = [x.downsampled(next(iter(x.images.values())) * x.brain, FINEST_MM) for x in visits]
         return register_across_contrasts(bare, starts[-1])
-    images = [visit.shrunk(visit.images[shared[0]], FINEST_MM) for visit in visits]
-    brains = [visit.shrunk(visit.brain, FINEST_MM).image for visit in visits]
+    images = [visit.downsampled(visit.images[shared[0]], FINEST_MM) for visit in visits]
+    brains = [visit.downsampled(visit.brain, FINEST_MM).image for visit in visits]
     return register_symmetric(images, brains, starts)
