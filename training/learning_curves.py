@@ -14,16 +14,16 @@ import pandas as pd
 
 import napari_brainseg as bs
 from benchmarks.harness import Table
-from napari_brainseg.api.teach.course import Example
-from napari_brainseg.api.teach.route import taught_by
-from napari_brainseg.api.teach.settings import Settings
+from napari_brainseg.api.teach.options import TeachOptions
+from napari_brainseg.api.teach.train import train_model
+from napari_brainseg.api.teach.training_set import Example
 from napari_brainseg.core.detect import lesions
 from napari_brainseg.core.detect.shipped import file_name
 from napari_brainseg.core.evaluate.overlap import select
 from napari_brainseg.core.learning import networks as scorer
 from napari_brainseg.core.learning.networks import Model, read_model
-from napari_brainseg.core.teach import start
-from napari_brainseg.core.teach.stored import Taught
+from napari_brainseg.core.teach import built_in as start
+from napari_brainseg.core.teach.stored import TaughtModel
 from napari_brainseg.files.scans.labels import labels_on
 from training.cases import Source, sources_in
 from training.stages import FINAL, SITE, dice
@@ -90,7 +90,7 @@ def _rows(sources: list[Source], task: Task, unseen: Unseen) -> Iterator[dict[st
         rng.shuffle(others)
         examples = [Example(x.name, x.patient, partial(unseen.read, x)) for x in others]
         for count in COUNTS:
-            model = taught_by(examples[:count], Settings())
+            model = train_model(examples[:count], TeachOptions())
             known = {"cases taught": count, "promised": model.scores["dice"][0]}
             yield from (scored(each, model=model) | known for each in tested)
 
@@ -103,15 +103,15 @@ def main(data: Path, folds: Path, names: tuple[str, ...]) -> None:
     """DATA is as for refitting, and FOLDS is what its --folds kept. 0 cases is the pipeline."""
     unseen = Unseen(folds)
 
-    def carried(model: Taught) -> dict[str, Model]:
-        return start.shipped_detectors(model.about.pipeline, model.about.ndim)
+    def carried(model: TaughtModel) -> dict[str, Model]:
+        return start.shipped_detectors(model.meta.pipeline, model.meta.ndim)
 
     with (
         patch.object(scorer, "shipped_model", unseen),
         patch.object(lesions, "shipped_model", unseen),
         patch.object(start, "shipped_model", unseen),
         # A model would otherwise keep a detector that has seen the case that it is tested on.
-        patch.object(Taught, "detectors", property(carried, lambda *_: None), create=True),
+        patch.object(TaughtModel, "detectors", property(carried, lambda *_: None), create=True),
     ):
         for name in names or TASKS:
             rows = pd.DataFrame(_rows(sources_in(data, name), TASKS[name], unseen))

@@ -11,7 +11,7 @@ import numpy as np
 from joblib import Parallel, delayed
 
 from napari_brainseg.core.errors import InputError
-from napari_brainseg.core.learning.fitting import Design
+from napari_brainseg.core.learning.fitting import Hyperparameters
 from napari_brainseg.core.learning.normalising import by_role
 from training import disease, examples
 from training.cases import (
@@ -50,7 +50,7 @@ class Plan:
     ndim: int
     copies: dict[str, int]
     rows: int
-    designs: dict[str, Design]
+    designs: dict[str, Hyperparameters]
 
 
 # What is the same all over a scan lets a network recognise the few patients that it is fitted to.
@@ -60,26 +60,26 @@ _GROWN = r"grown .*|region 0 (0|4|enclosed)|flair (0|2|relative|lesion)|white|cs
 _SHAPE_AND_PLACE = r"size|.*odds 0|region 0 (0|4)|white 5|csf 5|depth|aside"
 _CLEAR = ("normal", "ageing", "lesions", "change", "skull", "tissue")
 
-_CONFIDENCE = {name: Design((), 3e5, 3e-3, 64) for name in ("dice", "absence")}
+_CONFIDENCE = {name: Hyperparameters((), 3e5, 3e-3, 64) for name in ("dice", "absence")}
 _TUMOUR = {
-    "appearance": Design((48, 24), 5e6, 1.5e-4),
-    "context": Design((64, 32), 5e6, 6e-4, features=_LOCAL),
-    "context flair": Design((24,), 1e6, 1e-3, features=_GROWN),
-    "pieces": Design((24,), 6e5, 4e-3, 128, features=r"(?!thickness).*"),
-    "outline": Design((48, 24), 3e6, 3e-4),
+    "appearance": Hyperparameters((48, 24), 5e6, 1.5e-4),
+    "context": Hyperparameters((64, 32), 5e6, 6e-4, features=_LOCAL),
+    "context flair": Hyperparameters((24,), 1e6, 1e-3, features=_GROWN),
+    "pieces": Hyperparameters((24,), 6e5, 4e-3, 128, features=r"(?!thickness).*"),
+    "outline": Hyperparameters((48, 24), 3e6, 3e-4),
     **_CONFIDENCE,
 }
 _LESIONS = {
-    "appearance": Design((32, 16), 1.5e6, 5e-4, features=_NO_SCANNER),
-    "context": Design((32, 16), 1.5e6, 1e-3, features=_NO_SCANNER),
-    "pieces": Design((), 1e5, 3e-3, 128, features=_SHAPE_AND_PLACE),
-    "outline": Design((32, 16), 1.5e6, 5e-4),
+    "appearance": Hyperparameters((32, 16), 1.5e6, 5e-4, features=_NO_SCANNER),
+    "context": Hyperparameters((32, 16), 1.5e6, 1e-3, features=_NO_SCANNER),
+    "pieces": Hyperparameters((), 1e5, 3e-3, 128, features=_SHAPE_AND_PLACE),
+    "outline": Hyperparameters((32, 16), 1.5e6, 5e-4),
     **_CONFIDENCE,
 }
 _TUMOUR_IN_SLICE = _TUMOUR | {
-    "appearance": Design((48, 24), 3e6, 3e-4, features=_NO_SCANNER),
-    "context": Design((64, 32), 3e6, 8e-4, features=_NO_SCANNER),
-    "outline": Design((32, 16), 1.5e6, 5e-4),
+    "appearance": Hyperparameters((48, 24), 3e6, 3e-4, features=_NO_SCANNER),
+    "context": Hyperparameters((64, 32), 3e6, 8e-4, features=_NO_SCANNER),
+    "outline": Hyperparameters((32, 16), 1.5e6, 5e-4),
 }
 PLANS = [
     Plan(

@@ -17,7 +17,7 @@ from napari_brainseg.core.detect.candidates import Candidates, search
 from napari_brainseg.core.detect.route import STRICTNESS, outline_of
 from napari_brainseg.core.head import Head
 from napari_brainseg.core.learning.features import Features, rows_of
-from napari_brainseg.core.learning.fitting import Design, Table, fit_network
+from napari_brainseg.core.learning.fitting import Hyperparameters, Samples, fit_network
 from napari_brainseg.core.learning.networks import Model
 from napari_brainseg.core.learning.normalising import by_role, normalise
 from napari_brainseg.core.ndimage.morphology import bounding_box, depth_of, dilate, touching
@@ -25,21 +25,21 @@ from napari_brainseg.core.ndimage.smoothing import gaussian
 from napari_brainseg.core.phantom.fields import random_field
 from napari_brainseg.core.refine.guide import Guide
 from napari_brainseg.core.refine.parts import part_features
-from napari_brainseg.core.refine.route import Refiner
-from napari_brainseg.core.refine.spreading import edge_of, scored, wrong_around
-from napari_brainseg.core.refine.surroundings import Stroke, Surroundings, holding
+from napari_brainseg.core.refine.refiner import Refiner
+from napari_brainseg.core.refine.spreading import edge_of, error_probability, two_pass_error
+from napari_brainseg.core.refine.surroundings import StrokeRequest, Surroundings, has_values
 from training import scanning
 from training.cases import FOLDS, Case
 from training.examples import grid_of, targets_of
 from training.plans import Original
 from training.stages import FINAL, Fit, dice
 
-_DESIGNS = {
-    "": Design((48, 24), 2e6, 3e-4),
-    " context": Design((48, 24), 2e6, 3e-4),
-    " edge": Design((24, 12), 1e6, 1e-4),
+_STAGES = {
+    "": Hyperparameters((48, 24), 2e6, 3e-4),
+    " context": Hyperparameters((48, 24), 2e6, 3e-4),
+    " edge": Hyperparameters((24, 12), 1e6, 1e-4),
 }
-_PARTS = Design((16,), 5e5, 3e-4)
+_PARTS = Hyperparameters((16,), 5e5, 3e-4)
 _FEWER = ("flair", "flair", "t2", "t1ce", "flair t1ce", "t1ce t1", "t1")
 _ROWS = 300  # of each stroke
 # How many copies are made of each case of a set. The first is the case as it is.
@@ -50,7 +50,7 @@ _COPIES = {"glioma": 2, "africa": 2, "head": 3, "lesions": 2, "generated": 1}
 class Correction:
     """A stroke, the `labels` that it was drawn on, and the `truth`, both within `box`."""
 
-    stroke: Stroke
+    stroke: StrokeRequest
     box: tuple[slice, ...]
     labels: Labels
     truth: Labels
@@ -62,8 +62,8 @@ class Correction:
         labels[self.box], truth[self.box] = self.labels, self.truth
         if not self.guided or self.stroke.inner:
             guide = guide.of_part(self.stroke.inner[0] if self.guided else None)
-        wrong = holding(truth, self.stroke.inner) == self.stroke.adds
-        wrong &= holding(labels, self.stroke.open)
+        wrong = has_values(truth, self.stroke.inner) == self.stroke.adds
+        wrong &= has_values(labels, self.stroke.editable)
         return Surroundings.of(guide, labels, self.stroke), wrong
 
 
@@ -100,11 +100,13 @@ def _drawn(thickness: Image, spacing: Spacing, rng: Generator, care: float = 0.7
     return np.unique(points, axis=0)
 
 
-def _spoiled(truth: Mask, look: np.ndarray, spacing: Spacing, rng: Generator) -> Mask:
+def _spoiled(truth: Mask, intensity: np.ndarray, spacing: Spacing, rng: Generator) -> Mask:
     """As another tool or a hasty hand might have drawn it: with lobes missing, and leaks."""
     field = random_field(truth.shape, spacing, rng.uniform(15, 40), rng) * rng.uniform(0.1, 0.35)
     wide = gaussian(truth, rng.uniform(4, 9), spacing)
-    return (wide > 0.02) & (0.2 * truth + 0.6 * wide + field + look * rng.uniform(0, 0.25) > 0.45)
+    return (wide > 0.02) & (
+        0.2 * truth + 0.6 * wide + field + intensity * rng.uniform(0, 0.25) > 0.45
+    )
 
 
 def _session(
@@ -139,19 +141,19 @@ def corrections_of(guide: Guide, truth: Labels, rng: Generator) -> Iterator[Corr
     spacing, whole = guide.grid.fine_spacing, guide.depth
     box = bounding_box((truth > 0) | (whole > 0), 12, spacing)
     truth, brain, start = truth[box], guide.grid.fine_brain[box], [side.start for side in box]
-    look = np.tanh(guide.grid.enlarged(next(iter(guide.contrasts.values())).image)[box] / 2)
+    intensity = np.tanh(guide.grid.enlarged(next(iter(guide.contrasts.values())).image)[box] / 2)
     automatic, lesion, nothing = whole[box] > 0, truth > 0, np.zeros(truth.shape, bool)
-    spoiled, opinion = (_spoiled(lesion, look, spacing, rng) & brain for _ in range(2))
+    spoiled, opinion = (_spoiled(lesion, intensity, spacing, rng) & brain for _ in range(2))
     sessions = [
         (automatic, lesion, 6, True),
         (nothing, lesion, 2, False),
         (spoiled, lesion, 3, rng.random() < 0.7),
-        # People also disagree with what the image shows, and must be obeyed.
+        # People also disagree with what the image shows, and their strokes must still act.
         (automatic, opinion, 3, True),
     ]
     for first, wanted, count, guided in sessions:
         for points, adds, labels in _session(first, wanted, brain, count, spacing, rng):
-            stroke = Stroke(points + start, adds, open=(0,) if adds else None)
+            stroke = StrokeRequest(points + start, adds, editable=(0,) if adds else None)
             yield Correction(stroke, box, labels, truth if wanted is lesion else wanted, guided)
     if truth.max() > 1:
         for part in rng.permutation([1, 2, 3])[:2].tolist():
@@ -161,7 +163,7 @@ def corrections_of(guide: Guide, truth: Labels, rng: Generator) -> Iterator[Corr
             if (error := (truth == part) & (labels != part) & brain).any():
                 points = _drawn(depth_of(error, spacing), spacing, rng)
                 taken = tuple(np.unique(labels[*points.T]).tolist())
-                stroke = Stroke(points + [s.start for s in box], True, (part,), taken)
+                stroke = StrokeRequest(points + [s.start for s in box], True, (part,), taken)
                 yield Correction(stroke, box, labels, truth, rng.random() < 0.6)
 
 
@@ -187,12 +189,14 @@ def _simulate(host: Original, number: int, models: Mapping[str, Model]) -> Path 
     return path
 
 
-def _sampled(features: Features, shares: np.ndarray, weights: np.ndarray, rng: Generator) -> Table:
+def _sampled(
+    features: Features, shares: np.ndarray, weights: np.ndarray, rng: Generator
+) -> Samples:
     rows = rng.choice(len(weights), _ROWS, p=weights / weights.sum(dtype=float))
-    return Table.compact(rows_of(features, rows), (rng.random(_ROWS) < shares[rows])[None])
+    return Samples.compact(rows_of(features, rows), (rng.random(_ROWS) < shares[rows])[None])
 
 
-def _tables(path: Path, stage: str, model: Model) -> list[tuple[str, Table]]:
+def _tables(path: Path, stage: str, model: Model) -> list[tuple[str, Samples]]:
     """Rows for one stage, from the passes of `model` before it."""
     guide, corrections = joblib.load(path, mmap_mode="r")
     rng, tables = default_rng(0), []
@@ -202,20 +206,20 @@ def _tables(path: Path, stage: str, model: Model) -> list[tuple[str, Table]]:
             continue
         action = "add" if correction.stroke.adds else "remove"
         if stage == " edge":
-            edge = edge_of(around, wrong_around(around, model))
+            edge = edge_of(around, two_pass_error(around, model))
             features, weights = edge.features, np.ones(len(edge.index))
             shares = edge.window.cut(wrong).take(edge.index)
         else:
             features = around.features()
-            shares = around.share_of(wrong[around.fine_box]) / (around.open + 1e-6)
+            shares = around.share_of(wrong[around.fine_box]) / (around.editable + 1e-6)
             shares = shares.take(around.index)
             # Rows are drawn by what the networks see, which leaves their odds true.
             interest = 1 / (1 + (around.distance / 10) ** 3) + 0.15 * around.chance + 0.004
             if stage:
-                first = scored(around, features, model[action])
+                first = error_probability(around, features, model[action])
                 features |= around.context(first)
                 interest = interest / 2 + np.sqrt(first) / 2
-            weights = (interest * (around.open + 0.05)).take(around.index).astype(float)
+            weights = (interest * (around.editable + 0.05)).take(around.index).astype(float)
         if len(weights):
             tables.append((action + stage, _sampled(features, shares, weights, rng)))
     if not stage and guide.splits:
@@ -225,7 +229,7 @@ def _tables(path: Path, stage: str, model: Model) -> list[tuple[str, Table]]:
         features = part_features(guide, points + [side.start for side in first.box])
         for share in (1, 0):  # A stroke often adds what the detector did not see.
             seen = {n: v * (share if n.startswith("region") else 1) for n, v in features.items()}
-            tables.append(("parts", Table.compact(seen, np.stack([depth > 1, depth > 2]))))
+            tables.append(("parts", Samples.compact(seen, np.stack([depth > 1, depth > 2]))))
     return tables
 
 
@@ -246,7 +250,7 @@ def simulated(
 def fit_strokes(folds: Mapping[Path, int]) -> dict[Fit, Model]:
     """The networks of each fold's complement, and of everything."""
     models: dict[Fit, dict] = {fit: {} for fit in [*range(FOLDS), FINAL]}
-    for stage, design in _DESIGNS.items():
+    for stage, hyperparameters in _STAGES.items():
         made = Parallel()(delayed(_tables)(path, stage, models[f]) for path, f in folds.items())
         rows = [
             (fold, *each) for fold, some in zip(folds.values(), made, strict=True) for each in some
@@ -255,7 +259,7 @@ def fit_strokes(folds: Mapping[Path, int]) -> dict[Fit, Model]:
         networks = Parallel()(
             delayed(fit_network)(
                 [table for fold, own, table in rows if own == name and fold != fit],
-                _PARTS if name == "parts" else design,
+                _PARTS if name == "parts" else hyperparameters,
             )
             for fit, name in jobs
         )

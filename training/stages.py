@@ -22,7 +22,13 @@ from napari_brainseg.core.detect.outline import border_of
 from napari_brainseg.core.detect.route import STRICTNESS, outline_of
 from napari_brainseg.core.head import CONTRASTS, Head
 from napari_brainseg.core.learning.features import rows_of
-from napari_brainseg.core.learning.fitting import Design, Table, drawn_rows, evening, fit_network
+from napari_brainseg.core.learning.fitting import (
+    Hyperparameters,
+    Samples,
+    component_weights,
+    draw_rows,
+    fit_network,
+)
 from napari_brainseg.core.learning.networks import Model, Network
 from napari_brainseg.core.learning.normalising import normalise
 from napari_brainseg.core.ndimage.morphology import dilate, touching
@@ -118,14 +124,14 @@ def _views(example: Example, kind: str) -> Iterator[_View]:
         )
 
 
-def _voxel_table(view: _View, found: Candidates, rows: Index, regions: Iterable[Image]) -> Table:
+def _voxel_table(view: _View, found: Candidates, rows: Index, regions: Iterable[Image]) -> Samples:
     rows = rows[view.known.take(found.index[rows])]
     # Less than half a voxel counts, or thin rims and small lesions would never be seen.
     targets = [region.take(found.index[rows]) > 0.4 for region in regions]
-    return Table.compact(rows_of(found.features, rows), np.array(targets))
+    return Samples.compact(rows_of(found.features, rows), np.array(targets))
 
 
-def _appearance(view: _View, _: Model, rng: Generator, count: int) -> Table:
+def _appearance(view: _View, _: Model, rng: Generator, count: int) -> Samples:
     """Voxels from all over, from in and around lesions, and from whatever else stands out."""
     found = view.everywhere
     whole, *parts = view.targets
@@ -135,29 +141,31 @@ def _appearance(view: _View, _: Model, rng: Generator, count: int) -> Table:
         whole, parts = whole + view.plaques, [view.plaques, *parts]
     near = dilate(view.targets[0] > 0.4, 4.5, found.grid.spacing)
     odd = sum(np.square(found.features[f"{name} 2"]) for name in found.contrasts)
-    weights = [np.ones(len(found.index)), evening(near, found.index), odd]
-    rows = np.concatenate([drawn_rows(rng, each, count // 3) for each in weights])
+    weights = [np.ones(len(found.index)), component_weights(near, found.index), odd]
+    rows = np.concatenate([draw_rows(rng, each, count // 3) for each in weights])
     return _voxel_table(view, found, rows, [whole, *parts])
 
 
-def _context(view: _View, model: Model, rng: Generator, count: int) -> Table:
+def _context(view: _View, model: Model, rng: Generator, count: int) -> Samples:
     """Mostly candidates that touch a true lesion, so that it learns to outline without hedging."""
     found = view.everywhere.narrowed(view.everywhere.scored(model["appearance"]))
     mask = np.zeros(view.known.shape, bool)
     mask.put(found.index, True)
     true, weights = (
         touching(mask, view.targets[0] > 0.4).take(found.index),
-        evening(mask, found.index),
+        component_weights(mask, found.index),
     )
     shares = {True: 1.0, False: 0.12 if view.kind == "tumour" else 0.7}
     rows = [
-        drawn_rows(rng, weights * (true == side), share * min(count, np.sum(true == side) / 2))
+        draw_rows(rng, weights * (true == side), share * min(count, np.sum(true == side) / 2))
         for side, share in shares.items()
     ]
     return _voxel_table(view, found, np.concatenate(rows), view.targets)
 
 
-def _pieces(view: _View, model: Model, rng: Generator, count: int) -> tuple[Table, Table | None]:
+def _pieces(
+    view: _View, model: Model, rng: Generator, count: int
+) -> tuple[Samples, Samples | None]:
     """Whether each piece is true, and the border of those that are."""
     pieces = search(view.everywhere, model)
     labels, found = pieces.labels.ravel(), pieces.candidates
@@ -169,21 +177,21 @@ def _pieces(view: _View, model: Model, rng: Generator, count: int) -> tuple[Tabl
     # The speck's fate matters less, and specks are many.
     rows = rows[rng.random(len(rows)) < np.sqrt(sizes[rows] / 30)]
     features = rows_of(pieces.features, rows) if sizes.size else {}
-    table = Table.compact(features, true[None, rows] > 0.2)
+    table = Samples.compact(features, true[None, rows] > 0.2)
     kept = (true > 0.2) | (rng.random(len(true)) < (0.1 if view.kind == "tumour" else 0.5))
     if not count or not kept.any():
         return table, None
     border = border_of(view.load_images(), found, pieces.only(kept), METHOD, 0)
-    rows = drawn_rows(rng, evening(border.regions[0] > 0.01, border.index), count)
+    rows = draw_rows(rng, component_weights(border.regions[0] > 0.01, border.index), count)
     index = border.index[rows]
     rows = rows[border.window.cut(view.case.truth == OTHER).take(index) < 0.5]
     targets = [
         border.window.cut(each).take(border.index[rows]) > 0.5 for each in view.fine_targets()
     ]
-    return table, Table.compact(rows_of(border.features, rows), np.array(targets))
+    return table, Samples.compact(rows_of(border.features, rows), np.array(targets))
 
 
-def _quality(view: _View, model: Model, rng: Generator, count: int) -> tuple[bool, Table]:
+def _quality(view: _View, model: Model, rng: Generator, count: int) -> tuple[bool, Samples]:
     """Whether the result is empty, and its Dice, which for an empty one is 1 or 0."""
     head, pieces = Head(view.load_images(), view.case.spacing), search(view.everywhere, model)
     kept = pieces.only(pieces.accepted)
@@ -191,7 +199,7 @@ def _quality(view: _View, model: Model, rng: Generator, count: int) -> tuple[boo
     found = np.zeros(view.case.truth.shape, bool)
     found[outline.window.box] = outline.depth > 0
     score = dice(found & (view.case.truth != OTHER), view.fine_targets()[0])
-    return not found.any(), Table(outline.signs, np.array([[score]]))
+    return not found.any(), Samples(outline.signs, np.array([[score]]))
 
 
 def dice(found: Mask, truth: Mask) -> float:
@@ -199,7 +207,7 @@ def dice(found: Mask, truth: Mask) -> float:
     return 2 * np.count_nonzero(found & truth) / total if total else 1.0
 
 
-def _given(table: Table) -> set[str]:
+def _given(table: Samples) -> set[str]:
     return {name for name in table.features if name.endswith("given")}
 
 
@@ -216,7 +224,7 @@ class Fitting:
 
     kind: str
     examples: list[Example]
-    designs: dict[str, Design]
+    designs: dict[str, Hyperparameters]
     rows: int
     models: dict[Fit, dict[str, Network]]
 
@@ -231,7 +239,7 @@ class Fitting:
         )
         return [(each, table) for each, tables in zip(used, made, strict=True) for table in tables]
 
-    def fit(self, name: str, tables: list[tuple[Example, Table | None]]) -> None:
+    def fit(self, name: str, tables: list[tuple[Example, Samples | None]]) -> None:
         # The fits share the tables, and spend their time in BLAS, so threads serve.
         networks = Parallel(prefer="threads")(
             delayed(fit_network)(

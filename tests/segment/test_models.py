@@ -20,7 +20,7 @@ from napari_brainseg.core.detect.candidates import Candidates, search
 from napari_brainseg.core.detect.outline import likeliest
 from napari_brainseg.core.detect.route import detect, outline_of
 from napari_brainseg.core.detect.shipped import shipped_model
-from napari_brainseg.core.learning.fitting import Design, Table, fit_network
+from napari_brainseg.core.learning.fitting import Hyperparameters, Samples, fit_network
 from napari_brainseg.core.learning.networks import Network, read_model, write_model
 from napari_brainseg.core.learning.normalising import normalise
 from napari_brainseg.core.phantom.head import generate_head
@@ -171,10 +171,10 @@ def test_fitting_is_seeded_and_recovers_known_odds_from_soft_targets():
     x = rng.normal(50, 10, 600).astype(np.float32)
     odds = (x - 50) / 10
     tables = [
-        Table({"x": x, "unused": x}, expit(odds)[None]),
-        Table({"x": x, "b": 1.0}, expit(odds - 2)[None]),
+        Samples({"x": x, "unused": x}, expit(odds)[None]),
+        Samples({"x": x, "b": 1.0}, expit(odds - 2)[None]),
     ]
-    first, second = (fit_network(tables, Design((), 1e5, 0, 32, "x|b")) for _ in range(2))
+    first, second = (fit_network(tables, Hyperparameters((), 1e5, 0, 32, "x|b")) for _ in range(2))
     np.testing.assert_array_equal(first.layers[0], second.layers[0])
     assert first.names == ("b", "x")
     np.testing.assert_allclose(first({"x": x, "b": 1.0})[0], odds - 2, atol=0.15)

@@ -21,9 +21,9 @@ from napari_brainseg.core.learning.known_features import FEATURES_VERSION, unkno
 from napari_brainseg.core.ndimage.smoothing import gaussian
 from napari_brainseg.core.phantom.disease import Tumour
 from napari_brainseg.core.phantom.head import generate_head
-from napari_brainseg.core.teach.features import Shortlist, coarse_features
-from napari_brainseg.core.teach.prior import Prior
-from napari_brainseg.core.teach.view import BuiltIn, View
+from napari_brainseg.core.teach.features import FineCandidates, coarse_features
+from napari_brainseg.core.teach.model_input import BuiltInResult, ModelInput
+from napari_brainseg.core.teach.prior import SpatialPrior
 from napari_brainseg.core.teach.warping import warped
 
 PINNED = Path(__file__).with_name(f"features_{FEATURES_VERSION}.json")
@@ -43,11 +43,11 @@ def summarised(features, voxels=()):
 
 def stages_of(head, brain, parts):
     """Every network's features. The truth stands in for the earlier networks' answers."""
-    view = View.of(head, brain)
-    grid, labels = view.grid, view.taken(parts)
+    inputs = ModelInput.of(head, brain)
+    grid, labels = inputs.grid, inputs.to_fine(parts)
     shares = [labels > 0, labels % 2 == 1, labels == 2, labels == 3]
     regions = np.stack([0.9 * gaussian(grid.shrunk(x), 2, grid.spacing) for x in shares])
-    candidates = Candidates.everywhere(grid, view.contrasts).narrowed(regions)
+    candidates = Candidates.everywhere(grid, inputs.contrasts).narrowed(regions)
     yield (
         "context",
         summarised(candidates.features, np.unravel_index(candidates.index, grid.brain.shape)),
@@ -59,16 +59,16 @@ def stages_of(head, brain, parts):
     yield "confidence", summarised(signs)
 
     chance = (255 * gaussian(labels > 0, 2, grid.fine_spacing).clip(0, 1)).astype(np.uint8)
-    view = replace(view, built_in=BuiltIn("tumour", labels, chance))
-    views = {"taught": view} | ({"structure": warped(view)} if parts.ndim == 3 else {})
-    for stage, view in views.items():
-        listed = Shortlist.of(view, coarse_features(view), regions[0])
-        (features,) = listed.features([np.arange(len(listed.index))])
+    inputs = replace(inputs, built_in=BuiltInResult("tumour", labels, chance))
+    views = {"taught": inputs} | ({"structure": warped(inputs)} if parts.ndim == 3 else {})
+    for stage, inputs in views.items():
+        fine = FineCandidates.of(inputs, coarse_features(inputs), regions[0])
+        (features,) = fine.features([np.arange(len(fine.index))])
         if stage == "structure":
             blob = np.array([[9000, *lessons.CENTRES[0], *(8 * np.eye(3)).ravel()]], np.float32)
-            features = Prior({7: blob}).added_to(features)
+            features = SpatialPrior({7: blob}).added_to(features)
             features = {name: x for name, x in features.items() if name[:5] in ("prior", "place")}
-        yield stage, summarised(features, np.unravel_index(listed.index, listed.chance.shape))
+        yield stage, summarised(features, np.unravel_index(fine.index, fine.chance.shape))
 
     grid, contrasts = working_grid_of(head, brain), contrasts_of(head, brain)
     candidates = Candidates.everywhere(grid, contrasts).narrowed(regions)

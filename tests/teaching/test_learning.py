@@ -13,8 +13,8 @@ from sklearn.neural_network import MLPClassifier
 import napari_brainseg as bs
 from napari_brainseg.cohort.teach import teach
 from napari_brainseg.core.anatomy.atlas import STRUCTURES, structures_at
-from napari_brainseg.core.learning.fitting import Design, Table, fit_network
-from napari_brainseg.core.teach.features import _shape, _steps
+from napari_brainseg.core.learning.fitting import Hyperparameters, Samples, fit_network
+from napari_brainseg.core.teach.features import _derivatives, _offsets
 from napari_brainseg.core.teach.sparse import drawn_slices, looks_sparse
 
 
@@ -154,8 +154,8 @@ def test_curvatures_are_those_of_the_hessian():
     spacing = (1.0, 0.5, 3.0)
     mm = (np.moveaxis(np.indices((3, 3, 3)), 0, -1) - 1) * spacing
     image, middle = mm @ slope + np.einsum("...a,ab,...b", mm, hessian, mm) / 2, np.array([13])
-    steps = _steps(np.unravel_index(middle, image.shape), image.shape)
-    found = _shape(image, middle, steps, spacing)[1]
+    steps = _offsets(np.unravel_index(middle, image.shape), image.shape)
+    found = _derivatives(image, middle, steps, spacing)[1]
     bends = np.linalg.eigvalsh(hessian)
     rest = bends - bends.mean()
     expected = [3, bends.mean(), slope @ hessian @ slope / 9, np.linalg.norm(rest)]
@@ -228,12 +228,12 @@ def test_an_interrupt_gives_no_half_fitted_network(monkeypatch):
     monkeypatch.setattr(MLPClassifier, "_backprop", interrupted)
     x = np.linspace(-1, 1, 50, dtype=np.float32)
     with pytest.raises(KeyboardInterrupt):
-        fit_network([Table({"x": x}, (x > 0)[None])], Design((), 500, 0))
+        fit_network([Samples({"x": x}, (x > 0)[None])], Hyperparameters((), 500, 0))
 
 
 def test_fitting_hides_no_other_warning_of_scikit_learns():
     x = np.linspace(-1, 1, 50, dtype=np.float32)
     with warnings.catch_warnings(record=True, action="always") as shown:
-        fit_network([Table({"x": x}, (x > 0)[None])], Design((), 500, 0))
+        fit_network([Samples({"x": x}, (x > 0)[None])], Hyperparameters((), 500, 0))
         warnings.warn("the user's own", ConvergenceWarning, stacklevel=1)
     assert [str(each.message) for each in shown] == ["the user's own"]

@@ -17,9 +17,9 @@ from phantoms import dice
 import napari_brainseg as bs
 from napari_brainseg.api.model import Model, as_model
 from napari_brainseg.core.learning import networks as scorer
-from napari_brainseg.core.teach import start
-from napari_brainseg.core.teach.rule import Decision
-from napari_brainseg.core.teach.stored import Taught
+from napari_brainseg.core.teach import built_in as start
+from napari_brainseg.core.teach.decision import Decision
+from napari_brainseg.core.teach.stored import TaughtModel
 
 # The first release taught these from generated heads, and gave their labels. They must never be
 # made again.
@@ -82,7 +82,9 @@ def test_a_new_model_carries_its_detector(without_detectors):
     before = bs.segment(lessons.scan(3), model=model.content).labels
     without_detectors()
     np.testing.assert_array_equal(bs.segment(lessons.scan(3), model=model.content).labels, before)
-    other = Taught.of(model.about, model.networks, {"tumour": blinded(model.detectors["tumour"])})
+    other = TaughtModel.of(
+        model.meta, model.networks, {"tumour": blinded(model.detectors["tumour"])}
+    )
     assert not np.array_equal(bs.segment(lessons.scan(3), model=other.content).labels, before)
 
 
@@ -107,7 +109,7 @@ def test_so_is_one_of_later_features_or_whose_detector_needs_one():
     detector = dict(model.detectors["tumour"])
     detector["pieces"] = replace(detector["pieces"], names=("new", *detector["pieces"].names[1:]))
     with pytest.raises(bs.InputError, match="lacks, such as 'new'"):
-        Taught.of(model.about, model.networks, {"tumour": detector})
+        TaughtModel.of(model.meta, model.networks, {"tumour": detector})
 
 
 def test_saving_replaces_nothing_unasked(tmp_path):
@@ -162,21 +164,21 @@ def test_a_changed_byte_is_refused_or_harmless(at, change):
         damaged = as_model(bytes(content)).taught
     except bs.InputError:
         return
-    assert damaged.about == original.about
+    assert damaged.meta == original.meta
     for name, network in original.networks.items():
         np.testing.assert_equal(damaged.networks[name].layers, network.layers)
 
 
 def test_only_a_new_model_drops_specks(monkeypatch):
-    numbers = Decision.numbers
+    classes = Decision.classes
 
     def with_a_speck(decision, blend):
-        found = np.zeros_like(numbers(decision, blend))
+        found = np.zeros_like(classes(decision, blend))
         found[len(found) // 2] = 1
         return found
 
     new = lessons.model()
-    monkeypatch.setattr(Decision, "numbers", with_a_speck)
+    monkeypatch.setattr(Decision, "classes", with_a_speck)
     found = [bs.segment(lessons.scan(3), model=model).labels for model in (FORMAT_1, new)]
     assert [np.count_nonzero(labels) for labels in found] == [1, 0]
 

@@ -11,7 +11,7 @@ import napari_brainseg as bs
 from napari_brainseg.core.arrays import Mask
 from napari_brainseg.core.detect.slices import outline_slice
 from napari_brainseg.core.head import Head
-from napari_brainseg.core.learning.fitting import Design, Table, fit_network
+from napari_brainseg.core.learning.fitting import Hyperparameters, Samples, fit_network
 from napari_brainseg.core.learning.networks import Model
 from training.cases import Source
 from training.slices.batches import IMAGE, TUMOUR
@@ -20,7 +20,7 @@ from training.stages import dice
 
 _HEAD_MM = 200
 _MOST_OF_A_SORT = 150  # pictures of one set, with or without a tumour
-_LOGISTIC = Design((), 3e5, 3e-3, 64)
+_LOGISTIC = Hyperparameters((), 3e5, 3e-3, 64)
 
 
 def _sample_of(pictures: Sequence[Picture]) -> Iterator[Picture]:
@@ -31,14 +31,14 @@ def _sample_of(pictures: Sequence[Picture]) -> Iterator[Picture]:
 
 def fit_confidence(pictures: Sequence[Picture]) -> Model:
     """Logistic regressions for an outline's Dice, and for an empty answer being right."""
-    tables: dict[str, list[Table]] = {"dice": [], "absence": []}
+    tables: dict[str, list[Samples]] = {"dice": [], "absence": []}
     for picture in _sample_of(pictures):
         image = picture.planes[IMAGE].astype(np.float32)
         head = Head({picture.contrast: image}, (_HEAD_MM / SIDE,) * 2)
         found = outline_slice(head, np.ones(image.shape, bool))
         score = dice(found.depth > 0, picture.planes[TUMOUR] > 127)
         name = "dice" if found.depth.any() else "absence"
-        tables[name].append(Table(found.signs, np.array([[score]])))
+        tables[name].append(Samples(found.signs, np.array([[score]])))
     return {name: fit_network(rows, _LOGISTIC) for name, rows in tables.items()}
 
 

@@ -10,15 +10,15 @@ from napari_brainseg.core.arrays import Mask
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.head import Head, Kind, Segmentation
 from napari_brainseg.core.teach import TAUGHT_ON
-from napari_brainseg.core.teach.stored import LARGEST_FILE, Score, Taught, fingerprints_of
+from napari_brainseg.core.teach.stored import LARGEST_FILE, Score, TaughtModel, fingerprints_of
 from napari_brainseg.files.atomic import writing_whole
 from napari_brainseg.files.names import SPELLING
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_WORTHWHILE = 0.01  # of Dice
-_SHAPES = {2: "single slices", 3: "volumes"}
+_LEAST_GAIN = 0.01  # in Dice, for teaching to count as a help; set by hand
+_DIMENSIONS = {2: "single slices", 3: "volumes"}
 
 
 class ModelHash(str):
@@ -52,7 +52,7 @@ class Model:
         The files that it was taught from, which `save` never replaces.
     """
 
-    taught: Taught
+    taught: TaughtModel
     notes: tuple[str, ...] = ()
     path: Path | None = None
     paths: tuple[Path, ...] = ()
@@ -68,7 +68,7 @@ class Model:
             raise InputError(
                 f"The model {path} could not be read: {error.strerror}. Check the path."
             ) from error
-        return cls(Taught.from_bytes(content, str(path)), path=file)
+        return cls(TaughtModel.from_bytes(content, str(path)), path=file)
 
     def save(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
         """Write one small file, which holds no code, voxels, paths or names of patients."""
@@ -83,22 +83,22 @@ class Model:
     @property
     def kind(self) -> Kind:
         """The kind of its results: ``tumour``, ``lesions``, ``tissue`` or else ``taught``."""
-        return self.taught.about.kind
+        return self.taught.meta.kind
 
     @property
     def names(self) -> dict[int, str]:
         """What each label value means."""
-        return dict(self.taught.about.names)
+        return dict(self.taught.meta.names)
 
     @property
     def contrasts(self) -> tuple[str, ...]:
         """Those that a scan must have."""
-        return self.taught.about.contrasts
+        return self.taught.meta.contrasts
 
     @property
     def pipeline(self) -> str | None:
         """The built-in pipeline whose answer it starts from, if any."""
-        return self.taught.about.pipeline
+        return self.taught.meta.pipeline
 
     @property
     def scores(self) -> "pd.DataFrame":
@@ -110,68 +110,68 @@ class Model:
         """
         import pandas as pd
 
-        rows = [each.model_dump() | {"helped": _helped(each)} for each in self.taught.about.scores]
+        rows = [each.model_dump() | {"helped": _helped(each)} for each in self.taught.meta.scores]
         types = dict.fromkeys(("dice", "worst_dice", "built_in_dice"), "float")
         return pd.DataFrame(rows).astype(types | {"helped": "boolean"})
 
     def segmentation(self, head: Head, mask: Mask | None = None) -> Segmentation:
-        """The core's answer, as a pipeline gives it. A second call for one head is quick."""
-        from napari_brainseg.core.teach.route import taught
+        """The core's result, as a pipeline gives it. A second call for one head is quick."""
+        from napari_brainseg.core.teach.inference import predict
 
-        about, doubts = self.taught.about, []
-        if head.lead.ndim != about.ndim:
+        meta, doubts = self.taught.meta, []
+        if head.lead.ndim != meta.ndim:
             raise InputError(
-                f"The model was taught on {_SHAPES[about.ndim]}, and cannot label "
-                f"{_SHAPES[head.lead.ndim]}. Give it what it knows, or teach another."
+                f"The model was taught on {_DIMENSIONS[meta.ndim]}, and cannot label "
+                f"{_DIMENSIONS[head.lead.ndim]}. Give it what it knows, or teach another."
             )
-        if (renamed := as_contrast(head, about.contrasts)) is not head:
+        if (renamed := as_contrast(head, meta.contrasts)) is not head:
             said = f"The slice looks like {spelled(head.images)}, but was taken as the model's"
-            head, doubts = renamed, [f"{said} {spelled(about.contrasts)}. Check which it is."]
-        if missing := [name for name in about.contrasts if name not in head.images]:
+            head, doubts = renamed, [f"{said} {spelled(meta.contrasts)}. Check which it is."]
+        if missing := [name for name in meta.contrasts if name not in head.images]:
             raise InputError(
-                f"The model was taught on {spelled(about.contrasts)}, and the scan has no "
+                f"The model was taught on {spelled(meta.contrasts)}, and the scan has no "
                 f"{spelled(missing, 'or')}: it has {spelled(head.images)}. Give every contrast "
                 "by name, or teach a model on fewer."
             )
         notes = []
-        if unused := [name for name in head.images if name not in about.contrasts]:
+        if unused := [name for name in head.images if name not in meta.contrasts]:
             notes.append(f"The model was taught without {spelled(unused)}, which it left out.")
-        if not fingerprints_of(head).isdisjoint(about.fingerprints):
+        if not fingerprints_of(head).isdisjoint(meta.fingerprints):
             notes.append(TAUGHT_ON)
-        found = taught(head, self.taught, mask)
+        found = predict(head, self.taught, mask)
         found = replace(found, labels=found.labels.copy())  # The head keeps the original.
         return replace(found, notes=(*notes, *found.notes), doubts=(*doubts, *found.doubts))
 
     def __str__(self) -> str:
-        about = self.taught.about
-        patients = f"{about.patients} patient{'s' * (about.patients > 1)}"
-        visits = f"{about.cases} scans of " * (about.cases != about.patients)
-        lines = [f"Taught by {visits}{patients}, in {spelled(about.contrasts)}."]
-        if about.unedited:
+        meta = self.taught.meta
+        patients = f"{meta.patients} patient{'s' * (meta.patients > 1)}"
+        visits = f"{meta.cases} scans of " * (meta.cases != meta.patients)
+        lines = [f"Taught by {visits}{patients}, in {spelled(meta.contrasts)}."]
+        if meta.unedited:
             lines.append(
-                f"In {about.unedited} of the {about.cases} cases, some or all of the labels are "
+                f"In {meta.unedited} of the {meta.cases} cases, some or all of the labels are "
                 "the automatic ones, unedited. Those teach, but cannot show accuracy."
             )
-        if tested := [each for each in about.scores if each.dice is not None]:
+        if tested := [each for each in meta.scores if each.dice is not None]:
             lines.append("The Dice to expect on a new patient:")
             lines += [*(f"  {_in_words(each)}" for each in tested), self._conclusion()]
-        elif about.unedited:
+        elif meta.unedited:
             lines.append("No Dice can be promised: testing takes labels that a person has drawn.")
         else:
             lines.append("No Dice can be promised: testing takes a second patient with labels.")
         return "\n".join(lines)
 
     def _conclusion(self) -> str:
-        about = self.taught.about
-        if about.pipeline is None:
+        meta = self.taught.meta
+        if meta.pipeline is None:
             return "It starts from no built-in pipeline, so there is none to compare with."
-        gains = [x.dice - (x.built_in_dice or 0) for x in about.scores if x.dice is not None]
+        gains = [x.dice - (x.built_in_dice or 0) for x in meta.scores if x.dice is not None]
         gain = sum(gains) / len(gains)
-        built_in = f"the built-in {about.pipeline} pipeline"
-        if gain >= _WORTHWHILE:
+        built_in = f"the built-in {meta.pipeline} pipeline"
+        if gain >= _LEAST_GAIN:
             return f"Teaching helped: it gains {gain:.2f} over {built_in}."
-        cause = f"{built_in} does as well" if about.weight else f"it keeps to {built_in}'s answer"
-        if gain <= -_WORTHWHILE:
+        cause = f"{built_in} does as well" if meta.weight else f"it keeps to {built_in}'s answer"
+        if gain <= -_LEAST_GAIN:
             cause = f"{built_in} does better"
         return f"Teaching did not help: {cause}. More cases may change that."
 
@@ -187,7 +187,7 @@ def _restored(content: bytes, path: Path | None) -> Model:
 
 
 def _helped(score: Score) -> bool | None:
-    return None if score.dice is None else score.dice >= (score.built_in_dice or 0) + _WORTHWHILE
+    return None if score.dice is None else score.dice >= (score.built_in_dice or 0) + _LEAST_GAIN
 
 
 def _in_words(score: Score) -> str:
@@ -217,7 +217,7 @@ def as_model(source: Any) -> Model:
     if isinstance(source, Model):
         return source
     if isinstance(source, bytes):
-        return Model(Taught.from_bytes(source, "The model"))
+        return Model(TaughtModel.from_bytes(source, "The model"))
     if isinstance(source, str | PathLike):
         return Model.load(source)
     raise InputError(f"A {type(source).__name__} is no model. Give what teach gave, or its file.")

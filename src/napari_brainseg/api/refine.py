@@ -81,7 +81,7 @@ def refine(
     >>> int(result.lesions.max())
     1
     """
-    from napari_brainseg.api.refiners import refiner_for, usual_names
+    from napari_brainseg.api.refiners import assumed_names, refiner_for
 
     scan = as_scan(scan, spacing=spacing)
     grid, given = scan.grid, Labelling.on(labels, scan.grid, "labels").numbered(numbering)
@@ -96,7 +96,7 @@ def refine(
     names = dict(given.names or (model.names if model else {}))
     if given.stated:
         names = given.meanings(kind, {*values, *given.stated})
-    names = names or usual_names(before, values, head, kind, brain)
+    names = names or assumed_names(before, values, head, kind, brain)
     if painted is None:
         after = before.copy(order="K")
     else:

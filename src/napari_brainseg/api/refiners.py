@@ -16,8 +16,8 @@ from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.evaluate.regions import TUMOUR_PARTS, parts_named
 from napari_brainseg.core.head import Head, Kind, Segmentation
 from napari_brainseg.core.refine.guide import Guide, guide_from, guide_of
-from napari_brainseg.core.refine.route import Refiner
-from napari_brainseg.core.refine.segmentations import corrected
+from napari_brainseg.core.refine.refiner import Refiner
+from napari_brainseg.core.refine.segmentations import corrected_segmentation
 from napari_brainseg.core.refine.strokes import ADD
 
 _UNDIVIDED = {"tumour": "tumour", "lesions": "lesion", "mask": "brain"}
@@ -25,7 +25,7 @@ _FROM_OUTSIDE_IN = ("oedema", "necrotic", "enhancing")
 
 
 def guide_for(head: Head, kind: Kind, mask: Mask | None, model: Any = None) -> Guide:
-    """The guide of a taught `Model`, or else the built-in one. The head remembers it."""
+    """The guide of a taught `Model`, or else the built-in one. The head caches it."""
     if model is None:
         return guide_of(head, kind, mask)
     key = ("guide", model.hash, mask_key(mask))
@@ -45,16 +45,16 @@ def refiner_for(
         partial(guide_for, head, kind, mask, model),
         parts if len(parts) == len(_FROM_OUTSIDE_IN) else {},
         default=min(names, default=1),
-        traces=kind == "tumour" and head.lead.ndim == 2 and model is None,
+        is_slice_tumour=kind == "tumour" and head.lead.ndim == 2 and model is None,
     )
 
 
-def usual_names(
+def assumed_names(
     labels: Labels, values: Sequence[int], head: Head, kind: Kind, mask: Mask | None
 ) -> dict[int, str]:
     """What the `values` of labels without names are taken to mean.
 
-    They are BraTS's parts only if the automatic parts bear that out, since tools differ.
+    They are BraTS's parts only if the automatic parts agree with them, since tools differ.
     """
     divided = kind == "tumour" and shows_parts(head.images) and list(values) != [1]
     if divided and (depth := guide_of(head, kind, mask).depth) is not None:
@@ -78,7 +78,7 @@ def with_strokes(
     model: Any,
     settings: Mapping[str, Any],
 ) -> Segmentation:
-    """The answer of a pipeline or taught `model`, corrected by strokes."""
+    """The result of a pipeline or taught `model`, corrected by strokes."""
     if model is None and strokes.ndim == 2 and ADD in strokes and not _is_head(head, mask):
         note = "No head was recognised, so only the marked lesion was outlined."
         nothing = np.zeros(strokes.shape, np.uint8)
@@ -90,7 +90,7 @@ def with_strokes(
         return replace(found, notes=(*found.notes, note))
     refiner = refiner_for(head, found.kind, found.names, mask, model)
     refiner = replace(refiner, method=settings.get("method") or METHOD, rng=settings["rng"])
-    return corrected(found, strokes, refiner, mask)
+    return corrected_segmentation(found, strokes, refiner, mask)
 
 
 def _is_head(head: Head, mask: Mask | None) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 
 from napari_brainseg import __version__
 from napari_brainseg.api.scan import Scan
-from napari_brainseg.api.teach.course import Example
+from napari_brainseg.api.teach.training_set import Example
 from napari_brainseg.cohort.cases import Case, first_few
 from napari_brainseg.cohort.masks import with_mask_settled
 from napari_brainseg.cohort.one_case import labelled_case, read_case

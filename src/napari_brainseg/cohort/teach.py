@@ -9,9 +9,9 @@ from typing import Any
 from napari_brainseg.api.model import Model
 from napari_brainseg.api.read import as_scan
 from napari_brainseg.api.scan import Scan
-from napari_brainseg.api.teach.course import Example
-from napari_brainseg.api.teach.route import taught_by
-from napari_brainseg.api.teach.settings import Settings
+from napari_brainseg.api.teach.options import TeachOptions
+from napari_brainseg.api.teach.train import train_model
+from napari_brainseg.api.teach.training_set import Example
 from napari_brainseg.core.arrays import Seed
 from napari_brainseg.core.errors import InputError
 
@@ -79,20 +79,20 @@ def teach(
     >>> bs.segment(scan, model=model).names
     {7: 'core'}
     """
-    settings = Settings.of(
+    options = TeachOptions.of(
         names, contrasts, rng, pipeline=pipeline, sparse=sparse, structure=structure, insist=insist
     )
     if not isinstance(cases, str | PathLike):
         if series is not None or spacing is not None:
             raise InputError("Series and spacing are for a folder or sheet. Give them to read.")
-        return taught_by(_examples_of(cases, subjects), settings)
+        return train_model(_examples_of(cases, subjects), options)
     if subjects is not None:
         raise InputError("Subjects are for pairs. A sheet states them in its column subject.")
     from napari_brainseg.cohort.examples import examples_in
     from napari_brainseg.cohort.search import absolute
 
     examples, notes = examples_in(cases, series=series, spacing=spacing)
-    model = taught_by(examples, settings, notes)
+    model = train_model(examples, options, notes)
     return replace(model, paths=(*model.paths, absolute(cases)))
 
 

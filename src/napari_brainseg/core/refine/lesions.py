@@ -1,4 +1,4 @@
-"""What a stroke does to lesions as wholes."""
+"""A stroke's effect on whole lesions: restoring one, deleting one, and leaving no fragments."""
 
 import numpy as np
 from scipy import ndimage as ndi
@@ -10,9 +10,10 @@ from napari_brainseg.core.ndimage.smoothing import gaussian
 from napari_brainseg.core.papers.regions.objects import ball_radius
 from napari_brainseg.core.refine.strokes import REMOVE, length_of
 
-_CRUMB = 0.05  # of a change, or of a lesion
-_HEART, _BODY = 0.88, 0.7  # of the smoothed lesion's peak
-_LARGE_MM, _BULK = 8.0, 0.5
+# These values were set by hand.
+_FRAGMENT_SHARE = 0.05  # of a change, or of a lesion
+_CENTRE_LEVEL, _BODY_LEVEL = 0.88, 0.7  # of the smoothed lesion's peak
+_LARGE_MM, _MAIN_SHARE = 8.0, 0.5  # the main lesion's least radius, and share of all labels
 
 
 def _marked(points: Labels, box: Box, shape: tuple[int, ...]) -> tuple[Labels, ...]:
@@ -29,14 +30,14 @@ def joined_to(mask: Mask, box: Box, points: Labels) -> Mask:
     return np.isin(np.arange(count + 1), pieces[marked]).take(pieces)
 
 
-def with_crumbs(changed: Mask, before: Mask) -> Mask:
+def with_fragments(changed: Mask, before: Mask) -> Mask:
     """What is `changed` of a mask, with the specks that it would cut off and leave."""
     rest, _ = ndi.label(before & ~changed)
-    crumb = np.bincount(rest.ravel()) < _CRUMB * np.count_nonzero(changed)
+    fragment = np.bincount(rest.ravel()) < _FRAGMENT_SHARE * np.count_nonzero(changed)
     for axis in range(rest.ndim):
-        crumb[rest.take([0, -1], axis)] = False
-    crumb[0] = False
-    return touching(changed | crumb.take(rest), changed) if crumb.any() else changed
+        fragment[rest.take([0, -1], axis)] = False
+    fragment[0] = False
+    return touching(changed | fragment.take(rest), changed) if fragment.any() else changed
 
 
 def missing_lesions(automatic: Labels, labels: Labels, points: Labels) -> tuple[Box, Mask]:
@@ -46,35 +47,35 @@ def missing_lesions(automatic: Labels, labels: Labels, points: Labels) -> tuple[
     box = bounding_box(automatic, 0, (1.0,) * labels.ndim)
     found, labelled = automatic[box] != 0, labels[box] != 0
     pieces, count = pieces_of(found)
-    sizes, held = (np.bincount(pieces[each], minlength=count + 1) for each in (found, labelled))
+    sizes, covered = (np.bincount(pieces[each], minlength=count + 1) for each in (found, labelled))
     marked = np.isin(np.arange(count + 1), pieces[_marked(points, box, pieces.shape)])
-    return box, (marked & (held < _CRUMB * sizes)).take(pieces) & ~labelled
+    return box, (marked & (covered < _FRAGMENT_SHARE * sizes)).take(pieces) & ~labelled
 
 
-def struck_out(
-    labels: Labels, points: Labels, spacing: Spacing, held: Mask | None, strokes: Labels
+def crossed_out(
+    labels: Labels, points: Labels, spacing: Spacing, protected: Mask | None, strokes: Labels
 ) -> tuple[Box, Mask]:
-    """The lesions that a stroke crosses out, by passing through their middle.
+    """The lesions that a stroke deletes, by passing through their centre.
 
-    A large lesion that is most of the labels needs a stroke as long as its radius, since a dab
-    there means a hole. One with two middles, or with hand work in it, is never crossed out.
+    The main lesion needs a stroke as long as its radius, since a short one there cuts a hole.
+    A lesion with two centres, or with protected voxels, is never deleted.
     """
     box = bounding_box(labels, 0, spacing)
     pieces, _ = pieces_of(labels[box] != 0)
-    gone, total = np.zeros(pieces.shape, bool), np.count_nonzero(pieces)
+    removed, total = np.zeros(pieces.shape, bool), np.count_nonzero(pieces)
     own = points - [side.start for side in box]
     numbers = pieces[*own.T]
     for number in np.unique(numbers):
         lesion, marks = pieces == number, own[numbers == number]
         size = int(np.count_nonzero(lesion))
         radius = ball_radius(size, spacing)
-        if radius > _LARGE_MM and size > _BULK * total and length_of(marks, spacing) < radius:
+        if radius > _LARGE_MM and size > _MAIN_SHARE * total and length_of(marks, spacing) < radius:
             continue
-        if held is not None and (lesion & held[box] & (strokes[box] != REMOVE)).any():
+        if protected is not None and (lesion & protected[box] & (strokes[box] != REMOVE)).any():
             continue
         around = bounding_box(lesion, 0, spacing)
-        bulk = gaussian(lesion[around], radius / 2, spacing, "constant")
-        peak = bulk[lesion[around]].max()
-        if bulk[_marked(marks, around, bulk.shape)].max() >= _HEART * peak:
-            gone |= lesion & (ndi.label(bulk > _BODY * peak)[1] == 1)
-    return box, gone
+        smooth = gaussian(lesion[around], radius / 2, spacing, "constant")
+        peak = smooth[lesion[around]].max()
+        if smooth[_marked(marks, around, smooth.shape)].max() >= _CENTRE_LEVEL * peak:
+            removed |= lesion & (ndi.label(smooth > _BODY_LEVEL * peak)[1] == 1)
+    return box, removed

@@ -10,15 +10,16 @@ from napari_brainseg.core.learning.networks import Network
 from napari_brainseg.core.ndimage.morphology import bounding_box
 from napari_brainseg.core.ndimage.smoothing import gaussian
 from napari_brainseg.core.refine.guide import Guide
-from napari_brainseg.core.refine.strokes import voxels_in
+from napari_brainseg.core.refine.strokes import indices_of
 
+# These values were set by hand.
 _NEIGHBOURS_MM = 5.0
 _LEAST_VARIANCE = 0.3
-_MOST_VALUES = 16  # that compete; beyond those nearby, they are separate objects' numbers
+_MOST_VALUES = 16  # the commonest labels nearby, of which one is chosen
 
 
 def part_features(guide: Guide, points: Labels) -> Features:
-    """The look of the (n, ndim) voxels, and what the detector made of them."""
+    """The intensities of the (n, ndim) voxels, and the detector's probabilities there."""
     index = guide.grid.index_of(points)
     features: Features = {}
     for name, contrast in guide.contrasts.items():
@@ -41,10 +42,10 @@ def tumour_parts(
     return np.array([values[each] for each in (1, 2, 3)])[depth - 1]
 
 
-def likest_labels(
+def most_similar_labels(
     guide: Callable[[], Guide], labels: Labels, points: Labels, spacing: Spacing, default: int
 ) -> Labels:
-    """The existing label that is near each voxel and looks most like it."""
+    """For each voxel, the likeliest existing label by its distance and its intensities."""
     margin = np.ceil(3 * _NEIGHBOURS_MM / np.array(spacing)).astype(int)
     start = np.maximum(points.min(axis=0) - margin, 0)
     near = known = tuple(map(slice, start, points.max(axis=0) + margin + 1))
@@ -56,15 +57,15 @@ def likest_labels(
     if len(values) < 2:
         return np.full(len(points), values[0] if len(values) else default)
 
-    def looks(voxels: Labels) -> Image:
+    def intensities(voxels: Labels) -> Image:
         features = part_features(guide(), voxels)
         return np.array([features[f"{name} 0"] for name in guide().contrasts]).T
 
-    look, scores = looks(points), []
+    target, scores = intensities(points), []
     for value in values:
-        members = looks(voxels_in(own == value, known))
+        members = intensities(indices_of(own == value, known))
         variance = members.var(axis=0) + _LEAST_VARIANCE
-        cost = (np.square(look - members.mean(axis=0)) / variance + np.log(variance)).sum(axis=1)
+        cost = (np.square(target - members.mean(axis=0)) / variance + np.log(variance)).sum(axis=1)
         support = gaussian(labels[near] == value, _NEIGHBOURS_MM, spacing)
         scores.append(np.log(support[*(points - start).T] + 1e-4) - cost / 2)
     return values[np.argmax(scores, axis=0)]

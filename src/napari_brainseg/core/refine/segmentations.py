@@ -1,4 +1,4 @@
-"""Strokes on a pipeline's own answer."""
+"""Strokes on a pipeline's own result."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -8,26 +8,26 @@ import numpy as np
 from napari_brainseg.core.anatomy.brain import remarks_on_brain
 from napari_brainseg.core.arrays import Image, Labels, Mask
 from napari_brainseg.core.head import Segmentation
-from napari_brainseg.core.refine.route import Refiner
+from napari_brainseg.core.refine.refiner import Refiner
 from napari_brainseg.core.refine.strokes import loops_of
 
 
-def corrected(
+def corrected_segmentation(
     found: Segmentation, strokes: Labels, refiner: Refiner, mask: Mask | None
 ) -> Segmentation:
-    """The answer after strokes. A model's confidence and doubts of its outline lapse."""
+    """The result after strokes. A model's confidence and doubts of the outline are dropped."""
     labels, rated = found.labels, found.confidence is not None
-    # In a slice, a loop says where the lesion is, which overrules a doubted find elsewhere.
-    if refiner.traces and found.doubts and loops_of(strokes):
+    # In a slice, a loop says where the lesion is, so a doubted outline elsewhere is dropped.
+    if refiner.is_slice_tumour and found.doubts and loops_of(strokes):
         labels = np.zeros_like(labels)
     labels = refiner(labels, strokes)
     if found.probabilities is not None:
-        found = replace(found, probabilities=_settled(found, found.probabilities, labels, strokes))
+        found = replace(found, probabilities=_edited(found, found.probabilities, labels, strokes))
     doubts = remarks_on_brain(refiner.head, mask)[1] if rated else found.doubts
     return replace(found, labels=labels, doubts=doubts, confidence=None)
 
 
-def _settled(
+def _edited(
     found: Segmentation, before: Callable[[], Image], labels: Labels, strokes: Labels
 ) -> Callable[[], Image]:
     """Probabilities that are 0 or 1 wherever the strokes decided."""

@@ -9,12 +9,12 @@ from napari_brainseg.core.head import Head
 from napari_brainseg.core.ndimage.morphology import depth_of, dilate, erode, touching
 from napari_brainseg.core.progress import announce
 from napari_brainseg.core.refine.strokes import ADD, REMOVE, length_of, loops_of
-from napari_brainseg.core.refine.tracing import trace, trace_round
+from napari_brainseg.core.refine.tracing import trace, trace_unfenced
 
-_MARGIN_MM = 1.0
-_FOOT = 0.2  # of an edge's height
-_CENTRE, _BODY = 0.8, 0.5  # of an object's greatest depth
-_BULK, _LARGE_MM = 0.75, 15.0
+_MARGIN_MM = 1.0  # This and the values below were set by hand.
+_EDGE_FOOT = 0.2  # of an edge's height
+_CENTRE_LEVEL, _BODY_LEVEL = 0.8, 0.5  # of an object's greatest depth
+_MAIN_SHARE, _LARGE_MM = 0.75, 15.0  # the main object's least share of the mask, and depth
 
 
 def corrected_slice(head: Head, tumour: Mask, strokes: Labels, method: str, rng: Seed) -> Mask:
@@ -22,7 +22,7 @@ def corrected_slice(head: Head, tumour: Mask, strokes: Labels, method: str, rng:
     lesion, healthy, loops = strokes == ADD, strokes == REMOVE, loops_of(strokes)
     fenced = np.logical_or.reduce([np.zeros_like(tumour), *loops])
     tumour = tumour & ~touching(tumour, fenced)
-    tumour &= ~_lobes_under(tumour, _struck(head, tumour, healthy), lesion, head.spacing)
+    tumour &= ~_lobes_under(tumour, _widened(head, tumour, healthy), lesion, head.spacing)
     for loop in loops:
         announce("Tracing the marked lesion")
         tumour |= trace(head, lesion & loop, loop & ~healthy, method, rng)
@@ -31,7 +31,7 @@ def corrected_slice(head: Head, tumour: Mask, strokes: Labels, method: str, rng:
         missed = (marks == number) & lesion & ~dilate(tumour, 2, head.spacing)
         if missed.any():
             announce("Tracing the marked lesion")
-            tumour |= _trimmed(head, trace_round(head, missed, ~healthy, method, rng))
+            tumour |= _trimmed(head, trace_unfenced(head, missed, ~healthy, method, rng))
     return (tumour | lesion) & ~healthy
 
 
@@ -40,25 +40,25 @@ def _lobes_under(mask: Mask, rejected: Mask, accepted: Mask, spacing: Spacing) -
 
     An object's centre stays unless the body around it is `rejected`. What is `accepted` stays.
     Taking a large object that is the bulk of the mask needs a stroke as long as its radius, since
-    a dab there is meant to cut a hole.
+    a short one there cuts a hole.
     """
     from skimage.segmentation import watershed
 
     objects, _ = ndi.label(touching(mask, rejected))
-    gone = np.zeros_like(mask)
+    removed = np.zeros_like(mask)
     for number, box in enumerate(ndi.find_objects(objects), start=1):
         part = objects[box] == number
         depth = depth_of(part, spacing)
-        centre = depth >= _CENTRE * depth.max()
-        struck = touching(depth >= _BODY * depth.max(), rejected[box])
+        centre = depth >= _CENTRE_LEVEL * depth.max()
+        rejected_body = touching(depth >= _BODY_LEVEL * depth.max(), rejected[box])
         length = length_of(np.argwhere(rejected[box] & part), spacing)
-        is_main = depth.max() > _LARGE_MM and part.sum() > _BULK * mask.sum()
-        if is_main and struck.any() and length < depth.max():
-            gone[box] |= rejected[box] & part
+        is_main = depth.max() > _LARGE_MM and part.sum() > _MAIN_SHARE * mask.sum()
+        if is_main and rejected_body.any() and length < depth.max():
+            removed[box] |= rejected[box] & part
             continue
-        stays = accepted[box] | (centre & ~struck)
-        gone[box] |= watershed(-depth, np.where(stays, 1, 2 * rejected[box]), mask=part) == 2
-    return gone
+        stays = accepted[box] | (centre & ~rejected_body)
+        removed[box] |= watershed(-depth, np.where(stays, 1, 2 * rejected[box]), mask=part) == 2
+    return removed
 
 
 def _trimmed(head: Head, traced: Mask) -> Mask:
@@ -68,10 +68,10 @@ def _trimmed(head: Head, traced: Mask) -> Mask:
     if not (inner.any() and outer.any()):
         return traced
     lesion, around = (np.median(head.lead[each]) for each in (inner, outer))
-    return inner | traced & (np.abs(head.lead - around) >= _FOOT * abs(lesion - around))
+    return inner | traced & (np.abs(head.lead - around) >= _EDGE_FOOT * abs(lesion - around))
 
 
-def _struck(head: Head, tumour: Mask, healthy: Mask) -> Mask:
+def _widened(head: Head, tumour: Mask, healthy: Mask) -> Mask:
     """Strokes of 2, widened by their depth, so that a deep one reaches the centre."""
     inside = healthy & tumour
     if not inside.any():

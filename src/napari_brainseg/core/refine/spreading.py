@@ -14,21 +14,31 @@ from napari_brainseg.core.ndimage.neighbourhoods import enclosed_by
 from napari_brainseg.core.ndimage.smoothing import gaussian, mean_within
 from napari_brainseg.core.refine.guide import Guide
 from napari_brainseg.core.refine.strokes import length_of
-from napari_brainseg.core.refine.surroundings import Stroke, Surroundings, holding
+from napari_brainseg.core.refine.surroundings import (
+    LEAST_EDITABLE,
+    StrokeRequest,
+    Surroundings,
+    has_values,
+)
 
-_NEAR_MM = 12.0  # Further off, a change must be joined to the stroke by more than a thin rim.
-_THICK = 0.3
+# These values were set by hand. Those that `edge_of` uses are part of the networks' features.
+# Further than this from the stroke, a change must be joined to it by voxels above this probability.
+_NEAR_MM, _JOINING = 12.0, 0.3
 _SMOOTH_MM = 1.0
-_DAB_MM = 10.0
-_TOLERANCE = 0.7  # of healthy tissue's spread
-_DISTINCT = 2.0  # likewise
+# A removing stroke shorter than this cuts a hole, whose radius is this share of its length.
+_DAB_MM, _HOLE_SHARE = 10.0, 0.8
+# In units of healthy tissue's spread: how far intensities may lie outside a long stroke's range,
+# and how far apart two means must be to tell tissues apart.
+_TOLERANCE, _DISTINCT = 0.7, 2.0
+_SWEEP_SMOOTH_MM, _SWEEP_NECK_MM = 1.5, 3
 _ENCLOSED = 0.7  # of the rays from a voxel
-# A change must be likelier than not, and more so far from the stroke, where nobody is looking.
-_CUT_TO_ADD, _CUT_TO_REMOVE = 0.5, 0.58
-_FAR, _FAR_MM = 0.15, 25.0
-_POSSIBLE, _SURE = 0.1, 0.97
-# Earlier hand work holds what is this much nearer to it than to the stroke, up to so many mm.
-_HELD, _HELD_MM = 0.7, 12.0
+_ADD_THRESHOLD, _REMOVE_THRESHOLD = 0.5, 0.58
+# The threshold rises by up to this much over this distance, where a change may go unnoticed.
+_FAR_PENALTY, _FAR_MM = 0.15, 25.0
+_POSSIBLE, _SURE = 0.1, 0.97  # The edge network scores the voxels between these.
+# A voxel is kept if its distance to a protected one is below this share of that to the stroke,
+# and below this many mm.
+_PROTECTED_RATIO, _PROTECTED_MM = 0.7, 12.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,40 +51,41 @@ class Edge:
     features: Features
 
 
-def scored(around: Surroundings, features: Features, network: Network) -> Image:
-    """The probability that what may change in each voxel is wrong."""
+def error_probability(around: Surroundings, features: Features, network: Network) -> Image:
+    """For each voxel, the probability that its editable part is wrongly labelled."""
     wrong = np.zeros(around.seed.shape, np.float32)
     wrong.put(around.index, expit(network(features)[0]))
     return wrong
 
 
-def wrong_around(around: Surroundings, model: Model) -> Image:
-    """As `scored`, by both passes."""
+def two_pass_error(around: Surroundings, model: Model) -> Image:
+    """As `error_probability`, by both passes."""
     action, features = "add" if around.stroke.adds else "remove", around.features()
-    first = scored(around, features, model[action])
-    return scored(around, features | around.context(first), model[f"{action} context"])
+    first = error_probability(around, features, model[action])
+    return error_probability(around, features | around.context(first), model[f"{action} context"])
 
 
 def _swept(around: Surroundings) -> Mask:
     """What lies near a long stroke within its range of intensities, and what that encloses."""
     spacing, alike = around.guide.grid.spacing, around.distance < around.stroke.sweep
     for image in around.images:
-        smooth = mean_within(image, around.brain, 1.5, spacing)
+        smooth = mean_within(image, around.brain, _SWEEP_SMOOTH_MM, spacing)
         low, high = np.percentile(smooth[around.seed], [10, 90])
         alike &= (smooth > low - _TOLERANCE) & (smooth < high + _TOLERANCE)
-    alike = touching(opening(alike & around.brain, 3, spacing) | around.seed, around.seed)
+    alike = opening(alike & around.brain, _SWEEP_NECK_MM, spacing)
+    alike = touching(alike | around.seed, around.seed)
     whole = touching(alike | (around.inner > 0.5), around.seed)
     return (alike | (enclosed_by(whole) > _ENCLOSED)) & around.brain
 
 
-def _nearer_in_look(around: Surroundings) -> Mask | bool:
+def _closer_in_intensity(around: Surroundings) -> Mask | bool:
     """What is more like the stroke than like the label that it is on, if those two differ.
 
     The networks know only a tumour's parts, which have vaguer borders than tissues.
     """
-    usual, own = around.look_of(np.square(around.open)), around.looks["stroke"]
+    usual, own = around.mean_intensity(np.square(around.editable)), around.means["stroke"]
     return bool(np.linalg.norm(own - usual) < _DISTINCT) or (
-        around.along(around.images, usual, own) > 0.5
+        around.project(around.images, usual, own) > 0.5
     )
 
 
@@ -82,37 +93,38 @@ def edge_of(around: Surroundings, wrong: Image) -> Edge:
     """Bring what is `wrong` and joined to the stroke to the scan's resolution."""
     guide, stroke = around.guide, around.stroke
     near = (around.distance < _NEAR_MM) & (wrong > _POSSIBLE)
-    body = touching((wrong * around.open > _THICK) | near | around.seed, around.seed)
+    body = touching((wrong * around.editable > _JOINING) | near | around.seed, around.seed)
     body = dilate(body, 1.5 * STEP_MM, guide.grid.spacing)
-    # A voxel that cannot change has no say in its neighbours' probability.
+    # A voxel that cannot change has no weight in its neighbours' probability.
     weights = np.zeros_like(wrong)
     weights.put(around.index, 1)
-    weights[around.open > 0.03] = 1
-    window = guide.grid.window(around.placed(body & (wrong > _POSSIBLE) | around.seed), STEP_MM)
-    fine = window.enlarged(around.placed(wrong * body))
-    fine /= window.enlarged(around.placed(weights)) + 1e-2
+    weights[around.editable > LEAST_EDITABLE] = 1
+    window = guide.grid.window(around.padded(body & (wrong > _POSSIBLE) | around.seed), STEP_MM)
+    fine = window.enlarged(around.padded(wrong * body))
+    fine /= window.enlarged(around.padded(weights)) + 1e-2
     labels = around.labels[window.box]
-    fine *= window.fitted(holding(labels, stroke.open) & guide.grid.fine_brain[window.box]) > 0
+    editable = has_values(labels, stroke.editable) & guide.grid.fine_brain[window.box]
+    fine *= window.fitted(editable) > 0
     index = np.flatnonzero((fine > _POSSIBLE) & (fine < _SURE))
 
     def smooth(image: Image) -> Image:
         return gaussian(image, 1, window.spacing)
 
     images = np.stack([guide.contrasts[n].within(window, x) for n, x in guide.images.items()])
-    rest = around.looks["outside" if stroke.adds else "inside"]
-    ends = (rest, around.look_of(np.square(wrong * around.open) + 1e-2 * around.seed))
-    like, outline = around.along(images, *ends), window.fitted(guide.outline(window.box))
+    rest = around.means["outside" if stroke.adds else "inside"]
+    ends = (rest, around.mean_intensity(np.square(wrong * around.editable) + 1e-2 * around.seed))
+    like, outline = around.project(images, *ends), window.fitted(guide.outline(window.box))
     lead = images[0] * (1 if next(iter(guide.images)) in ("flair", "t2") else 0)
     maps = {
         "wrong 1": smooth(fine),
         "like": like,
         "like 1": smooth(like),
-        "like coarse": window.enlarged(around.placed(around.along(around.images, *ends))),
+        "like coarse": window.enlarged(around.padded(around.project(around.images, *ends))),
         "bright": lead,
         "bright 1": smooth(lead),
         "outline": outline,
         "outline 1": smooth(outline),
-        "inner 1": smooth(window.fitted(holding(labels, stroke.inner))),
+        "inner 1": smooth(window.fitted(has_values(labels, stroke.inner))),
     }
     features: Features = {name: each.take(index) for name, each in maps.items()}
     features |= {"odds": log_odds(fine.take(index)), "guided": float(guide.chance is not None)}
@@ -120,30 +132,34 @@ def edge_of(around: Surroundings, wrong: Image) -> Edge:
     return Edge(window, fine, index, features)
 
 
-def spread(
-    guide: Guide, labels: Labels, stroke: Stroke, held: Mask | None, model: Model
+def propagate(
+    guide: Guide, labels: Labels, stroke: StrokeRequest, protected: Mask | None, model: Model
 ) -> tuple[Box, Mask] | None:
     """A box of the head's grid, and the voxels in it that a stroke changes, if there are any."""
     if (around := Surroundings.of(guide, labels, stroke)) is None:
         return None
-    wrong = wrong_around(around, model)
+    wrong = two_pass_error(around, model)
     if stroke.sweep:
         wrong[_swept(around)] = 1
     length = length_of(stroke.points, guide.grid.fine_spacing)
     if not stroke.adds and length < min(around.gap, _DAB_MM):
-        wrong *= around.distance < 0.8 * length  # A dab deep in a lesion means a hole.
+        wrong *= around.distance < _HOLE_SHARE * length
     if stroke.inner is not None and guide.chance is None:
-        wrong *= _nearer_in_look(around)
-    if held is not None:
+        wrong *= _closer_in_intensity(around)
+    if protected is not None:
         box = around.fine_box
-        if (fixed := around.share_of(held[box] & holding(labels[box], stroke.open)) > 0).any():
-            wrong *= around.distance_from(fixed) >= np.minimum(_HELD * around.distance, _HELD_MM)
+        fixed = around.share_of(protected[box] & has_values(labels[box], stroke.editable)) > 0
+        if fixed.any():
+            margin = np.minimum(_PROTECTED_RATIO * around.distance, _PROTECTED_MM)
+            wrong *= around.distance_from(fixed) >= margin
     edge = edge_of(around, wrong)
     network = model["add edge" if stroke.adds else "remove edge"]
     if len(edge.index):
         edge.wrong.put(edge.index, expit(network(edge.features)[0]))
-    window, free = edge.window, holding(labels[edge.window.box], stroke.open)
+    window, free = edge.window, has_values(labels[edge.window.box], stroke.editable)
     smooth = mean_within(edge.wrong, window.fitted(free), _SMOOTH_MM, window.spacing, doubt=1e-3)
-    smooth -= _FAR * window.enlarged(around.placed(np.minimum(around.distance / _FAR_MM, 1)))
-    cut = (_CUT_TO_ADD if stroke.adds else _CUT_TO_REMOVE) - stroke.boldness
-    return window.box, (window.restored(smooth) > cut) & free
+    smooth -= _FAR_PENALTY * window.enlarged(
+        around.padded(np.minimum(around.distance / _FAR_MM, 1))
+    )
+    threshold = (_ADD_THRESHOLD if stroke.adds else _REMOVE_THRESHOLD) - stroke.threshold_offset
+    return window.box, (window.restored(smooth) > threshold) & free

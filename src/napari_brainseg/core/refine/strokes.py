@@ -12,10 +12,10 @@ from napari_brainseg.core.ndimage.morphology import bounding_box, dilate, fill_h
 
 ADD, REMOVE = 1, 2
 NAMED = 10  # A stroke of NAMED + k stands for the label k.
-_JOINED_MM = 3.0  # Marks within twice this are one stroke.
+_JOINED_MM = 3.0  # Marks within twice this are one stroke. Set by hand.
 
 
-def voxels_in(mask: Mask, box: Box) -> Labels:
+def indices_of(mask: Mask, box: Box) -> Labels:
     """The (n, ndim) indices, in the whole image, of a mask of `box`."""
     return np.argwhere(mask) + [side.start for side in box]
 
@@ -35,14 +35,14 @@ def check_strokes(strokes: Labels) -> None:
         )
 
 
-def separate(strokes: Labels, spacing: Spacing) -> Iterator[tuple[int, Labels]]:
+def split_strokes(strokes: Labels, spacing: Spacing) -> Iterator[tuple[int, Labels]]:
     """Each stroke's value and (n, ndim) voxels. Those that remove come first."""
     box = bounding_box(strokes, _JOINED_MM, spacing)
     own = strokes[box]
     for value in sorted(np.unique(own[own != 0]).tolist(), key=lambda each: each != REMOVE):
         painted = own == value
         numbers = pieces_of(dilate(painted, _JOINED_MM, spacing))[0][painted]
-        points = voxels_in(painted, box)
+        points = indices_of(painted, box)
         for number in np.unique(numbers):
             yield value, points[numbers == number]
 

@@ -1,4 +1,7 @@
-"""One stroke's surroundings on the working grid, and what the networks see of them."""
+"""One stroke's surroundings on the working grid, and the networks' features of them.
+
+The constants here were set by hand. Changing one means refitting the networks.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,15 +18,17 @@ from napari_brainseg.core.ndimage.neighbourhoods import brightest_near, enclosed
 from napari_brainseg.core.ndimage.smoothing import along_axes, gaussian, resampling_matrix
 from napari_brainseg.core.refine.guide import Guide
 
-# Lengths are in mm. A stroke far from the outline speaks of a large error, and so reaches further.
+# Lengths are in mm. A stroke far from the outline marks a large error, so it acts further.
 _LEAST_REACH, _MOST_REACH = 30.0, 66.0
 _REACH_PER_GAP = 4.5
-_UNLIKELY_REACH = 45.0  # where the guide sees nothing
+_UNLIKELY, _UNLIKELY_REACH = 0.05, 45.0  # the limit where the guide's probability is below this
 _LEAST_VARIANCE = 0.3
+LEAST_EDITABLE, _LEAST_BRAIN = 0.03, 0.1  # the shares of a voxel from which it is scored
+_FLUID_LEVEL = -2.5  # in the first contrast, normalised
 
 
 @dataclass(frozen=True, eq=False)
-class Stroke:
+class StrokeRequest:
     """A request to move the border of the labels whose values are `inner`.
 
     Attributes
@@ -32,24 +37,24 @@ class Stroke:
         The voxels that it says are wrong.
     adds : bool
         Whether they join those labels or leave them.
-    inner, open : tuple of int or None
+    inner, editable : tuple of int or None
         The values within the border, and those that may change. None is all but 0.
     sweep : float
-        For a stroke far longer than those that the networks know, how far it speaks for, in mm.
-    boldness : float
-        How much less likely than usual a change may be.
+        For a stroke far longer than those that the networks were fitted to, its range in mm.
+    threshold_offset : float
+        What is taken from the probability threshold for a change.
     """
 
     points: Labels
     adds: bool
     inner: tuple[int, ...] | None = None
-    open: tuple[int, ...] | None = None
+    editable: tuple[int, ...] | None = None
     sweep: float = 0
-    boldness: float = 0
+    threshold_offset: float = 0
 
 
-def holding(labels: Labels, values: tuple[int, ...] | None) -> Mask:
-    """Where the labels have one of a `Stroke`'s values."""
+def has_values(labels: Labels, values: tuple[int, ...] | None) -> Mask:
+    """Where the labels have one of a `StrokeRequest`'s values."""
     if values is None:
         return labels != 0
     return np.logical_or.reduce([labels == value for value in values])
@@ -61,13 +66,13 @@ class Surroundings:
 
     guide: Guide
     labels: Labels
-    stroke: Stroke
+    stroke: StrokeRequest
     box: Box
     seed: Mask
     reach: float
 
     @classmethod
-    def of(cls, guide: Guide, labels: Labels, stroke: Stroke) -> "Surroundings | None":
+    def of(cls, guide: Guide, labels: Labels, stroke: StrokeRequest) -> "Surroundings | None":
         """None if the stroke lies outside the brain."""
         grid, seed = guide.grid, np.zeros_like(guide.grid.brain)
         points = stroke.points[grid.fine_brain[*stroke.points.T]]
@@ -107,7 +112,7 @@ class Surroundings:
             matrices.append(matrix[part, fine.start - whole.start : fine.stop - whole.start])
         return np.ascontiguousarray(along_axes(mask, matrices))
 
-    def placed(self, image: NDArray[Any]) -> NDArray[Any]:
+    def padded(self, image: NDArray[Any]) -> NDArray[Any]:
         """An image of the box on the whole working grid."""
         whole = np.zeros(self.guide.grid.brain.shape, image.dtype)
         whole[self.box] = image
@@ -128,24 +133,24 @@ class Surroundings:
         """How far the middle of the stroke is from the border."""
         points = np.argwhere(self.seed)
         middle = points[np.square(points - points.mean(axis=0)).sum(axis=1).argmin()]
-        beyond = np.argwhere(self.open < 0.5) - middle
+        beyond = np.argwhere(self.editable < 0.5) - middle
         lengths = np.linalg.norm(beyond * self.guide.grid.spacing, axis=1)
         return float(lengths.min(initial=_LEAST_REACH))
 
     @cached_property
     def inner(self) -> Image:
-        return self.share_of(holding(self.labels[self.fine_box], self.stroke.inner))
+        return self.share_of(has_values(self.labels[self.fine_box], self.stroke.inner))
 
     @cached_property
-    def open(self) -> Image:
+    def editable(self) -> Image:
         """The share of each voxel that may change."""
         if self.stroke.inner is None:
             return 1 - self.inner if self.stroke.adds else self.inner
-        return self.share_of(holding(self.labels[self.fine_box], self.stroke.open))
+        return self.share_of(has_values(self.labels[self.fine_box], self.stroke.editable))
 
     @cached_property
     def brain(self) -> Mask:
-        return self.guide.grid.share[self.box] > 0.1
+        return self.guide.grid.share[self.box] > _LEAST_BRAIN
 
     @cached_property
     def chance(self) -> Image:
@@ -155,38 +160,38 @@ class Surroundings:
     @cached_property
     def index(self) -> Index:
         """The voxels that are scored."""
-        likely = (self.chance > 0.05) | (self.distance < _UNLIKELY_REACH) | (not self.stroke.adds)
-        wanted = (self.open > 0.03) & self.brain & (self.distance < self.reach) & likely
-        return np.flatnonzero(wanted | self.seed)
+        likely = (self.chance > _UNLIKELY) | (self.distance < _UNLIKELY_REACH)
+        wanted = (self.editable > LEAST_EDITABLE) & self.brain & (self.distance < self.reach)
+        return np.flatnonzero(wanted & (likely | (not self.stroke.adds)) | self.seed)
 
     @cached_property
     def images(self) -> Image:
         return np.stack([each.image[self.box] for each in self.guide.contrasts.values()])
 
-    def look_of(self, weights: Image | Mask) -> Image:
+    def mean_intensity(self, weights: Image | Mask) -> Image:
         """The weighted mean of each contrast."""
         flat = weights.astype(np.float32).ravel()
         return self.images.reshape(len(self.images), -1) @ flat / (flat.sum() + 1e-3)
 
-    def along(self, images: Image, start: Image, end: Image) -> Image:
+    def project(self, images: Image, start: Image, end: Image) -> Image:
         """Each voxel's place on a line through the contrasts, from 0 at `start` to 1 at `end`."""
         axis = (end - start) / (np.square(end - start).sum() + 0.2)
         return np.clip(np.tensordot(axis, images, 1) - axis @ start, -1, 2)
 
     @cached_property
-    def looks(self) -> dict[str, Image]:
+    def means(self) -> dict[str, Image]:
         """The means of the `stroke`, and of what is near it `inside` and `outside` the border."""
         near = self.brain / (1 + np.square(self.distance / 20))
         away = near * (self.distance > 6)
-        healthy = np.square(1 - self.inner) * (1 - self.chance) * (self.images[0] > -2.5)
+        healthy = np.square(1 - self.inner) * (1 - self.chance) * (self.images[0] > _FLUID_LEVEL)
         return {
-            "stroke": self.look_of(self.seed),
-            "inside": self.look_of(away * np.square(self.inner) + 1e-2 * self.seed),
-            "outside": self.look_of(away * healthy),
+            "stroke": self.mean_intensity(self.seed),
+            "inside": self.mean_intensity(away * np.square(self.inner) + 1e-2 * self.seed),
+            "outside": self.mean_intensity(away * healthy),
         }
 
-    def connected(self, strength: Image) -> Image:
-        """The strength of the best path from the stroke: a path is as strong as its weakest."""
+    def path_strength(self, strength: Image) -> Image:
+        """The max-min connectedness of each voxel to the stroke, from 0 to 1."""
         strength = np.where(self.seed, 1, strength.clip(0, 1))
         # Bytes are four times as quick, and each step costs one level.
         levels = (strength * 100).astype(np.uint8) + 1
@@ -196,22 +201,22 @@ class Surroundings:
         return reached / np.float32(100)
 
     def features(self) -> Features:
-        """Each voxel's place, look and connection to the stroke, and the same of the stroke."""
-        guide, looks, images, adds = self.guide, self.looks, self.images, self.stroke.adds
+        """Each voxel's place, intensities and connection to the stroke, and the stroke's own."""
+        guide, means, images, adds = self.guide, self.means, self.images, self.stroke.adds
         grid, outline = guide.grid, self.share_of(guide.outline(self.fine_box))
         soft = np.stack([(image + self.smooth(image, 2)) / 2 for image in images])
         variance = images[:, self.seed].var(axis=1) + _LEAST_VARIANCE
-        offsets = soft.T - looks["stroke"]
+        offsets = soft.T - means["stroke"]
         unlike = np.sqrt(np.square(offsets) @ (1 / variance / len(images))).T
-        rest = looks["outside" if adds else "inside"]
+        rest = means["outside" if adds else "inside"]
         opposite = grid.opposite[self.box]
         lead = next(iter(guide.contrasts.values())).image
         both: dict[str, Image] = {
             "inner": self.inner,
-            "open": self.open,
+            "open": self.editable,
             "outline": outline,
             "odds": log_odds(self.chance),
-            "lesion": self.along(soft, looks["outside"], looks["inside"]),
+            "lesion": self.project(soft, means["outside"], means["inside"]),
             "one-sided": self.smooth(images[0] - lead.take(opposite), 3),
             "csf": grid.place["csf"][self.box],
             "white": grid.place["white"][self.box],
@@ -222,14 +227,14 @@ class Surroundings:
             "edited": self.smooth(np.abs(outline - self.inner), 3) * (guide.depth is not None),
             **dict(zip(guide.contrasts, soft, strict=True)),
         }
-        like = self.along(soft, rest, looks["stroke"])
-        free = np.minimum(2 * self.open, 1) * self.brain
+        like = self.project(soft, rest, means["stroke"])
+        free = np.minimum(2 * self.editable, 1) * self.brain
         paths = {
             "alike": free / (1 + np.square(unlike) / 2),
             "like": self.smooth(like.clip(0, 1) * free, 1.5),
             "likely": free * (np.sqrt(self.chance) if adds else 1 - np.square(self.chance)),
         }
-        paths = {f"path {name}": self.connected(each) for name, each in paths.items()}
+        paths = {f"path {name}": self.path_strength(each) for name, each in paths.items()}
         grown = paths["path like"] > 0.5
         extent = np.ptp(self.stroke.points, axis=0) * grid.fine_spacing
         length = min(float(np.linalg.norm(extent)), 30)
@@ -256,20 +261,20 @@ class Surroundings:
             "length": float(np.log(length + 3)),
             "gap": float(np.log(self.gap + 2)),
             "agreement": float(np.minimum(outline, self.inner).sum() / (self.inner.sum() + 1)),
-            "contrast": float(np.log(np.linalg.norm(looks["stroke"] - rest) + 0.3)),
+            "contrast": float(np.log(np.linalg.norm(means["stroke"] - rest) + 0.3)),
             "spread": float(np.log(variance.mean())),
             "grown": float(np.log1p(grown.sum())),
         }
 
     def context(self, wrong: Image) -> Features:
         """What a first pass's probability of being `wrong` says around each voxel."""
-        share = wrong * self.open
+        share = wrong * self.editable
         after = self.inner + (share if self.stroke.adds else -share)
-        rest = self.looks["outside" if self.stroke.adds else "inside"]
-        like = self.along(self.images, rest, self.look_of(np.square(share)))
+        rest = self.means["outside" if self.stroke.adds else "inside"]
+        like = self.project(self.images, rest, self.mean_intensity(np.square(share)))
         maps = {
             "first": log_odds(wrong),
-            "first path": self.connected(self.smooth(share, 1.5)),
+            "first path": self.path_strength(self.smooth(share, 1.5)),
             "first like": like,
             **{f"first {mm}": self.smooth(share, mm) for mm in (2, 4, 8)},
             **{f"after {mm}": self.smooth(after, mm) for mm in (2, 5)},

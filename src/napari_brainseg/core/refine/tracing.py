@@ -15,6 +15,7 @@ from napari_brainseg.core.head import Head
 from napari_brainseg.core.ndimage.morphology import bounding_box, depth_of, dilate
 from napari_brainseg.core.ndimage.smoothing import gaussian
 
+# The values here and below were set by hand.
 # The field is resampled to about this many pixels across, whatever its true size.
 FIELD_PIXELS = 80
 PIXEL = (1.0, 1.0)
@@ -25,7 +26,7 @@ SURROUNDINGS_PIXELS = 12
 # Log odds on each ray: for a sharp edge, each radius of lesion taken in, and a bend.
 EDGE_WEIGHT, REGION_WEIGHT, STIFFNESS = 1.7, 0.14, 0.03
 # Where no edge shows, the outline lies about this far towards the fence. People differ, so
-# multiples of it are tried, and believed as far as their outline has an edge all the way round.
+# multiples of it are tried, each weighted by how complete an edge its outline has.
 USUAL_REACH = 0.43
 REACHES = np.exp([-0.25, 0, 0.3, 0.85])
 SIZE_WEIGHT, UNUSUAL_SIZE, CLOSED_EDGE = 2.5, 5, 14
@@ -36,8 +37,8 @@ UNFENCED_MM = 45
 
 
 @dataclass(frozen=True, eq=False)
-class _Task:
-    """The field in its own pixels. `size_weight` is how much its size says of the lesion's."""
+class _Field:
+    """The field in its own pixels. `size_weight` weighs its size as a prior for the lesion's."""
 
     images: list[Image]
     marked: Mask
@@ -46,7 +47,7 @@ class _Task:
     size_weight: float
 
 
-def trace_round(head: Head, mark: Mask, allowed: Mask, method: str, rng: Seed) -> Mask:
+def trace_unfenced(head: Head, mark: Mask, allowed: Mask, method: str, rng: Seed) -> Mask:
     """The lesion round `mark` where no loop says how large it is."""
     field = dilate(mark, UNFENCED_MM, head.spacing) & allowed
     return trace(head, mark, field, method, rng, size_weight=0.1)
@@ -65,20 +66,20 @@ def trace(
     within = (view.take(field) > 0.5) | marked
     images = [gaussian(view.take(image), 0.5, PIXEL) for image in head.images.values()]
     margin = min(MARGIN_MM / step, RADII[0])
-    likeness = _outlined(_Task(images, marked, within, margin, size_weight))
+    likeness = _outlined(_Field(images, marked, within, margin, size_weight))
     drawn = split(likeness, np.abs(likeness) < 0.995, method, rng)
     return field & (view.give(gaussian(drawn, 1, PIXEL)) > 0.5)
 
 
-def _outlined(task: _Task) -> Image:
+def _outlined(field: _Field) -> Image:
     """From -1 to 1 as each pixel lies outside or inside the median of the likely outlines."""
-    images, marked, within = task.images, task.marked, task.within
+    images, marked, within = field.images, field.marked, field.within
     slopes = [_slope(image, within) for image in images]
     textures = [np.sqrt(gaussian(np.hypot(*slope), 1.5, PIXEL)) for slope in slopes]
-    shelter = np.mean([_shelter(image, marked, within) for image in images], axis=0)
+    geodesic = np.mean([_geodesic_contrast(image, marked, within) for image in images], axis=0)
     from_mark = ndi.distance_transform_edt(~marked)
-    way_out = from_mark / (from_mark + depth_of(within, PIXEL))
-    lesion, surroundings = way_out <= 0.1, within & (way_out > 0.5)
+    outwardness = from_mark / (from_mark + depth_of(within, PIXEL))
+    lesion, surroundings = outwardness <= 0.1, within & (outwardness > 0.5)
     start, usual = np.array(ndi.center_of_mass(marked)), _usual_reach(marked, within)
     centre = 0.7 * start + 0.3 * np.array(ndi.center_of_mass(within))
     for _ in range(ROUNDS):
@@ -86,15 +87,16 @@ def _outlined(task: _Task) -> Image:
             np.mean([grey_likeness(image, lesion, surroundings) for image in kind], axis=0)
             for kind in (images, textures)
         )
-        rays, inner = Rays(centre, RADII, RAYS), Rays(centre, RADII - task.margin, RAYS)
+        rays, inner = Rays(centre, RADII, RAYS), Rays(centre, RADII - field.margin, RAYS)
         edge = np.mean([_edge(inner, slope) for slope in slopes], axis=0)[:, None]
-        region = _taken_in(inner.sample(grey + texture + shelter))[:, None]
-        gain = EDGE_WEIGHT * edge + REGION_WEIGHT * region - _cost(rays, task, way_out, usual)
-        chances = ring_chances(gain, STIFFNESS)
-        size = np.sqrt(np.pi * np.mean((chances @ RADII) ** 2, axis=0) / within.sum())
-        weakest = np.sort((chances * edge).sum(axis=-1), axis=0)[: RAYS // 3].mean(axis=0)
-        belief = softmax(CLOSED_EDGE * weakest - UNUSUAL_SIZE * np.log(size / usual) ** 2)
-        depth = rays.depth((np.cumsum(belief @ chances, axis=1) > 0.5).argmax(axis=1), marked.shape)
+        region = _cumulative(inner.sample(grey + texture + geodesic))[:, None]
+        gain = EDGE_WEIGHT * edge + REGION_WEIGHT * region - _cost(rays, field, outwardness, usual)
+        marginals = ring_chances(gain, STIFFNESS)
+        size = np.sqrt(np.pi * np.mean((marginals @ RADII) ** 2, axis=0) / within.sum())
+        weakest = np.sort((marginals * edge).sum(axis=-1), axis=0)[: RAYS // 3].mean(axis=0)
+        posterior = softmax(CLOSED_EDGE * weakest - UNUSUAL_SIZE * np.log(size / usual) ** 2)
+        median = (np.cumsum(posterior @ marginals, axis=1) > 0.5).argmax(axis=1)
+        depth = rays.depth(median, marked.shape)
         lesion = (depth > 0) & within | marked
         surroundings = within & ~lesion & (depth > -SURROUNDINGS_PIXELS)
         centre = 0.8 * np.array(ndi.center_of_mass(lesion)) + 0.2 * start
@@ -102,30 +104,30 @@ def _outlined(task: _Task) -> Image:
 
 
 def _usual_reach(marked: Mask, within: Mask) -> float:
-    """A long stroke speaks for a large lesion, though people also dab at one."""
-    length = np.sqrt(np.trace(_spread(marked)) / np.trace(_spread(within)))
+    """The lesion's prior size, as a share of the field's. It rises with the stroke's length."""
+    length = np.sqrt(np.trace(_covariance(marked)) / np.trace(_covariance(within)))
     return float(USUAL_REACH * np.clip(length / 0.18, 0.7, 2.2) ** 0.3)
 
 
-def _cost(rays: Rays, task: _Task, way_out: Image, usual: float) -> Image:
-    """The price of leaving the field, cutting the mark or straying, by ray, reach and radius."""
-    outside = np.logical_or.accumulate(rays.sample(task.within) < 0.5, axis=1)
-    cuts_mark = np.logical_or.accumulate(rays.sample(task.marked)[:, ::-1] > 0.3, axis=1)[:, ::-1]
+def _cost(rays: Rays, field: _Field, outwardness: Image, usual: float) -> Image:
+    """By ray, reach and radius, the cost of leaving the field, cutting the mark or an odd size."""
+    outside = np.logical_or.accumulate(rays.sample(field.within) < 0.5, axis=1)
+    cuts_mark = np.logical_or.accumulate(rays.sample(field.marked)[:, ::-1] > 0.3, axis=1)[:, ::-1]
     # A fence is drawn long round a long lesion.
-    ellipse = np.linalg.solve(4 * _spread(task.within), rays.directions) * rays.directions
+    ellipse = np.linalg.solve(4 * _covariance(field.within), rays.directions) * rays.directions
     towards_fence = RADII * np.sqrt(ellipse.sum(axis=0))[:, None, None]
     reaches = usual * REACHES[:, None]
-    straying = np.log(towards_fence / reaches) ** 2
-    straying += 0.1 * _taken_in(rays.sample(way_out, 1)[:, None] - reaches)
-    return (6 * outside + 4 * cuts_mark)[:, None] + SIZE_WEIGHT * task.size_weight * straying
+    size_error = np.log(towards_fence / reaches) ** 2
+    size_error += 0.1 * _cumulative(rays.sample(outwardness, 1)[:, None] - reaches)
+    return (6 * outside + 4 * cuts_mark)[:, None] + SIZE_WEIGHT * field.size_weight * size_error
 
 
-def _spread(region: Mask) -> Image:
+def _covariance(region: Mask) -> Image:
     """The covariance of a region's area, each pixel being a square."""
     return np.cov(np.argwhere(region).T, bias=True) + np.eye(2) / 12
 
 
-def _taken_in(polar: Image) -> Image:
+def _cumulative(polar: Image) -> Image:
     """The sum out to each radius. Samples further out stand for more area."""
     return np.cumsum(polar * RADII / np.median(RADII), axis=-1)
 
@@ -144,7 +146,7 @@ def _edge(rays: Rays, slope: Image) -> Image:
     return np.where(outward < 0, strength, 0.75 * strength)
 
 
-def _shelter(image: Image, marked: Mask, within: Mask) -> Image:
+def _geodesic_contrast(image: Image, marked: Mask, within: Mask) -> Image:
     """From -1 to 1 as the way to the fence must climb and fall more than the way to the mark."""
     to_mark, to_fence = (
         reconstruction(np.where(source, image, image.max()), image, "erosion")

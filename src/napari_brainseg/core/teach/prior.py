@@ -14,28 +14,29 @@ from napari_brainseg.core.learning.features import Features
 from napari_brainseg.core.ndimage.smoothing import gaussian
 from napari_brainseg.core.quiet import ignoring
 
-# A label's voxels in one lesson: (3, n) template mm, and the mm³ that they stand for in all.
+# A label's voxels in one case: (3, n) template mm, and the mm³ that they stand for in all.
 Cloud = tuple[Image, float]
 
+# These values were set by hand.
 _BLOBS, _POINTS_PER_BLOB, _MOST_POINTS = 64, 12, 6000
 _CELL_MM, _MARGIN_MM, _SIGMAS = 1.5, 12.0, (2, 4)
 _MIRROR = np.array([[-1], [1], [1]], np.float32)
-_BOTH_SIDES = 0.2  # the least share of a label that lies in each hemisphere
+_BILATERAL_SHARE = 0.2  # the least share in each hemisphere of a label that is made symmetric
 _OVERLAP_MM = 5.0
 
 
 @dataclass(frozen=True, eq=False)
-class Prior:
+class SpatialPrior:
     """For each label, rows of a blob's mm³, its centre, and its flattened 3 × 3 Cholesky factor."""
 
     blobs: Mapping[int, Image]
 
     @classmethod
-    def of(cls, lessons: Sequence[Mapping[int, Cloud]], rng: np.random.Generator) -> "Prior":
-        """The mean of some lessons. A label that lies in both hemispheres is made symmetric."""
+    def of(cls, cases: Sequence[Mapping[int, Cloud]], rng: np.random.Generator) -> "SpatialPrior":
+        """The mean of some cases. A label that lies in both hemispheres is made symmetric."""
         blobs = {}
-        for value in sorted({value for lesson in lessons for value in lesson}):
-            clouds = [lesson[value] for lesson in lessons if value in lesson]
+        for value in sorted({value for case in cases for value in case}):
+            clouds = [case[value] for case in cases if value in case]
             points = rng.permutation(np.hstack([points for points, _ in clouds]), axis=1)
             blobs[value] = _mixture(points[:, :_MOST_POINTS], fmean(mm3 for _, mm3 in clouds))
         return cls(blobs)
@@ -72,7 +73,7 @@ class Prior:
 def _mixture(points: Image, volume: float) -> Image:
     from scipy.cluster.vq import kmeans2
 
-    symmetric = _BOTH_SIDES <= np.mean(points[0] > 0) <= 1 - _BOTH_SIDES
+    symmetric = _BILATERAL_SHARE <= np.mean(points[0] > 0) <= 1 - _BILATERAL_SHARE
     rows = (_folded(points) if symmetric else points).T.astype(float)
     count = max(1, min(_BLOBS, len(rows) // _POINTS_PER_BLOB))
     with ignoring(UserWarning, "One of the clusters"):  # An empty cluster is simply left out.
@@ -91,7 +92,7 @@ def _folded(points: Image) -> Image:
     return np.where(points[0] < 0, points * _MIRROR, points)
 
 
-def consistency(patients: Sequence[Image]) -> float:
+def spatial_overlap(patients: Sequence[Image]) -> float:
     """From 0 to 1, how much of each patient's (3, n) points lies near the next one's.
 
     One patient is compared with their own mirror image.

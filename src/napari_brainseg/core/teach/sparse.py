@@ -5,7 +5,9 @@ import numpy as np
 from napari_brainseg.core.arrays import Mask, Spacing
 from napari_brainseg.core.ndimage.morphology import bounding_box
 
-_THICKEST_MM, _LEAST_MM2, _ALONE = 3.5, 150.0, 0.9
+# Labels look sparse in slices up to this thick, above this area, and if this share of them has no
+# label in an adjacent slice. Set by hand.
+_THICKEST_MM, _LEAST_MM2, _ISOLATED_SHARE = 3.5, 150.0, 0.9
 
 
 def drawn_slices(outlined: Mask) -> Mask:
@@ -19,10 +21,10 @@ def drawn_slices(outlined: Mask) -> Mask:
         axis = max((2, 1, 0), key=lambda axis: counts[axis].max())
         mixed.append((axis, int(counts[axis].argmax())))
         voxels = voxels[:, voxels[axis] != mixed[-1][1]]
-    known = np.zeros(outlined.shape, bool)
+    annotated = np.zeros(outlined.shape, bool)
     for axis, at in min(covers, key=len) if voxels.size else min([*covers, mixed], key=len):
-        known.swapaxes(0, axis)[at] = True
-    return known
+        annotated.swapaxes(0, axis)[at] = True
+    return annotated
 
 
 def looks_sparse(outlined: Mask, spacing: Spacing) -> bool:
@@ -33,6 +35,6 @@ def looks_sparse(outlined: Mask, spacing: Spacing) -> bool:
         slices = part.swapaxes(0, axis)
         joined = np.count_nonzero(slices[1:] & slices[:-1])
         broad = total * np.prod(spacing) / step > _LEAST_MM2
-        if step <= _THICKEST_MM and broad and joined < (1 - _ALONE) * total / 2:
+        if step <= _THICKEST_MM and broad and joined < (1 - _ISOLATED_SHARE) * total / 2:
             return True
     return False

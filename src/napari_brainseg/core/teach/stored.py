@@ -23,9 +23,9 @@ from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.head import CONTRASTS, Head, Kind
 from napari_brainseg.core.learning.known_features import FEATURES_VERSION, unknown_features
 from napari_brainseg.core.learning.networks import Model, Network, read_model, write_model
-from napari_brainseg.core.teach.prior import Prior
-from napari_brainseg.core.teach.rule import Decision
-from napari_brainseg.core.teach.start import DETECTORS
+from napari_brainseg.core.teach.built_in import DETECTORS
+from napari_brainseg.core.teach.decision import Decision
+from napari_brainseg.core.teach.prior import SpatialPrior
 
 FORMAT, VERSION = "napari-brainseg model", 2
 LARGEST_FILE, MOST_LABELS = 2**23, 50
@@ -66,7 +66,7 @@ class Score(_Checked):
     patients: int
 
 
-class Confidence(_Checked):
+class Calibration(_Checked):
     """The line from a result's expected Dice to its confidence, and that of an empty result."""
 
     intercept: float
@@ -74,8 +74,8 @@ class Confidence(_Checked):
     absence: Share
 
 
-class About(_Checked):
-    """All of a model but its networks. `Decision` and `Prior` explain their own fields.
+class Metadata(_Checked):
+    """All of a model but its networks. `Decision` and `SpatialPrior` explain their own fields.
 
     `unedited` counts the cases that were kept out of a score, because their labels were this
     package's own. `fingerprints` are of the images that were taught. Version 1 has neither.
@@ -96,7 +96,7 @@ class About(_Checked):
     weight: Share
     cut: Share
     scores: list[Score] = Field(min_length=1)
-    confidence: Confidence
+    confidence: Calibration
     blobs: dict[int, Annotated[list[Blob], Field(min_length=1)]]
     unedited: int = 0
     fingerprints: list[str] = []
@@ -113,24 +113,24 @@ class About(_Checked):
 
 
 @dataclass(frozen=True, eq=False)
-class Taught:
-    """A model's `networks` are ``gate``, which shortlists, and ``voxels``, which labels.
+class TaughtModel:
+    """A model's `networks` are ``gate``, which selects candidates, and ``voxels``, which labels.
 
     `detectors` holds the networks of the pipeline that it starts from, and `content` is its file.
     """
 
-    about: About
+    meta: Metadata
     networks: Model
     detectors: Mapping[str, Model]
     content: bytes
 
     @classmethod
-    def of(cls, about: About, networks: Model, detectors: Mapping[str, Model]) -> "Taught":
-        """The file holds no date, so that the same lessons give the same hash."""
+    def of(cls, meta: Metadata, networks: Model, detectors: Mapping[str, Model]) -> "TaughtModel":
+        """The file holds no date, so that the same cases give the same hash."""
         file = BytesIO()
-        members = {file_name(kind, about.ndim): each for kind, each in detectors.items()}
+        members = {file_name(kind, meta.ndim): each for kind, each in detectors.items()}
         with zipfile.ZipFile(file, "w") as archive:
-            text = about.model_dump_json(indent=1)
+            text = meta.model_dump_json(indent=1)
             archive.writestr(zipfile.ZipInfo(_ABOUT), text, zipfile.ZIP_DEFLATED)
             for name, each in {_NETWORKS: networks, **members}.items():
                 write_model(each, arrays := BytesIO())
@@ -143,17 +143,17 @@ class Taught:
         return hashlib.sha256(self.content).hexdigest()
 
     @cached_property
-    def prior(self) -> Prior:
-        blobs = self.about.blobs
-        return Prior({value: np.array(rows, np.float32) for value, rows in blobs.items()})
+    def prior(self) -> SpatialPrior:
+        blobs = self.meta.blobs
+        return SpatialPrior({value: np.array(rows, np.float32) for value, rows in blobs.items()})
 
     @property
     def decision(self) -> Decision:
-        about = self.about
-        return Decision(tuple(sorted(about.names)), about.matched, about.weight, about.cut)
+        meta = self.meta
+        return Decision(tuple(sorted(meta.names)), meta.matched, meta.weight, meta.cut)
 
     @classmethod
-    def from_bytes(cls, content: bytes, shown: str) -> "Taught":
+    def from_bytes(cls, content: bytes, shown: str) -> "TaughtModel":
         """Read and check a file. `shown` is what errors call it."""
         try:
             with zipfile.ZipFile(BytesIO(content)) as archive:
@@ -165,12 +165,12 @@ class Taught:
                         f"{shown} is a model of version {version}, and this napari-brainseg reads "
                         f"version {VERSION}. Upgrade napari-brainseg."
                     )
-                about = About.model_validate({"features": 1} | stated)
+                meta = Metadata.model_validate({"features": 1} | stated)
                 networks = read_model(BytesIO(_member(archive, _NETWORKS)))
                 detectors = {
-                    str(kind): _detector(archive, about, kind) for kind in DETECTORS[about.pipeline]
+                    str(kind): _detector(archive, meta, kind) for kind in DETECTORS[meta.pipeline]
                 }
-            model = cls(about, networks, detectors, content)
+            model = cls(meta, networks, detectors, content)
             model._check_shapes()
         except InputError:
             raise
@@ -180,7 +180,7 @@ class Taught:
         return model
 
     def _check_shapes(self) -> None:
-        labels = len(self.about.names)
+        labels = len(self.meta.names)
         _check_network(self.networks["gate"], 1)
         _check_network(self.networks["voxels"], labels + (labels > 1))
         for detector in self.detectors.values():
@@ -191,22 +191,22 @@ class Taught:
         """A network takes an absent feature for 0, which is right only for an absent contrast."""
         unknown: set[str] = set()
         for network in self.networks.values():
-            unknown |= unknown_features(network.names, self.about.contrasts, taught=True)
+            unknown |= unknown_features(network.names, self.meta.contrasts, taught=True)
         for network in chain(*(each.values() for each in self.detectors.values())):
             unknown |= unknown_features(network.names, CONTRASTS, taught=False)
-        if unknown or self.about.features > FEATURES_VERSION:
-            which = f"such as {min(unknown)!r}" if unknown else f"of version {self.about.features}"
+        if unknown or self.meta.features > FEATURES_VERSION:
+            which = f"such as {min(unknown)!r}" if unknown else f"of version {self.meta.features}"
             raise InputError(
                 f"{shown} needs features that this napari-brainseg lacks, {which}. "
                 "Upgrade napari-brainseg, or teach the model again."
             )
 
 
-def _detector(archive: zipfile.ZipFile, about: About, kind: str) -> Model:
+def _detector(archive: zipfile.ZipFile, meta: Metadata, kind: str) -> Model:
     """Version 1 carried no detector, so the package keeps those that it was taught with."""
-    name = file_name(kind, about.ndim)
+    name = file_name(kind, meta.ndim)
     kept = files(__package__) / "format_1" / name
-    return read_model(BytesIO(kept.read_bytes() if about.version == 1 else _member(archive, name)))
+    return read_model(BytesIO(kept.read_bytes() if meta.version == 1 else _member(archive, name)))
 
 
 def _check_network(network: Network, outputs: int) -> None:

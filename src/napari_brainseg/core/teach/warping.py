@@ -9,7 +9,7 @@ from napari_brainseg.core.anatomy.template import template
 from napari_brainseg.core.arrays import Image
 from napari_brainseg.core.ndimage.smoothing import gaussian, resample
 from napari_brainseg.core.progress import announce
-from napari_brainseg.core.teach.view import View
+from napari_brainseg.core.teach.model_input import ModelInput
 
 # How many working voxels make one, the rounds, and the mm over which each step is averaged.
 _LEVELS = ((3, 20, 8.0), (2, 10, 5.0), (1, 2, 3.5))
@@ -18,26 +18,27 @@ _STIFFNESS, _STEP = 0.55, 1.5
 _PUREST = {"grey": 85, "white": 85, "csf": 98.5}
 
 
-def warped(view: View) -> View:
+def warped(inputs: ModelInput) -> ModelInput:
     """A volume's view with its `shifts`, found by local least squares from coarse to fine."""
     announce("Deforming the template")
     shifts = np.zeros((3, 1, 1, 1), np.float32)
     for step, rounds, sigma in _LEVELS:
-        shape = tuple(max(2, size // step) for size in view.grid.share.shape)
+        shape = tuple(max(2, size // step) for size in inputs.grid.share.shape)
         shifts = np.array([resample(each, shape) for each in shifts])
-        _improve(shifts, view, rounds, sigma)
-    return replace(view, shifts=view.turned(shifts))
+        _improve(shifts, inputs, rounds, sigma)
+    return replace(inputs, shifts=inputs.to_template_axes(shifts))
 
 
-def _improve(shifts: Image, view: View, rounds: int, sigma: float) -> None:
+def _improve(shifts: Image, inputs: ModelInput, rounds: int, sigma: float) -> None:
     """Move the (3, ...) `shifts`, in mm along the view's axes, towards a better match."""
-    grid, model, shape = view.grid, template(), shifts.shape[1:]
+    grid, model, shape = inputs.grid, template(), shifts.shape[1:]
     spacing = tuple((np.multiply(grid.spacing, grid.share.shape) / shape).tolist())
     share = resample(grid.share, shape)
     inside = share >= min(0.5, share.max())
-    image = resample(view.contrasts[view.anatomical].image * grid.share, shape) / share.clip(0.1)
+    image = resample(inputs.contrasts[inputs.anatomical].image * grid.share, shape)
+    image = image / share.clip(0.1)
     index, voxels = np.flatnonzero(inside), np.array(np.nonzero(inside), np.float32)
-    matrix = np.linalg.solve(model.affine, view.affine(shape)).astype(np.float32)
+    matrix = np.linalg.solve(model.affine, inputs.affine(shape)).astype(np.float32)
 
     def in_template() -> Image:
         moved = voxels + shifts.reshape(3, -1).take(index, 1) / np.array(spacing, "f4")[:, None]

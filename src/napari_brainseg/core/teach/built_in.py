@@ -28,7 +28,7 @@ from napari_brainseg.core.learning.networks import Model
 from napari_brainseg.core.learning.normalising import by_role
 from napari_brainseg.core.ndimage.morphology import touching
 from napari_brainseg.core.papers.regions.objects import ball_radius
-from napari_brainseg.core.teach.view import BuiltIn, View
+from napari_brainseg.core.teach.model_input import BuiltInResult, ModelInput
 from napari_brainseg.core.tissue.disease import disease_among
 from napari_brainseg.core.tissue.pipeline import tissue_around
 
@@ -54,15 +54,15 @@ def shipped_detectors(pipeline: str | None, ndim: int) -> dict[str, Model]:
     return {kind: shipped_model(kind, ndim) for kind in DETECTORS[pipeline]}
 
 
-def answers_of(
-    view: View,
+def run_pipelines(
+    inputs: ModelInput,
     head: Head,
     mask: Mask | None,
     pipelines: Sequence[str],
     detectors: Mapping[str, Model],
     *,
     specks: bool = False,
-) -> dict[str, BuiltIn]:
+) -> dict[str, BuiltInResult]:
     """Each pipeline's answer with these `detectors`. It is empty for a head that is refused.
 
     A model of version 1 was taught on answers that kept their `specks`.
@@ -74,15 +74,17 @@ def answers_of(
             return _detected(head, mask, kind, detectors[kind], specks)
         return tissue_around(lambda: disease_among(head, found), head, mask, _TISSUE_METHOD, _SEED)
 
-    return {name: answer_of(view, head, found, name) for name in pipelines}
+    return {name: run_pipeline(inputs, head, found, name) for name in pipelines}
 
 
-def answer_of(view: View, head: Head, find: Callable[..., Segmentation], *given: object) -> BuiltIn:
+def run_pipeline(
+    inputs: ModelInput, head: Head, find: Callable[..., Segmentation], *given: object
+) -> BuiltInResult:
     """What ``find(*given)`` labels, on the view's grid. Nothing, if it refuses the head."""
     found = Segmentation(np.zeros(head.lead.shape, np.uint8), "mask", {})
     with suppress(InputError):
         found = find(*given)
-    return view.answer(found)
+    return inputs.result_of(found)
 
 
 class _Pieces(Pieces):

@@ -19,11 +19,11 @@ from napari_brainseg.core.learning.normalising import Normalised, normalise
 from napari_brainseg.core.ndimage.resampling import resample_to
 from napari_brainseg.core.threads import in_parallel
 
-# Normalised images lie within ±6. In bytes, a hundred lessons fit in memory.
-_LEVELS = np.float32(21)
+# Normalised images lie within ±6. In bytes, a hundred cases fit in memory.
+_BYTE_SCALE = np.float32(21)
 
 
-class BuiltIn(NamedTuple):
+class BuiltInResult(NamedTuple):
     """A built-in pipeline's labels, and its probability of any label from 0 to 255."""
 
     kind: Kind
@@ -32,7 +32,7 @@ class BuiltIn(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class View:
+class ModelInput:
     """The fine grid is the brain's box, in the head's voxels unless those are far under 1 mm.
 
     Attributes
@@ -56,11 +56,11 @@ class View:
     contrasts: dict[str, Normalised]
     images: dict[str, NDArray[np.int8]]
     to_template: Image | None
-    built_in: BuiltIn | None = None
+    built_in: BuiltInResult | None = None
     shifts: Image | None = None
 
     @classmethod
-    def of(cls, head: Head, mask: Mask | None) -> "View":
+    def of(cls, head: Head, mask: Mask | None) -> "ModelInput":
         grid, known = working_grid_of(head, mask), contrasts_of(head, mask)
         frame = grid.window(np.ones(grid.share.shape, bool))
         brain = frame.cut(grid.fine_brain) >= 0.5
@@ -70,7 +70,7 @@ class View:
             fine = contrast.within(frame, head.images[name])
             fine *= brain if contrast.covered is None else frame.enlarged(contrast.covered) > 0.5
             # The gain is no longer needed, and is as large as the image.
-            return replace(contrast, gain=np.ones(())), np.rint(fine * _LEVELS).astype(np.int8)
+            return replace(contrast, gain=np.ones(())), np.rint(fine * _BYTE_SCALE).astype(np.int8)
 
         contrasts, images = zip(*in_parallel(normalised, head.images), strict=True)
         to_template = None
@@ -88,22 +88,22 @@ class View:
             to_template,
         )
 
-    def answer(self, found: Segmentation) -> BuiltIn:
+    def result_of(self, found: Segmentation) -> BuiltInResult:
         """A built-in pipeline's result on the fine grid."""
-        labels = self.taken(found.labels)
+        labels = self.to_fine(found.labels)
         if found.kind == "tissue" or found.probabilities is None:
-            return BuiltIn(found.kind, labels, (labels > 0) * np.uint8(255))
+            return BuiltInResult(found.kind, labels, (labels > 0) * np.uint8(255))
         chance = self.frame.cut(found.probabilities()[0]) * 255
-        return BuiltIn(found.kind, labels, chance.astype(np.uint8))
+        return BuiltInResult(found.kind, labels, chance.astype(np.uint8))
 
-    def taken(self, labels: NDArray[np.generic]) -> Labels:
+    def to_fine(self, labels: NDArray[np.generic]) -> Labels:
         """Labels or a mask of the head's grid, on the fine grid."""
         part = resample_to(labels[self.frame.box], self.grid.fine_brain.shape, labels=True)
         return np.ascontiguousarray(part)
 
     def image(self, name: str, box: tuple[slice, ...]) -> Image:
         """A normalised contrast within a box of the fine grid."""
-        return self.images[name][box] / _LEVELS
+        return self.images[name][box] / _BYTE_SCALE
 
     def affine(self, shape: tuple[int, ...]) -> Image:
         """From an index in any grid of `shape` over a volume's fine one to template mm."""
@@ -120,8 +120,8 @@ class View:
             places += [ndi.map_coordinates(x, under, order=1, mode="nearest") for x in self.shifts]
         return places
 
-    def turned(self, vectors: Image) -> Image:
-        """(3, ...) vectors along a volume's axes, along the template's."""
+    def to_template_axes(self, vectors: Image) -> Image:
+        """Rotate (3, ...) vectors from a volume's axes to the template's."""
         assert self.to_template is not None
         turn = (self.to_template[:3, :3] / self.grid.fine_spacing).astype(np.float32)
         return np.tensordot(turn, vectors, 1)

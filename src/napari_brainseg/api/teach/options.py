@@ -20,7 +20,7 @@ PIPELINE = Option(
 
 
 @dataclass(frozen=True)
-class Settings:
+class TeachOptions:
     """The options of `teach`, checked."""
 
     names: Mapping[int, str] = field(default_factory=dict)
@@ -32,7 +32,9 @@ class Settings:
     insist: bool = False
 
     @classmethod
-    def of(cls, names: Any = None, contrasts: Any = None, rng: Any = 0, **rest: Any) -> "Settings":
+    def of(
+        cls, names: Any = None, contrasts: Any = None, rng: Any = 0, **rest: Any
+    ) -> "TeachOptions":
         words = contrasts.split(",") if isinstance(contrasts, str) else contrasts or ()
         wanted = {str(word).strip().lower() for word in words}
         if strange := sorted(wanted - set(CONTRASTS)):

@@ -1,8 +1,7 @@
 """Reading examples one at a time, and checking that they belong together."""
 
 import hashlib
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -14,7 +13,7 @@ from napari_brainseg.api.input_checks import checked
 from napari_brainseg.api.model import as_contrast, spelled
 from napari_brainseg.api.preparation import mask_on, paths_with
 from napari_brainseg.api.scan import Scan
-from napari_brainseg.api.teach.settings import Settings
+from napari_brainseg.api.teach.options import TeachOptions
 from napari_brainseg.core.arrays import Labels, Mask
 from napari_brainseg.core.detect.tumour import tumour
 from napari_brainseg.core.errors import InputError
@@ -22,21 +21,24 @@ from napari_brainseg.core.evaluate.label_names import BACKGROUND, IGNORE
 from napari_brainseg.core.evaluate.overlap import select, values_in
 from napari_brainseg.core.head import Head
 from napari_brainseg.core.progress import within
-from napari_brainseg.core.teach.lesson import Lesson
-from napari_brainseg.core.teach.route import restricted
+from napari_brainseg.core.teach.built_in import run_pipeline, run_pipelines, shipped_detectors
+from napari_brainseg.core.teach.inference import only_contrasts
+from napari_brainseg.core.teach.model_input import ModelInput
+from napari_brainseg.core.teach.selection import SLICE_PIPELINE, built_in_dice, matched_labels
 from napari_brainseg.core.teach.sparse import drawn_slices, looks_sparse
-from napari_brainseg.core.teach.start import answer_of, answers_of, shipped_detectors
 from napari_brainseg.core.teach.stored import MOST_LABELS, fingerprints_of
-from napari_brainseg.core.teach.validation import SLICE_PIPELINE, built_in_dice, matched_labels
-from napari_brainseg.core.teach.view import View
+from napari_brainseg.core.teach.training_case import TrainingCase
 from napari_brainseg.files.legend import unnamed
 from napari_brainseg.files.scans.labels import labels_on, open_labels
 from napari_brainseg.render.origin import is_unedited
 
-WIDEN = "A model looks only within the brain: give a mask that takes the labels in."
-_PROBES = 3  # lessons on which every pipeline is tried
-_USEFUL, _BEST = 0.15, 0.8  # a pipeline's Dice
-_MOST_OF_BRAIN, _OUTSIDE = 0.3, 0.1
+MASK_ADVICE = "A model looks only within the brain: give a mask that takes the labels in."
+# These values were set by hand.
+_TRIAL_CASES = 3  # on which every pipeline is tried
+# A pipeline is used above the first Dice. `tumour` is chosen at once above the second.
+_USEFUL_DICE, _CLEAR_DICE = 0.15, 0.8
+_TISSUE_SHARE = 0.3  # of the brain, which labels must fill for `tissue` to be tried
+_OUTSIDE_SHARE = 0.1  # of the labels, above which those outside the brain get a note
 
 
 class Example(NamedTuple):
@@ -60,78 +62,98 @@ class _FewerContrasts(Exception):
 
 
 @dataclass
-class Course:
-    """The lessons so far, and what they have in common."""
+class TrainingSet:
+    """The cases read so far, and what they have in common."""
 
-    settings: Settings
+    options: TeachOptions
     contrasts: tuple[str, ...]
     notes: list[str]
     ndim: int = 0
-    lessons: list[Lesson] = field(default_factory=list)
+    cases: list[TrainingCase] = field(default_factory=list)
     names: dict[int, str] = field(default_factory=dict)
     paths: list[Path] = field(default_factory=list)
     patients: dict[Hashable, int] = field(default_factory=dict)
     pipelines: list[str] = field(default_factory=list)
     fingerprints: set[str] = field(default_factory=set)
-    _settled: bool = False
+    _chosen: bool = False
 
     def __post_init__(self) -> None:
-        options = {"auto": ["tumour", "lesions", "tissue"], "none": []}
-        self.pipelines = options.get(self.settings.pipeline, [self.settings.pipeline])
+        named = {"auto": ["tumour", "lesions", "tissue"], "none": []}
+        self.pipelines = named.get(self.options.pipeline, [self.options.pipeline])
+
+    @classmethod
+    def read(cls, examples: Sequence[Example], options: TeachOptions) -> "TrainingSet":
+        """Read every example, and start again with fewer contrasts if one lacks any."""
+        contrasts, notes = options.contrasts, list[str]()
+        while True:
+            training = cls(options, contrasts, list(notes))
+            try:
+                for number, example in enumerate(examples, 1):
+                    with within(f"Case {number} of {len(examples)}"):
+                        training.add(example)
+            except InputError as error:
+                raise InputError(f"{example.title}: {error}") from error
+            except _FewerContrasts as fewer:
+                contrasts = fewer.shared
+                notes.append(fewer.note)
+            else:
+                return training
 
     def add(self, example: Example) -> None:
         scan, source, mask = example.read()
         self.paths += paths_with(scan, {"labels": source, "mask": mask})
-        labels, known = self._labels(example, scan, source)
+        labels, annotated = self._labels(example, scan, source)
         brain = mask_on(scan.grid, mask)
-        prepared = checked(scan, mask=brain, insist=self.settings.insist)
+        prepared = checked(scan, mask=brain, insist=self.options.insist)
         head = self._head(example, prepared.head)
-        known = self._known(labels, known, head)
-        view = View.of(head, brain)
+        annotated = self._annotated(labels, annotated, head)
+        inputs = ModelInput.of(head, brain)
         if len(self.pipelines) > 1 and labels.any():
-            filling = np.count_nonzero(labels) / np.count_nonzero(view.grid.fine_brain)
-            filling *= view.grid.fine_brain.size / labels[view.frame.box].size
-            if filling < _MOST_OF_BRAIN * (1 if known is None else known.mean()):
+            share = np.count_nonzero(labels) / np.count_nonzero(inputs.grid.fine_brain)
+            share *= inputs.grid.fine_brain.size / labels[inputs.frame.box].size
+            if share < _TISSUE_SHARE * (1 if annotated is None else annotated.mean()):
                 self.pipelines = [name for name in self.pipelines if name != "tissue"]
-        answers = answers_of(
-            view, head, brain, self.pipelines, shipped_detectors("tissue", self.ndim)
+        results = run_pipelines(
+            inputs, head, brain, self.pipelines, shipped_detectors("tissue", self.ndim)
         )
-        if self.ndim == 2 and "tumour" in answers:
-            answers[SLICE_PIPELINE] = answer_of(view, head, partial(tumour, head, mask=brain))
-        lesson = Lesson.of(self._patient(example, head), view, labels, known, answers)
-        lesson.unedited = example.unedited or is_unedited(source)
-        self.lessons.append(lesson)
+        if self.ndim == 2 and "tumour" in results:
+            results[SLICE_PIPELINE] = run_pipeline(inputs, head, partial(tumour, head, mask=brain))
+        case = TrainingCase.of(self._patient(example, head), inputs, labels, annotated, results)
+        case.unedited = example.unedited or is_unedited(source)
+        self.cases.append(case)
         self.fingerprints |= fingerprints_of(head)
-        outside = 1 - lesson.inside / sum(lesson.sizes.values()) if lesson.sizes else 0
+        total = sum(case.label_voxels.values())
+        outside = 1 - case.voxels_in_brain / total if total else 0
         notes = [*scan.doubts, *prepared.doubts]
-        if outside > _OUTSIDE:
-            notes.append(f"{outside:.0%} of the labels lie outside the brain. {WIDEN}")
-        if not lesson.sizes:
+        if outside > _OUTSIDE_SHARE:
+            notes.append(f"{outside:.0%} of the labels lie outside the brain. {MASK_ADVICE}")
+        if not case.label_voxels:
             notes.append("The labels are empty, so it teaches that there is nothing to find.")
         self.notes += [f"{example.title}: {note}" for note in notes]
-        tried = sum(bool(each.inside) for each in self.lessons)
-        plain = tried == 1 and "tumour" in answers and self.agreement("tumour")[1] > _BEST
-        if plain or tried == _PROBES:
-            self.settle()
+        tried = sum(bool(each.voxels_in_brain) for each in self.cases)
+        is_tumour = tried == 1 and "tumour" in results and self.agreement("tumour")[1] > _CLEAR_DICE
+        if is_tumour or tried == _TRIAL_CASES:
+            self.choose_pipeline()
 
-    def settle(self) -> str | None:
+    def choose_pipeline(self) -> str | None:
         """Keep the pipeline that agrees best with the labels, if any does at all."""
-        if self.settings.pipeline == "auto" and not self._settled:
+        if self.options.pipeline == "auto" and not self._chosen:
             dice = {name: self.agreement(name)[1] for name in self.pipelines}
             best = sorted(dice, key=dice.__getitem__)[-1:]
-            self.pipelines, self._settled = [name for name in best if dice[name] > _USEFUL], True
+            self.pipelines = [name for name in best if dice[name] > _USEFUL_DICE]
+            self._chosen = True
         return next(iter(self.pipelines), None)
 
     def agreement(self, pipeline: str) -> tuple[dict[int, int], float]:
         """A pipeline's labels as the user's, and its mean Dice for them all together."""
-        matched = matched_labels([each.agreement[pipeline] for each in self.lessons])
-        labelled = [each for each in self.lessons if each.sizes]
+        matched = matched_labels([each.agreement[pipeline] for each in self.cases])
+        labelled = [each for each in self.cases if each.label_voxels]
         dice = [built_in_dice(each, pipeline, matched, self.values) for each in labelled]
         return matched, float(np.mean(dice))
 
     @property
     def values(self) -> tuple[int, ...]:
-        return tuple(sorted({value for lesson in self.lessons for value in lesson.sizes}))
+        return tuple(sorted({value for case in self.cases for value in case.label_voxels}))
 
     def _labels(self, example: Example, scan: Scan, source: Any) -> tuple[Labels, Mask | None]:
         """The labels that are to be learned, with the core's axes, and what is not ignored."""
@@ -139,15 +161,15 @@ class Course:
         labels = scan.grid.to_core(labels_on(source, scan.grid, "label image", opened))
         labels = labels.view(np.uint8) if labels.dtype == bool else labels
         stated = {v: n for v, n in opened.legend.names.items() if n != unnamed(v)}
-        names = {**stated, **example.names, **self.settings.names}
-        values, known = values_in(labels), None
+        names = {**stated, **example.names, **self.options.names}
+        values, annotated = values_in(labels), None
         if len({*values, *self.values}) > MOST_LABELS or min(values, default=0) < 0:
             raise InputError(
                 f"The labels hold {len(values):,} values from {values[0]} to {values[-1]}, and a "
                 f"model learns at most {MOST_LABELS}, from 1 up. Give the scan, then its labels."
             )
         if ignored := [value for value in values if names.get(value) == IGNORE]:
-            known = ~select(labels, ignored)
+            annotated = ~select(labels, ignored)
         renumbered = labels
         for value in filter(names.__contains__, values):
             name = names[value]
@@ -160,16 +182,16 @@ class Course:
                     f"The label {first} is {name!r} here, but {other!r} in an earlier case. "
                     "Number them alike or, if they are the same, state the labels' names."
                 )
-        return renumbered, known
+        return renumbered, annotated
 
-    def _known(self, labels: Labels, known: Mask | None, head: Head) -> Mask | None:
-        if labels.ndim == 2 or known is not None:
-            return known
-        if self.settings.sparse:
+    def _annotated(self, labels: Labels, annotated: Mask | None, head: Head) -> Mask | None:
+        if labels.ndim == 2 or annotated is not None:
+            return annotated
+        if self.options.sparse:
             if not labels.any():
                 raise InputError("The labels are empty, so no slice is outlined. Leave it out.")
             return drawn_slices(labels > 0)
-        if self.settings.sparse is None and looks_sparse(labels > 0, head.spacing):
+        if self.options.sparse is None and looks_sparse(labels > 0, head.spacing):
             raise InputError(
                 "The labels seem to be drawn on a few slices only. If so, say sparse=True "
                 "(--sparse). If they are complete, say sparse=False (--complete)."
@@ -185,7 +207,7 @@ class Course:
         head = as_contrast(head, self.contrasts)
         if missing := [name for name in self.contrasts if name not in head.images]:
             shared = tuple(name for name in self.contrasts if name in head.images)
-            if self.settings.contrasts or not shared:
+            if self.options.contrasts or not shared:
                 raise InputError(
                     f"The scan has no {spelled(missing, 'or')}: it has {spelled(head.images)}. "
                     "All cases must share the contrasts that are taught. Give each by name."
@@ -194,35 +216,11 @@ class Course:
             raise _FewerContrasts(shared, f"{said}, so the model is taught without.")
         if unused := [name for name in head.images if name not in self.contrasts]:
             note = f"Not every case has {spelled(unused)}, so the model is taught without."
-            self.notes += [note] * (note not in self.notes and self.settings.contrasts == ())
-        return restricted(head, self.contrasts)
+            self.notes += [note] * (note not in self.notes and self.options.contrasts == ())
+        return only_contrasts(head, self.contrasts)
 
     def _patient(self, example: Example, head: Head) -> int:
         """The same image under two names is one patient."""
         image = hashlib.sha256(head.lead[(slice(None, None, 3),) * self.ndim].tobytes()).digest()
-        number = self.patients.get(image, self.patients.get(example.patient, len(self.lessons)))
+        number = self.patients.get(image, self.patients.get(example.patient, len(self.cases)))
         return self.patients.setdefault(image, self.patients.setdefault(example.patient, number))
-
-
-@contextmanager
-def _in_case(example: Example, progress: str) -> Iterator[None]:
-    try:
-        with within(progress):
-            yield
-    except InputError as error:
-        raise InputError(f"{example.title}: {error}") from error
-
-
-def course_of(examples: Sequence[Example], settings: Settings) -> Course:
-    contrasts, notes = settings.contrasts, list[str]()
-    while True:
-        course = Course(settings, contrasts, list(notes))
-        try:
-            for number, example in enumerate(examples, 1):
-                with _in_case(example, f"Case {number} of {len(examples)}"):
-                    course.add(example)
-        except _FewerContrasts as fewer:
-            contrasts = fewer.shared
-            notes.append(fewer.note)
-        else:
-            return course
