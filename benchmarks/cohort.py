@@ -18,7 +18,7 @@ from PIL import Image
 
 import napari_brainseg as bs
 from benchmarks.harness import Table, main, timed
-from napari_brainseg.cohort.search import find_cases
+from napari_brainseg.cohort.layouts.search import find_cases
 
 BRAINSEG = [sys.executable, "-m", "napari_brainseg"]
 CONTRASTS = ("flair", "t2", "t1", "t1ce")

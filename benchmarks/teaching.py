@@ -16,7 +16,7 @@ import napari_brainseg as bs
 from benchmarks.harness import Table, in_new_process, timed
 from napari_brainseg.api.sample import sample_of
 from napari_brainseg.cohort.cases import Case
-from napari_brainseg.cohort.search import find_cases
+from napari_brainseg.cohort.layouts.search import find_cases
 from napari_brainseg.core.phantom.disease import Tumour
 from napari_brainseg.core.phantom.head import generate_head
 

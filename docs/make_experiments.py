@@ -14,8 +14,8 @@ import nibabel as nib
 import numpy as np
 from PIL import Image
 
-from napari_brainseg.cohort.comparing.experiments import run_experiment
-from napari_brainseg.cohort.comparing.outputs import plots_of
+from napari_brainseg.cohort.compare.experiments import run_experiment
+from napari_brainseg.cohort.compare.outputs import plots_of
 from napari_brainseg.render.plots import as_png
 
 IMAGES = Path(__file__).parent / "images"

@@ -11,7 +11,7 @@ from PIL import Image
 
 from napari_brainseg import Recipe
 from napari_brainseg.cohort import workers
-from napari_brainseg.cohort.search import find_cases
+from napari_brainseg.cohort.layouts.search import find_cases
 
 BRAINSEG = [sys.executable, "-m", "napari_brainseg"]
 AFFINE = np.diag([-2.0, 2.0, 2.5, 1.0])  # 0.01 mL a voxel

@@ -169,7 +169,7 @@ def test_no_file_pretends_to_hold_an_object(tmp_path):
 
 def test_a_batch_takes_an_object_and_notices_another(tmp_path, monkeypatch):
     pool, cases = InProcess().install(monkeypatch), patients(tmp_path / "cases", 1)
-    monkeypatch.setattr("napari_brainseg.cohort.report._plots", lambda distributions: ())
+    monkeypatch.setattr("napari_brainseg.cohort.batch.report._plots", lambda distributions: ())
 
     def above(level):
         method = lambda points: points[:, 0] > level  # noqa: E731

@@ -36,4 +36,4 @@ def confident(monkeypatch):
 @pytest.fixture
 def plain_report(monkeypatch):
     """The report's plots take longer than a small batch, and most tests do not look at them."""
-    monkeypatch.setattr("napari_brainseg.cohort.report._plots", lambda distributions: ())
+    monkeypatch.setattr("napari_brainseg.cohort.batch.report._plots", lambda distributions: ())

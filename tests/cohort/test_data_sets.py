@@ -9,7 +9,7 @@ from cohorts import found_in, save, slabs, statuses, visits_in
 
 import napari_brainseg as bs
 from napari_brainseg.api.result import Result
-from napari_brainseg.cohort.search import find_cases
+from napari_brainseg.cohort.layouts.search import find_cases
 from napari_brainseg.core.evaluate.regions import TUMOUR_PARTS
 
 pytestmark = pytest.mark.usefixtures("pool", "plain_report")

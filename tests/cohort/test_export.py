@@ -20,11 +20,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import napari_brainseg as bs
 from napari_brainseg.cli import brainseg
+from napari_brainseg.cohort.batch.records import Record
 from napari_brainseg.cohort.export.naming import plain_names
 from napari_brainseg.cohort.export.staging import staging
-from napari_brainseg.cohort.records import Record
+from napari_brainseg.cohort.layouts.search import find_cases
 from napari_brainseg.cohort.review import Review
-from napari_brainseg.cohort.search import find_cases
 
 pytestmark = pytest.mark.usefixtures("plain_report")
 

@@ -8,7 +8,7 @@ import pytest
 from cohorts import correct, load, save, slabs
 
 import napari_brainseg as bs
-from napari_brainseg.cohort.following import subjects
+from napari_brainseg.cohort import follow as subjects
 
 CASES = ["a1", "a2", "a3", "b1", "b2"]
 

@@ -14,7 +14,7 @@ import pytest
 from cohorts import contents, load, statuses
 
 import napari_brainseg as bs
-from napari_brainseg.cohort import run as running
+from napari_brainseg.cohort.batch import run as running
 from napari_brainseg.cohort.review import Review
 
 pytestmark = pytest.mark.usefixtures("pool", "plain_report")
@@ -61,7 +61,7 @@ def test_a_later_release_keeps_its_hand_work_and_its_results(request, monkeypatc
     study = request.getfixturevalue(place)
     out, before = study / "out", contents(study / "out")
     for module in ("run", "one_case"):
-        monkeypatch.setattr(f"napari_brainseg.cohort.{module}.__version__", "99")
+        monkeypatch.setattr(f"napari_brainseg.cohort.batch.{module}.__version__", "99")
     with pytest.warns(running.UnclaimedResults, match=r"dan_bias \(labels corrected by hand\)"):
         frame = bs.batch(study / "patients", out, progress=False)
     assert statuses(frame) == {"anna": "ok", "bob": "corrected", "cara": "corrected", dan: "ok"}

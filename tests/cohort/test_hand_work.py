@@ -15,9 +15,9 @@ from hypothesis import strategies as st
 
 import napari_brainseg as bs
 from napari_brainseg.cli.cohorts import batch
+from napari_brainseg.cohort.batch.run import UnclaimedResults
 from napari_brainseg.cohort.lock import locked
 from napari_brainseg.cohort.review import Review
-from napari_brainseg.cohort.run import UnclaimedResults
 
 pytestmark = pytest.mark.usefixtures("pool", "plain_report")
 ALL_OK = {"p0": "ok", "p1": "ok", "p2": "ok"}
@@ -135,7 +135,7 @@ def test_results_that_no_case_claims_are_kept_and_reported(run, cases, out, tmp_
     np.testing.assert_array_equal(load(out / "p1/labels.nii.gz"), corrected)
 
 
-@pytest.mark.filterwarnings("ignore::napari_brainseg.cohort.run.UnclaimedResults")
+@pytest.mark.filterwarnings("ignore::napari_brainseg.cohort.batch.run.UnclaimedResults")
 @pytest.mark.parametrize("index", ["kept", "removed"])
 @pytest.mark.parametrize("second", ["pipeline", "same names", "other names"])
 def test_another_pipeline_or_cohort_is_refused_or_both_are_kept(
@@ -180,7 +180,7 @@ def test_a_damaged_index_costs_nothing_and_a_later_format_is_left_alone(run, out
 STEPS = ["correct", "rerun", "options", "overwrite", "redo", "new scan", "no record", "rename"]
 
 
-@pytest.mark.filterwarnings("ignore::napari_brainseg.cohort.run.UnclaimedResults")
+@pytest.mark.filterwarnings("ignore::napari_brainseg.cohort.batch.run.UnclaimedResults")
 @settings(derandomize=True, max_examples=8, deadline=None, suppress_health_check=list(HealthCheck))
 @given(steps=st.lists(st.sampled_from(STEPS), min_size=3, max_size=6))
 def test_no_sequence_of_steps_loses_any_labels(run, out, tmp_path, steps):

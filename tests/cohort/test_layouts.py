@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from napari_brainseg.cohort.cases import Case, with_distinct_folders
-from napari_brainseg.cohort.search import find_cases
+from napari_brainseg.cohort.layouts.search import find_cases
 
 PLANES = np.ones((3, 4, 4), np.uint16)
 

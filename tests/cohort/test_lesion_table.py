@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 import napari_brainseg as bs
 from napari_brainseg.api.result import Result
-from napari_brainseg.cohort import one_case
+from napari_brainseg.cohort.batch import one_case
 from napari_brainseg.cohort.review import Review
 from napari_brainseg.core.evaluate.regions import TUMOUR_PARTS
 from napari_brainseg.render.colours import SEVERAL, label_colours

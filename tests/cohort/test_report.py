@@ -14,7 +14,7 @@ from playwright.sync_api import sync_playwright
 
 import napari_brainseg as bs
 from napari_brainseg.api.result import Result
-from napari_brainseg.cohort import one_case
+from napari_brainseg.cohort.batch import one_case
 from napari_brainseg.cohort.review import Review
 from napari_brainseg.files.tables import table_text
 

@@ -12,8 +12,8 @@ import pytest
 from cohorts import correct, load, save, slabs, statuses
 
 import napari_brainseg as bs
-from napari_brainseg.cohort.one_case import read_case
-from napari_brainseg.cohort.records import Record
+from napari_brainseg.cohort.batch.one_case import read_case
+from napari_brainseg.cohort.batch.records import Record
 
 pytestmark = pytest.mark.usefixtures("pool", "plain_report")
 ALL_OK = {"p0": "ok", "p1": "ok", "p2": "ok"}

@@ -13,7 +13,7 @@ from cohorts import load, statuses
 import napari_brainseg as bs
 from napari_brainseg.cli.cohorts import batch
 from napari_brainseg.cohort.cases import Case
-from napari_brainseg.cohort.search import find_cases
+from napari_brainseg.cohort.layouts.search import find_cases
 
 pytestmark = pytest.mark.usefixtures("pool", "plain_report")
 

@@ -9,9 +9,9 @@ import pytest
 from cohorts import correct, load, patients, save, slabs
 
 import napari_brainseg as bs
+from napari_brainseg.api.teach.examples import examples_in
+from napari_brainseg.cohort.batch.records import Verdicts
 from napari_brainseg.cohort.digests import digest_of_voxels
-from napari_brainseg.cohort.examples import examples_in
-from napari_brainseg.cohort.records import Verdicts
 from napari_brainseg.cohort.review import Review
 
 pytestmark = pytest.mark.usefixtures("pool", "plain_report")

@@ -13,9 +13,7 @@ from hypothesis import strategies as st
 from visits import totals, visit
 
 import napari_brainseg as bs
-from napari_brainseg.cli import brainseg
-from napari_brainseg.cohort.following import subjects
-from napari_brainseg.cohort.following.visit_order import (
+from napari_brainseg.api.visits.order import (
     GIVEN,
     ROWS,
     dates_in_columns,
@@ -23,6 +21,8 @@ from napari_brainseg.cohort.following.visit_order import (
     order_of,
     stated_dates,
 )
+from napari_brainseg.cli import brainseg
+from napari_brainseg.cohort import follow as subjects
 
 
 def by_names(names, **known):

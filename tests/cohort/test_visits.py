@@ -8,8 +8,8 @@ from visits import visit
 
 import napari_brainseg as bs
 from napari_brainseg.cli import brainseg
+from napari_brainseg.cohort.layouts.search import find_cases
 from napari_brainseg.cohort.review import Review
-from napari_brainseg.cohort.search import find_cases
 
 
 def test_a_batchs_subjects_with_corrections_and_rejections(tmp_path, out, pool, plain_report):
@@ -79,7 +79,7 @@ def test_a_cohorts_smallest_lesion_is_the_one_asked_for(tmp_path, pool, plain_re
     def refused(outlines, pairs, speck):
         raise bs.InputError(f"{speck:.0f} mm³")
 
-    monkeypatch.setattr("napari_brainseg.cohort.following.patient.agreed", refused)
+    monkeypatch.setattr("napari_brainseg.api.visits.patient.agreed", refused)
     for number in (1, 2):
         nib.save(visit(spacing=3).scan.to_nibabel("flair"), tmp_path / f"{number}.nii")
     (tmp_path / "cases.txt").write_text("case,subject,visit,flair\na,p,1,1.nii\nb,p,2,2.nii\n")

@@ -1,8 +1,8 @@
 import pytest
 from cohorts import InProcess, patients
 
-from napari_brainseg.cohort.comparing import outputs, statistics
-from napari_brainseg.cohort.comparing.one_scan import Trial
+from napari_brainseg.api.comparison.trial import Trial
+from napari_brainseg.cohort.compare import outputs, statistics
 
 
 @pytest.fixture

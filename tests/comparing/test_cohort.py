@@ -10,13 +10,13 @@ from distributed import KilledWorker
 from phantoms import dice, phantom
 
 import napari_brainseg as bs
+from napari_brainseg.api.comparison.entries import Entry
 from napari_brainseg.cli import brainseg
 from napari_brainseg.cli.scoring import entries
 from napari_brainseg.cohort.cases import Case
-from napari_brainseg.cohort.comparing.entries import Entry
-from napari_brainseg.cohort.comparing.label_folders import files_by_case
-from napari_brainseg.cohort.comparing.plan import plan_of
-from napari_brainseg.cohort.comparing.sources import is_cohort
+from napari_brainseg.cohort.compare.label_folders import files_by_case
+from napari_brainseg.cohort.compare.plan import plan_of
+from napari_brainseg.cohort.compare.sources import is_cohort
 from napari_brainseg.core.cluster import METHODS
 from napari_brainseg.core.progress import listening
 

@@ -6,9 +6,9 @@ from cohorts import save
 from phantoms import dice, phantom
 
 import napari_brainseg as bs
+from napari_brainseg.api.comparison.entries import entry_of
 from napari_brainseg.cli import brainseg
-from napari_brainseg.cohort.comparing.entries import entry_of
-from napari_brainseg.cohort.comparing.experiments import EXPERIMENTS, Claim, verdicts_on
+from napari_brainseg.cohort.compare.experiments import EXPERIMENTS, Claim, verdicts_on
 
 
 def experiment(*arguments):

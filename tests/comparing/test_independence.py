@@ -20,7 +20,7 @@ pytestmark = pytest.mark.usefixtures("quick")
 
 @pytest.fixture(autouse=True)
 def no_plots(monkeypatch):
-    monkeypatch.setattr("napari_brainseg.cohort.report._plots", lambda distributions: ())
+    monkeypatch.setattr("napari_brainseg.cohort.batch.report._plots", lambda distributions: ())
 
 
 def test_a_model_is_marked_on_the_cases_that_it_was_taught_from(tmp_path):

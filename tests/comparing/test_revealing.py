@@ -7,8 +7,8 @@ from nibabel import Nifti1Image
 from phantoms import dice, phantom
 
 import napari_brainseg as bs
-from napari_brainseg.cohort.comparing.entries import entry_of
-from napari_brainseg.cohort.comparing.one_scan import Trial
+from napari_brainseg.api.comparison.entries import entry_of
+from napari_brainseg.api.comparison.trial import Trial
 from napari_brainseg.core.evaluate.truths import revealed
 
 TRUTH = np.tile(np.repeat([1, 2, 3], [10, 20, 30]), (50, 1))

@@ -5,7 +5,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from scipy.stats import binomtest, wilcoxon
 
-from napari_brainseg.cohort.comparing import statistics
+from napari_brainseg.cohort.compare import statistics
 
 
 def runs_of(scores, subjects=None):

@@ -10,7 +10,7 @@ import pytest
 from dicom_files import decimals, item, write_series
 
 import napari_brainseg as bs
-from napari_brainseg.cohort.search import find_cases
+from napari_brainseg.cohort.layouts.search import find_cases
 from napari_brainseg.core.evaluate.regions import TUMOUR_PARTS
 from napari_brainseg.files.scans.labels import labels_on, open_labels
 

@@ -15,8 +15,8 @@ from visits import three_visits, totals, visit
 
 import napari_brainseg as bs
 from napari_brainseg.api.sample import sample_of
+from napari_brainseg.api.visits.patient import follow_patient
 from napari_brainseg.cli import brainseg
-from napari_brainseg.cohort.following.patient import follow_patient
 from napari_brainseg.core.phantom.head import generate_head
 from napari_brainseg.measures.change_words import change_in_words
 

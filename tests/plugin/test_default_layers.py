@@ -3,7 +3,7 @@ import pytest
 from cohorts import save
 from driving import PLUGIN, write_nifti
 
-from napari_brainseg.cohort.search import find_cases
+from napari_brainseg.cohort.layouts.search import find_cases
 from napari_brainseg.plugin.default_layers import (
     guess_contrasts,
     guess_image,

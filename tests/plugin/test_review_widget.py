@@ -8,7 +8,7 @@ import pytest
 from cohorts import InProcess, give_confidence, load, patients, save, slabs, statuses
 
 import napari_brainseg as bs
-from napari_brainseg.cohort.records import Verdicts
+from napari_brainseg.cohort.batch.records import Verdicts
 from napari_brainseg.plugin.editing.brushes import ADD
 from napari_brainseg.plugin.editing.edited_layer import EditedLayer
 from napari_brainseg.plugin.widgets.edit import EditWidget

@@ -11,7 +11,7 @@ from qtpy.QtGui import QDropEvent
 
 import napari_brainseg as bs
 from napari_brainseg.api.sample import sample_of
-from napari_brainseg.cohort.teach import teach
+from napari_brainseg.api.teach import teach
 from napari_brainseg.core.phantom.head import generate_head
 from napari_brainseg.plugin.widgets.segment import SegmentWidget
 

@@ -8,8 +8,8 @@ from phantoms import dice
 
 import napari_brainseg as bs
 from napari_brainseg.api.model import Model
-from napari_brainseg.cohort import relabelling as teaching
-from napari_brainseg.cohort.records import Record
+from napari_brainseg.api.teach import relabelling as teaching
+from napari_brainseg.cohort.batch.records import Record
 from napari_brainseg.cohort.review import Review
 from napari_brainseg.core.progress import listening
 from napari_brainseg.plugin.widgets.teach import TeachFromReview, TeachWidget
@@ -19,7 +19,7 @@ from napari_brainseg.plugin.widgets.teach import TeachFromReview, TeachWidget
 def out(tmp_path, monkeypatch):
     """Four cases. The first one's oedema was rubbed out, and the second is rejected."""
     InProcess().install(monkeypatch)
-    monkeypatch.setattr("napari_brainseg.cohort.report._plots", lambda distributions: ())
+    monkeypatch.setattr("napari_brainseg.cohort.batch.report._plots", lambda distributions: ())
     out = tmp_path / "out"
     bs.batch(lessons.cohort(tmp_path / "cases", range(4), truths=False), out, progress=False)
     path = out / "patient0" / "labels.nii.gz"

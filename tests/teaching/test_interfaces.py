@@ -13,8 +13,8 @@ from distributed import LocalCluster
 
 import napari_brainseg as bs
 from napari_brainseg.api.model import Model
+from napari_brainseg.api.teach import teach
 from napari_brainseg.cli import brainseg
-from napari_brainseg.cohort.teach import teach
 
 FORMAT_1 = Path(__file__).parent / "format_1" / "tumour.model"
 
@@ -22,7 +22,7 @@ FORMAT_1 = Path(__file__).parent / "format_1" / "tumour.model"
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("napari_brainseg.cohort.report._plots", lambda distributions: ())
+    monkeypatch.setattr("napari_brainseg.cohort.batch.report._plots", lambda distributions: ())
     return tmp_path
 
 

@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPClassifier
 
 import napari_brainseg as bs
-from napari_brainseg.cohort.teach import teach
+from napari_brainseg.api.teach import teach
 from napari_brainseg.core.anatomy.atlas import STRUCTURES, structures_at
 from napari_brainseg.core.learning.fitting import Hyperparameters, Samples, fit_network
 from napari_brainseg.core.teach.features import _derivatives, _offsets

@@ -12,7 +12,7 @@ from phantoms import dice
 
 import napari_brainseg as bs
 from napari_brainseg.cli import brainseg
-from napari_brainseg.cohort.comparing import outputs
+from napari_brainseg.cohort.compare import outputs
 
 UNSEEN = 3
 

@@ -62,7 +62,7 @@ def batch(options: dict[str, Any], **asked: Any) -> None:
     The same command again does only what is missing or has changed. The exit status is 1 if any
     case failed.
     """
-    from napari_brainseg.cohort.run import UnclaimedResults
+    from napari_brainseg.cohort.batch.run import UnclaimedResults
 
     with warnings.catch_warnings(action="ignore", category=UnclaimedResults):  # Printed below.
         frame = bs.batch(**given(**asked), **options)
@@ -90,10 +90,10 @@ def _print_listing(frame: "pd.DataFrame") -> None:
 
 def _print_outcome(frame: "pd.DataFrame", output: Path) -> bool:
     """Say how the batch went, and return whether any case was not finished."""
+    from napari_brainseg.cohort.batch.records import Index
+    from napari_brainseg.cohort.batch.report import confusion
+    from napari_brainseg.cohort.batch.run import unclaimed_in_words
     from napari_brainseg.cohort.cases import LESIONS, METRICS, REPORT
-    from napari_brainseg.cohort.records import Index
-    from napari_brainseg.cohort.report import confusion
-    from napari_brainseg.cohort.run import unclaimed_in_words
     from napari_brainseg.render.page import number
 
     cases = frame[["case", "status", "cause", "doubts"]].drop_duplicates("case")

@@ -32,7 +32,7 @@ def experiment(name: str, cases: Path, output: Path | None, **asked: Any) -> Non
     For saha the cases need truths of tissue. For the others they need truths of tumours, or folders
     named yes and no. It resumes and exits as compare does.
     """
-    from napari_brainseg.cohort.comparing.experiments import run_experiment
+    from napari_brainseg.cohort.compare.experiments import run_experiment
 
     comparison, findings = run_experiment(name, cases, output, **given(**asked))
     printing.table(findings.claims)

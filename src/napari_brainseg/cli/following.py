@@ -85,10 +85,10 @@ def follow(
 
 def _write(outputs: Outputs, folder: Path, files: dict[str, Writer]) -> None:
     """Write one patient's files, and remove those that an earlier run leaves over."""
+    from napari_brainseg.cohort.batch.records import Written
     from napari_brainseg.cohort.copies import keep_if_edited
     from napari_brainseg.cohort.digests import digest_of_file
-    from napari_brainseg.cohort.following.folder import discard, written_in
-    from napari_brainseg.cohort.records import Written
+    from napari_brainseg.cohort.manifest import discard, written_in
 
     outputs.add_within(folder, files.items())
     earlier = written_in(folder)
@@ -118,7 +118,7 @@ def _by_visit(labels: tuple[Path, ...], count: int) -> dict[int, Path]:
 
 def _say_of_cohort(table: Any, output: Path) -> None:
     from napari_brainseg.cohort.cases import CHANGES, REPORT
-    from napari_brainseg.cohort.following.subjects import FAILED, LEFT_OUT
+    from napari_brainseg.cohort.follow import FAILED, LEFT_OUT
 
     followed = table.loc[table["cause"] == "", "subject"].nunique()
     click.echo(f"Subjects followed: {followed} of {table['subject'].nunique()}.")

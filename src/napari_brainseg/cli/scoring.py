@@ -145,7 +145,7 @@ def compare(
 
     The sample brings its own truth.
     """
-    from napari_brainseg.cohort.comparing.sources import is_cohort
+    from napari_brainseg.cohort.compare.sources import is_cohort
 
     asked = given(**asked)
     outputs = Outputs([*source.files.values(), *asked.values()], overwrite)
@@ -177,7 +177,7 @@ def compare(
 
 def print_comparison(comparison: Any, report: Path | None) -> bool:
     """Say how a cohort's comparison went, and return whether any run or case is missing."""
-    from napari_brainseg.cohort.comparing.outputs import folder_of
+    from napari_brainseg.cohort.compare.outputs import folder_of
 
     printing.table(comparison.brief())
     printing.remarks(comparison.notes, ())

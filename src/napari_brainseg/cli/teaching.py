@@ -44,7 +44,7 @@ def teach(cases: Path, output: Path, table: Path | None, overwrite: bool, **aske
     The cases are a folder or sheet of scans with truths, or a batch's output, of which only the
     accepted and corrected cases are used.
     """
-    from napari_brainseg.cohort.teach import teach
+    from napari_brainseg.api.teach import teach
 
     outputs = Outputs([cases], overwrite)
     outputs.claim(output, ("",))

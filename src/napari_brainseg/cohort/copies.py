@@ -4,9 +4,9 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
+from napari_brainseg.cohort.batch.records import AUTOMATIC, LABELS
 from napari_brainseg.cohort.cases import EARLIER
 from napari_brainseg.cohort.digests import digest_of_file
-from napari_brainseg.cohort.records import AUTOMATIC, LABELS
 from napari_brainseg.files.atomic import writing_whole
 
 

@@ -7,8 +7,8 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+from napari_brainseg.cohort.batch.records import LABELS, THUMBNAIL, Job
 from napari_brainseg.cohort.cases import Case
-from napari_brainseg.cohort.records import LABELS, THUMBNAIL, Job
 from napari_brainseg.files.formats import companions, files_in, outline_format
 
 

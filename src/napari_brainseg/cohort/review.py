@@ -13,19 +13,27 @@ import numpy as np
 
 from napari_brainseg.api.result import Result
 from napari_brainseg.api.scan import Scan
-from napari_brainseg.cohort import copies, digests, one_case
-from napari_brainseg.cohort.cases import INDEX
-from napari_brainseg.cohort.lock import Busy, locked
-from napari_brainseg.cohort.outcomes import Outcome, outcome_of
-from napari_brainseg.cohort.records import AUTOMATIC, LABELS, Index, Provenance, Record, Verdicts
-from napari_brainseg.cohort.search import absolute
-from napari_brainseg.cohort.verdicts import (
+from napari_brainseg.cohort import copies, digests
+from napari_brainseg.cohort.batch import one_case
+from napari_brainseg.cohort.batch.outcomes import Outcome, outcome_of
+from napari_brainseg.cohort.batch.records import (
+    AUTOMATIC,
+    LABELS,
+    Index,
+    Provenance,
+    Record,
+    Verdicts,
+)
+from napari_brainseg.cohort.batch.verdicts import (
     Standing,
     give_verdict,
     login_name,
     note_draft,
     standing_of,
 )
+from napari_brainseg.cohort.cases import INDEX
+from napari_brainseg.cohort.layouts.search import absolute
+from napari_brainseg.cohort.lock import Busy, locked
 from napari_brainseg.core.arrays import Labels
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.files.atomic import writing_whole
@@ -161,7 +169,7 @@ class Review:
 
         While a batch runs, they are its to write, and this leaves them for a later call.
         """
-        from napari_brainseg.cohort.table import gather
+        from napari_brainseg.cohort.batch.table import gather
 
         with self._measuring, suppress(Busy):
             folders, changes = list(self._unmeasured), self._changes

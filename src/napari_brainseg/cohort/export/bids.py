@@ -12,7 +12,7 @@ import pandas as pd
 from napari_brainseg import __version__
 from napari_brainseg.api.result import Result
 from napari_brainseg.api.scan import Scan
-from napari_brainseg.cohort import kept
+from napari_brainseg.cohort.batch import kept
 from napari_brainseg.cohort.export.naming import plain_names
 from napari_brainseg.cohort.export.selection import REVIEWS, Item, Loaded
 from napari_brainseg.cohort.export.staging import write_json

@@ -7,9 +7,10 @@ from typing import Literal, NamedTuple
 
 from napari_brainseg.api.result import Result
 from napari_brainseg.api.scan import Scan
-from napari_brainseg.cohort import digests, kept, one_case
-from napari_brainseg.cohort.records import LABELS, Entry, Index, Record
-from napari_brainseg.cohort.verdicts import standing_of
+from napari_brainseg.cohort import digests
+from napari_brainseg.cohort.batch import kept, one_case
+from napari_brainseg.cohort.batch.records import LABELS, Entry, Index, Record
+from napari_brainseg.cohort.batch.verdicts import standing_of
 from napari_brainseg.core.errors import InputError
 
 # "automated" is also the word by which a search for cases knows that a file is no truth.

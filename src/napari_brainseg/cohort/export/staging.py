@@ -7,9 +7,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from napari_brainseg.cohort.batch.output_folder import check_writable
 from napari_brainseg.cohort.digests import digest_of_file
 from napari_brainseg.cohort.lock import Busy, locked
-from napari_brainseg.cohort.output_folder import check_writable
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.files.atomic import temporaries_in, temporary_in, writing_whole
 

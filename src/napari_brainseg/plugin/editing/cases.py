@@ -20,7 +20,7 @@ from napari_brainseg.plugin.editing.lesions import Measures, measures_of
 from napari_brainseg.plugin.tasks import Task
 
 if TYPE_CHECKING:
-    from napari_brainseg.cohort.outcomes import Outcome
+    from napari_brainseg.cohort.batch.outcomes import Outcome
     from napari_brainseg.cohort.review import Opened, Review
 
 

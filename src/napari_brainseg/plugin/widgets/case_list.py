@@ -7,7 +7,7 @@ from qtpy.QtCore import QSignalBlocker
 from napari_brainseg.plugin.widgets.controls import CompactList
 
 if TYPE_CHECKING:
-    from napari_brainseg.cohort.outcomes import Outcome
+    from napari_brainseg.cohort.batch.outcomes import Outcome
     from napari_brainseg.cohort.review import Review
 
 _SIGNS = {"unseen": "○", "accepted": "✓", "corrected": "✎", "rejected": "✗"}

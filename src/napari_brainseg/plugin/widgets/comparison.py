@@ -170,7 +170,7 @@ class ComparisonWidget(Panel):
 
 def _compare(cases: str, **options: Any) -> tuple[Any, dict[str, Plot]]:
     """The comparison, and its plots by their tabs' titles."""
-    from napari_brainseg.cohort.comparing.outputs import plots_of
+    from napari_brainseg.cohort.compare.outputs import plots_of
 
     if not cases:
         raise InputError("No cases are chosen. Choose a folder or a sheet of them.")

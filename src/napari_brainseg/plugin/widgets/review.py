@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from qtpy.QtCore import QCoreApplication, QSignalBlocker
 from qtpy.QtWidgets import QFileDialog, QLabel, QLineEdit
 
-from napari_brainseg.cohort.records import LABELS, REDO
-from napari_brainseg.cohort.verdicts import login_name
+from napari_brainseg.cohort.batch.records import LABELS, REDO
+from napari_brainseg.cohort.batch.verdicts import login_name
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.layers.placement import from_viewer, to_viewer
 from napari_brainseg.plugin.editing.brushes import LOOK

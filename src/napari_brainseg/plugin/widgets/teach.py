@@ -29,7 +29,7 @@ from napari_brainseg.plugin.widgets.runner import Background, Runner
 
 if TYPE_CHECKING:
     from napari_brainseg.api.model import Model
-    from napari_brainseg.cohort.relabelling import Round
+    from napari_brainseg.api.teach.relabelling import Round
 
 _OUTLINES = {"judge from the labels": None, "on a few slices only": True, "complete": False}
 _PLACES = {"judge from the labels": None, "the same in every head": True, "anywhere": False}
@@ -93,7 +93,7 @@ class TeachFromReview(QWidget):
             self.runner.start(partial(self._teach, folder), self._show)
 
     def _teach(self, folder: Path) -> "Round":
-        from napari_brainseg.cohort.relabelling import teach_and_relabel
+        from napari_brainseg.api.teach.relabelling import teach_and_relabel
 
         with self._running:
             return teach_and_relabel(folder)
@@ -174,7 +174,7 @@ class TeachWidget(Panel):
         }
 
         def work() -> "Model":
-            from napari_brainseg.cohort.teach import teach
+            from napari_brainseg.api.teach import teach
 
             return teach(cases, **options)
 

@@ -1,0 +1,341 @@
+"""Following one patient from visit to visit."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from napari_brainseg.api.change import Change, Followed
+from napari_brainseg.api.input_checks import checked
+from napari_brainseg.api.preparation import history_with, paths_with
+from napari_brainseg.api.read import as_scan
+from napari_brainseg.api.result import Result
+from napari_brainseg.api.scan import Scan
+from napari_brainseg.api.segment import segment
+from napari_brainseg.api.visits.order import (
+    GIVEN,
+    Order,
+    names_in_paths,
+    order_of,
+    stated_dates,
+)
+from napari_brainseg.core.anatomy.volume import anatomy_of
+from napari_brainseg.core.doubts import Doubt
+from napari_brainseg.core.errors import InputError
+from napari_brainseg.core.evaluate.regions import parse_numbering
+from napari_brainseg.core.head import Kind
+from napari_brainseg.core.longitudinal.change_map import change_map
+from napari_brainseg.core.longitudinal.common_space import WATER_BRIGHT
+from napari_brainseg.core.longitudinal.consensus import agreed
+from napari_brainseg.core.longitudinal.outline import Outline, shared_masks
+from napari_brainseg.core.longitudinal.registered import Registered
+from napari_brainseg.core.longitudinal.tracks import Link, link
+from napari_brainseg.core.longitudinal.visit import Visit
+from napari_brainseg.core.pipelines import PIPELINES
+from napari_brainseg.core.threads import in_parallel, one_blas_thread
+from napari_brainseg.files.names import SPELLING
+from napari_brainseg.files.scans.labels import labels_on, open_labels
+from napari_brainseg.measures.change_table import MOST_UNSEEN
+from napari_brainseg.measures.labelling import Labelling, check_one_numbering
+from napari_brainseg.measures.visit_labels import VisitLabels
+from napari_brainseg.render.origin import recorded
+
+_SPECK_MM = {"tumour": 4.5, "lesions": 3.0}
+_ENDS = {"before": 0, "after": -1}
+
+
+@one_blas_thread()
+def follow_patient(
+    sources: Sequence[Any],
+    *,
+    pipeline: str = "tumour",
+    dates: Any = None,
+    labels: Any = None,
+    model: Any = None,
+    numbering: str | Mapping[Any, Any] | None = None,
+    spacing: Sequence[float] | None = None,
+    insist: bool = False,
+    automatic: Sequence[Result | None] = (),
+    order: Order | None = None,
+    **options: Any,
+) -> Change:
+    """As `follow`.
+
+    `automatic` holds any visit's result of `segment` that exists already. `order` is given for
+    visits that are in it already.
+    """
+    if len(sources) < 2:
+        raise InputError("A change needs two visits or more. Give each visit's scan, in order.")
+    pipeline = PIPELINES.name_of(pipeline)
+    PIPELINES.settings(pipeline, {name: options[name] for name in options.keys() - {"rng"}})
+    if pipeline == "tissue":
+        raise InputError("Tissues are no lesions to follow. Choose the pipeline tumour or lesions.")
+    theirs, stated = _by_visit(labels, len(sources)), parse_numbering(numbering)
+    days = stated_dates(dates, len(sources))
+    scans = [as_scan(source, spacing=spacing) for source in sources]
+    starts = [*automatic, *[None] * len(scans)]
+    if order is None:
+        files = [scan.paths for scan in scans]
+        order = order_of(names_in_paths(files), files, stated=days, listed=GIVEN)
+        _check_ends(labels, order)
+        scans, theirs, starts = _in(order, scans), _in(order, theirs), _in(order, starts)
+    given = [_given(each, scan) for each, scan in zip(theirs, scans, strict=True)]
+    taught = model is not None or any(start and start.kind != "tumour" for start in starts)
+    undivided = taught or pipeline == "lesions"
+    _check_numbering(given, scans, stated, "lesions" if undivided else "tumour")
+    visits, notes = _visits(scans, insist)
+    notes[:0] = order.doubts
+    options |= {"insist": insist} | ({} if model is None else {"model": model})
+    results = in_parallel(
+        lambda at: given[at] or starts[at] or segment(scans[at], pipeline, **options),
+        range(len(scans)),
+    )
+    kind = _kind(results, given, pipeline)
+    read = _read(results, given, visits, kind, stated)
+    outlines = in_parallel(lambda at: read[at].outline(visits[at].spacing), range(len(scans)))
+
+    # Consecutive visits are outlined together, and the last is also set against the first.
+    steps, masses = list(pairwise(range(len(scans)))), kind == "tumour"
+    pairs, backwards = [], []
+    for first, second in dict.fromkeys([*steps, (0, len(scans) - 1)]):
+        both = Registered.of(visits[first], visits[second], masses=masses)
+        if (first, second) in steps:
+            notes += _remarks(both, first + 1, scans[first : second + 1], insist)
+            backwards.append(both.backwards)
+        ends = outlines[first], outlines[second]
+        pairs.append(both.compared(*ends, masses=masses, search=model is None))
+    speck = np.pi / 6 * options.get("min_diameter", _SPECK_MM[kind]) ** 3
+    alone, outlines = outlines, agreed(outlines, pairs[: len(steps)], speck)
+    notes += _overruled(alone, outlines)
+    read = [each.redrawn(outline) for each, outline in zip(read, outlines, strict=True)]
+
+    drawn = [each.result for each in read]
+    lesions = in_parallel(lambda each: each.grid.to_core(each.lesions_and_specks.ids), drawn)
+    links = [link(lesions[at : at + 2], pairs[at]) for at, _ in steps]
+    notes += _out_of_view(links)
+    literal = sum(each is not None for each in given) > 1
+    masks = shared_masks(outlines[0], outlines[-1])
+    changed = change_map(*masks, visits[-1].spacing, pairs[-1], masses=masses, literal=literal)
+    followed: list[Followed] = []
+    from_last = np.eye(4)
+    for at in reversed(range(len(scans))):
+        from_last = backwards[at] @ from_last if at < len(steps) else from_last
+        done = _with_step(read[at], len(scans), at)
+        when = order.places[at], order.dates[at] if order.dates else None
+        followed.insert(0, Followed(scans[at], done, visits[at].axial, from_last, *when))
+    for number, each in enumerate(read, 1):
+        # Labels that were given do not carry their scan's doubts.
+        doubts = dict.fromkeys([*scans[number - 1].doubts, *each.result.doubts])
+        notes += [Doubt(f"Visit {number}: {doubt}") for doubt in doubts]
+    return Change(scans[-1].grid.from_core(changed), kind, tuple(notes), followed, links)
+
+
+def _in(order: Order, given: Sequence[Any]) -> list[Any]:
+    return [given[at] for at in order.places]
+
+
+def _check_ends(labels: Any, order: Order) -> None:
+    """Refuse labels for "before" or "after" if the dates have put another visit at that end."""
+    given = range(len(order.places))
+    for key, end in _ENDS.items():
+        if isinstance(labels, Mapping) and key in labels and order.places[end] != given[end]:
+            raise InputError(
+                f"The visits' dates put them in another order than was given, so {key!r} could "
+                "mean either of two. Give the labels as a list, in the order of the scans."
+            )
+
+
+def _by_visit(labels: Any, count: int) -> list[Any]:
+    """Each visit's labels or None, from a user's `labels`."""
+    if isinstance(labels, Mapping):
+        found = [None] * count
+        for key, each in labels.items():
+            at = _ENDS.get(key, key)
+            if not isinstance(at, int | np.integer) or not -count <= at < count:
+                raise InputError(
+                    f"There is no visit {key!r} for these labels. "
+                    f"Count from 0 to {count - 1}, or write 'before' or 'after'."
+                )
+            found[at] = each
+        return found
+    if not isinstance(labels, list | tuple):
+        return [labels, *[None] * (count - 1)]
+    if len(labels) != count:
+        raise InputError(
+            f"There are {count} visits, but a list of {len(labels)} for their labels. "
+            "Give one entry for each visit, with None where there are none."
+        )
+    return list(labels)
+
+
+def _given(labels: Any, scan: Scan) -> Result | None:
+    """A copy of a user's labels, on their scan's grid. Their kind is settled later."""
+    if labels is None:
+        return None
+    opened = open_labels(labels, like=scan.grid)
+    kind: Any = opened.legend.kind
+    return Result(
+        labels_on(labels, scan.grid, "label image", opened).copy(),
+        scan.grid,
+        kind,
+        opened.legend.names,
+        scan.name,
+        paths=paths_with(scan, {"labels": labels}),
+        backdrop=next(iter(scan.images.values())),
+        **recorded(labels),
+    )
+
+
+def _check_numbering(
+    given: Sequence[Result | None], scans: Sequence[Scan], stated: Mapping[int, str], kind: Kind
+) -> None:
+    """Refuse, before any work, labels whose values or scans contradict the numbering assumed."""
+    theirs = {at: own for at, own in enumerate(given) if own is not None}
+    read = {
+        at: Labelling(own.labels, own.grid, None, own.names, stated)
+        for at, own in theirs.items()
+        if not own.kind
+    }
+    for at, labelling in read.items():
+        try:
+            labelling.as_lesions(kind, scans[at].images)
+        except InputError as error:
+            raise InputError(f"Visit {at + 1} ({scans[at].name}): {error}") from error
+    check_one_numbering(list(read.values()), kind)
+
+
+def _visits(scans: Sequence[Scan], insist: bool) -> tuple[list[Visit], list[str]]:
+    """The scans as the core compares them, and what had to be assumed."""
+    notes = []
+    if not all(scan.grid.sized for scan in scans):
+        if len({(scan.grid.sized, scan.grid.shape) for scan in scans}) > 1:
+            raise InputError(
+                "A visit states no voxel size and lies on another grid than the rest, so their "
+                "sizes cannot be compared. Read each visit with its spacing."
+            )
+        notes.append("The scans state no voxel size. It was taken to be the same in all.")
+    visits = in_parallel(lambda at: _visit(scans[at], at + 1, insist), range(len(scans)))
+    if not scans[0].grid.sized:
+        visits = [replace(visit, affine=visits[0].affine) for visit in visits]
+    return visits, notes
+
+
+def _visit(scan: Scan, number: int, insist: bool) -> Visit:
+    try:
+        if scan.grid.slice_shape:
+            raise InputError(
+                "It is one slice, which another visit would not cut at the same place. "
+                "Give the whole volume, or measure each slice by itself."
+            )
+        head = checked(scan, insist=insist).head
+        anatomy = anatomy_of(head)
+    except InputError as error:
+        raise InputError(f"Visit {number} ({scan.name}): {error}") from error
+    affine = scan.grid.core_affine if scan.grid.sized else np.diag([*head.spacing, 1])
+    return Visit(head.images, affine, anatomy.brain, anatomy.to_template)
+
+
+def _kind(results: Sequence[Result], given: Sequence[Result | None], pipeline: str) -> Kind:
+    """That of the automatic labels or, if there are none, what the user's say they are."""
+    made = [result.kind for result, own in zip(results, given, strict=True) if own is None]
+    said = [own.kind for own in given if own is not None and own.kind]
+    if barren := {"tissue", "clusters"} & {*made}:
+        raise InputError(f"Labels of the kind {barren.pop()} hold no lesions to follow.")
+    first = next(iter([*made, *said]), pipeline)
+    kind: Kind = (
+        "lesions" if first in ("lesions", "taught") or (made and first != "tumour") else "tumour"
+    )
+    if other := next((each for each in said if each not in (kind, "taught", *made)), None):
+        remedy = f"Choose the pipeline {other}, or other labels."
+        raise InputError(
+            f"Labels of the kind {other} cannot be followed as {kind}. "
+            + (remedy if other in ("tumour", "lesions") else "Give a tumour's or lesions' labels.")
+        )
+    return kind
+
+
+def _read(
+    results: Sequence[Result],
+    given: Sequence[Result | None],
+    visits: Sequence[Visit],
+    kind: Kind,
+    stated: Mapping[int, str],
+) -> list[VisitLabels]:
+    read = [
+        VisitLabels.of(replace(result, kind=result.kind or kind), kind, stated, given=True)
+        if own
+        else VisitLabels.of(result, kind, {}, given=False)
+        for result, own in zip(results, given, strict=True)
+    ]
+    classes = max((each.classes for each in read), key=len)
+    read = [each.in_classes(classes) for each in read]
+    # In T1ce alone an outline leaves the oedema out, so it is set against the others' core.
+    core_only = [
+        list(each.regions) == ["whole"] and list(visit.images) == ["t1ce"]
+        for each, visit in zip(read, visits, strict=True)
+    ]
+    if not any(visit.images.keys() & WATER_BRIGHT or len(visit.images) > 1 for visit in visits):
+        return read
+    return [each.as_core() if core else each for each, core in zip(read, core_only, strict=True)]
+
+
+def _remarks(both: Registered, number: int, scans: Sequence[Scan], insist: bool) -> list[str]:
+    """What to say of the visit of this `number` and the next."""
+    pair = f"Visits {number} and {number + 1}"
+    said: list[str] = []
+    if not both.one_patient:
+        unlike = "look like different patients: their brains' folds do not match."
+        if not insist:
+            raise InputError(
+                f"{pair} ({scans[0].name} and {scans[1].name}) {unlike} "
+                "Check the files and their left and right or, if they are one "
+                "patient's, insist: --insist, insist=True in Python, or Insist in napari."
+            )
+        # Doubts are printed on a slide, which must not name a scan.
+        said.append(Doubt(f"{pair} {unlike} Each was outlined by itself."))
+    first, second = (", ".join(SPELLING[name] for name in visit.images) for visit in both.visits)
+    if not both.space.contrasts:
+        said.append(
+            Doubt(
+                f"{pair} share no contrast ({first}; {second}), so each was outlined by itself. "
+                "Much of the change may come from that."
+            )
+        )
+    elif first != second:
+        said.append(f"{pair} differ in their contrasts ({first}; {second}).")
+    return said
+
+
+def _overruled(alone: Sequence[Outline], together: Sequence[Outline]) -> list[str]:
+    """A doubt for each visit that lost most of its outline to a user's labels of another."""
+    return [
+        Doubt(
+            f"Most of what was outlined at visit {number} was left out, since the labels given "
+            "leave it out. Check that no lesion is missing."
+        )
+        for number, (was, now) in enumerate(zip(alone, together, strict=True), 1)
+        if any(each.given for each in alone) and 2 * now.mask.sum() < was.mask.sum()
+    ]
+
+
+def _out_of_view(links: Sequence[Link]) -> list[str]:
+    return [
+        Doubt(
+            f"A lesion of visit {step + 1 + side} reaches beyond what visit {step + 2 - side} "
+            "shows, so its change is not given."
+        )
+        for step, each in enumerate(links)
+        for side, unseen in enumerate(each.unseen)
+        if (unseen > MOST_UNSEEN).any()
+    ]
+
+
+def _with_step(labels: VisitLabels, count: int, at: int) -> VisitLabels:
+    """Automatic labels say that the other visits had a part in them."""
+    if labels.given:
+        return labels
+    result = labels.result
+    step = history_with(Scan({}, result.grid), "follow", {"visit": at + 1, "visits": count}, {})
+    return replace(labels, result=replace(result, history=(*result.history, *step)))

@@ -1,0 +1,151 @@
+"""Telling which of the results in an output folder belong to which case."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cache
+from pathlib import Path
+
+from napari_brainseg.cohort.batch.records import LABELS, RECORD, Record, Status, work_of
+from napari_brainseg.cohort.cases import Case, LeftOut, with_distinct_folders
+from napari_brainseg.cohort.digests import digest_of_file, digests_of_scans, scans_among
+from napari_brainseg.core.errors import InputError
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Stored:
+    """What identifies the results in a case's folder. All but `folder` is empty with no record."""
+
+    folder: Path
+    name: str = ""
+    images: tuple[Path, ...] = ()
+    digests: frozenset[str] = frozenset()
+    labels: str = ""
+    work: str = ""
+    status: Status = "pending"
+    stamp: str = ""
+
+    @property
+    def by_hand(self) -> bool:
+        """Whether the labels are not known to be automatic."""
+        return digest_of_file(self.folder / LABELS) not in ("", self.labels)
+
+
+def stored_in(output: Path) -> list[Stored]:
+    """The results in a folder, whether or not its index lists them."""
+    found = []
+    for folder in sorted(output.iterdir()) if output.is_dir() else ():
+        with suppress(OSError):
+            if (folder / RECORD).is_file() or (folder / LABELS).is_file():
+                found.append(_stored(folder))
+    return found
+
+
+def _stored(folder: Path) -> Stored:
+    with suppress(InputError):
+        if record := Record.load(folder):
+            case, run = record.case, record.run
+            known = (scans_among(run.inputs), run.labels, work_of(record.job.steps))
+            # A folder that was renamed by hand goes by its new name.
+            name = case.name if case.folder == folder.name else folder.name
+            return Stored(folder, name, case.images, *known, record.status, record.stamp)
+    return Stored(folder)
+
+
+@dataclass
+class Claims:
+    """The cases under their lasting names, and what became of the stored results.
+
+    Attributes
+    ----------
+    results : dict of str to Stored
+        By the case's name. Their folder is not yet the case's if the user has renamed the case.
+    related : bool
+        Whether the scans of any case are those of a stored result.
+    """
+
+    cases: list[Case]
+    results: dict[str, Stored] = field(default_factory=dict)
+    unclaimed: list[Stored] = field(default_factory=list)
+    related: bool = False
+
+    def explain_unclaimed(self) -> list[LeftOut]:
+        """Each result that no case claims, with those that hold hand work first."""
+        told = {False: "automatic labels", True: "labels corrected by hand"}
+        kinds = sorted(((each.by_hand, each) for each in self.unclaimed), key=lambda x: not x[0])
+        return [LeftOut(each.folder.name, told[by_hand]) for by_hand, each in kinds]
+
+
+def claim(cases: Sequence[Case], stored: Sequence[Stored], source: Path) -> Claims:
+    """Give each case its stored results: by its scans' paths, by its name, or by their content.
+
+    A name that we derived lasts while the scans stay where they are, whatever is added beside
+    them. One that the user changes, in a sheet or by renaming files, takes the results along.
+    """
+    derived = source.is_dir()
+    waiting, free = dict(enumerate(cases)), dict.fromkeys(stored)
+    pairs: dict[int, Stored] = {}
+
+    @cache
+    def content(at: int) -> frozenset[str]:
+        with suppress(OSError):
+            return digests_of_scans(cases[at])
+        return frozenset()
+
+    def pair(ours: Callable[[int], Iterable[Hashable]], theirs: Callable[..., Iterable]) -> bool:
+        found = _one_to_one({at: ours(at) for at in waiting} if free else {}, free, theirs)
+        for at, each in found.items():
+            pairs[at] = each
+            del waiting[at], free[each]
+        return bool(found)
+
+    def by_name() -> bool:
+        return pair(lambda at: [cases[at].folder], lambda each: [each.folder.name])
+
+    related = pair(
+        lambda at: [(cases[at].folder, path) for path in cases[at].images],
+        lambda each: [(each.folder.name, path) for path in each.images],
+    )
+    if not derived:
+        by_name()
+    related |= pair(lambda at: cases[at].images, lambda each: each.images)
+    by_name()
+    related |= pair(content, lambda each: each.digests)
+    related = related or any(content(at) & each.digests for at, each in pairs.items())
+
+    def lasts(at: int, each: Stored) -> bool:
+        if each.folder.name == cases[at].folder:
+            return True
+        return derived and all(p.is_relative_to(source) and p.exists() for p in each.images)
+
+    kept = {
+        at: replace(cases[at], name=each.name)
+        if each.folder.name != cases[at].folder
+        else cases[at]
+        for at, each in pairs.items()
+        if lasts(at, each)
+    }
+    rest = [at for at in range(len(cases)) if at not in kept]
+    root = source if derived else source.parent
+    taken = [each.folder.name for each in stored]
+    renamed = with_distinct_folders([cases[at] for at in rest], root, taken)
+    named = kept | dict(zip(rest, renamed, strict=True))
+    results = {named[at].name: each for at, each in pairs.items()}
+    return Claims([named[at] for at in range(len(cases))], results, list(free), related)
+
+
+def _one_to_one(
+    cases: dict[int, Iterable[Hashable]], stored: Iterable[Stored], keys: Callable[..., Iterable]
+) -> dict[int, Stored]:
+    """The pairs that share a key, where neither shares one with a third."""
+    owners = defaultdict(list)
+    for each in stored:
+        for key in keys(each):
+            owners[key].append(each)
+    # Three are enough to show a tie, and many cases may share one scan.
+    hits = {at: {e for key in own for e in owners.get(key, [])[:3]} for at, own in cases.items()}
+    claims = Counter(each for found in hits.values() for each in found)
+    return {
+        at: each for at, found in hits.items() for each in found if len(found) == claims[each] == 1
+    }

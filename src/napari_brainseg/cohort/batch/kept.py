@@ -1,0 +1,106 @@
+"""The further images that a batch can keep beside a case's labels."""
+
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from napari_brainseg.api.brain_mask import brain_mask
+from napari_brainseg.api.preprocess import preprocess
+from napari_brainseg.api.replay import scan_under
+from napari_brainseg.api.result import Result
+from napari_brainseg.api.scan import Scan
+from napari_brainseg.cohort import copies
+from napari_brainseg.cohort.batch.records import Provenance, Record
+from napari_brainseg.cohort.digests import digest_of_file
+from napari_brainseg.core.errors import InputError
+from napari_brainseg.files.atomic import check_destination
+
+CHOICES = ("brain", "probabilities", "corrected")
+BRAIN, PROBABILITIES = "brain_mask.nii.gz", "probabilities.nii.gz"
+
+
+def corrected_name(contrast: str) -> str:
+    """The file of a contrast without its bias field."""
+    return f"corrected_{contrast.replace(' ', '_')}.nii.gz"
+
+
+def chosen(keep: str | Collection[str]) -> tuple[str, ...]:
+    """A user's `keep=`, checked."""
+    words = [
+        w for each in ([keep] if isinstance(keep, str) else keep) for w in str(each).split(",")
+    ]
+    if strange := [word for word in words if word.strip() not in (*CHOICES, "")]:
+        raise InputError(f"A batch cannot keep {strange[0]!r}. Choose from {', '.join(CHOICES)}.")
+    return tuple(each for each in CHOICES if each in map(str.strip, words))
+
+
+def lacking(run: Provenance, folder: Path, keep: Collection[str]) -> list[str]:
+    """Those of the choices that are still to be written."""
+    done = [key for key, files in run.kept.items() if all((folder / f).exists() for f in files)]
+    return [each for each in keep if each not in done]
+
+
+def discard(run: Provenance, folder: Path, inputs: Collection[Path]) -> None:
+    """Remove what was kept of a run that another replaces, but for inputs and copies of edits."""
+    for name, digest in (each for files in run.kept.values() for each in files.items()):
+        path = folder / name
+        if path.exists() and not any(each.exists() and path.samefile(each) for each in inputs):
+            copies.keep_if_edited(path, digest)
+            path.unlink()
+
+
+def write_kept(
+    record: Record, folder: Path, scan: Scan, label: Callable[[], Result], keep: Collection[str]
+) -> None:
+    """Write what is lacking, and note it in the record. `label` gives the automatic result."""
+    case, run = record.case, record.run
+    under = cache(lambda: scan_under(record.job.steps, scan, mask=case.mask))
+
+    @cache
+    def brain() -> Result:
+        stages = label().stages
+        if "brain" in stages:
+            return Result(np.asarray(stages["brain"], np.uint8), label().grid, "mask", {1: "brain"})
+        return brain_mask(under(), insist=True)
+
+    def images(choice: str) -> Iterator[tuple[str, Any]]:
+        if choice == "brain":
+            yield BRAIN, brain()
+        elif choice == "probabilities" and (maps := label().probabilities) is not None:
+            numbered = {f"probability {n}": each for n, each in enumerate(maps, 1)}
+            yield PROBABILITIES, Scan(numbered, label().grid)
+        elif choice == "corrected":
+            for key, image in under().images.items():
+                one = replace(under(), images={key: image})
+                if (stage := label().stages.get(f"corrected {key}")) is not None:
+                    yield corrected_name(key), replace(one, images={key: stage})
+                else:
+                    yield corrected_name(key), preprocess(one, bias=True, mask=brain())
+
+    for choice in lacking(run, folder, keep):
+        earlier, written = run.kept.get(choice, {}), {}
+        for name, image in images(choice):
+            check_destination(folder / name, overwrite=True, inputs=case.paths)
+            copies.keep_if_edited(folder / name, earlier.get(name))
+            image.save(folder / name, overwrite=True)
+            written[name] = digest_of_file(folder / name)
+        run.kept[choice] = written
+
+
+def read_kept(run: Provenance, folder: Path) -> dict[str, Scan]:
+    """Those of a run's further images that are there, by their files' names."""
+    files = [folder / name for names in run.kept.values() for name in names]
+    return {file.name: _read(file) for file in files if file.exists()}
+
+
+def _read(file: Path) -> Scan:
+    """Unlike `read`, this takes every volume of a 4D file, and aligns none."""
+    from napari_brainseg.files.nifti import read_nifti
+
+    stored = read_nifti(file)
+    images = {f"image {n}": image for n, image in enumerate(stored.images, 1)}
+    return Scan(images, stored.grid, legend=stored.legend)

@@ -1,0 +1,147 @@
+"""How each case stands, for the report and the review."""
+
+from dataclasses import dataclass, field
+from math import inf
+from pathlib import Path
+from typing import Any
+
+from napari_brainseg.cohort.batch.records import LABELS, Entry, Record, ReviewState, Status
+from napari_brainseg.cohort.batch.verdicts import Standing, standing_of
+from napari_brainseg.cohort.digests import digest_of_file
+from napari_brainseg.core.doubts import capped
+from napari_brainseg.core.errors import InputError
+from napari_brainseg.measures.sizes import confidence_in_words, describe
+
+# Two experts' outlines of a tumour agree at about 0.8.
+POOR_DICE = 0.5
+
+
+@dataclass(slots=True)
+class Outcome:
+    """A case without its measures.
+
+    Attributes
+    ----------
+    expected, found : bool, optional
+        Whether the case lies in a ``yes`` folder, and whether the automatic labels hold anything.
+    summary : str
+        The foreground's size in words. Empty if there are no current labels.
+    confidence : float, optional
+        That of the automatic labels, while they are not corrected.
+    lesions : list of dict, optional
+        As in `Record`, until the cohort's table takes them.
+    review : {"unseen", "accepted", "corrected", "rejected"}
+        What a person has made of the labels as they are now.
+    reviewer, reviewed_at : str
+        Who, and when in ISO 8601. Empty if unseen, or corrected in another program.
+    draft : bool
+        Whether the labels were changed in a review, and have no verdict yet.
+    """
+
+    name: str
+    folder: str
+    status: Status
+    cause: str = ""
+    doubts: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    expected: bool | None = None
+    found: bool | None = None
+    summary: str = ""
+    dice: float | None = None
+    kind: str | None = None
+    names: dict[int, str] = field(default_factory=dict)
+    confidence: float | None = None
+    lesions: list[dict[str, Any]] | None = field(default_factory=list)
+    review: ReviewState = "unseen"
+    reviewer: str = ""
+    reviewed_at: str = ""
+    draft: bool = False
+
+    def __post_init__(self) -> None:
+        self.confidence = capped(self.confidence, self.doubts)
+
+    @property
+    def group(self) -> str:
+        """The status, or "doubtful" for a finished case that a person should check."""
+        return "doubtful" if self.doubts and self.status in ("ok", "corrected") else self.status
+
+    @property
+    def confidence_in_words(self) -> str:
+        """With what the number means. Empty if there is none."""
+        if self.confidence is None:
+            return ""
+        return confidence_in_words(self.confidence, empty=not self.found)
+
+    @property
+    def review_in_words(self) -> str:
+        """Such as "accepted by ada, 2026-03-01 14:05"."""
+        if self.draft:
+            return "changed, with no verdict"
+        when = self.reviewed_at[:16].replace("T", " ")
+        return f"{self.review} by {self.reviewer}, {when}" if when else self.review
+
+    @property
+    def urgency(self) -> tuple[float, ...]:
+        """A sorting key for the report: by group, and the least confident first in each."""
+        return GROUPS.index(self.group), _last(self.confidence), _last(self.dice)
+
+    @property
+    def turn(self) -> tuple[float, ...]:
+        """A sorting key for a review: the least confident first, and those with no labels last."""
+        unrated = -inf if self.group == "failed" or (self.status == "ok" and self.doubts) else inf
+        rank = unrated if self.confidence is None else self.confidence
+        return not self.summary, rank, *self.urgency
+
+
+def _last(value: float | None) -> float:
+    return inf if value is None else value
+
+
+GROUPS = ("failed", "doubtful", "pending", "ok", "corrected")
+
+
+def outcome_of(entry: Entry, output: Path) -> tuple[Outcome, list[dict[str, Any]]]:
+    """A case's outcome, and its rows of the table."""
+    if entry.status:
+        return Outcome(entry.name, entry.folder, entry.status, entry.cause), []
+    try:
+        record = Record.load(output / entry.folder)
+    except InputError as error:
+        return Outcome(entry.name, entry.folder, "failed", str(error)), []
+    if record is None or not record.rows:
+        return Outcome(entry.name, entry.folder, "pending"), []
+
+    run, whole, expected = record.run, record.rows[0], record.case.expected
+    doubts, dice = list(record.doubts), whole.get("dice")
+    if record.status == "ok" and expected not in (None, run.found):
+        said = "Nothing was found in a 'yes' case." if expected else "Found in a 'no' case."
+        doubts.append(said)
+    if record.status == "ok" and dice is not None and dice < POOR_DICE:
+        doubts.append("The labels agree poorly with the truth.")
+    folder = output / entry.folder
+    try:
+        standing = standing_of(folder, run, digest_of_file(folder / LABELS))
+    except (InputError, OSError) as error:
+        standing = Standing(note=str(error))
+    if standing.note:
+        doubts.append(standing.note)
+    return Outcome(
+        entry.name,
+        entry.folder,
+        record.status,
+        record.cause,
+        doubts,
+        notes=[note for note in run.notes if note not in run.doubts],
+        expected=expected,
+        found=run.found,
+        summary=describe(whole) if whole.get("voxels") != 0 else "nothing found",
+        dice=dice,
+        kind=run.kind,
+        names=run.names,
+        confidence=record.confidence,
+        lesions=record.lesions,
+        review=standing.review,
+        reviewer=standing.reviewer,
+        reviewed_at=standing.reviewed_at,
+        draft=standing.draft,
+    ), record.rows

@@ -1,0 +1,104 @@
+"""Who has checked a case's labels, and what they decided."""
+
+import getpass
+from datetime import datetime
+from pathlib import Path
+from typing import NamedTuple
+
+from napari_brainseg.cohort import copies, digests
+from napari_brainseg.cohort.batch.records import (
+    LABELS,
+    NewerFormat,
+    Provenance,
+    ReviewState,
+    Verdict,
+    Verdicts,
+)
+from napari_brainseg.core.errors import InputError
+
+
+class Standing(NamedTuple):
+    """How a case's labels stand now. `note` tells of a verdict that no longer holds.
+
+    A `draft` was changed in a review and has no verdict, so it is still unseen.
+    """
+
+    review: ReviewState = "unseen"
+    reviewer: str = ""
+    reviewed_at: str = ""
+    note: str = ""
+    draft: bool = False
+
+
+def login_name() -> str:
+    """The reviewer's name unless one is given. An account in a container may have none."""
+    try:
+        return getpass.getuser()
+    except (OSError, KeyError):
+        return "unknown"
+
+
+def standing_of(folder: Path, run: Provenance, digest: str) -> Standing:
+    """The standing of a case's labels, whose file has this digest.
+
+    A verdict holds only for the voxels and the scans that it was given on.
+    """
+    stored = Verdicts.load(folder) or Verdicts()
+    given = stored.given
+    if not digest or (not given and digest == run.labels):
+        return Standing()
+    known = {each.file: each.voxels for each in given}
+    voxels = known.get(digest) or _voxels(folder, run, digest)
+    # A viewer that only saves the file again has corrected nothing.
+    corrected = digest != run.labels and voxels != run.voxels
+    for each in reversed(given):
+        if (each.voxels, each.scans) == (voxels, _scans(run)):
+            kept: ReviewState = "corrected" if corrected else "accepted"
+            return Standing("rejected" if each.rejected else kept, each.reviewer, each.time)
+    note = ""
+    if given:
+        note = f"The labels or scans have changed since {given[-1].reviewer} reviewed them."
+    draft = corrected and digest in stored.saved
+    return Standing("corrected" if corrected and not draft else "unseen", note=note, draft=draft)
+
+
+def give_verdict(
+    folder: Path, run: Provenance, digest: str, reviewer: str, *, rejected: bool
+) -> None:
+    """Add a verdict on the labels that were seen, whose file had this digest."""
+    if digests.digest_of_file(folder / LABELS) != digest:
+        raise InputError(f"{folder / LABELS} has changed since it was opened. Open the case again.")
+    stored = _to_add_to(folder)
+    now = datetime.now().astimezone().isoformat(timespec="seconds")
+    voxels = _voxels(folder, run, digest)
+    stored.given.append(Verdict(rejected, reviewer, now, digest, voxels, _scans(run)))
+    stored.save(folder)
+
+
+def note_draft(folder: Path, digest: str) -> None:
+    """Record that a review wrote the labels' file of this digest, and not another program."""
+    stored = _to_add_to(folder)
+    stored.saved.append(digest)
+    stored.save(folder)
+
+
+def _to_add_to(folder: Path) -> Verdicts:
+    try:
+        return Verdicts.load(folder) or Verdicts()
+    except NewerFormat:
+        raise
+    except InputError:
+        copies.keep_if_edited(folder / Verdicts.file, None)
+        return Verdicts()
+
+
+def _voxels(folder: Path, run: Provenance, digest: str) -> str:
+    return (
+        run.voxels
+        if run.voxels and digest == run.labels
+        else digests.digest_of_voxels(folder / LABELS)
+    )
+
+
+def _scans(run: Provenance) -> list[str]:
+    return sorted(digests.scans_among(run.inputs))

@@ -1,1 +1,0 @@
-"""Following lesions from visit to visit, in one patient or a cohort."""
