@@ -12,6 +12,8 @@ from skimage import data
 
 import napari_brainseg as bs
 from napari_brainseg.core.anatomy.brain import brain_of
+from napari_brainseg.core.anatomy.coverage import is_whole
+from napari_brainseg.core.anatomy.gauss_newton import Target, outline_probe, refine
 from napari_brainseg.core.anatomy.template import template
 from napari_brainseg.core.anatomy.volume import anatomy_of
 from napari_brainseg.core.head import Head
@@ -41,6 +43,9 @@ def test_the_brain_is_found_in_every_contrast(contrast):
     assert dice(found.brain, upright().brain) > 0.96
     assert not found.stripped
     assert not found.doubts
+    # Dice hardly sees the edge: the mask must hold the cortex, and end within a voxel of the brain.
+    assert found.brain[upright().tissue > 1].mean() > 0.995
+    assert ndi.binary_dilation(upright().brain)[found.brain].mean() > 0.992
 
 
 def test_the_midline_and_the_priors_lie_on_the_anatomy():
@@ -50,6 +55,27 @@ def test_the_midline_and_the_priors_lie_on_the_anatomy():
         assert abs((found.to_template @ [*(middle + offset), 1])[0]) < 3
     white = template().warped("white", found.to_template, head.brain.shape)
     assert dice(white > 0.5, head.tissue == 3) > 0.75
+
+
+@pytest.mark.parametrize("skull", [True, False])
+def test_the_silhouette_alone_gives_the_heads_size(skull):
+    head = upright()
+    solid = ndi.binary_fill_holes(head.images["t2"] > 0.2 * head.images["t2"][head.brain].mean())
+    image = ndi.gaussian_filter((solid if skull else head.brain).astype(np.float32), 2)
+    target = Target(image, np.c_[np.eye(3) / SPACING, ndi.center_of_mass(head.brain)])
+    pose = refine(target, outline_probe(skull=skull), np.eye(4), 10, steady_pitch=skull)
+    size = template().maps["brain"].sum() * np.prod(template().spacing)
+    truth = np.cbrt(head.brain.sum() * np.prod(SPACING) / size)
+    assert np.cbrt(np.linalg.det(pose)) == pytest.approx(truth, rel=0.04)
+
+
+@pytest.mark.parametrize("corner", [None, (1, 1, 1), (-1, -1, 1), (1, 1, -1)], ids=str)
+def test_a_brain_that_lacks_a_corner_is_not_whole(corner):
+    head, image = upright(), upright().images["t1"]
+    if corner:
+        height = np.tensordot(corner, np.indices(image.shape), 1)
+        image = image * (height < np.quantile(height[head.brain], 0.93))
+    assert is_whole(Head({"t1": image}, SPACING, oriented=True)) == (corner is None)
 
 
 def test_a_tilted_head_in_thick_slices_keeps_a_tumour_at_the_skull():

@@ -5,7 +5,9 @@ from hypothesis import strategies as st
 from nibabel.affines import apply_affine, from_matvec
 from scipy import ndimage as ndi
 from scipy.spatial.transform import Rotation
+from skimage.transform import downscale_local_mean
 
+from napari_brainseg.core.longitudinal.common_space import CommonSpace
 from napari_brainseg.core.longitudinal.consensus import agreed
 from napari_brainseg.core.longitudinal.outline import Outline
 from napari_brainseg.core.longitudinal.pair import Pair
@@ -65,6 +67,18 @@ def test_a_motion_between_two_contrasts(sample):
 )
 def test_ranos_thresholds_from_a_baseline_of_100(limits, now, nadir, minor, expected):
     assert crossed(now, 100, nadir, limits, minor) == expected
+
+
+@pytest.mark.parametrize(("asked", "step"), [(1, 2), (2, 2), (4, 4), (6, 6)])
+def test_a_coarser_space_has_the_same_field_of_view_and_is_never_finer(asked, step):
+    images = np.random.default_rng(0).random((2, 1, 12, 6, 18), np.float32)
+    brains, to_visits = images[:, 0] > 0.5, np.array([np.eye(4)] * 2)
+    space = CommonSpace(["t1"], images, brains, brains[0], to_visits, 2, 2).coarser(asked)
+    assert space.spacing == (step,) * 3
+    block = step // 2
+    expected = downscale_local_mean(images, (1, 1, block, block, block))
+    np.testing.assert_allclose(space.images, expected, atol=1e-6)
+    np.testing.assert_allclose(apply_affine(space.to_visits[1], (0, 0, 0)), (block - 1) / 2)
 
 
 def voted_classes(first, second, *, changed=False, **first_is):

@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 from clustering_data import X, blobs
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.feature_extraction.image import grid_to_graph
 
+import napari_brainseg as bs
 from napari_brainseg.core.cluster.fitting import fit
 from napari_brainseg.core.cluster.lloyd import nearest
 from napari_brainseg.core.cluster.som import (
@@ -20,6 +22,13 @@ GRID = np.indices((6, 6)).reshape(2, -1).T
 def chain():
     ages = np.where(np.eye(3, k=1) + np.eye(3, k=-1), 0, NO_EDGE)
     return Map(np.array([[0.0], [5], [10]]), np.array([[0.0, 0], [1, 0], [2, 0]]), ages)
+
+
+def test_a_new_map_joins_each_unit_to_its_four_neighbours():
+    units = Map.grid(X, 6, np.random.default_rng(0))
+    assert_array_equal(units.positions, GRID)
+    assert_array_equal(units.edges, grid_to_graph(6, 6).toarray() - np.eye(36))
+    assert not units.ages[units.edges].any()
 
 
 def test_one_epoch_by_hand(chain):
@@ -85,3 +94,12 @@ def test_voxels_follow_their_unit_unless_the_method_is_fuzzy():
 def test_more_clusters_than_units():
     values = np.arange(200)
     assert len(np.unique(fit(values, "som", 7, side=2).predict(values))) == 7
+
+
+@pytest.mark.parametrize("method", ["som", "amsom"])
+@pytest.mark.parametrize("option", ["side", "epochs"])
+def test_the_smallest_map_and_the_shortest_training_part_two_groups(method, option):
+    values = np.r_[np.linspace(0, 1, 50), np.linspace(9, 10, 50)]
+    assert_array_equal(fit(values, method, 2, **{option: 2}).predict(values), values > 5)
+    with pytest.raises(bs.InputError, match=option):
+        fit(values, method, 2, **{option: 1})

@@ -5,8 +5,10 @@ from dataclasses import replace
 import nibabel as nib
 import numpy as np
 import pytest
+from scipy import ndimage as ndi
 
 import napari_brainseg as bs
+from napari_brainseg.core.evaluate.arrangement import contradiction
 from napari_brainseg.core.evaluate.label_names import part_named
 
 
@@ -108,6 +110,31 @@ def test_freesurfer_values_are_tissues():
         assert (bs.evaluate(tissues, truth, kind="tissue")["dice"] == 1).all()
     with pytest.raises(bs.InputError, match=r"Values \[70\]"):
         bs.evaluate(tissues, renumbered(tissues, 1, 2, 70), kind="tissue")
+
+
+def test_every_structure_of_a_freesurfer_aseg_is_its_tissue():
+    # From FreeSurferColorLUT.txt. A pair is the left and the right side.
+    ventricles, choroid_plexus = [4, 43, 5, 44, 14, 15, 72], [31, 63]
+    cortex, thalamus, basal_ganglia = [3, 42, 8, 47], [10, 49], [11, 50, 12, 51, 13, 52, 26, 58]
+    hippocampus, amygdala, ventral_diencephalon = [17, 53], [18, 54], [28, 60]
+    white, brainstem, chiasm, callosum = [2, 41, 7, 46, 77], [16], [85], [251, 252, 253, 254, 255]
+    values = [
+        [*ventricles, *choroid_plexus, 24],
+        [*cortex, *thalamus, *basal_ganglia, *hippocampus, *amygdala, *ventral_diencephalon],
+        [*white, *brainstem, *chiasm, *callosum],
+    ]
+    aseg = np.tile(np.concatenate(values), (4, 1))
+    tissues = np.tile(np.repeat([1, 2, 3], [len(each) for each in values]), (4, 1))
+    assert (bs.evaluate(tissues, aseg, kind="tissue")["dice"] == 1).all()
+
+
+@pytest.mark.parametrize(("level", "fluid"), [(65, True), (75, False)])
+def test_a_part_is_fluid_by_the_brain_beyond_the_tumours_blurred_edge(level, fluid):
+    labels = np.pad(np.pad(np.full((4, 4, 4), 4), 2, constant_values=2), 4)
+    flair = np.where(ndi.maximum_filter(labels, 3), 150.0, 100.0)
+    flair[labels == 4] = level
+    said = contradiction(labels, "tumour", {2: "oedema", 4: "enhancing"}, {"flair": flair})
+    assert ("darker in the FLAIR" in (said or "")) == fluid
 
 
 def test_a_tumour_beside_its_oedema_is_the_core(case):

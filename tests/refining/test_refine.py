@@ -101,6 +101,15 @@ def test_what_is_added_keeps_the_labels_own_numbering(numbers):
     assert (after[added] == truth[added]).mean() > 0.85
 
 
+def test_of_two_labels_that_look_alike_what_is_added_takes_the_nearer():
+    across = np.indices(cap().shape)[0]
+    truth = np.where(across < np.median(across[cap()]), 7, 9) * tumours()[0]
+    after = bs.refine(truth * ~cap(), scan(), stroke_in(cap(), 1)).labels
+    added = cap() & (after > 0)
+    assert added.sum() > cap().sum() / 2
+    assert (after[added] == truth[added]).mean() > 0.85
+
+
 def test_a_named_stroke_moves_the_border_between_parts_and_not_the_outline():
     truth = HEAD().tumour
     core = (truth == 1) & tumours()[0]
