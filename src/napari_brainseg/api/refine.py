@@ -1,6 +1,6 @@
 """Correcting labels with strokes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,7 +12,8 @@ from napari_brainseg.api.result import Result
 from napari_brainseg.api.scan import Scan
 from napari_brainseg.core.arrays import Labels, Mask
 from napari_brainseg.core.errors import InputError
-from napari_brainseg.core.evaluate.overlap import values_in
+from napari_brainseg.core.evaluate.label_names import CAVITY
+from napari_brainseg.core.evaluate.overlap import select, values_in
 from napari_brainseg.core.evaluate.regions import check_kind
 from napari_brainseg.core.head import Kind, Segmentation
 from napari_brainseg.core.threads import one_blas_thread
@@ -100,7 +101,14 @@ def refine(
     if painted is None:
         after = before.copy(order="K")
     else:
-        after = refiner_for(head, kind, names, brain, model)(before, painted, by_hand)
+        known = given.known(kind) if kind in ("tumour", "lesions") else {}
+        cavities = [value for value, part in known.items() if part == CAVITY]
+        parts = {value: name for value, name in names.items() if value not in cavities}
+        correct = refiner_for(head, kind, parts, brain, model)
+        if cavities:
+            after = _correct_beside_cavity(correct, before, painted, by_hand, cavities)
+        else:
+            after = correct(before, painted, by_hand)
         by_hand = painted != 0 if by_hand is None else by_hand | (painted != 0)
     if names:
         names = dict(Legend(kind, names).covering(values_in(after)).names)
@@ -118,6 +126,27 @@ def prepare_refining(scan: Scan, kind: Kind | None = None, *, model: Any = None)
     from napari_brainseg.api.refiners import guide_for
 
     guide_for(_prepared(scan, None).head, kind or "tumour", None, _taught(model))
+
+
+def _correct_beside_cavity(
+    correct: Callable[[Labels, Labels, Mask | None], Labels],
+    labels: Labels,
+    strokes: Labels,
+    keep: Mask | None,
+    values: Sequence[int],
+) -> Labels:
+    """Correct a resection cavity, which has these `values`, and the lesion as separate objects."""
+    from napari_brainseg.core.refine.strokes import NAMED, REMOVE
+
+    drawn_as_cavity = select(strokes, [NAMED + value for value in values])
+    if drawn_as_cavity.any():
+        labels = correct(labels, strokes * drawn_as_cavity, keep)
+        strokes = strokes * ~drawn_as_cavity
+    cavity, removing = select(labels, values), strokes == REMOVE
+    lesion = correct(labels * ~cavity, strokes, keep)
+    if (cavity & removing).any():
+        cavity &= drawn_as_cavity | (correct(labels * cavity, strokes * removing, keep) != 0)
+    return np.where(cavity & (strokes == 0), labels, lesion)
 
 
 def _taught(model: Any) -> Any:
