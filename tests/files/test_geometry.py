@@ -86,7 +86,15 @@ def test_nearly_whole_floats_are_rounded():
     assert read_labels(nib.Nifti1Image(values, np.eye(4)))[0].tolist() == [[0, 1], [2, 3]]
 
 
-@pytest.mark.parametrize("values", [[0, 0.5, 1], [0, 1, np.nan], [0, 0.01, 0.05], [0, 1, 1e30]])
+@pytest.mark.parametrize("values", [[0, 0.5, 1], [0, 1, np.inf], [0, 0.01, 0.05], [0, 1, 1e30]])
 def test_other_floats_are_not_labels(values):
     with pytest.raises(bs.InputError, match="not whole-number labels"):
         read_labels(np.array([values, values]))
+
+
+def test_a_background_of_nan_is_no_label(tmp_path):
+    path = tmp_path / "lesion_mask.nii"
+    nib.Nifti1Image(np.where(LABELS, LABELS, np.nan).astype(np.float32), AFFINE).to_filename(path)
+    np.testing.assert_array_equal(read_labels(path)[0], LABELS)
+    np.testing.assert_array_equal(labels_on(path, GRID), LABELS)
+    assert bs.read(path).legend is not None

@@ -21,13 +21,10 @@ def whole_numbers(array: NDArray[Any], name: object) -> Labels:
         return array
     if array.dtype.kind == "b":
         return array.astype(np.uint8)
+    array = np.where(np.isnan(array), 0, array)  # SPM and MATLAB save the background as NaN.
     low, high = float(array.min()), float(array.max())
     if not np.isfinite([low, high]).all():
-        count = array.size - np.count_nonzero(np.isfinite(array))
-        raise InputError(
-            f"{name} holds {count} non-finite voxels (NaN or infinite), not whole-number labels. "
-            "Set them to 0."
-        )
+        raise InputError(f"{name} holds infinite values, not whole-number labels. Set them to 0.")
     rounded = np.rint(array)
     error = array - rounded
     np.abs(error, out=error)
@@ -42,9 +39,9 @@ def whole_numbers(array: NDArray[Any], name: object) -> Labels:
 
 
 def could_be_labels(array: NDArray[Any], most: int = _MOST_LABELS) -> bool:
-    """Whether an image holds at most `most` values beside 0, all of them nearly whole."""
+    """Whether an image holds at most `most` values beside 0 and NaN, all nearly whole."""
     some = array.ravel("K")[:: 7 if array.size > 2**16 else 1]
-    values = np.unique(some[some != 0])
+    values = np.unique(some[(some != 0) & ~np.isnan(some)])
     return values.size <= most and bool((np.abs(values - np.rint(values)) <= _ROUNDING).all())
 
 
