@@ -63,6 +63,21 @@ def test_constant_and_non_finite_regions():
     assert (row["mse"], row["psnr_db"]) == (0, np.inf)
 
 
+@pytest.mark.parametrize("spike", [1e4, -1e4, 400])
+def test_a_spike_does_not_move_the_quality_of_a_clustering(spike):
+    rng = np.random.default_rng(0)
+    labels = rng.integers(1, 4, (50, 50))
+    image = 50.0 * labels + rng.normal(0, 8, labels.shape)
+    scaled = 255 * (image - image.min()) / np.ptp(image)
+    mse = sum(scaled[labels == n].var() * (labels == n).mean() for n in (1, 2, 3))
+    clean = bs.measure(labels, image, kind="clusters").iloc[0]
+    assert clean["mse"] == pytest.approx(mse, rel=1e-5)
+    image[7, 7] = spike
+    row = bs.measure(labels, image, kind="clusters").iloc[0]
+    for name in ("mse", "psnr_db", "xie_beni"):
+        assert row[name] == pytest.approx(clean[name], rel=0.01)
+
+
 def test_area_oracle():
     rows, columns = np.ogrid[:128, :128]
     disc = (rows - 50) ** 2 + (columns - 85) ** 2 <= 100

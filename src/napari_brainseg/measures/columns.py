@@ -26,6 +26,12 @@ from napari_brainseg.measures.sizes import Region, has_diameter, largest_piece, 
 if TYPE_CHECKING:
     from napari_brainseg.measures.tissue_volumes import TissueVolumes
 
+# A spike lies beyond all other values by this share of their range. In 303 real volumes and
+# slices, the widest such gap among the brightest voxels was 0.23.
+_SPIKE_GAP = 0.5
+# More voxels than this, or than one in a thousand, are taken for a structure. Not tuned.
+_MOST_SPIKES, _VOXELS_PER_SPIKE = 10, 1000
+
 
 def measures(
     labelling: Labelling,
@@ -118,8 +124,22 @@ def partition_quality(
         inside &= np.isfinite(image[box])
     if not inside.any():
         return {}
+    inside[inside] = ~np.any([_spikes(image[box][inside]) for image in images.values()], axis=0)
     points = to_points([image[box] for image in images.values()], inside)
     clusters = labels[box][inside]
     values = PEAK * unit_range(images[contrast][box], inside)[inside]
     error = mse(values, np.searchsorted(values_in(clusters), clusters))
     return {"mse": error, "psnr_db": psnr(error), **validity_of(points, clusters)}
+
+
+def _spikes(values: NDArray[Any]) -> Mask:
+    """Which of the (n,) values are the few that lie far above or below all others."""
+    count = min(max(values.size // _VOXELS_PER_SPIKE, 1), _MOST_SPIKES)
+    spikes = np.zeros(values.size, bool)
+    for signed in (values.astype(float), -values.astype(float)):
+        ordered = np.sort(signed)
+        top = ordered[-count - 1 :]
+        ranges = top[:-1] - ordered[0]
+        if (wide := (np.diff(top) > _SPIKE_GAP * ranges) & (ranges > 0)).any():
+            spikes |= signed > top[wide.argmax()]
+    return spikes
