@@ -4,6 +4,7 @@ from base64 import b64decode
 from dataclasses import replace
 from io import BytesIO
 
+import nibabel as nib
 import numpy as np
 import pandas as pd
 import pytest
@@ -99,6 +100,17 @@ def test_nothing_from_a_header_is_on_the_page(tmp_path):
     text = re.sub(r"base64,[^\"]+", "", (tmp_path / "report.html").read_text("utf-8"))
     assert "1 lesion" in text
     assert not re.search("quill|zed\\b|QX7781|1999", text, re.IGNORECASE)
+
+
+def test_the_table_of_the_command_carries_a_doubt_about_the_sides(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    scan, truth = bs.sample(spacing=4)
+    image = scan.to_nibabel("flair")
+    nib.Nifti1Image(truth.labels, image.affine).to_filename("labels.nii")
+    image.set_qform(np.diag([-1, 1, 1, 1]) @ image.affine, 1, update_affine=False)
+    image.to_filename("flair.nii")
+    CliRunner().invoke(brainseg, "report flair.nii --labels labels.nii --table lesions.csv")
+    assert "disagree on left and right" in pd.read_csv("lesions.csv")["doubts"][0]
 
 
 def test_the_command(tmp_path, monkeypatch):

@@ -11,7 +11,7 @@ from scipy import ndimage as ndi
 
 from napari_brainseg.core.anatomy.volume import anatomy_of
 from napari_brainseg.core.arrays import Image, Labels, Mask
-from napari_brainseg.core.doubts import Doubt
+from napari_brainseg.core.doubts import Doubt, doubts_in
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.evaluate.diameters import Diameters, diameters
 from napari_brainseg.core.evaluate.lesions import lesions_of
@@ -85,6 +85,7 @@ class Description:
         import pandas as pd
 
         frame = pd.DataFrame(self.rows, columns=list(self.columns))
+        frame["doubts"] = " ".join(doubts_in(self.notes))
         frame.attrs = {"midline_shift_mm": self.shift.mm if self.shift else nan}
         frame.attrs |= {"total": dict(self.total), "notes": self.notes}
         return frame.astype({"measurable": "boolean"})
