@@ -12,7 +12,7 @@ from napari_brainseg.api.read import as_scan
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.files.scans.sources import is_path
 from napari_brainseg.files.writing import check_output
-from napari_brainseg.render.patient import sheet_of, write_patient_page, write_slide
+from napari_brainseg.render.patient import patient_report, write_patient_page, write_slide
 
 WRITERS = {".html": write_patient_page, ".htm": write_patient_page, ".png": write_slide}
 
@@ -66,17 +66,17 @@ def write_report(
         raise InputError(f"{path} cannot hold a report. End it in {', '.join(WRITERS)}.")
     shown: dict[str, Any] = {"contrast": contrast, "title": title, "corrected": corrected}
     if isinstance(labels, Change):
-        from napari_brainseg.render.change import change_sheet
+        from napari_brainseg.render.change import change_report
 
         if kind or numbering or spacing:
             raise InputError("A change knows its kind, numbering and spacing. Leave them out.")
         inputs = labels.paths
         check_output(Path(path), overwrite=overwrite, inputs=inputs)
-        sheet = change_sheet(labels, **shown)
+        report = change_report(labels, **shown)
     else:
         scan = as_scan(scan, spacing=spacing)
         inputs = paths_with(scan, {"labels": labels})
         check_output(Path(path), overwrite=overwrite, inputs=inputs)
         described = description_of(labels, scan, kind=kind, numbering=numbering)
-        sheet = sheet_of(described, labels, scan, **shown)
-    write(path, sheet, overwrite=overwrite, inputs=inputs)
+        report = patient_report(described, labels, scan, **shown)
+    write(path, report, overwrite=overwrite, inputs=inputs)

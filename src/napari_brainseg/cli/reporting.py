@@ -40,7 +40,7 @@ def report(
 ) -> None:
     """Say where each lesion is and how it measures, on one page."""
     from napari_brainseg.api.describe import description_of
-    from napari_brainseg.render.patient import sheet_of, write_patient_page, write_slide
+    from napari_brainseg.render.patient import patient_report, write_patient_page, write_slide
 
     if labels is None and (corrected or numbering):
         raise bs.InputError("--corrected and --numbering describe a file. Give it as --labels.")
@@ -53,19 +53,19 @@ def report(
         outputs.check_against(scan.paths, scan.grid, ())
         outline = labels or bs.segment(scan, pipeline="lesions" if kind == "lesions" else "tumour")
         described = description_of(outline, scan, kind=kind, numbering=numbering)
-        sheet = sheet_of(
+        report = patient_report(
             described, outline, scan, contrast=contrast, title=title, corrected=corrected
         )
-        outputs.add(output, partial(write_patient_page, sheet=sheet))
-        outputs.add(picture, partial(write_slide, sheet=sheet))
+        outputs.add(output, partial(write_patient_page, report=report))
+        outputs.add(picture, partial(write_slide, report=report))
         outputs.add_table(table, described.table())
         outputs.write()
-    click.echo(f"{scan.name}: {sheet.summary[0]}")
-    captions = list(sheet.captions.values())
+    click.echo(f"{scan.name}: {report.summary[0]}")
+    captions = list(report.captions.values())
     for caption in captions[:_MOST_PRINTED]:
         click.echo(f"  {caption}")
     if len(captions) > _MOST_PRINTED:
         click.echo(f"  and {len(captions) - _MOST_PRINTED} smaller ones; --table lists them all")
-    click.echo("\n".join([*sheet.summary[1:], *sheet.origin]))
-    printing.remarks([*scan.notes, *sheet.notes], sheet.doubts)
+    click.echo("\n".join([*report.summary[1:], *report.origin]))
+    printing.remarks([*scan.notes, *report.notes], report.doubts)
     outputs.announce()

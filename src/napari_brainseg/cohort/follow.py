@@ -44,10 +44,9 @@ from napari_brainseg.files.tables import write_table
 from napari_brainseg.measures.change_table import ALL
 from napari_brainseg.measures.change_words import change_in_words
 from napari_brainseg.render.change import change_files
-from napari_brainseg.render.course import volume_curve
 from napari_brainseg.render.origin import CORRECTED
 from napari_brainseg.render.page import environment, write_page
-from napari_brainseg.render.plots import as_png
+from napari_brainseg.render.plots import as_png, volume_curve
 
 LEFT_OUT, FAILED = "left out", "failed"
 _CASES = "cases"

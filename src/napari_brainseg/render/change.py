@@ -23,23 +23,28 @@ from napari_brainseg.measures.change_words import (
 from napari_brainseg.measures.labelling import Labelling
 from napari_brainseg.measures.lesions import describe_lesions
 from napari_brainseg.render.colours import PART_COLOURS, label_colours
-from napari_brainseg.render.course import Course
+from napari_brainseg.render.lesion_pictures import side_by_side
 from napari_brainseg.render.origin import origin_of
-from napari_brainseg.render.patient import Sheet, cell, sheet_of, write_patient_page
-from napari_brainseg.render.planes import side_by_side
+from napari_brainseg.render.patient import (
+    ChangeSection,
+    PatientReport,
+    cell,
+    patient_report,
+    write_patient_page,
+)
 
 # With no more than these, the page prints on two sheets.
 _MOST_VISITS, _MOST_LESIONS = 6, 5
 
 
-def change_sheet(
+def change_report(
     change: Change,
     *,
     contrast: str | None = None,
     title: str | None = None,
     corrected: bool = False,
-) -> Sheet:
-    """The last visit's report, with how it came to that. `corrected` is said of given labels."""
+) -> PatientReport:
+    """The last visit's report, with the change. `corrected` applies to the user's own labels."""
     first, last = change.followed[0], change.followed[-1]
     after = change.after
     labelling = Labelling(after.labels, after.grid, change.kind, after.names)
@@ -47,7 +52,7 @@ def change_sheet(
         labelling, change.kind, last.labels.stated, prepare(last.scan).head
     )
     contrast = contrast or change.contrast
-    sheet = sheet_of(described, after, last.scan, contrast=contrast, title=title)
+    report = patient_report(described, after, last.scan, contrast=contrast, title=title)
 
     scan, before = change.aligned(0, contrast if contrast in first.scan.images else None)
     (image,), to_core = scan.images.values(), change.grid.to_core
@@ -55,12 +60,12 @@ def change_sheet(
     colours = label_colours(None, change.names)
     earlier = to_core(before.labels * np.isin(before.labels, list(parts)))
     panels = {
-        "Visit 1": sheet.slices.showing(earlier, parts, to_core(image)),
-        f"Visit {len(change.followed)}": sheet.slices,
-        "Change": sheet.slices.showing(to_core(change.labels), colours),
+        "Visit 1": report.slices.with_labels(earlier, parts, to_core(image)),
+        f"Visit {len(change.followed)}": report.slices,
+        "Change": report.slices.with_labels(to_core(change.labels), colours),
     }
     tables, unlisted = _tables(change.table)
-    course = Course(
+    section = ChangeSection(
         change_in_words(change),
         change.table[change.table["lesion"] == ALL],
         tables,
@@ -68,14 +73,14 @@ def change_sheet(
         partial(side_by_side, panels, change.heart[described.axial]),
         {change.names[value]: colour for value, colour in colours.items()},
     )
-    of_last = [doubt for doubt in sheet.doubts if not any(doubt in d for d in change.doubts)]
+    of_last = [doubt for doubt in report.doubts if not any(doubt in d for d in change.doubts)]
     doubts = [*change.doubts, *of_last]
     return replace(
-        sheet,
-        course=course,
+        report,
+        change=section,
         origin=_origins(change, corrected, doubts),
         doubts=doubts,
-        notes=[*(note for note in change.notes if note not in change.doubts), *sheet.notes],
+        notes=[*(note for note in change.notes if note not in change.doubts), *report.notes],
     )
 
 
@@ -100,8 +105,8 @@ def _percents(rows: pd.DataFrame, change: str, error: str | None = None) -> list
     return [percent_in_words(*both) or "–" for both in zip(rows[change], errors, strict=True)]
 
 
-def _said(columns: Mapping[str, list[str]]) -> dict[str, list[str]]:
-    """Without the columns that have nothing to say."""
+def _without_empty(columns: Mapping[str, list[str]]) -> dict[str, list[str]]:
+    """The columns that have a value in some row."""
     return {title: cells for title, cells in columns.items() if set(cells) - {"–"}}
 
 
@@ -143,15 +148,15 @@ def _tables(table: pd.DataFrame) -> tuple[dict[str, Any], int]:
         "From baseline": _percents(last, "change_percent", "error_percent"),
     }
     of = f": {REGION_NAMES[main].lower()}" * (len(regions) > 1)
-    tables = {f"Visits{of}": _said(visits), f"Each lesion{of}": _said(lesions)}
+    tables = {f"Visits{of}": _without_empty(visits), f"Each lesion{of}": _without_empty(lesions)}
     return tables, len(sizes) - len(chosen)
 
 
-def change_files(change: Change, **report: Any) -> Iterator[tuple[str, Callable[..., None]]]:
+def change_files(change: Change, **options: Any) -> Iterator[tuple[str, Callable[..., None]]]:
     """Each file's name, and what writes it given a path and ``overwrite``."""
     for number, visit in enumerate(change.visits, 1):
         yield f"visit-{number}.nii.gz", replace(visit, paths=change.paths).save
     yield "change.nii.gz", change.save
     yield "change.csv", partial(write_table, change.table, inputs=change.paths)
-    sheet = change_sheet(change, **report)
-    yield "report.html", partial(write_patient_page, sheet=sheet, inputs=change.paths)
+    report = change_report(change, **options)
+    yield "report.html", partial(write_patient_page, report=report, inputs=change.paths)

@@ -1,4 +1,4 @@
-"""Who made some labels, as far as they say."""
+"""Who made some labels, as far as they record it."""
 
 import hashlib
 import json
@@ -27,8 +27,8 @@ CAUTIONS = {
 _UNEDITED = "Outlined automatically, and not corrected by a person."
 
 
-class Origin(NamedTuple):
-    """`confidence` and `doubts` are the model's, and lapse once a person has edited its labels."""
+class Provenance(NamedTuple):
+    """`confidence` and `doubts` are the model's, and are dropped once a person edits its labels."""
 
     said: str
     confidence: float | None = None
@@ -46,12 +46,12 @@ def recorded(labels: Any) -> dict[str, Any]:
         edited = "checksum" in known and known["checksum"] != checksum(labels.data)
     notes = (*known.get("notes", ()), *[CORRECTED] * edited)
     doubts = tuple(dict.fromkeys([*doubts_in(notes), *known.get("doubts", ())]))
-    lapsed = CORRECTED in notes
+    by_hand = CORRECTED in notes
     return {
         "notes": notes,
         "history": tuple(known.get("history", ())),
-        "doubts": () if lapsed else doubts,
-        "confidence": None if lapsed else known.get("confidence"),
+        "doubts": () if by_hand else doubts,
+        "confidence": None if by_hand else known.get("confidence"),
     }
 
 
@@ -97,22 +97,24 @@ def cautions_in(table: Any) -> list[str]:
     return sentences
 
 
-def origin_of(labels: Any, *, corrected: bool = False) -> Origin:
-    """What a result or layer records. `corrected` is the user's word for what it cannot."""
+def origin_of(labels: Any, *, corrected: bool = False) -> Provenance:
+    """What a result or layer records. With `corrected`, the user says that a person edited it."""
     known = recorded(labels)
     notes, history = known["notes"], known["history"]
     corrected |= CORRECTED in notes
     steps = [step for step in history if step["step"] in ("segment", "cluster", "refine")]
     if corrected:
-        return Origin(
+        return Provenance(
             "Outlined automatically, then corrected by a person."
             if steps
             else "Drawn or corrected by a person."
         )
     if not steps:
-        return Origin("The labels do not record who made them, or whether a person corrected them.")
+        return Provenance(
+            "The labels do not record who made them, or whether a person corrected them."
+        )
     if steps[-1]["step"] == "refine" or "strokes" in steps[-1]["inputs"]:
         said = "Outlined automatically, and corrected with a person's strokes."
     else:
         said = _UNEDITED
-    return Origin(said, known["confidence"], known["doubts"])
+    return Provenance(said, known["confidence"], known["doubts"])

@@ -24,13 +24,9 @@ def number(value: Any) -> str:
     size = abs(float(value))
     if isinstance(value, Integral) or 1000 <= size < 1e7:
         return f"{value:,.0f}"
-    return (
-        f"{value:.1f}"
-        if 10 <= size < 1000
-        else f"{value:.3f}"
-        if 0.01 <= size < 10
-        else f"{value:.3g}"
-    )
+    if 10 <= size < 1000:
+        return f"{value:.1f}"
+    return f"{value:.3f}" if 0.01 <= size < 10 else f"{value:.3g}"
 
 
 def data_uri(png: bytes) -> str:

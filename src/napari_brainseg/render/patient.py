@@ -7,9 +7,9 @@ from io import BytesIO
 from math import isnan
 from os import PathLike
 from textwrap import fill, shorten
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from matplotlib.figure import Figure
+from matplotlib.figure import Figure, FigureBase
 from matplotlib.patches import Patch
 
 from napari_brainseg import __version__
@@ -26,20 +26,22 @@ from napari_brainseg.measures.lesion_words import lesion_in_words, patient_in_wo
 from napari_brainseg.measures.lesions import Description
 from napari_brainseg.measures.sizes import confidence_in_words, size_column
 from napari_brainseg.render.colours import PART_COLOURS
-from napari_brainseg.render.course import Course, volume_curve
+from napari_brainseg.render.lesion_pictures import LesionPictures
 from napari_brainseg.render.origin import origin_of
 from napari_brainseg.render.page import environment, write_page
-from napari_brainseg.render.planes import Slices
-from napari_brainseg.render.plots import as_png
+from napari_brainseg.render.plots import as_png, volume_curve
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 # With no more than these, the page prints on two sheets.
 _MOST_PICTURED, _MOST_LISTED = 3, 8
 _PICTURED_AFTER_CHANGE, _LISTED_AFTER_CHANGE = 2, 4
 _CURVE_INCHES = (3.6, 2.5)
-_MINOR = 0.01  # of the largest lesion's volume
+_MINOR = 0.01  # A lesion below this share of the largest is not pictured. Not tuned.
 _PANEL_INCHES, _DPI = 2.4, 180
 _SLIDE_INCHES, _SLIDE_DPI = (16, 9), 120
-_LETTERS = 145  # to a line of the slide
+_LINE_LENGTH = 145  # Characters in a line of the slide.
 _PART_NAMES = {"necrotic": TUMOUR_PARTS[1], "lesions": "lesion", "painted": "other label"}
 _UNITS = {"ml": "mL", "mm2": "mm²", "mm": "mm", "px": "px"}
 _SIZES = ("volume", "area", "oedema", "enhancing", "long", "perpendicular", "product")
@@ -62,14 +64,42 @@ _PLACES = {
 
 
 @dataclass(frozen=True, eq=False)
-class Sheet:
+class ChangeSection:
+    """What a page or slide shows of a change.
+
+    Attributes
+    ----------
+    summary : sequence of str
+        A headline, and further sentences.
+    totals : DataFrame
+        The rows of `Change.table` for all lesions together.
+    tables : mapping
+        By title, each column's cells.
+    unlisted : int
+        How many lesions the tables leave out.
+    side_by_side : callable
+        Draws the first visit, the last and the change on a figure, in a font of some size.
+    legend : mapping of str to str
+        The colours of the change.
+    """
+
+    summary: Sequence[str]
+    totals: "pd.DataFrame"
+    tables: Mapping[str, Mapping[str, Sequence[str]]]
+    unlisted: int
+    side_by_side: Callable[[FigureBase, float], None]
+    legend: Mapping[str, str]
+
+
+@dataclass(frozen=True, eq=False)
+class PatientReport:
     """What the page and the picture show.
 
     Attributes
     ----------
     name : str
     description : Description
-    slices : Slices
+    slices : LesionPictures
     contrast : str
         That of the slices, as a reader spells it.
     summary : sequence of str
@@ -79,20 +109,20 @@ class Sheet:
     origin : sequence of str
         Who made the labels, and how far to trust them.
     doubts, notes : sequence of str
-    course : Course, optional
+    change : ChangeSection, optional
         The visits that led to this one.
     """
 
     name: str
     description: Description
-    slices: Slices
+    slices: LesionPictures
     contrast: str
     summary: Sequence[str]
     captions: Mapping[int, str]
     origin: Sequence[str]
     doubts: Sequence[str]
     notes: Sequence[str]
-    course: Course | None = None
+    change: ChangeSection | None = None
 
     @property
     def legend(self) -> dict[str, str]:
@@ -110,11 +140,11 @@ class Sheet:
         chosen.sort(key=lambda row: (row["lesion"] > 1, not row["measurable"]))
         return sorted(
             row["lesion"]
-            for row in chosen[: _PICTURED_AFTER_CHANGE if self.course else _MOST_PICTURED]
+            for row in chosen[: _PICTURED_AFTER_CHANGE if self.change else _MOST_PICTURED]
         )
 
 
-def sheet_of(
+def patient_report(
     described: Description,
     labels: Any,
     scan: Scan,
@@ -122,7 +152,7 @@ def sheet_of(
     contrast: str | None = None,
     title: str | None = None,
     corrected: bool = False,
-) -> Sheet:
+) -> PatientReport:
     """What a report says of the `labels` that were `described`."""
     if contrast is None:
         enhances = described.diameters and "enhancing" in described.meanings.values()
@@ -136,10 +166,10 @@ def sheet_of(
     doubts = list(dict.fromkeys([*scan.doubts, *origin.doubts, *doubts_in(described.notes)]))
     if (confidence := capped(origin.confidence, doubts)) is not None:
         said.append(confidence_in_words(confidence, empty=not described.rows))
-    return Sheet(
+    return PatientReport(
         name=title or scan.name,
         description=described,
-        slices=Slices(described, scan.images[contrast]),
+        slices=LesionPictures(described, scan.images[contrast]),
         contrast=SPELLING.get(contrast, "scan"),
         summary=patient_in_words(described),
         captions={row["lesion"]: lesion_in_words(row) for row in described.rows},
@@ -159,7 +189,7 @@ def _png(draw: Callable[[Figure], object], inches: tuple[float, float], dpi: int
 
 
 def cell(column: str, value: Any) -> str:
-    """No more digits than a scan can support."""
+    """A table's cell as text, with no more digits than a scan can support."""
     if value is None or value in ("", "unknown") or (isinstance(value, float) and isnan(value)):
         return "–"
     if isinstance(value, bool):
@@ -170,7 +200,7 @@ def cell(column: str, value: Any) -> str:
 
 
 def _table(rows: list[dict[str, Any]], titles: Mapping[str, str]) -> dict[str, list[str]]:
-    """Each title's cells, without the columns that have nothing to say."""
+    """Each title's cells, without the columns that are empty."""
     columns = {title: [cell(name, row[name]) for row in rows] for name, title in titles.items()}
     columns = {title: cells for title, cells in columns.items() if set(cells) - {"–"}}
     return {"Lesion": [str(row["lesion"]) for row in rows], **columns} if columns else {}
@@ -193,32 +223,32 @@ def _tables(description: Description, rows: list[dict[str, Any]]) -> dict[str, A
 
 def write_patient_page(
     path: str | PathLike[str],
-    sheet: Sheet,
+    report: PatientReport,
     *,
     overwrite: bool = False,
     inputs: Iterable[str | PathLike[str]] = (),
 ) -> None:
     """Write the page, with its pictures inside it."""
-    described, slices, main = sheet.description, sheet.slices, sheet.main_lesions
+    described, slices, main = report.description, report.slices, report.main_lesions
     inches = (_PANEL_INCHES * slices.count, _PANEL_INCHES)
     pictures = {
-        sheet.captions[lesion]: _png(partial(slices.lesion, lesion=lesion, font=7), inches, _DPI)
+        report.captions[lesion]: _png(partial(slices.lesion, lesion=lesion, font=7), inches, _DPI)
         for lesion in main
     }
     midline = curve = compared = None
-    if course := sheet.course:
-        curve = as_png(lambda figure: volume_curve(figure.subplots(), course.totals), _CURVE_INCHES)
-        compared = _png(lambda figure: course.side_by_side(figure, 7), inches, _DPI)
+    if change := report.change:
+        curve = as_png(lambda figure: volume_curve(figure.subplots(), change.totals), _CURVE_INCHES)
+        compared = _png(lambda figure: change.side_by_side(figure, 7), inches, _DPI)
     if described.shift:
         midline = _png(partial(slices.midline, font=8), (_PANEL_INCHES,) * 2, _DPI)
     others = [row["lesion"] for row in described.rows if row["lesion"] not in main]
-    listed = sorted([*main, *others][: _LISTED_AFTER_CHANGE if course else _MOST_LISTED])
+    listed = sorted([*main, *others][: _LISTED_AFTER_CHANGE if change else _MOST_LISTED])
     write_page(
         path,
         environment().get_template("patient.html"),
         overwrite=overwrite,
         inputs=inputs,
-        sheet=sheet,
+        report=report,
         pictures=pictures,
         planes=slices.count,
         midline=midline,
@@ -231,7 +261,7 @@ def write_patient_page(
 
 def write_slide(
     path: str | PathLike[str],
-    sheet: Sheet,
+    report: PatientReport,
     *,
     overwrite: bool = False,
     inputs: Iterable[str | PathLike[str]] = (),
@@ -242,25 +272,30 @@ def write_slide(
         rows = figure.add_gridspec(3, height_ratios=(1.6, 5.6, 1.8))
         top, middle, bottom = (figure.add_subfigure(rows[at], facecolor="black") for at in range(3))
         style: dict[str, Any] = {"color": "white", "parse_math": False}
-        lesions = sheet.main_lesions
-        title = sheet.captions[lesions[0]] if lesions else sheet.summary[0]
-        about, legend = [f"{sheet.summary[0]}." * bool(lesions), *sheet.summary[1:]], sheet.legend
-        if course := sheet.course:
-            (title, *about), legend = course.summary, {**legend, **course.legend}
-            course.side_by_side(middle, 15)
+        lesions = report.main_lesions
+        title = report.captions[lesions[0]] if lesions else report.summary[0]
+        about, legend = (
+            [f"{report.summary[0]}." * bool(lesions), *report.summary[1:]],
+            report.legend,
+        )
+        if change := report.change:
+            (title, *about), legend = change.summary, {**legend, **change.legend}
+            change.side_by_side(middle, 15)
         elif lesions:
-            sheet.slices.lesion(middle, lesions[0], font=15)
-        elif sheet.description.shift:
-            sheet.slices.midline(middle, font=15)
+            report.slices.lesion(middle, lesions[0], font=15)
+        elif report.description.shift:
+            report.slices.midline(middle, font=15)
         top.text(0.025, 0.7, title, size=19, weight="bold", **style)
-        top.text(0.025, 0.6, fill(" ".join(about).strip(), _LETTERS), size=14, va="top", **style)
+        top.text(
+            0.025, 0.6, fill(" ".join(about).strip(), _LINE_LENGTH), size=14, va="top", **style
+        )
         if swatches := [Patch(color=colour, label=name) for name, colour in legend.items()]:
             key: dict[str, Any] = {"frameon": False, "labelcolor": "white", "fontsize": 15}
             bottom.legend(handles=swatches, loc="upper center", ncols=len(swatches), **key)
-        if sheet.doubts:
-            check = shorten(f"Check: {' '.join(sheet.doubts)}", _LETTERS, placeholder=" …")
+        if report.doubts:
+            check = shorten(f"Check: {' '.join(report.doubts)}", _LINE_LENGTH, placeholder=" …")
             bottom.text(0.025, 0.48, check, size=13, color="#ffc65c", parse_math=False)
-        origin = shorten(" ".join([f"{sheet.contrast}.", *sheet.origin]), 165, placeholder=" …")
+        origin = shorten(" ".join([f"{report.contrast}.", *report.origin]), 165, placeholder=" …")
         bottom.text(0.025, 0.3, origin, size=13, **style)
         made = f"Made by napari-brainseg {__version__}. For research, not diagnosis."
         bottom.text(0.025, 0.12, made, size=13, **style)

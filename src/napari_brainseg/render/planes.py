@@ -1,182 +1,111 @@
-"""Slices through a lesion or the midline, with side marks, a scale and the measured lines."""
+"""Cutting a plane from a volume, turning it for display, and drawing labels on it."""
 
 from collections.abc import Mapping
-from copy import copy
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import FigureBase
-from matplotlib.patheffects import withStroke
 from numpy.typing import NDArray
+from PIL import Image, ImageColor
+from skimage.segmentation import find_boundaries
 
-from napari_brainseg.core.arrays import Image, Labels
-from napari_brainseg.core.evaluate.overlap import select
-from napari_brainseg.layers.viewing import largest_slices
-from napari_brainseg.render.colours import DIAMETER, MIDLINE, PART_COLOURS
-from napari_brainseg.render.overlays import grey_range, painted
+from napari_brainseg.core.arrays import Labels
+from napari_brainseg.core.evaluate.overlap import values_in
+from napari_brainseg.core.grid import Grid
 
-if TYPE_CHECKING:
-    from napari_brainseg.measures.lesions import Description
-
-# By the core's axis that a plane lies across: its name, and the marks at its left and right.
-_PLANES = {0: ("Sagittal", "A", "P"), 1: ("Coronal", "R", "L"), 2: ("Axial", "R", "L")}
-_PIXELS = 560
-_OPACITY = 0.2
-_BAR_MM = 20
-_DARK = 0.1
-_HALO: Any = [withStroke(linewidth=2.2, foreground="black")]
+# A few very bright voxels would otherwise leave the brain dark. Not tuned.
+_WHITE_PERCENTILE = 99.7
 
 
-class Slices:
-    """Draws a described scan. All its planes are to one scale."""
+def largest_slice(axis: int, *labels: Labels) -> int:
+    """The slice with most labels in the first array that has any, or else the middle one."""
+    for volume in map(np.atleast_3d, labels):
+        if (areas := np.count_nonzero(np.moveaxis(volume, axis, 0), axis=(1, 2))).any():
+            ties = np.flatnonzero(areas == areas.max())
+            return int(ties[len(ties) // 2])
+    return len(areas) // 2
 
-    def __init__(self, description: "Description", image: NDArray[Any]) -> None:
-        grid = description.grid
-        self._described, self._image = description, np.atleast_3d(grid.to_core(image))
-        self._labels = description.labels
-        self._spacing = np.array([*grid.core_spacing, 1.0][:3])
-        self._colours = {value: PART_COLOURS[part] for value, part in description.meanings.items()}
-        some = self._image[::2, ::2, ::2]
-        black, white = grey_range(some)
-        # Background would make the head's own brightest voxels white.
-        self._grey = black, max(white, grey_range(some[some > black + _DARK * (white - black)])[1])
-        self._named = description.sided and not grid.slice_shape
-        self._box = self._head()
 
-    def showing(
-        self, labels: Labels, colours: Mapping[int, str], image: NDArray[Any] | None = None
-    ) -> "Slices":
-        """Other labels, and perhaps another image, in the same frame and greys.
+def grey_window(image: NDArray[Any]) -> tuple[float, float]:
+    """The values to show as black and as white."""
+    finite = image[np.isfinite(image)].astype(float)
+    black, white = np.percentile(finite, [0, _WHITE_PERCENTILE]) if finite.size else (0, 1)
+    return float(black), float(white)
 
-        Both have the core's axes.
-        """
-        other = copy(self)
-        other._image = self._image if image is None else image
-        other._labels, other._colours = labels, dict(colours)
-        return other
+
+@dataclass(frozen=True, eq=False)
+class Plane:
+    """The slice at `index` along one `axis` of arrays that have the core's axes.
+
+    A 2D array is its own plane, across axis 2. If the patient's directions are `known`, a
+    volume's plane is turned as radiologists view it: the right or the front is on the left.
+    """
+
+    grid: Grid
+    axis: int
+    index: int
+    known: bool
 
     @property
-    def count(self) -> int:
-        """How many planes there are to show."""
-        return 1 if self._described.grid.slice_shape else 3
+    def upright(self) -> bool:
+        return self.known and not self.grid.slice_shape
 
-    def _head(self) -> Image:
-        """The (3, 2) first and last indices of the head and its lesions."""
-        black, white = self._grey
-        shown = (self._image > black + _DARK * (white - black)) | (self._described.lesions > 0)
-        used = [np.flatnonzero(shown.any(axis=tuple({0, 1, 2} - {at}))) for at in range(3)]
-        return np.array([each[[0, -1]] if each.size else (0, 0) for each in used], dtype=float)
+    @property
+    def axes(self) -> list[int]:
+        """The core's axes that run across and down the picture."""
+        within = [each for each in range(3) if each != self.axis]
+        return within if self.upright else within[::-1]
 
-    def lesion(self, figure: FigureBase, lesion: int, font: float) -> None:
-        """Fill a figure with the planes through a lesion's core, the measured one first."""
-        described = self._described
-        mask = described.lesions == lesion
-        core = [value for value, part in described.meanings.items() if part != "oedema"]
-        through = list(
-            largest_slices(mask & select(described.labels, core)) or largest_slices(mask) or ()
-        )
-        if found := described.diameters.get(lesion):
-            through[described.axial] = round(found.ends[0, 0, described.axial])
-        others = [axis for axis in (2, 1, 0) if axis != described.axial]
-        for at, axis in enumerate([described.axial, *others][: self.count]):
-            axes = figure.add_axes((at / self.count, 0, 1 / self.count, 1))
-            self._plane(axes, axis, through[axis], font)
-            _divide(axes, at)
-            if found and axis == described.axial:
-                for line in found.ends:
-                    self._line(axes, axis, line, color=DIAMETER, path_effects=_HALO)
-            if (
-                len(described.rows) > 1
-                and (voxels := np.argwhere(mask.take([through[axis]], axis))).size
-            ):
-                self._number(axes, axis, voxels, lesion, font)
+    @property
+    def pixel(self) -> NDArray[np.float64]:
+        """A voxel's width and height in the picture, in mm."""
+        return np.take(self.grid.core_spacing, self.axes)
 
-    def midline(self, figure: FigureBase, font: float) -> None:
-        """Fill a figure with the slice in which the midline's shift was measured."""
-        shift, axis = self._described.shift, self._described.axial
-        assert shift is not None
-        axes = figure.add_axes((0, 0, 1, 1))
-        self._plane(axes, axis, round(shift.line[0, axis]), font)
-        self._line(axes, axis, shift.ideal, color=DIAMETER, linestyle=":")
-        self._line(axes, axis, shift.actual, color=MIDLINE)
-        self._line(axes, axis, shift.line, color=DIAMETER, path_effects=_HALO)
-
-    def _across_and_down(self, axis: int) -> list[int]:
-        within = [each for each in range(3) if each != axis]
-        return within if self._named else within[::-1]
-
-    def _line(self, axes: Axes, axis: int, points: Image, **style: Any) -> None:
-        axes.plot(*(points * self._spacing)[:, self._across_and_down(axis)].T, lw=1, **style)
-
-    def _number(
-        self, axes: Axes, axis: int, voxels: NDArray[Any], lesion: int, font: float
-    ) -> None:
-        """Point to the lesion that is meant, since others are in view."""
-        points = (voxels * self._spacing)[:, self._across_and_down(axis)]
-        top = points[(points[:, 1] * (1 if self._named else -1)).argmax()]
-        axes.annotate(
-            str(lesion),
-            tuple(top),
-            (0, font),
-            textcoords="offset points",
-            arrowprops={"arrowstyle": "-", "color": "white", "lw": 0.6, "shrinkA": 0},
-            ha="center",
-            color="white",
-            size=font,
-            path_effects=_HALO,
-        )
-
-    def _plane(self, axes: Axes, axis: int, index: int, font: float, title: str = "") -> None:
-        grid, within = self._described.grid, self._across_and_down(axis)
-        image, labels = (
-            np.moveaxis(each, (axis, *within[::-1]), (0, 1, 2))[min(index, each.shape[axis] - 1)]
-            for each in (self._image, self._labels)
-        )
-        pixel = self._spacing[within]
-        extent = np.multiply(image.shape, pixel[::-1])
-        rgb = painted(image, labels, extent, _PIXELS, self._colours, _OPACITY, self._grey)
-        (left, top), (right, bottom) = -pixel / 2, extent[::-1] - pixel / 2
-        axes.imshow(rgb, extent=(left, right, bottom, top), interpolation="antialiased")
-
-        box = self._box * self._spacing[:, None]
-        half, (x, y) = 0.56 * (np.ptp(box, axis=1) + self._spacing).max(), box[within].mean(axis=1)
-        # As radiologists view it: the patient's right or front on the left, and the top up.
-        sign = -1 if self._named else 1
-        axes.set(xlim=(x - sign * half, x + sign * half), ylim=(y + sign * half, y - sign * half))
-        axes.set_axis_off()
-
-        def write(x: float, y: float, text: str, **place: Any) -> None:
-            style = {"color": "white", "size": font, "path_effects": _HALO}
-            axes.text(x, y, text, transform=axes.transAxes, **style, **place)
-
-        name, *marks = _PLANES[axis] if self._named else ("", *self._marks_of_slice())
-        write(0.03, 0.98, title or name, va="top")
-        for at, mark, side in zip((0.03, 0.97), marks, ("left", "right"), strict=True):
-            write(at, 0.5, grid.marked(mark), ha=side, va="center", weight="bold")
-        if grid.sized:
-            ends = (0.97 - _BAR_MM / (2 * half), 0.97)
-            axes.plot(ends, (0.03, 0.03), color="white", lw=1.5, transform=axes.transAxes)
-            write(0.97, 0.045, f"{_BAR_MM} mm", ha="right", va="bottom")
-
-    def _marks_of_slice(self) -> tuple[str, str]:
-        if not self._described.sided:
+    @property
+    def sides(self) -> tuple[str, ...]:
+        """The letters for the left and right edges, which are empty if they are not known."""
+        if not self.known:
             return "", ""
-        step = self._described.grid.core_affine[:3, 1]
-        along = int(np.abs(step).argmax())
-        low, high = "LPI"[along], "RAS"[along]
-        return (low, high) if step[along] > 0 else (high, low)
+        letters = "RL" if self.axis else "AP"
+        if not self.upright:
+            step = self.grid.core_affine[:3, 1]
+            along = int(np.abs(step).argmax())
+            letters = ("LR", "PA", "IS")[along][:: 1 if step[along] > 0 else -1]
+        return tuple(map(self.grid.marked, letters))
 
+    def cut(self, array: NDArray[Any]) -> NDArray[Any]:
+        """The plane's voxels as (rows, columns) of the picture."""
+        stack = np.atleast_3d(array).transpose(self.axis, *self.axes[::-1])
+        plane = stack[min(self.index, len(stack) - 1)]
+        return plane[::-1, ::-1] if self.upright else plane
 
-def side_by_side(panels: Mapping[str, Slices], index: int, figure: FigureBase, font: float) -> None:
-    """Fill a figure with one axial slice of scans on one grid."""
-    for at, (title, slices) in enumerate(panels.items()):
-        axes = figure.add_axes((at / len(panels), 0, 1 / len(panels), 1))
-        slices._plane(axes, slices._described.axial, index, font, title)
-        _divide(axes, at)
+    def resized(self, plane: NDArray[Any], size: int) -> NDArray[Any]:
+        """A cut plane in square pixels, `size` along its longer side. Integers are not blended."""
+        extent = self.pixel * plane.shape[::-1]
+        shape = np.maximum(np.rint(size * extent / extent.max()), 1).astype(int).tolist()
+        if plane.dtype.kind == "f":
+            return np.asarray(Image.fromarray(plane).resize(shape, Image.Resampling.BILINEAR))
+        labels = Image.fromarray(plane.astype(np.int32))
+        return np.asarray(labels.resize(shape, Image.Resampling.NEAREST))
 
-
-def _divide(axes: Axes, at: int) -> None:
-    """A line that keeps one panel's side mark from being read as its neighbour's."""
-    if at:
-        axes.plot((0, 0), (0, 1), color="grey", lw=0.8, transform=axes.transAxes, clip_on=False)
+    def draw(
+        self,
+        image: NDArray[Any],
+        labels: Labels,
+        colours: Mapping[int, str],
+        *,
+        size: int,
+        opacity: float,
+        outlined: bool = True,
+        window: tuple[float, float] | None = None,
+    ) -> NDArray[np.uint8]:
+        """(rows, columns, 3) RGB pixels of labels over an image, by default in its own window."""
+        black, white = window or grey_window(self.cut(image))
+        grey = np.nan_to_num((self.cut(image).astype(float) - black) / (white - black or 1))
+        grey = self.resized((255 * np.clip(grey, 0, 1)).astype(np.float32), size)
+        rgb, drawn = np.stack([grey] * 3, axis=-1), self.resized(self.cut(labels), size)
+        alpha = np.where(find_boundaries(drawn, mode="inner") & outlined, 1, opacity)
+        for value in values_in(drawn):
+            here = drawn == value
+            rgb[here] += alpha[here, None] * (ImageColor.getrgb(colours[value]) - rgb[here])
+        return rgb.round().astype(np.uint8)

@@ -12,13 +12,14 @@ from numpy.typing import NDArray
 
 from napari_brainseg.core.arrays import Labels
 from napari_brainseg.core.evaluate.overlap import values_in
-from napari_brainseg.render.colours import colour_number, label_colours
+from napari_brainseg.render.colours import PART_COLOURS, SEVERAL, colour_number, label_colours
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _BINS, _CASE_BINS = 96, 24
 _MOST_VOXELS = 400_000
+_TOP_PERCENTILE = 99.95  # Brighter voxels would squeeze a histogram to the left. Not tuned.
 _MOST_IN_LEGEND = 10
 # Each measure's title, and whether high is good.
 _MEASURES = {
@@ -31,6 +32,13 @@ _MEASURES = {
     "seconds": ("Seconds", None),
 }
 _SWEPT = ("dice", "overall_accuracy", "xie_beni", "sym", "i_index", "seconds")
+# A region of one label has its colour. The others are grey, and differ in their dashes.
+_LINES = {
+    "lesions": (PART_COLOURS["lesions"], "-"),
+    "whole": (SEVERAL, "-"),
+    "core": (SEVERAL, "--"),
+    "enhancing": (PART_COLOURS["enhancing"], "-"),
+}
 
 
 def as_png(draw: Callable[[Figure], object], size: tuple[float, float] = (5.0, 3.2)) -> bytes:
@@ -39,7 +47,7 @@ def as_png(draw: Callable[[Figure], object], size: tuple[float, float] = (5.0, 3
 
 
 def saved_as(format: str, draw: Callable[[Figure], object], size: tuple[float, float]) -> bytes:
-    """The same, in any of Matplotlib's formats."""
+    """As `as_png`, in any of Matplotlib's formats."""
     figure, file = Figure(figsize=size, dpi=130, layout="constrained"), BytesIO()
     draw(figure)
     figure.savefig(file, format=format)
@@ -67,7 +75,7 @@ def histogram(
     tidy(axes)
     if not values.size:
         return
-    low, high = np.percentile(values, [0, 99.95])
+    low, high = np.percentile(values, [0, _TOP_PERCENTILE])
     edges = np.histogram_bin_edges(values, _BINS, (low, high))
     if len(levels := np.unique(values)) > 1:
         # Bins that hold unequal numbers of stored levels would draw a comb.
@@ -143,4 +151,31 @@ def pareto_front(axes: Axes, archive: Sequence[Mapping[str, Any]]) -> None:
     axes.margins(0.1)
     # A frame keeps the legend's dots from passing for members.
     axes.legend(fontsize="small", framealpha=0.5)
+    tidy(axes)
+
+
+def volume_curve(axes: Axes, totals: "pd.DataFrame") -> None:
+    """Each region's volume over the visits. A bar is the error of the change from baseline."""
+    column, unit = ("volume_ml", "mL") if "volume_ml" in totals else ("volume_px", "voxels")
+    for region, rows in totals.dropna(subset=column).groupby("region", sort=False):
+        colour, dashes = _LINES[str(region)]
+        errors = rows["error_percent"].fillna(0) / 100 * rows[column].iloc[0]
+        axes.errorbar(
+            rows["visit"],
+            rows[column],
+            errors,
+            color=colour,
+            linestyle=dashes,
+            marker="o",
+            markeredgecolor="#444444",
+            ecolor=SEVERAL,
+            capsize=3,
+            linewidth=2,
+            label=region,
+        )
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.set(xlabel="Visit", ylabel=f"Volume ({unit})", ylim=(0, axes.get_ylim()[1] * 1.05))
+    axes.set_xlim(0.8, totals["visit"].max() + 0.2)
+    above: dict[str, Any] = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "borderaxespad": 0}
+    axes.legend(ncols=3, frameon=False, fontsize="small", columnspacing=1, **above)
     tidy(axes)

@@ -67,7 +67,7 @@ def _to_show(change: "Change") -> _Shown:
     from napari_brainseg.api.change import change_layer
     from napari_brainseg.measures.change_table import ALL
     from napari_brainseg.measures.change_words import change_in_words
-    from napari_brainseg.render.course import volume_curve
+    from napari_brainseg.render.plots import volume_curve
 
     table = change.table
     totals = table[table["lesion"] == ALL]
