@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 from napari_brainseg.core import detect
 from napari_brainseg.core.anatomy.appearance import WEIGHTS
 from napari_brainseg.core.detect.shipped import file_name
-from napari_brainseg.core.learning.networks import Model, write_model
+from napari_brainseg.core.learning.networks import Networks, write_model
 from training.cases import FOLDS, SETS, sources_in
 from training.contrast import refit
 from training.plans import PLANS, Original, Plan, examples_of, originals_of
@@ -24,19 +24,21 @@ MODELS = Path(*detect.__path__, "models")
 FOLDER = click.Path(file_okay=False, path_type=Path)
 
 
-def _save(model: Model, path: Path) -> None:
+def _save(model: Networks, path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("wb") as file:
         write_model(model, file)
 
 
-def fit_model(plan: Plan, originals: list[Original]) -> dict[Fit, Model]:
+def fit_model(plan: Plan, originals: list[Original]) -> dict[Fit, Networks]:
     """Fit a plan's model to each fold's complement and to everything."""
     fits: list[Fit] = [*range(FOLDS), FINAL]
     if (plan.kind, plan.ndim) == ("tumour", 3):
         fits.append(SITE)
     examples = examples_of(plan, originals)
-    fitting = Fitting(plan.kind, examples, plan.designs, plan.rows, {fit: {} for fit in fits})
+    fitting = Fitting(
+        plan.kind, examples, plan.hyperparameters, plan.rows, {fit: {} for fit in fits}
+    )
     fitting.run()
     return dict(fitting.models)
 

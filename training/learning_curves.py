@@ -17,12 +17,11 @@ from benchmarks.harness import Table
 from napari_brainseg.api.teach.options import TeachOptions
 from napari_brainseg.api.teach.train import train_model
 from napari_brainseg.api.teach.training_set import Example
-from napari_brainseg.core.detect import lesions
+from napari_brainseg.core.detect import lesions, shipped
 from napari_brainseg.core.detect.shipped import file_name
 from napari_brainseg.core.evaluate.overlap import select
-from napari_brainseg.core.learning import networks as scorer
-from napari_brainseg.core.learning.networks import Model, read_model
-from napari_brainseg.core.teach import built_in as start
+from napari_brainseg.core.learning.networks import Networks, read_model
+from napari_brainseg.core.teach import built_in
 from napari_brainseg.core.teach.stored import TaughtModel
 from napari_brainseg.files.scans.labels import labels_on
 from training.cases import Source, sources_in
@@ -60,14 +59,14 @@ class Unseen:
         truth = labels_on(source.truth, scan.grid)
         return scan, truth * select(truth, next(iter(TASKS[source.set].regions.values()))), None
 
-    def __call__(self, kind: str, ndim: int) -> Model:
+    def __call__(self, kind: str, ndim: int) -> Networks:
         # No model of lesions is fitted to the site that is left out.
         fit = FINAL if (self.fit, kind) == (SITE, "lesions") else self.fit
         return _model(self.folder / str(fit) / file_name(kind, ndim))
 
 
 @cache
-def _model(path: Path) -> Model:
+def _model(path: Path) -> Networks:
     with path.open("rb") as file:
         return read_model(file)
 
@@ -103,13 +102,13 @@ def main(data: Path, folds: Path, names: tuple[str, ...]) -> None:
     """DATA is as for refitting, and FOLDS is what its --folds kept. 0 cases is the pipeline."""
     unseen = Unseen(folds)
 
-    def carried(model: TaughtModel) -> dict[str, Model]:
-        return start.shipped_detectors(model.meta.pipeline, model.meta.ndim)
+    def carried(model: TaughtModel) -> dict[str, Networks]:
+        return built_in.shipped_detectors(model.meta.pipeline, model.meta.ndim)
 
     with (
-        patch.object(scorer, "shipped_model", unseen),
+        patch.object(shipped, "shipped_model", unseen),
         patch.object(lesions, "shipped_model", unseen),
-        patch.object(start, "shipped_model", unseen),
+        patch.object(built_in, "shipped_model", unseen),
         # A model would otherwise keep a detector that has seen the case that it is tested on.
         patch.object(TaughtModel, "detectors", property(carried, lambda *_: None), create=True),
     ):

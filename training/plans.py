@@ -50,10 +50,10 @@ class Plan:
     ndim: int
     copies: dict[str, int]
     rows: int
-    designs: dict[str, Hyperparameters]
+    hyperparameters: dict[str, Hyperparameters]
 
 
-# What is the same all over a scan lets a network recognise the few patients that it is fitted to.
+# With whole-scan features, a network overfits its few patients. All values were set by hand.
 _LOCAL = r"(?!.*(most|volume|symmetry)$).*"
 _NO_SCANNER = rf"(?!thickness|breadth){_LOCAL}"
 _GROWN = r"grown .*|region 0 (0|4|enclosed)|flair (0|2|relative|lesion)|white|csf"

@@ -14,11 +14,11 @@ from numpy.random import Generator, default_rng
 from napari_brainseg.core.arrays import Image, Labels, Mask, Spacing
 from napari_brainseg.core.detect import METHOD
 from napari_brainseg.core.detect.candidates import Candidates, search
-from napari_brainseg.core.detect.route import STRICTNESS, outline_of
+from napari_brainseg.core.detect.detector import outline_of
 from napari_brainseg.core.head import Head
 from napari_brainseg.core.learning.features import Features, rows_of
 from napari_brainseg.core.learning.fitting import Hyperparameters, Samples, fit_network
-from napari_brainseg.core.learning.networks import Model
+from napari_brainseg.core.learning.networks import Networks
 from napari_brainseg.core.learning.normalising import by_role, normalise
 from napari_brainseg.core.ndimage.morphology import bounding_box, depth_of, dilate, touching
 from napari_brainseg.core.ndimage.smoothing import gaussian
@@ -67,14 +67,12 @@ class Correction:
         return Surroundings.of(guide, labels, self.stroke), wrong
 
 
-def _guide(case: Case, kind: str, model: Model) -> Guide:
+def _guide(case: Case, model: Networks) -> Guide:
     grid, images = grid_of(case), by_role(case.images)
     contrasts = {name: normalise(grid, image, name) for name, image in images.items()}
     pieces = search(Candidates.everywhere(grid, contrasts), model)
     kept = pieces.only(pieces.accepted)
-    outline = outline_of(
-        Head(images, case.spacing), pieces, kept, model, METHOD, 0, STRICTNESS[kind]
-    )
+    outline = outline_of(Head(images, case.spacing), pieces, kept, model, METHOD, 0)
     return Guide(grid, images, contrasts, pieces.regions, outline.labels())
 
 
@@ -138,7 +136,7 @@ def _session(
 
 def corrections_of(guide: Guide, truth: Labels, rng: Generator) -> Iterator[Correction]:
     """Strokes on the automatic outline, on nothing, on spoiled truths and on a tumour's parts."""
-    spacing, whole = guide.grid.fine_spacing, guide.depth
+    spacing, whole = guide.grid.fine_spacing, guide.nesting
     box = bounding_box((truth > 0) | (whole > 0), 12, spacing)
     truth, brain, start = truth[box], guide.grid.fine_brain[box], [side.start for side in box]
     intensity = np.tanh(guide.grid.enlarged(next(iter(guide.contrasts.values())).image)[box] / 2)
@@ -167,7 +165,7 @@ def corrections_of(guide: Guide, truth: Labels, rng: Generator) -> Iterator[Corr
                 yield Correction(stroke, box, labels, truth, rng.random() < 0.6)
 
 
-def _simulate(host: Original, number: int, models: Mapping[str, Model]) -> Path | None:
+def _simulate(host: Original, number: int, models: Mapping[str, Networks]) -> Path | None:
     """Store one copy's guide and corrections. `models` have not seen the patient."""
     path = host.path.with_name(f"{host.path.name}-strokes-{number}")
     rng = default_rng(zlib.crc32(path.name.encode()))
@@ -184,7 +182,7 @@ def _simulate(host: Original, number: int, models: Mapping[str, Model]) -> Path 
     truth = np.sum(regions if len(case.images) > 1 else regions[:1], axis=0, dtype=np.uint8)
     if not truth.any():
         return None
-    guide = _guide(case, kind, models[kind])
+    guide = _guide(case, models[kind])
     joblib.dump((guide, list(corrections_of(guide, truth, rng))), path)
     return path
 
@@ -196,7 +194,7 @@ def _sampled(
     return Samples.compact(rows_of(features, rows), (rng.random(_ROWS) < shares[rows])[None])
 
 
-def _tables(path: Path, stage: str, model: Model) -> list[tuple[str, Samples]]:
+def _tables(path: Path, stage: str, model: Networks) -> list[tuple[str, Samples]]:
     """Rows for one stage, from the passes of `model` before it."""
     guide, corrections = joblib.load(path, mmap_mode="r")
     rng, tables = default_rng(0), []
@@ -214,7 +212,7 @@ def _tables(path: Path, stage: str, model: Model) -> list[tuple[str, Samples]]:
             shares = around.share_of(wrong[around.fine_box]) / (around.editable + 1e-6)
             shares = shares.take(around.index)
             # Rows are drawn by what the networks see, which leaves their odds true.
-            interest = 1 / (1 + (around.distance / 10) ** 3) + 0.15 * around.chance + 0.004
+            interest = 1 / (1 + (around.distance / 10) ** 3) + 0.15 * around.proba + 0.004
             if stage:
                 first = error_probability(around, features, model[action])
                 features |= around.context(first)
@@ -234,7 +232,7 @@ def _tables(path: Path, stage: str, model: Model) -> list[tuple[str, Samples]]:
 
 
 def simulated(
-    originals: list[Original], detectors: Mapping[str, Mapping[Fit, Model]]
+    originals: list[Original], detectors: Mapping[str, Mapping[Fit, Networks]]
 ) -> dict[Path, int]:
     """Store the corrections of every copy, and give each one's fold."""
     jobs = [(host, number) for host in originals for number in range(_COPIES.get(host.set, 0))]
@@ -247,7 +245,7 @@ def simulated(
     return {path: host.fold for path, (host, _) in zip(paths, jobs, strict=True) if path}
 
 
-def fit_strokes(folds: Mapping[Path, int]) -> dict[Fit, Model]:
+def fit_strokes(folds: Mapping[Path, int]) -> dict[Fit, Networks]:
     """The networks of each fold's complement, and of everything."""
     models: dict[Fit, dict] = {fit: {} for fit in [*range(FOLDS), FINAL]}
     for stage, hyperparameters in _STAGES.items():
@@ -268,11 +266,12 @@ def fit_strokes(folds: Mapping[Path, int]) -> dict[Fit, Model]:
     return dict(models)
 
 
-def _corrected(path: Path, model: Model) -> dict[str, object]:
+def _corrected(path: Path, model: Networks) -> dict[str, object]:
     """The Dice of one case as five lines are drawn, each through the thickest error."""
     guide, corrections = joblib.load(path, mmap_mode="r")
     box, truth, spacing = corrections[0].box, corrections[0].truth > 0, guide.grid.fine_spacing
-    refiner, rng = Refiner(Head(guide.images, spacing), lambda: guide, model=model), default_rng(0)
+    refiner = Refiner(Head(guide.images, spacing), lambda: guide, networks=model)
+    rng = default_rng(0)
 
     def after_a_stroke(labels: Labels) -> Labels:
         found, strokes = labels[box] > 0, np.zeros_like(labels)
@@ -281,7 +280,7 @@ def _corrected(path: Path, model: Model) -> dict[str, object]:
         strokes[box][*_drawn(depths[removes], spacing, rng, care=1).T] = 1 + removes
         return refiner(labels, strokes)
 
-    steps = [(guide.depth > 0).astype(np.uint8)]
+    steps = [(guide.nesting > 0).astype(np.uint8)]
     for _ in range(5):
         steps.append(after_a_stroke(steps[-1]))
     *scores, afresh = (dice(x[box] > 0, truth) for x in (*steps, after_a_stroke(0 * steps[0])))
@@ -295,7 +294,7 @@ def _corrected(path: Path, model: Model) -> dict[str, object]:
     }
 
 
-def validate_strokes(folds: Mapping[Path, int], models: Mapping[Fit, Model]) -> pd.DataFrame:
+def validate_strokes(folds: Mapping[Path, int], models: Mapping[Fit, Networks]) -> pd.DataFrame:
     """Each real set's mean scores, by networks that have not seen the patient."""
     real = [p for p in folds if p.name.endswith("-0") and not p.name.startswith("generated")]
     rows = Parallel()(delayed(_corrected)(path, models[folds[path]]) for path in real)

@@ -18,8 +18,8 @@ from numpy.random import Generator
 from napari_brainseg.core.arrays import Image, Index, Mask
 from napari_brainseg.core.detect import METHOD
 from napari_brainseg.core.detect.candidates import Candidates, search
+from napari_brainseg.core.detect.detector import outline_of
 from napari_brainseg.core.detect.outline import border_of
-from napari_brainseg.core.detect.route import STRICTNESS, outline_of
 from napari_brainseg.core.head import CONTRASTS, Head
 from napari_brainseg.core.learning.features import rows_of
 from napari_brainseg.core.learning.fitting import (
@@ -29,7 +29,7 @@ from napari_brainseg.core.learning.fitting import (
     draw_rows,
     fit_network,
 )
-from napari_brainseg.core.learning.networks import Model, Network
+from napari_brainseg.core.learning.networks import Network, Networks
 from napari_brainseg.core.learning.normalising import normalise
 from napari_brainseg.core.ndimage.morphology import dilate, touching
 from training.cases import OTHER, PLAQUE, Case
@@ -80,7 +80,7 @@ def store(path: Path, case: Case, *, fine: bool) -> None:
 
 
 @dataclass(frozen=True, eq=False)
-class _View:
+class _InContrasts:
     """An example in one set of contrasts, with its true regions on the working grid."""
 
     case: Case
@@ -95,7 +95,7 @@ class _View:
         return targets_of(self.case.truth, self.kind, tuple(self.everywhere.contrasts))
 
 
-def _views(example: Example, kind: str) -> Iterator[_View]:
+def _in_each_contrast_set(example: Example, kind: str) -> Iterator[_InContrasts]:
     with example.path.open("rb") as file:
         case, grid, contrasts, shares = pickle.load(file)
         place = file.tell()
@@ -119,87 +119,92 @@ def _views(example: Example, kind: str) -> Iterator[_View]:
         ]
         plaques = nothing if names == ("t1ce",) else shares.get(PLAQUE, nothing)
         known = shares.get(OTHER, nothing) < 0.3
-        yield _View(
+        yield _InContrasts(
             case, kind, some, np.stack(targets), plaques, known, partial(load_images, names)
         )
 
 
-def _voxel_table(view: _View, found: Candidates, rows: Index, regions: Iterable[Image]) -> Samples:
-    rows = rows[view.known.take(found.index[rows])]
+def _voxel_table(
+    example: _InContrasts, found: Candidates, rows: Index, regions: Iterable[Image]
+) -> Samples:
+    rows = rows[example.known.take(found.index[rows])]
     # Less than half a voxel counts, or thin rims and small lesions would never be seen.
     targets = [region.take(found.index[rows]) > 0.4 for region in regions]
     return Samples.compact(rows_of(found.features, rows), np.array(targets))
 
 
-def _appearance(view: _View, _: Model, rng: Generator, count: int) -> Samples:
+def _appearance(example: _InContrasts, _: Networks, rng: Generator, count: int) -> Samples:
     """Voxels from all over, from in and around lesions, and from whatever else stands out."""
-    found = view.everywhere
-    whole, *parts = view.targets
-    if view.kind == "tumour":
-        # One voxel of a plaque looks like oedema, so this pass finds both and says which it
-        # leans to. The choice is left to the piece's shape and place.
-        whole, parts = whole + view.plaques, [view.plaques, *parts]
-    near = dilate(view.targets[0] > 0.4, 4.5, found.grid.spacing)
-    odd = sum(np.square(found.features[f"{name} 2"]) for name in found.contrasts)
-    weights = [np.ones(len(found.index)), component_weights(near, found.index), odd]
+    found = example.everywhere
+    whole, *parts = example.targets
+    if example.kind == "tumour":
+        # One voxel of a plaque looks like oedema, so this pass finds both and scores each.
+        # The choice is left to the piece's shape and place.
+        whole, parts = whole + example.plaques, [example.plaques, *parts]
+    near = dilate(example.targets[0] > 0.4, 4.5, found.grid.spacing)
+    anomaly = sum(np.square(found.features[f"{name} 2"]) for name in found.contrasts)
+    weights = [np.ones(len(found.index)), component_weights(near, found.index), anomaly]
     rows = np.concatenate([draw_rows(rng, each, count // 3) for each in weights])
-    return _voxel_table(view, found, rows, [whole, *parts])
+    return _voxel_table(example, found, rows, [whole, *parts])
 
 
-def _context(view: _View, model: Model, rng: Generator, count: int) -> Samples:
-    """Mostly candidates that touch a true lesion, so that it learns to outline without hedging."""
-    found = view.everywhere.narrowed(view.everywhere.scored(model["appearance"]))
-    mask = np.zeros(view.known.shape, bool)
+def _context(example: _InContrasts, model: Networks, rng: Generator, count: int) -> Samples:
+    """Mostly candidates that touch a true lesion, so that it learns sharp outlines."""
+    found = example.everywhere.narrowed(example.everywhere.scored(model["appearance"]))
+    mask = np.zeros(example.known.shape, bool)
     mask.put(found.index, True)
     true, weights = (
-        touching(mask, view.targets[0] > 0.4).take(found.index),
+        touching(mask, example.targets[0] > 0.4).take(found.index),
         component_weights(mask, found.index),
     )
-    shares = {True: 1.0, False: 0.12 if view.kind == "tumour" else 0.7}
+    shares = {True: 1.0, False: 0.12 if example.kind == "tumour" else 0.7}
     rows = [
         draw_rows(rng, weights * (true == side), share * min(count, np.sum(true == side) / 2))
         for side, share in shares.items()
     ]
-    return _voxel_table(view, found, np.concatenate(rows), view.targets)
+    return _voxel_table(example, found, np.concatenate(rows), example.targets)
 
 
 def _pieces(
-    view: _View, model: Model, rng: Generator, count: int
+    example: _InContrasts, model: Networks, rng: Generator, count: int
 ) -> tuple[Samples, Samples | None]:
     """Whether each piece is true, and the border of those that are."""
-    pieces = search(view.everywhere, model)
+    pieces = search(example.everywhere, model)
     labels, found = pieces.labels.ravel(), pieces.candidates
     sizes = np.bincount(labels)[1:]
     true, known = (
-        np.bincount(labels, x.ravel())[1:] / sizes for x in (view.targets[0], view.known)
+        np.bincount(labels, x.ravel())[1:] / sizes for x in (example.targets[0], example.known)
     )
     rows = np.flatnonzero(known > 0.5)
-    # The speck's fate matters less, and specks are many.
+    # Small pieces are many and matter less, so they are subsampled.
     rows = rows[rng.random(len(rows)) < np.sqrt(sizes[rows] / 30)]
     features = rows_of(pieces.features, rows) if sizes.size else {}
     table = Samples.compact(features, true[None, rows] > 0.2)
-    kept = (true > 0.2) | (rng.random(len(true)) < (0.1 if view.kind == "tumour" else 0.5))
+    kept = (true > 0.2) | (rng.random(len(true)) < (0.1 if example.kind == "tumour" else 0.5))
     if not count or not kept.any():
         return table, None
-    border = border_of(view.load_images(), found, pieces.only(kept), METHOD, 0)
+    border = border_of(example.load_images(), found, pieces.only(kept), METHOD, 0)
     rows = draw_rows(rng, component_weights(border.regions[0] > 0.01, border.index), count)
     index = border.index[rows]
-    rows = rows[border.window.cut(view.case.truth == OTHER).take(index) < 0.5]
+    rows = rows[border.window.cut(example.case.truth == OTHER).take(index) < 0.5]
     targets = [
-        border.window.cut(each).take(border.index[rows]) > 0.5 for each in view.fine_targets()
+        border.window.cut(each).take(border.index[rows]) > 0.5 for each in example.fine_targets()
     ]
     return table, Samples.compact(rows_of(border.features, rows), np.array(targets))
 
 
-def _quality(view: _View, model: Model, rng: Generator, count: int) -> tuple[bool, Samples]:
+def _quality(
+    example: _InContrasts, model: Networks, rng: Generator, count: int
+) -> tuple[bool, Samples]:
     """Whether the result is empty, and its Dice, which for an empty one is 1 or 0."""
-    head, pieces = Head(view.load_images(), view.case.spacing), search(view.everywhere, model)
+    head = Head(example.load_images(), example.case.spacing)
+    pieces = search(example.everywhere, model)
     kept = pieces.only(pieces.accepted)
-    outline = outline_of(head, pieces, kept, model, METHOD, 0, STRICTNESS[view.kind])
-    found = np.zeros(view.case.truth.shape, bool)
-    found[outline.window.box] = outline.depth > 0
-    score = dice(found & (view.case.truth != OTHER), view.fine_targets()[0])
-    return not found.any(), Samples(outline.signs, np.array([[score]]))
+    outline = outline_of(head, pieces, kept, model, METHOD, 0)
+    found = np.zeros(example.case.truth.shape, bool)
+    found[outline.window.box] = outline.nesting > 0
+    score = dice(found & (example.case.truth != OTHER), example.fine_targets()[0])
+    return not found.any(), Samples(outline.quality, np.array([[score]]))
 
 
 def dice(found: Mask, truth: Mask) -> float:
@@ -212,10 +217,10 @@ def _given(table: Samples) -> set[str]:
 
 
 def _sampled(
-    stage: Callable[..., Any], example: Example, kind: str, model: Model, count: int
+    stage: Callable[..., Any], example: Example, kind: str, model: Networks, count: int
 ) -> list[Any]:
     rng = np.random.default_rng(zlib.crc32(f"{example.path.name} {stage.__name__}".encode()))
-    return [stage(view, model, rng, count) for view in _views(example, kind)]
+    return [stage(each, model, rng, count) for each in _in_each_contrast_set(example, kind)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -224,7 +229,7 @@ class Fitting:
 
     kind: str
     examples: list[Example]
-    designs: dict[str, Hyperparameters]
+    hyperparameters: dict[str, Hyperparameters]
     rows: int
     models: dict[Fit, dict[str, Network]]
 
@@ -244,7 +249,7 @@ class Fitting:
         networks = Parallel(prefer="threads")(
             delayed(fit_network)(
                 [table for each, table in tables if table and each.is_seen_by(fit)],
-                self.designs[name],
+                self.hyperparameters[name],
             )
             for fit in self.models
         )
@@ -255,7 +260,7 @@ class Fitting:
         rows = self.rows
         self.fit("appearance", self.sample(_appearance, lambda _: rows))
         tables = self.sample(_context, lambda _: 3 * rows // 2)
-        for name in self.designs:
+        for name in self.hyperparameters:
             if name.startswith("context"):
                 given = {f"{contrast} given" for contrast in name.split()[1:]}
                 self.fit(name, [x for x in tables if not given or _given(x[1]) == given])

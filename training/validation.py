@@ -9,9 +9,9 @@ import pandas as pd
 from joblib import Parallel, delayed
 
 from napari_brainseg.core.detect import METHOD
-from napari_brainseg.core.detect.route import detect
+from napari_brainseg.core.detect.detector import detect
 from napari_brainseg.core.head import Head, Segmentation
-from napari_brainseg.core.learning.networks import Model
+from napari_brainseg.core.learning.networks import Networks
 from napari_brainseg.core.ndimage.morphology import fill_holes
 from napari_brainseg.core.threads import one_blas_thread
 from napari_brainseg.files.names import SPELLING
@@ -19,7 +19,7 @@ from training.cases import OTHER, Source, sources_in
 from training.examples import targets_of
 from training.stages import FINAL, SITE, Fit, dice
 
-Models = dict[tuple[str, int], dict[Fit, Model]]
+Models = dict[tuple[str, int], dict[Fit, Networks]]
 Row = dict[str, Any]
 _BINS = np.array([0.02, 0.2, 0.4, 0.6, 0.8, 0.98])
 _SMALL_INFARCT = 1000  # voxels
@@ -44,10 +44,10 @@ def _rows(title: str, found: Segmentation, truths: list[np.ndarray]) -> Iterator
 
 def _reliability(found: Segmentation, truth: np.ndarray) -> Row:
     """In each band of probability: the voxels, their summed probability, and the true ones."""
-    chance = found.probabilities()[0]
-    likely = chance > _BINS[0]
-    band = np.digitize(chance[likely], _BINS) - 1
-    sums = [np.bincount(band, x, len(_BINS)) for x in (None, chance[likely], truth[likely])]
+    proba = found.probabilities()[0]
+    likely = proba > _BINS[0]
+    band = np.digitize(proba[likely], _BINS) - 1
+    sums = [np.bincount(band, x, len(_BINS)) for x in (None, proba[likely], truth[likely])]
     return {"reliability": np.array(sums)}
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import napari_brainseg as bs
-from napari_brainseg.core.detect.route import detect
+from napari_brainseg.core.detect.detector import detect
 from napari_brainseg.core.detect.shipped import shipped_model
 from napari_brainseg.core.learning.networks import Network
 from napari_brainseg.core.phantom.disease import Tumour

@@ -10,9 +10,12 @@ from phantoms import ball, dice
 from napari_brainseg.core.anatomy.working_grid import volume_grid
 from napari_brainseg.core.detect.candidates import Candidates, Pieces
 from napari_brainseg.core.detect.confidence import cause_of_doubt
+from napari_brainseg.core.detect.detector import outline_of
 from napari_brainseg.core.detect.outline import Border, border_of, clustered_outline
-from napari_brainseg.core.detect.route import outline_of
+from napari_brainseg.core.detect.rules import CURRENT
 from napari_brainseg.core.detect.specks import without_specks
+from napari_brainseg.core.head import Head
+from napari_brainseg.core.learning.features import context
 from napari_brainseg.core.learning.networks import Network
 from napari_brainseg.core.learning.normalising import Normalised
 
@@ -38,7 +41,9 @@ def candidates_of(**images):
 
 def in_context(whole, **images):
     """Every voxel, with the features that the outline needs from a first pass."""
-    return candidates_of(**images).narrowed(whole[None], GRID.brain)
+    found = candidates_of(**images)
+    around = context(GRID, found.contrasts, whole[None], found.index)
+    return replace(found, features=found.features | around)
 
 
 def judged(candidates, regions, probabilities):
@@ -103,7 +108,10 @@ def outlined(whole):
     """The outline by a network that changes no probability."""
     model = {"outline": Network(("odds 0",), np.zeros(1), (np.array([[1.0, 0]]),))}
     pieces = judged(in_context(whole, t2=NOISE), [whole], [0.9, 0.9])
-    return outline_of({"t2": NOISE}, pieces, whole[None], model, "kmeans", 0).labels()
+    head = Head({"t2": NOISE}, GRID.spacing)
+    return outline_of(
+        head, pieces, whole[None], model, "kmeans", 0, -CURRENT.plaque_offset
+    ).labels()
 
 
 def test_a_lesion_needs_a_voxel_that_is_more_likely_than_not_and_then_takes_faint_ones():
@@ -169,13 +177,13 @@ def test_enhancement_stays_if_it_is_certain_or_a_fiftieth_of_its_lesion(voxels, 
 
 
 @pytest.mark.parametrize(
-    ("signs", "cause"),
+    ("quality", "cause"),
     [
         ({"edge": 1, "missed piece": 1, "missed voxel": 1}, "edge is indistinct"),
         ({"edge": 2.5, "missed piece": 2, "missed voxel": 2}, "another place"),
     ],
 )
-def test_a_doubt_names_the_kind_of_sign_that_lowers_the_confidence_most(signs, cause):
+def test_a_doubt_names_the_kind_of_sign_that_lowers_the_confidence_most(quality, cause):
     names = ("edge", "missed piece", "missed voxel")
     network = Network(names, np.array([4.0, 1, 1]), (np.array([[1.0, -1, -1, 0]]),))
-    assert cause in cause_of_doubt(signs, network)
+    assert cause in cause_of_doubt(quality, network)

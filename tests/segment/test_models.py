@@ -17,8 +17,8 @@ from sklearn.neural_network import MLPRegressor
 import napari_brainseg as bs
 from napari_brainseg.core.anatomy.brain import working_grid_of
 from napari_brainseg.core.detect.candidates import Candidates, search
-from napari_brainseg.core.detect.outline import likeliest
-from napari_brainseg.core.detect.route import detect, outline_of
+from napari_brainseg.core.detect.detector import detect, outline_of
+from napari_brainseg.core.detect.outline import best_dice_mask
 from napari_brainseg.core.detect.shipped import shipped_model
 from napari_brainseg.core.learning.fitting import Hyperparameters, Samples, fit_network
 from napari_brainseg.core.learning.networks import Network, read_model, write_model
@@ -44,7 +44,7 @@ def everywhere():
 
 def test_the_models_are_small_and_hold_no_pickle():
     paths = list((files("napari_brainseg.core.detect") / "models").glob("*.npz"))
-    assert len(paths) == 5
+    assert len(paths) == 6
     assert sum(path.stat().st_size for path in paths) < 10_000_000
     for path in paths:
         for member in zipfile.Path(path).iterdir():
@@ -78,14 +78,14 @@ def test_a_network_agrees_with_scikit_learn_on_varying_constant_and_missing_feat
 def test_every_feature_that_the_model_names_is_computed():
     model, head = shipped_model("tumour", 3), made()[1]
     pieces = search(everywhere(), model)
-    signs = outline_of(head, pieces, pieces.regions, model, method="kmeans", rng=0).signs
+    quality = outline_of(head, pieces, pieces.regions, model, method="kmeans", rng=0).quality
     given = {
         "appearance": everywhere().features,
         "context": pieces.candidates.features,
         "context flair": pieces.candidates.features,
         "pieces": pieces.features,
-        "dice": signs,
-        "absence": signs,
+        "dice": quality,
+        "absence": quality,
     }
     for name, features in given.items():
         # A head with no plaques has no features of them.
@@ -159,9 +159,9 @@ def test_most_of_the_brain_is_never_given_as_a_tumour():
 
 
 def test_the_cut_is_the_one_with_the_highest_dice_to_expect():
-    chances = np.array([[0.9, 0.8, 0.45, 0.38, 0.3, 0.1], [0.5, 0.35, 0.3, 0.25, 0.15, 0.1]])
-    found = likeliest(chances, np.array([[1] * 6, [2] * 6]))
-    for row, taken in zip(chances, found, strict=True):
+    probas = np.array([[0.9, 0.8, 0.45, 0.38, 0.3, 0.1], [0.5, 0.35, 0.3, 0.25, 0.15, 0.1]])
+    found = best_dice_mask(probas, np.array([[1] * 6, [2] * 6]))
+    for row, taken in zip(probas, found, strict=True):
         best = max(product((False, True), repeat=6), key=lambda x: row @ x / (sum(x) + row.sum()))
         assert tuple(taken) == best
 

@@ -12,9 +12,9 @@ import slices
 
 from napari_brainseg.core.anatomy.brain import working_grid_of
 from napari_brainseg.core.detect.candidates import Candidates, Pieces
-from napari_brainseg.core.detect.confidence import signs_of
+from napari_brainseg.core.detect.confidence import quality_features
+from napari_brainseg.core.detect.detector import contrasts_of
 from napari_brainseg.core.detect.outline import border_of
-from napari_brainseg.core.detect.route import contrasts_of
 from napari_brainseg.core.detect.shipped import shipped_model
 from napari_brainseg.core.head import CONTRASTS, Head
 from napari_brainseg.core.learning.known_features import FEATURES_VERSION, unknown_features
@@ -55,11 +55,11 @@ def stages_of(head, brain, parts):
     nested = regions[[0, 1, 3]]
     pieces = Pieces(candidates, nested, lambda pieces: np.array([0.9, 0.1], np.float32))
     yield "pieces", summarised(pieces.features)
-    signs = signs_of(pieces, pieces.only(pieces.accepted)[0], nested[0], nested[0] > 0.5)
-    yield "confidence", summarised(signs)
+    quality = quality_features(pieces, pieces.only(pieces.accepted)[0], nested[0], nested[0] > 0.5)
+    yield "confidence", summarised(quality)
 
-    chance = (255 * gaussian(labels > 0, 2, grid.fine_spacing).clip(0, 1)).astype(np.uint8)
-    inputs = replace(inputs, built_in=BuiltInResult("tumour", labels, chance))
+    proba = (255 * gaussian(labels > 0, 2, grid.fine_spacing).clip(0, 1)).astype(np.uint8)
+    inputs = replace(inputs, built_in=BuiltInResult("tumour", labels, proba))
     views = {"taught": inputs} | ({"structure": warped(inputs)} if parts.ndim == 3 else {})
     for stage, inputs in views.items():
         fine = FineCandidates.of(inputs, coarse_features(inputs), regions[0])
@@ -68,7 +68,7 @@ def stages_of(head, brain, parts):
             blob = np.array([[9000, *lessons.CENTRES[0], *(8 * np.eye(3)).ravel()]], np.float32)
             features = SpatialPrior({7: blob}).added_to(features)
             features = {name: x for name, x in features.items() if name[:5] in ("prior", "place")}
-        yield stage, summarised(features, np.unravel_index(fine.index, fine.chance.shape))
+        yield stage, summarised(features, np.unravel_index(fine.index, fine.proba.shape))
 
     grid, contrasts = working_grid_of(head, brain), contrasts_of(head, brain)
     candidates = Candidates.everywhere(grid, contrasts).narrowed(regions)

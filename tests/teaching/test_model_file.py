@@ -3,7 +3,7 @@ import io
 import json
 import pickle
 import zipfile
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import lessons
@@ -16,8 +16,7 @@ from phantoms import dice
 
 import napari_brainseg as bs
 from napari_brainseg.api.model import Model, as_model
-from napari_brainseg.core.learning import networks as scorer
-from napari_brainseg.core.teach import built_in as start
+from napari_brainseg.core.detect import rules, shipped
 from napari_brainseg.core.teach.decision import Decision
 from napari_brainseg.core.teach.stored import TaughtModel
 
@@ -60,8 +59,8 @@ def without_detectors(monkeypatch, tmp_path):
     """As if a release had replaced them all."""
 
     def remove():
-        scorer.shipped_model.cache_clear()
-        monkeypatch.setattr(scorer, "files", lambda package: tmp_path)
+        shipped.shipped_model.cache_clear()
+        monkeypatch.setattr(shipped, "files", lambda package: tmp_path)
         with pytest.raises(FileNotFoundError):
             bs.segment(lessons.scan(3), "lesions")
 
@@ -134,6 +133,7 @@ class Trap:
         lambda: FORMAT_1.read_bytes()[:5000],
         lambda: rewritten({"format": "other"}),
         lambda: rewritten({"cut": 7}),
+        lambda: rewritten({"version": 0}),
         lambda: rewritten({"contrasts": ["dwi"]}),
         lambda: rewritten({"names": {"7": "swelling"}, "matched": {}}),
         lambda: rewritten({"blobs": {"7": [[1e9] * 13]}}),
@@ -183,11 +183,34 @@ def test_only_a_new_model_drops_specks(monkeypatch):
     assert [np.count_nonzero(labels) for labels in found] == [1, 0]
 
 
-def test_what_a_new_model_starts_from_loses_only_doubtful_pieces():
-    depth, enhancing = np.zeros((60, 30, 30), np.uint8), np.zeros((60, 30, 30))
-    depth[:20, :20, :20], depth[30:35, :5, :5], depth[40:43, :3, :3] = 1, 1, 3
-    enhancing[41, 1, 1] = 0.99
-    expected = depth.copy()
-    depth[2:5, 2:5, 2:5], expected[30:35] = 3, 0
-    found = start._without_doubtful_pieces(depth, enhancing, (1, 1, 1))
-    np.testing.assert_array_equal(found, expected)
+def test_the_rules_of_a_stored_version_never_change():
+    second = {
+        "piece": 0.5,
+        "enhancing_piece": 0.2,
+        "plaque_t2": 0.5,
+        "deep_white": 0.7,
+        "deep_white_piece": 0.85,
+        "most_of_brain": 0.5,
+        "hysteresis": (0.2, 0.5),
+        "plaque_offset": -0.6,
+        "drops_specks": True,
+        "speck_mm3": 10,
+        "evident_mm3": 250,
+        "share_of_largest": 0.1,
+        "share_of_lesion": 0.02,
+        "certain_enhancement": 0.98,
+    }
+    assert asdict(rules.VERSIONS[2]) == second
+    assert asdict(rules.VERSIONS[1]) == second | {"drops_specks": False}
+
+
+def test_a_model_runs_the_detector_with_the_rules_of_its_version(monkeypatch):
+    def labels():
+        return [bs.segment(lessons.scan(3), model=x).labels for x in (FORMAT_1, new)]
+
+    new = lessons.model()
+    before = labels()
+    monkeypatch.setitem(rules.VERSIONS, 1, rules.Rules(piece=1))
+    after = labels()
+    assert not np.array_equal(after[0], before[0])
+    np.testing.assert_array_equal(after[1], before[1])

@@ -12,7 +12,7 @@ from napari_brainseg.core.arrays import Mask
 from napari_brainseg.core.detect.slices import outline_slice
 from napari_brainseg.core.head import Head
 from napari_brainseg.core.learning.fitting import Hyperparameters, Samples, fit_network
-from napari_brainseg.core.learning.networks import Model
+from napari_brainseg.core.learning.networks import Networks
 from training.cases import Source
 from training.slices.batches import IMAGE, TUMOUR
 from training.slices.pictures import SIDE, Picture
@@ -29,16 +29,16 @@ def _sample_of(pictures: Sequence[Picture]) -> Iterator[Picture]:
         yield from own[:: -(-len(own) // _MOST_OF_A_SORT)]
 
 
-def fit_confidence(pictures: Sequence[Picture]) -> Model:
+def fit_confidence(pictures: Sequence[Picture]) -> Networks:
     """Logistic regressions for an outline's Dice, and for an empty answer being right."""
     tables: dict[str, list[Samples]] = {"dice": [], "absence": []}
     for picture in _sample_of(pictures):
         image = picture.planes[IMAGE].astype(np.float32)
         head = Head({picture.contrast: image}, (_HEAD_MM / SIDE,) * 2)
         found = outline_slice(head, np.ones(image.shape, bool))
-        score = dice(found.depth > 0, picture.planes[TUMOUR] > 127)
-        name = "dice" if found.depth.any() else "absence"
-        tables[name].append(Samples(found.signs, np.array([[score]])))
+        score = dice(found.nesting > 0, picture.planes[TUMOUR] > 127)
+        name = "dice" if found.nesting.any() else "absence"
+        tables[name].append(Samples(found.quality, np.array([[score]])))
     return {name: fit_network(rows, _LOGISTIC) for name, rows in tables.items()}
 
 

@@ -116,7 +116,7 @@ class Model:
 
     def segmentation(self, head: Head, mask: Mask | None = None) -> Segmentation:
         """The core's result, as a pipeline gives it. A second call for one head is quick."""
-        from napari_brainseg.core.teach.inference import predict
+        from napari_brainseg.core.teach.inference import apply_model
 
         meta, doubts = self.taught.meta, []
         if head.lead.ndim != meta.ndim:
@@ -138,7 +138,7 @@ class Model:
             notes.append(f"The model was taught without {spelled(unused)}, which it left out.")
         if not fingerprints_of(head).isdisjoint(meta.fingerprints):
             notes.append(TAUGHT_ON)
-        found = predict(head, self.taught, mask)
+        found = apply_model(head, self.taught, mask)
         found = replace(found, labels=found.labels.copy())  # The head keeps the original.
         return replace(found, notes=(*notes, *found.notes), doubts=(*doubts, *found.doubts))
 

@@ -38,7 +38,7 @@ def refiner_for(
     """What corrects labels of this kind, whose values have these names."""
     values = {part: value for value, part in parts_named(names).items()}
     parts = {
-        depth: values[part] for depth, part in enumerate(_FROM_OUTSIDE_IN, 1) if part in values
+        nesting: values[part] for nesting, part in enumerate(_FROM_OUTSIDE_IN, 1) if part in values
     }
     return Refiner(
         head,
@@ -57,12 +57,12 @@ def assumed_names(
     They are BraTS's parts only if the automatic parts agree with them, since tools differ.
     """
     divided = kind == "tumour" and shows_parts(head.images) and list(values) != [1]
-    if divided and (depth := guide_of(head, kind, mask).depth) is not None:
+    if divided and (nesting := guide_of(head, kind, mask).nesting) is not None:
         enhancing = 4 if 4 in values else 3
         names = {1: TUMOUR_PARTS[1], 2: TUMOUR_PARTS[2], enhancing: TUMOUR_PARTS[3]}
         some = (slice(None, None, 2),) * labels.ndim
-        both = (labels[some] != 0) & (depth[some] != 0)
-        agrees = np.array([0, 2, 1, enhancing])[depth[some][both]] == labels[some][both]
+        both = (labels[some] != 0) & (nesting[some] != 0)
+        agrees = np.array([0, 2, 1, enhancing])[nesting[some][both]] == labels[some][both]
         if not values or (names.keys() >= set(values) and 2 * agrees.sum() > len(agrees)):
             return names
     if kind in _UNDIVIDED and len(values) < 2:

@@ -15,6 +15,7 @@ from napari_brainseg.api.preparation import mask_on, paths_with
 from napari_brainseg.api.scan import Scan
 from napari_brainseg.api.teach.options import TeachOptions
 from napari_brainseg.core.arrays import Labels, Mask
+from napari_brainseg.core.detect.rules import VERSIONS
 from napari_brainseg.core.detect.tumour import tumour
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.evaluate.label_names import BACKGROUND, IGNORE
@@ -26,7 +27,7 @@ from napari_brainseg.core.teach.inference import only_contrasts
 from napari_brainseg.core.teach.model_input import ModelInput
 from napari_brainseg.core.teach.selection import SLICE_PIPELINE, built_in_dice, matched_labels
 from napari_brainseg.core.teach.sparse import drawn_slices, looks_sparse
-from napari_brainseg.core.teach.stored import MOST_LABELS, fingerprints_of
+from napari_brainseg.core.teach.stored import MOST_LABELS, VERSION, fingerprints_of
 from napari_brainseg.core.teach.training_case import TrainingCase
 from napari_brainseg.files.legend import unnamed
 from napari_brainseg.files.scans.labels import labels_on, open_labels
@@ -113,9 +114,8 @@ class TrainingSet:
             share *= inputs.grid.fine_brain.size / labels[inputs.frame.box].size
             if share < _TISSUE_SHARE * (1 if annotated is None else annotated.mean()):
                 self.pipelines = [name for name in self.pipelines if name != "tissue"]
-        results = run_pipelines(
-            inputs, head, brain, self.pipelines, shipped_detectors("tissue", self.ndim)
-        )
+        detectors = shipped_detectors("tissue", self.ndim)
+        results = run_pipelines(inputs, head, brain, self.pipelines, detectors, VERSIONS[VERSION])
         if self.ndim == 2 and "tumour" in results:
             results[SLICE_PIPELINE] = run_pipeline(inputs, head, partial(tumour, head, mask=brain))
         case = TrainingCase.of(self._patient(example, head), inputs, labels, annotated, results)

@@ -1,4 +1,4 @@
-"""Tumours and white-matter lesions: normalise, compute features, score, outline."""
+"""The detector of tumours and white-matter lesions: search, outline and confidence."""
 
 # The default clustering. It is here so that listing the options imports no detector.
 METHOD = "adaptive-kmeans"

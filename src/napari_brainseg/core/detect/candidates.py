@@ -10,6 +10,7 @@ from scipy.special import expit
 
 from napari_brainseg.core.anatomy.working_grid import WorkingGrid
 from napari_brainseg.core.arrays import Image, Index, Labels, Mask
+from napari_brainseg.core.detect.rules import CURRENT, Rules
 from napari_brainseg.core.evaluate.overlap import pieces_of
 from napari_brainseg.core.learning.features import (
     Features,
@@ -19,17 +20,18 @@ from napari_brainseg.core.learning.features import (
     rows_of,
 )
 from napari_brainseg.core.learning.growth import growth_maps
-from napari_brainseg.core.learning.networks import Model, Network
+from napari_brainseg.core.learning.networks import Network, Networks
 from napari_brainseg.core.learning.normalising import Normalised
 from napari_brainseg.core.ndimage.morphology import dilate, fill_holes
 from napari_brainseg.core.ndimage.smoothing import gaussian
 from napari_brainseg.core.progress import announce
 
-_LIKELY = 0.25
-_MARGIN_MM = 2.5
-_FAINT = 0.2
-_PIECE_LEVEL = 0.35
-_FRINGE_MM = 5.0
+# These values were set by hand. They shape the features, so taught models depend on them.
+# A voxel is scored again within the margin of this probability, or at half of it after smoothing.
+_LIKELY, _MARGIN_MM, _SMOOTH_MM = 0.25, 2.5, 5
+_GROWN_SHARE = 0.05  # or where this much of its neighbourhood is in the grown region
+_PIECE_LEVEL = 0.35  # the probability at a piece's edge
+_FRINGE_MM = 5.0  # kept around an accepted piece
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,12 +62,12 @@ class Candidates:
         spacing = self.grid.spacing
         likely = regions[0] > _LIKELY
         near = dilate(likely, _MARGIN_MM, spacing)
-        near |= gaussian(regions[0], 5, spacing) > _LIKELY / 2
+        near |= gaussian(regions[0], _SMOOTH_MM, spacing) > _LIKELY / 2
         grown, flair = {}, self.contrasts.get("flair")
         # Only a tumour, whose model has several regions, is one solid mass.
         if flair is not None and flair.covered is None and len(regions) > 1:
             grown = growth_maps(self.grid, flair.image, regions[0])
-            near |= grown.get("region 3", 0) > 0.05
+            near |= grown.get("region 3", 0) > _GROWN_SHARE
         rows = np.flatnonzero(fill_holes(near).take(self.index))
         index = self.index[rows]
         features = rows_of(self.features, rows) | context(self.grid, self.contrasts, regions, index)
@@ -79,7 +81,8 @@ class Pieces:
 
     candidates: Candidates
     regions: Image
-    judge: Callable[["Pieces"], Image]
+    classify: Callable[["Pieces"], Image]
+    rules: Rules = CURRENT
 
     @cached_property
     def labels(self) -> Labels:
@@ -94,7 +97,7 @@ class Pieces:
         rows = rows[np.argsort(piece[rows], kind="stable")]
         sizes = np.bincount(piece[rows])[1:].astype(np.float32)
         starts = (np.cumsum(sizes) - sizes).astype(int)
-        # Intensities would let the network recognise the few patients that it is fitted to.
+        # With intensities, the network would overfit its few patients.
         shapes = {
             name: values
             for name, values in found.features.items()
@@ -114,23 +117,25 @@ class Pieces:
         return features | {"count": float(np.log1p(len(sizes)))}
 
     @cached_property
-    def chances(self) -> Image:
+    def probas(self) -> Image:
         """The probability that each piece, from piece 1, is a true lesion."""
-        return self.judge(self) if self.labels.any() else np.zeros(0, np.float32)
+        return self.classify(self) if self.labels.any() else np.zeros(0, np.float32)
 
     @cached_property
     def accepted(self) -> Mask:
         """Which pieces are outlined. Beside a tumour, an enhancing one needs less evidence."""
-        accepted, t2 = self.chances > 0.5, self.candidates.contrasts.get("t2")
+        rules, t2 = self.rules, self.candidates.contrasts.get("t2")
+        accepted = self.probas > rules.piece
         if len(self.regions) == 1 and t2 and t2.covered is None:
-            # Every plaque is bright on T2, but no real case in fitting had one to show it.
-            accepted &= ndi.mean(t2.image, self.labels, np.arange(len(accepted)) + 1) > 0.5
+            brightness = ndi.mean(t2.image, self.labels, np.arange(len(accepted)) + 1)
+            accepted &= brightness > rules.plaque_t2
         if len(self.regions) > 1 and accepted.any():
             if self.candidates.contrasts.keys() == {"flair"}:
-                # In cross-validation, most doubtful pieces deep in white matter were plaques.
-                accepted &= (self.features["white"] < 0.7) | (self.chances > 0.85)
-            enhances = self.features[f"highest odds {len(self.regions) - 1}"] > log_odds(_FAINT)
-            accepted |= enhances & (self.chances > _FAINT)
+                superficial = self.features["white"] < rules.deep_white
+                accepted &= superficial | (self.probas > rules.deep_white_piece)
+            least = rules.enhancing_piece
+            enhances = self.features[f"highest odds {len(self.regions) - 1}"] > log_odds(least)
+            accepted |= enhances & (self.probas > least)
         return accepted
 
     def only(self, kept: Mask) -> Image:
@@ -140,13 +145,17 @@ class Pieces:
         return self.regions * (near & (own | (self.labels == 0)))
 
 
-def search(candidates: Candidates, model: Model) -> Pieces:
-    """Score all the brain for being abnormal, then what is in its context."""
+def search(candidates: Candidates, networks: Networks, rules: Rules = CURRENT) -> Pieces:
+    """Score every candidate voxel, then the likely ones again with features of their context."""
     announce("Scoring the brain")
-    regions = candidates.scored(model["appearance"])
+    regions = candidates.scored(networks["appearance"])
     announce("Scoring the candidates")
     candidates = candidates.narrowed(regions)
     # A common set of contrasts may have a network of its own.
-    network = model.get(" ".join(["context", *candidates.contrasts]), model["context"])
-    regions = candidates.scored(network)
-    return Pieces(candidates, regions, lambda pieces: expit(model["pieces"](pieces.features)[0]))
+    network = networks.get(" ".join(["context", *candidates.contrasts]), networks["context"])
+    return Pieces(
+        candidates,
+        candidates.scored(network),
+        lambda pieces: expit(networks["pieces"](pieces.features)[0]),
+        rules,
+    )

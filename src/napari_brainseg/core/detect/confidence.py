@@ -6,7 +6,7 @@ from scipy.special import expit
 from napari_brainseg.core.arrays import Image, Mask
 from napari_brainseg.core.detect.candidates import Pieces
 from napari_brainseg.core.learning.features import Features, log_odds
-from napari_brainseg.core.learning.networks import Model, Network
+from napari_brainseg.core.learning.networks import Network, Networks
 
 # Below this confidence a result is doubted. Experts agree less on plaques than on tumours.
 _TRUSTED = {"tumour": 0.75, "lesions": 0.6}
@@ -20,22 +20,22 @@ _CAUSES = {
 }
 
 
-def signs_of(pieces: Pieces, kept: Image, drawn: Image, inside: Mask) -> Features:
-    """What a result's quality is judged by. Each name starts with a key of `_CAUSES`.
+def quality_features(pieces: Pieces, kept: Image, drawn: Image, inside: Mask) -> Features:
+    """The features of the confidence's networks. Each name starts with a key of `_CAUSES`.
 
     `kept` and `drawn` are the probability of lesion before and after the outline was drawn,
     and `inside` is that outline.
     """
     found, sizes = pieces.candidates, np.bincount(pieces.labels.ravel())[1:]
-    chances, accepted = pieces.chances, pieces.accepted
-    true = sizes * chances
-    signs: Features = {f"contrast {name}": 1.0 for name in found.contrasts}
-    signs["slices"] = found.features["thickness"]
-    signs["missed piece"] = float(log_odds(chances[~accepted].max(initial=0)))
-    signs["missed voxel"] = float((pieces.regions[0] - kept).max())
+    probas, accepted = pieces.probas, pieces.accepted
+    true = sizes * probas
+    quality: Features = {f"contrast {name}": 1.0 for name in found.contrasts}
+    quality["slices"] = found.features["thickness"]
+    quality["missed piece"] = float(log_odds(probas[~accepted].max(initial=0)))
+    quality["missed voxel"] = float((pieces.regions[0] - kept).max())
     if not inside.any():
-        return signs
-    return signs | {
+        return quality
+    return quality | {
         "edge": float(log_odds(2 * drawn[inside].sum() / (inside.sum() + drawn.sum()))),
         "piece": float(log_odds(true[accepted].sum() / (sizes[accepted].sum() + 1e-6))),
         "missed share": float(true[~accepted].sum() / (true.sum() + 1e-6)) ** 0.5,
@@ -43,27 +43,23 @@ def signs_of(pieces: Pieces, kept: Image, drawn: Image, inside: Mask) -> Feature
     }
 
 
-def rated(
-    signs: Features, model: Model, kind: str, *, empty: bool
+def assess(
+    quality: Features, networks: Networks, kind: str, *, empty: bool
 ) -> tuple[float, tuple[str, ...]]:
     """A result's confidence and, if that is low, a doubt that names the main cause."""
-    network = model["absence" if empty else "dice"]
-    confidence = confidence_of(signs, network)
+    network = networks["absence" if empty else "dice"]
+    confidence = float(expit(network(quality))[0, 0])
     if confidence >= _TRUSTED[kind]:
         return confidence, ()
     said = "Something may have been missed" if empty else "The outline may be wrong"
-    return confidence, (f"{said}: {cause_of_doubt(signs, network)}. Check it.",)
+    return confidence, (f"{said}: {cause_of_doubt(quality, network)}. Check it.",)
 
 
-def confidence_of(signs: Features, network: Network) -> float:
-    return float(expit(network(signs))[0, 0])
-
-
-def cause_of_doubt(signs: Features, network: Network) -> str:
-    """The kind of sign that takes most from the confidence, whose network has one layer."""
+def cause_of_doubt(quality: Features, network: Network) -> str:
+    """The group of features that most lowers the confidence, whose network is linear."""
     costs = {name.split()[0]: 0.0 for name in network.names}
     for name, usual, weight in zip(
         network.names, network.typical, network.layers[0][0], strict=False
     ):
-        costs[name.split()[0]] += float(weight * (signs.get(name, 0.0) - usual))
+        costs[name.split()[0]] += float(weight * (quality.get(name, 0.0) - usual))
     return _CAUSES[min(costs, key=costs.__getitem__)]

@@ -4,19 +4,16 @@ from dataclasses import replace
 from functools import partial
 from typing import Annotated
 
-import numpy as np
-
 from napari_brainseg.core.arrays import Labels, Mask, Seed, Spacing
 from napari_brainseg.core.cluster import METHODS
 from napari_brainseg.core.detect import METHOD
-from napari_brainseg.core.detect.route import detect
+from napari_brainseg.core.detect.detector import detect
+from napari_brainseg.core.detect.rules import CURRENT, Rules
 from napari_brainseg.core.detect.shipped import shipped_model
-from napari_brainseg.core.evaluate.lesions import find_lesions
-from napari_brainseg.core.evaluate.overlap import pieces_of
+from napari_brainseg.core.detect.specks import drop_small_pieces
+from napari_brainseg.core.evaluate.lesions import ball_radius, find_lesions
 from napari_brainseg.core.head import Head, Segmentation, Summary
-from napari_brainseg.core.ndimage.morphology import bounding_box
 from napari_brainseg.core.options import Option
-from napari_brainseg.core.papers.regions.objects import ball_radius
 
 _USUAL_THRESHOLD = 2.0
 
@@ -47,16 +44,19 @@ def lesions(
         mask=mask,
         method=method,
         rng=rng,
-        strictness=threshold - _USUAL_THRESHOLD,
+        threshold_offset=threshold - _USUAL_THRESHOLD,
     )
-    box = bounding_box(found.labels > 0, 0, head.spacing)
-    pieces, _ = pieces_of(found.labels[box] > 0)
-    least = (min_diameter / 2 / ball_radius(1, head.spacing)) ** pieces.ndim
-    # A single voxel is a speck, however large it is.
-    kept = np.bincount(pieces.ravel()) >= max(least, 2 if min_diameter else 0)
-    kept[0] = False
-    found.labels[box] = kept[pieces]
+    drop_small_plaques(found.labels, head.spacing, min_diameter)
     return replace(found, names={1: "lesion"}, summary=partial(_counted, spacing=head.spacing))
+
+
+def drop_small_plaques(
+    labels: Labels, spacing: Spacing, diameter: float, rules: Rules = CURRENT
+) -> None:
+    """Erase, in place, the pieces that are smaller than a ball of this `diameter` in mm."""
+    least = (diameter / 2 / ball_radius(1, spacing)) ** labels.ndim
+    # A single voxel is a speck, however large it is.
+    drop_small_pieces(labels, max(least, 2 if diameter and rules.drops_specks else 0))
 
 
 def _counted(labels: Labels, spacing: Spacing) -> Summary:

@@ -1,7 +1,7 @@
 """The outline at the scan's own resolution, drawn by clustering.
 
 The lesion's surroundings and each of its parts are clustered in all contrasts. How much better one
-side's clusters explain a voxel than the other's is weighed with the scorer's coarse answer.
+side's clusters explain a voxel than the other's is weighed with the networks' coarse probability.
 """
 
 from collections.abc import Mapping
@@ -24,11 +24,16 @@ from napari_brainseg.core.ndimage.smoothing import gaussian
 from napari_brainseg.core.progress import announce
 from napari_brainseg.core.threads import in_parallel
 
+# These values were set by hand. They shape the features, so taught models depend on them.
 _SAMPLES, _FEWEST_SAMPLES = 400, 8
 _CLUSTERS = 2  # in each part
 _PRIOR_MM = 3.0
 _LEAST_VARIANCE = 0.05
-_SURE, _LOWEST_CUT = 0.02, 0.2
+_SURE = 0.02  # A coarse probability within this of 0 or 1 is not scored again.
+_LOWEST_THRESHOLD = 0.2
+_SOLID_PLAQUE = 0.85  # Above this, a plaque keeps its coarse probability.
+# A voxel is within a solid tumour if this share of its rays meet this probability.
+_ENCLOSED, _WALL = 0.7, 0.4
 _COARSE_FEATURES = ("white 5", "csf 5", "depth", "brain 2", "thickness", "region 0 8")
 _COARSE_OF_CONTRAST = ("given", "2", "low", "high", "healthy", "lesion", "part")
 
@@ -48,29 +53,30 @@ class Border:
         for region, odds in zip(regions, network(self.features), strict=True):
             region.put(self.index, expit(odds))
         # The network has seen no plaque's interior beyond a few mm, and must not hollow one.
-        return (
-            np.where(self.regions > 0.85, self.regions, regions) if len(regions) == 1 else regions
-        )
+        solid = (self.regions > _SOLID_PLAQUE) & (len(regions) == 1)
+        np.copyto(regions, self.regions, where=solid)
+        return regions
 
 
-def likeliest(probability: Image, pieces: Labels) -> Mask:
+def best_dice_mask(probability: Image, pieces: Labels) -> Mask:
     """In each piece, the voxels that give the highest Dice to expect.
 
-    That cut is half the Dice itself (Lipton, Elkan and Naryanaswamy 2014), so it is lower in a
+    The threshold is half that Dice (Lipton, Elkan and Naryanaswamy 2014), so it is lower in a
     small or faint lesion, where no voxel is sure.
     """
     index = np.flatnonzero((pieces > 0) & (probability > _SURE))
-    piece, chance = pieces.take(index), probability.take(index)
+    piece, proba = pieces.take(index), probability.take(index)
     total = partial(np.bincount, minlength=piece.max(initial=0) + 1)
-    expected = total(piece, chance)
-    # The cut never passes a half, so only the voxels below that need be counted again.
-    low = np.flatnonzero(chance <= 0.5)
-    low_piece, low_chance = piece[low], chance[low]
-    sure_hits, sure = expected - total(low_piece, low_chance), total(piece) - total(low_piece)
-    kept = low_chance > _LOWEST_CUT
+    expected = total(piece, proba)
+    # It never passes a half, so only the voxels below that need be counted again.
+    low = np.flatnonzero(proba <= 0.5)
+    low_piece, low_proba = piece[low], proba[low]
+    sure_hits, sure = expected - total(low_piece, low_proba), total(piece) - total(low_piece)
+    kept = low_proba > _LOWEST_THRESHOLD
     for _ in range(3):
-        hits, taken = sure_hits + total(low_piece, low_chance * kept), sure + total(low_piece, kept)
-        kept = low_chance > np.maximum(hits / (taken + expected + 1e-6), _LOWEST_CUT)[low_piece]
+        hits, taken = sure_hits + total(low_piece, low_proba * kept), sure + total(low_piece, kept)
+        threshold = np.maximum(hits / (taken + expected + 1e-6), _LOWEST_THRESHOLD)
+        kept = low_proba > threshold[low_piece]
     found = np.zeros(pieces.shape, bool)
     found.put(np.delete(index, low[~kept]), True)
     return found
@@ -125,7 +131,7 @@ def clustered_outline(
     grid, drawn = candidates.grid, np.zeros_like(candidates.grid.fine_brain)
     whole = np.minimum(whole / np.percentile(whole[whole >= whole.max() / 3], 75), 1)
     for _ in range(2):
-        inside = erode(enclosed_by(whole > 0.4) > 0.7, STEP_MM, grid.spacing) & grid.brain
+        inside = erode(enclosed_by(whole > _WALL) > _ENCLOSED, STEP_MM, grid.spacing) & grid.brain
         prior = gaussian(np.where(inside, 0.99, whole), _PRIOR_MM, grid.spacing)
         border = border_of(images, candidates, prior[None], method, rng)
         odds = border.features["odds 0"] + np.clip(border.features["clusters 0"], -4, 4)
@@ -139,11 +145,11 @@ def clustered_outline(
 def _cluster_odds(points: Image, shares: Image, unsure: Index, method: str, rng: Seed) -> Features:
     """For each region, how much better its clusters explain the `unsure` of the (D, n) points
     than do those of the rest. The regions lie one within another."""
-    depth = np.cumprod(shares > 0.5, axis=0).sum(axis=0)
+    nesting = np.cumprod(shares > 0.5, axis=0).sum(axis=0)
     targets = points[:, unsure]
     densities = np.full((len(shares) + 1, len(unsure)), 1e-4, np.float32)
     for part, density in enumerate(densities):
-        members = np.flatnonzero(depth == part)
+        members = np.flatnonzero(nesting == part)
         if len(members) >= _FEWEST_SAMPLES:
             announce("Drawing the outline")
             sample = evenly_ranked(points[:, members].T, _SAMPLES)

@@ -3,7 +3,7 @@
 from functools import cache
 from importlib.resources import files
 
-from napari_brainseg.core.learning.networks import Model, read_model
+from napari_brainseg.core.learning.networks import Networks, read_model
 
 
 def file_name(kind: str, ndim: int) -> str:
@@ -12,7 +12,7 @@ def file_name(kind: str, ndim: int) -> str:
 
 
 @cache
-def shipped_model(kind: str, ndim: int) -> Model:
+def shipped_model(kind: str, ndim: int) -> Networks:
     """The model that comes with the package."""
     with (files(__package__) / "models" / file_name(kind, ndim)).open("rb") as file:
         return read_model(file)

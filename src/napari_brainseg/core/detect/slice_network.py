@@ -88,9 +88,9 @@ def predict(
         return np.flip(maps, flip).transpose(order), presence
 
     maps, presences = zip(*in_parallel(run, _FLIPS), strict=True)
-    chances = expit(np.array(maps))
-    mean = chances.mean(axis=0)
-    agreement = np.minimum(chances[:, 0], mean[0]).sum() / (chances[:, 0].sum() + 1e-6)
+    probas = expit(np.array(maps))
+    mean = probas.mean(axis=0)
+    agreement = np.minimum(probas[:, 0], mean[0]).sum() / (probas[:, 0].sum() + 1e-6)
     tumour, enhancing = (square.give(resample(each, (SIDE, SIDE))) for each in mean)
     return Prediction(tumour, enhancing, float(np.mean(presences)), float(agreement))
 

@@ -11,14 +11,14 @@ from napari_brainseg.core.anatomy.slice_outline import check_is_head
 from napari_brainseg.core.anatomy.volume import mask_key
 from napari_brainseg.core.arrays import Image, Labels, Mask, Seed
 from napari_brainseg.core.detect import METHOD
-from napari_brainseg.core.detect.confidence import rated
+from napari_brainseg.core.detect.confidence import assess
 from napari_brainseg.core.detect.slice_edge import grey_likeness, split
 from napari_brainseg.core.detect.slice_network import WEIGHTS, predict
 from napari_brainseg.core.detect.specks import without_specks
 from napari_brainseg.core.evaluate.overlap import pieces_of
 from napari_brainseg.core.head import Head, Segmentation
 from napari_brainseg.core.learning.features import Features, log_odds
-from napari_brainseg.core.learning.networks import Model, read_model
+from napari_brainseg.core.learning.networks import Networks, read_model
 from napari_brainseg.core.ndimage.morphology import bounding_box, dilate, fill_holes
 from napari_brainseg.core.progress import announce
 
@@ -38,23 +38,25 @@ class SliceOutline:
     ----------
     regions : (R, M, N) ndarray of float32
         The probability of tumour and, if the contrasts show them, of core and of enhancement.
-    depth : (M, N) ndarray of uint8
+    nesting : (M, N) ndarray of uint8
         How many of those regions hold each pixel.
-    signs : mapping of str to float
-        What the confidence goes by.
+    quality : mapping of str to float
+        The features of the confidence's networks.
     """
 
     regions: Image
-    depth: Labels
-    signs: Features
+    nesting: Labels
+    quality: Features
 
 
 def detect_in_slice(head: Head, mask: Mask | None, method: str, rng: Seed) -> Segmentation:
-    """`outline_slice` as a pipeline's answer, whose labels are its `depth`."""
+    """`outline_slice` as a pipeline's result, whose labels are its `nesting`."""
     found = outline_slice(head, mask, method, rng)
-    confidence, doubts = rated(found.signs, _confidence(), "tumour", empty=not found.depth.any())
+    confidence, doubts = assess(
+        found.quality, _confidence(), "tumour", empty=not found.nesting.any()
+    )
     return Segmentation(
-        found.depth.copy(),
+        found.nesting.copy(),
         "tumour",
         {},
         probabilities=lambda: found.regions[:1],
@@ -72,7 +74,7 @@ def detect_in_slice(head: Head, mask: Mask | None, method: str, rng: Seed) -> Se
 def outline_slice(
     head: Head, mask: Mask | None, method: str = METHOD, rng: Seed = 0
 ) -> SliceOutline:
-    """Outline any tumour within `mask`, or else anywhere in the head. The head remembers it."""
+    """Outline any tumour within `mask`, or else anywhere in the head. The head caches it."""
 
     def find() -> SliceOutline:
         if mask is None:
@@ -84,9 +86,9 @@ def outline_slice(
         if presence > _PRESENT and peak > _LEAST_PEAK:
             announce("Drawing the outline")
             inside = clustered_edge(head, whole / peak, method, rng) & _likely_pieces(whole / peak)
-        depth: Labels = (inside * (1 + (regions[1:] > 0.5).sum(axis=0))).astype(np.uint8)
-        depth = without_specks(depth, regions[2] if len(regions) > 1 else None, head.spacing)
-        return SliceOutline(regions, depth, _signs(whole, depth > 0, presence, agreement))
+        nesting: Labels = (inside * (1 + (regions[1:] > 0.5).sum(axis=0))).astype(np.uint8)
+        nesting = without_specks(nesting, regions[2] if len(regions) > 1 else None, head.spacing)
+        return SliceOutline(regions, nesting, _quality(whole, nesting > 0, presence, agreement))
 
     return head.remember(("slice outline", mask_key(mask), method, rng), find)
 
@@ -99,13 +101,13 @@ def outlining_contrasts(head: Head) -> list[str]:
 def clustered_edge(head: Head, probability: Image, method: str, rng: Seed) -> Mask:
     """Cut an (M, N) probability near a half, where two clusters of it and the grey levels meet."""
     box = bounding_box(probability > _UNSURE, _SURROUNDINGS_MM, head.spacing)
-    chance = probability[box]
-    likely = chance > 0.5
+    proba = probability[box]
+    likely = proba > 0.5
     around = dilate(likely, _SURROUNDINGS_MM, head.spacing) & ~likely
     greys = [grey_likeness(head.images[name][box], likely, around) for name in head.images]
-    likeness = 2 * chance - 1 + _GREY_WEIGHT * np.mean(greys, axis=0)
+    likeness = 2 * proba - 1 + _GREY_WEIGHT * np.mean(greys, axis=0)
     inside = np.zeros(probability.shape, bool)
-    inside[box] = split(likeness, np.abs(chance - 0.5) < 0.5 - _UNSURE, method, rng)
+    inside[box] = split(likeness, np.abs(proba - 0.5) < 0.5 - _UNSURE, method, rng)
     return fill_holes(inside & (probability > _UNSURE))
 
 
@@ -130,7 +132,7 @@ def _likely_pieces(probability: Image) -> Mask:
     return (peaks > _SECOND_PEAK)[pieces]
 
 
-def _signs(probability: Image, inside: Mask, presence: float, agreement: float) -> Features:
+def _quality(probability: Image, inside: Mask, presence: float, agreement: float) -> Features:
     if not inside.any():
         return {"missed piece": presence, "missed voxel": float(probability.max())}
     hits = probability[inside].sum()
@@ -143,13 +145,13 @@ def _signs(probability: Image, inside: Mask, presence: float, agreement: float) 
 
 def _normalised(head: Head, mask: Mask | None) -> Image:
     from napari_brainseg.core.anatomy.brain import working_grid_of
-    from napari_brainseg.core.detect.route import contrasts_of
+    from napari_brainseg.core.detect.detector import contrasts_of
 
     lead = next(iter(contrasts_of(head, mask).values()))
     return working_grid_of(head, mask).enlarged(lead.image)
 
 
 @cache
-def _confidence() -> Model:
+def _confidence() -> Networks:
     with CONFIDENCE.open("rb") as file:
         return read_model(file)

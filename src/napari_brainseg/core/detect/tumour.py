@@ -26,6 +26,15 @@ def shows_parts(contrasts: Collection[str]) -> bool:
     return "t1ce" in contrasts and len(contrasts) > 1
 
 
+def with_tumour_labels(found: Segmentation, contrasts: Collection[str]) -> Segmentation:
+    """Turn nesting levels into BraTS's labels or, if the contrasts show no parts, into a mask."""
+    if not shows_parts(contrasts):
+        return replace(found, labels=np.minimum(found.labels, 1), names={1: "tumour"})
+    inside = found.labels > 0
+    found.labels[inside] = _PARTS[found.labels[inside]]
+    return replace(found, names=TUMOUR_PARTS)
+
+
 def tumour(
     head: Head,
     *,
@@ -41,15 +50,11 @@ def tumour(
 
         found = detect_in_slice(head, mask, method, rng)
     else:
-        from napari_brainseg.core.detect.route import detect
+        from napari_brainseg.core.detect.detector import detect
         from napari_brainseg.core.detect.shipped import shipped_model
 
         found = detect(
             head, "tumour", shipped_model("tumour", 3), mask=mask, method=method, rng=rng
         )
-    labels, notes = found.labels, (*found.notes, *_CAVEATS.get(tuple(head.images), ()))
-    if not shows_parts(head.images):
-        return replace(found, labels=np.minimum(labels, 1), names={1: "tumour"}, notes=notes)
-    inside = labels > 0
-    labels[inside] = _PARTS[labels[inside]]
-    return replace(found, names=TUMOUR_PARTS, notes=notes)
+    notes = (*found.notes, *_CAVEATS.get(tuple(head.images), ()))
+    return replace(with_tumour_labels(found, head.images), notes=notes)

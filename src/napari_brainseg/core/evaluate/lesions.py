@@ -52,6 +52,12 @@ def volume_in_voxels(volume: float, shape: tuple[int, ...], spacing: Spacing) ->
     return float(extent / np.prod(steps))
 
 
+def ball_radius(voxels: int, spacing: Spacing) -> float:
+    """The radius in mm of the disc or ball that holds so many voxels."""
+    unit_ball = np.pi if len(spacing) == 2 else 4 * np.pi / 3
+    return float((voxels * np.prod(spacing) / unit_ball) ** (1 / len(spacing)))
+
+
 def find_lesions(
     mask: Mask, spacing: Spacing, *, tumour: bool = False, enhancing: Mask | None = None
 ) -> Lesions:

@@ -1,4 +1,7 @@
-"""What the scorer sees of each voxel. No feature has a direction, and lengths are in mm."""
+"""The detector's features of each voxel. None has a direction, and lengths are in mm.
+
+Their constants were set by hand and must not change: see `known_features`.
+"""
 
 from collections.abc import Callable, Mapping
 from functools import reduce
@@ -19,6 +22,7 @@ from napari_brainseg.core.threads import in_parallel
 Features: TypeAlias = dict[str, Image | float]
 
 _RAY_VOXELS = 16
+_PRESENT = 0.1  # the least peak probability of a region that gets features
 
 
 def rows_of(features: Features, rows: Index) -> Features:
@@ -88,13 +92,14 @@ def appearance(grid: WorkingGrid, contrasts: Mapping[str, Normalised], index: In
 def context(
     grid: WorkingGrid, contrasts: Mapping[str, Normalised], regions: Image, index: Index
 ) -> Features:
-    """What an earlier pass's (R, ...) probabilities say around each voxel, and how the voxel
-    compares with the lesion and the healthy tissue near it."""
+    """Features of an earlier pass's (R, ...) probabilities around the voxels at the flat `index`,
+    and of each voxel's intensity against the lesion and the healthy tissue near it.
+    """
     whole = regions[0]
 
     def of_region(number: int) -> Features:
         region = regions[number]
-        if region.max() < 0.1 and number:
+        if region.max() < _PRESENT and number:
             return {}
         own: Features = {"odds": np.log1p(region.take(index) * np.float32(50))}
         own["0"] = region.take(index)
@@ -114,7 +119,7 @@ def context(
         return {f"region {number} {key}": value for key, value in own.items()}
 
     weights = {"healthy": (np.square(1 - whole) * grid.brain, 9), "lesion": (np.square(whole), 7)}
-    if len(regions) > 1 and regions[-1].max() >= 0.1:
+    if len(regions) > 1 and regions[-1].max() >= _PRESENT:
         weights["part"] = np.square(regions[-1]), 7
     averagers = in_parallel(lambda each: _averager(*each, grid, index), weights.values())
     means = dict(zip(weights, averagers, strict=True))

@@ -9,12 +9,14 @@ from napari_brainseg.core.ndimage.morphology import bounding_box, dilate, openin
 from napari_brainseg.core.ndimage.neighbourhoods import enclosed_by
 from napari_brainseg.core.ndimage.smoothing import gaussian, mean_within
 
-# Lengths are in mm.
+# Lengths are in mm. The values were set by hand and must not change: see `known_features`.
 _MARGINS = (18.0, 9.0)  # kept out of the healthy tissue, in each round
 _REACH = 40.0  # of one round
 _NECK = 3.0
 _MIRROR_WEIGHT = 0.8
 _SAMPLES = 3000
+# The edge's excess is this base plus this share of the lesion's. Experts include faint oedema.
+_EDGE_BASE, _EDGE_SHARE = 0.7, 0.25
 
 
 def growth_maps(grid: WorkingGrid, flair: Image, abnormal: Image) -> dict[str, Image | Mask]:
@@ -33,11 +35,10 @@ def growth_maps(grid: WorkingGrid, flair: Image, abnormal: Image) -> dict[str, I
         even = (flair - _shading(flair, healthy)) * grid.brain
         usual = mean_within(even.clip(-1, 2.5), healthy, 5, spacing, doubt=0.05)
         excess = gaussian(even, STEP_MM / 2, spacing) - _MIRROR_WEIGHT * grid.mirrored(usual)
-        # Experts include faint oedema, so the edge lies well below half the lesion's own excess.
-        level = 0.7 + 0.25 * max(float(np.median(excess[region])), 0)
+        level = _EDGE_BASE + _EDGE_SHARE * max(float(np.median(excess[region])), 0)
         box = bounding_box(region, _REACH, spacing)
         above = (excess[box] > level) & grid.brain[box]
-        # The opening stops leaks along the cortex; the fingers that it cuts are then given back.
+        # The opening stops leaks along the cortex; two dilations then restore thin parts.
         grown = touching(opening(above, _NECK, spacing), seeds[box])
         for _ in range(2):
             grown = dilate(grown, STEP_MM, spacing) & above

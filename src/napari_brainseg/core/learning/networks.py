@@ -48,19 +48,19 @@ class Network:
         return np.hstack(in_parallel(score, range(0, max(count, 1), _CHUNK)))
 
 
-Model: TypeAlias = Mapping[str, Network]
+Networks: TypeAlias = Mapping[str, Network]
 
 
-def write_model(model: Model, file: IO[bytes]) -> None:
+def write_model(networks: Networks, file: IO[bytes]) -> None:
     """Store each network's arrays under its name, in NumPy's ``.npz`` format."""
     arrays: dict[str, Any] = {}
-    for name, network in model.items():
+    for name, network in networks.items():
         arrays |= {f"{name}/names": np.array(network.names), f"{name}/typical": network.typical}
         arrays |= {f"{name}/layer {number}": each for number, each in enumerate(network.layers)}
     np.savez_compressed(file, **arrays)
 
 
-def read_model(file: IO[bytes]) -> Model:
+def read_model(file: IO[bytes]) -> Networks:
     """Undo `write_model`."""
     stored: dict[str, list[NDArray[Any]]] = {}
     with np.load(file, allow_pickle=False) as arrays:

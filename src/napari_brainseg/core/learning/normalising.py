@@ -14,13 +14,16 @@ from napari_brainseg.core.ndimage.morphology import dilate, opening, touching
 from napari_brainseg.core.ndimage.resampling import resample_to
 from napari_brainseg.core.ndimage.smoothing import gaussian
 
+# These values were set by hand and must not change: see `known_features`.
 _SAMPLES = 6000
 _FEWEST_SAMPLES = 100
 _USUAL_SPREAD, _LEAST_SPREAD = 0.12, 0.05  # of white matter's signal
 _CEILING = 6.0
 _FLUID = 1.8  # how many times brighter or darker than tissue it is, at the least
 _SYMMETRIC = 0.7  # of the brain
-_LEAST_GAP, _GAP_MM = 0.02, 6.0
+_LEAST_GAP, _GAP_MM = 0.02, 6.0  # a blank part's least share of the brain, and radius
+_OUTLIER_SPREADS = 2.5
+_NOISE_Z = 3  # Below this z-score of neighbours' correlation, an image is noise.
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,12 +42,12 @@ class Normalised:
 
     def at(self, index: Index, original: Image) -> Image:
         """The same scale for some voxels' values, which lie at a flat `index` of the grid."""
-        return _levelled((original - self.zero) * self.gain.take(index) - self.offset)
+        return _soft_clipped((original - self.zero) * self.gain.take(index) - self.offset)
 
     def within(self, window: Window, original: Image) -> Image:
         """The same scale at the head's own resolution."""
         gain = window.enlarged(self.gain)
-        return _levelled((window.cut(original) - self.zero) * gain - self.offset)
+        return _soft_clipped((window.cut(original) - self.zero) * gain - self.offset)
 
 
 def by_role(images: Mapping[str, Image]) -> dict[str, Image]:
@@ -54,7 +57,10 @@ def by_role(images: Mapping[str, Image]) -> dict[str, Image]:
 
 
 def normalise(grid: WorkingGrid, original: Image, contrast: str) -> Normalised:
-    """Fit the shading and scale to the brain's commonest tissue, which a tumour hardly moves."""
+    """Bring a contrast from the head's grid to the working grid, on the scale of `Normalised`.
+
+    The shading and scale are fitted to the brain's commonest tissue, which a tumour hardly moves.
+    """
     zero = float(np.percentile(original[(slice(None, None, 5),) * original.ndim], 0.5))
     covered = _covered(grid, original, zero)
     image = grid.shrunk(original) - zero
@@ -74,12 +80,12 @@ def normalise(grid: WorkingGrid, original: Image, contrast: str) -> Normalised:
     image *= gain
     level, upper = np.percentile(image.take(healthy), [50, 84]).tolist()
     # The spread follows the sequence's contrast, but also noise and disease, so it counts in part.
-    # On FLAIR, what a lesion must outshine is the cortex.
-    spread, trust = median_and_spread(image.take(flat))[1], 0.5
+    # On FLAIR, a lesion must be brighter than the cortex.
+    spread, exponent = median_and_spread(image.take(flat))[1], 0.5
     if contrast == "flair":
-        spread, trust = upper - level, 0.8
-    unit = max(spread / level, _LEAST_SPREAD) ** trust * _USUAL_SPREAD ** (1 - trust)
-    scaled = _levelled((image - level) / (level * unit)) * shown
+        spread, exponent = upper - level, 0.8
+    unit = max(spread / level, _LEAST_SPREAD) ** exponent * _USUAL_SPREAD ** (1 - exponent)
+    scaled = _soft_clipped((image - level) / (level * unit)) * shown
     scaled *= not _is_noise(grid, original)
     return Normalised(scaled, covered, zero, gain / (level * unit), 1 / unit)
 
@@ -90,7 +96,7 @@ def _is_noise(grid: WorkingGrid, original: Image) -> bool:
     inside = grid.fine_brain[some]
     values = (original[some] - np.mean(original[some][inside] if inside.any() else 0)) * inside
     return bool(
-        np.vdot(values[1:], values[:-1]) * inside.sum() ** 0.5 < 3 * np.vdot(values, values)
+        np.vdot(values[1:], values[:-1]) * inside.sum() ** 0.5 < _NOISE_Z * np.vdot(values, values)
     )
 
 
@@ -100,13 +106,13 @@ def _tissue(image: Image, flat: Index, contrast: str) -> Index:
     lower, upper = np.percentile(values, [25, 75])
     flat = flat[_narrowed(values < _FLUID * lower if contrast == "t2" else values > upper / _FLUID)]
     median, spread = median_and_spread(image.take(flat))
-    return flat[np.abs(image.take(flat) - median) <= 2.5 * spread]
+    return flat[np.abs(image.take(flat) - median) <= _OUTLIER_SPREADS * spread]
 
 
 def _gain(grid: WorkingGrid, image: Image, flat: Index, contrast: str) -> tuple[Image, Index]:
     """What undoes the shading, and the samples that it was fitted to.
 
-    A curved field could swallow a large tumour, so the places that a flat one leaves most unlike
+    A curved field could flatten a large tumour, so the places that a flat one leaves most unlike
     their mirror images are left out.
     """
 
@@ -124,7 +130,7 @@ def _gain(grid: WorkingGrid, image: Image, flat: Index, contrast: str) -> tuple[
     return fitted(healthy, (1, 1, 2, 2, 2)), healthy
 
 
-def _levelled(image: Image) -> Image:
+def _soft_clipped(image: Image) -> Image:
     return image / np.sqrt(1 + np.square(image / _CEILING))
 
 

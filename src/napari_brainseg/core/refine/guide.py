@@ -1,4 +1,4 @@
-"""What is known of a head before any stroke: its images on one scale, and the automatic answer."""
+"""What is known of a head before any stroke: its normalised images, and the automatic result."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -11,13 +11,12 @@ from napari_brainseg.core.anatomy.brain import working_grid_of
 from napari_brainseg.core.anatomy.volume import mask_key
 from napari_brainseg.core.anatomy.working_grid import WorkingGrid
 from napari_brainseg.core.arrays import Image, Labels, Mask
-from napari_brainseg.core.detect.route import contrasts_of, examine
+from napari_brainseg.core.detect.detector import contrasts_of, run_detector
 from napari_brainseg.core.detect.shipped import shipped_model
 from napari_brainseg.core.detect.slices import outline_slice
 from napari_brainseg.core.detect.tumour import shows_parts
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.head import Head, Kind, Segmentation
-from napari_brainseg.core.learning.networks import Model
 from napari_brainseg.core.learning.normalising import Normalised, by_role
 
 
@@ -33,21 +32,21 @@ class Guide:
     contrasts : mapping of str to Normalised
     regions : (R, ...) ndarray, optional
         On the working grid, the probability of each region. Each lies within the one before.
-    depth : ndarray of int, optional
+    nesting : ndarray of int, optional
         The automatic outline on the head's grid, as the number of regions that hold each voxel.
     part : int, optional
-        The one `depth` that is sought. By default it is the whole lesion.
+        The one `nesting` that is sought. By default it is the whole lesion.
     """
 
     grid: WorkingGrid
     images: Mapping[str, Image]
     contrasts: Mapping[str, Normalised]
     regions: Image | None = None
-    depth: Labels | None = None
+    nesting: Labels | None = None
     part: int | None = None
 
     @cached_property
-    def chance(self) -> Image | None:
+    def proba(self) -> Image | None:
         """The probability of what is sought."""
         if self.regions is None or self.part is None:
             return None if self.regions is None else self.regions[0]
@@ -56,9 +55,9 @@ class Guide:
 
     def outline(self, box: tuple[slice, ...]) -> Mask:
         """The automatic outline of what is sought, within a box of the head's grid."""
-        if self.depth is None:
+        if self.nesting is None:
             return np.zeros_like(self.grid.fine_brain[box])
-        return self.depth[box] > 0 if self.part is None else self.depth[box] == self.part
+        return self.nesting[box] > 0 if self.part is None else self.nesting[box] == self.part
 
     @property
     def splits(self) -> bool:
@@ -66,8 +65,8 @@ class Guide:
         return shows_parts(self.images) and self.regions is not None and len(self.regions) > 1
 
     def of_part(self, part: int | None) -> "Guide":
-        """The guide to one `depth`, or with None to something that no model knows."""
-        return replace(self, part=part) if part else replace(self, regions=None, depth=None)
+        """The guide to one `nesting`, or with None to something that no model knows."""
+        return replace(self, part=part) if part else replace(self, regions=None, nesting=None)
 
 
 def plain_guide(head: Head, mask: Mask | None) -> Guide:
@@ -79,10 +78,8 @@ def plain_guide(head: Head, mask: Mask | None) -> Guide:
     return Guide(grid, by_role(head.images), contrasts_of(head, mask))
 
 
-def guide_of(
-    head: Head, kind: Kind | None, mask: Mask | None = None, model: Model | None = None
-) -> Guide:
-    """With the detector's answer if `kind` is one that it knows, and it has one for this head."""
+def guide_of(head: Head, kind: Kind | None, mask: Mask | None = None) -> Guide:
+    """With the detector's result if `kind` is one that it knows, and it has one for this head."""
 
     def find() -> Guide:
         guide = plain_guide(head, mask)
@@ -90,19 +87,18 @@ def guide_of(
             if kind == "tumour" and head.lead.ndim == 2:
                 found = outline_slice(head, mask)
                 regions = np.stack([guide.grid.shrunk(each) for each in found.regions])
-                return replace(guide, regions=regions, depth=found.depth)
+                return replace(guide, regions=regions, nesting=found.nesting)
             if kind in ("tumour", "lesions"):
-                pieces, _, outline = examine(
-                    head, kind, model or shipped_model(kind, head.lead.ndim), mask
-                )
-                return replace(guide, regions=pieces.regions, depth=outline.labels())
+                detector = shipped_model(kind, head.lead.ndim)
+                pieces, _, outline = run_detector(head, detector, mask)
+                return replace(guide, regions=pieces.regions, nesting=outline.labels())
         return guide
 
-    return head.remember(("guide", kind, mask_key(mask), id(model)), find)
+    return head.remember(("guide", kind, mask_key(mask)), find)
 
 
 def guide_from(head: Head, found: Segmentation, mask: Mask | None = None) -> Guide:
-    """With the answer of any other model, such as a taught one."""
+    """With the result of any other model, such as a taught one."""
     guide, outlined = plain_guide(head, mask), found.labels > 0
-    chance = outlined if found.probabilities is None else found.probabilities().sum(axis=0)
-    return replace(guide, regions=guide.grid.shrunk(chance)[None], depth=outlined.view(np.uint8))
+    proba = outlined if found.probabilities is None else found.probabilities().sum(axis=0)
+    return replace(guide, regions=guide.grid.shrunk(proba)[None], nesting=outlined.view(np.uint8))

@@ -4,10 +4,10 @@ import numpy as np
 from scipy import ndimage as ndi
 
 from napari_brainseg.core.arrays import Box, Labels, Mask, Spacing
+from napari_brainseg.core.evaluate.lesions import ball_radius
 from napari_brainseg.core.evaluate.overlap import pieces_of
 from napari_brainseg.core.ndimage.morphology import bounding_box, touching
 from napari_brainseg.core.ndimage.smoothing import gaussian
-from napari_brainseg.core.papers.regions.objects import ball_radius
 from napari_brainseg.core.refine.strokes import REMOVE, length_of
 
 # These values were set by hand.

@@ -33,13 +33,13 @@ def part_features(guide: Guide, points: Labels) -> Features:
 def tumour_parts(
     guide: Guide, points: Labels, values: Mapping[int, int], network: Network
 ) -> Labels:
-    """The automatic part where there is one. `values` are the labels of each `depth`."""
+    """The automatic part where there is one. `values` are the labels of each `nesting`."""
     core, enhancing = network(part_features(guide, points)) > 0
-    depth = np.where(enhancing, 3, 1 + core)
-    if guide.depth is not None:
-        automatic = guide.depth[*points.T]
-        depth = np.where(automatic > 0, automatic, depth)
-    return np.array([values[each] for each in (1, 2, 3)])[depth - 1]
+    nesting = np.where(enhancing, 3, 1 + core)
+    if guide.nesting is not None:
+        automatic = guide.nesting[*points.T]
+        nesting = np.where(automatic > 0, automatic, nesting)
+    return np.array([values[each] for each in (1, 2, 3)])[nesting - 1]
 
 
 def most_similar_labels(

@@ -9,7 +9,7 @@ from napari_brainseg.core.arrays import Box, Labels, Mask, Seed
 from napari_brainseg.core.detect import METHOD
 from napari_brainseg.core.detect.shipped import shipped_model
 from napari_brainseg.core.head import Head
-from napari_brainseg.core.learning.networks import Model
+from napari_brainseg.core.learning.networks import Networks
 from napari_brainseg.core.progress import announce
 from napari_brainseg.core.refine.guide import Guide
 from napari_brainseg.core.refine.lesions import (
@@ -54,8 +54,8 @@ class Refiner:
         What a stroke adds to labels that are empty.
     is_slice_tumour : bool
         Whether the labels are a tumour in a slice, whose ring `method` and `rng` trace.
-    model : mapping of str to Network
-        The networks that spread a stroke.
+    networks : mapping of str to Network
+        Those that spread a stroke.
     """
 
     head: Head
@@ -65,7 +65,7 @@ class Refiner:
     is_slice_tumour: bool = False
     method: str = METHOD
     rng: Seed = 0
-    model: Model = field(default_factory=lambda: shipped_model("strokes", 3))
+    networks: Networks = field(default_factory=lambda: shipped_model("strokes", 3))
 
     def __call__(self, labels: Labels, strokes: Labels, keep: Mask | None = None) -> Labels:
         """New labels. Voxels in `keep` change only where a stroke covers them.
@@ -109,7 +109,7 @@ class Refiner:
         labels[~outline] = 0
 
     def _add(self, labels: Labels, marks: Labels, value: int, protected: Mask | None) -> None:
-        if not labels[*marks.T].any() and (automatic := self.guide().depth) is not None:
+        if not labels[*marks.T].any() and (automatic := self.guide().nesting) is not None:
             self._put(labels, *missing_lesions(automatic, labels, marks), value)
         under = labels[*marks.T]
         wrong = under == 0 if value == ADD else under != value - NAMED
@@ -120,8 +120,8 @@ class Refiner:
         taken, counts = np.unique(under[wrong], return_counts=True)
         taken = taken[counts > _SLIP_SHARE * counts.max()]
         if taken.any():
-            depths = {label: depth for depth, label in self.parts.items() if guide.splits}
-            guide = guide.of_part(depths.get(value - NAMED))
+            nestings = {label: nesting for nesting, label in self.parts.items() if guide.splits}
+            guide = guide.of_part(nestings.get(value - NAMED))
             stroke = replace(stroke, inner=(value - NAMED,), editable=tuple(taken.tolist()))
         if (length := length_of(marks, self.head.spacing)) > _LONG_MM:
             stroke = replace(stroke, sweep=_SWEEP_SHARE * length)
@@ -145,7 +145,7 @@ class Refiner:
         value: int,
         protected: Mask | None,
     ) -> None:
-        if (found := propagate(guide, labels, stroke, protected, self.model)) is None:
+        if (found := propagate(guide, labels, stroke, protected, self.networks)) is None:
             return
         box, changed = found
         labelled = labels[box] != 0
@@ -169,7 +169,7 @@ class Refiner:
         if (wrong := labels[*marks.T] != 0).mean() <= _SLIP_SHARE:
             return
         stroke = StrokeRequest(marks[wrong], adds=False)
-        if (found := propagate(self.guide(), labels, stroke, protected, self.model)) is not None:
+        if (found := propagate(self.guide(), labels, stroke, protected, self.networks)) is not None:
             box, changed = found
             changed = joined_to(changed, box, stroke.points)
             labels[box][with_fragments(changed, labels[box] != 0)] = 0
@@ -185,7 +185,7 @@ class Refiner:
         if not len(points):
             return
         if self.parts and (guide := self.guide()).splits:
-            labels[*points.T] = tumour_parts(guide, points, self.parts, self.model["parts"])
+            labels[*points.T] = tumour_parts(guide, points, self.parts, self.networks["parts"])
         else:
             labels[*points.T] = most_similar_labels(
                 self.guide, labels, points, self.head.spacing, self.default

@@ -8,7 +8,7 @@ from scipy.special import expit
 from napari_brainseg.core.anatomy.working_grid import STEP_MM, Window
 from napari_brainseg.core.arrays import Box, Image, Index, Labels, Mask
 from napari_brainseg.core.learning.features import Features, log_odds
-from napari_brainseg.core.learning.networks import Model, Network
+from napari_brainseg.core.learning.networks import Network, Networks
 from napari_brainseg.core.ndimage.morphology import dilate, opening, touching
 from napari_brainseg.core.ndimage.neighbourhoods import enclosed_by
 from napari_brainseg.core.ndimage.smoothing import gaussian, mean_within
@@ -58,11 +58,13 @@ def error_probability(around: Surroundings, features: Features, network: Network
     return wrong
 
 
-def two_pass_error(around: Surroundings, model: Model) -> Image:
+def two_pass_error(around: Surroundings, networks: Networks) -> Image:
     """As `error_probability`, by both passes."""
     action, features = "add" if around.stroke.adds else "remove", around.features()
-    first = error_probability(around, features, model[action])
-    return error_probability(around, features | around.context(first), model[f"{action} context"])
+    first = error_probability(around, features, networks[action])
+    return error_probability(
+        around, features | around.context(first), networks[f"{action} context"]
+    )
 
 
 def _swept(around: Surroundings) -> Mask:
@@ -127,24 +129,24 @@ def edge_of(around: Surroundings, wrong: Image) -> Edge:
         "inner 1": smooth(window.fitted(has_values(labels, stroke.inner))),
     }
     features: Features = {name: each.take(index) for name, each in maps.items()}
-    features |= {"odds": log_odds(fine.take(index)), "guided": float(guide.chance is not None)}
+    features |= {"odds": log_odds(fine.take(index)), "guided": float(guide.proba is not None)}
     features["part"] = float(stroke.inner is not None)
     return Edge(window, fine, index, features)
 
 
 def propagate(
-    guide: Guide, labels: Labels, stroke: StrokeRequest, protected: Mask | None, model: Model
+    guide: Guide, labels: Labels, stroke: StrokeRequest, protected: Mask | None, networks: Networks
 ) -> tuple[Box, Mask] | None:
     """A box of the head's grid, and the voxels in it that a stroke changes, if there are any."""
     if (around := Surroundings.of(guide, labels, stroke)) is None:
         return None
-    wrong = two_pass_error(around, model)
+    wrong = two_pass_error(around, networks)
     if stroke.sweep:
         wrong[_swept(around)] = 1
     length = length_of(stroke.points, guide.grid.fine_spacing)
     if not stroke.adds and length < min(around.gap, _DAB_MM):
         wrong *= around.distance < _HOLE_SHARE * length
-    if stroke.inner is not None and guide.chance is None:
+    if stroke.inner is not None and guide.proba is None:
         wrong *= _closer_in_intensity(around)
     if protected is not None:
         box = around.fine_box
@@ -153,7 +155,7 @@ def propagate(
             margin = np.minimum(_PROTECTED_RATIO * around.distance, _PROTECTED_MM)
             wrong *= around.distance_from(fixed) >= margin
     edge = edge_of(around, wrong)
-    network = model["add edge" if stroke.adds else "remove edge"]
+    network = networks["add edge" if stroke.adds else "remove edge"]
     if len(edge.index):
         edge.wrong.put(edge.index, expit(network(edge.features)[0]))
     window, free = edge.window, has_values(labels[edge.window.box], stroke.editable)

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from scipy import ndimage as ndi
 
 from napari_brainseg.core.arrays import Box, Image, Index, Labels, Mask
+from napari_brainseg.core.evaluate.overlap import select
 from napari_brainseg.core.learning.features import Features, log_odds
 from napari_brainseg.core.ndimage.morphology import bounding_box, voxel_radii
 from napari_brainseg.core.ndimage.neighbourhoods import brightest_near, enclosed_by
@@ -55,9 +56,7 @@ class StrokeRequest:
 
 def has_values(labels: Labels, values: tuple[int, ...] | None) -> Mask:
     """Where the labels have one of a `StrokeRequest`'s values."""
-    if values is None:
-        return labels != 0
-    return np.logical_or.reduce([labels == value for value in values])
+    return labels != 0 if values is None else select(labels, values)
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,14 +152,14 @@ class Surroundings:
         return self.guide.grid.share[self.box] > _LEAST_BRAIN
 
     @cached_property
-    def chance(self) -> Image:
-        chance = self.guide.chance
-        return np.zeros_like(self.inner) if chance is None else chance[self.box].copy()
+    def proba(self) -> Image:
+        proba = self.guide.proba
+        return np.zeros_like(self.inner) if proba is None else proba[self.box].copy()
 
     @cached_property
     def index(self) -> Index:
         """The voxels that are scored."""
-        likely = (self.chance > _UNLIKELY) | (self.distance < _UNLIKELY_REACH)
+        likely = (self.proba > _UNLIKELY) | (self.distance < _UNLIKELY_REACH)
         wanted = (self.editable > LEAST_EDITABLE) & self.brain & (self.distance < self.reach)
         return np.flatnonzero(wanted & (likely | (not self.stroke.adds)) | self.seed)
 
@@ -183,7 +182,7 @@ class Surroundings:
         """The means of the `stroke`, and of what is near it `inside` and `outside` the border."""
         near = self.brain / (1 + np.square(self.distance / 20))
         away = near * (self.distance > 6)
-        healthy = np.square(1 - self.inner) * (1 - self.chance) * (self.images[0] > _FLUID_LEVEL)
+        healthy = np.square(1 - self.inner) * (1 - self.proba) * (self.images[0] > _FLUID_LEVEL)
         return {
             "stroke": self.mean_intensity(self.seed),
             "inside": self.mean_intensity(away * np.square(self.inner) + 1e-2 * self.seed),
@@ -215,16 +214,16 @@ class Surroundings:
             "inner": self.inner,
             "open": self.editable,
             "outline": outline,
-            "odds": log_odds(self.chance),
+            "odds": log_odds(self.proba),
             "lesion": self.project(soft, means["outside"], means["inside"]),
             "one-sided": self.smooth(images[0] - lead.take(opposite), 3),
             "csf": grid.place["csf"][self.box],
             "white": grid.place["white"][self.box],
             "depth": np.minimum(grid.place["depth"][self.box], 20),
             **{f"inner {mm}": self.smooth(self.inner, mm) for mm in (2, 4, 8)},
-            **{f"chance {mm}": np.sqrt(self.smooth(self.chance, mm)) for mm in (2, 6)},
+            **{f"chance {mm}": np.sqrt(self.smooth(self.proba, mm)) for mm in (2, 6)},
             "outline 4": self.smooth(outline, 4),
-            "edited": self.smooth(np.abs(outline - self.inner), 3) * (guide.depth is not None),
+            "edited": self.smooth(np.abs(outline - self.inner), 3) * (guide.nesting is not None),
             **dict(zip(guide.contrasts, soft, strict=True)),
         }
         like = self.project(soft, rest, means["stroke"])
@@ -232,7 +231,7 @@ class Surroundings:
         paths = {
             "alike": free / (1 + np.square(unlike) / 2),
             "like": self.smooth(like.clip(0, 1) * free, 1.5),
-            "likely": free * (np.sqrt(self.chance) if adds else 1 - np.square(self.chance)),
+            "likely": free * (np.sqrt(self.proba) if adds else 1 - np.square(self.proba)),
         }
         paths = {f"path {name}": self.path_strength(each) for name, each in paths.items()}
         grown = paths["path like"] > 0.5
@@ -251,12 +250,12 @@ class Surroundings:
             "aside": np.minimum(grid.place["aside"][self.box], 15),
         }
         if adds:
-            own["enclosed"] = enclosed_by((self.inner > 0.5) | grown | (self.chance > 0.5), 16)
+            own["enclosed"] = enclosed_by((self.inner > 0.5) | grown | (self.proba > 0.5), 16)
         features: Features = {name: each.take(self.index) for name, each in (both | own).items()}
         features |= {f"stroke {name}": float(each[self.seed].mean()) for name, each in both.items()}
         return features | {
             **{f"{name} given": 1.0 for name in guide.contrasts},
-            "guided": float(guide.chance is not None),
+            "guided": float(guide.proba is not None),
             "part": float(self.stroke.inner is not None),
             "length": float(np.log(length + 3)),
             "gap": float(np.log(self.gap + 2)),

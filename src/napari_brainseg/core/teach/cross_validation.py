@@ -176,7 +176,7 @@ def _voxel_samples(
     coarse = coarse_features(inputs)
     near = dilate(labels > 0, _LABEL_MARGIN_MM, inputs.grid.fine_spacing)
     candidates = FineCandidates.of(inputs, coarse, gate_probability(coarse, gate, prior), near)
-    probability = candidates.chance.take(candidates.index).clip(_LEAST_SAMPLING_PROBABILITY)
+    probability = candidates.proba.take(candidates.index).clip(_LEAST_SAMPLING_PROBABILITY)
     weights = np.sqrt(probability) * candidates.at(annotated)
     rows = draw_rows(rng, weights, count)
     sample_weight = np.maximum(weights.sum() / (count * weights[rows]), 1)

@@ -36,9 +36,9 @@ def coarse_features(inputs: ModelInput) -> Candidates:
     coarse = Candidates.everywhere(grid, inputs.contrasts)
     features = coarse.features
     if inputs.built_in is not None:
-        chance = resample(inputs.built_in.chance, shape) / 255
-        features["built-in"] = chance.take(coarse.index)
-        features["built-in 3"] = np.sqrt(gaussian(chance, 3, grid.spacing).take(coarse.index))
+        proba = resample(inputs.built_in.proba, shape) / 255
+        features["built-in"] = proba.take(coarse.index)
+        features["built-in 3"] = np.sqrt(gaussian(proba, 3, grid.spacing).take(coarse.index))
     if inputs.to_template is not None:
         places = inputs.places(np.unravel_index(coarse.index, shape), shape)
         features |= {f"place {axis}": each for axis, each in enumerate(places)}
@@ -82,26 +82,26 @@ def _directions(name: str, inputs: ModelInput, slope: Image, right: Image) -> Fe
 class FineCandidates:
     """The voxels of a window on the fine grid that may hold a label, by flat `index`.
 
-    `chance` is the gate's probability of a label, throughout the window.
+    `proba` is the gate's probability of a label, throughout the window.
     """
 
     inputs: ModelInput
     coarse: Candidates
     window: Window
-    chance: Image
+    proba: Image
     index: Index
 
     @classmethod
     def of(
-        cls, inputs: ModelInput, coarse: Candidates, chance: Image, extra: Any = False
+        cls, inputs: ModelInput, coarse: Candidates, proba: Image, extra: Any = False
     ) -> "FineCandidates":
-        """The voxels that the gate's `chance` or the built-in result selects, and the `extra`."""
+        """The voxels that the gate's `proba` or the built-in result selects, and the `extra`."""
         grid = inputs.grid
         extra = extra | (inputs.built_in is not None and inputs.built_in.labels > 0)
         extra = np.broadcast_to(extra, grid.fine_brain.shape)
-        likely = (chance > _CANDIDATE_PROBABILITY) | (resample(extra, chance.shape) > 0)
+        likely = (proba > _CANDIDATE_PROBABILITY) | (resample(extra, proba.shape) > 0)
         window = grid.window(likely, 2 * STEP_MM)
-        fine = np.ascontiguousarray(window.enlarged(chance))
+        fine = np.ascontiguousarray(window.enlarged(proba))
         chosen = ((fine > _CANDIDATE_PROBABILITY) | extra[window.box]) & grid.fine_brain[window.box]
         return cls(inputs, coarse, window, fine, np.flatnonzero(chosen))
 
@@ -112,7 +112,7 @@ class FineCandidates:
     @cached_property
     def passes_gate(self) -> Any:
         """Which voxels would be candidates without `extra`."""
-        likely = self.chance.take(self.index) > _CANDIDATE_PROBABILITY
+        likely = self.proba.take(self.index) > _CANDIDATE_PROBABILITY
         built_in = self.inputs.built_in
         return likely if built_in is None else likely | (self.at(built_in.labels) > 0)
 
@@ -132,8 +132,8 @@ class FineCandidates:
         maps: Features = {name: each.take(self.index) for name, each in self._maps(images)}
         for rows in parts:
             index = self.index[rows]
-            voxels = np.unravel_index(index, self.chance.shape)
-            offsets = _offsets(voxels, self.chance.shape)
+            voxels = np.unravel_index(index, self.proba.shape)
+            offsets = _offsets(voxels, self.proba.shape)
             own: dict[str, Any] = rows_of(shared, under[rows]) | rows_of(maps, rows)
             if inputs.shifts is not None:
                 whole = [at + side.start for at, side in zip(voxels, self.window.box, strict=True)]
@@ -176,7 +176,7 @@ class FineCandidates:
         yield "fine below white", level - image
         if inputs.built_in is not None:
             labels = inputs.built_in.labels[box]
-            yield "built-in chance", inputs.built_in.chance[box] / np.float32(255)
+            yield "built-in chance", inputs.built_in.proba[box] / np.float32(255)
             for part in PARTS[: labels.max()]:
                 # This is above a half exactly where the pipeline gives the label.
                 inside = labels == part

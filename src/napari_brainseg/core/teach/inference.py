@@ -12,10 +12,12 @@ from scipy.special import expit
 from napari_brainseg.core.anatomy.brain import remarks_on_brain, working_grid_of
 from napari_brainseg.core.anatomy.volume import mask_key
 from napari_brainseg.core.arrays import Image, Mask
+from napari_brainseg.core.detect.rules import VERSIONS
+from napari_brainseg.core.detect.specks import drop_small_pieces
 from napari_brainseg.core.head import Head, Segmentation
 from napari_brainseg.core.ndimage.resampling import resample_to
 from napari_brainseg.core.progress import announce
-from napari_brainseg.core.teach.built_in import run_pipelines, without_specks
+from napari_brainseg.core.teach.built_in import run_pipelines
 from napari_brainseg.core.teach.decision import expected_dice, gate_probability
 from napari_brainseg.core.teach.features import FineCandidates, coarse_features
 from napari_brainseg.core.teach.model_input import ModelInput
@@ -35,35 +37,35 @@ def only_contrasts(head: Head, contrasts: Sequence[str]) -> Head:
     return head.remember(("only", *images), lambda: replace(head, images=images))
 
 
-def predict(head: Head, model: TaughtModel, mask: Mask | None = None) -> Segmentation:
+def apply_model(head: Head, model: TaughtModel, mask: Mask | None = None) -> Segmentation:
     """A model's result for a head that has its contrasts. The head caches it."""
     key = ("taught", model.digest, mask_key(mask))
     reduced = only_contrasts(head, model.meta.contrasts)
-    return head.remember(key, partial(_predict, reduced, model, mask))
+    return head.remember(key, partial(_apply, reduced, model, mask))
 
 
-def _predict(head: Head, model: TaughtModel, mask: Mask | None) -> Segmentation:
+def _apply(head: Head, model: TaughtModel, mask: Mask | None) -> Segmentation:
     meta, decision, inputs = model.meta, model.decision, ModelInput.of(head, mask)
-    specks = meta.version == 1
+    rules = VERSIONS[meta.version]
     if meta.pipeline:
-        results = run_pipelines(inputs, head, mask, [meta.pipeline], model.detectors, specks=specks)
+        results = run_pipelines(inputs, head, mask, [meta.pipeline], model.detectors, rules)
         inputs = replace(inputs, built_in=results[meta.pipeline])
     if meta.blobs:
         inputs = warped(inputs)
     coarse = coarse_features(inputs)
-    chance = gate_probability(coarse, model.networks["gate"], model.prior)
-    candidates = FineCandidates.of(inputs, coarse, chance)
-    count, chances, blends = len(candidates.index), [], []
+    proba = gate_probability(coarse, model.networks["gate"], model.prior)
+    candidates = FineCandidates.of(inputs, coarse, proba)
+    count, probas, blends = len(candidates.index), [], []
     for features in candidates.features(np.array_split(np.arange(count), count // _CHUNK + 1)):
         announce("Applying the taught model")
         odds = model.networks["voxels"](model.prior.added_to(features))
-        chances.append(expit(odds[0]))
+        probas.append(expit(odds[0]))
         blends.append(decision.blended(expit(odds), features))
     blend = np.hstack(blends)
     classes = decision.classes(blend)
     grid, frame = working_grid_of(head, mask), inputs.frame
     window, index = candidates.window, candidates.index
-    fine_shape, window_shape = inputs.grid.fine_brain.shape, candidates.chance.shape
+    fine_shape, window_shape = inputs.grid.fine_brain.shape, candidates.proba.shape
 
     def restored(values: NDArray[Any]) -> NDArray[Any]:
         part, fine = np.zeros(window_shape, values.dtype), np.zeros(fine_shape, values.dtype)
@@ -84,11 +86,12 @@ def _predict(head: Head, model: TaughtModel, mask: Mask | None) -> Segmentation:
 
     values = np.array([0, *decision.values], np.min_scalar_type(max(decision.values)))
     labels, calibration = restored(values[classes]), meta.confidence
-    if not specks and {meta.kind, meta.pipeline} & {"tumour", "lesions"}:
-        labels[frame.box] = without_specks(labels[frame.box], head.spacing)
+    if rules.drops_specks and {meta.kind, meta.pipeline} & {"tumour", "lesions"}:
+        part = labels[frame.box]
+        drop_small_pieces(part, rules.least_voxels(part.shape, head.spacing))
     confidence = calibration.absence
     if labels.any():
-        expected = expected_dice(np.hstack(chances), classes)
+        expected = expected_dice(np.hstack(probas), classes)
         confidence = min(max(calibration.intercept + calibration.slope * expected, 0.01), 0.99)
     notes, doubts = remarks_on_brain(head, mask)
     return Segmentation(
@@ -98,7 +101,7 @@ def _predict(head: Head, model: TaughtModel, mask: Mask | None) -> Segmentation:
         probabilities=probabilities,
         stages={
             "brain": lambda: grid.fine_brain.astype(np.uint8),
-            "signal": lambda: grid.enlarged(chance),
+            "signal": lambda: grid.enlarged(proba),
         },
         notes=notes,
         doubts=(*doubts, *_doubts(meta, confidence, found=bool(labels.any()))),

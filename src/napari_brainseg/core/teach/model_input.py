@@ -13,7 +13,7 @@ from napari_brainseg.core.anatomy.template import rescaling
 from napari_brainseg.core.anatomy.volume import anatomy_of
 from napari_brainseg.core.anatomy.working_grid import Window, WorkingGrid
 from napari_brainseg.core.arrays import Image, Index, Labels, Mask
-from napari_brainseg.core.detect.route import contrasts_of
+from napari_brainseg.core.detect.detector import contrasts_of
 from napari_brainseg.core.head import Head, Kind, Segmentation
 from napari_brainseg.core.learning.normalising import Normalised, normalise
 from napari_brainseg.core.ndimage.resampling import resample_to
@@ -28,7 +28,7 @@ class BuiltInResult(NamedTuple):
 
     kind: Kind
     labels: Labels
-    chance: NDArray[np.uint8]
+    proba: NDArray[np.uint8]
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,8 +93,8 @@ class ModelInput:
         labels = self.to_fine(found.labels)
         if found.kind == "tissue" or found.probabilities is None:
             return BuiltInResult(found.kind, labels, (labels > 0) * np.uint8(255))
-        chance = self.frame.cut(found.probabilities()[0]) * 255
-        return BuiltInResult(found.kind, labels, chance.astype(np.uint8))
+        proba = self.frame.cut(found.probabilities()[0]) * 255
+        return BuiltInResult(found.kind, labels, proba.astype(np.uint8))
 
     def to_fine(self, labels: NDArray[np.generic]) -> Labels:
         """Labels or a mask of the head's grid, on the fine grid."""

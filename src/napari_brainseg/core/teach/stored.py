@@ -22,7 +22,7 @@ from napari_brainseg.core.detect.shipped import file_name
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.head import CONTRASTS, Head, Kind
 from napari_brainseg.core.learning.known_features import FEATURES_VERSION, unknown_features
-from napari_brainseg.core.learning.networks import Model, Network, read_model, write_model
+from napari_brainseg.core.learning.networks import Network, Networks, read_model, write_model
 from napari_brainseg.core.teach.built_in import DETECTORS
 from napari_brainseg.core.teach.decision import Decision
 from napari_brainseg.core.teach.prior import SpatialPrior
@@ -82,7 +82,7 @@ class Metadata(_Checked):
     """
 
     format: str = FORMAT
-    version: int = VERSION
+    version: int = Field(default=VERSION, ge=1)
     features: int = FEATURES_VERSION
     software: str
     ndim: int = Field(ge=2, le=3)
@@ -120,12 +120,14 @@ class TaughtModel:
     """
 
     meta: Metadata
-    networks: Model
-    detectors: Mapping[str, Model]
+    networks: Networks
+    detectors: Mapping[str, Networks]
     content: bytes
 
     @classmethod
-    def of(cls, meta: Metadata, networks: Model, detectors: Mapping[str, Model]) -> "TaughtModel":
+    def of(
+        cls, meta: Metadata, networks: Networks, detectors: Mapping[str, Networks]
+    ) -> "TaughtModel":
         """The file holds no date, so that the same cases give the same hash."""
         file = BytesIO()
         members = {file_name(kind, meta.ndim): each for kind, each in detectors.items()}
@@ -202,7 +204,7 @@ class TaughtModel:
             )
 
 
-def _detector(archive: zipfile.ZipFile, meta: Metadata, kind: str) -> Model:
+def _detector(archive: zipfile.ZipFile, meta: Metadata, kind: str) -> Networks:
     """Version 1 carried no detector, so the package keeps those that it was taught with."""
     name = file_name(kind, meta.ndim)
     kept = files(__package__) / "format_1" / name

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import ndimage as ndi
 
 from napari_brainseg.core.arrays import Mask, Spacing
+from napari_brainseg.core.evaluate.lesions import ball_radius
 from napari_brainseg.core.ndimage.morphology import depth_of, fill_holes
 
 
@@ -94,9 +95,3 @@ def boundary(mask: Mask) -> Mask:
     12
     """
     return np.asarray(mask, dtype=bool) & ~ndi.binary_erosion(mask, border_value=1)
-
-
-def ball_radius(voxels: int, spacing: Spacing) -> float:
-    """The radius in mm of the disc or ball that holds so many voxels."""
-    unit_ball = np.pi if len(spacing) == 2 else 4 * np.pi / 3
-    return float((voxels * np.prod(spacing) / unit_ball) ** (1 / len(spacing)))

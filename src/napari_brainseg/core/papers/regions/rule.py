@@ -7,12 +7,13 @@ from scipy import ndimage as ndi
 
 from napari_brainseg.core.arrays import Image, Mask, Spacing
 from napari_brainseg.core.errors import InputError
+from napari_brainseg.core.evaluate.lesions import ball_radius
 from napari_brainseg.core.ndimage.histogram import peak
 from napari_brainseg.core.ndimage.morphology import closing, depth_of, fill_holes, opening
 from napari_brainseg.core.ndimage.smoothing import gaussian
 from napari_brainseg.core.options import Option
 from napari_brainseg.core.papers.regions.asymmetry import mirror_axis, mirrored
-from napari_brainseg.core.papers.regions.objects import away_from_skull, ball_radius
+from napari_brainseg.core.papers.regions.objects import away_from_skull
 from napari_brainseg.core.progress import announce
 
 LeastEvidence = Annotated[

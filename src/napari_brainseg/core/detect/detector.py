@@ -1,4 +1,4 @@
-"""The one route from a head to its lesions: anatomy, features, scorer, outline, confidence."""
+"""From a head to its lesions: anatomy, features, search, outline and confidence."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -12,36 +12,33 @@ from napari_brainseg.core.anatomy.working_grid import Window
 from napari_brainseg.core.arrays import Image, Labels, Mask, Seed
 from napari_brainseg.core.detect import METHOD
 from napari_brainseg.core.detect.candidates import Candidates, Pieces, search
-from napari_brainseg.core.detect.confidence import rated, signs_of
-from napari_brainseg.core.detect.outline import border_of, clustered_outline, likeliest
+from napari_brainseg.core.detect.confidence import assess, quality_features
+from napari_brainseg.core.detect.outline import best_dice_mask, border_of, clustered_outline
+from napari_brainseg.core.detect.rules import CURRENT, Rules
 from napari_brainseg.core.detect.specks import without_specks
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.evaluate.overlap import pieces_of
 from napari_brainseg.core.head import Head, Kind, Segmentation
 from napari_brainseg.core.learning.features import Features, log_odds
-from napari_brainseg.core.learning.networks import Model
+from napari_brainseg.core.learning.networks import Networks
 from napari_brainseg.core.learning.normalising import Normalised, by_role, normalise
 from napari_brainseg.core.ndimage.morphology import touching
 from napari_brainseg.core.progress import announce
 from napari_brainseg.core.threads import in_parallel
 
-# Dice is highest when the cut is half the Dice itself, which for scattered plaques is about 0.7.
-STRICTNESS = {"tumour": 0.0, "lesions": -0.6}
-_MOST_OF_BRAIN = 0.5
-
 
 @dataclass(frozen=True, eq=False)
-class Outline:
+class FineOutline:
     """Within a window: the lesion's `probability`, and how many regions hold each voxel."""
 
     window: Window
     probability: Image
-    depth: Labels
-    signs: Features
+    nesting: Labels
+    quality: Features
 
     def labels(self) -> Labels:
         whole = np.zeros(self.window.head_shape, np.uint8)
-        whole[self.window.box] = self.depth
+        whole[self.window.box] = self.nesting
         return whole
 
 
@@ -49,81 +46,92 @@ def outline_of(
     head: Head,
     pieces: Pieces,
     kept: Image,
-    model: Model,
+    networks: Networks,
     method: str,
     rng: Seed,
-    strictness: float = 0.0,
-) -> Outline:
-    """Draw the `kept` regions at full resolution. `strictness` is taken from every log odds."""
-    images, drawn, regions = by_role(head.images), None, kept
+    threshold_offset: float = 0.0,
+) -> FineOutline:
+    """Draw the (R, ...) `kept` regions of the working grid at the head's resolution.
+
+    `threshold_offset` is subtracted from every voxel's log odds.
+    """
+    images, drawn, regions, rules = by_role(head.images), None, kept, pieces.rules
     if len(kept) > 1 and images.keys() == {"flair"} and kept.any():
         drawn = clustered_outline(images, pieces.candidates, kept[0], method, rng)
         regions = np.stack([(kept[0] + pieces.candidates.grid.shrunk(drawn)) / 2, *kept[1:]])
     border = border_of(images, pieces.candidates, regions, method, rng)
-    fine = border.drawn(model["outline"])
+    fine = border.drawn(networks["outline"])
     whole, *parts = (np.ascontiguousarray(border.window.restored(each)) for each in fine)
-    strict = expit(log_odds(whole) - strictness) if strictness else whole
     if drawn is None:
-        lesions = pieces_of(touching(strict > 0.2, strict > 0.5))[0]
-        inside = likeliest(strict, lesions)
+        offset = threshold_offset + (0 if parts else rules.plaque_offset)
+        shifted = expit(log_odds(whole) - offset) if offset else whole
+        lesions = pieces_of(touching(*(shifted > level for level in rules.hysteresis)))[0]
+        inside = best_dice_mask(shifted, lesions)
     else:
         inside = drawn[border.window.box]
         lesions = pieces_of(inside)[0]
-    depth: Labels = inside.astype(np.uint8)
+    nesting: Labels = inside.astype(np.uint8)
     for number, part in enumerate(parts, 2):
-        depth[likeliest(part, lesions) & inside] = number
-    if parts:
-        depth = without_specks(depth, parts[-1], head.spacing)
-    signs = signs_of(pieces, kept[0], whole, depth > 0)
-    return Outline(border.window, whole, depth, signs)
+        nesting[best_dice_mask(part, lesions) & inside] = number
+    if parts and rules.drops_specks:
+        nesting = without_specks(nesting, parts[-1], head.spacing, rules)
+    quality = quality_features(pieces, kept[0], whole, nesting > 0)
+    return FineOutline(border.window, whole, nesting, quality)
 
 
-def examine(
+def run_detector(
     head: Head,
-    kind: Kind,
-    model: Model,
+    networks: Networks,
     mask: Mask | None,
     method: str = METHOD,
     rng: Seed = 0,
-    strictness: float = 0.0,
-) -> tuple[Pieces, Image, Outline]:
-    """All pieces, the regions of the accepted ones, and their outline. A head remembers them."""
-    key = (kind, id(model), mask_key(mask))
-    pieces = head.remember(key, partial(_search, head, mask, model))
-    grid, kept = pieces.candidates.grid, pieces.only(pieces.accepted)
-    if np.count_nonzero(kept[0] > 0.5) > _MOST_OF_BRAIN * np.count_nonzero(grid.brain):
+    threshold_offset: float = 0.0,
+    rules: Rules = CURRENT,
+) -> tuple[Pieces, Image, FineOutline]:
+    """All pieces, the regions of the accepted ones, and their outline. The head caches them."""
+    grid, key = working_grid_of(head, mask), (id(networks), mask_key(mask), rules)
+    pieces = head.remember(
+        key, lambda: search(Candidates.everywhere(grid, contrasts_of(head, mask)), networks, rules)
+    )
+    kept = pieces.only(pieces.accepted)
+    if np.count_nonzero(kept[0] > 0.5) > rules.most_of_brain * np.count_nonzero(grid.brain):
         raise InputError(
             "Most of the brain looks abnormal, which cannot be right, so nothing was outlined. "
             "Check that each contrast is what it is said to be, and that any mask is the brain."
         )
-    options = (method, rng, STRICTNESS[kind] + strictness)
-    draw = partial(outline_of, head, pieces, kept, model, *options)
+    options = (method, rng, threshold_offset)
+    draw = partial(outline_of, head, pieces, kept, networks, *options)
     return pieces, kept, head.remember((key, *options), draw)
 
 
 def detect(
     head: Head,
     kind: Kind,
-    model: Model,
+    networks: Networks,
     *,
     mask: Mask | None,
     method: str,
     rng: Seed,
-    strictness: float = 0.0,
+    threshold_offset: float = 0.0,
+    rules: Rules = CURRENT,
 ) -> Segmentation:
-    """Find what `model` was fitted to. The labels count how many of its regions hold a voxel."""
-    pieces, kept, outline = examine(head, kind, model, mask, method, rng, strictness)
+    """Find what the `networks` were fitted to, within a `mask` of the head's shape or the brain.
+
+    The labels are a nesting level: how many of the nested regions, such as a tumour's whole, core
+    and enhancing part, hold each voxel.
+    """
+    pieces, kept, outline = run_detector(head, networks, mask, method, rng, threshold_offset, rules)
     grid = pieces.candidates.grid
     labels = outline.labels()
 
     def probabilities() -> Image:
         # A voxel of a piece is lesion only if the piece is one at all.
-        doubted = np.pad(pieces.chances * ~pieces.accepted, (1, 0)).take(pieces.labels)
+        doubted = np.pad(pieces.probas * ~pieces.accepted, (1, 0)).take(pieces.labels)
         whole, box = grid.enlarged(pieces.regions[0] * doubted), outline.window.box
         whole[box] = np.maximum(whole[box], outline.probability)
         return whole[None]
 
-    confidence, own_doubts = rated(outline.signs, model, kind, empty=not labels.any())
+    confidence, own_doubts = assess(outline.quality, networks, kind, empty=not labels.any())
     notes, doubts = remarks_on_brain(head, mask)
     lead = next(iter(pieces.candidates.contrasts.values()))
     return Segmentation(
@@ -153,8 +161,3 @@ def contrasts_of(head: Head, mask: Mask | None) -> dict[str, Normalised]:
         return dict(zip(images, normalised, strict=True))
 
     return head.remember(("contrasts", mask_key(mask)), find)
-
-
-def _search(head: Head, mask: Mask | None, model: Model) -> Pieces:
-    candidates = Candidates.everywhere(working_grid_of(head, mask), contrasts_of(head, mask))
-    return search(candidates, model)
