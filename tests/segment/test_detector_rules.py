@@ -8,6 +8,7 @@ from numpy.testing import assert_array_equal
 from phantoms import ball, dice
 
 from napari_brainseg.core.anatomy.working_grid import volume_grid
+from napari_brainseg.core.cluster.fitting import fit
 from napari_brainseg.core.detect.candidates import Candidates, Pieces
 from napari_brainseg.core.detect.confidence import cause_of_doubt
 from napari_brainseg.core.detect.detector import outline_of
@@ -143,6 +144,68 @@ def test_clusters_move_a_rough_outline_to_the_edge_and_keep_a_cyst(radius, proba
     drawn = clustered_outline({"flair": image}, in_context(whole, flair=image), whole, "kmeans", 0)
     assert dice(drawn, tumour) > 0.95 > dice(rough, tumour)
     assert drawn[cyst].all()
+
+
+def test_only_voxels_that_the_coarse_pass_is_unsure_of_are_scored_again():
+    whole = painted((FIRST, 0.01), (SECOND, 0.99), (np.s_[10], 0.97), background=0.03)
+    border = border_of({"t2": NOISE}, in_context(whole, t2=NOISE), whole[None], "kmeans", 0)
+    assert_array_equal(border.index, np.flatnonzero(painted((FIRST, 0), (SECOND, 0), background=1)))
+
+
+def test_a_method_that_needs_examples_gets_a_quarter_of_the_range_at_each_end(monkeypatch):
+    given = []
+
+    def fit_noting_examples(points, method, k, *, known, rng):
+        given.append(known)
+        return fit(points, "kmeans", k, rng=rng)
+
+    monkeypatch.setattr("napari_brainseg.core.detect.outline.fit", fit_noting_examples)
+    ramp = np.linspace(0, 0.5, NOISE.size, dtype=np.float32).reshape(SHAPE)
+    whole = painted(background=0.1)
+    border_of({"t2": ramp}, in_context(whole, t2=ramp), whole[None], "semi-mrimoo", 0)
+    # The range leaves out 1% of the voxels at each end.
+    shares = np.bincount(given[0]) / len(given[0])
+    assert shares == pytest.approx([0.49, 0.255, 0.255], abs=0.004)
+
+
+def on_fine_voxels(image, whole, brain, mm):
+    """What `border_of` takes, for a FLAIR whose voxels are smaller than the working grid's."""
+    grid = volume_grid(brain, np.diag([mm, mm, mm, 1]))
+    flair, whole = grid.shrunk(image), grid.shrunk(whole)
+    contrasts = {"flair": Normalised(flair, None, 0, np.ones_like(flair), 0)}
+    candidates = Candidates.everywhere(grid, contrasts).narrowed(whole[None])
+    return {"flair": image.astype(np.float32)}, candidates, whole
+
+
+def test_an_outline_reaches_the_brains_edge_in_very_small_voxels():
+    brain = painted((np.s_[:, :, :21], 1)) > 0
+    images, candidates, whole = on_fine_voxels(NOISE, 0.9 * brain, brain, 0.5)
+    border = border_of(images, candidates, whole[None], "kmeans", 0)
+    assert (border.window.restored(border.regions[0])[brain] > 0.5).all()
+
+
+def test_outlines_by_clusters_have_their_pinned_sizes_where_no_edge_is_plain():
+    shape = (40, 40, 40)
+
+    def box(start, stop, half):
+        image = np.zeros(shape, np.float32)
+        image[start:stop, 20 - half : 20 + half, 20 - half : 20 + half] = 1
+        return image
+
+    def size(image, whole):
+        image = image + np.random.default_rng(0).normal(0, 0.3, shape)
+        inputs = on_fine_voxels(image, whole, np.ones(shape, bool), 1.1)
+        return clustered_outline(*inputs, "kmeans", 0).sum()
+
+    radius = np.linalg.norm(np.indices(shape) - 19.5, axis=0)
+    fading, band = 3 * np.exp(-((radius / 9) ** 2)), 4 * box(0, 40, 8)
+    sizes = [
+        size(band, 0.9 * box(10, 24, 8)),
+        size(fading, np.exp(-((radius / 7) ** 2))),
+        size(fading, 0.4 * box(8, 32, 12) + 0.6 * box(32, 34, 14)),
+    ]
+    # Noise of 0.001 moves these by one voxel.
+    assert sizes == pytest.approx([3886, 1407, 8902], abs=10)
 
 
 @pytest.mark.parametrize(
