@@ -79,8 +79,8 @@ class LesionPictures:
         axial, diameters = described.axial, described.diameters.get(lesion)
         core_mask = mask & select(described.labels, core)
         for at, axis in enumerate([axial, *(x for x in (2, 1, 0) if x != axial)][: self.count]):
-            lines = diameters.ends if diameters and axis == axial else ()
-            index = lines[0][0, axis] if len(lines) else largest_slice(axis, core_mask, mask)
+            lines = list(diameters.ends) if diameters and axis == axial else []
+            index = lines[0][0, axis] if lines else largest_slice(axis, core_mask, mask)
             plane = Plane(described.grid, axis, round(index), described.sided)
             axes = self._panel(figure, at, self.count, plane, font)
             for line in lines:
