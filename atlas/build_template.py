@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage as ndi
 
-from napari_brainseg.core.anatomy.template import FILE, STEPS, read_map, rescaling
 from napari_brainseg.core.arrays import Image, Mask, Spacing
 from napari_brainseg.core.ndimage.smoothing import gaussian, resample
+from napari_brainseg.core.registration.template import FILE, STEPS, read_map
+from napari_brainseg.core.registration.transforms import rescaling
 
 # Odd sizes keep a plane of voxels on the midline.
 _SHAPE = (99, 117, 95)

@@ -12,13 +12,13 @@ from scipy.cluster.hierarchy import DisjointSet
 
 import napari_brainseg as bs
 from napari_brainseg.api.preparation import prepare
-from napari_brainseg.core.anatomy.template import voxel_size
 from napari_brainseg.core.anatomy.volume import anatomy_of
 from napari_brainseg.core.arrays import Box, Image, Labels, Mask, Spacing
 from napari_brainseg.core.head import CONTRASTS, Head
 from napari_brainseg.core.ndimage.morphology import bounding_box
 from napari_brainseg.core.phantom.disease import Tumour
 from napari_brainseg.core.phantom.head import generate_head
+from napari_brainseg.core.registration.transforms import voxel_size
 from napari_brainseg.files.scans.labels import labels_on
 
 FOLDS, GENERATED = 4, 12

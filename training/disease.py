@@ -6,13 +6,14 @@ import numpy as np
 from numpy.random import Generator
 from scipy import ndimage as ndi
 
-from napari_brainseg.core.anatomy.template import rescaling, template
 from napari_brainseg.core.arrays import Image, Labels, Mask
 from napari_brainseg.core.ndimage.morphology import bounding_box, dilate, erode, touching
 from napari_brainseg.core.ndimage.neighbourhoods import enclosure
 from napari_brainseg.core.ndimage.resampling import resample_to
 from napari_brainseg.core.ndimage.smoothing import gaussian, resample
 from napari_brainseg.core.phantom.fields import random_field
+from napari_brainseg.core.registration.template import template
+from napari_brainseg.core.registration.transforms import rescaling
 from training.cases import CORE, ENHANCING, OEDEMA, PLAQUE, Case
 from training.scanning import level_of, log_uniform, noise_like
 

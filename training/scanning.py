@@ -7,11 +7,11 @@ import numpy as np
 from numpy.random import Generator
 from scipy.spatial.transform import Rotation
 
-from napari_brainseg.core.anatomy.template import rescaling
 from napari_brainseg.core.arrays import Image
 from napari_brainseg.core.ndimage.resampling import resample_to
 from napari_brainseg.core.ndimage.smoothing import gaussian, resample
 from napari_brainseg.core.phantom.fields import random_field
+from napari_brainseg.core.registration.transforms import rescaling
 from training.cases import Case
 
 

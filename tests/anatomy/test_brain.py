@@ -13,12 +13,12 @@ from skimage import data
 import napari_brainseg as bs
 from napari_brainseg.core.anatomy.brain import brain_of
 from napari_brainseg.core.anatomy.coverage import is_whole
-from napari_brainseg.core.anatomy.gauss_newton import Target, outline_probe, refine
-from napari_brainseg.core.anatomy.template import template
 from napari_brainseg.core.anatomy.volume import anatomy_of
 from napari_brainseg.core.head import Head
 from napari_brainseg.core.phantom.disease import Tumour
 from napari_brainseg.core.phantom.head import generate_head
+from napari_brainseg.core.registration.gauss_newton import Target, fit_pose, outline_points
+from napari_brainseg.core.registration.template import template
 
 SPACING = (2.5, 2.5, 2.5)
 
@@ -63,7 +63,7 @@ def test_the_silhouette_alone_gives_the_heads_size(skull):
     solid = ndi.binary_fill_holes(head.images["t2"] > 0.2 * head.images["t2"][head.brain].mean())
     image = ndi.gaussian_filter((solid if skull else head.brain).astype(np.float32), 2)
     target = Target(image, np.c_[np.eye(3) / SPACING, ndi.center_of_mass(head.brain)])
-    pose = refine(target, outline_probe(skull=skull), np.eye(4), 10, steady_pitch=skull)
+    pose = fit_pose(target, outline_points(skull=skull), np.eye(4), 10, fix_pitch=skull)
     size = template().maps["brain"].sum() * np.prod(template().spacing)
     truth = np.cbrt(head.brain.sum() * np.prod(SPACING) / size)
     assert np.cbrt(np.linalg.det(pose)) == pytest.approx(truth, rel=0.04)

@@ -1,7 +1,7 @@
 import numpy as np
 
 from atlas.build_template import exact_maps
-from napari_brainseg.core.anatomy.template import STEPS, template
+from napari_brainseg.core.registration.template import STEPS, template
 
 
 def test_the_shipped_template_is_nilearns_to_within_a_step():

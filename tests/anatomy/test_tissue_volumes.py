@@ -15,9 +15,9 @@ from scipy import ndimage as ndi
 
 import napari_brainseg as bs
 from napari_brainseg.cli import brainseg
-from napari_brainseg.core.anatomy.template import read_map
 from napari_brainseg.core.phantom import head as phantom
 from napari_brainseg.core.phantom.materials import Material
+from napari_brainseg.core.registration.template import read_map
 from napari_brainseg.measures.sizes import sizes
 from napari_brainseg.measures.tissue_volumes import STANDARD_CAVITY_ML
 

@@ -8,10 +8,10 @@ from nibabel.affines import apply_affine
 from scipy import ndimage as ndi
 
 import napari_brainseg as bs
-from napari_brainseg.core.anatomy.template import read_map
 from napari_brainseg.core.ndimage.smoothing import gaussian
 from napari_brainseg.core.phantom.disease import Tumour
 from napari_brainseg.core.phantom.head import generate_head
+from napari_brainseg.core.registration.template import read_map
 
 # Landmarks in MNI mm, and what is there. Each gets a ball that is smaller than the last.
 LANDMARKS = [

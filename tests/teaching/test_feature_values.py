@@ -24,7 +24,6 @@ from napari_brainseg.core.phantom.head import generate_head
 from napari_brainseg.core.teach.features import FineCandidates, coarse_features
 from napari_brainseg.core.teach.model_input import BuiltInResult, ModelInput
 from napari_brainseg.core.teach.prior import SpatialPrior
-from napari_brainseg.core.teach.warping import warped
 
 PINNED = Path(__file__).with_name(f"features_{FEATURES_VERSION}.json")
 TOLERANCE = 0.02  # of a feature's root mean square
@@ -60,7 +59,9 @@ def stages_of(head, brain, parts):
 
     proba = (255 * gaussian(labels > 0, 2, grid.fine_spacing).clip(0, 1)).astype(np.uint8)
     inputs = replace(inputs, built_in=BuiltInResult("tumour", labels, proba))
-    views = {"taught": inputs} | ({"structure": warped(inputs)} if parts.ndim == 3 else {})
+    views = {"taught": inputs} | (
+        {"structure": inputs.with_deformation()} if parts.ndim == 3 else {}
+    )
     for stage, inputs in views.items():
         fine = FineCandidates.of(inputs, coarse_features(inputs), regions[0])
         (features,) = fine.features([np.arange(len(fine.index))])

@@ -12,13 +12,14 @@ from scipy.spatial import KDTree
 from napari_brainseg.core.anatomy import atlas
 from napari_brainseg.core.anatomy.fluid import BOX_TO_TEMPLATE, Y, fluid_of, usual_ventricles
 from napari_brainseg.core.anatomy.midline_shift import CLEAR_MATCH, SEPTUM_Z, find_midline
-from napari_brainseg.core.anatomy.template import template
 from napari_brainseg.core.anatomy.ventricles import find_ventricles
 from napari_brainseg.core.anatomy.volume import Anatomy
 from napari_brainseg.core.arrays import Image, Mask
 from napari_brainseg.core.doubts import Doubt
 from napari_brainseg.core.grid import Grid
 from napari_brainseg.core.head import Head
+from napari_brainseg.core.registration.sampling import sample_world
+from napari_brainseg.core.registration.template import template
 
 UNKNOWN = "unknown"
 _BOTH_SIDES = 0.1
@@ -176,8 +177,7 @@ class Places:
 
 
 def _template_at(name: str, points: Image) -> Image:
-    index = apply_affine(np.linalg.inv(template().affine), points).T
-    return ndi.map_coordinates(template().maps[name], index, order=1, mode="nearest")
+    return sample_world(template().maps[name], template().affine, points)
 
 
 def _shares(numbers: Any, names: tuple[str, ...]) -> dict[str, float]:

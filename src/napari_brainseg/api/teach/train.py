@@ -22,7 +22,6 @@ from napari_brainseg.core.teach.cross_validation import cross_validate
 from napari_brainseg.core.teach.presets import ADJUSTMENT, STRUCTURE, choose_preset
 from napari_brainseg.core.teach.selection import select_decision
 from napari_brainseg.core.teach.stored import Metadata, TaughtModel
-from napari_brainseg.core.teach.warping import warped
 from napari_brainseg.core.threads import one_blas_thread
 from napari_brainseg.files.legend import unnamed
 
@@ -50,7 +49,7 @@ def train_model(
     for number, case in enumerate(cases if preset is STRUCTURE else (), 1):
         announce(f"Deforming the template: case {number} of {len(cases)}")
         inputs, labels, annotated = case.load(None)
-        case.store(warped(inputs), labels, annotated)
+        case.store(inputs.with_deformation(), labels, annotated)
 
     fit, held_out = cross_validate(cases, values, pipeline, preset, options.seed)
     kind, names = _legend(values, training.names, matched if has_parts else {})

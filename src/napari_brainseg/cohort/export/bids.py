@@ -16,11 +16,11 @@ from napari_brainseg.cohort.batch import kept
 from napari_brainseg.cohort.export.naming import plain_names
 from napari_brainseg.cohort.export.selection import REVIEWS, Item, Loaded
 from napari_brainseg.cohort.export.staging import write_json
-from napari_brainseg.core.anatomy.silhouette import shows_skull, silhouette_of
 from napari_brainseg.core.doubts import capped
 from napari_brainseg.core.evaluate.overlap import values_in
 from napari_brainseg.core.ndimage.histogram import constant_background
 from napari_brainseg.core.ndimage.smoothing import resample
+from napari_brainseg.core.registration.silhouette import shows_skull, silhouette_of
 from napari_brainseg.files.legend import PROGRAM, Legend
 from napari_brainseg.files.nifti import write_nibabel
 from napari_brainseg.files.tables import table_text

@@ -6,10 +6,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage as ndi
 
-from napari_brainseg.core.anatomy.silhouette import on_dark_background, shows_skull, silhouette_of
 from napari_brainseg.core.arrays import Image, Spacing
 from napari_brainseg.core.ndimage.morphology import depth_of
 from napari_brainseg.core.ndimage.smoothing import gaussian, mean_within, resample
+from napari_brainseg.core.registration.silhouette import (
+    on_dark_background,
+    shows_skull,
+    silhouette_of,
+)
 
 _MM = (1.0, 1.0)
 _LARGEST_SIDE = 320

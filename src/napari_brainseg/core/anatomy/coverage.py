@@ -4,13 +4,14 @@ import math
 
 import numpy as np
 
-from napari_brainseg.core.anatomy.skull_surface import sampled
-from napari_brainseg.core.anatomy.template import template, voxel_size
 from napari_brainseg.core.anatomy.volume import anatomy_of
 from napari_brainseg.core.arrays import Image, Mask
 from napari_brainseg.core.head import Head
 from napari_brainseg.core.ndimage.histogram import constant_background
 from napari_brainseg.core.ndimage.morphology import bounding_box
+from napari_brainseg.core.registration.sampling import sample_world
+from napari_brainseg.core.registration.template import template
+from napari_brainseg.core.registration.transforms import voxel_size
 
 # Lengths are in the template's mm.
 _WIDEST_END_MM2 = 3000  # A cap of the brain with this base holds about 10 mL.
@@ -52,4 +53,4 @@ def _share_out_of_view(seen: Mask, to_template: Image) -> float:
     points = np.argwhere(solid[::2, ::2, ::2]) * 2 * model.spacing + model.affine[:3, 3]
     padded = to_template.copy()
     padded[:3, 3] -= to_template[:3, :3].sum(axis=1)
-    return float(np.mean(sampled(np.pad(seen, 1).view(np.uint8), padded, points) == 0))
+    return float(np.mean(sample_world(np.pad(seen, 1).view(np.uint8), padded, points) == 0))

@@ -9,8 +9,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage as ndi
 
 from napari_brainseg.core.anatomy.fluid import Fluid, X, Y, Z, in_box
-from napari_brainseg.core.anatomy.template import read_map
 from napari_brainseg.core.arrays import Image, Mask
+from napari_brainseg.core.registration.template import read_map
 
 # All lengths are in template mm.
 SEPTUM_Y, SEPTUM_Z = np.arange(-10.0, 17.0), 14.0

@@ -5,12 +5,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage as ndi
 
-from napari_brainseg.core.anatomy.registration import Registration
-from napari_brainseg.core.anatomy.silhouette import silhouette_of
-from napari_brainseg.core.anatomy.template import coarser, rescaling, template, voxel_size
 from napari_brainseg.core.arrays import Image, Mask, Spacing
 from napari_brainseg.core.ndimage.morphology import bounding_box
 from napari_brainseg.core.ndimage.smoothing import resample
+from napari_brainseg.core.registration.affine import Registration
+from napari_brainseg.core.registration.pyramid import coarse_shape
+from napari_brainseg.core.registration.silhouette import silhouette_of
+from napari_brainseg.core.registration.template import template
+from napari_brainseg.core.registration.transforms import rescaling, voxel_size
 
 _SAMPLES = 40_000
 # Some converters leave out the intercept, so that water is stored as 1024.
@@ -29,8 +31,8 @@ _ABRUPT = 0.5  # the change in area between slices, over the largest area, that 
 _NORMAL_ROUGHNESS = 1.1
 _ADULT_ML, _SOMEWHAT_DISTORTED = 700, 1.6
 # Chosen on 359 real volumes, with slabs, thick slices and artefacts, and 125 generated limbs,
-# balls, boxes and phantoms. Only real ones passed this fit or rank.
-_SURE_FIT, _SURE_RANK = 0.4, 1.1
+# balls, boxes and phantoms. Only real ones passed this fit or score.
+_SURE_FIT, _SURE_SCORE = 0.4, 1.1
 # The 95th percentile of detail over its median: 2.9 in random texture, over 6 in even parts with
 # sharp edges, and between them in a brain.
 _BRAIN_TAIL = 4.3
@@ -72,9 +74,12 @@ def likeness_to_head(image: Image, spacing: Spacing, found: Registration) -> flo
     Any round thing matches the template's outline, and a large tumour spoils its pattern, so
     neither tells a head by itself. It is 1 if the match is sure, or too little is in view to tell.
     """
-    if found.fit > _SURE_FIT or found.rank > _SURE_RANK:
+    if found.fit > _SURE_FIT or found.score > _SURE_SCORE:
         return 1.0
-    depth, shape = template().maps["depth"], coarser(image.shape, spacing, template().spacing[0])
+    depth, shape = (
+        template().maps["depth"],
+        coarse_shape(image.shape, spacing, template().spacing[0]),
+    )
     matrix = np.linalg.solve(found.to_template @ rescaling(image.shape, shape), template().affine)
     moved = ndi.affine_transform(
         resample(image, shape), matrix, 0, depth.shape, np.float32, order=1, cval=np.nan
@@ -92,12 +97,12 @@ def likeness_to_head(image: Image, spacing: Spacing, found: Registration) -> flo
     median, high = np.percentile(np.abs(fine - broad), [50, 95]) + np.finfo(np.float32).tiny
     tail_error = abs(np.log(high / median / _BRAIN_TAIL))
     penalty = _TAIL_WEIGHT * tail_error + _DISTORTION_WEIGHT * np.log(found.distortion)
-    return float(found.rank + _FIT_WEIGHT * found.fit - penalty)
+    return float(found.score + _FIT_WEIGHT * found.fit - penalty)
 
 
 def _prism_share(image: Image, spacing: Spacing) -> float:
     """The most of a silhouette's cross-section that lasts along an axis: 1 in a cylinder or box."""
-    shape = coarser(image.shape, spacing, _PRISM_STEP_MM)
+    shape = coarse_shape(image.shape, spacing, _PRISM_STEP_MM)
     solid, shares = silhouette_of(resample(image, shape)).solid, [0.0]
     for axis, mm in enumerate(np.multiply(image.shape, spacing) / shape):
         sections, length = np.moveaxis(solid, axis, 0), round(_PRISM_MM / mm)

@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_brainseg.core.anatomy.skull_surface import depth_below, sampled, template_surface
-from napari_brainseg.core.anatomy.template import coarser, rescaling, voxel_size
+from napari_brainseg.core.anatomy.skull_surface import depth_below, template_surface
 from napari_brainseg.core.anatomy.volume import Anatomy
 from napari_brainseg.core.arrays import Image, Mask, Spacing
 from napari_brainseg.core.ndimage.morphology import (
@@ -17,6 +16,9 @@ from napari_brainseg.core.ndimage.morphology import (
 )
 from napari_brainseg.core.ndimage.smoothing import gaussian, resample
 from napari_brainseg.core.progress import announce
+from napari_brainseg.core.registration.pyramid import coarse_shape
+from napari_brainseg.core.registration.sampling import sample_world
+from napari_brainseg.core.registration.transforms import rescaling, voxel_size
 
 # Lengths are in the template's mm, and intensities are shares of grey matter's.
 _WORKING_MM = 2.0
@@ -52,21 +54,23 @@ def cranial_cavity(image: Image, fluid: float, anatomy: Anatomy) -> Cavity | Non
     """
     announce("Finding the skull's inner table")
     surface, to_template = template_surface(), anatomy.to_template
-    shape = coarser(image.shape, voxel_size(to_template), _WORKING_MM)
+    shape = coarse_shape(image.shape, voxel_size(to_template), _WORKING_MM)
     from_coarse = to_template @ rescaling(image.shape, shape)
     steps, bone = voxel_size(from_coarse), _BONE * min(fluid, 1)
 
     brain = resample(anatomy.brain, shape)
     envelope = np.maximum(brain, closing(brain > 0.5, _SULCUS_MM, steps))
-    inside = np.minimum.accumulate(sampled(envelope, from_coarse, surface.rays(_SEARCH)), axis=1)
+    inside = np.minimum.accumulate(
+        sample_world(envelope, from_coarse, surface.rays(_SEARCH)), axis=1
+    )
     starts = (_SEARCH[0] - 0.5 + inside.sum(axis=1))[:, None]
     if (
-        np.median(sampled(image, to_template, surface.rays(starts + _SCALP)).max(axis=1))
+        np.median(sample_world(image, to_template, surface.rays(starts + _SCALP)).max(axis=1))
         < _LEAST_SCALP
     ):
         return None
 
-    profiles = np.minimum(sampled(image, to_template, surface.rays(starts + _LAYER)), 1)
+    profiles = np.minimum(sample_world(image, to_template, surface.rays(starts + _LAYER)), 1)
     gaps = _distances_to_bone(surface.averaging @ profiles, bone)
     gaps = np.minimum(gaps, surface.averaging @ gaps + 1)
     depth = depth_below(starts[:, 0] + gaps, from_coarse, shape)

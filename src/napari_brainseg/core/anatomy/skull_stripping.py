@@ -3,7 +3,6 @@
 import numpy as np
 
 from napari_brainseg.core.anatomy.skull_surface import fitted_depth
-from napari_brainseg.core.anatomy.template import coarser, rescaling, template, voxel_size
 from napari_brainseg.core.arrays import Image, Mask, Spacing
 from napari_brainseg.core.ndimage.histogram import peak
 from napari_brainseg.core.ndimage.morphology import (
@@ -15,6 +14,9 @@ from napari_brainseg.core.ndimage.morphology import (
 )
 from napari_brainseg.core.ndimage.smoothing import gaussian, mean_within, resample
 from napari_brainseg.core.progress import announce
+from napari_brainseg.core.registration.pyramid import coarse_shape
+from napari_brainseg.core.registration.template import template
+from napari_brainseg.core.registration.transforms import rescaling, voxel_size
 
 # Lengths are in the template's mm, and intensities are shares of the brain's level.
 _WORKING_MM, _COARSE_MM = 1.1, 3.0
@@ -41,10 +43,10 @@ def strip_skull(image: Image, to_template: Image, *, bright_fluid: bool) -> Mask
         Whether CSF is bright, as on T2.
     """
     announce("Finding the brain's edge")
-    shape = coarser(image.shape, voxel_size(to_template), _WORKING_MM)
+    shape = coarse_shape(image.shape, voxel_size(to_template), _WORKING_MM)
     work = np.ascontiguousarray(resample(image, shape))
     spacing = voxel_size(to_template @ rescaling(image.shape, shape))
-    coarse = resample(work, coarser(shape, spacing, _COARSE_MM))
+    coarse = resample(work, coarse_shape(shape, spacing, _COARSE_MM))
     to_template = to_template @ rescaling(image.shape, coarse.shape)
     depth = template().warped("depth", to_template, coarse.shape)
     air = np.float32(np.percentile(coarse, 5))

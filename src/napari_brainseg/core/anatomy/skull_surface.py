@@ -9,14 +9,17 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
+from nibabel.affines import apply_affine
 from scipy import ndimage as ndi
 from scipy import sparse
 from scipy.spatial import KDTree
 
-from napari_brainseg.core.anatomy.silhouette import silhouette_of
-from napari_brainseg.core.anatomy.template import rescaling, template, voxel_size
 from napari_brainseg.core.arrays import Image
 from napari_brainseg.core.ndimage.smoothing import gaussian
+from napari_brainseg.core.registration.sampling import sample_world
+from napari_brainseg.core.registration.silhouette import silhouette_of
+from napari_brainseg.core.registration.template import template
+from napari_brainseg.core.registration.transforms import rescaling, voxel_size
 
 # Lengths are in the template's mm, and intensities are shares of the brain's level.
 _OFFSETS = np.arange(-18, 15, dtype=np.float32)  # along the normals
@@ -81,8 +84,8 @@ def fitted_depth(image: Image, coarse: Image, to_template: Image, *, bright_flui
     """
     surface, steps = template_surface(), voxel_size(to_template)
     rays = surface.rays(_OFFSETS)
-    profiles = sampled(image, to_template @ rescaling(coarse.shape, image.shape), rays)
-    cover = sampled(
+    profiles = sample_world(image, to_template @ rescaling(coarse.shape, image.shape), rays)
+    cover = sample_world(
         ndi.distance_transform_edt(silhouette_of(coarse).solid, steps), to_template, rays
     )
     # Where thick slices blur the skull away, its place is still known from the skin.
@@ -102,7 +105,8 @@ def fitted_depth(image: Image, coarse: Image, to_template: Image, *, bright_flui
 def depth_below(shifts: Image, to_template: Image, shape: tuple[int, ...]) -> Image:
     """The depth in mm below the template's surface, once each node has moved out by its shift."""
     surface, steps = template_surface(), voxel_size(to_template)
-    nodes = _indices(to_template, surface.points + surface.normals * shifts[:, None])
+    points = surface.points + surface.normals * shifts[:, None]
+    nodes = apply_affine(np.linalg.inv(to_template), points).T
     cells = np.ravel_multi_index(tuple(np.round(nodes).astype(int)), shape, mode="clip")
     total, count = (
         gaussian(sums, 3.0, steps) + 0.05 * gaussian(sums, 8.0, steps)
@@ -111,16 +115,6 @@ def depth_below(shifts: Image, to_template: Image, shape: tuple[int, ...]) -> Im
         )
     )
     return template().warped("depth", to_template, shape) + total / (count + 1e-7)
-
-
-def _indices(to_template: Image, points: Image) -> Image:
-    back = np.linalg.inv(to_template)
-    return np.moveaxis(points @ back[:3, :3].T + back[:3, 3], -1, 0)
-
-
-def sampled(image: Image, to_template: Image, points: Image) -> Image:
-    """An image at points in template mm."""
-    return ndi.map_coordinates(image, _indices(to_template, points), order=1, mode="nearest")
 
 
 def _edge_strength(profiles: Image) -> Image:

@@ -14,10 +14,10 @@ from napari_brainseg.core.anatomy.fluid import (
     usual_ventricles,
 )
 from napari_brainseg.core.anatomy.midline_shift import Midline
-from napari_brainseg.core.anatomy.template import template
 from napari_brainseg.core.arrays import Mask
 from napari_brainseg.core.ndimage.morphology import dilate, erode, touching
 from napari_brainseg.core.ndimage.smoothing import gaussian
+from napari_brainseg.core.registration.template import template
 
 _MOSTLY_FLUID, _PURE_FLUID = 0.55, 0.75  # of `Fluid.share`
 _POOL_MM = 3.0  # the radius of the narrowest body of fluid that seeds a ventricle

@@ -10,24 +10,25 @@ from napari_brainseg.core.anatomy.plausibility import (
     LEAST_LIKENESS,
     likeness_to_head,
 )
-from napari_brainseg.core.anatomy.registration import (
-    BENEFIT_OF_DOUBT,
-    CONVINCING,
-    Registration,
-    register,
-)
-from napari_brainseg.core.anatomy.silhouette import on_dark_background
-from napari_brainseg.core.anatomy.template import template, voxel_size
 from napari_brainseg.core.anatomy.voxel_size import estimate_spacing
 from napari_brainseg.core.arrays import Image, Mask
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.head import Head
 from napari_brainseg.core.ndimage.histogram import constant_background
 from napari_brainseg.core.ndimage.morphology import fill_holes
+from napari_brainseg.core.registration.affine import (
+    GOOD_SCORE,
+    SCORE_MARGIN,
+    Registration,
+    register_template,
+)
+from napari_brainseg.core.registration.silhouette import on_dark_background
+from napari_brainseg.core.registration.template import template
+from napari_brainseg.core.registration.transforms import is_upright, voxel_size
 from napari_brainseg.core.threads import meanwhile
 
 NO_HEAD = "The volume does not look like a head: no brain could be matched to it."
-_POOR_RANK = 0.8
+_POOR_SCORE = 0.8
 _WRONG_SIZE = np.log(1.4)  # Beyond this ratio the estimated voxel size is tried too.
 _SPARSE_MM = 5.0  # the step at which an image is checked for a skull
 _SKULL_MM = 8.0  # Signal this far outside the brain is skull or scalp.
@@ -67,8 +68,7 @@ class Anatomy:
     @property
     def upright(self) -> bool:
         """Whether the template's axes run as the head's do, so that the header's sides hold."""
-        turn = self.to_template[:3, :3] / voxel_size(self.to_template)
-        return bool((np.abs(turn).argmax(axis=1) == range(3)).all() and (turn.diagonal() > 0).all())
+        return is_upright(self.to_template, voxel_size(self.to_template))
 
 
 def mask_key(mask: Mask | None) -> bytes | None:
@@ -90,7 +90,7 @@ def _find(head: Head, mask: Mask | None) -> Anatomy:
     )
     if mask is not None:
         found, doubts = registered()
-        if found.rank < CONVINCING and (image[~mask] > image.min()).any():
+        if found.score < GOOD_SCORE and (image[~mask] > image.min()).any():
             bare = _registered(np.where(mask, image, image.min()), head, bright_fluid)
             found, doubts = bare if bare[0].fit > found.fit else (found, doubts)
         return Anatomy(mask, _is_stripped(stored, found), found.to_template, found.fit, (), doubts)
@@ -135,13 +135,13 @@ def _registered(
     image: Image, head: Head, bright_fluid: bool
 ) -> tuple[Registration, tuple[str, ...]]:
     """The best registration, and the reasons to check it."""
-    attempt = partial(register, image, oriented=head.oriented, bright_fluid=bright_fluid)
+    attempt = partial(register_template, image, oriented=head.oriented, bright_fluid=bright_fluid)
     found, doubts = attempt(head.spacing), []
-    if found.rank < CONVINCING:
+    if found.score < GOOD_SCORE:
         spacing = estimate_spacing(image)
         if np.abs(np.log(np.divide(spacing, head.spacing))).max() > _WRONG_SIZE:
             resized = attempt(spacing)
-            if resized.rank > found.rank + BENEFIT_OF_DOUBT:
+            if resized.score > found.score + SCORE_MARGIN:
                 found = resized
                 doubts.append("The voxel size does not suit an adult head. Check it.")
     if found.turned:
@@ -149,7 +149,7 @@ def _registered(
             "The head does not lie as its header says, so its pose was found from the image. "
             "Left and right may be swapped."
         )
-    if found.rank < _POOR_RANK:
+    if found.score < _POOR_SCORE:
         doubts.append("The brain template fits this scan poorly. Check the brain's outline.")
     return found, tuple(doubts)
 

@@ -3,10 +3,14 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_brainseg.core.anatomy.silhouette import on_dark_background, shows_skull, silhouette_of
 from napari_brainseg.core.anatomy.slice_outline import head_outline
 from napari_brainseg.core.arrays import Image, Mask, Spacing
 from napari_brainseg.core.ndimage.smoothing import resample
+from napari_brainseg.core.registration.silhouette import (
+    on_dark_background,
+    shows_skull,
+    silhouette_of,
+)
 
 # A typical adult head's length and width, and the height that a stack of its slices covers.
 _HEAD_MM, _HEAD_WIDTH_MM, _STACK_HEIGHT_MM = 190.0, 150.0, 145.0

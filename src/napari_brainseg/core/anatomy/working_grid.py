@@ -10,12 +10,13 @@ from numpy.typing import NDArray
 
 from napari_brainseg.core.anatomy.slice_midline import find_mirror
 from napari_brainseg.core.anatomy.slice_view import MM, lead_on_dark, view_of
-from napari_brainseg.core.anatomy.template import rescaling, template, voxel_size
 from napari_brainseg.core.arrays import Box, Image, Mask, Spacing
 from napari_brainseg.core.head import Head
 from napari_brainseg.core.ndimage.histogram import peak
 from napari_brainseg.core.ndimage.morphology import bounding_box, depth_of
 from napari_brainseg.core.ndimage.smoothing import along_axes, resample, resampling_matrix
+from napari_brainseg.core.registration.template import template
+from napari_brainseg.core.registration.transforms import cropping, rescaling, voxel_size
 
 STEP_MM = 2.2
 _FINEST_MM = 0.95
@@ -137,9 +138,7 @@ def volume_grid(brain: Mask, to_template: Image) -> WorkingGrid:
     """The working grid of a volume whose voxel indices `to_template` takes to template mm."""
     fine_spacing = voxel_size(to_template)
     box, share = _around(brain, fine_spacing)
-    shift = np.eye(4)
-    shift[:3, 3] = [side.start for side in box]
-    to_template = to_template @ shift @ rescaling(brain[box].shape, share.shape)
+    to_template = to_template @ cropping(box) @ rescaling(brain[box].shape, share.shape)
     model = template()
     to_maps = np.linalg.solve(model.affine, to_template)
     index = _flat_index(to_maps, share.shape, model.maps["white"].shape)

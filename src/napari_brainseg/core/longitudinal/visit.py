@@ -10,10 +10,10 @@ from nibabel.affines import apply_affine, from_matvec, voxel_sizes
 from numpy.typing import NDArray
 from scipy import ndimage as ndi
 
-from napari_brainseg.core.anatomy.gauss_newton import CENTRE
 from napari_brainseg.core.arrays import Box, Image, Mask, Spacing
 from napari_brainseg.core.ndimage.morphology import bounding_box
 from napari_brainseg.core.progress import announce
+from napari_brainseg.core.registration.gauss_newton import CENTRE
 from napari_brainseg.core.registration.pyramid import SpatialImage
 from napari_brainseg.core.registration.symmetric import (
     FINEST_MM,

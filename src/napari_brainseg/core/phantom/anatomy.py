@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage as ndi
 
-from napari_brainseg.core.anatomy.template import read_map, template
 from napari_brainseg.core.arrays import Image
 from napari_brainseg.core.ndimage.smoothing import gaussian
 from napari_brainseg.core.phantom.materials import Material
+from napari_brainseg.core.registration.template import read_map, template
 
 # Heights above the brain's surface, in mm, at which each layer ends.
 FLUID_MM = 2.0

@@ -22,7 +22,6 @@ from napari_brainseg.core.teach.decision import expected_dice, gate_probability
 from napari_brainseg.core.teach.features import FineCandidates, coarse_features
 from napari_brainseg.core.teach.model_input import ModelInput
 from napari_brainseg.core.teach.stored import Metadata, TaughtModel
-from napari_brainseg.core.teach.warping import warped
 
 _CHUNK = 32768  # voxels whose features are held at once
 # A result is doubted below this confidence, or this far below the held-out Dice. Set by hand.
@@ -51,7 +50,7 @@ def _apply(head: Head, model: TaughtModel, mask: Mask | None) -> Segmentation:
         results = run_pipelines(inputs, head, mask, [meta.pipeline], model.detectors, rules)
         inputs = replace(inputs, built_in=results[meta.pipeline])
     if meta.blobs:
-        inputs = warped(inputs)
+        inputs = inputs.with_deformation()
     coarse = coarse_features(inputs)
     proba = gate_probability(coarse, model.networks["gate"], model.prior)
     candidates = FineCandidates.of(inputs, coarse, proba)

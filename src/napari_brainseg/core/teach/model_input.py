@@ -6,10 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage as ndi
 
 from napari_brainseg.core.anatomy.brain import working_grid_of
-from napari_brainseg.core.anatomy.template import rescaling
 from napari_brainseg.core.anatomy.volume import anatomy_of
 from napari_brainseg.core.anatomy.working_grid import Window, WorkingGrid
 from napari_brainseg.core.arrays import Image, Index, Labels, Mask
@@ -17,6 +15,9 @@ from napari_brainseg.core.detect.detector import contrasts_of
 from napari_brainseg.core.head import Head, Kind, Segmentation
 from napari_brainseg.core.learning.normalising import Normalised, normalise
 from napari_brainseg.core.ndimage.resampling import resample_to
+from napari_brainseg.core.registration.demons import deform_template
+from napari_brainseg.core.registration.sampling import sample_linear
+from napari_brainseg.core.registration.transforms import cropping, rescaling, transform_points
 from napari_brainseg.core.threads import in_parallel
 
 # Normalised images lie within ±6. In bytes, a hundred cases fit in memory.
@@ -75,9 +76,9 @@ class ModelInput:
         contrasts, images = zip(*in_parallel(normalised, head.images), strict=True)
         to_template = None
         if brain.ndim == 3:
-            shift = np.eye(4)
-            shift[:3, 3] = [side.start for side in frame.box]
-            to_frame = shift @ rescaling(grid.fine_brain[frame.box].shape, brain.shape)
+            to_frame = cropping(frame.box) @ rescaling(
+                grid.fine_brain[frame.box].shape, brain.shape
+            )
             to_template = anatomy_of(head, mask).to_template @ to_frame
         whole = tuple(slice(0, size) for size in brain.shape)
         return cls(
@@ -113,12 +114,20 @@ class ModelInput:
     def places(self, voxels: Sequence[Index], shape: tuple[int, ...]) -> Image:
         """Where some voxels of such a grid lie, as (3, n) template mm."""
         matrix, points = self.affine(shape), np.array(voxels, np.float32)
-        places = matrix[:3, :3] @ points + matrix[:3, 3:]
+        places = transform_points(matrix, points)
         if self.shifts is not None:
             ratio = np.divide(self.shifts.shape[1:], shape)[:, None]
             under = (points + 0.5) * ratio - 0.5
-            places += [ndi.map_coordinates(x, under, order=1, mode="nearest") for x in self.shifts]
+            places += sample_linear(self.shifts, under)
         return places
+
+    def with_deformation(self) -> "ModelInput":
+        """A volume's input with its `shifts`."""
+        assert self.to_template is not None
+        grid, image = self.grid, self.contrasts[self.anatomical].image
+        to_template = self.to_template @ rescaling(grid.fine_brain.shape, grid.share.shape)
+        shifts = deform_template(image, grid.share, grid.spacing, to_template)
+        return replace(self, shifts=self.to_template_axes(shifts))
 
     def to_template_axes(self, vectors: Image) -> Image:
         """Rotate (3, ...) vectors from a volume's axes to the template's."""

@@ -23,6 +23,8 @@ from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.head import Head
 from napari_brainseg.core.ndimage.morphology import dilate
 from napari_brainseg.core.progress import announce
+from napari_brainseg.core.registration.sampling import voxels_in
+from napari_brainseg.core.registration.transforms import transform_points
 from napari_brainseg.core.tissue.classes import CSF, GREY
 from napari_brainseg.core.tissue.intensities import Intensities, intensities_of
 from napari_brainseg.core.tissue.partial_volume import tissue_fractions
@@ -118,8 +120,7 @@ class Compartments:
     def _hemispheres(self, anatomy: Anatomy) -> Labels:
         """`LEFT` and `RIGHT` over the cerebrum and its fluid."""
         inside = (self._labels > 0) | self._lesions
-        affine = anatomy.to_template.astype(np.float32)
-        x, y, z = affine[:3, :3] @ np.array(np.nonzero(inside), np.float32) + affine[:3, 3:]
+        x, y, z = transform_points(anatomy.to_template, voxels_in(inside))
         cerebrum = atlas.lobes_at(x, y, z) <= atlas.LOBES.index("cerebellum")
         sides = np.zeros(inside.shape, np.uint8)
         sides[inside] = (

@@ -2,41 +2,46 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import permutations, product
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from scipy import ndimage as ndi
 
-from napari_brainseg.core.anatomy.gauss_newton import (
-    CENTRE,
-    TYPICAL_SIZE,
-    Target,
-    agreement,
-    outline_probe,
-    overlap,
-    refine,
-    tissue_probe,
-)
-from napari_brainseg.core.anatomy.silhouette import shows_skull, silhouette_of
 from napari_brainseg.core.arrays import Image, Mask, Spacing
 from napari_brainseg.core.ndimage.histogram import constant_background, peak
 from napari_brainseg.core.ndimage.smoothing import along_axes, gaussian, resample
 from napari_brainseg.core.progress import announce
+from napari_brainseg.core.registration.gauss_newton import (
+    CENTRE,
+    TYPICAL_SIZE,
+    Target,
+    fit_pose,
+    outline_correlation,
+    outline_points,
+    tissue_correlation,
+    tissue_points,
+)
+from napari_brainseg.core.registration.silhouette import shows_skull, silhouette_of
+from napari_brainseg.core.registration.transforms import is_upright
 
-CONVINCING = 1.0  # a rank that a wrong pose seldom reaches
-_UNMISTAKABLE_BRAIN = 0.25
-BENEFIT_OF_DOUBT = 0.1
-_WORKING_MM = 3.0
-_LARGEST_SIDE = 128
-_BRIGHTEST = 1.15  # times the brain's level, so that neither fat nor a tumour leads the fit
+GOOD_SCORE = 1.0  # A wrong pose seldom reaches it.
+SCORE_MARGIN = 0.1  # A smaller gain does not overrule the header or the first guess.
+_SURE_BRAIN_FIT = 0.25  # Above it, a bare brain is not also tried as a whole head.
+_HEAD_SCORE, _HEAD_FIT, _TEXTURED_OUTLINE, _TEXTURED_FIT = 0.8, 0.4, 0.4, 0.3  # for `is_head`
+_WORKING_MM, _LARGEST_SIDE = 3.0, 128
+_BRIGHTEST = 1.15  # times the brain's level, so that neither fat nor a tumour dominates the fit
 _FAT, _DIMMED_FAT = 1.25, 0.3  # In a whole head, what is brighter still is made dark, like bone.
 _COARSE, _FINE = (4.0, 5), (2.0, 3)  # blur in mm, and stride in template voxels
-_BULK_MM = 30.0
-_FINALISTS, _OUT_OF_THE_RUNNING = 3, 0.4
-_LEVERS = (70, 70, 70, 1)  # turn a change of pose into mm at the brain's surface
+_BULK_MM, _BULK_LEVEL = 30.0, 0.8  # The cranium is where this blur is near its maximum.
+# The best coarse poses are refined, unless they score this much less or are this near another.
+_CANDIDATES, _SCORE_RANGE, _SAME_POSE_MM = 3, 0.4, 2
+_POSE_TO_MM = (70, 70, 70, 1)  # turns a change of pose into mm at the brain's surface
 _USUAL_OUTLINE = 0.9
+_PITCHES = ([0], [-25], [25])  # degrees
 _BACK_TO_FRONT = np.diag([-1.0, -1.0, 1.0])
+# A brain's detail: its scale, its least strength, and the correlation of its sign with a neighbour.
 _DETAIL_MM, _FAINTEST_DETAIL, _LEAST_SHARED, _ALL_SHARED = 5.0, 0.008, 0.15, 0.97
 
 
@@ -50,12 +55,12 @@ class Registration:
         Voxel index to template mm.
     fit : float
         The correlation between the image and the template's tissues inside the brain.
-    rank : float
-        What decides between two registrations of one image: `fit`, and the edge's fit too.
+    score : float
+        What decides between two registrations of one image: `fit`, with that at the edge.
     outline : float
         The correlation between the silhouettes of the image and the template.
     textured : bool
-        Whether the inside has folds and ventricles, or at least is neither even nor mere noise.
+        Whether the inside has folds and ventricles, or at least is neither uniform nor mere noise.
     distortion : float
         The template's greatest stretch over its least.
     turned : bool
@@ -64,7 +69,7 @@ class Registration:
 
     to_template: Image
     fit: float
-    rank: float
+    score: float
     outline: float
     textured: bool
     distortion: float
@@ -74,9 +79,9 @@ class Registration:
     def is_head(self) -> bool:
         """Whether the image has a brain's pattern, or a brain's texture in a head's shape."""
         # A large tumour spoils the pattern, and a tight field of view the shape.
-        if self.rank > 0.8 and self.fit > 0.4:
+        if self.score > _HEAD_SCORE and self.fit > _HEAD_FIT:
             return True
-        return self.textured and (self.outline > 0.4 or self.fit > 0.3)
+        return self.textured and (self.outline > _TEXTURED_OUTLINE or self.fit > _TEXTURED_FIT)
 
 
 class _Targets(NamedTuple):
@@ -84,7 +89,7 @@ class _Targets(NamedTuple):
     fine: Target
 
 
-class _Search:
+class _PoseSearch:
     """One image, made ready for fits from many starting poses."""
 
     def __init__(self, image: Image, spacing: Spacing, bright_fluid: bool) -> None:
@@ -96,7 +101,7 @@ class _Search:
         self.skull = constant_background(image) is None or shows_skull(small, outline, tuple(steps))
         # The thickest part is the cranium, however much neck is in view.
         bulk = _broad_blur(outline.solid, steps)
-        core = np.clip(bulk - 0.8 * bulk.max(), 0, None)
+        core = np.clip(bulk - _BULK_LEVEL * bulk.max(), 0, None)
         self.middle = (np.array(ndi.center_of_mass(core)) - (shape - 1) / 2) * steps
         level = max(peak(small[core > 0])[0], (outline.air + outline.tissue) / 2)
         self.textured = _is_textured(image, small, core > 0, field, level - outline.air)
@@ -113,73 +118,76 @@ class _Search:
                 *(Target(gaussian(capped, mm, tuple(steps)), to_index) for mm in (3.5, 1.5))
             )
 
-        self.plain = self.lean = targets(_BRIGHTEST)
+        self.with_fat = self.without_fat = targets(_BRIGHTEST)
         if self.skull and not bright_fluid:
-            self.lean = targets(np.clip(_BRIGHTEST - 2 * (small - _FAT), _DIMMED_FAT, _BRIGHTEST))
+            self.without_fat = targets(
+                np.clip(_BRIGHTEST - 2 * (small - _FAT), _DIMMED_FAT, _BRIGHTEST)
+            )
         self.to_mm = np.diag([*spacing, 1.0])
         self.to_mm[:3, 3] = (np.array(spacing) - field) / 2
 
-    def roughly(self, turn: Image, skull: bool) -> tuple[float, Image]:
+    def coarse_fit(self, turn: Image, skull: bool) -> tuple[float, Image]:
         announce("Registering the template")
         pose: Image = np.eye(4)
         pose[:3, :3] = turn * TYPICAL_SIZE
         pose[:3, 3] = self.middle + turn[:, 2] * (10 if skull else 0)
-        # A cranium is so round that its outline cannot tell how far it nods.
-        pose = refine(self.outline, outline_probe(skull=skull), pose, 6, steady_pitch=skull)
-        probe = tissue_probe(*_COARSE, skull=skull)
-        pose = refine(self.lean.coarse, probe, pose, 10)
-        return sum(agreement(self.lean.coarse, probe, pose)), pose
+        # A cranium is so round that its outline does not determine its pitch.
+        pose = fit_pose(self.outline, outline_points(skull=skull), pose, 6, fix_pitch=skull)
+        model = tissue_points(*_COARSE, skull=skull)
+        pose = fit_pose(self.without_fat.coarse, model, pose, 10)
+        return sum(tissue_correlation(self.without_fat.coarse, model, pose)), pose
 
-    def finely(self, pose: Image, skull: bool) -> Registration:
+    def fine_fit(self, pose: Image, skull: bool) -> Registration:
         announce("Registering the template")
-        probe = tissue_probe(*_FINE, skull=skull)
-        pose = refine(self.lean.coarse, tissue_probe(*_COARSE, skull=skull), pose, 15)
-        pose = refine(self.lean.fine, probe, pose, 8)
-        lean = sum(agreement(self.lean.fine, probe, pose))
+        model = tissue_points(*_FINE, skull=skull)
+        pose = fit_pose(self.without_fat.coarse, tissue_points(*_COARSE, skull=skull), pose, 15)
+        pose = fit_pose(self.without_fat.fine, model, pose, 8)
+        without_fat = sum(tissue_correlation(self.without_fat.fine, model, pose))
         # Dimming fat also dims a tumour or a bright cortex, which the last steps must see.
-        pose = refine(self.plain.fine, probe, pose, 12)
-        whole, within = agreement(self.plain.fine, probe, pose)
+        pose = fit_pose(self.with_fat.fine, model, pose, 12)
+        whole, within = tissue_correlation(self.with_fat.fine, model, pose)
         to_template = np.linalg.solve(pose, self.to_mm)
         to_template[:3, 3] += CENTRE
         outline = max(
-            overlap(self.outline, outline_probe(skull=each), pose) for each in {skull, False}
+            outline_correlation(self.outline, outline_points(skull=each), pose)
+            for each in {skull, False}
         )
-        rank = (whole + within + lean - max(_USUAL_OUTLINE - outline, 0)) / 2
+        score = (whole + within + without_fat - max(_USUAL_OUTLINE - outline, 0)) / 2
         distortion = float(np.linalg.cond(pose[:3, :3]))
-        return Registration(to_template, within, rank, outline, self.textured, distortion)
+        return Registration(to_template, within, score, outline, self.textured, distortion)
 
     def best(self, turns: Sequence[Image]) -> Registration:
         found = self._best(turns, self.skull)
-        if self.skull or found.fit > _UNMISTAKABLE_BRAIN:
+        if self.skull or found.fit > _SURE_BRAIN_FIT:
             return found
         # A head with a faint skull may have passed for a large bare brain.
         with_skull = self._best(turns, True)
-        return with_skull if with_skull.fit > found.fit + BENEFIT_OF_DOUBT else found
+        return with_skull if with_skull.fit > found.fit + SCORE_MARGIN else found
 
     def _best(self, turns: Sequence[Image], skull: bool) -> Registration:
-        rough = sorted((self.roughly(turn, skull) for turn in turns), key=lambda each: -each[0])
-        finalists: list[Image] = []
-        for score, pose in rough[:_FINALISTS]:
-            repeated = any(np.abs((pose - other)[:3] * _LEVERS).max() < 2 for other in finalists)
-            if score > rough[0][0] - _OUT_OF_THE_RUNNING and not repeated:
-                finalists.append(pose)
-        return max((self.finely(pose, skull) for pose in finalists), key=_rank)
+        rough = sorted((self.coarse_fit(turn, skull) for turn in turns), key=lambda each: -each[0])
+        candidates: list[Image] = []
+        for score, pose in rough[:_CANDIDATES]:
+            gaps = (np.abs((pose - other)[:3] * _POSE_TO_MM).max() for other in candidates)
+            if score > rough[0][0] - _SCORE_RANGE and all(gap >= _SAME_POSE_MM for gap in gaps):
+                candidates.append(pose)
+        return max((self.fine_fit(pose, skull) for pose in candidates), key=attrgetter("score"))
 
 
 def _is_textured(image: Image, small: Image, inside: Mask, field: Image, level: float) -> bool:
-    """Whether there is detail some millimetres wide that neighbouring voxels share."""
+    """Whether there is detail some millimetres wide, correlated between neighbouring voxels."""
     # Enlarging would make noise look like detail.
     shape = np.minimum(small.shape, image.shape).tolist()
     if list(small.shape) != shape:
         small, inside = resample(image, shape), resample(inside, shape) > 0
     detail = (small - gaussian(small, _DETAIL_MM, tuple(field / shape))) * inside
-    # Signs are not swayed by one strong edge, as of a ball within a ball.
+    # Signs are robust to one strong edge, as of a ball within a ball.
     signs = np.sign(detail)
     pairs = [
         (signs * np.roll(signs, 1, axis))[inside & np.roll(inside, 1, axis)] for axis in range(3)
     ]
     shared = [each.mean() if each.size else 0 for each in pairs]
-    # Slices may share far less than rows do, but only a stack of one picture shares all.
+    # Slices may correlate far less than rows do, but only copies of one slice do so fully.
     is_brain = np.median(shared) > _LEAST_SHARED and max(shared) < _ALL_SHARED
     return bool(is_brain and np.median(np.abs(detail[inside])) > _FAINTEST_DETAIL * level)
 
@@ -191,55 +199,39 @@ def _broad_blur(solid: Mask, steps: Image) -> Image:
     return along_axes(solid, [kernel.astype(np.float32) for kernel in kernels])
 
 
-def _pitched(degrees: float) -> Image:
-    cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
-    return np.array([[1, 0, 0], [0, cos, -sin], [0, sin, cos]])
-
-
-def _right_angled_turns() -> list[Image]:
-    """The 24 rotations of a cube. The template is symmetric, so mirror images add nothing."""
-    turns = (
-        np.eye(3)[list(order)] * signs
-        for order in permutations(range(3))
-        for signs in product((1, -1), repeat=3)
-    )
-    return [turn for turn in turns if np.linalg.det(turn) > 0]
-
-
-def register(image: Image, spacing: Spacing, *, oriented: bool, bright_fluid: bool) -> Registration:
-    """Fit the template, searching more widely for as long as the fit is unconvincing.
+def register_template(
+    image: Image, spacing: Spacing, *, oriented: bool, bright_fluid: bool
+) -> Registration:
+    """Fit the template, searching more widely for as long as the score is poor.
 
     Parameters
     ----------
     image : (M, N, P) ndarray
         A head or a bare brain in any contrast, on a dark background.
     spacing : tuple of float
+        Voxel size in mm.
     oriented : bool
         Whether the axes are said to run to the right, front and top.
     bright_fluid : bool
         Whether CSF is as bright as fat, as on T2.
     """
-    search, turns = _Search(image, spacing, bright_fluid), _right_angled_turns()
-    nods = [_pitched(degrees) for degrees in (0, -25, 25)]
+    rotation, search = scipy.spatial.transform.Rotation, _PoseSearch(image, spacing, bright_fluid)
+    # The 24 rotations of a cube. The template is symmetric, so mirror images add nothing.
+    turns = list(rotation.create_group("O").as_matrix().round())
+    pitches = list(rotation.from_euler("x", _PITCHES, degrees=True).as_matrix())
     stated = None
     if oriented:
-        stated = search.best(nods)
-        # A bare brain is so like an egg that it can convince when it lies back to front.
-        backwards = not search.skull and search.roughly(_BACK_TO_FRONT, False)[0] > stated.rank
-        if stated.rank >= CONVINCING + BENEFIT_OF_DOUBT and not backwards:
+        stated = search.best(pitches)
+        # A bare brain is so nearly an ellipsoid that it can score well back to front.
+        backwards = not search.skull and search.coarse_fit(_BACK_TO_FRONT, False)[0] > stated.score
+        if stated.score >= GOOD_SCORE + SCORE_MARGIN and not backwards:
             return stated
     found = search.best(turns)
-    # A large tumour spoils every pose's rank, but a head that fits its outline is not nodding.
-    lies_right = stated and (stated.rank >= CONVINCING or stated.outline > _USUAL_OUTLINE)
-    if found.rank < CONVINCING and search.textured and not lies_right:
-        nodding = [turn @ nod for turn in turns for nod in nods[1:]]
-        found = max(found, search.best(nodding), key=_rank)
-    if stated and found.rank < stated.rank + BENEFIT_OF_DOUBT:
+    # A large tumour spoils every pose's score, but a head that fits its outline is not pitched.
+    header_fits = stated and (stated.score >= GOOD_SCORE or stated.outline > _USUAL_OUTLINE)
+    if found.score < GOOD_SCORE and search.textured and not header_fits:
+        pitched = [turn @ pitch for turn in turns for pitch in pitches[1:]]
+        found = max(found, search.best(pitched), key=attrgetter("score"))
+    if stated and found.score < stated.score + SCORE_MARGIN:
         return stated
-    upright = np.abs(found.to_template[:3, :3] / spacing).argmax(axis=1).tolist() == [0, 1, 2]
-    upright &= bool((np.diag(found.to_template) > 0).all())
-    return replace(found, turned=oriented and not upright)
-
-
-def _rank(registration: Registration) -> float:
-    return registration.rank
+    return replace(found, turned=oriented and not is_upright(found.to_template, spacing))

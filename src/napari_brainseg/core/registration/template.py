@@ -14,11 +14,13 @@ from scipy import ndimage as ndi
 
 from napari_brainseg.core.arrays import Image, Spacing
 from napari_brainseg.core.ndimage.smoothing import resample
+from napari_brainseg.core.registration.pyramid import coarse_shape
+from napari_brainseg.core.registration.transforms import rescaling, voxel_size
 
 FILE = Path(__file__).with_name("template.npz")
 # The file holds the midline and the right half, in so many whole steps to a share of 1 or a mm.
 STEPS = {"grey": 2**13, "white": 2**13, "brain": 2**13, "depth": 240}
-_WARPING_MM = 2.5
+_WARPING_MM = 2.5  # the voxel size at which a map is interpolated obliquely
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +47,7 @@ class Template:
         """A map on a grid of `shape`, whose voxel indices `to_template` takes to template mm."""
         # Interpolating along the axes is far cheaper than doing so obliquely, so a fine grid is
         # reached by way of one as coarse as the template.
-        coarse = coarser(shape, voxel_size(to_template), _WARPING_MM)
+        coarse = coarse_shape(shape, voxel_size(to_template), _WARPING_MM)
         matrix = np.linalg.solve(self.affine, to_template @ rescaling(shape, coarse))
         source = self.maps[name]
         moved = ndi.affine_transform(source, matrix, 0, coarse, order=1, cval=source[0, 0, 0])
@@ -53,7 +55,7 @@ class Template:
 
 
 def read_map(name: str) -> tuple[Image, Image]:
-    """The 1 mm map ``t1``, ``gm`` or ``wm``, from 0 to 255, and its affine."""
+    """The (197, 233, 189) map ``t1``, ``gm`` or ``wm`` at 1 mm, from 0 to 255, and its affine."""
     from nibabel import Nifti1Image
 
     # Importing nilearn would take seconds.
@@ -64,25 +66,6 @@ def read_map(name: str) -> tuple[Image, Image]:
     path = folder / f"mni_icbm152_{name}_tal_nlin_sym_09a_converted.nii.gz"
     image = Nifti1Image.from_bytes(igzip.decompress(path.read_bytes()))
     return np.asarray(image.dataobj), image.affine
-
-
-def rescaling(old: tuple[int, ...], new: tuple[int, ...]) -> Image:
-    """The (4, 4) map from an index in shape `new` to one in `old`, over one field of view."""
-    ratio = np.divide(old, new)
-    matrix = np.diag([*ratio, 1.0])
-    matrix[:3, 3] = (ratio - 1) / 2
-    return matrix
-
-
-def voxel_size(to_template: Image) -> Spacing:
-    """The size of a registered image's voxels in template mm."""
-    return tuple(np.linalg.norm(to_template[:3, :3], axis=0).tolist())
-
-
-def coarser(shape: tuple[int, ...], spacing: Spacing, step: float) -> tuple[int, ...]:
-    """The shape with voxels of about `step` mm, except where they are already larger."""
-    sizes = np.clip(np.round(np.multiply(shape, spacing) / step), 1, shape)
-    return tuple(sizes.astype(int).tolist())
 
 
 @cache

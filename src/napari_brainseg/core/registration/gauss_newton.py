@@ -1,7 +1,7 @@
 """Gauss-Newton steps that move the template onto an image, whatever its contrast.
 
-The image is modelled as a weighted sum of the template's tissue maps. The weights and the affine
-pose are fitted together, on a few thousand template points, so a step takes about a millisecond.
+The image is modelled as a weighted sum of the template's tissue maps. Their coefficients and the
+affine pose are fitted together, on a few thousand template points, in about a millisecond a step.
 """
 
 from dataclasses import dataclass
@@ -10,65 +10,71 @@ from functools import cache
 import numpy as np
 from scipy import ndimage as ndi
 
-from napari_brainseg.core.anatomy.template import template
 from napari_brainseg.core.arrays import Image, Mask
+from napari_brainseg.core.ndimage.histogram import cauchy_weights
 from napari_brainseg.core.ndimage.smoothing import along_axes
+from napari_brainseg.core.registration.sampling import in_view, sample_linear
+from napari_brainseg.core.registration.template import template
 
 CENTRE = np.array([0.0, -20.0, 12.0])  # of the template's brain
 TYPICAL_SIZE = 0.92  # The template is larger than most brains.
-_RADIUS_MM = 70.0
-_SCALP_MM = 13.0
-_SKULL_MM = 6.0
+_RADIUS_MM = 70.0  # about that of the brain
+_SCALP_MM = 13.0  # from the brain's surface to the skin
+_SKULL_MM = 6.0  # and to the outside of the skull
 # How far heads differ from the template in each stretch and shear, as logarithms.
 _STRAIN = np.where(np.eye(3), 0.10, 0.03)
-_INDEPENDENT_POINTS = 600
-_SETTLED_MM = 0.15
+_INDEPENDENT_POINTS = 600  # the data's effective sample size, which weighs them against the prior
+_TOLERANCE_MM = 0.15
 _LONGEST_STEP_MM = 10.0
 _FEWEST_POINTS = 60
 _PITCH = [6, 9]  # the two of a step's twelve numbers that mix front and top
 
 
 @dataclass(frozen=True, eq=False)
-class Probe:
-    """Template points, and the maps whose weighted sum should be the image there.
+class TemplatePoints:
+    """Template points, and the maps whose weighted sum models the image there.
 
     Attributes
     ----------
     points : (4, n) ndarray
         Homogeneous, in mm from `CENTRE`, and symmetric about the midline.
     maps : (k, n) ndarray
-        Those that move with the template, then those that stand for shading.
-    slopes : (moving maps, 3, n) ndarray
+        Those that move with the template, then those that model the bias field.
+    gradients : (moving maps, 3, n) ndarray
     interior : (n,) ndarray of bool
         The points that the brain's edge does not blur.
     """
 
     points: Image
     maps: Image
-    slopes: Image
+    gradients: Image
     interior: Mask
 
 
-def _probe(maps: list[Image], region: Mask, sigma: float, stride: int, *, shading: bool) -> Probe:
+def _template_points(
+    maps: list[Image], region: Mask, sigma: float, stride: int, *, shading: bool
+) -> TemplatePoints:
     model = template()
     lattice = (slice(region.shape[0] // 2 % stride, None, stride), *[slice(0, None, stride)] * 2)
     chosen = region[lattice]
-    # Only the rows of each blur that fall on the lattice are worked out.
-    blurs, rates = [], []
+    # Only the rows of each blur that fall on the lattice are computed.
+    blurs, derivatives = [], []
     for size, step, rows in zip(region.shape, model.spacing, lattice, strict=True):
         blur = ndi.gaussian_filter1d(np.eye(size, dtype=np.float32), sigma / step, axis=0)
         blurs.append(blur[rows])
-        rates.append(np.gradient(blur, step, axis=0)[rows])
+        derivatives.append(np.gradient(blur, step, axis=0)[rows])
 
     def blurred(each: Image) -> list[Image]:
         """A map at the points, and its slope along each axis."""
-        across, rate = (along_axes(each, [first, None, None]) for first in (blurs[0], rates[0]))
-        steps = [(across, *blurs[1:]), (rate, *blurs[1:])]
-        steps += [(across, rates[1], blurs[2]), (across, blurs[1], rates[2])]
+        across, derivative = (
+            along_axes(each, [first, None, None]) for first in (blurs[0], derivatives[0])
+        )
+        steps = [(across, *blurs[1:]), (derivative, *blurs[1:])]
+        steps += [(across, derivatives[1], blurs[2]), (across, blurs[1], derivatives[2])]
         return [along_axes(source, [None, *rest])[chosen] for source, *rest in steps]
 
     found = np.array([blurred(each) for each in maps])
-    values, slopes = list(found[:, 0]), found[:, 1:]
+    values, gradients = list(found[:, 0]), found[:, 1:]
     index = np.argwhere(chosen).T * stride + [[rows.start] for rows in lattice]
     points = model.affine @ np.vstack([index, np.ones(index.shape[1])])
     points[:3] -= CENTRE[:, None]
@@ -77,7 +83,9 @@ def _probe(maps: list[Image], region: Mask, sigma: float, stride: int, *, shadin
         place, tissue = points[:3] / _RADIUS_MM, values[0] + values[1]
         values += [*(tissue * place), *(tissue * place**2)]
     interior = model.maps["depth"][*index] > 1.5 * sigma
-    return Probe(points.astype(np.float32), np.array(values, np.float32), slopes.copy(), interior)
+    return TemplatePoints(
+        points.astype(np.float32), np.array(values, np.float32), gradients.copy(), interior
+    )
 
 
 @cache
@@ -95,33 +103,33 @@ def _within(reach: float) -> Image:
 
 
 @cache
-def _coverings() -> list[Image]:
+def _outer_layers() -> list[Image]:
     """Bone and scalp over the vault, and whatever lies under the brain."""
     outside, bone = 1 - template().maps["brain"], _within(_SKULL_MM)
     return [outside * bone * _vault(), (_within(_SCALP_MM) - bone) * _vault(), outside * ~_vault()]
 
 
 @cache
-def outline_probe(*, skull: bool) -> Probe:
+def outline_points(*, skull: bool) -> TemplatePoints:
     """The silhouette of a head or of a bare brain."""
     depth = template().maps["depth"] + (_SCALP_MM if skull else 0)
     region = (depth > -16) & (depth < 30)
     if skull:
         region &= _vault() | (depth > _SCALP_MM)
-    return _probe([_within(_SCALP_MM if skull else 0)], region, 5.0, 6, shading=False)
+    return _template_points([_within(_SCALP_MM if skull else 0)], region, 5.0, 6, shading=False)
 
 
 @cache
-def tissue_probe(sigma: float, stride: int, *, skull: bool) -> Probe:
+def tissue_points(sigma: float, stride: int, *, skull: bool) -> TemplatePoints:
     """The tissues, and the layers around them, blurred by `sigma` mm."""
     maps = template().maps
     depth = maps["depth"]
     layers = [maps["grey"], maps["white"], maps["csf"]]
     region = depth > -_SKULL_MM
     if skull:
-        layers += _coverings()
+        layers += _outer_layers()
         region |= _vault() & (depth > -_SKULL_MM - 3.5 * sigma)
-    return _probe(layers, region, sigma, stride, shading=True)
+    return _template_points(layers, region, sigma, stride, shading=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,31 +142,29 @@ class Target:
     def sample(self, pose: Image, points: Image) -> tuple[Image, Mask]:
         """The image at posed template points, and which of them are in view."""
         index = (self.to_index @ pose).astype(np.float32) @ points
-        half = np.array(self.image.shape, np.float32)[:, None] / 2
-        seen = np.logical_and.reduce(np.abs(index + 0.5 - half) <= half)
-        return ndi.map_coordinates(self.image, index, order=1, mode="nearest"), seen
+        return sample_linear(self.image, index), in_view(index, self.image.shape)
 
 
-def _solve(design: Image, weights: Image, values: Image) -> Image:
+def _weighted_least_squares(design: Image, weights: Image, values: Image) -> Image:
     weighted = design * weights
     normal = (weighted @ design.T).astype(float)
     ridge = 1e-6 * np.trace(normal) / len(normal) + 1e-9
     return np.linalg.solve(normal + ridge * np.eye(len(normal)), weighted @ values)
 
 
-def _explain(maps: Image, values: Image, seen: Mask) -> tuple[Image, Image, Image]:
-    """The maps' weights, the residuals, and each point's influence, which is small in a tumour."""
-    influence = seen.astype(np.float32)
+def _regress(maps: Image, values: Image, seen: Mask) -> tuple[Image, Image, Image]:
+    """Robust regression: the maps' coefficients, the residuals, and each point's robust weight."""
+    weights = seen.astype(np.float32)
     for _ in range(2):
-        weights = _solve(maps, influence, values).astype(np.float32)
-        residuals = values - weights @ maps
-        spread = np.abs(residuals) @ influence / influence.sum() + 1e-6
-        influence = seen / (1 + (residuals / (3 * spread)) ** 2)
-    return weights, residuals, influence
+        coefficients = _weighted_least_squares(maps, weights, values).astype(np.float32)
+        residuals = values - coefficients @ maps
+        spread = np.abs(residuals) @ weights / weights.sum() + 1e-6
+        weights = seen * cauchy_weights(residuals, 3 * spread)
+    return coefficients, residuals, weights
 
 
 def _strain_prior(pose: Image) -> tuple[Image, Image]:
-    """The normal equations that pull the pose towards a rotation and a typical size."""
+    """The normal equations that draw the pose towards a rotation and a typical size."""
     squares, axes = np.linalg.eigh(pose[:3, :3].T @ pose[:3, :3] / TYPICAL_SIZE**2)
     strain = axes * np.log(squares) / 2 @ axes.T
     change = np.eye(12).reshape(12, 3, 4)[..., :3] / _RADIUS_MM
@@ -166,64 +172,64 @@ def _strain_prior(pose: Image) -> tuple[Image, Image]:
     return design @ design.T, design @ (strain / _STRAIN).ravel()
 
 
-def refine(
-    target: Target, probe: Probe, pose: Image, steps: int, *, steady_pitch: bool = False
+def fit_pose(
+    target: Target, model: TemplatePoints, pose: Image, steps: int, *, fix_pitch: bool = False
 ) -> Image:
     """Improve a (4, 4) pose, which maps mm from the template's `CENTRE` to the target's mm."""
     units = np.array([1 / _RADIUS_MM] * 3 + [1], np.float32)
-    levers = probe.points * units[:, None]
+    scaled = model.points * units[:, None]
     for _ in range(steps):
-        values, seen = target.sample(pose, probe.points)
+        values, seen = target.sample(pose, model.points)
         if np.count_nonzero(seen) < _FEWEST_POINTS:
             break
-        weights, residuals, influence = _explain(probe.maps, values, seen)
-        slope = np.tensordot(weights[: len(probe.slopes)], probe.slopes, 1)
-        design = np.vstack([(slope[:, None] * levers).reshape(12, -1), probe.maps])
-        weighted = design * influence
-        normal, pull = (weighted @ design.T).astype(float), (weighted @ residuals).astype(float)
-        noise = float(influence @ residuals**2) / _INDEPENDENT_POINTS + 1e-6
-        stiffness, tension = _strain_prior(pose)
-        normal[:12, :12] += noise * stiffness
-        pull[:12] += noise * tension
-        if steady_pitch:
+        coefficients, residuals, weights = _regress(model.maps, values, seen)
+        slope = np.tensordot(coefficients[: len(model.gradients)], model.gradients, 1)
+        design = np.vstack([(slope[:, None] * scaled).reshape(12, -1), model.maps])
+        weighted = design * weights
+        normal, gradient = (weighted @ design.T).astype(float), (weighted @ residuals).astype(float)
+        noise = float(weights @ residuals**2) / _INDEPENDENT_POINTS + 1e-6
+        prior_normal, prior_gradient = _strain_prior(pose)
+        normal[:12, :12] += noise * prior_normal
+        gradient[:12] += noise * prior_gradient
+        if fix_pitch:
             normal[_PITCH, _PITCH] += np.trace(normal[:12, :12])
         normal += np.eye(len(normal)) * (noise / _LONGEST_STEP_MM**2 + 1e-7 * np.trace(normal))
-        step = -np.linalg.solve(normal, pull)[:12].reshape(3, 4)
+        step = -np.linalg.solve(normal, gradient)[:12].reshape(3, 4)
         length = float(np.linalg.norm(step))
         step *= _LONGEST_STEP_MM / max(length, _LONGEST_STEP_MM)
         pose = pose + pose[:, :3] @ (step * units)
-        if length < _SETTLED_MM:
+        if length < _TOLERANCE_MM:
             break
     return pose
 
 
-def agreement(target: Target, probe: Probe, pose: Image) -> tuple[float, float]:
-    """How well a `tissue_probe` explains the image: all over, and within the brain alone.
+def tissue_correlation(target: Target, model: TemplatePoints, pose: Image) -> tuple[float, float]:
+    """How well `tissue_points` explain the image: all over, and within the brain alone.
 
-    Each is a correlation from 0 to 1. Any egg scores well on the first; the second needs
+    Each is a correlation from 0 to 1. Any ellipsoid scores well on the first; the second needs
     ventricles and white matter in their places.
     """
-    values, seen = target.sample(pose, probe.points)
-    within = seen & probe.interior
+    values, seen = target.sample(pose, model.points)
+    within = seen & model.interior
     if np.count_nonzero(within) < _FEWEST_POINTS:
         return 0.0, 0.0
-    constant = len(probe.slopes)
-    place = probe.points[:3] / _RADIUS_MM
-    shading = np.vstack([probe.points[3:], place, place**2])
+    constant = len(model.gradients)
+    place = model.points[:3] / _RADIUS_MM
+    shading = np.vstack([model.points[3:], place, place**2])
     return (
-        _gain(probe.maps[constant : constant + 1], probe.maps, values, seen),
-        _gain(shading, np.vstack([probe.maps[:2], shading]), values, within),
+        _partial_correlation(model.maps[constant : constant + 1], model.maps, values, seen),
+        _partial_correlation(shading, np.vstack([model.maps[:2], shading]), values, within),
     )
 
 
-def overlap(target: Target, probe: Probe, pose: Image) -> float:
-    """The correlation between an `outline_probe` and a silhouette, where it is in view."""
-    values, seen = target.sample(pose, probe.points)
+def outline_correlation(target: Target, model: TemplatePoints, pose: Image) -> float:
+    """The correlation between `outline_points` and a silhouette, where it is in view."""
+    values, seen = target.sample(pose, model.points)
     if np.count_nonzero(seen) < _FEWEST_POINTS or np.ptp(values[seen]) < 0.5:
         return 0.0
-    return float(np.corrcoef(values[seen], probe.maps[0, seen])[0, 1])
+    return float(np.corrcoef(values[seen], model.maps[0, seen])[0, 1])
 
 
-def _gain(plain: Image, full: Image, values: Image, seen: Mask) -> float:
-    before, after = (np.abs(_explain(maps, values, seen)[1]) @ seen for maps in (plain, full))
+def _partial_correlation(reduced: Image, full: Image, values: Image, seen: Mask) -> float:
+    before, after = (np.abs(_regress(maps, values, seen)[1]) @ seen for maps in (reduced, full))
     return float(np.sqrt(max(0, 1 - (after / before) ** 2))) if before > 1e-4 * seen.sum() else 0.0
