@@ -15,35 +15,17 @@ from typing import Any
 import click
 
 from napari_brainseg import __version__
-from napari_brainseg.cli import (
-    cohorts,
-    experiments,
-    exporting,
-    following,
-    refining,
-    reporting,
-    running,
-    scoring,
-    teaching,
-    window,
-)
+from napari_brainseg.cli import cohorts, reporting, running, scoring, window
 from napari_brainseg.core.errors import InputError
 
 _INTERRUPTED = 128 + signal.SIGINT
 # The commands that work on one scan and exit.
-_BRIEF = {
-    "segment",
-    "refine",
-    "cluster",
-    "brain-mask",
-    "preprocess",
-    "evaluate",
-    "measure",
-    "report",
-}
+_SHORT_COMMANDS = {
+    "segment", "refine", "cluster", "brain-mask", "preprocess", "evaluate", "measure", "report",
+}  # fmt: skip
 
 
-class _Fault(click.ClickException):
+class _InputFailure(click.ClickException):
     exit_code = 2
 
 
@@ -54,9 +36,11 @@ class _Commands(click.Group):
         except BrokenPipeError:
             raise  # Click ends quietly on this one.
         except (InputError, OSError) as error:
-            raise _Fault(str(error)) from error
+            raise _InputFailure(str(error)) from error
         except MemoryError as error:
-            raise _Fault("There is not enough memory. Free some, or resample the scan.") from error
+            raise _InputFailure(
+                "There is not enough memory. Free some, or resample the scan."
+            ) from error
         except KeyboardInterrupt:
             click.echo("Interrupted. No file was left half written.", err=True)
             ctx.exit(_INTERRUPTED)
@@ -70,20 +54,20 @@ class _Commands(click.Group):
     commands=[
         window.view,
         running.segment,
-        refining.refine,
+        running.refine,
         running.cluster,
         running.brain_mask,
         running.preprocess,
         scoring.evaluate,
         scoring.measure,
         reporting.report,
-        following.follow,
+        reporting.follow,
         scoring.compare,
         scoring.sweep,
-        experiments.experiment,
+        scoring.experiment,
         cohorts.batch,
-        teaching.teach,
-        exporting.export,
+        cohorts.teach,
+        cohorts.export,
         cohorts.sample,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
@@ -94,8 +78,8 @@ def brainseg() -> None:
     """Outline tumours, tissues and lesions in brain MRI. For research, not diagnosis."""
 
 
-def _tune_for_a_brief_run() -> None:
-    """Leave out what only a long-lived process needs, which takes a fifth of a brief one's time."""
+def _tune_for_a_short_run() -> None:
+    """Leave out what only a long-lived process needs, which takes a fifth of a short one's time."""
     gc.disable()
     atexit.register(gc.freeze)  # Python would otherwise search every module for garbage on exit.
     # The core holds BLAS to one thread anyway, and idle ones spin after they start.
@@ -113,6 +97,6 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A file's name may fit no encoding.
-    if _BRIEF.intersection(sys.argv[1:2]) and "--show" not in sys.argv:
-        _tune_for_a_brief_run()
+    if _SHORT_COMMANDS.intersection(sys.argv[1:2]) and "--show" not in sys.argv:
+        _tune_for_a_short_run()
     brainseg(prog_name="brainseg")

@@ -10,22 +10,20 @@ import click
 
 import napari_brainseg as bs
 from napari_brainseg.cli import flags, printing
-from napari_brainseg.cli.declared import Chooser, Declared
+from napari_brainseg.cli.declared import ChoiceFlag, DeclaredCommand
 from napari_brainseg.cli.flags import PATH, file, given
-from napari_brainseg.cli.outputs import Outputs
+from napari_brainseg.cli.outputs import TABLE_ENDINGS, OutputFiles
 from napari_brainseg.core.cluster import METHODS
 from napari_brainseg.core.pipelines import PIPELINES
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_MOST_LISTED = 10
-
 
 @click.command(
-    cls=Declared,
+    cls=DeclaredCommand,
     shared="napari_brainseg:cluster",
-    choosers=[Chooser("pipeline", PIPELINES, "tumour"), Chooser("method", METHODS)],
+    choosers=[ChoiceFlag("pipeline", PIPELINES, "tumour"), ChoiceFlag("method", METHODS)],
 )
 @click.argument("cases", type=PATH, metavar="FOLDER|CASES.csv")
 @click.option("--pipeline", metavar="NAME", help="Segment with this.  [default tumour]")
@@ -38,8 +36,8 @@ _MOST_LISTED = 10
 @flags.spacing
 @flags.kind
 @flags.truth_labels
-@click.option("--workers", metavar="N", help="Local workers.  [default as cores and memory allow]")
-@click.option("--scheduler", metavar="ADDRESS", help="Use this running Dask cluster instead.")
+@flags.workers
+@flags.scheduler
 @file("-o", "--output", metavar="FOLDER", help="For the labels, metrics.csv and report.html.")
 @click.option(
     "--keep",
@@ -50,7 +48,7 @@ _MOST_LISTED = 10
 @click.option("--dry-run", is_flag=True, help="Only list the cases and what was left out.")
 @click.option("--progress/--no-progress", default=True, help="Show a progress bar.")
 @click.option("--redo", metavar="CASE", multiple=True, help="Label this case anew. Repeatable.")
-@click.option("--insist", is_flag=True, help="Go on if an image contradicts its stated contrast.")
+@flags.insist
 @click.option(
     "--overwrite",
     is_flag=True,
@@ -98,7 +96,7 @@ def _print_outcome(frame: "pd.DataFrame", output: Path) -> bool:
 
     cases = frame[["case", "status", "cause", "doubts"]].drop_duplicates("case")
     bad = cases[~cases["status"].isin(["ok", "corrected"])]
-    for name, cause in bad[["case", "cause"]].head(_MOST_LISTED).itertuples(index=False):
+    for name, cause in bad[["case", "cause"]].head(printing.MOST_LISTED).itertuples(index=False):
         click.echo(f"{name} failed: {cause}", err=True)
     counts = ", ".join(f"{count} {status}" for status, count in Counter(cases["status"]).items())
     click.echo(f"Cases: {counts}. To check: {(cases['doubts'] != '').sum()}.")
@@ -106,7 +104,7 @@ def _print_outcome(frame: "pd.DataFrame", output: Path) -> bool:
         click.echo(f"Left out: {len(index.left_out)}. The report and --dry-run list them.")
     if index and index.unclaimed:
         click.echo(unclaimed_in_words(index.unclaimed))
-    for copy in index.edited[:_MOST_LISTED] if index else ():
+    for copy in index.edited[: printing.MOST_LISTED] if index else ():
         click.echo(f"Hand work is kept as {output / copy}")
     if matrix := confusion(frame):
         click.echo("\n".join([
@@ -123,16 +121,96 @@ def _print_outcome(frame: "pd.DataFrame", output: Path) -> bool:
     return not bad.empty
 
 
-@click.command(cls=Declared, shared="napari_brainseg:sample")
+@click.command(cls=DeclaredCommand, shared="napari_brainseg:sample")
 @file("-o", "--output", metavar="FOLDER", required=True, help="For four contrasts and the truth.")
 @flags.overwrite
 def sample(output: Path, overwrite: bool, options: dict[str, Any]) -> None:
     """Save the generated head as one patient's folder."""
-    outputs = Outputs((), overwrite)
-    outputs.claim_folder(output)
+    outputs = OutputFiles((), overwrite)
+    outputs.reserve_folder(output)
     scan, truth = bs.sample(**options)
     parts = {name: replace(scan, images={name: image}) for name, image in scan.images.items()}
     saved: dict[str, Any] = {**parts, "truth": truth}
     outputs.add_within(output, [(f"{name}.nii.gz", each.save) for name, each in saved.items()])
     outputs.write()
-    outputs.announce()
+    outputs.print_written()
+
+
+@click.command()
+@click.argument("results", type=PATH, metavar="FOLDER")
+@click.option("--to", type=click.Choice(["bids", "nnunet"]), required=True, help="The layout.")
+@click.option(
+    "--accept", metavar="CASE", multiple=True, help="A case you have checked. Repeatable."
+)
+@click.option("--unreviewed", is_flag=True, help="For nnU-Net, also take labels nobody checked.")
+@click.option("--contrasts", metavar="A,B", help="nnU-Net's channels.  [default the commonest set]")
+@file("-o", "--output", metavar="FOLDER", required=True, help="A new or empty folder.")
+@click.option("--overwrite", is_flag=True, help="Replace an earlier export that is unchanged.")
+def export(**asked: Any) -> None:
+    """Write a batch's folder as BIDS derivatives or an nnU-Net data set.
+
+    nnU-Net gets only the corrected and accepted cases. The exit status is 1 if a case could not be
+    read.
+    """
+    from napari_brainseg.cohort.cases import first_few
+
+    with printing.working():
+        frame = bs.export(**asked)
+    done = frame["status"] == "exported"
+    for (status, cause), names in frame[~done].groupby(["status", "cause"])["case"]:
+        said = f"{status.capitalize()}: {first_few(list(names))}. {cause}"
+        click.echo(said, err=status == "failed")
+    counts = ", ".join(f"{count} {each}" for each, count in Counter(frame["labels"][done]).items())
+    click.echo(f"Exported {done.sum()} of {len(frame)} cases: {counts}.")
+    printing.wrote(asked["output"])
+    if (frame["status"] == "failed").any():
+        raise click.exceptions.Exit(1)
+
+
+@click.command()
+@click.argument("cases", type=PATH, metavar="FOLDER|CASES.csv")
+@click.option(
+    "--names",
+    metavar="NUMBERING",
+    help="What the values mean: 1=lesion,2+3=infarct,4=background,5=ignore.",
+)
+@click.option("--contrasts", metavar="A,B", help="Learn from these.  [default all that are shared]")
+@click.option(
+    "--sparse/--complete", default=None, help="Whether only some slices were outlined, each fully."
+)
+@click.option(
+    "--pipeline",
+    metavar="NAME",
+    help="Start from tumour, lesions, tissue or none.  [default the one that agrees best]",
+)
+@click.option(
+    "--structure/--no-structure",
+    default=None,
+    help="Whether the labels lie in the same place in every head.  [default judged from them]",
+)
+@flags.series
+@flags.spacing
+@flags.seed
+@flags.insist
+@file("-o", "--output", metavar="MODEL", required=True, help="The model, such as ours.model.")
+@file("--table", help="A CSV of the cross-validated scores.")
+@flags.overwrite
+def teach(cases: Path, output: Path, table: Path | None, overwrite: bool, **asked: Any) -> None:
+    """Teach a model your own labels, for --model.
+
+    The cases are a folder or sheet of scans with truths, or a batch's output, of which only the
+    accepted and corrected cases are used.
+    """
+    from napari_brainseg.api.teach import teach
+
+    outputs = OutputFiles([cases], overwrite)
+    outputs.reserve(output, ("",))
+    outputs.reserve(table, TABLE_ENDINGS)
+    with printing.working():
+        model = teach(cases, **given(**asked))
+    outputs.add(output, model.save)
+    outputs.add_table(table, model.scores)
+    outputs.write()
+    click.echo(model)
+    printing.remarks(model.notes, ())
+    outputs.print_written()

@@ -14,7 +14,7 @@ _FLAGS, _GIVEN = f"{__name__}.flags", f"{__name__}.given"
 
 
 @dataclass(frozen=True)
-class Chooser:
+class ChoiceFlag:
     """A flag that picks an entry of a table, and so brings that entry's options with it.
 
     Attributes
@@ -31,7 +31,7 @@ class Chooser:
     default: str | None = None
 
 
-class Declared(click.Command):
+class DeclaredCommand(click.Command):
     """A command whose callback gets the declared options that were given, as `options`.
 
     They are passed on as text, for the API to check. Only the chosen entry is imported, except
@@ -41,18 +41,22 @@ class Declared(click.Command):
     ----------
     shared : str, optional
         The ``module:function`` whose own options apply whichever entry is chosen.
-    choosers : iterable of Chooser
+    choosers : iterable of ChoiceFlag
     """
 
     def __init__(
-        self, *args: Any, shared: str | None = None, choosers: Iterable[Chooser] = (), **rest: Any
+        self,
+        *args: Any,
+        shared: str | None = None,
+        choosers: Iterable[ChoiceFlag] = (),
+        **rest: Any,
     ) -> None:
         super().__init__(*args, **rest)
         self._shared, self._choosers = shared, tuple(choosers)
 
     def get_params(self, ctx: click.Context) -> list[click.Parameter]:
         fixed = super().get_params(ctx)
-        # What to do comes before where to put it.
+        # In the help, these flags come before the outputs.
         at = next((n for n, each in enumerate(fixed) if each.name == "output"), len(fixed))
         return [*fixed[:at], *ctx.meta.get(_FLAGS, ()), *fixed[at:]]
 

@@ -21,7 +21,7 @@ Decorator = Callable[[Callable[..., Any]], Any]
 
 
 class _Path(click.Path):
-    """It opens nothing, so that a bad file has the same message here as in Python and napari."""
+    """Not checked here, so that a bad file has the same message as in Python and napari."""
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Path:
         if value == "":  # An unset shell variable, which would pass for the current folder.
@@ -97,6 +97,16 @@ truth_labels = click.option(
     metavar="NUMBERING",
     help="The truth's numbering: 1=oedema,2=core,3=enhancing,4=cavity, decathlon or brats2024.",
 )
+insist = click.option(
+    "--insist", is_flag=True, help="Go on if an image contradicts its stated contrast."
+)
+workers = click.option(
+    "--workers", metavar="N", help="Local workers.  [default as cores and memory allow]"
+)
+scheduler = click.option(
+    "--scheduler", metavar="ADDRESS", help="Use this running Dask cluster instead."
+)
+show = click.option("--show", is_flag=True, help="Open the result in napari.")
 overwrite = click.option("--overwrite", is_flag=True, help="Replace outputs that exist.")
 
 
@@ -106,8 +116,8 @@ def given(**values: Any) -> dict[str, Any]:
 
 
 @dataclass(frozen=True)
-class Source:
-    """SCAN, and the flags that stand for it or say how to read it."""
+class ScanFlags:
+    """The argument SCAN, and the flags that replace it or say how to read it."""
 
     scan: Path | None
     flair: Path | None
@@ -121,7 +131,7 @@ class Source:
 
     @property
     def files(self) -> dict[str, Any]:
-        """By `read`'s keywords."""
+        """The paths that were given, keyed by the keywords of `read`."""
         return given(source=self.scan, **{name: getattr(self, name) for name in _CONTRASTS})
 
     @property
@@ -159,5 +169,5 @@ source = together(
     click.option("--sample", is_flag=True, help="Use a generated head in place of a scan."),
     series,
     spacing,
-    gathered(Source, "source"),
+    gathered(ScanFlags, "source"),
 )

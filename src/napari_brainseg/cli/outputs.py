@@ -24,7 +24,7 @@ TABLE_ENDINGS = (".csv", ".tsv", ".txt")
 
 
 @dataclass
-class Outputs:
+class OutputFiles:
     """A command's outputs, none of which may be one of its `inputs` or another output."""
 
     inputs: Iterable[Any]
@@ -37,7 +37,7 @@ class Outputs:
     def __post_init__(self) -> None:
         self.inputs = [each for each in self.inputs if isinstance(each, Path)]
 
-    def claim(self, path: Path | None, endings: Endings) -> None:
+    def reserve(self, path: Path | None, endings: Endings) -> None:
         """Check a path, if it was given."""
         from napari_brainseg.files.atomic import folded
         from napari_brainseg.files.writing import check_output
@@ -65,8 +65,8 @@ class Outputs:
         if path is not None:
             self._writers[path] = writer
 
-    def keep(self, path: Path | None, save: Writer) -> None:
-        """Write labels at once, so that no other output's failure costs them.
+    def write_labels(self, path: Path | None, save: Writer) -> None:
+        """Write labels at once, so that they are not lost if another output fails.
 
         If their own format fails, they are kept as NIfTI beside it.
         """
@@ -87,7 +87,13 @@ class Outputs:
         self._kept.append(path)
 
     def add_bytes(self, path: Path, content: bytes) -> None:
-        self.add(path, partial(_write_bytes, content))
+        from napari_brainseg.files.atomic import writing_whole
+
+        def write(path: Path, *, overwrite: bool) -> None:
+            with writing_whole(path, overwrite=overwrite) as temporary:
+                temporary.write_bytes(content)
+
+        self.add(path, write)
 
     def add_table(self, path: Path | None, frame: "pd.DataFrame") -> None:
         from napari_brainseg.files.tables import write_table
@@ -95,7 +101,7 @@ class Outputs:
         self.add(path, partial(write_table, frame))
 
     def write(self) -> None:
-        """Write them all. If one fails, those that were new are removed again, but for `keep`."""
+        """Write them all. If one fails, the new files are removed again, except the labels."""
         new = [path for path in self._writers if not path.exists()]
         done = []
         try:
@@ -112,11 +118,11 @@ class Outputs:
             if path.resolve() not in needed:
                 path.unlink()
 
-    def announce(self) -> None:
+    def print_written(self) -> None:
         for path in (*self._kept, *self._writers):
             printing.wrote(path)
 
-    def claim_folder(self, folder: Path | None) -> None:
+    def reserve_folder(self, folder: Path | None) -> None:
         """Check a folder for files whose names are not known yet."""
         from napari_brainseg.files.writing import check_output
 
@@ -130,10 +136,10 @@ class Outputs:
             raise InputError(f"{folder} is not empty. Choose another folder, or give --overwrite.")
 
     def add_within(self, folder: Path, writers: Iterable[tuple[str, Writer]]) -> None:
-        """Add named files in a folder that `claim_folder` has passed."""
+        """Add named files in a folder that `reserve_folder` has passed."""
         for name, writer in writers:
             if folder.exists():
-                self.claim(folder / name, ("",))
+                self.reserve(folder / name, ("",))
             self.add(folder / name, writer)
 
     def add_stages(self, folder: Path, result: "Result") -> None:
@@ -142,13 +148,6 @@ class Outputs:
 
         self.add_within(folder, _stage_files(result))
         self._stale += filter(is_stage, folder.glob("[0-9][0-9]-*.nii.gz"))
-
-
-def _write_bytes(content: bytes, path: Path, *, overwrite: bool) -> None:
-    from napari_brainseg.files.atomic import writing_whole
-
-    with writing_whole(path, overwrite=overwrite) as temporary:
-        temporary.write_bytes(content)
 
 
 def _stage_files(result: "Result") -> Iterator[tuple[str, Writer]]:

@@ -1,4 +1,4 @@
-"""What the commands say. All of it is plain text, so no name can be taken for markup."""
+"""What the commands print. All of it is plain text, so no name can be taken for markup."""
 
 import sys
 from collections.abc import Iterable, Iterator
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from napari_brainseg.api.result import Result
 
 _SCORES = r"^(region|dice|jaccard|sensitivity|precision|hd95_.*|(truth_)?(volume|area|labels).*)$"
-_MOST_LESIONS = 10
+MOST_LISTED = 10  # lesions, cases or errors; the files hold the rest
 
 
 @contextmanager
@@ -33,7 +33,7 @@ def working() -> Iterator[None]:
 
 
 def findings(result: "Result") -> None:
-    """What was found, and its size."""
+    """Print each region that was found, with its size."""
     from napari_brainseg.measures.sizes import describe, sizes
 
     whole, *regions = sizes(result)
@@ -47,7 +47,7 @@ def findings(result: "Result") -> None:
     if result.kind == "lesions":
         title = f"{len(lesions)} {'lesion' if len(lesions) == 1 else 'lesions'}"
         whole = {key: value for key, value in whole.items() if not key.startswith("diameter")}
-        regions = lesions[:_MOST_LESIONS]
+        regions = lesions[:MOST_LISTED]
     elif len(result.names) == 1:
         regions = []
     click.echo(f"{title.capitalize()} in {result.name}: {describe(whole)}")
@@ -57,12 +57,12 @@ def findings(result: "Result") -> None:
         label = "" if str(row["label"] or "") in name else f" (label {row['label']})"
         if name != "whole":
             click.echo(f"  {name}{label}: {describe(row)}")
-    if len(lesions) > _MOST_LESIONS:
-        click.echo(f"  and {len(lesions) - _MOST_LESIONS} smaller ones; --table lists them all")
+    if len(lesions) > MOST_LISTED:
+        click.echo(f"  and {len(lesions) - MOST_LISTED} smaller ones; --table lists them all")
 
 
 def confidence(result: "Result") -> None:
-    """How far to trust the labels, if that is known."""
+    """Print the result's confidence, if it has one."""
     from napari_brainseg.measures.sizes import confidence_in_words
 
     if result.confidence is not None:
@@ -70,7 +70,7 @@ def confidence(result: "Result") -> None:
 
 
 def remarks(notes: Iterable[str], doubts: Iterable[str]) -> None:
-    """What was assumed, and why a person should check."""
+    """Print the notes, and then the doubts in colour."""
     for note in notes:
         if note not in doubts:
             click.echo(f"Note: {note}")
@@ -78,12 +78,12 @@ def remarks(notes: Iterable[str], doubts: Iterable[str]) -> None:
         click.secho(f"Check: {doubt}", fg="yellow")
 
 
-def table(frame: "pd.DataFrame", *, turned: bool = False) -> None:
-    """A table, `turned` to one line per column if it has too many to fit."""
+def table(frame: "pd.DataFrame", *, transposed: bool = False) -> None:
+    """A table, `transposed` to one line per column if it has too many to fit."""
     from napari_brainseg.render.page import number
 
     cells = frame.astype(object).where(frame.notna(), None).map(number)
-    click.echo(cells.T.to_string(header=False) if turned else cells.to_string(index=False))
+    click.echo(cells.T.to_string(header=False) if transposed else cells.to_string(index=False))
 
 
 def scores(frame: "pd.DataFrame") -> None:

@@ -1,16 +1,15 @@
-"""The command that describes a patient's lesions."""
+"""The commands that report on a patient's lesions, at one visit or over several."""
 
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import click
 
 import napari_brainseg as bs
 from napari_brainseg.cli import flags, printing
-from napari_brainseg.cli.flags import Source, file
-from napari_brainseg.cli.outputs import TABLE_ENDINGS, Outputs
-
-_MOST_PRINTED = 10
+from napari_brainseg.cli.flags import PATH, ScanFlags, file
+from napari_brainseg.cli.outputs import TABLE_ENDINGS, OutputFiles, Writer
 
 
 @click.command()
@@ -26,7 +25,7 @@ _MOST_PRINTED = 10
 @file("--table", help="Save the table of lesions as CSV.")
 @flags.overwrite
 def report(
-    source: Source,
+    source: ScanFlags,
     labels: Path | None,
     kind: str | None,
     numbering: str | None,
@@ -44,10 +43,10 @@ def report(
 
     if labels is None and (corrected or numbering):
         raise bs.InputError("--corrected and --numbering describe a file. Give it as --labels.")
-    outputs = Outputs([*source.files.values(), labels], overwrite)
-    outputs.claim(output, (".html", ".htm"))
-    outputs.claim(picture, (".png",))
-    outputs.claim(table, TABLE_ENDINGS)
+    outputs = OutputFiles([*source.files.values(), labels], overwrite)
+    outputs.reserve(output, (".html", ".htm"))
+    outputs.reserve(picture, (".png",))
+    outputs.reserve(table, TABLE_ENDINGS)
     with printing.working():
         scan = source.read()[0]
         outputs.check_against(scan.paths, scan.grid, ())
@@ -62,10 +61,137 @@ def report(
         outputs.write()
     click.echo(f"{scan.name}: {report.summary[0]}")
     captions = list(report.captions.values())
-    for caption in captions[:_MOST_PRINTED]:
+    for caption in captions[: printing.MOST_LISTED]:
         click.echo(f"  {caption}")
-    if len(captions) > _MOST_PRINTED:
-        click.echo(f"  and {len(captions) - _MOST_PRINTED} smaller ones; --table lists them all")
+    if len(captions) > printing.MOST_LISTED:
+        click.echo(
+            f"  and {len(captions) - printing.MOST_LISTED} smaller ones; --table lists them all"
+        )
     click.echo("\n".join([*report.summary[1:], *report.origin]))
     printing.remarks([*scan.notes, *report.notes], report.doubts)
-    outputs.announce()
+    outputs.print_written()
+
+
+@click.command()
+@click.argument("visits", metavar="VISIT VISIT...", type=PATH, nargs=-1, required=True)
+@file("-o", "--output", metavar="FOLDER", help="For the labels, the table and the report.")
+@click.option(
+    "-p",
+    "--pipeline",
+    default="tumour",
+    metavar="NAME",
+    help="tumour or lesions.  [default tumour]",
+)
+@click.option(
+    "--dates", metavar="D,D", help="Each visit's date, as YYYY-MM-DD.  [default the scans' own]"
+)
+@file("--model", help="A taught model.")
+@file(
+    "--labels",
+    metavar="[N=]FILE",
+    multiple=True,
+    help="Corrected labels of visit N, from 1. Without numbers, of the visits in turn.",
+)
+@flags.numbering
+@click.option("--corrected", is_flag=True, help="State that a person drew or corrected --labels.")
+@click.option(
+    "--title", metavar="TEXT", help="The report's heading.  [default the last scan's name]"
+)
+@flags.spacing
+@click.option("--insist", is_flag=True, help="Go on even if the visits look like two patients.")
+@click.option("--workers", type=int, metavar="N", help="For a cohort: local workers.")
+@click.option("--scheduler", metavar="ADDRESS", help="For a cohort: a running Dask scheduler.")
+@flags.overwrite
+def follow(
+    visits: tuple[Path, ...],
+    output: Path | None,
+    labels: tuple[Path, ...],
+    corrected: bool,
+    title: str | None,
+    overwrite: bool,
+    **options: Any,
+) -> None:
+    """Measure how lesions changed between visits.
+
+    Each VISIT is a file, or a folder or DICOM study of one visit's contrasts, the earliest first.
+    If the visits have dates, those decide the order.
+    One folder alone is a batch's output or a cohort, whose subjects are each followed.
+    """
+    from napari_brainseg.measures.change_words import change_in_words
+    from napari_brainseg.render.change import change_files
+
+    if not labels and (corrected or options["numbering"]):
+        raise bs.InputError("--corrected and --numbering describe a file. Give it as --labels.")
+    given = _by_visit(labels, len(visits))
+    if len(visits) == 1:
+        if output is None or title:
+            raise bs.InputError(
+                "Give two visits or more, or else a cohort with -o FOLDER and no --title."
+            )
+        options |= {"labels": given or None, "output": output, "overwrite": overwrite}
+        _print_followed_cohort(bs.follow(*visits, **options), output)
+        return
+    outputs = OutputFiles([*visits, *given.values(), options["model"]], overwrite)
+    outputs.reserve_folder(output)
+    with printing.working():
+        change = bs.follow(*visits, labels=given, **options)
+        summary = change_in_words(change)
+        if output:
+            outputs.inputs = [*outputs.inputs, *change.paths]
+            _write_visits(
+                outputs, output, dict(change_files(change, title=title, corrected=corrected))
+            )
+    click.echo("\n".join(summary))
+    printing.remarks(change.notes, change.doubts)
+    outputs.print_written()
+
+
+def _write_visits(outputs: OutputFiles, folder: Path, files: dict[str, Writer]) -> None:
+    """Write one patient's files, and remove those that an earlier run leaves over."""
+    from napari_brainseg.cohort.batch.records import Written
+    from napari_brainseg.cohort.copies import keep_if_edited
+    from napari_brainseg.cohort.digests import digest_of_file
+    from napari_brainseg.cohort.manifest import discard, written_in
+
+    outputs.add_within(folder, files.items())
+    earlier = written_in(folder)
+    for name in files:
+        if digest := earlier.files.get(name):
+            keep_if_edited(folder / name, digest)
+    outputs.write()
+    discard(folder, earlier, but=files, inputs=outputs.inputs)
+    Written(files={name: digest_of_file(folder / name) for name in files}).save(folder)
+
+
+def _by_visit(labels: tuple[Path, ...], count: int) -> dict[int, Path]:
+    """The files by their visit's place, from 0."""
+    found = {}
+    for turn, path in enumerate(labels):
+        number, equals, rest = str(path).partition("=")
+        numbered = equals and number.isdecimal() and not path.exists()
+        at = int(number) - 1 if numbered else turn
+        if not 0 <= at < count or at in found:
+            raise bs.InputError(
+                f"--labels {path} is for visit {at + 1}, which has labels already or does not "
+                f"exist. Write N=FILE, with N from 1 to {count}."
+            )
+        found[at] = Path(rest).expanduser() if numbered else path
+    return found
+
+
+def _print_followed_cohort(table: Any, output: Path) -> None:
+    from napari_brainseg.cohort.cases import CHANGES, REPORT
+    from napari_brainseg.cohort.follow import FAILED, LEFT_OUT
+
+    followed = table.loc[table["cause"] == "", "subject"].nunique()
+    click.echo(f"Subjects followed: {followed} of {table['subject'].nunique()}.")
+    if "doubts" in table:
+        doubted = table[table["doubts"].fillna("") != ""].drop_duplicates("subject")
+        printing.remarks([], [f"{x['subject']}: {x['doubts']}" for x in doubted.to_dict("records")])
+    for row in table[table["status"].isin([FAILED, LEFT_OUT])].to_dict("records"):
+        what = row["subject"] if row["status"] == FAILED else row["case"]
+        click.echo(f"{row['status'].capitalize()}: {what}. {row['cause']}")
+    for name in (CHANGES, REPORT):
+        printing.wrote(output / name)
+    if not followed or (table["status"] == FAILED).any():
+        raise click.exceptions.Exit(1)

@@ -1,4 +1,4 @@
-"""Carrying out steps on one scan, with all the files that may be asked for."""
+"""Running steps on one scan, with all the files that may be asked for."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import napari_brainseg as bs
 from napari_brainseg.cli import printing, window
-from napari_brainseg.cli.flags import Source, given
-from napari_brainseg.cli.outputs import TABLE_ENDINGS, Outputs, probability_writer
+from napari_brainseg.cli.flags import ScanFlags, given
+from napari_brainseg.cli.outputs import TABLE_ENDINGS, OutputFiles, probability_writer
 from napari_brainseg.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ _PICTURE_PIXELS = 768
 
 
 @dataclass(frozen=True)
-class Request:
+class RunFlags:
     """The flags of segment, cluster, brain-mask and preprocess. Those a command lacks are None."""
 
     recipe: Path | None
@@ -44,7 +44,7 @@ class Request:
     show: bool
     overwrite: bool
 
-    def carry_out(self, source: Source, step: str, options: dict[str, Any]) -> None:
+    def run(self, source: ScanFlags, step: str, options: dict[str, Any]) -> None:
         """Check everything, do the work, write the files and say what was found."""
         from napari_brainseg.api.replay import scan_under
         from napari_brainseg.core.evaluate.regions import check_kind, parse_numbering
@@ -63,17 +63,17 @@ class Request:
             outputs.check_against(scan.paths, scan.grid, (self.output, self.probabilities))
             if self.truth and len(recipe.steps) == 1:
                 labels_on(self.truth, scan.grid, role="truth")
-            drawn = {"mask": self.mask, "strokes": self.strokes, "to": self.align_to}
-            made = recipe.run(scan, **drawn)
+            inputs = {"mask": self.mask, "strokes": self.strokes, "to": self.align_to}
+            made = recipe.run(scan, **inputs)
             if recipe.gives_labels:
                 self._add_maps(outputs, made)  # Asking for one that does not exist writes nothing.
-                outputs.keep(self.output, made.save)
+                outputs.write_labels(self.output, made.save)
             else:
                 outputs.add(self.output, made.save)
             outputs.add(self.names, made.save)
-            self._add_history(outputs, made, source, drawn)
+            self._add_history(outputs, made, source, inputs)
             if recipe.gives_labels:
-                scan = scan_under(made.history, scan, **drawn)
+                scan = scan_under(made.history, scan, **inputs)
                 scores = bs.evaluate(made, self.truth, **scoring) if self.truth else None
                 self._add_results(outputs, made, scan, scores)
             outputs.write()
@@ -84,11 +84,10 @@ class Request:
             if scores is not None:
                 printing.scores(scores)
         printing.remarks(made.notes, made.doubts)
-        outputs.announce()
+        outputs.print_written()
         if self.show:
-            window.show(
-                **({"scan": scan, "result": made} if recipe.gives_labels else {"scan": made})
-            )
+            shown = {"scan": scan, "result": made} if recipe.gives_labels else {"scan": made}
+            window.show(**shown)
 
     def _recipe(self, step: str, options: dict[str, Any]) -> "Recipe":
         if not self.recipe:
@@ -101,32 +100,31 @@ class Request:
             raise InputError(f"A recipe holds its own options. Leave out --{flag} or --recipe.")
         recipe = bs.Recipe.load(self.recipe).with_model(self.model)
         if recipe.gives_labels == (step == "preprocess"):
-            gives, other = (
-                ("labels", "segment") if recipe.gives_labels else ("a scan", "preprocess")
-            )
+            gives = "labels" if recipe.gives_labels else "a scan"
+            other = "segment" if recipe.gives_labels else "preprocess"
             raise InputError(f"{self.recipe} gives {gives}. Run it with brainseg {other}.")
         return recipe.insisting() if insist else recipe
 
-    def _outputs(self, source: Source, *, labels: bool) -> Outputs:
+    def _outputs(self, source: ScanFlags, *, labels: bool) -> OutputFiles:
         from napari_brainseg.files.writing import IMAGE_ENDINGS, LABEL_ENDINGS, LEGEND_TABLES
 
         if not (self.output or self.show or self.picture or self.table):
             raise InputError("There is nowhere to put the result. Give -o FILE, or --show.")
         others = (self.recipe, self.model, self.align_to, self.mask, self.strokes, self.truth)
-        outputs = Outputs([*source.files.values(), *others], self.overwrite)
-        outputs.claim(self.output, LABEL_ENDINGS if labels else IMAGE_ENDINGS)
-        outputs.claim(self.names, tuple(LEGEND_TABLES))
-        outputs.claim(self.picture, (".png",))
-        outputs.claim(self.table, TABLE_ENDINGS)
-        outputs.claim(self.probabilities, tuple(e for e in IMAGE_ENDINGS if e != ".png"))
-        outputs.claim(self.record, (".json",))
-        outputs.claim(self.save_recipe, ("",))
-        outputs.claim(self.script, (".py",))
-        outputs.claim_folder(self.stages)
+        outputs = OutputFiles([*source.files.values(), *others], self.overwrite)
+        outputs.reserve(self.output, LABEL_ENDINGS if labels else IMAGE_ENDINGS)
+        outputs.reserve(self.names, tuple(LEGEND_TABLES))
+        outputs.reserve(self.picture, (".png",))
+        outputs.reserve(self.table, TABLE_ENDINGS)
+        outputs.reserve(self.probabilities, tuple(e for e in IMAGE_ENDINGS if e != ".png"))
+        outputs.reserve(self.record, (".json",))
+        outputs.reserve(self.save_recipe, ("",))
+        outputs.reserve(self.script, (".py",))
+        outputs.reserve_folder(self.stages)
         return outputs
 
     def _add_history(
-        self, outputs: Outputs, made: "Result | Scan", source: Source, drawn: dict[str, Any]
+        self, outputs: OutputFiles, made: "Result | Scan", source: ScanFlags, inputs: dict[str, Any]
     ) -> None:
         from napari_brainseg.api.scripts import Code
 
@@ -135,16 +133,16 @@ class Request:
         if self.script:
             reading = {name: Code(repr(value)) for name, value in source.reading.items()}
             scan = Code("bs.sample().scan") if source.sample else source.files | reading
-            outputs.add_bytes(self.script, recipe.script(scan, **given(**drawn)).encode())
+            outputs.add_bytes(self.script, recipe.script(scan, **given(**inputs)).encode())
 
-    def _add_maps(self, outputs: Outputs, result: "Result") -> None:
+    def _add_maps(self, outputs: OutputFiles, result: "Result") -> None:
         if self.probabilities:
             outputs.add(self.probabilities, probability_writer(result))
         if self.stages:
             outputs.add_stages(self.stages, result)
 
     def _add_results(
-        self, outputs: Outputs, result: "Result", scan: "Scan", scores: "pd.DataFrame | None"
+        self, outputs: OutputFiles, result: "Result", scan: "Scan", scores: "pd.DataFrame | None"
     ) -> None:
         if self.picture:
             from napari_brainseg.files.scans.labels import labels_on

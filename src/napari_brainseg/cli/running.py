@@ -1,13 +1,16 @@
 """The commands that make labels or an image from one scan."""
 
+from pathlib import Path
 from typing import Any
 
 import click
 
-from napari_brainseg.cli import flags
-from napari_brainseg.cli.declared import Chooser, Declared
-from napari_brainseg.cli.flags import Source, file, given, together
-from napari_brainseg.cli.request import Request
+import napari_brainseg as bs
+from napari_brainseg.cli import flags, printing, window
+from napari_brainseg.cli.declared import ChoiceFlag, DeclaredCommand
+from napari_brainseg.cli.flags import ScanFlags, file, given, together
+from napari_brainseg.cli.outputs import OutputFiles
+from napari_brainseg.cli.request import RunFlags
 from napari_brainseg.core.cluster import METHODS
 from napari_brainseg.core.filters import FILTERS
 from napari_brainseg.core.pipelines import PIPELINES
@@ -16,9 +19,9 @@ _align_to = file("--align-to", help="First register the scan rigidly to this one
 _repeatable = together(
     file("--save-recipe", help="Save the steps, for --recipe."),
     file("--script", help="Save Python that repeats this run."),
-    click.option("--show", is_flag=True, help="Open the result in napari."),
+    flags.show,
     flags.overwrite,
-    flags.gathered(Request, "request"),
+    flags.gathered(RunFlags, "request"),
 )
 _labels = together(
     flags.truth,
@@ -40,9 +43,9 @@ _probabilities = file("--probabilities", help="The probability of each label.")
 
 
 @click.command(
-    cls=Declared,
+    cls=DeclaredCommand,
     shared="napari_brainseg:segment",
-    choosers=[Chooser("pipeline", PIPELINES, "tumour")],
+    choosers=[ChoiceFlag("pipeline", PIPELINES, "tumour")],
 )
 @flags.source
 @click.option("--pipeline", metavar="NAME", help="One of those below.  [default tumour]")
@@ -56,17 +59,19 @@ _probabilities = file("--probabilities", help="The probability of each label.")
 @_probabilities
 @file("--stages", metavar="FOLDER", help="Each intermediate image.")
 @_repeatable
-def segment(source: Source, request: Request, options: dict[str, Any], **chosen: Any) -> None:
+def segment(source: ScanFlags, request: RunFlags, options: dict[str, Any], **chosen: Any) -> None:
     """Outline a tumour, the tissues or lesions.
 
     SCAN is an image file, a DICOM folder or a folder of slices. Alignment, skull removal and bias
     correction are done as needed.
     """
-    request.carry_out(source, "segment", given(**chosen) | options)
+    request.run(source, "segment", given(**chosen) | options)
 
 
 @click.command(
-    cls=Declared, shared="napari_brainseg:cluster", choosers=[Chooser("method", METHODS, "fcm")]
+    cls=DeclaredCommand,
+    shared="napari_brainseg:cluster",
+    choosers=[ChoiceFlag("method", METHODS, "fcm")],
 )
 @flags.source
 @click.option("--method", metavar="NAME", help="One of those below.  [default fcm]")
@@ -77,25 +82,27 @@ def segment(source: Source, request: Request, options: dict[str, Any], **chosen:
 @_labels
 @_probabilities
 @_repeatable
-def cluster(source: Source, request: Request, options: dict[str, Any], **chosen: Any) -> None:
+def cluster(source: ScanFlags, request: RunFlags, options: dict[str, Any], **chosen: Any) -> None:
     """Cluster the voxels by intensity.
 
     Clusters are numbered from 1 by rising intensity. Nothing else is done to the scan.
     """
-    request.carry_out(source, "cluster", given(**chosen) | options)
+    request.run(source, "cluster", given(**chosen) | options)
 
 
-@click.command(cls=Declared, shared="napari_brainseg:brain_mask")
+@click.command(cls=DeclaredCommand, shared="napari_brainseg:brain_mask")
 @flags.source
 @_labels
 @_repeatable
-def brain_mask(source: Source, request: Request, options: dict[str, Any]) -> None:
+def brain_mask(source: ScanFlags, request: RunFlags, options: dict[str, Any]) -> None:
     """Find the brain in a head."""
-    request.carry_out(source, "brain_mask", options)
+    request.run(source, "brain_mask", options)
 
 
 @click.command(
-    cls=Declared, shared="napari_brainseg:preprocess", choosers=[Chooser("denoise", FILTERS)]
+    cls=DeclaredCommand,
+    shared="napari_brainseg:preprocess",
+    choosers=[ChoiceFlag("denoise", FILTERS)],
 )
 @flags.source
 @flags.recipe
@@ -103,9 +110,55 @@ def brain_mask(source: Source, request: Request, options: dict[str, Any]) -> Non
 @flags.mask
 @file("-o", "--output", help="The new image: .nii.gz, .nrrd, .png or .tif.")
 @_repeatable
-def preprocess(source: Source, request: Request, options: dict[str, Any]) -> None:
+def preprocess(source: ScanFlags, request: RunFlags, options: dict[str, Any]) -> None:
     """Strip, correct, denoise or resample a scan.
 
     With no step, it converts the scan to the output's format.
     """
-    request.carry_out(source, "preprocess", options)
+    request.run(source, "preprocess", options)
+
+
+@click.command()
+@flags.source
+@file("--labels", required=True, help="Automatic, hand-drawn, another tool's or empty.")
+@file("--strokes", required=True, help="1 adds, 2 removes, and 10 + k stands for the label k.")
+@file("--keep", help="Hand work, which changes only where a stroke covers it.")
+@flags.kind
+@flags.numbering
+@file("--model", help="A taught model to guide the strokes.")
+@flags.mask
+@file("-o", "--output", required=True, help="The corrected labels.")
+@flags.show
+@flags.overwrite
+def refine(
+    source: ScanFlags,
+    labels: Path,
+    strokes: Path,
+    kind: str | None,
+    numbering: str | None,
+    output: Path,
+    show: bool,
+    overwrite: bool,
+    **others: Path | None,
+) -> None:
+    """Correct labels around strokes.
+
+    A stroke on one slice spreads in 3D through what looks like it. Other lesions stay as they are.
+    """
+    from napari_brainseg.files.writing import LABEL_ENDINGS
+
+    outputs = OutputFiles([*source.files.values(), labels, strokes, *others.values()], overwrite)
+    outputs.reserve(output, LABEL_ENDINGS)
+    if show:
+        window.check_window()
+    with printing.working():
+        scan = source.read()[0]
+        outputs.check_against(scan.paths, scan.grid, (output,))
+        options = flags.given(kind=kind, numbering=numbering, **others)
+        result = bs.refine(labels, scan, strokes, **options)
+        outputs.write_labels(output, result.save)
+    printing.findings(result)
+    printing.remarks(result.notes, result.doubts)
+    outputs.print_written()
+    if show:
+        window.show(scan=scan, result=result)

@@ -1,4 +1,4 @@
-"""The commands that give a table."""
+"""The commands that give a table of measures or scores."""
 
 import re
 from pathlib import Path
@@ -8,9 +8,9 @@ import click
 
 import napari_brainseg as bs
 from napari_brainseg.cli import flags, printing
-from napari_brainseg.cli.declared import Chooser, Declared
-from napari_brainseg.cli.flags import PATH, Source, file, given
-from napari_brainseg.cli.outputs import TABLE_ENDINGS, Outputs
+from napari_brainseg.cli.declared import ChoiceFlag, DeclaredCommand
+from napari_brainseg.cli.flags import PATH, ScanFlags, file, given
+from napari_brainseg.cli.outputs import TABLE_ENDINGS, OutputFiles
 from napari_brainseg.core.cluster import METHODS
 from napari_brainseg.core.pipelines import PIPELINES
 
@@ -19,11 +19,11 @@ if TYPE_CHECKING:
 
 _table = file("-o", "--output", help="Save the whole table as CSV.")
 _counted = file("--mask", help="Only the voxels inside it count.")
+# Columns that are saved but not printed.
 _DETAIL = (
     "dice_.*|jaccard|sensitivity|precision|overall_accuracy|minkowski|scored_on|error"
     "|surface_dice|lesionwise_.*"
 )
-_MOST_FAULTS = 10
 
 
 @click.command()
@@ -45,16 +45,16 @@ def evaluate(
     from napari_brainseg.api import evaluate as scoring
     from napari_brainseg.files.writing import IMAGE_ENDINGS
 
-    outputs = Outputs(asked.values(), overwrite)
-    outputs.claim(output, TABLE_ENDINGS)
-    outputs.claim(agreement, IMAGE_ENDINGS)
+    outputs = OutputFiles(asked.values(), overwrite)
+    outputs.reserve(output, TABLE_ENDINGS)
+    outputs.reserve(agreement, IMAGE_ENDINGS)
     frame = scoring.evaluate(**asked, tolerance=tolerance)
     outputs.add_table(output, frame)
     if agreement:
         outputs.add(agreement, scoring.agreement(**asked).save)
     outputs.write()
     printing.scores(frame)
-    outputs.announce()
+    outputs.print_written()
 
 
 @click.command()
@@ -66,20 +66,20 @@ def evaluate(
 @file("--mask", help="The brain, for each region's share of it.")
 @_table
 @flags.overwrite
-def measure(source: Source, output: Path | None, overwrite: bool, **asked: Any) -> None:
+def measure(source: ScanFlags, output: Path | None, overwrite: bool, **asked: Any) -> None:
     """Give each region's size, place and texture.
 
     Texture needs SCAN.
     """
-    outputs = Outputs([*source.files.values(), *asked.values()], overwrite)
-    outputs.claim(output, TABLE_ENDINGS)
+    outputs = OutputFiles([*source.files.values(), *asked.values()], overwrite)
+    outputs.reserve(output, TABLE_ENDINGS)
     with printing.working():
         scan = source.read()[0] if source.files or source.sample else None
         frame = bs.measure(scan=scan, spacing=source.spacing, **asked)
     outputs.add_table(output, frame)
     outputs.write()
-    printing.table(frame, turned=True)
-    outputs.announce()
+    printing.table(frame, transposed=True)
+    outputs.print_written()
 
 
 def entries(text: str) -> list[tuple[str, dict[str, str]]]:
@@ -100,10 +100,8 @@ def entries(text: str) -> list[tuple[str, dict[str, str]]]:
 
 cohort_flags = flags.together(
     click.option("--seeds", metavar="N", help="For a cohort, seeds per entry.  [default 3]"),
-    click.option(
-        "--workers", metavar="N", help="Local workers.  [default as cores and memory allow]"
-    ),
-    click.option("--scheduler", metavar="ADDRESS", help="Use this running Dask cluster instead."),
+    flags.workers,
+    flags.scheduler,
     click.option("--progress/--no-progress", default=True, help="Show a cohort's progress bar."),
 )
 
@@ -136,7 +134,7 @@ cohort_flags = flags.together(
 @file("--table", help="Save the whole table as CSV.")
 @flags.overwrite
 def compare(
-    source: Source, output: Path | None, table: Path | None, overwrite: bool, **asked: Any
+    source: ScanFlags, output: Path | None, table: Path | None, overwrite: bool, **asked: Any
 ) -> None:
     """Run several methods side by side, on one scan or a cohort.
 
@@ -148,8 +146,8 @@ def compare(
     from napari_brainseg.cohort.compare.sources import is_cohort
 
     asked = given(**asked)
-    outputs = Outputs([*source.files.values(), *asked.values()], overwrite)
-    outputs.claim(table, TABLE_ENDINGS)
+    outputs = OutputFiles([*source.files.values(), *asked.values()], overwrite)
+    outputs.reserve(table, TABLE_ENDINGS)
     alone = list(source.files) == ["source"] and not source.sample
     if alone and is_cohort(source.scan, asked | source.reading):
         frame = bs.compare(
@@ -158,10 +156,10 @@ def compare(
         outputs.add_table(table, frame)
         outputs.write()
         incomplete = print_comparison(frame, output)
-        outputs.announce()
+        outputs.print_written()
         raise click.exceptions.Exit(int(incomplete))
 
-    outputs.claim(output, (".html", ".htm"))
+    outputs.reserve(output, (".html", ".htm"))
     with printing.working():
         scan, truth = source.read()
         asked = {"truth": truth} | asked
@@ -172,7 +170,7 @@ def compare(
     printing.remarks(scan.notes, scan.doubts)
     if output:
         printing.wrote(output)
-    outputs.announce()
+    outputs.print_written()
 
 
 def print_comparison(comparison: Any, report: Path | None) -> bool:
@@ -182,10 +180,12 @@ def print_comparison(comparison: Any, report: Path | None) -> bool:
     printing.table(comparison.brief())
     printing.remarks(comparison.notes, ())
     faults = comparison.faults()
-    for fault in faults[:_MOST_FAULTS]:
+    for fault in faults[: printing.MOST_LISTED]:
         click.echo(fault, err=True)
-    if len(faults) > _MOST_FAULTS:
-        click.echo(f"And {len(faults) - _MOST_FAULTS} more, which a report lists.", err=True)
+    if len(faults) > printing.MOST_LISTED:
+        click.echo(
+            f"And {len(faults) - printing.MOST_LISTED} more, which a report lists.", err=True
+        )
     if report:
         printing.wrote(report)
         click.echo(f"Tables as CSV and LaTeX, and plots as PDF, are in {folder_of(report)}")
@@ -201,9 +201,9 @@ def counts(text: str) -> list[int]:
 
 
 @click.command(
-    cls=Declared,
+    cls=DeclaredCommand,
     shared="napari_brainseg:cluster",
-    choosers=[Chooser("method", METHODS, "fcm"), Chooser("pipeline", PIPELINES)],
+    choosers=[ChoiceFlag("method", METHODS, "fcm"), ChoiceFlag("pipeline", PIPELINES)],
 )
 @flags.source
 @click.option("--method", metavar="NAME", help="With --pipeline, its engine.  [default fcm]")
@@ -218,7 +218,7 @@ def counts(text: str) -> list[int]:
 @file("--picture", help="A PNG of each measure against k.")
 @flags.overwrite
 def sweep(
-    source: Source,
+    source: ScanFlags,
     output: Path | None,
     picture: Path | None,
     overwrite: bool,
@@ -226,9 +226,9 @@ def sweep(
     **asked: Any,
 ) -> None:
     """Run one method or pipeline at each number of clusters."""
-    outputs = Outputs([*source.files.values(), *asked.values()], overwrite)
-    outputs.claim(output, TABLE_ENDINGS)
-    outputs.claim(picture, (".png",))
+    outputs = OutputFiles([*source.files.values(), *asked.values()], overwrite)
+    outputs.reserve(output, TABLE_ENDINGS)
+    outputs.reserve(picture, (".png",))
     with printing.working():
         scan, truth = source.read()
         asked = {"truth": truth} | given(**asked)
@@ -241,7 +241,7 @@ def sweep(
     outputs.write()
     _print_runs(frame)
     printing.remarks(scan.notes, scan.doubts)
-    outputs.announce()
+    outputs.print_written()
 
 
 def _print_runs(frame: "pd.DataFrame") -> None:
@@ -250,3 +250,34 @@ def _print_runs(frame: "pd.DataFrame") -> None:
     for title, error in zip(frame.iloc[:, 0], frame["error"], strict=True):
         if error:
             click.echo(f"{title}: {error}")
+
+
+@click.command()
+@click.argument("name", type=str.lower, metavar="NAME")
+@click.argument("cases", type=PATH, metavar="FOLDER|CASES.csv")
+@flags.seed
+@flags.series
+@flags.spacing
+@flags.truth_labels
+@cohort_flags
+@file("-o", "--output", help="The report: one HTML page, and a folder of tables beside it.")
+@flags.overwrite
+def experiment(name: str, cases: Path, output: Path | None, **asked: Any) -> None:
+    """Repeat a paper's experiment on your cases, and test its claims.
+
+    \b
+    saha     semi-mrimoo, shown 10% of the truth, against four baselines
+    rao      cluster-contour with its three engines, and k from 2 to 10
+    kumar    amsom-texture with each of its engines
+    simaiya  hkmfsrt with all its inputs, against k-means
+
+    For saha the cases need truths of tissue. For the others they need truths of tumours, or folders
+    named yes and no. It resumes and exits as compare does.
+    """
+    from napari_brainseg.cohort.compare.experiments import run_experiment
+
+    comparison, findings = run_experiment(name, cases, output, **given(**asked))
+    printing.table(findings.claims)
+    printing.remarks(findings.notes, ())
+    click.echo()
+    raise click.exceptions.Exit(int(print_comparison(comparison, output)))

@@ -1,4 +1,4 @@
-"""Opening napari, where that can be done."""
+"""Opening napari, after checking that there is a display."""
 
 import os
 import subprocess
@@ -16,7 +16,7 @@ _PROBE = "from qtpy.QtWidgets import QApplication; QApplication([])"
 
 
 def check_window() -> None:
-    """Say why no window can be opened, where Qt would raise or abort."""
+    """Raise `InputError` if no window can be opened, since Qt would abort the process."""
     try:
         import qtpy  # noqa: F401
     except ImportError as error:
