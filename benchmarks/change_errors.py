@@ -161,13 +161,13 @@ def patients(data: Path) -> Table:
     for who, chosen in {"One patient": same, "Two patients": other}.items():
         for pair in chosen:
             both = Registered.of(*pair, masses=True)
-            found[who, bool(both.space.contrasts)].append((both.likeness, both.one_patient))
+            found[who, bool(both.space.contrasts)].append((both.similarity, both.one_patient))
     rows = [
         {
             "Visits of": who,
             "Contrast": "the same" if shared else "another",
             "Pairs": len(each),
-            "Least likeness": min(each)[0],
+            "Least similarity": min(each)[0],
             "Most": max(each)[0],
             "Refused": sum(not passed for _, passed in each),
         }

@@ -12,7 +12,7 @@ from napari_brainseg.core.arrays import Image, Mask
 from napari_brainseg.core.evaluate.overlap import select, values_in
 from napari_brainseg.core.evaluate.regions import regions_of
 from napari_brainseg.core.head import Head
-from napari_brainseg.core.tissue.compartments import LEFT, RIGHT, Compartments, registered
+from napari_brainseg.core.tissue.compartments import LEFT, RIGHT, Compartments, optional_anatomy
 from napari_brainseg.core.tissue.disease import left_out
 from napari_brainseg.measures.labelling import Labelling
 
@@ -82,7 +82,7 @@ class TissueVolumes:
                 return None
             labels[where] = number
         # Another tool may leave anything unlabelled.
-        ours = labelling.kind == "tissue" and registered(head)
+        ours = labelling.kind == "tissue" and optional_anatomy(head)
         lesions = left_out(head, labels > 0) if ours else np.zeros(labels.shape, bool)
         parts = Compartments(head, labels, lesions)
         if parts.agreement() < _LEAST_AGREEMENT:

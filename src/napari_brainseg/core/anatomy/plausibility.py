@@ -38,7 +38,7 @@ _SURE_FIT, _SURE_SCORE = 0.4, 1.1
 _BRAIN_TAIL = 4.3
 _FIT_WEIGHT, _TAIL_WEIGHT, _DISTORTION_WEIGHT = 0.5, 0.4, 0.3
 # The limits of a doubt and of a refusal. Real volumes reached 0.83, and 0.76 with added ghosting.
-DOUBTFUL_LIKENESS, LEAST_LIKENESS = 0.82, 0.75
+DOUBTFUL_HEAD_SCORE, LEAST_HEAD_SCORE = 0.82, 0.75
 _PRISM_MM, _PRISM_STEP_MM = 100, 4.0
 _PRISM_SHARE = 0.94  # Real slabs reached 0.9, and cylinders and boxes at least 0.96.
 _LEAST_IN_VIEW = 0.5  # Of the brain. Real slabs that show less may match as poorly as a phantom.
@@ -68,7 +68,7 @@ def is_in_hounsfield_units(image: Image) -> bool:
     return False
 
 
-def likeness_to_head(image: Image, spacing: Spacing, found: Registration) -> float:
+def head_score(image: Image, spacing: Spacing, found: Registration) -> float:
     """The template's match, less what is unlike a brain in the texture and the proportions.
 
     Any round thing matches the template's outline, and a large tumour spoils its pattern, so

@@ -6,9 +6,9 @@ from functools import partial
 import numpy as np
 
 from napari_brainseg.core.anatomy.plausibility import (
-    DOUBTFUL_LIKENESS,
-    LEAST_LIKENESS,
-    likeness_to_head,
+    DOUBTFUL_HEAD_SCORE,
+    LEAST_HEAD_SCORE,
+    head_score,
 )
 from napari_brainseg.core.anatomy.voxel_size import estimate_spacing
 from napari_brainseg.core.arrays import Image, Mask
@@ -99,9 +99,9 @@ def _find(head: Head, mask: Mask | None) -> Anatomy:
         brain = own_outline() if _is_stripped(stored, found) else None
     if not found.is_head:
         raise InputError(f"{NO_HEAD} Check that it is the right file, or give a brain mask.")
-    likeness = likeness_to_head(image, head.spacing, found)
-    headlike = likeness > LEAST_LIKENESS
-    if likeness < DOUBTFUL_LIKENESS:
+    score = head_score(image, head.spacing, found)
+    headlike = score > LEAST_HEAD_SCORE
+    if score < DOUBTFUL_HEAD_SCORE:
         doubts += ("The volume may not be a head. Check it." if headlike else NO_HEAD,)
     if brain is not None:
         notes = ("The skull was already gone, so the scan's own outline was kept.",)

@@ -6,7 +6,7 @@ from napari_brainseg.core.arrays import Labels, Mask, Spacing
 from napari_brainseg.core.longitudinal.pair import Pair
 from napari_brainseg.core.ndimage.morphology import dilate
 from napari_brainseg.core.registration.sampling import (
-    in_view,
+    in_bounds,
     nearest_index,
     sample_nearest,
     voxels_in,
@@ -32,7 +32,7 @@ def change_map(
     near = dilate(near, max(_REACH_MM, *spacing), spacing) | after
     points, now = voxels_in(near), after[near]
     places, same = placing.across(1, points)
-    seen, (middle, half) = in_view(places, before.shape), pair.halfway(1, points)
+    seen, (middle, half) = in_bounds(places, before.shape), pair.halfway(1, points)
     then = sample_nearest(before, places)
     if masses:
         same &= 2 * np.linalg.norm(half, axis=0) < _LEAST_MOVE

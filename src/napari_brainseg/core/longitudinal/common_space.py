@@ -13,7 +13,7 @@ from napari_brainseg.core.longitudinal.visit import Visit, shared_contrasts
 from napari_brainseg.core.ndimage.smoothing import gaussian, resample
 from napari_brainseg.core.progress import announce
 from napari_brainseg.core.registration.sampling import (
-    in_view,
+    in_bounds,
     sample_linear,
     sample_nearest,
     voxels_in,
@@ -121,7 +121,7 @@ def common_space(first: Visit, second: Visit, poses: Poses, step: float) -> Comm
         sigmas = np.sqrt(np.maximum(wanted - sizes**2, 1e-3) / 6)
         stack = np.array([gaussian(each.image, 1, tuple(sizes / sigmas)) for each in small])
         to_small = np.linalg.solve(small[0].affine, visit.affine @ to_visits[side])
-        seen = in_view(transform_points(to_visits[side], points), visit.brain.shape)
+        seen = in_bounds(transform_points(to_visits[side], points), visit.brain.shape)
         return sample_linear(stack, transform_points(to_small, points)).reshape(
             -1, *shape
         ), seen.reshape(shape)

@@ -7,18 +7,18 @@ from napari_brainseg.core.longitudinal.common_space import CommonSpace
 from napari_brainseg.core.ndimage.morphology import erode
 
 _STEP_MM = 2.0
-# Each lies between the likeness of different patients and that of one: see docs/follow.md.
+# Each lies between the similarity of different patients and that of one: see docs/follow.md.
 _WITH_SHARED_CONTRAST, _WITH_NONE = 0.21, 0.14
 _RIM_MM = 4.0
 _FEWEST_VOXELS = 2000
 
 
-def least_likeness(space: CommonSpace) -> float:
-    """The `likeness` that two visits of one patient reach."""
+def least_similarity(space: CommonSpace) -> float:
+    """The `similarity` that two visits of one patient reach."""
     return _WITH_SHARED_CONTRAST if space.contrasts else _WITH_NONE
 
 
-def likeness(space: CommonSpace) -> float:
+def similarity(space: CommonSpace) -> float:
     """How far the edges in two brains run the same way: 0 by chance, and 1 if all do.
 
     It is the mean squared cosine between the images' gradients, so any two contrasts will do.

@@ -11,7 +11,7 @@ from napari_brainseg.core.evaluate.overlap import values_in
 from napari_brainseg.core.ndimage.morphology import bounding_box
 from napari_brainseg.core.ndimage.smoothing import gaussian
 from napari_brainseg.core.registration.sampling import (
-    in_view,
+    in_bounds,
     sample_nearest,
     voxels_in,
 )
@@ -83,7 +83,7 @@ class Outline:
     def _at(self, votes: Image, points: Image) -> Image:
         points = points - np.array([[side.start] for side in self.box], np.float32)
         # Interpolating would soften another visit's votes but not a visit's own, and so favour it.
-        return sample_nearest(votes, points).astype(float) * in_view(points, votes.shape[-3:])
+        return sample_nearest(votes, points).astype(float) * in_bounds(points, votes.shape[-3:])
 
     def margins(self, points: Image) -> dict[str, Image]:
         """For each region, from -0.5 where a point is surely outside it to 0.5 where inside."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from napari_brainseg.core.longitudinal.common_space import WATER_BRIGHT, CommonSpace, common_space
-from napari_brainseg.core.longitudinal.identity import least_likeness, likeness
+from napari_brainseg.core.longitudinal.identity import least_similarity, similarity
 from napari_brainseg.core.longitudinal.outline import Outline, shared_masks
 from napari_brainseg.core.longitudinal.pair import MASS_MM, PLAQUE_MM, Pair, compare_visits
 from napari_brainseg.core.longitudinal.visit import Visit, register_visits
@@ -16,21 +16,21 @@ from napari_brainseg.core.registration.transforms import (
 
 @dataclass(frozen=True, eq=False)
 class Registered:
-    """Two visits in their common `space`, with the `likeness` of their brains."""
+    """Two visits in their common `space`, with the `similarity` of their brains."""
 
     visits: tuple[Visit, Visit]
     space: CommonSpace
-    likeness: float
+    similarity: float
 
     @classmethod
     def of(cls, first: Visit, second: Visit, *, masses: bool) -> "Registered":
         poses = register_visits(first, second)
         space = common_space(first, second, poses, MASS_MM if masses else PLAQUE_MM)
-        return cls((first, second), space, likeness(space))
+        return cls((first, second), space, similarity(space))
 
     @property
     def one_patient(self) -> bool:
-        return self.likeness >= least_likeness(self.space)
+        return self.similarity >= least_similarity(self.space)
 
     @property
     def backwards(self) -> Matrix:

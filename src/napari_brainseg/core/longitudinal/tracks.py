@@ -11,7 +11,7 @@ from scipy.cluster.hierarchy import DisjointSet
 from napari_brainseg.core.arrays import Image, Labels
 from napari_brainseg.core.longitudinal.pair import Pair
 from napari_brainseg.core.registration.sampling import (
-    in_view,
+    in_bounds,
     sample_nearest,
     voxels_in,
 )
@@ -65,7 +65,7 @@ def link(lesions: Sequence[Labels], pair: Pair) -> Link:
     for side, (own, other) in enumerate((lesions, lesions[::-1])):
         inside = own > 0
         ids, (places, same) = own[inside], pair.across(side, voxels_in(inside))
-        seen = in_view(places, other.shape)
+        seen = in_bounds(places, other.shape)
         met = sample_nearest(other, places) * seen
         # A small lesion can miss its own image by a voxel.
         alone = (np.bincount(ids, met > 0, 1) == 0)[ids] & seen

@@ -13,7 +13,7 @@ from scipy import ndimage as ndi
 from napari_brainseg.core.arrays import Image, Mask
 from napari_brainseg.core.ndimage.histogram import cauchy_weights
 from napari_brainseg.core.ndimage.smoothing import along_axes
-from napari_brainseg.core.registration.sampling import in_view, sample_linear
+from napari_brainseg.core.registration.sampling import in_bounds, sample_linear
 from napari_brainseg.core.registration.template import template
 
 CENTRE = np.array([0.0, -20.0, 12.0])  # of the template's brain
@@ -142,7 +142,7 @@ class Target:
     def sample(self, pose: Image, points: Image) -> tuple[Image, Mask]:
         """The image at posed template points, and which of them are in view."""
         index = (self.to_index @ pose).astype(np.float32) @ points
-        return sample_linear(self.image, index), in_view(index, self.image.shape)
+        return sample_linear(self.image, index), in_bounds(index, self.image.shape)
 
 
 def _weighted_least_squares(design: Image, weights: Image, values: Image) -> Image:

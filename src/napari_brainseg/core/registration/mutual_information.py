@@ -10,7 +10,7 @@ from scipy.special import entr
 
 from napari_brainseg.core.progress import announce
 from napari_brainseg.core.registration.pyramid import SpatialImage
-from napari_brainseg.core.registration.sampling import in_view, sample_linear
+from napari_brainseg.core.registration.sampling import in_bounds, sample_linear
 from napari_brainseg.core.registration.transforms import Matrix, rigid_transform
 
 _SAMPLES = {8.0: 3000, 4.0: 4000, 2.0: 16000}  # by each level's voxel size in mm
@@ -169,4 +169,4 @@ def coverage(fixed: Pyramid, moving: Pyramid, motion: Matrix) -> float:
     inside = image > _FOREGROUND
     matrix = np.linalg.solve(moving.affine, motion @ affine)
     points = apply_affine(matrix, np.argwhere(inside | ~inside.any())).T
-    return float(in_view(points, moving.image.shape).mean())
+    return float(in_bounds(points, moving.image.shape).mean())

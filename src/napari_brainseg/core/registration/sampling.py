@@ -19,7 +19,7 @@ def voxels_in(mask: Mask) -> Image:
     return np.array(np.unravel_index(np.flatnonzero(cut), cut.shape), np.float32) + corner
 
 
-def in_view(points: Image, shape: tuple[int, ...]) -> Mask:
+def in_bounds(points: Image, shape: tuple[int, ...]) -> Mask:
     """Which of the points lie within the voxels of an image of `shape`, as (n,)."""
     half = np.array(shape, np.float32)[:, None] / 2
     return np.logical_and.reduce(np.abs(points + 0.5 - half) <= half)

@@ -35,7 +35,7 @@ _LEAST_LABELLED = 0.8  # of the brain; with less, no totals are given
 _WALL_MM = 1.0  # how far a ventricle's wall may lie beyond what was found
 
 
-def registered(head: Head) -> Anatomy | None:
+def optional_anatomy(head: Head) -> Anatomy | None:
     """The anatomy of a volume that is recognisably a head."""
 
     def find() -> Anatomy | None:
@@ -49,7 +49,7 @@ def registered(head: Head) -> Anatomy | None:
 
 def cavity_of(head: Head, found: Intensities) -> Cavity | None:
     """As much of the cranial cavity as is in view, if the scan has its skull."""
-    anatomy = registered(head)
+    anatomy = optional_anatomy(head)
     if anatomy is None or anatomy.stripped:
         return None
     fluid, grey = found.centres[[CSF, GREY], 0] * found.classes.scales[0]
@@ -73,7 +73,7 @@ class Compartments:
 
     @cached_property
     def _intensities(self) -> Intensities:
-        labels, anatomy = self._labels, registered(self._head)
+        labels, anatomy = self._labels, optional_anatomy(self._head)
         # The fluid around the brain is mixed with bone and dura, which are no part of the model.
         fitted = labels > 0 if anatomy is None else (labels > 1) | (labels > 0) & anatomy.brain
         return intensities_of(self._head, fitted)
@@ -92,7 +92,7 @@ class Compartments:
         """How to draw each compartment that the scan can support. One that fails is empty."""
         stages: dict[str, Callable[[], Labels]] = {}
         stages["lesions"] = lambda: self._lesions.astype(np.uint8)
-        if (anatomy := registered(self._head)) is None:
+        if (anatomy := optional_anatomy(self._head)) is None:
             return stages
         stages["ventricles"] = lambda: self._ventricles(anatomy)
         accounted = (self._labels > 0) | self._lesions

@@ -17,7 +17,7 @@ from napari_brainseg.core.ndimage.morphology import erode
 from napari_brainseg.core.options import Option
 from napari_brainseg.core.threads import in_parallel
 from napari_brainseg.core.tissue.classes import CSF, ORDER, WHITE, TissueClasses
-from napari_brainseg.core.tissue.compartments import Compartments, cavity_of, registered
+from napari_brainseg.core.tissue.compartments import Compartments, cavity_of, optional_anatomy
 from napari_brainseg.core.tissue.disease import Disease, disease_of
 from napari_brainseg.core.tissue.intensities import intensities_of
 
@@ -71,7 +71,7 @@ def tissue_around(
     """As `tissue`, leaving out what `disease` finds."""
     brain = brain_of(head, mask)
     notes, doubts = remarks_on_brain(head, mask)
-    anatomy, lesions = registered(head), np.zeros(brain.shape, bool)
+    anatomy, lesions = optional_anatomy(head), np.zeros(brain.shape, bool)
     if disease and (anatomy or brain.ndim == 2):
         # Most brains have none, and then the fit that ran meanwhile is the one that is needed.
         jobs: list[Callable[[], Any]] = [disease, lambda: intensities_of(head, brain)]
