@@ -1,4 +1,7 @@
-"""Disease and anatomy that the real cases have too little of, painted into them in place."""
+"""Disease and anatomy that the real cases have too little of, painted into them in place.
+
+The rates and ranges were set by hand.
+"""
 
 from dataclasses import dataclass, replace
 

@@ -1,4 +1,4 @@
-"""Varied copies of the cases, which are what the networks are fitted to."""
+"""The augmented copies that the networks are fitted to. Their rates were set by hand."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -21,7 +21,7 @@ from training.disease import Landmarks
 from training.scanning import level_of, log_uniform
 
 _PICTURED = {"flair": 3, "t2": 3, "t1ce": 3, "t1": 1}
-_LEAST_SEEN_MM2 = 120  # a slice through less of a tumour is no fair example
+_LEAST_SEEN_MM2 = 120  # a slice through less of a tumour is left out
 
 
 def grid_of(case: Case) -> WorkingGrid:

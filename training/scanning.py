@@ -1,4 +1,4 @@
-"""Random changes of the kind that scanners and protocols make."""
+"""Random changes of the kind that scanners and protocols make. The ranges were set by hand."""
 
 from dataclasses import replace
 from functools import cache

@@ -11,7 +11,7 @@ from napari_brainseg.api import preparation
 from napari_brainseg.api.read import as_scan
 from napari_brainseg.api.scan import Scan
 from napari_brainseg.core.arrays import Image, Mask, Spacing
-from napari_brainseg.core.cluster.background import foreground
+from napari_brainseg.core.cluster.voxels import foreground
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.filters import FILTERS
 from napari_brainseg.core.filters.bias import correct_bias

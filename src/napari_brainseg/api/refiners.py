@@ -16,8 +16,7 @@ from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.evaluate.regions import TUMOUR_PARTS, parts_named
 from napari_brainseg.core.head import Head, Kind, Segmentation
 from napari_brainseg.core.refine.guide import Guide, guide_from, guide_of
-from napari_brainseg.core.refine.refiner import Refiner
-from napari_brainseg.core.refine.segmentations import corrected_segmentation
+from napari_brainseg.core.refine.refiner import Refiner, corrected_segmentation
 from napari_brainseg.core.refine.strokes import ADD
 
 _UNDIVIDED = {"tumour": "tumour", "lesions": "lesion", "mask": "brain"}

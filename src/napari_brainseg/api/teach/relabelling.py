@@ -23,12 +23,12 @@ from napari_brainseg.cohort.lock import Busy, locked
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.progress import announce, listening, within
 
-_PATIENCE_SECONDS = 20  # A review holds the folder while it rewrites the table.
+_LOCK_TIMEOUT_SECONDS = 20  # A review holds the folder while it rewrites the table.
 
 
 @dataclass(frozen=True)
-class Round:
-    """What came of one round of teaching.
+class Relabelling:
+    """The result of `teach_and_relabel`.
 
     Attributes
     ----------
@@ -45,7 +45,7 @@ class Round:
     kept: dict[str, str]
 
 
-def teach_and_relabel(output: str | PathLike[str]) -> Round:
+def teach_and_relabel(output: str | PathLike[str]) -> Relabelling:
     """Teach from a batch's accepted and corrected cases, and label its unseen ones with that.
 
     No case that has a verdict or a correction is touched, and replaced labels are copied first.
@@ -61,7 +61,7 @@ def teach_and_relabel(output: str | PathLike[str]) -> Round:
     model = replace(model, path=path)
 
     done, kept = [], {}
-    with _held(folder):
+    with _locked_when_free(folder):
         index = Index.required(folder)
         unseen = [entry for entry in index.entries if _is_unseen(entry, folder)]
         try:
@@ -76,12 +76,12 @@ def teach_and_relabel(output: str | PathLike[str]) -> Round:
             with listening(lambda stage: None):  # The table must be right after a cancel too.
                 gather(index, folder)
     outcomes = sorted((outcome_of(entry, folder)[0] for entry in done), key=lambda x: x.turn)
-    return Round(model, [each.name for each in outcomes if each.review == "unseen"], kept)
+    return Relabelling(model, [each.name for each in outcomes if each.review == "unseen"], kept)
 
 
 @contextmanager
-def _held(folder: Path) -> Iterator[None]:
-    deadline = time.monotonic() + _PATIENCE_SECONDS
+def _locked_when_free(folder: Path) -> Iterator[None]:
+    deadline = time.monotonic() + _LOCK_TIMEOUT_SECONDS
     with ExitStack() as stack:
         while True:
             try:

@@ -9,11 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_brainseg.core.arrays import Image, Labels, Mask, Seed, Spacing
-from napari_brainseg.core.cluster.background import foreground
 from napari_brainseg.core.cluster.fitting import Count, fit
 from napari_brainseg.core.cluster.model import ClusterModel
 from napari_brainseg.core.cluster.problem import TooFewClustersError, TooFewValuesError
-from napari_brainseg.core.cluster.voxels import to_image, to_points
+from napari_brainseg.core.cluster.voxels import foreground, to_image, to_points
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.head import Segmentation
 from napari_brainseg.core.ndimage.memory_order import MemoryOrder

@@ -56,7 +56,7 @@ def _even_ranks(count: int, size: int) -> Labels:
 
 
 def count_distinct(points: Points, enough: int) -> int:
-    """How many of the points differ, counting no further than `enough`."""
+    """How many of the (n, D) points differ, counting no further than `enough`."""
     if len(np.unique(points[:, 0])) >= enough:
         return enough
     return min(len(np.unique(points, axis=0)), enough)

@@ -88,7 +88,7 @@ def run_detector(
     threshold_offset: float = 0.0,
     rules: Rules = CURRENT,
 ) -> tuple[Pieces, Image, FineOutline]:
-    """All pieces, the regions of the accepted ones, and their outline. The head caches them."""
+    """All pieces, the accepted ones' (R, ...) regions on the working grid, and their outline."""
     grid, key = working_grid_of(head, mask), (id(networks), mask_key(mask), rules)
     pieces = head.remember(
         key, lambda: search(Candidates.everywhere(grid, contrasts_of(head, mask)), networks, rules)
@@ -152,7 +152,7 @@ def detect(
 
 
 def contrasts_of(head: Head, mask: Mask | None) -> dict[str, Normalised]:
-    """A head's images on one scale, found once per head and mask."""
+    """A head's images on one scale on the working grid, found once per head and mask."""
     grid, images = working_grid_of(head, mask), by_role(head.images)
 
     def find() -> dict[str, Normalised]:

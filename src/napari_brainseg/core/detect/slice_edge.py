@@ -11,7 +11,7 @@ _SURE = 0.6  # Semi-supervised methods take pixels beyond this likeness as known
 
 
 def grey_likeness(image: Image, lesion: Mask, surroundings: Mask) -> Image:
-    """From -1 to 1 as each pixel's grey level is commoner in the lesion than round it."""
+    """For an (M, N) image, -1 to 1 as a pixel's level is commoner in the lesion than round it."""
     levels = np.rint((image - image.min()) / (np.ptp(image) or 1) * (_GREY_LEVELS - 1)).astype(int)
     ours, theirs = (
         ndi.gaussian_filter1d(np.bincount(values, minlength=_GREY_LEVELS) / (values.size or 1), 1.5)
@@ -23,8 +23,8 @@ def grey_likeness(image: Image, lesion: Mask, surroundings: Mask) -> Image:
 def split(likeness: Image, band: Mask, method: str, rng: Seed) -> Mask:
     """Split the band round an outline into two clusters, lesion and surroundings.
 
-    `likeness` runs from about -1 in the surroundings to 1 in the lesion. The result is the
-    lesion's cluster, and whatever lies outside the band on the same side of the split.
+    The (M, N) `likeness` runs from about -1 in the surroundings to 1 in the lesion. The result is
+    its cluster, and whatever lies outside the band on the same side of the split.
     """
     values = likeness[band]
     known = np.select([values < -_SURE, values > _SURE], [1, 2])

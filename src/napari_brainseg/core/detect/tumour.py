@@ -44,7 +44,7 @@ def tumour(
     ] = METHOD,
     rng: Seed = 0,
 ) -> Segmentation:
-    """Outline tumours in any contrasts, or answer that there is none."""
+    """Outline tumours in any contrasts, or find that there is none."""
     if head.lead.ndim == 2:
         from napari_brainseg.core.detect.slices import detect_in_slice
 

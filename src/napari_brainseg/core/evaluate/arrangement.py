@@ -112,7 +112,7 @@ def swapped(
     meanings: Mapping[int, str],
     true_meanings: Mapping[int, str],
 ) -> str | None:
-    """The parts that change places between labels and truth, if all match in another order."""
+    """The parts that change places between (M, N[, P]) labels and truth, if all match that way."""
     if kind not in _PARTS:
         return None
     names = _PARTS[kind]

@@ -108,7 +108,7 @@ def find_lesions(
 def lesions_of(
     labels: Labels, spacing: Spacing, kind: Kind | None, names: Mapping[int, str]
 ) -> Lesions:
-    """`find_lesions` for labels of some `kind`, whose values have `names`."""
+    """`find_lesions` for (M, N[, P]) labels of a `kind`, with `spacing` in mm and value `names`."""
     parts = {value: part_named(name) for value, name in names.items() if kind != "taught"}
     enhancing = [value for value in parts if parts[value] == "enhancing"]
     inside = labels != 0

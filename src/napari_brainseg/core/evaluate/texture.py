@@ -39,7 +39,7 @@ FEATURES = (
 
 
 def unit_range(image: NDArray[Any], mask: Mask) -> Image:
-    """Map the range inside `mask` to 0 to 1. The rest, and a constant region, become 0."""
+    """Map an N-D image's range inside `mask` to 0 to 1. The rest, or a constant one, becomes 0."""
     values = image[mask].astype(np.float32)
     scaled = np.zeros(image.shape, dtype=np.float32)
     if values.size and (span := np.ptp(values)):

@@ -17,7 +17,7 @@ _LEAST_OF_A_BRAIN = 0.35
 
 
 def likely_kind(truth: Labels, image: NDArray[Any]) -> Kind | None:
-    """Tissue or tumour, if the truth's size and values fit one. An empty truth fits neither."""
+    """Tissue or tumour, if the size and values of a truth of the image's shape fit one."""
     values = set(values_in(truth))
     if np.count_nonzero(truth) > _LEAST_OF_A_BRAIN * np.count_nonzero(image > np.nanmean(image)):
         return "tissue" if values >= {1, 2, 3} else None
@@ -26,7 +26,7 @@ def likely_kind(truth: Labels, image: NDArray[Any]) -> Kind | None:
 
 
 def classes_in(truth: Labels, kind: Kind | None, stated: Mapping[int, str]) -> Labels:
-    """The classes that a clustering is scored on, from 1. A tumour's parts are one class."""
+    """In the truth's shape, the classes that score a clustering, from 1. A tumour is one class."""
     regions = regions_of(kind, numbering(kind, values_in(truth), stated, "truth"))
     _, *groups = regions.values()
     classes = np.zeros(truth.shape, np.uint16)

@@ -15,7 +15,7 @@ TINY = 1e-12  # the floor of every denominator
 
 
 def squared_distances(first: Points, second: Points) -> Points:
-    """The squared distance from each row of `first` to each row of `second`."""
+    """The (n, m) squared distances between the rows of (n, D) `first` and (m, D) `second`."""
     return scipy.spatial.distance.cdist(first, second, "sqeuclidean")
 
 
@@ -42,7 +42,7 @@ def within_squares(points: Points, labels: Labels, centres: Points) -> float:
 
 
 def i_index(points: Points, labels: Labels, centres: Points) -> float:
-    """The I index of Maulik and Bandyopadhyay. High is good."""
+    """Maulik and Bandyopadhyay's I index of (n, D) points and (k, D) centres. High is good."""
     whole = np.linalg.norm(points - points.mean(axis=0), axis=1).sum()
     parts = np.linalg.norm(points - centres[labels], axis=1).sum()
     return float(whole * _separation_over(parts, centres)) ** 2

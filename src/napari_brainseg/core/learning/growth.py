@@ -22,7 +22,8 @@ _EDGE_BASE, _EDGE_SHARE = 0.7, 0.25
 def growth_maps(grid: WorkingGrid, flair: Image, abnormal: Image) -> dict[str, Image | Mask]:
     """Grow the most one-sided of what the first pass found, with the shading fitted around it.
 
-    The ``excess`` is over healthy tissue here and opposite, and ``level`` is that over the edge's.
+    All arrays are on the working grid, and `abnormal` is a probability. The ``excess`` is over
+    healthy tissue here and opposite, and ``level`` is its ratio to the excess at the edge.
     """
     spacing = grid.spacing
     mass = gaussian(np.square(abnormal), 7, spacing)

@@ -5,10 +5,11 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from napari_brainseg.core.arrays import Box, Labels, Mask, Seed
+from napari_brainseg.core.anatomy.brain import remarks_on_brain
+from napari_brainseg.core.arrays import Box, Image, Labels, Mask, Seed
 from napari_brainseg.core.detect import METHOD
 from napari_brainseg.core.detect.shipped import shipped_model
-from napari_brainseg.core.head import Head
+from napari_brainseg.core.head import Head, Segmentation
 from napari_brainseg.core.learning.networks import Networks
 from napari_brainseg.core.progress import announce
 from napari_brainseg.core.refine.guide import Guide
@@ -28,6 +29,7 @@ from napari_brainseg.core.refine.strokes import (
     indices_of,
     length_of,
     loop_around,
+    loops_of,
     split_strokes,
 )
 from napari_brainseg.core.refine.surroundings import StrokeRequest
@@ -190,3 +192,34 @@ class Refiner:
             labels[*points.T] = most_similar_labels(
                 self.guide, labels, points, self.head.spacing, self.default
             )
+
+
+def corrected_segmentation(
+    found: Segmentation, strokes: Labels, refiner: Refiner, mask: Mask | None
+) -> Segmentation:
+    """The result after strokes of the head's shape. It has no confidence, nor doubts of it."""
+    labels, rated = found.labels, found.confidence is not None
+    # In a slice, a loop says where the lesion is, so a doubted outline elsewhere is dropped.
+    if refiner.is_slice_tumour and found.doubts and loops_of(strokes):
+        labels = np.zeros_like(labels)
+    labels = refiner(labels, strokes)
+    if found.probabilities is not None:
+        found = replace(found, probabilities=_edited(found, found.probabilities, labels, strokes))
+    doubts = remarks_on_brain(refiner.head, mask)[1] if rated else found.doubts
+    return replace(found, labels=labels, doubts=doubts, confidence=None)
+
+
+def _edited(
+    found: Segmentation, before: Callable[[], Image], labels: Labels, strokes: Labels
+) -> Callable[[], Image]:
+    """Probabilities that are 0 or 1 wherever the strokes decided."""
+
+    def probabilities() -> Image:
+        maps = before()
+        if len(maps) == 1:
+            old, new = found.labels[None] > 0, labels[None] > 0
+        else:
+            old, new = (np.stack([x == n for n in found.names]) for x in (found.labels, labels))
+        return np.where((old != new).any(axis=0) | (strokes > 0), new, maps)
+
+    return probabilities

@@ -26,6 +26,7 @@ from napari_brainseg.core.teach.stored import Metadata, TaughtModel
 _CHUNK = 32768  # voxels whose features are held at once
 # A result is doubted below this confidence, or this far below the held-out Dice. Set by hand.
 _LEAST_CONFIDENCE, _SHORTFALL = 0.6, 0.15
+_NEVER_SURE = 0.01  # The confidence stays this far from 0 and 1.
 
 
 def only_contrasts(head: Head, contrasts: Sequence[str]) -> Head:
@@ -91,7 +92,9 @@ def _apply(head: Head, model: TaughtModel, mask: Mask | None) -> Segmentation:
     confidence = calibration.absence
     if labels.any():
         expected = expected_dice(np.hstack(probas), classes)
-        confidence = min(max(calibration.intercept + calibration.slope * expected, 0.01), 0.99)
+        confidence = min(
+            max(calibration.intercept + calibration.slope * expected, _NEVER_SURE), 1 - _NEVER_SURE
+        )
     notes, doubts = remarks_on_brain(head, mask)
     return Segmentation(
         labels,

@@ -11,7 +11,7 @@ _THICKEST_MM, _LEAST_MM2, _ISOLATED_SHARE = 3.5, 150.0, 0.9
 
 
 def drawn_slices(outlined: Mask) -> Mask:
-    """The fewest whole slices that hold every outlined voxel, in one plane if that is no more."""
+    """The fewest whole slices of an (M, N, P) mask that hold all of it, in one plane on a tie."""
     voxels = np.array(np.nonzero(outlined))
     # On a tie the last axis wins, which is the axial one.
     covers = [[(axis, at) for at in np.unique(voxels[axis])] for axis in (2, 1, 0)]
@@ -28,7 +28,7 @@ def drawn_slices(outlined: Mask) -> Mask:
 
 
 def looks_sparse(outlined: Mask, spacing: Spacing) -> bool:
-    """Whether the labels are sheets, too broad to be one thin slice thick in truth."""
+    """Whether an (M, N, P) mask, with `spacing` in mm, is broad sheets that are one slice thick."""
     part = outlined[bounding_box(outlined, 0, spacing)]
     total = np.count_nonzero(part)
     for axis, step in enumerate(spacing):

@@ -29,7 +29,7 @@ from napari_brainseg.plugin.widgets.runner import Background, Runner
 
 if TYPE_CHECKING:
     from napari_brainseg.api.model import Model
-    from napari_brainseg.api.teach.relabelling import Round
+    from napari_brainseg.api.teach.relabelling import Relabelling
 
 _OUTLINES = {"judge from the labels": None, "on a few slices only": True, "complete": False}
 _PLACES = {"judge from the labels": None, "the same in every head": True, "anywhere": False}
@@ -92,13 +92,13 @@ class TeachFromReview(QWidget):
             self.outcome.say("")
             self.runner.start(partial(self._teach, folder), self._show)
 
-    def _teach(self, folder: Path) -> "Round":
+    def _teach(self, folder: Path) -> "Relabelling":
         from napari_brainseg.api.teach.relabelling import teach_and_relabel
 
         with self._running:
             return teach_and_relabel(folder)
 
-    def _show(self, taught: "Round") -> None:
+    def _show(self, taught: "Relabelling") -> None:
         model, count = taught.model, len(taught.order)
         assert model.path is not None
         said = f"Labelled {count} unseen case{'s' * (count != 1)} anew, the least sure first."
