@@ -123,8 +123,8 @@ def watched(
     gc.callbacks.remove(on_collection)
     if widget and (error := widget.runner.error.text()):
         raise RuntimeError(error)
-    if hasattr(widget, "editor") and widget.editor.message:
-        raise RuntimeError(widget.editor.message)
+    if widget and widget.editor.state.message:
+        raise RuntimeError(widget.editor.state.message)
     net = (
         b - a - sum(max(min(b, stop) - max(a, start), 0) for start, stop in collections)
         for a, b in pairwise(ticks)
@@ -220,13 +220,13 @@ def review_steps(folder: str) -> list[dict[str, Any]]:
 
     def step(act: Callable[[], Any]) -> Click:
         """Look at the case for a second, and then act."""
-        last, look = review.edit, QEventLoop()
+        last, look = review.shown.edit, QEventLoop()
         QTimer.singleShot(1000, look.quit)
         look.exec()
-        return watched(act, None, lambda: review.edit not in (None, last))
+        return watched(act, None, lambda: review.shown.edit not in (None, last))
 
     def corrected() -> Click:
-        watched(review.editor.lesions.delete_current)
+        watched(review.editor.tools.delete_lesion)
         return step(review.accept)
 
     steps = {

@@ -8,6 +8,7 @@ import nibabel as nib
 import numpy as np
 import pytest
 from driving import AFFINE, PLUGIN, Hands, click, labels_in, needs_display, write_nifti
+from qtpy.QtWidgets import QMessageBox
 from visits import visit
 
 from napari_brainseg.plugin.editing import backups
@@ -68,7 +69,7 @@ def test_a_mask_takes_no_other_scan_and_comes_out_from_under_its_own(hands, tmp_
     scan, seg = write_patient(tmp_path / "anna", 0)
     _, mask = open_all(hands, [write_scan(tmp_path / "bob", 1), seg])
     assert (in_view(hands.viewer), hands.editor.edit.sources) == ([mask], {})
-    assert "is not open" in hands.editor.message
+    assert "is not open" in hands.editor.state.message
     own, adc = open_all(hands, [scan, shutil.copy(scan, scan.with_name("adc.nii"))])
     hands.press("1")
     assert in_view(hands.viewer) == [own, adc, mask]
@@ -87,6 +88,36 @@ def test_follow_alone_shows_an_outline_on_its_visit_and_guards_it(window, qtbot,
         assert (in_view(viewer), viewer.canvas.grid.enabled) == ([scan, outline], False)
     outlines[1].paint((5, 5, 5), 2)
     qtbot.waitUntil(lambda: len(backups.find_all()) == 1, timeout=300_000)
+    viewer.layers.clear()
+
+
+@pytest.mark.parametrize("title", ["Cluster", "Describe", "Evaluate", "Preprocess"])
+def test_any_widget_alone_guards_naparis_own_brush(window, tmp_path, monkeypatch, title):
+    viewer, asked = window(), []
+    hands = Hands(viewer.window.add_plugin_dock_widget(PLUGIN, title)[1])
+    anna = open_all(hands, write_patient(tmp_path / "anna", 0))
+    bob = open_all(hands, write_patient(tmp_path / "bob", 1))
+    viewer.layers.selection.active = anna[1]
+    hands.editor.display.point_at(MIDDLE)
+    hands.press("P")
+    bob[0].visible = True
+    hands.drag(MIDDLE)
+    assert anna[1].data.sum() == 27
+    hands.press("P")
+    assert in_view(viewer) == anna
+    hands.drag(MIDDLE)
+    assert anna[1].data.sum() > 27 == bob[1].data.sum()
+    (kept,) = backups.find_all()
+    np.testing.assert_array_equal(kept.load()[0], anna[1].data)
+    assert kept.is_on(anna[0])
+
+    zoom = viewer.scene.camera.zoom
+    hands.wheel(1)  # It is still napari's, which zooms.
+    assert viewer.scene.camera.zoom > zoom
+    cancel = QMessageBox.StandardButton.Cancel
+    monkeypatch.setattr(QMessageBox, "question", lambda *said: asked.append(said[2]) or cancel)
+    assert not hands.window.close()
+    assert asked == ["Save the changes to 'seg'?"]
     viewer.layers.clear()
 
 
@@ -130,7 +161,7 @@ def test_a_backup_holds_its_grid_and_knows_its_scan(hands, drawn, tmp_path, save
         open_all(hands, [write_scan(tmp_path / "anna", seed=1)])
     hands.click(hands.panel.controls.recover)
     assert in_view(hands.viewer) == labels_in(hands.viewer)
-    assert ("is not the scan" if replaced else "is gone") in hands.editor.message
+    assert ("is not the scan" if replaced else "is gone") in hands.editor.state.message
     saved = save_as(tmp_path / "saved.nii")
     hands.press("Ctrl+S")
     np.testing.assert_array_equal(nib.load(saved).dataobj, drawn)
@@ -166,7 +197,7 @@ def test_a_backup_stays_until_its_successor_is_on_disk(hands, drawn, monkeypatch
 
     monkeypatch.setattr(np, "savez_compressed", full)
     hands.click(hands.panel.controls.recover)
-    assert "No copy is kept" in hands.editor.message
+    assert "No copy is kept" in hands.editor.state.message
     (kept,) = backups.find_all()
     assert kept.load()[0].sum() == drawn.sum()
 
@@ -182,7 +213,7 @@ def test_a_backup_of_the_first_release_recovers(hands, tmp_path, data_folder, sa
     assert "to know where its voxels lie" in hands.panel.runner.error.text()
     open_all(hands, [write_scan(tmp_path / "renamed")])
     hands.click(hands.panel.controls.recover)
-    assert "Check that it is their scan" in hands.editor.message
+    assert "Check that it is their scan" in hands.editor.state.message
     saved = save_as(tmp_path / "saved.nii")
     hands.press("Ctrl+S")
     assert np.argwhere(nib.load(saved).get_fdata()).tolist() == [[1, 2, 3], [4, 5, 9]]

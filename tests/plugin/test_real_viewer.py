@@ -63,7 +63,7 @@ def test_outline_correct_save_close_reopen_and_go_on(window, patient, proposed, 
     assert "necrotic" not in segment.controls.regions.text()
 
     # The wheel pages, and a click in any plane moves the others.
-    zoom, (coronal, sagittal) = viewer.scene.camera.zoom, display.panes.panes.values()
+    zoom, (coronal, sagittal) = viewer.scene.camera.zoom, segment.editor.panes.panes.values()
     hands.wheel(-2)
     hands.wheel(1, pane=sagittal)
     assert (viewer.dims.current_step, viewer.scene.camera.zoom) == (
@@ -78,9 +78,9 @@ def test_outline_correct_save_close_reopen_and_go_on(window, patient, proposed, 
     hands.press("H", "C")
     assert [each.visible for each in viewer.layers] == [True, False, False]
     hands.press("H", "C", "S")
-    assert list(display.panes.panes) == [((1, 2), "t1ce")]
+    assert list(segment.editor.panes.panes) == [((1, 2), "t1ce")]
     hands.press("S", "D")
-    assert (viewer.dims.ndisplay, len(display.panes.panes)) == (3, 3)
+    assert (viewer.dims.ndisplay, len(segment.editor.panes.panes)) == (3, 3)
     hands.press("D")
     assert viewer.dims.current_step == (*np.add(middle, (0, 3, 1)),)
 
@@ -92,7 +92,7 @@ def test_outline_correct_save_close_reopen_and_go_on(window, patient, proposed, 
     steps.append(layer.data.copy())
     hands.press("3")
     far = np.add(display.crosshair, (0, 0, 20))
-    hands.drag(far, np.add(far, (3, 0, 0)), pane=next(iter(display.panes.panes.values())))
+    hands.drag(far, np.add(far, (3, 0, 0)), pane=next(iter(segment.editor.panes.panes.values())))
     assert (layer.data[far[0] : far[0] + 4, far[1], far[2]] == 3).all()
     steps.append(layer.data.copy())
     hands.press("P")
@@ -144,7 +144,7 @@ def test_a_review_by_keys(window, tmp_path, monkeypatch, quick_review):
     review.open_folder(out)
     hands, camera = Hands(review), viewer.scene.camera
     hands.settle()
-    assert (review.labels.name, review.editor.tools.current) == ("p1 clusters", LOOK)
+    assert (review.shown.labels.name, review.editor.tools.current) == ("p1 clusters", LOOK)
     for _ in range(2):  # The head just fits, whether or not the other planes take room.
         assert review.editor.display.zoomed == pytest.approx(1, abs=0.02)
         hands.press("O")
@@ -153,13 +153,13 @@ def test_a_review_by_keys(window, tmp_path, monkeypatch, quick_review):
     hands.wheel(3, "Control")
     view, layers = (viewer.dims.order, pytest.approx(camera.zoom)), list(viewer.layers)
     hands.press("A")
-    assert (review.labels.name, list(viewer.layers)) == ("p2 clusters", layers)
+    assert (review.shown.labels.name, list(viewer.layers)) == ("p2 clusters", layers)
     assert (viewer.dims.order, camera.zoom) == view
     assert (review.editor.tools.current, review.editor.tools.size_mm) == (ERASE, 5)
     hands.drag(review.editor.display.crosshair)
-    left = np.count_nonzero(review.labels.data)
+    left = np.count_nonzero(review.shown.labels.data)
     hands.press("A", "R")
-    assert np.count_nonzero(load(out / "p2/labels.nii.gz")) == left < review.labels.data.sum()
+    assert np.count_nonzero(load(out / "p2/labels.nii.gz")) == left < review.shown.labels.data.sum()
     listed = [review.cases.item(at).text()[:4] for at in range(4)]
     assert listed == ["✓ p1", "✎ p2", "✗ p0", "○ p3"]
     table = pd.read_csv(out / "metrics.csv", keep_default_na=False).drop_duplicates("case")

@@ -44,7 +44,7 @@ def review(dock, settle, out):
 
 def paint(review):
     """Erase the first class, and return what the file must then hold."""
-    review.labels.data_setitem(np.nonzero(review.labels.data == 1), 0)
+    review.shown.labels.data_setitem(np.nonzero(review.shown.labels.data == 1), 0)
     truth = slabs(0)[1]
     return truth * (truth > 1)
 
@@ -75,7 +75,7 @@ def test_painting_is_never_lost(review, viewer, out, way, settle):
     painted = paint(review)
     {
         "save": lambda: (review.controls.buttons["Save"].click(), settle(review)),
-        "remove": lambda: viewer.layers.remove(review.labels),
+        "remove": lambda: viewer.layers.remove(review.shown.labels),
         "clear": viewer.layers.clear,
         "close": review.close,
     }[way]()
@@ -84,12 +84,12 @@ def test_painting_is_never_lost(review, viewer, out, way, settle):
 
 
 def test_painting_that_cannot_be_saved_stays_or_is_on_offer(review, viewer, out, settle):
-    painted, layer = paint(review), review.labels
+    painted, layer = paint(review), review.shown.labels
     (out / "p0").rename(out / "away")
     review.accept_button.click()
     review.forward.click()
     settle(review)
-    assert (review.cases.currentRow(), review.labels) == (0, layer)
+    assert (review.cases.currentRow(), review.shown.labels) == (0, layer)
     assert "not saved" in review.controls.message.text()
     viewer.layers.remove(layer)
     (out / "away").rename(out / "p0")
@@ -104,10 +104,10 @@ def test_painting_that_cannot_be_saved_stays_or_is_on_offer(review, viewer, out,
 
 def test_undo_does_not_reach_into_the_last_case(review, out, settle):
     paint(review)
-    layer = review.labels
+    layer = review.shown.labels
     review.accept_button.click()
     settle(review)
-    assert review.labels is layer
+    assert review.shown.labels is layer
     layer.undo()
     review.accept_button.click()
     settle(review)
@@ -131,7 +131,10 @@ def test_a_case_that_changed_after_it_was_read_ahead_is_read_again(review, qtbot
     save(theirs := slabs(2)[1], out / "p1/labels.nii.gz")
     review.forward.click()
     settle(review)
-    assert np.bincount(review.labels.data.ravel()).tolist() == np.bincount(theirs.ravel()).tolist()
+    assert (
+        np.bincount(review.shown.labels.data.ravel()).tolist()
+        == np.bincount(theirs.ravel()).tolist()
+    )
 
 
 def test_a_correction_made_from_segment_is_saved_and_stays_behind(
@@ -141,7 +144,7 @@ def test_a_correction_made_from_segment_is_saved_and_stays_behind(
     segment.controls.buttons["Erase"].click()
     segment.editor.tools.press(np.array([5.0, 7, 6]), 0)
     segment.editor.tools.release()
-    painted = review.labels.data.copy()
+    painted = review.shown.labels.data.copy()
     bs.cluster(viewer.layers["p0 t1"], "kmeans", n_clusters=2).add_to(viewer)
     review.forward.click()
     settle(review)
@@ -156,7 +159,7 @@ def segment_anew(review, dock, settle, monkeypatch):
 
     def outline(scan, **options):
         labels = np.where(scan.images["t1"] > 250, 3, 0).astype(np.uint8)
-        return replace(review.edit.result, labels=labels, grid=scan.grid)
+        return replace(review.shown.edit.result, labels=labels, grid=scan.grid)
 
     segment = dock(SegmentWidget)
     monkeypatch.setattr(bs, "segment", outline)
@@ -238,7 +241,7 @@ def test_a_verdict_is_only_on_what_was_seen_and_meant(review, out, settle, monke
     review.accept_button.click()
     settle(review)
     assert not (out / "p0/review.json").exists()
-    assert review.labels.data.sum() == theirs.sum()
+    assert review.shown.labels.data.sum() == theirs.sum()
 
 
 def test_accept_waits_in_the_background_for_a_stroke(review, out, settle, monkeypatch):
@@ -265,11 +268,11 @@ def test_the_end_of_teaching_leaves_a_correction_in_view(review, dock, settle):
     paint(review)
     review.teach.relabelled.emit(["p1"])
     settle(review)
-    assert review.labels.name == "p0 clusters"
+    assert review.shown.labels.name == "p0 clusters"
     follow.headline.say("The last patient's change")
     review.accept_button.click()
     settle(review)
-    assert (review.labels.name, follow.headline.text()) == ("p1 clusters", "")
+    assert (review.shown.labels.name, follow.headline.text()) == ("p1 clusters", "")
 
 
 def test_cases_of_other_contrasts_and_sizes_follow_each_other(
@@ -317,11 +320,11 @@ def test_the_least_confident_case_opens_first(dock, tmp_path, monkeypatch, settl
 
 
 def test_discarding(review, out, settle):
-    before = review.labels.data.copy()
+    before = review.shown.labels.data.copy()
     paint(review)
     review.revert_button.click()
     settle(review)
-    np.testing.assert_array_equal(review.labels.data, before)
+    np.testing.assert_array_equal(review.shown.labels.data, before)
     np.testing.assert_array_equal(load(out / "p0/labels.nii.gz"), slabs(0)[1])
 
 

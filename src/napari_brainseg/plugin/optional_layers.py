@@ -1,7 +1,6 @@
 """The optional layers that go with a result."""
 
-from collections.abc import Callable, Iterator
-from typing import TypeAlias
+from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,9 +18,6 @@ from napari_brainseg.layers.adding import (
 from napari_brainseg.layers.placement import shown
 from napari_brainseg.plugin.default_layers import AID
 from napari_brainseg.render.colours import label_colours
-
-# Gives a result's optional layers, each with the title that ends its name.
-Builder: TypeAlias = Callable[[Result], Iterator[tuple[str, LayerData]]]
 
 
 def probability_layers(result: Result) -> Iterator[tuple[str, LayerData]]:

@@ -1,6 +1,6 @@
 """A cohort's cases in the viewer, one after another in the same layers."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -90,7 +90,6 @@ class CaseLayers:
         self.images: dict[str, Any] = {}
         self.labels: Any = None
         self._limits: dict[str, tuple[float, float]] = {}
-        self._stale: dict[str, LayerData] = {}
         self._earlier: set[Any] = set()
 
     @property
@@ -140,15 +139,11 @@ class CaseLayers:
 
     def remove(self) -> None:
         remove(self._viewer, self._own)
-        self.images, self.labels, self._stale = {}, None, {}
-
-    def remove_derived(self) -> None:
-        remove(self._viewer, self.derived)
+        self.images, self.labels = {}, None
 
     def show(self, loaded: Loaded, role: str | None) -> Iterator[None]:
         """Show a case, in the contrast of this `role` if it has one."""
-        viewer = self._viewer
-        own = self._own
+        viewer, own = self._viewer, self._own
         alike = self.labels in own and self.labels.ndim == loaded.labels.data.ndim
         shared = loaded.images.keys() & self.images.keys() if alike else set()
         kept = {key: self.images[key] for key in shared if self.images[key] in own}
@@ -156,9 +151,8 @@ class CaseLayers:
         remove(self._viewer, [each for each in own if each not in staying])
         self.images = dict(kept)
         role = role if role in loaded.images else next(iter(loaded.images))
-        self._stale = {key: loaded.images[key] for key in kept}
-        lead = next(iter(loaded.images))  # A backup knows its scan by this one.
-        self.catch_up([role, lead, *(key for key, image in kept.items() if image.visible)])
+        for key in kept:
+            self._refill_image(key, loaded.images[key])
         if alike:
             refill(self.labels, loaded.labels)
             self.labels.name = loaded.labels.keywords["name"]
@@ -177,16 +171,6 @@ class CaseLayers:
         show_only(self.images[role], self.images.values())
         if not alike:
             yield
-
-    @property
-    def stale(self) -> list[str]:
-        """The hidden contrasts that still hold the last case, so that this one is drawn sooner."""
-        return list(self._stale)
-
-    def catch_up(self, keys: Iterable[str]) -> None:
-        for key in keys:
-            if key in self._stale:
-                self._refill_image(key, self._stale.pop(key))
 
     def _refill_image(self, key: str, new: LayerData) -> None:
         """Scans have no common scale, so the user's window is kept relative to the usual one."""

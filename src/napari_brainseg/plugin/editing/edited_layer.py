@@ -116,7 +116,9 @@ class EditedLayer:
         if sources:
             lead = next(iter(sources.values()))
             self.scan_files, self.scan_digest = files_of(lead), digest_of_image(lead.data)
-            self.scan_openings = [path for each in sources.values() for path in openings(each)]
+            self.scan_openings = [
+                path for each in sources.values() for path in _paths_to_open(each)
+            ]
 
     def keep_only(self, layers: list[Any]) -> None:
         """Let go of the images that are not among `layers`."""
@@ -304,7 +306,7 @@ class EditedLayer:
         return work
 
 
-def openings(image: Any) -> list[str]:
+def _paths_to_open(image: Any) -> list[str]:
     """What to open to get a layer again. Any file of a DICOM series opens all of it."""
     if opened := opened_from(image):
         return [str(opened)]

@@ -23,7 +23,6 @@ from napari_brainseg.plugin.default_layers import (
     is_image,
 )
 from napari_brainseg.plugin.inputs import result_from_layer
-from napari_brainseg.plugin.optional_layers import Builder
 from napari_brainseg.plugin.widgets.choosers import CheckList, LayerChooser
 from napari_brainseg.plugin.widgets.controls import (
     ITALIC,
@@ -37,6 +36,7 @@ from napari_brainseg.plugin.widgets.controls import (
 from napari_brainseg.plugin.widgets.export import Export
 from napari_brainseg.plugin.widgets.forms import ClusterCount, Picker, shared_options
 from napari_brainseg.plugin.widgets.legend import Legend
+from napari_brainseg.plugin.widgets.optional import OptionalLayers
 from napari_brainseg.plugin.widgets.panel import Panel
 from napari_brainseg.plugin.widgets.plots import PlotView
 
@@ -60,18 +60,23 @@ class ClusterWidget(Panel):
         self.n_clusters = ClusterCount()
         self.shared = shared_options(bs.cluster)
         self.slice_only = checkbox("This slice only", "Cluster the slice in view.")
-        self.memberships = checkbox("Memberships", "Add a layer for each soft cluster.")
         self.paint = button("Paint", "Paint examples, one label for each class.", self._paint)
         self.sweep = button(_SWEEP, "Plot how well each number of clusters fits.", self._sweep)
         self.legend = Legend()
         self.plots = PlotView(self.viewer)
         self.export = Export(self.outputs)
+        self.memberships = OptionalLayers(
+            "Memberships",
+            "Add a layer for each soft cluster.",
+            optional_layers.probability_layers,
+            self,
+            self.export,
+        )
         self.notes = Text(ITALIC)
 
         self.runner.buttons.insertWidget(1, self.sweep)
         self.export.lost.connect(self._forget)
         self.image.changed.connect(self._follow_image)
-        self.memberships.toggled.connect(self._update_memberships)
         self.legend.chosen.connect(self.lift)
         self.lay_out(
             Form(
@@ -152,13 +157,7 @@ class ClusterWidget(Panel):
         self.legend.offer(completed.output.names)
         self.notes.say(completed.output.notes)
         self.plots.offer(figures.plots_of(completed.scan, completed.output))
-        self._update_memberships()
-
-    def _update_memberships(self) -> None:
-        if self.export.completed is not None:
-            ticked = self.memberships.isChecked()
-            asked: dict[Builder, bool] = {optional_layers.probability_layers: ticked}
-            self.show_optional_layers(self.export.completed, self.export.layer, asked)
+        self.memberships.refresh()
 
     def _sweep(self) -> None:
         # Strokes would fix the number of clusters.

@@ -32,7 +32,7 @@ class EditWidget(EditingPanel):
         self.new = button("New outline", "Start from empty labels on this scan.", self._start_empty)
         self.runner.buttons.insertWidget(1, self.new)
         self.contrasts.picked.connect(lambda: self.editor.use_scan(self.contrasts.sources))
-        self.editor.changed.connect(self._show_scan)
+        self.editor.state.changed.connect(self._show_scan)
         self.lay_out(self.runner, folded("Its scan", self.contrasts), self.controls)
 
     def refresh(self, layers: list[Any]) -> None:
@@ -71,7 +71,7 @@ class EditWidget(EditingPanel):
         empty = replace(empty, paths=tuple(map(Path, paths_of(lead))))
 
         def done(new: LayerData) -> Iterator[None]:
-            with self.editor.not_following():
+            with self.editor.state.not_following():
                 layer = add(self.viewer, new)
             yield
             if layer in self.viewer.layers:

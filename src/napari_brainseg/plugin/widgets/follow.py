@@ -33,7 +33,6 @@ from napari_brainseg.plugin.widgets.controls import (
     text_field,
     with_swatch,
 )
-from napari_brainseg.plugin.widgets.editor.editor import Editor
 from napari_brainseg.plugin.widgets.export import Saver, suggested_path
 from napari_brainseg.plugin.widgets.follow_view import SideBySide, panes_of
 from napari_brainseg.plugin.widgets.follow_visits import VisitChooser
@@ -92,8 +91,6 @@ class FollowWidget(Panel):
 
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer)
-        # It keeps each outline over its own visit, and guards painting that is not saved.
-        self.editor = Editor.serving(self.viewer, self)
         self.visits = VisitChooser()
         self.pipeline = Dropdown(["tumour", "lesions"], "What to follow.")
         self.model = text_field("The built-in one", "The file of a taught model.")
@@ -153,22 +150,20 @@ class FollowWidget(Panel):
         self.visits.refresh(layers)
 
     def attach(self) -> None:
-        self.editor.join(self)
         self.links.add([self.viewer.layers.selection.events.active], self._on_selection)
 
     def _on_selection(self, event: Any) -> None:
         """An outline that is selected may be painted on, and the panes would hide that."""
         settled = self.view.in_view and not (self.runner.busy or self._arranger.busy)
         if settled and is_editable(layer := event.value):
-            with self.editor.not_following():
+            with self.editor.state.not_following():
                 deque(self.view.hide(), 0)
                 layer.visible = True
             self.side_by_side.setChecked(False)
             self.editor.open(layer)
-            self.editor.show_scan()
+            self.editor.guard.show_scan()
 
     def detach(self) -> None:
-        self.editor.leave(id(self))
         self._forget()
         self._arranger.cancel()
         self.view.close()
@@ -223,14 +218,13 @@ class FollowWidget(Panel):
                     self.editor.open(layer)
                     self.editor.use_scan(form.contrasts.sources)
             else:
-                with self.editor.not_following():
+                with self.editor.state.not_following():
                     layer = self.outputs.place(self._key(form), new)
                 self.editor.open(layer, EditedLayer(layer, form.contrasts.sources))
             outlines.append(layer)
             yield
-        with self.editor.not_following():
+        with self.editor.state.not_following():
             self.outputs.place(("change",), found.changed)
-        self.editor.notice_panel(self)
         self.change, self._panes = change, found.panes
         self._watch(outlines)
         yield

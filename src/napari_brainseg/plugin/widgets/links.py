@@ -30,6 +30,9 @@ class Links:
         self._pairs: list[tuple[Any, WeakMethod[Any]]] = []
         when_destroyed(owner, self.clear)
 
+    def __bool__(self) -> bool:
+        return bool(self._pairs)
+
     def add(self, emitters: Iterable[Any], method: Callable[..., Any]) -> None:
         for emitter in emitters:
             emitter.connect(method)

@@ -1,9 +1,9 @@
 """What the dock widgets share."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable
 from typing import Any
 
-from qtpy.QtCore import QEvent, QSize, Qt, QTimer
+from qtpy.QtCore import QEvent, QSize, Qt, QTimer, Signal
 from qtpy.QtWidgets import (
     QDockWidget,
     QFrame,
@@ -13,15 +13,13 @@ from qtpy.QtWidgets import (
     QWidget,
 )
 
-from napari_brainseg.layers.adding import LayerData
 from napari_brainseg.layers.reading import paths_of
-from napari_brainseg.plugin.api_calls import CompletedCall
 from napari_brainseg.plugin.default_layers import belong_together
 from napari_brainseg.plugin.inputs import ScanCache
-from napari_brainseg.plugin.optional_layers import Builder
 from napari_brainseg.plugin.outputs import Outputs
 from napari_brainseg.plugin.widgets.canvas import postpone_drawing, select_canvas
-from napari_brainseg.plugin.widgets.controls import stack
+from napari_brainseg.plugin.widgets.controls import delay, stack
+from napari_brainseg.plugin.widgets.editor.editor import Editor
 from napari_brainseg.plugin.widgets.links import Links
 from napari_brainseg.plugin.widgets.runner import Background, Runner
 
@@ -32,25 +30,29 @@ _LEAST_WIDTH = 300
 class Panel(QWidget):
     """A scrolling column with a Run button. Closing it cancels its work.
 
+    While any panel is open, the viewer's `editor` keeps each mask over its own scan and backs up
+    unsaved painting, even that of napari's own brush.
+
     A subclass builds its parts, calls `lay_out`, and implements `run`.
     """
 
+    superseded = Signal()  # Any work that follows from the last run is no longer wanted.
     image: Any = None  # The chooser of the image, in a panel that has just one.
 
     def __init__(self, viewer: Any, action: str = "Run") -> None:
         super().__init__()
         # napari's proxy wraps what `selection.active` and indexing give: compare those with ==.
         self.viewer = viewer
+        self.editor = Editor.serving(viewer, self)
         self.scans = ScanCache()
         self.outputs = Outputs(self.viewer)
         self.links = Links(self)
         self.runner = Runner(action)
         self.runner.button.clicked.connect(self._on_run)
-        self._optional = Background(self)
-        self._optional.failed.connect(self.runner.error.say)
-        self._unticked: set[Builder] = set()
         self._reading: dict[Any, Any] = {}
         self._open = False
+        self._appearing = delay(self, 0, self.follow_view)
+        self._dock: QDockWidget | None = None
         self._image_files: Any = None
 
     def lay_out(self, *parts: QWidget | QLayout, stretch: QWidget | None = None) -> None:
@@ -91,62 +93,15 @@ class Panel(QWidget):
     @property
     def busy(self) -> bool:
         """Whether any work is under way or about to start, such as a preview or a plot."""
-        return any(timer.isActive() for timer in self.findChildren(QTimer))
+        return self.editor.busy or any(timer.isActive() for timer in self.findChildren(QTimer))
 
     def start(
         self, layers: Iterable[Any], work: Callable[[], Any], done: Callable[[Any], Any]
     ) -> None:
         """Start work that reads `layers`. Removing one of them cancels it."""
-        self._optional.cancel()
+        self.superseded.emit()
         self._reading = {layer: paths_of(layer) for layer in layers if layer is not None}
         self.runner.start(work, done)
-
-    def show_optional_layers(
-        self, completed: CompletedCall, beside: Any, ticked: Mapping[Builder, bool]
-    ) -> None:
-        """Make the layers that the ticked builders give the only optional ones.
-
-        They are named after `beside`. A builder's lone layer is only hidden when it is unticked,
-        and is kept up to date, since napari is slow to remove one.
-        """
-        group, result = ("optional", beside.unique_id), completed.output
-        optional = [key for key in self.outputs.keys if key[0] == "optional"]
-        held = {build: [key for key in optional if key[:3] == (*group, build)] for build in ticked}
-        builders = [build for build in ticked if ticked[build] or len(held[build]) == 1]
-        for build in builders:
-            for key in held[build]:
-                if not ticked[build]:
-                    self.outputs.hide(key)
-                elif build in self._unticked and len(held[build]) == 1:
-                    self.outputs.get(key).visible = True
-        self._unticked = {build for build in ticked if not ticked[build]}
-
-        def done(built: dict[Builder, dict[str, LayerData]]) -> Iterator[None]:
-            wanted = {
-                (*group, build, title): layer.with_keywords(name=f"{beside.name} {title}")
-                for build, layers in built.items()
-                for title, layer in layers.items()
-                if ticked[build] or (*group, build, title) in optional
-            }
-            self.outputs.remove(*(key for key in optional if key not in wanted))
-            yield
-            selected = self.viewer.layers.selection.active
-            for key, layer in wanted.items():
-                if key[2] in self._unticked:
-                    layer = layer.with_keywords(visible=False)
-                self.outputs.place(key, layer, inputs=completed.call.layers)
-                if selected in self.viewer.layers:
-                    self.viewer.layers.selection.active = selected
-                yield
-            lacking = any(ticked[build] and not layers for build, layers in built.items())
-            message = "This method does not give every layer that is ticked."
-            self.runner.stage.say(message if lacking else "")
-
-        if builders or optional:
-            self._optional.start(lambda: {build: dict(build(result)) for build in builders}, done)
-        else:
-            self._optional.cancel()
-            self.runner.stage.say("")
 
     def sizeHint(self) -> QSize:
         return _SIZE
@@ -162,6 +117,23 @@ class Panel(QWidget):
             self._set_open(event.type() == QEvent.Type.Show)
         return super().event(event)
 
+    def showEvent(self, event: Any) -> None:
+        # Only its dock is told when a tab comes to the front.
+        if isinstance(dock := self.parent(), QDockWidget) and dock is not self._dock:
+            self._dock = dock
+            dock.visibilityChanged.connect(self._on_tab)
+        self._appearing.start()
+
+    def hideEvent(self, event: Any) -> None:
+        self._appearing.start()
+
+    def _on_tab(self) -> None:
+        self._appearing.start()
+
+    def follow_view(self) -> None:
+        """Follow the panel into view, or out of it."""
+        self.editor.notice_panel(self)
+
     def _set_open(self, is_open: bool) -> None:
         if is_open == self._open:
             return
@@ -173,6 +145,8 @@ class Panel(QWidget):
             self.links.add(changes, self._on_layers)
             self.links.add([events.removing], self._before_removal)
             self.links.add([events.inserted], self._after_insertion)
+            self.editor.join(self)
+            self._appearing.start()
             self.attach()
             self._on_layers()
             return
@@ -180,6 +154,7 @@ class Panel(QWidget):
             background.cancel()
         self.scans.clear()
         self.detach()
+        self.editor.leave(id(self))
 
     def _on_run(self) -> None:
         self.run()
@@ -197,7 +172,7 @@ class Panel(QWidget):
             if self.runner.busy:
                 self.runner.cancel()
                 self.runner.stage.say("Cancelled, because a layer that it read was removed.")
-            self._optional.cancel()
+            self.superseded.emit()
             self._reading = {}
             self.scans.clear()
         before = self.image.layer if self.image is not None else None

@@ -12,12 +12,12 @@ from napari_brainseg.core.pipelines import PIPELINES
 from napari_brainseg.layers.adding import LayerData, add, warm_up
 from napari_brainseg.layers.reading import paths_of
 from napari_brainseg.layers.viewing import fit_into_view, show_largest_slice, show_voxel
-from napari_brainseg.plugin import optional_layers, reader
+from napari_brainseg.plugin import reader
 from napari_brainseg.plugin.api_calls import ApiCall, CompletedCall
 from napari_brainseg.plugin.default_layers import guess_scan, has_voxels
 from napari_brainseg.plugin.editing.edited_layer import EditedLayer
 from napari_brainseg.plugin.editing.lesions import Measures, measures_of
-from napari_brainseg.plugin.optional_layers import Builder
+from napari_brainseg.plugin.optional_layers import probability_layers, stage_layers
 from napari_brainseg.plugin.widgets.choosers import ContrastChooser, LayerChooser
 from napari_brainseg.plugin.widgets.controls import (
     AMBER,
@@ -25,7 +25,6 @@ from napari_brainseg.plugin.widgets.controls import (
     Form,
     Text,
     button,
-    checkbox,
     folded,
     row,
     text_field,
@@ -33,6 +32,7 @@ from napari_brainseg.plugin.widgets.controls import (
 from napari_brainseg.plugin.widgets.editor.controls import EditingPanel
 from napari_brainseg.plugin.widgets.export import Export
 from napari_brainseg.plugin.widgets.forms import Picker, shared_options
+from napari_brainseg.plugin.widgets.optional import OptionalLayers
 
 
 class _Outline(NamedTuple):
@@ -63,18 +63,20 @@ class SegmentWidget(EditingPanel):
         )
         self.strokes = LayerChooser(has_voxels, "1 marks lesion, and 2 marks not lesion.")
         self.shared = shared_options(bs.segment)
-        self.probability = checkbox("Probability", "Add a layer of how sure it is.")
-        self.stages = checkbox("Stages", "Add a hidden layer for each stage's image.")
         self.warnings, self.notes = Text(accent=AMBER), Text(ITALIC)
         self.export = Export(self.outputs)
         self.export.save_layer.hide()  # The editor has the one Save.
+        self.probability = OptionalLayers(
+            "Probability", "Add a layer of how sure it is.", probability_layers, self, self.export
+        )
+        self.stages = OptionalLayers(
+            "Stages", "Add a hidden layer for each stage's image.", stage_layers, self, self.export
+        )
         self._lead: Any = None
 
         self.export.lost.connect(self._forget)
         self.contrasts.changed.connect(self._follow_lead)
         self.model.textChanged.connect(self._follow_model)
-        self.probability.toggled.connect(self._update_optional_layers)
-        self.stages.toggled.connect(self._update_optional_layers)
         inputs = Form(("Brain mask", self.mask_chooser), ("Strokes", self.strokes))
         self.setup = folded(
             "Scans and pipeline",
@@ -99,7 +101,6 @@ class SegmentWidget(EditingPanel):
         )
 
     def detach(self) -> None:
-        super().detach()
         self._forget()
 
     def refresh(self, layers: list[Any]) -> None:
@@ -145,7 +146,7 @@ class SegmentWidget(EditingPanel):
 
     def present(self, result: Result) -> None:
         """Show a result that was made elsewhere, ready to be corrected and saved."""
-        with self.editor.not_following():
+        with self.editor.state.not_following():
             layer = result.add_to(self.viewer)
         show_largest_slice(self.viewer, layer)
         for step in result.history[-1:]:
@@ -184,7 +185,7 @@ class SegmentWidget(EditingPanel):
         # The last patient's outline, or a review's own, would show through.
         if shown is None and editor.edit and editor.edit.result:
             shown = editor.edit.layer
-        with editor.not_following():
+        with editor.state.not_following():
             layer = self.outputs.place(key, outline.layer, inputs=call.layers, instead_of=shown)
         self.warnings.say("")
         if before not in (None, layer) and before in self.viewer.layers:
@@ -196,7 +197,7 @@ class SegmentWidget(EditingPanel):
             layer, call.sources, scan=completed.scan, result=completed.output, model=model
         )
         editor.open(layer, edit, outline.measures)
-        editor.show_scan()
+        editor.guard.show_scan()
         self._report(completed.output)
         if layer is not before:
             yield
@@ -204,21 +205,12 @@ class SegmentWidget(EditingPanel):
             editor.display.go_to_lesion(0, 1)
         elif outline.measures.lesions:
             editor.display.go_to_lesion()
-        self._update_optional_layers()
+        self.probability.refresh()
+        self.stages.refresh()
 
     def _report(self, result: Result) -> None:
         self.notes.say(note for note in result.notes if note not in result.doubts)
         self.setup.collapse(False)  # The editor needs the room.
-
-    def _update_optional_layers(self) -> None:
-        completed, layer = self.export.completed, self.export.layer
-        if completed is None:
-            return
-        asked: dict[Builder, bool] = {
-            optional_layers.probability_layers: self.probability.isChecked(),
-            optional_layers.stage_layers: self.stages.isChecked(),
-        }
-        self.show_optional_layers(completed, layer, asked)
 
     def _follow_lead(self) -> None:
         layer = self.contrasts.lead

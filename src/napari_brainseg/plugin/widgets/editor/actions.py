@@ -1,18 +1,17 @@
 """Everything that the editor does at a click or a key."""
 
+from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
 
 from napari_brainseg.plugin.editing.brushes import ADD, BORDER, ERASE, LOOK, REMOVE
+from napari_brainseg.plugin.widgets.editor.display import Display
 from napari_brainseg.plugin.widgets.editor.keys import Action
-
-if TYPE_CHECKING:
-    from napari_brainseg.plugin.widgets.editor.editor import Editor
+from napari_brainseg.plugin.widgets.editor.tools import Tools
 
 
-def actions_of(editor: "Editor") -> dict[str, Action]:
+def actions_of(display: Display, tools: Tools, save: Callable[..., None]) -> dict[str, Action]:
     """By their text, which is also that of their buttons."""
-    display, tools, take = editor.display, editor.tools, editor.tools.take
+    take = tools.take
     actions = [
         Action("Look", "Q", "Click to move the crosshair, and drag to pan.", partial(take, LOOK)),
         Action(
@@ -59,14 +58,14 @@ def actions_of(editor: "Editor") -> dict[str, Action]:
         ),
         Action("Undo", "Ctrl+Z", "Take back the last change.", tools.undo, repeats=True),
         Action("Redo", "Ctrl+Shift+Z", "Make it again.", tools.redo, repeats=True),
-        Action("Save", "Ctrl+S", "Write the labels on the scan's own grid.", editor.save),
-        Action("as…", "", "Save to another file.", partial(editor.save, elsewhere=True)),
-        Action("Next", "J", "Jump to the next lesion.", editor.lesions.go_to_next),
+        Action("Save", "Ctrl+S", "Write the labels on the scan's own grid.", save),
+        Action("as…", "", "Save to another file.", partial(save, elsewhere=True)),
+        Action("Next", "J", "Jump to the next lesion.", display.go_to_next_lesion),
         Action(
             "Delete",
             "Delete",
             "Delete the lesion under the crosshair or, on a speck, all the specks.",
-            editor.lesions.delete_current,
+            tools.delete_lesion,
         ),
         Action("Hide", "H", "Hide the outline, or show it again.", display.peek),
         Action("Edge", "U", "Draw only the outline's edge.", display.toggle_contour),

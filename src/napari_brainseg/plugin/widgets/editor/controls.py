@@ -6,7 +6,6 @@ import numpy as np
 from qtpy.QtCore import QSignalBlocker, Qt
 from qtpy.QtGui import QColor
 from qtpy.QtWidgets import (
-    QDockWidget,
     QGridLayout,
     QLayout,
     QPushButton,
@@ -30,13 +29,11 @@ from napari_brainseg.plugin.widgets.controls import (
     CompactList,
     Text,
     button,
-    delay,
     row,
     stack,
     swatch,
     with_swatch,
 )
-from napari_brainseg.plugin.widgets.editor.editor import Editor
 from napari_brainseg.plugin.widgets.editor.recovery import recover
 from napari_brainseg.plugin.widgets.editor.tools import BRUSH_MM
 from napari_brainseg.plugin.widgets.panel import Panel
@@ -59,7 +56,7 @@ class EditorControls(QWidget):
     `buttons` are keyed by their action's text, and `brushes` by their label.
     """
 
-    def __init__(self, panel: "EditingPanel") -> None:
+    def __init__(self, panel: Panel) -> None:
         super().__init__()
         self._panel, self.editor = panel, panel.editor
         editor, actions = self.editor, self.editor.actions
@@ -100,7 +97,7 @@ class EditorControls(QWidget):
         self.lesions.itemClicked.connect(self._jump)
         self.width_mm.valueChanged.connect(editor.tools.resize)
         self.band.valueChanged.connect(editor.tools.set_band)
-        editor.changed.connect(self.refresh)
+        editor.state.changed.connect(self.refresh)
         editor.display.moved.connect(self._show_lesion)
 
         def line(*texts: str) -> QLayout:
@@ -135,7 +132,7 @@ class EditorControls(QWidget):
 
     def refresh(self) -> None:
         editor, edit = self.editor, self.editor.edit
-        self.message.say(editor.message)
+        self.message.say(editor.state.message)
         self.backup_text.say(str(backup) if (backup := self._backup) else "")
         self._backup_box.setVisible(backup is not None)
         self.body.setVisible(edit is not None)
@@ -276,42 +273,11 @@ class EditingPanel(Panel):
 
     def __init__(self, viewer: Any, action: str = "Run") -> None:
         super().__init__(viewer, action)
-        self.editor = Editor.serving(viewer, self)
         self.controls = EditorControls(self)
-        self._appearing = delay(self, 0, self.follow_view)
-        self._dock: QDockWidget | None = None
-
-    @property
-    def busy(self) -> bool:
-        return super().busy or self.editor.busy
 
     def lay_out(self, *parts: QWidget | QLayout, stretch: QWidget | None = None) -> None:
         super().lay_out(*parts, stretch=stretch)
         self.setMinimumWidth(_LEAST_WIDTH)
 
-    def attach(self) -> None:
-        self.editor.join(self)
-        self._appearing.start()
-
-    def detach(self) -> None:
-        self.editor.leave(id(self))
-
     def refresh(self, layers: list[Any]) -> None:
         self.controls.refresh()
-
-    def showEvent(self, event: Any) -> None:
-        # Only its dock is told when a tab comes to the front.
-        if isinstance(dock := self.parent(), QDockWidget) and dock is not self._dock:
-            self._dock = dock
-            dock.visibilityChanged.connect(self._on_tab)
-        self._appearing.start()
-
-    def hideEvent(self, event: Any) -> None:
-        self._appearing.start()
-
-    def _on_tab(self) -> None:
-        self._appearing.start()
-
-    def follow_view(self) -> None:
-        """Follow the panel into view, or out of it."""
-        self.editor.notice_panel(self)

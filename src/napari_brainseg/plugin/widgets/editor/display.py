@@ -1,12 +1,11 @@
 """What is seen of the labels that are being edited: which contrast, which planes, and how."""
 
 from collections.abc import Hashable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from napari.layers import Image, Layer
 from qtpy.QtCore import QObject, Signal
-from qtpy.QtWidgets import QMainWindow, QWidget
 
 from napari_brainseg.layers.adding import LABEL_OPACITY, LayerData, refill
 from napari_brainseg.layers.placement import AXIS_LABELS, coincide, placement_of
@@ -23,13 +22,9 @@ from napari_brainseg.layers.viewing import (
 from napari_brainseg.plugin.editing.contrasts import head_box, show_only, title_of
 from napari_brainseg.plugin.editing.edited_layer import EditedLayer
 from napari_brainseg.plugin.side_letters import SideLetters
-from napari_brainseg.plugin.widgets.canvas import canvas_of, window_of
-from napari_brainseg.plugin.widgets.editor.panes import Panes
-from napari_brainseg.plugin.widgets.editor.slice_view import CanvasOverlay
-from napari_brainseg.plugin.widgets.links import Links, when_destroyed
-
-if TYPE_CHECKING:
-    from napari_brainseg.plugin.widgets.editor.editor import Editor
+from napari_brainseg.plugin.widgets.editor.lesion_list import LesionList
+from napari_brainseg.plugin.widgets.editor.state import EditorState
+from napari_brainseg.plugin.widgets.links import Links
 
 _ZOOMED_IN = 1.1
 # A layer's box is much larger than the head when it is seen from a corner.
@@ -43,6 +38,8 @@ class Display(QObject):
 
     Attributes
     ----------
+    canvas : QWidget, optional
+        napari's canvas, once a panel has found its window.
     planes, contrasts : bool
         Whether the other planes are shown under the canvas, or the other contrasts in their place.
     head : (2, N) ndarray
@@ -53,12 +50,11 @@ class Display(QObject):
 
     moved = Signal()
 
-    def __init__(self, editor: "Editor") -> None:
-        super().__init__(editor)
-        self.editor, self.viewer = editor, editor.viewer
+    def __init__(self, state: EditorState, lesions: LesionList) -> None:
+        super().__init__(state)
+        self._state, self._lesions, self.viewer = state, lesions, state.viewer
         self.planes, self.contrasts, self.peeking = True, False, False
-        self.overlay: CanvasOverlay | None = None
-        self.panes: Panes | None = None
+        self.canvas: Any = None
         self.images: dict[str, Any] = {}
         self.head = np.zeros((2, 3), int)
         self._aligned: dict[Hashable, Hashable] = {}
@@ -73,39 +69,27 @@ class Display(QObject):
         self._links.add([dims.order, dims.ndisplay], self._on_view)
         self._links.add([self.viewer.canvas.grid.events.enabled], self._on_view)
         self._sides.update()
-        if self.overlay:
-            self.overlay.set_active(True)
 
     def detach(self) -> None:
-        self._links.clear()
-        self._sides.hide()
-        if self.overlay:
-            self.overlay.set_active(False)
+        if self._links:
+            self._links.clear()
+            self._sides.hide()
 
-    def find_canvas(self, panel: QWidget) -> QMainWindow | None:
-        """The panel's window, the first time that it has one with a canvas."""
-        if self.overlay or (canvas := canvas_of(panel)) is None:
-            return None
-        self.overlay = CanvasOverlay(self.editor, canvas)
-        when_destroyed(canvas, self._lose_canvas)
-        return window_of(panel)
-
-    def _lose_canvas(self) -> None:
+    def abandon(self) -> None:
         self._links.clear()
         self._layer_links.clear()
-        self.overlay = None
-        self.editor.abandon()
+        self.canvas = None
 
     def focus(self) -> None:
         """Take the keys back from a field."""
-        if self.overlay:
-            self.overlay.canvas.setFocus()
+        if self.canvas:
+            self.canvas.setFocus()
 
     def follow(self) -> None:
         """Turn to the editor's layer, and to those of its images that share its voxels."""
         self._layer_links.clear()
         self.images = {}
-        if edit := self.editor.edit:
+        if edit := self._state.edit:
             place = placement_of(edit.grid)
             for role, image in edit.images.items():
                 plain = image.ndim == edit.layer.ndim and not image.multiscale
@@ -127,7 +111,7 @@ class Display(QObject):
         if self.viewer.dims.ndisplay == 2:
             while self._flattened:
                 self._flattened.pop().depiction = "volume"
-        self.editor.changed.emit()
+        self._state.changed.emit()
 
     @property
     def side_by_side(self) -> bool:
@@ -135,7 +119,7 @@ class Display(QObject):
 
     @property
     def three_planes(self) -> bool:
-        edit = self.editor.edit
+        edit = self._state.edit
         wanted = self.planes and not (self.side_by_side or self.viewer.canvas.grid.enabled)
         return bool(wanted and edit and not edit.grid.slice_shape)
 
@@ -168,14 +152,14 @@ class Display(QObject):
 
     def plane_across(self, axis: int | None) -> str:
         """Planes have names only for a volume that says how it lies in the patient."""
-        edit = self.editor.edit
+        edit = self._state.edit
         known = edit and axis is not None and tuple(edit.layer.axis_labels) == AXIS_LABELS
         return list(PLANES)[axis or 0] if known else ""
 
     @property
     def axis(self) -> int | None:
         """The edited volume's axis that runs through the canvas."""
-        edit = self.editor.edit
+        edit = self._state.edit
         axes = axes_shown(self.viewer, edit.layer) if edit and edit.layer.ndim == 3 else None
         return 3 - sum(axes) if axes else None
 
@@ -202,7 +186,7 @@ class Display(QObject):
 
     def turn_to(self, axis: int) -> None:
         """Show the plane across one of the edited volume's axes, through the crosshair."""
-        if (edit := self.editor.edit) and edit.layer.ndim == 3:
+        if (edit := self._state.edit) and edit.layer.ndim == 3:
             zoomed, voxel = self.zoomed, self.crosshair
             show_plane(self.viewer, list(PLANES)[axis], edit.layer)
             self.go_to(voxel, zoomed)
@@ -212,18 +196,18 @@ class Display(QObject):
 
     @property
     def crosshair(self) -> tuple[int, ...]:
-        assert self.editor.edit is not None
-        return voxel_shown(self.viewer, self.editor.edit.layer)
+        assert self._state.edit is not None
+        return voxel_shown(self.viewer, self._state.edit.layer)
 
     @property
     def zoomed(self) -> float:
         """How far the canvas is zoomed in: 1 if the head just fits."""
-        edit = self.editor.edit
+        edit = self._state.edit
         return magnification(self.viewer, edit.layer, self.head) if edit else 1
 
     def go_to(self, voxel: Any, zoomed: float | None = None) -> None:
         """Bring a voxel into view, so far `zoomed` in or else as far as now."""
-        if (edit := self.editor.edit) is None:
+        if (edit := self._state.edit) is None:
             return
         camera, zoomed = self.viewer.scene.camera, zoomed or self.zoomed
         self.point_at(voxel)
@@ -234,21 +218,24 @@ class Display(QObject):
 
     def bring_into_view(self) -> None:
         """Keep the place where the sliders meet if it is in the head, or go to its middle."""
-        if edit := self.editor.edit:
+        if edit := self._state.edit:
             voxel = edit.layer.world_to_data(self.viewer.dims.point[-edit.layer.ndim :])
             inside = ((self.head[0] <= voxel) & (voxel < self.head[1])).all()
             self.go_to(voxel if inside else self.head.mean(axis=0), None if inside else 1)
 
     def go_to_lesion(self, index: int = 0, zoomed: float | None = None) -> None:
         """Go to a lesion by its place in the list, or to the middle of a head that has none."""
-        lesions = self.editor.lesions.measures.lesions if self.editor.lesions.measures else []
-        if lesions and self.editor.edit:
+        lesions = self._lesions.measures.lesions if self._lesions.measures else []
+        if lesions and self._state.edit:
             self.go_to(lesions[index % len(lesions)].middle_after(self.crosshair), zoomed)
         else:
             self.go_to(self.head.mean(axis=0), zoomed)
 
+    def go_to_next_lesion(self) -> None:
+        self.go_to_lesion(0 if self._lesions.current is None else self._lesions.current + 1)
+
     def point_at(self, voxel: Any) -> None:
-        if edit := self.editor.edit:
+        if edit := self._state.edit:
             inside = np.clip(np.round(voxel), 0, np.subtract(edit.grid.shape, 1))
             show_voxel(self.viewer, edit.layer, tuple(inside))
 
@@ -262,33 +249,28 @@ class Display(QObject):
             dims.set_current_step(across, dims.current_step[across] + steps)
 
     def peek(self) -> None:
-        if edit := self.editor.edit:
+        if edit := self._state.edit:
             self.peeking = True
             edit.layer.visible = not edit.layer.visible
             self.peeking = False
 
     def toggle_contour(self) -> None:
-        if (edit := self.editor.edit) and self.viewer.dims.ndisplay == 2:
+        if (edit := self._state.edit) and self.viewer.dims.ndisplay == 2:
             edit.layer.contour = int(not edit.layer.contour)
             edit.layer.opacity = 1 if edit.layer.contour else LABEL_OPACITY
-        self.editor.changed.emit()
+        self._state.changed.emit()
 
     def toggle_planes(self) -> None:
         self.planes, self.contrasts = not self.three_planes, False
-        self.show_panes()
+        self._state.changed.emit()
 
     def toggle_contrasts(self) -> None:
         self.contrasts = not self.contrasts
-        self.show_panes()
-
-    def show_panes(self) -> None:
-        if self.overlay and self.panes is None:
-            self.panes = Panes(self.editor)
-        self.editor.changed.emit()
+        self._state.changed.emit()
 
     def toggle_3d(self) -> None:
         """In 3D, an image is drawn as the slice that was in view, since a whole one hides all."""
-        edit, dims = self.editor.edit, self.viewer.dims
+        edit, dims = self._state.edit, self.viewer.dims
         if edit and edit.layer.ndim == 3:
             voxel, axis = self.crosshair, self.axis
             if dims.ndisplay == 2:
@@ -310,4 +292,4 @@ class Display(QObject):
             self.viewer.scene.camera.zoom *= _ZOOM_3D
             self.go_to(voxel, 1)
             edit.layer.opacity = LABEL_OPACITY if dims.ndisplay == 2 else 1
-        self.editor.changed.emit()
+        self._state.changed.emit()

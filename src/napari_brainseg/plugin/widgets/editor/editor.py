@@ -1,12 +1,12 @@
 """The editor: which layer is being corrected, and on which scan."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from functools import partial
 from typing import Any, ClassVar
 
 from napari.utils.notifications import show_error
-from qtpy.QtCore import QCoreApplication, QObject, QTimer, Signal
+from qtpy.QtCore import QCoreApplication, QObject, QTimer
 from qtpy.QtWidgets import QWidget
 
 from napari_brainseg.core.errors import InputError
@@ -15,16 +15,20 @@ from napari_brainseg.plugin.default_layers import guess_scan, has_voxels, lies_b
 from napari_brainseg.plugin.editing import backups
 from napari_brainseg.plugin.editing.brushes import DRAWING, LOOK, Tool
 from napari_brainseg.plugin.editing.contrasts import aligned_layers, fit_onto
-from napari_brainseg.plugin.editing.edited_layer import Change, EditedLayer, is_editable
+from napari_brainseg.plugin.editing.edited_layer import EditedLayer, is_editable
 from napari_brainseg.plugin.editing.lesions import Measures
-from napari_brainseg.plugin.editing.own_scan import is_covered, other_scans, place_above_images
+from napari_brainseg.plugin.editing.own_scan import place_above_images
 from napari_brainseg.plugin.inputs import Sources
-from napari_brainseg.plugin.widgets.canvas import in_view
+from napari_brainseg.plugin.widgets.canvas import canvas_of
 from napari_brainseg.plugin.widgets.controls import delay
 from napari_brainseg.plugin.widgets.editor.actions import actions_of
 from napari_brainseg.plugin.widgets.editor.display import Display
 from napari_brainseg.plugin.widgets.editor.keys import Keys, StatusHelp
 from napari_brainseg.plugin.widgets.editor.lesion_list import LesionList
+from napari_brainseg.plugin.widgets.editor.panes import Panes
+from napari_brainseg.plugin.widgets.editor.scan_guard import ScanGuard
+from napari_brainseg.plugin.widgets.editor.slice_view import CanvasOverlay
+from napari_brainseg.plugin.widgets.editor.state import EditorState
 from napari_brainseg.plugin.widgets.editor.store import EditStore
 from napari_brainseg.plugin.widgets.editor.tools import Tools
 from napari_brainseg.plugin.widgets.label_watcher import SETTLE_MS, voxel_events
@@ -38,16 +42,9 @@ _STUDY_AFTER_MS = 400
 class Editor(QObject):
     """Corrects the Labels layer that was last selected or shown. Each viewer has one.
 
-    Panels `join` it, and most show its `controls`. While none has, it leaves the viewer alone.
-
-    Attributes
-    ----------
-    edit : EditedLayer, optional
-    message : str
-        What last went wrong.
+    Every open panel has joined it, and some show its controls. With none, it does nothing.
     """
 
-    changed = Signal()
     _of_viewer: ClassVar[dict[int, "Editor"]] = {}
 
     @classmethod
@@ -62,15 +59,18 @@ class Editor(QObject):
 
     def __init__(self, viewer: Any) -> None:
         super().__init__(QCoreApplication.instance())
-        self._served = self._unheeded = 0
+        self._served = 0
         self.viewer = viewer
-        self.edit: EditedLayer | None = None
-        self.message = ""
+        self.state = state = EditorState(self, viewer)
         when_destroyed(self, self.abandon)
         self.store = EditStore(self, viewer)
-        self.display, self.tools, self.lesions = Display(self), Tools(self), LesionList(self)
-        self.actions = actions_of(self)
-        self._panels: dict[int, QWidget] = {}
+        self.lesions = LesionList(state)
+        self.display = Display(state, self.lesions)
+        self.guard = ScanGuard(state, self.display, self.store.edits)
+        self.tools = Tools(state, self.display, self.lesions, self.guard, self.notice)
+        self.actions = actions_of(self.display, self.tools, self.save)
+        self.overlay: CanvasOverlay | None = None
+        self.panes: Panes | None = None
         self._keys = Keys(self.actions.values())
         self._help = StatusHelp(viewer, self.actions.values())
         self._links, self._layer_links = Links(self), Links(self)
@@ -78,10 +78,11 @@ class Editor(QObject):
         self._resting = delay(self, _STUDY_AFTER_MS, self._study)
         self._reader = Background(self)
         for source in (self._reader, self.store):
-            source.failed.connect(self.say)
+            source.failed.connect(self.state.say)
         # The controls may be out of view by then, or have turned to other labels.
         self.store.failed.connect(show_error)
-        self.store.changed.connect(self.changed)
+        self.store.changed.connect(self.state.changed)
+        state.edited.connect(self._after_change)
         self.store.closing.connect(self.tools.finish)
 
     @property
@@ -89,17 +90,12 @@ class Editor(QObject):
         return any(timer.isActive() for timer in self.findChildren(QTimer))
 
     @property
-    def on_screen(self) -> bool:
-        """Whether its controls can be seen, as they cannot on a tab behind another."""
-        return any(hasattr(each, "controls") and in_view(each) for each in self._panels.values())
-
-    def say(self, message: str) -> None:
-        self.message = message
-        self.changed.emit()
+    def edit(self) -> EditedLayer | None:
+        return self.state.edit
 
     def join(self, panel: QWidget) -> None:
-        first = not self._panels
-        self._panels[id(panel)] = panel
+        first = not self.state.panels
+        self.state.panels[id(panel)] = panel
         if first:
             layers = self.viewer.layers
             self._links.clear()
@@ -109,13 +105,17 @@ class Editor(QObject):
             self._links.add([layers.events], self._guard_brush)
             self._links.add([layers.selection.events.active], self._on_selection)
             self.display.attach()
+            if self.overlay:
+                self.overlay.set_active(True)
             self.store.find_backups()
             self._open_topmost()
 
     def leave(self, panel_id: int) -> None:
-        if self._panels.pop(panel_id, None) is not None and not self._panels:
+        if self.state.panels.pop(panel_id, None) is not None and not self.state.panels:
             self.open(None)
             self.display.detach()
+            if self.overlay:
+                self.overlay.set_active(False)
             self._links.clear()
             self.store.back_up()
             if any(edit.unsaved for edit in self.store.edits.values()):
@@ -124,28 +124,38 @@ class Editor(QObject):
     def _lose(self, panel_id: int) -> None:
         self._served -= 1
         if self._of_viewer.get(hash(self.viewer)) is self:
+            # With no canvas found, Qt may be deleting one that the side letters would draw on.
+            if self.display.canvas is None:
+                self.display.abandon()
             self.leave(panel_id)
-            if not (self._served or self.display.overlay):
+            if not (self._served or self.display.canvas):
                 self.abandon()
                 self.deleteLater()
 
     def abandon(self) -> None:
         """Touch nothing more, as when Qt is deleting the window piece by piece."""
-        self._panels.clear()
+        self.state.panels.clear()
         self._links.clear()
         self._layer_links.clear()
-        self.edit = None
+        self.display.abandon()
+        self.state.edit = self.overlay = None
         if self._of_viewer.get(hash(self.viewer)) is self:
             del self._of_viewer[hash(self.viewer)]
 
     def notice_panel(self, panel: QWidget) -> None:
         """Follow a panel into view or out of it, and find its window."""
-        if id(panel) not in self._panels:
+        if id(panel) not in self.state.panels:
             return
-        if window := self.display.find_canvas(panel):
+        if self.display.canvas is None and (canvas := canvas_of(panel)):
+            self.display.canvas = canvas
+            when_destroyed(canvas, self.abandon)
             # Unsaved work is guarded for as long as the window lasts.
-            self.setParent(window)
-            window.installEventFilter(self.store)
+            self.setParent(canvas.window())
+            canvas.window().installEventFilter(self.store)
+        # Until the controls are first shown, the mouse and the canvas stay napari's own.
+        if self.overlay is None and self.display.canvas and self.state.on_screen:
+            self.overlay = CanvasOverlay(self.state, self.display, self.tools)
+            self.panes = Panes(self.state, self.display, self.tools)
         self._bind_keys()
         self.lesions.measure()
         self._prepare()
@@ -172,7 +182,7 @@ class Editor(QObject):
         self._reader.cancel()
         self._resting.stop()
         self._settling.stop()
-        self.edit, self.message = edit, ""
+        self.state.edit, self.state.message = edit, ""
         self.lesions.reset(measures)
         self._layer_links.clear()
         if edit:
@@ -190,61 +200,7 @@ class Editor(QObject):
         self._follow_images()
         self.lesions.measure()
         self._prepare()
-        self.changed.emit()
-
-    @contextmanager
-    def not_following(self) -> Iterator[None]:
-        """Do not turn to the labels that are added or shown meanwhile: the caller will `open`."""
-        self._unheeded += 1
-        try:
-            yield
-        finally:
-            self._unheeded -= 1
-
-    @property
-    def _following(self) -> bool:
-        return not self._unheeded
-
-    def show_scan(self, *, raising: bool = False) -> bool:
-        """Show the labels over their own scan, and hide other scans and their labels.
-
-        With `raising`, labels that lie under an image are also moved above it. That must not be
-        asked while the layer list changes. True if the labels or their scan were out of view.
-        """
-        if (edit := self.edit) is None or self.viewer.canvas.grid.enabled:
-            return False
-        layers, own = list(self.viewer.layers), self._images_of(edit.layer)
-        others = other_scans(layers, edit.layer, own)
-        covered = is_covered(layers, others)
-        with self.not_following():
-            if covered and own and not any(each.visible for each in edit.images.values()):
-                next(iter(edit.images.values())).visible = True
-            for layer in filter(lambda each: each.visible, others):
-                layer.visible = False
-            for layer in filter(is_editable, layers if others else ()):
-                if layer.visible and any(each in others for each in self._images_of(layer)[:1]):
-                    layer.visible = False
-            if covered and not edit.layer.visible:
-                edit.layer.visible = True
-            if (above := place_above_images(layers, edit.layer) if raising else None) is not None:
-                self.viewer.layers.move(layers.index(edit.layer), above)
-        if covered:
-            self.display.bring_into_view()
-            if not own:
-                self.say(f"The scan of {edit.layer.name!r} is not open. Open it, or choose it.")
-        return covered or above is not None
-
-    def _images_of(self, labels: Any) -> list[Any]:
-        """The open layers of the scan that some labels lie on, the lead first."""
-        layers, edit = list(self.viewer.layers), self.store.edits.get(labels.unique_id)
-        held = [*edit.sources.values(), *edit.images.values()] if edit else []
-        if edit is None or edit is not self.edit:
-            held = held or list(guess_scan(layers, labels).values())
-        return [each for each in held if each in layers]
-
-    def _is_over_another_scan(self, labels: Any) -> bool:
-        layers = list(self.viewer.layers)
-        return is_covered(layers, other_scans(layers, labels, self._images_of(labels)))
+        self.state.changed.emit()
 
     def _guard_brush(self, event: Any) -> None:
         """Taking one of napari's tools shows the scan, and covering the scan puts the tool down."""
@@ -252,7 +208,7 @@ class Editor(QObject):
             return
         layers = self.viewer.layers
         active = next((each for each in layers if each == layers.selection.active), None)
-        if not (self._following and active and is_editable(active) and active.mode in DRAWING):
+        if not (self.state.following and active and is_editable(active) and active.mode in DRAWING):
             return
         if event.type in ("mode", "paint"):
             if self.edit is None or active != self.edit.layer:
@@ -261,9 +217,9 @@ class Editor(QObject):
             if not active.visible:
                 active.visible = True
             if event.type == "mode":
-                self.show_scan(raising=True)
+                self.guard.show_scan(raising=True)
         elif not self.viewer.canvas.grid.enabled and (
-            place_above_images(list(layers), active) or self._is_over_another_scan(active)
+            place_above_images(list(layers), active) or self.guard.is_over_another_scan(active)
         ):
             active.mode = "pan_zoom"
 
@@ -280,7 +236,7 @@ class Editor(QObject):
             edit.use(sources)
             self._follow_images()
             self._prepare()
-            self.changed.emit()
+            self.state.changed.emit()
 
     def _edit_of(self, layer: Any) -> EditedLayer:
         sources = guess_scan(self.viewer.layers, layer)
@@ -300,7 +256,7 @@ class Editor(QObject):
 
     def _bind_keys(self) -> None:
         """The keys are the editor's only while its controls can be seen."""
-        if self.edit is None or not self.on_screen:
+        if self.edit is None or not self.state.on_screen:
             self._keys.bind([])
             self._help.show([])
             return
@@ -317,17 +273,17 @@ class Editor(QObject):
     def _on_selection(self, event: Any) -> None:
         layer = event.value
         # A hidden mask is opened too if it is another patient's, as `show_scan` hides those.
-        heeded = self._following and is_editable(layer) and layer in self.viewer.layers
-        if heeded and (layer.visible or self._is_over_another_scan(layer)):
+        heeded = self.state.following and is_editable(layer) and layer in self.viewer.layers
+        if heeded and (layer.visible or self.guard.is_over_another_scan(layer)):
             if not self.edit or layer != self.edit.layer:
                 self.open(layer)
-            self.show_scan()
+            self.guard.show_scan()
             self._guard_brush(event)
         self._bind_keys()
 
     def _on_visibility(self, event: Any) -> None:
         """Save writes what is on screen, so the editor goes to the labels that are."""
-        if not (self._following and event.type == "visible"):
+        if not (self.state.following and event.type == "visible"):
             return
         if not is_editable(layer := event.sources[0]):
             return
@@ -349,7 +305,7 @@ class Editor(QObject):
             edit.keep_only(layers)
             self._follow_images()
             self._prepare()
-            self.changed.emit()
+            self.state.changed.emit()
         elif event.type == "inserted" and not is_editable(event.value):
             if edit.sources and (edit.result or edit.write):
                 return
@@ -363,7 +319,7 @@ class Editor(QObject):
             if better and not (edit.touched or edit.result or edit.sources):
                 self.open(edit.layer, self._edit_of(edit.layer))
             elif better:
-                self.message = ""
+                self.state.message = ""
                 self.use_scan(found)
 
     def _before_removal(self, event: Any) -> None:
@@ -374,9 +330,9 @@ class Editor(QObject):
 
     def _prepare(self) -> None:
         """Read the scan, show its contrasts as they were aligned, and recall earlier hand work."""
-        if (edit := self.edit) is None or not self.on_screen:
+        if (edit := self.edit) is None or not self.state.on_screen:
             return
-        self.display.show_panes()
+        self.state.changed.emit()  # This docks the panes.
         if edit.prepared:
             self._resting.start()
             return
@@ -414,7 +370,7 @@ class Editor(QObject):
         if self.edit and self.edit.layer.mode != "pan_zoom":
             self.tools.current = LOOK
         self._bind_keys()
-        self.changed.emit()
+        self.state.changed.emit()
 
     def notice(self) -> None:
         """Follow what napari's tools, an undo or a script did to the layer."""
@@ -423,33 +379,21 @@ class Editor(QObject):
         if edit.replaced:
             self.open(edit.layer)
         elif edit.notice() or self.lesions.outdated:
-            self.after_change()
+            self._after_change()
 
-    def after_change(self) -> None:
+    def _after_change(self) -> None:
         self.store.back_up_soon()
         self.lesions.measure()
-        self.changed.emit()
-
-    def edit_in_view(self) -> EditedLayer | None:
-        """The edit, up to date and in view, so that nothing changes unseen."""
-        if self.edit:
-            if not self.edit.layer.visible:
-                self.edit.layer.visible = True
-            self.show_scan()
-            self.notice()
-        return self.edit
-
-    def apply(self, change: Change) -> None:
-        if edit := self.edit_in_view():
-            edit.apply(change)
-            self.after_change()
+        self.state.changed.emit()
 
     def save(self, *, elsewhere: bool = False) -> None:
         """Save, once the strokes that are under way are made."""
-        edit, self.message = self.edit, ""
+        edit, self.state.message = self.edit, ""
 
         def write(_: bool) -> None:
             if edit and edit in self.store.edits.values():
-                self.store.save(edit, next(iter(self._panels.values()), None), elsewhere=elsewhere)
+                self.store.save(
+                    edit, next(iter(self.state.panels.values()), None), elsewhere=elsewhere
+                )
 
         self.tools.when_finished(write)

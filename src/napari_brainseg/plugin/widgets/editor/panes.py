@@ -4,7 +4,7 @@ They are drawn straight from the layers' arrays. A second napari canvas would ne
 layers, and so a second undo history.
 """
 
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,10 +16,10 @@ from napari_brainseg.layers.viewing import axes_shown, ends_of
 from napari_brainseg.plugin.editing.contrasts import title_of
 from napari_brainseg.plugin.widgets.canvas import window_of
 from napari_brainseg.plugin.widgets.controls import row
+from napari_brainseg.plugin.widgets.editor.display import Display
 from napari_brainseg.plugin.widgets.editor.slice_view import MARK, MOUSE_EVENTS, Frame, SliceView
-
-if TYPE_CHECKING:
-    from napari_brainseg.plugin.widgets.editor.editor import Editor
+from napari_brainseg.plugin.widgets.editor.state import EditorState
+from napari_brainseg.plugin.widgets.editor.tools import Tools
 
 # A pane's axes down and across, and its contrast.
 _View: TypeAlias = tuple[tuple[int, int], str | None]
@@ -36,8 +36,15 @@ _LEAST = QSize(60, 60)
 class Pane(SliceView):
     """One slice through the crosshair, of one contrast or else of the one on the canvas."""
 
-    def __init__(self, editor: "Editor", axes: tuple[int, int], role: str | None) -> None:
-        super().__init__(editor)
+    def __init__(
+        self,
+        state: EditorState,
+        display: Display,
+        tools: Tools,
+        axes: tuple[int, int],
+        role: str | None,
+    ) -> None:
+        super().__init__(state, display, tools)
         self.axes, self.role = axes, role
         self.setMouseTracking(True)
         self.setMinimumSize(_LEAST)
@@ -46,7 +53,7 @@ class Pane(SliceView):
 
     def frame(self) -> Frame | None:
         """It shows the head, and zooms about the crosshair."""
-        edit = self.editor.edit
+        edit = self.state.edit
         if edit is None or max(self.axes) >= edit.layer.ndim:
             return None
         voxel, flat = self.display.crosshair, list(self.axes[::-1])
@@ -64,7 +71,7 @@ class Pane(SliceView):
     def paintEvent(self, event: Any) -> None:
         painter = QPainter(self)
         painter.fillRect(self.rect(), QColor("black"))
-        if (frame := self.frame()) and (edit := self.editor.edit):
+        if (frame := self.frame()) and (edit := self.state.edit):
             role = self.role or self.display.role or ""
             if (image := self.display.images.get(role)) is not None:
                 frame.draw(painter, _grey(frame.cut(image.data), image), smooth=True)
@@ -117,21 +124,21 @@ def _coloured(labels: NDArray[Any], layer: Any) -> NDArray[np.uint8]:
 class Panes(QWidget):
     """A row of the other planes or contrasts. It docks itself while it has any to show."""
 
-    def __init__(self, editor: "Editor") -> None:
+    def __init__(self, state: EditorState, display: Display, tools: Tools) -> None:
         super().__init__()
-        self._editor = editor
+        self._state, self._display, self._tools = state, display, tools
         self.panes: dict[_View, Pane] = {}
         self._corners: dict[Qt.Corner, Qt.DockWidgetArea] = {}
         self._sized = False
         self._row = row()
         self._row.setSpacing(2)
         self.setLayout(self._row)
-        editor.changed.connect(self.arrange)
+        state.changed.connect(self.arrange)
 
     def _wanted(self) -> list[_View]:
-        display, edit = self._editor.display, self._editor.edit
+        display, edit = self._display, self._state.edit
         if edit and display.side_by_side:
-            axes = axes_shown(self._editor.viewer, edit.layer) or _PLANES[0]
+            axes = axes_shown(self._state.viewer, edit.layer) or _PLANES[0]
             return [(axes, role) for role in display.images if role != display.role]
         if display.three_planes:
             return [(axes, None) for axis, axes in enumerate(_PLANES) if axis != display.axis]
@@ -144,22 +151,21 @@ class Panes(QWidget):
             self._row.removeWidget(pane)
             pane.hide()
             pane.deleteLater()
-        self.panes = {view: Pane(self._editor, *view) for view in views}
+        self.panes = {view: Pane(self._state, self._display, self._tools, *view) for view in views}
         for pane in self.panes.values():
             self._row.addWidget(pane)
         self._dock(shown=bool(views))
 
     def _dock(self, *, shown: bool) -> None:
-        overlay = self._editor.display.overlay
-        if overlay is None or (window := window_of(overlay)) is None:
+        if self._display.canvas is None or (window := window_of(self._display.canvas)) is None:
             return
-        zoomed = self._editor.display.zoomed
+        zoomed = self._display.zoomed
         # The docks at the sides keep their full height, and only the canvas gives way.
         for corner, area in _CORNERS.items():
             self._corners.setdefault(corner, window.corner(corner))
             window.setCorner(corner, area if shown else self._corners[corner])
         if shown and self.parentWidget() is None:
-            self._editor.viewer.window.add_dock_widget(
+            self._state.viewer.window.add_dock_widget(
                 self, name="Views", area="bottom", add_vertical_stretch=False
             )
         dock: Any = self.parentWidget()
@@ -171,11 +177,11 @@ class Panes(QWidget):
                 self._sized = True
             # The canvas takes its new size now, and goes on showing as much of the head.
             window.layout().activate()  # type: ignore[union-attr]
-            self._editor.viewer.scene.camera.zoom *= zoomed / self._editor.display.zoomed
+            self._state.viewer.scene.camera.zoom *= zoomed / self._display.zoomed
 
     def event(self, event: Any) -> bool:
         # napari closes a dock by taking its widget away from its parent.
         if event.type() == QEvent.Type.ParentChange and self.parent() is None:
-            self._editor.display.planes = self._editor.display.contrasts = self._sized = False
-            self._editor.changed.emit()
+            self._display.planes = self._display.contrasts = self._sized = False
+            self._state.changed.emit()
         return super().event(event)

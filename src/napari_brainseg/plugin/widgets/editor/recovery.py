@@ -48,7 +48,7 @@ def recover(editor: Editor, backup: Backup) -> tuple[Callable[[], Any], Callable
             grid = grid_of(image) if image else _own_grid(backup, edit if same else None)
             layer = labels_layer(np.zeros_like(labels), grid, about["name"], **vars(legend))
             layer = with_legend(layer, names, legend.colours) if names else layer
-            with editor.not_following():
+            with editor.state.not_following():
                 added = add(viewer, layer)
             # A guess by the layer's name could take another patient's "flair".
             edit = EditedLayer(added, scan_led_by(image, viewer.layers) if image else {})
@@ -58,15 +58,19 @@ def recover(editor: Editor, backup: Backup) -> tuple[Callable[[], Any], Callable
                 edit.use(guess_scan(viewer.layers, added) if edit.scan_digest else {})
         editor.open(edit.layer, None if edit is editor.edit else edit)
         by_hand = np.unravel_index(hand, labels.shape)
-        editor.apply(Change.between(edit.snapshot(), labels, by_hand))
+        editor.tools.apply(Change.between(edit.snapshot(), labels, by_hand))
         if len(places := by_hand[0]):
             editor.display.point_at([at[len(places) // 2] for at in by_hand])
         editor.store.take_over(backup, edit)
         if about["open"] and not edit.sources:
             fate = "is not the scan that these labels were drawn on" if paths else "is gone"
-            editor.say(f"{(paths or about['open'])[0]} {fate}. Open their scan to see them on it.")
+            editor.state.say(
+                f"{(paths or about['open'])[0]} {fate}. Open their scan to see them on it."
+            )
         elif backup.may_be_on_another_scan:
-            editor.say(f"{about['scan'][0]} changed after this work. Check that it is their scan.")
+            editor.state.say(
+                f"{about['scan'][0]} changed after this work. Check that it is their scan."
+            )
 
     return work, done
 

@@ -1,6 +1,6 @@
 """The pointer and the marks on a view of one slice, alike on napari's canvas and in a pane."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,9 +21,9 @@ from qtpy.QtWidgets import QWidget
 from napari_brainseg.core.arrays import Image
 from napari_brainseg.layers.viewing import axes_shown
 from napari_brainseg.plugin.editing.brushes import LOOK
-
-if TYPE_CHECKING:
-    from napari_brainseg.plugin.widgets.editor.editor import Editor
+from napari_brainseg.plugin.widgets.editor.display import Display
+from napari_brainseg.plugin.widgets.editor.state import EditorState
+from napari_brainseg.plugin.widgets.editor.tools import Tools
 
 MARK = QColor("#ffb000")
 _CROSSHAIR = QColor(86, 180, 233, 190)
@@ -79,14 +79,16 @@ class Frame(NamedTuple):
 class SliceView(QWidget):
     """Draws the crosshair and strokes over a `frame`, and hands the mouse to the editor."""
 
-    def __init__(self, editor: "Editor", parent: QWidget | None = None) -> None:
+    def __init__(
+        self, state: EditorState, display: Display, tools: Tools, parent: QWidget | None = None
+    ) -> None:
         super().__init__(parent)
-        self.editor, self.display = editor, editor.display
+        self.state, self.display, self.tools = state, display, tools
         self._held: Frame | None = None
         self._wheel = 0
         self._cursor: tuple[int, QPixmap] | None = None
-        editor.changed.connect(self._redraw)
-        editor.display.moved.connect(self._redraw)
+        state.changed.connect(self._redraw)
+        display.moved.connect(self._redraw)
 
     def frame(self) -> Frame | None:
         raise NotImplementedError
@@ -95,16 +97,16 @@ class SliceView(QWidget):
         self.update()
 
     def _pixels_per_unit(self, frame: Frame) -> float:
-        assert self.editor.edit is not None
+        assert self.state.edit is not None
         step = np.hypot(frame.screen.m11(), frame.screen.m12())
-        return float(step / self.editor.edit.spacing[frame.columns])
+        return float(step / self.state.edit.spacing[frame.columns])
 
     def draw_marks(self, painter: QPainter, frame: Frame, contrast: str) -> None:
-        editor, edit = self.editor, self.editor.edit
+        tools, edit = self.tools, self.state.edit
         assert edit is not None
-        limited = edit.layer.visible and editor.tools.current.action == "paint"
-        if editor.tools.band and limited and contrast in ("", self.display.title):
-            band = editor.tools.band._replace(image=frame.cut(editor.tools.band.image))
+        limited = edit.layer.visible and tools.current.action == "paint"
+        if tools.band and limited and contrast in ("", self.display.title):
+            band = tools.band._replace(image=frame.cut(tools.band.image))
             frame.draw(painter, np.multiply.outer(band.holds(...), np.array(_BAND_TINT, np.uint8)))
         if self.display.three_planes and edit.layer.visible:
             painter.setPen(_CROSSHAIR)
@@ -112,9 +114,7 @@ class SliceView(QWidget):
             for way in (QPointF(1, 0), QPointF(-1, 0), QPointF(0, 1), QPointF(0, -1)):
                 painter.drawLine(QLineF(centre + way * _GAP, centre + way * far))
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-        for stroke in filter(
-            None, [editor.tools.stroke, *(each.stroke for each in editor.tools.queue)]
-        ):
+        for stroke in filter(None, [tools.stroke, *(each.stroke for each in tools.queue)]):
             if stroke.tool.action != "paint" and stroke.lies_in(frame.axis, frame.voxel):
                 width = 2 * stroke.radius * self._pixels_per_unit(frame)
                 pen = QPen(_INK.get(stroke.tool.action, _BORDER_INK), width)
@@ -131,13 +131,13 @@ class SliceView(QWidget):
 
     def handle(self, event: Any, target: QWidget) -> bool:
         """Act on a mouse event over `target`, and return whether it was the editor's."""
-        kind, editor = event.type(), self.editor
+        kind, tools = event.type(), self.tools
         if kind == _EVENT.MouseButtonRelease and self._held:
             self._held = None
-            editor.tools.release()
+            tools.release()
             return True
         frame = self._held or self.frame()
-        painting = frame is not None and editor.tools.has_pointer and editor.tools.current != LOOK
+        painting = frame is not None and tools.has_pointer and tools.current != LOOK
         if kind == _EVENT.MouseMove:
             self._show_cursor(target, frame if painting else None)
         if frame is None:
@@ -147,12 +147,12 @@ class SliceView(QWidget):
             left, right = (event.button() == b for b in (_BUTTON.LeftButton, _BUTTON.RightButton))
             if painting and (left or right) and event.modifiers() == _KEY.NoModifier:
                 self._held = frame
-                editor.tools.press(point, frame.axis, opposite=right)
+                tools.press(point, frame.axis, opposite=right)
             elif left and self.points(event):
                 self._held = frame
                 self.display.point_at(point)
-        elif kind == _EVENT.MouseMove and editor.tools.stroke and self._held:
-            editor.tools.drag(point)
+        elif kind == _EVENT.MouseMove and tools.stroke and self._held:
+            tools.drag(point)
         elif kind == _EVENT.MouseMove and self._held:
             self.display.point_at(point)
         return self._held is not None
@@ -165,7 +165,7 @@ class SliceView(QWidget):
         """Page by one slice for each notch, or zoom with Ctrl."""
         turn = event.angleDelta().y()
         if event.modifiers() & _KEY.ControlModifier:
-            self.editor.viewer.scene.camera.zoom *= _ZOOM_PER_NOTCH ** (turn / _NOTCH)
+            self.state.viewer.scene.camera.zoom *= _ZOOM_PER_NOTCH ** (turn / _NOTCH)
             return
         self._wheel += turn
         if notches := int(self._wheel / _NOTCH):
@@ -175,11 +175,11 @@ class SliceView(QWidget):
     def _show_cursor(self, target: QWidget, frame: Frame | None) -> None:
         """The brush's outline is the cursor, so that moving it redraws nothing."""
         ours = self._cursor and target.cursor().pixmap().cacheKey() == self._cursor[1].cacheKey()
-        if frame is None or self.editor.edit is None:
+        if frame is None or self.state.edit is None:
             if ours:
                 target.unsetCursor()
             return
-        length = self.editor.tools.size_mm * self.editor.edit.millimetre
+        length = self.tools.size_mm * self.state.edit.millimetre
         width = int(np.clip(length * self._pixels_per_unit(frame), 4, 250))
         if not (ours and self._cursor and self._cursor[0] == width):
             self._cursor = width, _ring(width)
@@ -201,9 +201,9 @@ def _ring(width: int) -> QPixmap:
 class CanvasOverlay(SliceView):
     """Lies over napari's canvas. It takes the mouse events that are the editor's, and no others."""
 
-    def __init__(self, editor: "Editor", canvas: QWidget) -> None:
-        super().__init__(editor, canvas)
-        self.canvas = canvas
+    def __init__(self, state: EditorState, display: Display, tools: Tools) -> None:
+        super().__init__(state, display, tools, display.canvas)
+        self.canvas = display.canvas
         self._pressed: QPointF | None = None
         self._panned: QPointF | None = None
         self.setAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents)
@@ -220,7 +220,7 @@ class CanvasOverlay(SliceView):
         self._show_cursor(self.canvas, None)
 
     def frame(self) -> Frame | None:
-        viewer, edit = self.editor.viewer, self.editor.edit
+        viewer, edit = self.state.viewer, self.state.edit
         if (
             edit is None
             or viewer.canvas.grid.enabled
@@ -245,15 +245,15 @@ class CanvasOverlay(SliceView):
             painter.end()
 
     def points(self, event: Any) -> bool:
-        return event.modifiers() == _KEY.ShiftModifier and self.editor.tools.has_pointer
+        return event.modifiers() == _KEY.ShiftModifier and self.tools.has_pointer
 
     def eventFilter(self, target: Any, event: Any) -> bool:
         kind = event.type()
         if kind == _EVENT.ShortcutOverride:
             # napari's File menu has the same key, for whichever layers are selected.
             if (
-                self.editor.edit
-                and self.editor.on_screen
+                self.state.edit
+                and self.state.on_screen
                 and event.matches(QKeySequence.StandardKey.Save)
             ):
                 event.accept()
@@ -263,7 +263,7 @@ class CanvasOverlay(SliceView):
         elif kind == _EVENT.Resize:
             self.resize(event.size())
         elif kind == _EVENT.Wheel:
-            dims = self.editor.viewer.dims
+            dims = self.state.viewer.dims
             ours = event.modifiers() in (_KEY.NoModifier, _KEY.ControlModifier)
             if ours and dims.ndisplay == 2 and dims.ndim > 2:
                 self.turn_wheel(event, self.display.axis)
@@ -274,7 +274,7 @@ class CanvasOverlay(SliceView):
 
     def _pan(self, event: Any) -> bool:
         """The middle button pans, whatever the tool."""
-        viewer, last = self.editor.viewer, self._panned
+        viewer, last = self.state.viewer, self._panned
         held = event.buttons() == _BUTTON.MiddleButton and viewer.dims.ndisplay == 2
         self._panned = now = event.position() if held else None
         if last is not None and now is not None:
@@ -289,7 +289,7 @@ class CanvasOverlay(SliceView):
             self._pressed = event.position()
         elif event.type() == _EVENT.MouseButtonRelease and self._pressed is not None:
             still = (event.position() - self._pressed).manhattanLength() < _CLICK_PIXELS
-            if still and self.editor.tools.has_pointer and (frame := self.frame()):
+            if still and self.tools.has_pointer and (frame := self.frame()):
                 self.display.point_at(frame.voxel_at(event.position()))
             self._pressed = None
         return False

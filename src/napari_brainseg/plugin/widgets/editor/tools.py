@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from qtpy.QtCore import QObject
@@ -14,13 +14,14 @@ from napari_brainseg.core.errors import InputError
 from napari_brainseg.files.legend import plain_name, unnamed
 from napari_brainseg.layers.viewing import axes_shown
 from napari_brainseg.plugin.editing.brushes import BORDER, LOOK, Band, Stroke, Tool
-from napari_brainseg.plugin.editing.edited_layer import Change
+from napari_brainseg.plugin.editing.edited_layer import Change, EditedLayer
 from napari_brainseg.plugin.tasks import explain
 from napari_brainseg.plugin.widgets.controls import delay
+from napari_brainseg.plugin.widgets.editor.display import Display
+from napari_brainseg.plugin.widgets.editor.lesion_list import LesionList
+from napari_brainseg.plugin.widgets.editor.scan_guard import ScanGuard
+from napari_brainseg.plugin.widgets.editor.state import EditorState
 from napari_brainseg.plugin.widgets.runner import Background
-
-if TYPE_CHECKING:
-    from napari_brainseg.plugin.widgets.editor.editor import Editor
 
 BRUSH_MM = 1, 40
 
@@ -44,9 +45,18 @@ class Tools(QObject):
     band : Band, optional
     """
 
-    def __init__(self, editor: "Editor") -> None:
-        super().__init__(editor)
-        self._editor = editor
+    def __init__(
+        self,
+        state: EditorState,
+        display: Display,
+        lesions: LesionList,
+        guard: ScanGuard,
+        notice: Callable[[], None],
+    ) -> None:
+        """`notice` brings the editor up to date with the layer's voxels."""
+        super().__init__(state)
+        self._state, self._display, self._lesions = state, display, lesions
+        self._guard, self._notice = guard, notice
         self.current, self.size_mm, self.panning = LOOK, 4, False
         self.stroke: Stroke | None = None
         self.queue: deque[Queued] = deque()
@@ -61,16 +71,14 @@ class Tools(QObject):
     @property
     def has_pointer(self) -> bool:
         """Whether a drag is the editor's, and not that of a tool of napari's."""
-        active = self._editor.viewer.layers.selection.active
+        active = self._state.viewer.layers.selection.active
         free = active is None or active.mode == "pan_zoom"
-        return (
-            self._editor.edit is not None and free and not self.panning and self._editor.on_screen
-        )
+        return self._state.edit is not None and free and not self.panning and self._state.on_screen
 
     @property
     def brushes(self) -> dict[int, str]:
         """A short name for each value that can be painted."""
-        edit, measures = self._editor.edit, self._editor.lesions.measures
+        edit, measures = self._state.edit, self._lesions.measures
         if edit is None:
             return {}
         names = {value: plain_name(name) for value, name in edit.legend.names.items()}
@@ -79,20 +87,20 @@ class Tools(QObject):
 
     def take(self, tool: Tool) -> None:
         """Put a tool in the user's hand, in place of any of napari's."""
-        self.current, self._editor.message = tool, ""
-        if edit := self._editor.edit:
-            self._editor.viewer.layers.selection.active = edit.layer
+        self.current, self._state.message = tool, ""
+        if edit := self._state.edit:
+            self._state.viewer.layers.selection.active = edit.layer
             edit.layer.mode = "pan_zoom"
-            self._editor.display.focus()
+            self._display.focus()
             self.share_part()
             if tool != LOOK:
-                self._editor.show_scan(raising=True)
-        self._editor.changed.emit()
+                self._guard.show_scan(raising=True)
+        self._state.changed.emit()
 
     def share_part(self) -> None:
         """Give napari's own brush, fill and polygon the part that is chosen here."""
-        if self._editor.edit and self.current.action == "paint" and self.current.value:
-            self._editor.edit.layer.selected_label = self.current.value
+        if self._state.edit and self.current.action == "paint" and self.current.value:
+            self._state.edit.layer.selected_label = self.current.value
 
     def take_brush(self, number: int) -> None:
         """The plain brush at this place in the row, from 1."""
@@ -101,15 +109,15 @@ class Tools(QObject):
 
     def resize(self, size_mm: int) -> None:
         self.size_mm = int(np.clip(size_mm, *BRUSH_MM))
-        if edit := self._editor.edit:  # The same keys size napari's brush, which counts voxels.
+        if edit := self._state.edit:  # The same keys size napari's brush, which counts voxels.
             edit.layer.brush_size = max(
                 round(self.size_mm * edit.millimetre / min(edit.spacing)), 1
             )
-        self._editor.changed.emit()
+        self._state.changed.emit()
 
     def limit(self, limited: bool) -> None:
         """Keep plain brushes to a range of the shown contrast: at first, that of the labels."""
-        image, edit, self.band = self._editor.display.image, self._editor.edit, None
+        image, edit, self.band = self._display.image, self._state.edit, None
         if limited and edit and image is not None:
             labels, pixels = edit.snapshot(), np.asarray(image.data)
             inside = (
@@ -118,28 +126,28 @@ class Tools(QObject):
             inside = inside[np.isfinite(inside)]
             low, high = image.contrast_limits
             ends = np.percentile(inside, [2, 99.5]) if inside.size else ((low + high) / 2, high)
-            self.band = Band(pixels, float(ends[0]), float(ends[1]), self._editor.display.title)
-        self._editor.changed.emit()
+            self.band = Band(pixels, float(ends[0]), float(ends[1]), self._display.title)
+        self._state.changed.emit()
 
     def set_band(self, ends: tuple[float, float]) -> None:
         if self.band:
             self.band = self.band._replace(low=ends[0], high=ends[1])
-            self._editor.changed.emit()
+            self._state.changed.emit()
 
     def press(self, point: Image, axis: int | None, *, opposite: bool = False) -> None:
         """Start a stroke at a point of the layer, in the slice across `axis`."""
         self.release()
-        if self._editor.show_scan(raising=True):  # The stroke was aimed at another picture.
-            self._editor.say(self._editor.message or "These labels were out of view. Draw again.")
+        if self._guard.show_scan(raising=True):  # The stroke was aimed at another picture.
+            self._state.say(self._state.message or "These labels were out of view. Draw again.")
             return
-        if (edit := self._editor.edit_in_view()) is None:
+        if (edit := self._edit_in_view()) is None:
             return
         tool = self.current.opposite if opposite else self.current
         if tool == BORDER:
             voxel = np.clip(np.round(point), 0, np.subtract(edit.grid.shape, 1)).astype(int)
             tool = Tool("border", int(edit.layer.data[*voxel]))
             if not tool.value:
-                self._editor.say(
+                self._state.say(
                     "Start inside the part that is to grow, and drag across its border."
                 )
                 return
@@ -149,32 +157,57 @@ class Tools(QObject):
         self.drag(point)
 
     def drag(self, point: Image) -> None:
-        if self.stroke and self._editor.edit:
+        if self.stroke and self._state.edit:
             self.stroke.points.append(point)
             if self.stroke.tool.action == "paint":
-                self._editor.edit.layer.data_setitem(
+                self._state.edit.layer.data_setitem(
                     self._under(self.stroke, -2), self.stroke.tool.value
                 )
-            self._editor.display.redraw()
+            self._display.redraw()
 
     def release(self) -> None:
         """End the stroke. A plain one is already in the layer, and a guided one is queued."""
-        stroke, edit, self.stroke = self.stroke, self._editor.edit, None
+        stroke, edit, self.stroke = self.stroke, self._state.edit, None
         self._history.close()
         if stroke is None or edit is None or not len((voxels := self._under(stroke))[0]):
             return
-        self._editor.message = ""
+        self._state.message = ""
         if stroke.tool.action == "paint":
             edit.settle(edit.setting(voxels, stroke.tool.value), plain=True)
-            self._editor.after_change()
+            self._state.edited.emit()
         else:
             self._enqueue(Queued(partial(edit.refining, stroke), stroke))
         # The other planes then cut through the stroke.
-        self._editor.display.point_at(stroke.points[len(stroke.points) // 2])
+        self._display.point_at(stroke.points[len(stroke.points) // 2])
+
+    def _edit_in_view(self) -> EditedLayer | None:
+        """The edit, up to date and in view, so that nothing changes unseen."""
+        if edit := self._state.edit:
+            if not edit.layer.visible:
+                edit.layer.visible = True
+            self._guard.show_scan()
+            self._notice()
+        return self._state.edit
+
+    def apply(self, change: Change) -> None:
+        """Make a change as one step of the layer's undo history."""
+        if edit := self._edit_in_view():
+            edit.apply(change)
+            self._state.edited.emit()
+
+    def delete_lesion(self) -> None:
+        self.finish()
+        if (edit := self._edit_in_view()) is None:
+            return
+        if (voxels := self._lesions.voxels_of_current(edit)) is None:
+            self._state.say("Click a lesion first, in the list or in the image.")
+        else:
+            self._state.message = ""
+            self.apply(edit.setting(voxels, 0))
 
     def _under(self, stroke: Stroke, first: int = 0) -> Any:
-        assert self._editor.edit is not None
-        voxels = stroke.voxels(self._editor.edit.grid.shape, self._editor.edit.spacing, first=first)
+        assert self._state.edit is not None
+        voxels = stroke.voxels(self._state.edit.grid.shape, self._state.edit.spacing, first=first)
         if self.band is None or stroke.tool.action != "paint":
             return voxels
         allowed = self.band.holds(voxels)
@@ -191,17 +224,17 @@ class Tools(QObject):
             self._refiner.start(self.queue[0].begin(), self._apply_next)
         elif self._waiting:
             self._idle.start()
-        self._editor.changed.emit()
+        self._state.changed.emit()
 
     def _apply_next(self, change: Change) -> None:
         self.queue.popleft()
-        self._editor.apply(change)
+        self.apply(change)
         self._advance()
 
     def _skip(self, message: str) -> None:
         if self.queue:
             self.queue.popleft()
-        self._editor.message = message
+        self._state.message = message
         self._failed = True
         self._advance()
 
@@ -212,10 +245,10 @@ class Tools(QObject):
         made = True
         while self.queue:
             try:
-                self._editor.apply(self.queue.popleft().begin()())
+                self.apply(self.queue.popleft().begin()())
             except Exception as error:
                 made, self._failed = False, True
-                self._editor.say(explain(error))
+                self._state.say(explain(error))
         if self._waiting:
             self._idle.start()
         return made
@@ -234,15 +267,15 @@ class Tools(QObject):
 
     def fill_between(self) -> None:
         """Join the slices of the canvas's plane that were painted with one brush."""
-        edit = self._editor.edit_in_view()
-        if edit and edit.layer.ndim == 3 and (axes := axes_shown(self._editor.viewer, edit.layer)):
+        edit = self._edit_in_view()
+        if edit and edit.layer.ndim == 3 and (axes := axes_shown(self._state.viewer, edit.layer)):
             value = self.current.value if self.current.action == "paint" else None
             try:
                 work = edit.filling(3 - sum(axes), value, self.band)
             except InputError as error:
-                self._editor.say(str(error))
+                self._state.say(str(error))
             else:
-                self._editor.message = ""
+                self._state.message = ""
                 self._enqueue(Queued(lambda: work))
 
     def undo(self) -> None:
@@ -252,13 +285,13 @@ class Tools(QObject):
             if not self.queue:
                 self._refiner.cancel()
                 self._idle.start()
-            self._editor.changed.emit()
-        elif edit := self._editor.edit_in_view():
+            self._state.changed.emit()
+        elif edit := self._edit_in_view():
             edit.layer.undo()
-            self._editor.notice()
+            self._notice()
 
     def redo(self) -> None:
         self.finish()
-        if edit := self._editor.edit_in_view():
+        if edit := self._edit_in_view():
             edit.layer.redo()
-            self._editor.notice()
+            self._notice()

@@ -1,0 +1,128 @@
+"""One case of a review in the editor: showing it, saving its correction, and discarding that."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_brainseg.cohort.batch.records import LABELS
+from napari_brainseg.layers.adding import remove
+from napari_brainseg.layers.placement import from_viewer, to_viewer
+from napari_brainseg.plugin.editing.cases import CaseLayers, Loaded
+from napari_brainseg.plugin.editing.edited_layer import Change, EditedLayer
+from napari_brainseg.plugin.widgets.editor.editor import Editor
+
+if TYPE_CHECKING:
+    from napari_brainseg.cohort.review import Opened, Review
+
+
+class CaseEditor:
+    """`case` and its `edit` are None while no case is shown. `warn` tells the user something."""
+
+    def __init__(self, editor: Editor, warn: Callable[[str], None]) -> None:
+        self._editor, self._warn = editor, warn
+        self.layers = CaseLayers(editor.viewer)
+        self.case: Opened | None = None
+        self.edit: EditedLayer | None = None
+
+    @property
+    def labels(self) -> Any:
+        return self.edit.layer if self.edit else None
+
+    @property
+    def in_view(self) -> bool:
+        """Whether the editor is on the case's labels, and no other patient's image is visible."""
+        edited = self._editor.edit
+        return edited is not None and edited.layer is self.labels and not self.layers.covered
+
+    def bring_into_view(self) -> None:
+        self.layers.uncover()
+        self._editor.open(self.labels)
+
+    def show(self, review: "Review", loaded: Loaded | None) -> Iterator[None]:
+        """Replace the last case, which must be saved, and keep the contrast and the zoom."""
+        editor, store = self._editor, self._editor.store
+        role, zoomed = editor.display.role, editor.display.zoomed if self.edit else 1
+        if self.edit:
+            store.release(self.edit)
+        self.edit = self.case = None
+        derived = self.layers.derived
+        edits = [each for each in store.edits.values() if each.layer in derived]
+        remove(editor.viewer, derived)
+        if names := ", ".join(repr(each.layer.name) for each in edits if each.unsaved):
+            self._warn(f"{names} is not saved. Go back to its case to recover it.")
+        if loaded is None:
+            self.layers.remove()
+            return
+        with editor.state.not_following():
+            yield from self.layers.show(loaded, role)
+        case, layer, images = loaded.case, self.layers.labels, self.layers.images
+
+        def write(labels: NDArray[Any]) -> None:
+            review.save(case, replace(case.result, labels=from_viewer(case.result.grid, labels)))
+
+        edit = EditedLayer(layer, images, scan=case.scan, result=case.result, model=loaded.model)
+        edit.path, edit.write = case.folder / LABELS, write
+        # The layer could be painted while the others were still being added.
+        edit.saved = loaded.labels.keywords["metadata"]["checksum"]
+        self.edit, self.case = edit, case
+        editor.open(layer, edit, loaded.measures)
+        self.layers.uncover()
+        editor.display.go_to_lesion(0, zoomed)
+
+    def save(self) -> bool:
+        """Write the correction, if there is any, and return whether none is left unsaved."""
+        self.collect_work()
+        return self.edit is None or self._editor.store.save_now(self.edit)
+
+    def collect_work(self, *, accepting: bool = False) -> None:
+        """Finish the strokes, and move any work on another outline into the case's own layer.
+
+        Another widget's outline of the case counts once it is corrected, or accepted in view.
+        """
+        editor, edit, case = self._editor, self.edit, self.case
+        editor.tools.finish()
+        if edit is None or case is None:
+            return
+        edit.notice()
+        if (new := self._other_outline) is None:
+            return
+        new.notice()
+        wanted = new.touched or (accepting and new.layer.visible)
+        alike = (new.legend, new.grid.shape) == (edit.legend, edit.grid.shape)
+        if wanted and alike and editor.store.save_now(edit):
+            case.own_draft = False  # The correction that this replaces is then kept.
+            self._remove(new)
+            editor.open(edit.layer)
+            by_hand = np.unravel_index(new.by_hand, new.grid.shape)
+            editor.tools.apply(Change.between(edit.snapshot(), new.snapshot(), by_hand))
+
+    def discard(self) -> None:
+        """Drop all unsaved work on the case, which must then be read again."""
+        self._editor.tools.finish()
+        if new := self._other_outline:
+            self._remove(new)
+        if self.edit:
+            self._editor.store.release(self.edit, discard=True)
+
+    def replace_labels(self, labels: NDArray[Any]) -> None:
+        """Put in labels on the case's grid, as one change that can be undone."""
+        # The correction is saved first, so that a copy of it is kept.
+        if self.edit and self.case and self.save():
+            self.bring_into_view()
+            nowhere = tuple(np.empty((self.labels.ndim, 0), np.intp))
+            turned = to_viewer(self.case.result.grid, labels)
+            self._editor.tools.apply(Change.between(self.edit.snapshot(), turned, nowhere))
+
+    @property
+    def _other_outline(self) -> EditedLayer | None:
+        """The editor's labels, if another widget made them from this case."""
+        edit = self._editor.edit
+        other = edit and edit.layer is not self.labels and edit.layer in self.layers.derived
+        return edit if other else None
+
+    def _remove(self, edit: EditedLayer) -> None:
+        self._editor.store.release(edit, discard=True)
+        self._editor.viewer.layers.remove(edit.layer)
