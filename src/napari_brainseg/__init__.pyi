@@ -1,5 +1,6 @@
 from . import regions as regions
 from .api.align import align as align
+from .api.batch import batch as batch
 from .api.brain_mask import brain_mask as brain_mask
 from .api.change import Change as Change
 from .api.cluster import cluster as cluster
@@ -21,7 +22,6 @@ from .api.segment import segment as segment
 from .api.sweep import sweep as sweep
 from .api.teach import teach as teach
 from .api.write_report import write_report as write_report
-from .cohort.batch.run import batch as batch
 from .core.errors import InputError as InputError
 
 __version__: str

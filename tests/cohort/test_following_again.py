@@ -8,7 +8,8 @@ import pytest
 from cohorts import correct, load, save, slabs
 
 import napari_brainseg as bs
-from napari_brainseg.cohort import follow as subjects
+from napari_brainseg.cohort.batch.run import job_of
+from napari_brainseg.cohort.follow import run as subjects
 
 CASES = ["a1", "a2", "a3", "b1", "b2"]
 
@@ -23,13 +24,13 @@ def follow(tmp_path, pool, plain_report, monkeypatch):
         for visit in change.table["visit"]:
             yield f"visit-{visit}.txt", lambda path, overwrite: path.write_text("automatic")
 
-    def batch(cases, output, pipeline, **options):
+    def job(pipeline, **options):
         work = {"method": "kmeans", "n_clusters": 3}
         if pipeline != "tumour":
             work = {"pipeline": "hkmfsrt", "baseline": True}
-        bs.batch(cases, output, **work, **options)
+        return job_of(**work, **options)
 
-    stand_ins = {"follow_patient": change, "change_files": files, "batch": batch}
+    stand_ins = {"follow_patient": change, "change_files": files, "job_of": job}
     stand_ins |= {"as_png": lambda *_: b"", "change_in_words": lambda _: ["Stable"]}
     for name, stand_in in stand_ins.items():
         monkeypatch.setattr(subjects, name, stand_in)

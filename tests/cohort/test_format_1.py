@@ -60,8 +60,7 @@ def test_it_opens_whole_in_a_review(in_place):
 def test_a_later_release_keeps_its_hand_work_and_its_results(request, monkeypatch, place, dan):
     study = request.getfixturevalue(place)
     out, before = study / "out", contents(study / "out")
-    for module in ("run", "one_case"):
-        monkeypatch.setattr(f"napari_brainseg.cohort.batch.{module}.__version__", "99")
+    monkeypatch.setattr(running, "__version__", "99")
     with pytest.warns(running.UnclaimedResults, match=r"dan_bias \(labels corrected by hand\)"):
         frame = bs.batch(study / "patients", out, progress=False)
     assert statuses(frame) == {"anna": "ok", "bob": "corrected", "cara": "corrected", dan: "ok"}

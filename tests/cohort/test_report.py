@@ -120,5 +120,5 @@ def test_a_doubt_from_the_cohort_lowers_the_confidence_too(run, cases, out, conf
     table = run().drop_duplicates("case").set_index("case")
     assert "agree poorly" in table.loc["p0", "doubts"]
     assert table["confidence"].to_dict() == {"p0": 0.6, "p1": 0.4, "p2": 0.7}
-    outcomes = sorted(Review(out, "ada").outcomes, key=lambda each: each.turn)
+    outcomes = sorted(Review(out, "ada").outcomes, key=lambda each: each.review_order)
     assert [each.name for each in outcomes] == ["p1", "p0", "p2"]

@@ -12,8 +12,8 @@ import pytest
 from cohorts import correct, load, save, slabs, statuses
 
 import napari_brainseg as bs
-from napari_brainseg.cohort.batch.one_case import read_case
 from napari_brainseg.cohort.batch.records import Record
+from napari_brainseg.cohort.reading import read_case
 
 pytestmark = pytest.mark.usefixtures("pool", "plain_report")
 ALL_OK = {"p0": "ok", "p1": "ok", "p2": "ok"}
@@ -38,7 +38,11 @@ def test_labels_table_and_record(run, out):
 def test_a_contrast_from_a_name_is_a_guess_as_in_a_single_run(run, cases, out):
     run()
     record = Record.load(out / "p0")
-    assert read_case(record.case, record.job).guessed == bs.read(cases / "p0").guessed == {"t1"}
+    assert (
+        read_case(record.case, record.job.reading).guessed
+        == bs.read(cases / "p0").guessed
+        == {"t1"}
+    )
 
 
 def test_only_what_is_missing_is_done(run, out, pool):

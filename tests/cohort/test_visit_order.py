@@ -22,7 +22,7 @@ from napari_brainseg.api.visits.order import (
     stated_dates,
 )
 from napari_brainseg.cli import brainseg
-from napari_brainseg.cohort import follow as subjects
+from napari_brainseg.cohort.follow import run as subjects
 
 
 def by_names(names, **known):

@@ -1,7 +1,7 @@
 import pytest
 from cohorts import InProcess, patients
 
-from napari_brainseg.api.comparison.trial import Trial
+from napari_brainseg.api.comparison.one_scan import ScanSetup
 from napari_brainseg.cohort.compare import outputs, statistics
 
 
@@ -13,7 +13,7 @@ def pool(monkeypatch):
 @pytest.fixture
 def cases(tmp_path, monkeypatch):
     """Slabs, in which a search for the brain would take longer than the comparison."""
-    monkeypatch.setattr(Trial, "_brain", lambda trial: None)
+    monkeypatch.setattr(ScanSetup, "_brain", lambda setup: None)
     return patients(tmp_path / "cases")
 
 

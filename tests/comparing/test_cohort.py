@@ -10,12 +10,12 @@ from distributed import KilledWorker
 from phantoms import dice, phantom
 
 import napari_brainseg as bs
-from napari_brainseg.api.comparison.entries import Entry
+from napari_brainseg.api.comparison.entries import ComparisonEntry
 from napari_brainseg.cli import brainseg
 from napari_brainseg.cli.scoring import entries
 from napari_brainseg.cohort.cases import Case
 from napari_brainseg.cohort.compare.label_folders import files_by_case
-from napari_brainseg.cohort.compare.plan import plan_of
+from napari_brainseg.cohort.compare.plan import plan_comparison
 from napari_brainseg.cohort.compare.sources import is_cohort
 from napari_brainseg.core.cluster import METHODS
 from napari_brainseg.core.progress import listening
@@ -31,13 +31,13 @@ def compare(cases, methods, **options):
 @pytest.fixture
 def ran(monkeypatch):
     """The (case, entry, seed) of each run that is really made."""
-    made, run = [], Entry.run
+    made, run = [], ComparisonEntry.run
 
     def noted(entry, scan, seed, inputs):
         made.append((scan.name, entry.title, seed))
         return run(entry, scan, seed, inputs)
 
-    monkeypatch.setattr(Entry, "run", noted)
+    monkeypatch.setattr(ComparisonEntry, "run", noted)
     return made
 
 
@@ -166,7 +166,7 @@ def test_faults_are_found_before_any_work(cases, pool, options, said):
 
 def test_all_is_what_can_be_scored(cases):
     def titles(**options):
-        return [entry.title for entry in plan_of(cases, ["all"], **options).entries]
+        return [entry.title for entry in plan_comparison(cases, ["all"], **options).entries]
 
     assert titles() == [*METHODS, "tissue"]
     assert {"tumour", "hkmfsrt", "semi-mrimoo"} < set(titles(kind="tumour"))

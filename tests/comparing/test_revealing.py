@@ -8,7 +8,7 @@ from phantoms import dice, phantom
 
 import napari_brainseg as bs
 from napari_brainseg.api.comparison.entries import entry_of
-from napari_brainseg.api.comparison.trial import Trial
+from napari_brainseg.api.comparison.one_scan import ScanSetup
 from napari_brainseg.core.evaluate.truths import revealed
 
 TRUTH = np.tile(np.repeat([1, 2, 3], [10, 20, 30]), (50, 1))
@@ -24,9 +24,9 @@ def test_a_tenth_of_each_class_is_revealed():
 
 
 def test_it_is_scored_on_what_it_was_not_shown():
-    trial = Trial.of(bs.read(IMAGE), TRUTH, None, None, None, None)
-    run = trial.scored(trial.run(entry_of(SEMI), 0))
-    row, found, rest = trial.row(run), run.result.labels, ~run.revealed
+    setup = ScanSetup.of(bs.read(IMAGE), TRUTH, None, None, None, None)
+    run = setup.scored(setup.run(entry_of(SEMI), 0))
+    row, found, rest = setup.row(run), run.result.labels, ~run.revealed
     assert row["revealed_voxels"] == 300
     unseen = [dice(found[rest] == value, TRUTH[rest] == value) for value in (1, 2, 3)]
     assert row["dice"] == pytest.approx(np.mean(unseen))

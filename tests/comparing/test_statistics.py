@@ -75,7 +75,7 @@ def test_an_interval_covers_what_it_says_or_is_not_given(
     monkeypatch, draw, column, paired, subjects
 ):
     monkeypatch.setattr(statistics, "RESAMPLES", 499)
-    rng, measure = np.random.default_rng(0), statistics.measure_of(column)
+    rng, measure = np.random.default_rng(0), statistics.metric_named(column)
     mean = draw(rng, 100_000).mean()
 
     def simulated():

@@ -7,8 +7,8 @@ from typing import Any
 
 import pandas as pd
 
-from napari_brainseg.api.comparison.entries import asks_for_all, entries_of, listed
-from napari_brainseg.api.comparison.trial import WITHIN, Trial
+from napari_brainseg.api.comparison.entries import asks_for_all, entries_of, methods_as_list
+from napari_brainseg.api.comparison.one_scan import WITHIN, ScanSetup
 from napari_brainseg.api.preparation import paths_with
 from napari_brainseg.api.read import as_scan, read
 from napari_brainseg.cohort.compare.sources import is_cohort
@@ -116,14 +116,15 @@ def compare(
     >>> table[["method", "status"]].values.tolist()
     [['kmeans', 'ok'], ['fcm (m=1.5)', 'ok']]
     """
-    choices, within = listed(methods), WITHIN.check(within)
+    choices, within = methods_as_list(methods), WITHIN.check(within)
     images = {"truth": truth, "mask": mask, "strokes": strokes}
     running = {"seeds": seeds, "metric": metric, "workers": workers, "scheduler": scheduler}
     if is_cohort(scan, images | running | {"series": series, "channel_axis": channel_axis}):
-        from napari_brainseg.cohort.compare.plan import plan_of
-        from napari_brainseg.cohort.compare.run import carry_out
+        from napari_brainseg.cohort.compare.plan import plan_comparison
+        from napari_brainseg.cohort.compare.run import run_comparison
+        from napari_brainseg.cohort.runner import CohortRunner
 
-        plan = plan_of(
+        plan = plan_comparison(
             scan,
             choices,
             n_clusters=n_clusters,
@@ -137,27 +138,22 @@ def compare(
             seeds=seeds,
             metric=metric,
         )
-        return carry_out(
-            plan,
-            report,
-            overwrite=overwrite,
-            workers=workers,
-            scheduler=scheduler,
-            progress=progress,
+        return run_comparison(
+            plan, report, CohortRunner(workers, scheduler, progress), overwrite=overwrite
         )
 
     scan = scan if series is None else read(scan, series=series)
     scan = as_scan(scan, spacing=spacing, channel_axis=channel_axis)
-    trial = Trial.of(scan, truth, mask, strokes, kind, truth_labels)
-    trial = replace(trial, numbering=parse_numbering(numbering))
-    shown = trial.likely_kind() if any(map(asks_for_all, choices or ())) else trial.kind
+    setup = ScanSetup.of(scan, truth, mask, strokes, kind, truth_labels)
+    setup = replace(setup, numbering=parse_numbering(numbering))
+    shown = setup.likely_kind() if any(map(asks_for_all, choices or ())) else setup.kind
     entries = entries_of(choices, n_clusters, shown, scored=truth is not None)
     if truth is None and any(entry.reveal for entry in entries):
         raise InputError("There is no truth to reveal. Give one, or give strokes.")
     inputs = [*paths_with(scan, images), *(path for entry in entries for path in entry.paths)]
     if report is not None:
         check_destination(report, overwrite=overwrite, inputs=inputs)
-    runs, frame = trial.within(within).run_all(entries, rng)
+    runs, frame = setup.within(within).run_all(entries, rng)
     if report is not None:
-        write_comparison(report, scan, runs, frame, trial.truth, overwrite=overwrite, inputs=inputs)
+        write_comparison(report, scan, runs, frame, setup.truth, overwrite=overwrite, inputs=inputs)
     return frame

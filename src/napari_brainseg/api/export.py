@@ -9,7 +9,7 @@ import pandas as pd
 from napari_brainseg.cohort.batch.records import Index
 from napari_brainseg.cohort.export.bids import Bids
 from napari_brainseg.cohort.export.nnunet import NnUNet
-from napari_brainseg.cohort.export.selection import Item, items_of
+from napari_brainseg.cohort.export.selection import ExportCase, export_cases_of
 from napari_brainseg.cohort.export.staging import clear_unfinished, staging
 from napari_brainseg.cohort.layouts.search import absolute
 from napari_brainseg.core.errors import InputError
@@ -75,7 +75,9 @@ def export(
     folder = absolute(results)
     index = Index.required(folder)
     clear_unfinished(absolute(output))
-    items = items_of(index, folder, [accept] if isinstance(accept, str) else list(map(str, accept)))
+    items = export_cases_of(
+        index, folder, [accept] if isinstance(accept, str) else list(map(str, accept))
+    )
     layout = Bids(items) if to == "bids" else NnUNet(items, contrasts)
     if to == "nnunet" and not unreviewed:
         for item in items:
@@ -96,20 +98,28 @@ def export(
                 item.status, item.cause = "failed", str(error)
             else:
                 layout.add(root, item, loaded)
-        layout.choose(root)
+        layout.drop_unfit(root)
         done = [item for item in waiting if not item.status]
         _require_any(done, waiting)
         layout.describe(root, index.title, done)
     return pd.DataFrame(map(_row, items), columns=_COLUMNS)
 
 
-def _require_any(left: Sequence[Item], items: Sequence[Item]) -> None:
+def _require_any(left: Sequence[ExportCase], items: Sequence[ExportCase]) -> None:
     if not left:
         # A case that could have been exported says more than one that the batch did not finish.
         first = max(items, key=lambda item: bool(item.review))
         raise InputError(f"No case can be exported. {first.entry.name}: {first.cause}")
 
 
-def _row(item: Item) -> tuple[Any, ...]:
+def _row(item: ExportCase) -> tuple[Any, ...]:
     status, name = item.status or "exported", "" if item.status else item.name
-    return item.entry.name, item.subject, item.entry.visit, status, item.review, name, item.cause
+    return (
+        item.entry.name,
+        item.entry.patient,
+        item.entry.visit,
+        status,
+        item.review,
+        name,
+        item.cause,
+    )

@@ -98,7 +98,8 @@ def follow(
         visits = tuple(visits[0])
     options |= {"pipeline": pipeline, "model": model, "spacing": spacing, "insist": insist}
     if len(visits) == 1 and is_path(visits[0]):
-        from napari_brainseg.cohort.follow import follow_cohort
+        from napari_brainseg.cohort.follow.run import follow_cohort
+        from napari_brainseg.cohort.runner import CohortRunner
 
         if dates is not None:
             raise InputError(
@@ -110,8 +111,8 @@ def follow(
                 "Labels are for one patient's visits. Give each visit's scan or, for a cohort, "
                 "correct its cases in the batch's output."
             )
-        running = {"workers": workers, "scheduler": scheduler, "progress": progress}
-        return follow_cohort(visits[0], output, overwrite, running, options)
+        runner = CohortRunner(workers, scheduler, progress)
+        return follow_cohort(visits[0], output, overwrite, runner, options)
     if not (output is None and workers is None and scheduler is None):
         raise InputError(
             "An output, workers and a scheduler are for a cohort. For one patient, use the "

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from napari_brainseg.api.comparison.entries import entry_of
-from napari_brainseg.api.comparison.trial import Trial
+from napari_brainseg.api.comparison.one_scan import ScanSetup
 from napari_brainseg.api.read import as_scan
 from napari_brainseg.core.cluster import METHODS
 from napari_brainseg.core.errors import InputError
@@ -65,6 +65,6 @@ def sweep(
         entry_of((swept, options | {"n_clusters": k, "name": f"{swept}, k={k}"})) for k in ks
     ]
     scan = as_scan(scan, spacing=spacing, channel_axis=channel_axis)
-    _, frame = Trial.of(scan, truth, mask, None, kind, truth_labels).run_all(entries, 0)
+    _, frame = ScanSetup.of(scan, truth, mask, None, kind, truth_labels).run_all(entries, 0)
     frame.insert(0, "k", ks)
     return frame.drop(columns="method")

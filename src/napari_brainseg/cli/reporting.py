@@ -148,19 +148,18 @@ def follow(
 
 def _write_visits(outputs: OutputFiles, folder: Path, files: dict[str, Writer]) -> None:
     """Write one patient's files, and remove those that an earlier run leaves over."""
-    from napari_brainseg.cohort.batch.records import Written
-    from napari_brainseg.cohort.copies import keep_if_edited
     from napari_brainseg.cohort.digests import digest_of_file
-    from napari_brainseg.cohort.manifest import discard, written_in
+    from napari_brainseg.cohort.follow.record import FollowRecord
+    from napari_brainseg.cohort.manifest import Manifest, keep_if_edited
 
     outputs.add_within(folder, files.items())
-    earlier = written_in(folder)
+    earlier = FollowRecord.of(folder).files
     for name in files:
-        if digest := earlier.files.get(name):
+        if digest := earlier.get(name):
             keep_if_edited(folder / name, digest)
     outputs.write()
-    discard(folder, earlier, but=files, inputs=outputs.inputs)
-    Written(files={name: digest_of_file(folder / name) for name in files}).save(folder)
+    Manifest(folder, earlier).remove(but=files, inputs=list(outputs.inputs))
+    FollowRecord(files={name: digest_of_file(folder / name) for name in files}).save(folder)
 
 
 def _by_visit(labels: tuple[Path, ...], count: int) -> dict[int, Path]:
@@ -181,7 +180,7 @@ def _by_visit(labels: tuple[Path, ...], count: int) -> dict[int, Path]:
 
 def _print_followed_cohort(table: Any, output: Path) -> None:
     from napari_brainseg.cohort.cases import CHANGES, REPORT
-    from napari_brainseg.cohort.follow import FAILED, LEFT_OUT
+    from napari_brainseg.cohort.follow.run import FAILED, LEFT_OUT
 
     followed = table.loc[table["cause"] == "", "subject"].nunique()
     click.echo(f"Subjects followed: {followed} of {table['subject'].nunique()}.")

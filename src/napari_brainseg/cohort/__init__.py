@@ -1,1 +1,1 @@
-"""Finding a cohort's cases, running them on Dask, and gathering what they give."""
+"""Work on many cases. `runner` runs the tasks, and `manifest` records the files written."""

@@ -4,9 +4,9 @@ import hashlib
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from pathvalidate import sanitize_filename
 
@@ -102,6 +102,15 @@ class Case:
     def images(self) -> tuple[Path, ...]:
         """The scans' files or folders."""
         return (*self.scans.values(), *self.study)
+
+    @property
+    def patient(self) -> str:
+        """The subject or, if the layout names none, the case's own name."""
+        return self.subject or self.name
+
+    def as_key(self) -> dict[str, Any]:
+        """Its fields, for a resume key. Stored keys lack `more_truths` where there are none."""
+        return {name: x for name, x in asdict(self).items() if x or name != "more_truths"}
 
 
 class LeftOut(NamedTuple):

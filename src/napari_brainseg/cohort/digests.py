@@ -3,11 +3,10 @@
 import hashlib
 import json
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from napari_brainseg.cohort.batch.records import LABELS, THUMBNAIL, Job
 from napari_brainseg.cohort.cases import Case
 from napari_brainseg.files.formats import companions, files_in, outline_format
 
@@ -32,6 +31,7 @@ def digest_of_voxels(source: Any) -> str:
 
 
 def digest_of(value: Any) -> str:
+    """The SHA-256 of a value as JSON."""
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()
 
 
@@ -65,29 +65,10 @@ def digests_of_scans(case: Case) -> frozenset[str]:
     return scans_among(digests_of_inputs(replace(case, mask=None, strokes=None)))
 
 
-def digest_of_settings(job: Job) -> str:
-    """All in a job that bears on the labels, which insisting does not."""
-    steps = [
-        [step["step"], {name: value for name, value in step["options"].items() if name != "insist"}]
-        for step in job.steps
-    ]
-    return digest_of([steps, job.reading, job.software])
-
-
 def times_of(paths: Iterable[Path]) -> list[Any]:
-    """What changes whenever a file does, and costs no reading.
+    """The files' sizes and times, which every resume key holds. No file is read.
 
     A copy can keep the time of modification, but not that of the last change of status.
     """
     found = [(file, file.stat()) for file in _files(paths) if file.exists()]
     return [(file, each.st_size, each.st_mtime_ns, each.st_ctime_ns) for file, each in found]
-
-
-def outputs_in(folder: Path) -> list[Path]:
-    """The files that a record describes."""
-    return [folder / LABELS, folder / THUMBNAIL]
-
-
-def stamp_of(case: Case, job: Job, times: list[Any]) -> str:
-    """`times` is `times_of` the case's inputs and then its outputs."""
-    return digest_of([asdict(case), asdict(job), times])

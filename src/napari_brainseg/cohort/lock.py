@@ -1,5 +1,6 @@
 """One writer at a time for an output folder."""
 
+import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -15,11 +16,13 @@ class Busy(InputError):
 
 
 @contextmanager
-def locked(output: Path) -> Iterator[None]:
-    """Hold the folder, or raise `Busy`. The system frees it however the process ends."""
+def locked(output: Path, *, create: bool = False, timeout: float = 0) -> Iterator[None]:
+    """Lock the folder within `timeout` seconds, or raise `Busy`. A killed process frees it."""
+    if create:
+        output.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
         try:
-            stack.enter_context(FileLock(output / LOCK, blocking=False))
+            stack.enter_context(FileLock(output / LOCK, timeout=timeout))
         except Timeout:
             raise Busy(
                 f"Another batch or review is writing to {output}. "
@@ -30,3 +33,10 @@ def locked(output: Path) -> Iterator[None]:
                 f"{output / LOCK} could not be locked: {error.strerror}. Check its permissions."
             ) from error
         yield
+
+
+def check_writable(output: Path) -> None:
+    """Refuse a place where no folder can be written."""
+    nearest = next(each for each in (output, *output.parents) if each.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise InputError(f"{nearest} is not a folder that may be written. Choose another output.")

@@ -1,43 +1,164 @@
-"""Replacing what `follow` wrote in a folder, and nothing else."""
+"""The record of which files we wrote, so that a rerun replaces them without losing an edit."""
 
-import csv
-from collections.abc import Collection, Iterable
-from contextlib import suppress
+import json
+import shutil
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, field, fields, is_dataclass
+from functools import cache
 from pathlib import Path
+from typing import Any, ClassVar, Self
 
-from napari_brainseg.cohort.batch.records import NewerFormat, Written
-from napari_brainseg.cohort.copies import keep_if_edited
+from pydantic import TypeAdapter
+
+from napari_brainseg.cohort.digests import digest_of_file
 from napari_brainseg.core.errors import InputError
+from napari_brainseg.files.atomic import check_destination, writing_whole
 
-FINDINGS = "change.json"
+# Version 2 only added fields, whose defaults are right for version 1.
+VERSION = 2
 
-
-def written_in(folder: Path) -> Written:
-    """What was written in a folder. Without a sound record, no file is known to be unedited."""
-    try:
-        if written := Written.load(folder):
-            return written
-    except NewerFormat:
-        raise
-    except InputError:
-        pass
-    return Written(files=dict.fromkeys(_visits_in_table(folder), ""))
+# Called as ``write(path, overwrite=True)``.
+FileWriter = Callable[..., object]
 
 
-def _visits_in_table(folder: Path) -> set[str]:
-    with suppress(OSError, ValueError, LookupError, csv.Error):
-        rows = csv.DictReader((folder / "change.csv").read_text("utf-8-sig").splitlines())
-        return {f"visit-{int(row['visit'])}.nii.gz" for row in rows if row["lesion"] == "all"}
-    return set()
+@dataclass
+class Manifest:
+    """The files that we wrote into a folder. One that differs from its digest is the user's edit.
+
+    Attributes
+    ----------
+    folder : Path
+    digests : dict of str to str
+        The SHA-256 of each file as it was written, by its path within the folder. It is updated in
+        place, and the caller stores it.
+    outside : mapping of str to Path
+        The paths of any files that do not lie in the folder.
+    """
+
+    folder: Path
+    digests: dict[str, str]
+    outside: Mapping[str, Path] = field(default_factory=dict)
+
+    def path(self, name: str) -> Path:
+        """Where a file lies. A stored name cannot lead out of the folder."""
+        escapes = Path(name).anchor or ".." in Path(name).parts
+        return self.outside.get(name) or self.folder / (Path(name).name if escapes else name)
+
+    def is_unedited(self, name: str) -> bool:
+        """Whether a file is there, as we wrote it."""
+        path = self.path(name)
+        return path.is_file() and digest_of_file(path) == self.digests.get(name)
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether every file is still there."""
+        return all(self.path(name).exists() for name in self.digests)
+
+    def write(self, files: Mapping[str, FileWriter], *, inputs: Collection[Path] = ()) -> None:
+        """Write `files` in place of all the earlier ones. Any edited file is first copied."""
+        self.remove(but=files, inputs=inputs)
+        for name, write in files.items():
+            check_destination(path := self.path(name), overwrite=True, inputs=inputs)
+            keep_if_edited(path, self.digests.get(name))
+            write(path, overwrite=True)
+            self.digests[name] = digest_of_file(path)
+
+    def remove(self, *, but: Collection[str] = (), inputs: Collection[Path] = ()) -> None:
+        """Remove the files, except `inputs`. Any edited file is first copied."""
+        for name in [name for name in self.digests if name not in but]:
+            path, digest = self.path(name), self.digests.pop(name)
+            if path.exists() and not any(each.exists() and path.samefile(each) for each in inputs):
+                keep_if_edited(path, digest)
+                path.unlink()
 
 
-def discard(
-    folder: Path, written: Written, *, but: Collection[str] = (), inputs: Iterable[Path] = ()
-) -> None:
-    """Remove the files that were written, except inputs. One that was edited is first copied."""
-    inputs = {path.resolve() for path in inputs}
-    for name, digest in written.files.items():
-        if name not in but and (file := folder / Path(name).name).resolve() not in inputs:
-            if name != FINDINGS:  # Only we read that one, so if it differs it is damaged.
-                keep_if_edited(file, digest)
-            file.unlink(missing_ok=True)
+def keep_if_edited(path: Path, known: str | None) -> None:
+    """Copy aside a file that is about to be replaced, unless its digest is the `known` one."""
+    if (present := digest_of_file(path)) not in ("", known):
+        _copy_once(path, path.parent, edited_name(path.name, present), present)
+
+
+def edited_name(name: str, digest: str) -> str:
+    """The name of the copy of a file that was changed by hand."""
+    return f"edited-{digest[:8]}-{name}"
+
+
+def keep_in(folder: Path, files: Iterable[Path]) -> None:
+    """Copy those of the files that exist into a folder."""
+    for path in files:
+        if digest := digest_of_file(path):
+            folder.mkdir(parents=True, exist_ok=True)
+            _copy_once(path, folder, path.name, digest)
+
+
+def _copy_once(path: Path, folder: Path, name: str, digest: str) -> None:
+    """An earlier copy that differs, as after editing it, keeps its name."""
+    target, number = folder / name, 1
+    while (present := digest_of_file(target)) not in ("", digest):
+        number += 1
+        target = folder / f"{number}-{name}"
+    if not present:
+        copy_whole(path, target)
+
+
+def copy_whole(path: Path, target: Path) -> None:
+    """Copy a file over another, whole or not at all."""
+    with writing_whole(target, overwrite=True) as temporary:
+        shutil.copyfile(path, temporary)
+
+
+def write_bytes(content: bytes, path: Path, *, overwrite: bool = True) -> None:
+    """Write a file whole or not at all."""
+    with writing_whole(path, overwrite=overwrite) as temporary:
+        temporary.write_bytes(content)
+
+
+def write_json(content: Any, path: Path, *, overwrite: bool = True, indent: int = 2) -> None:
+    """Write JSON piece by piece, since an index may list many thousands of cases."""
+    with (
+        writing_whole(path, overwrite=overwrite) as temporary,
+        temporary.open("w", encoding="utf-8") as file,
+    ):
+        json.dump(content, file, indent=indent, default=_for_json)
+        file.write("\n")
+
+
+def _for_json(value: Any) -> Any:
+    if is_dataclass(value):
+        return {each.name: getattr(value, each.name) for each in fields(value)}
+    return str(value)
+
+
+class NewerFormat(InputError):
+    """A later release wrote the file, so it may hold what this one would lose."""
+
+
+_adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
+
+
+@dataclass
+class VersionedFile:
+    """A dataclass that is stored as a JSON `file`. `remedy` says what to do if that is damaged."""
+
+    file: ClassVar[str]
+    remedy: ClassVar[str] = ""
+    default_version: ClassVar[int | None] = None
+
+    def save(self, folder: Path) -> None:
+        write_json({"version": VERSION, **_for_json(self)}, folder / self.file, indent=1)
+
+    @classmethod
+    def load(cls, folder: Path, *, damaged_ok: bool = False) -> Self | None:
+        """The file in `folder`. None if there is none or, with `damaged_ok`, if it is damaged."""
+        path = folder / cls.file
+        try:
+            stored = json.loads(path.read_bytes())
+            if stored.get("version", cls.default_version) <= VERSION:
+                return _adapter(cls).validate_python(stored)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except (OSError, ValueError, AttributeError, TypeError) as error:
+            if damaged_ok:
+                return None
+            raise InputError(f"{path} is damaged, or is not ours. {cls.remedy}") from error
+        raise NewerFormat(f"{path} was written by a later napari-brainseg. Upgrade it.")

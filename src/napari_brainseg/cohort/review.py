@@ -13,27 +13,29 @@ import numpy as np
 
 from napari_brainseg.api.result import Result
 from napari_brainseg.api.scan import Scan
-from napari_brainseg.cohort import copies, digests
-from napari_brainseg.cohort.batch import one_case
+from napari_brainseg.cohort import digests
+from napari_brainseg.cohort.batch import copies, one_case
 from napari_brainseg.cohort.batch.outcomes import Outcome, outcome_of
 from napari_brainseg.cohort.batch.records import (
     AUTOMATIC,
     LABELS,
     Index,
-    Provenance,
+    LabellingRun,
     Record,
     Verdicts,
 )
 from napari_brainseg.cohort.batch.verdicts import (
-    Standing,
+    ReviewStatus,
     give_verdict,
     login_name,
     note_draft,
-    standing_of,
+    review_status_of,
 )
 from napari_brainseg.cohort.cases import INDEX
 from napari_brainseg.cohort.layouts.search import absolute
 from napari_brainseg.cohort.lock import Busy, locked
+from napari_brainseg.cohort.manifest import edited_name, keep_if_edited
+from napari_brainseg.cohort.reading import read_case
 from napari_brainseg.core.arrays import Labels
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.files.atomic import writing_whole
@@ -52,7 +54,7 @@ class Opened:
     scan: Scan
     result: Result
     digest: str
-    run: Provenance
+    run: LabellingRun
     voxels: str = ""
     own_draft: bool = False
 
@@ -80,23 +82,23 @@ class Review:
     ) -> None:
         self.output = absolute(output)
         self.reviewer = reviewer or login_name()
-        self._changes = self._gathered = 0
+        self._changes = self._changes_written = 0
         self._unmeasured: list[Path] = []
         index = Index.required(self.output)
-        outcomes = [self._noticed(outcome_of(e, self.output)[0]) for e in index.entries]
+        outcomes = [self._with_outside_edit(outcome_of(e, self.output)[0]) for e in index.entries]
         places = {name: place for place, name in enumerate(order)}
 
-        def turn(outcome: Outcome) -> tuple[float, ...]:
+        def position(outcome: Outcome) -> tuple[float, ...]:
             asked = outcome.review == "unseen" and outcome.name in places
-            return places[outcome.name] if asked else len(places), *outcome.turn
+            return places[outcome.name] if asked else len(places), *outcome.review_order
 
-        self.outcomes = sorted(outcomes, key=turn)
+        self.outcomes = sorted(outcomes, key=position)
         self._measuring, self._listing = threading.Lock(), threading.Lock()
-        self._judged: dict[str, Standing] = {}
+        self._judged: dict[str, ReviewStatus] = {}
         # A review that ended abruptly left its last verdicts out of the table.
         self._changes += any(_newer(self.output / e.folder, self.output) for e in index.entries)
 
-    def _noticed(self, outcome: Outcome) -> Outcome:
+    def _with_outside_edit(self, outcome: Outcome) -> Outcome:
         """The outcome, allowing for a correction in another program since it was measured."""
         folder = self.output / outcome.folder
         with suppress(InputError, OSError):
@@ -127,10 +129,10 @@ class Review:
                     stack.enter_context(locked(self.output))
             except InputError:
                 # Without the lock, a batch's worker may be about to put new labels in place.
-                corrected.save(folder / copies.edited_name(LABELS, secrets.token_hex(4)))
+                corrected.save(folder / edited_name(LABELS, secrets.token_hex(4)))
             copies.keep_automatic(folder, case.run.labels)
             needless = case.digest if case.own_draft and not restored else case.run.labels
-            copies.keep_if_edited(folder / LABELS, needless)
+            keep_if_edited(folder / LABELS, needless)
             with writing_whole(folder / LABELS, overwrite=True, inputs=corrected.paths) as new:
                 if restored:  # The same bytes, by which the record knows them.
                     shutil.copyfile(folder / AUTOMATIC, new)
@@ -143,42 +145,42 @@ class Review:
         # Only a volume with an orientation is sure to be read back on the same axes.
         if corrected.grid.oriented and not corrected.grid.slice_shape:
             case.voxels = digests.digest_of_voxels(corrected)
-        self._follow(case)
+        self._update_status(case)
 
     def judge(self, case: Opened, *, rejected: bool) -> None:
         """Accept or reject the case's labels as they were last read or saved."""
         run = replace(case.run, labels=case.digest, voxels=case.voxels) if case.voxels else case.run
         give_verdict(case.folder, run, case.digest, self.reviewer, rejected=rejected)
         case.own_draft = False
-        self._follow(case)
+        self._update_status(case)
 
-    def _follow(self, case: Opened) -> None:
-        standing = standing_of(case.folder, case.run, case.digest)
+    def _update_status(self, case: Opened) -> None:
+        checked = review_status_of(case.folder, case.run, case.digest)
         with self._listing:
-            self._judged[case.folder.name] = standing
+            self._judged[case.folder.name] = checked
             self._show_verdicts()
             self._changes += 1
 
     def _show_verdicts(self) -> None:
         for each in self.outcomes:
-            if standing := self._judged.get(each.folder):
-                each.review, each.reviewer, each.reviewed_at, _, each.draft = standing
+            if checked := self._judged.get(each.folder):
+                each.review, each.reviewer, each.reviewed_at, _, each.draft = checked
 
     def refresh(self) -> None:
         """Bring the records, the table and the report up to date. It may be cancelled.
 
         While a batch runs, they are its to write, and this leaves them for a later call.
         """
-        from napari_brainseg.cohort.batch.table import gather
+        from napari_brainseg.cohort.batch.table import write_tables
 
         with self._measuring, suppress(Busy):
             folders, changes = list(self._unmeasured), self._changes
-            if not folders and changes == self._gathered:
+            if not folders and changes == self._changes_written:
                 return
             with locked(self.output):
                 faults = list(filter(None, map(_measure, dict.fromkeys(folders))))
                 index = Index.required(self.output)
-                gather(index, self.output)
+                write_tables(index, self.output)
             names = {folder.name for folder in folders}
             fresh = {
                 e.name: outcome_of(e, self.output)[0] for e in index.entries if e.folder in names
@@ -187,7 +189,7 @@ class Review:
                 self.outcomes = [fresh.get(each.name, each) for each in self.outcomes]
                 self._show_verdicts()
             del self._unmeasured[: len(folders)]
-            self._gathered = changes
+            self._changes_written = changes
             if faults:
                 raise faults[0]
 
@@ -205,8 +207,8 @@ def _measure(folder: Path) -> InputError | None:
     try:
         if record := Record.load(folder):
             # With no stamp, the next batch checks the inputs for itself.
-            scan = one_case.read_case(record.case, record.job)
-            one_case.measured(record, folder, scan)[0].save(folder)
+            scan = read_case(record.case, record.job.reading)
+            one_case.measure_case(record, folder, scan)[0].save(folder)
     except InputError as error:
         return error
     return None

@@ -30,9 +30,9 @@ T = TypeVar("T")
 _WORKER_BYTES = 2e9  # twice what four contrasts at 1 mm need
 _BACKLOG = 64  # tasks beyond the running ones: the queue on which an adaptive cluster grows
 _POLL_SECONDS = 1
-_MOST_STARTS = 5
+_MOST_STARTS = 5  # failed starts in a row before giving up
 _WORKERS = Option("The number of local workers.", least=1, most=1024, name="workers", kind=int)
-_PATIENCE_SECONDS = 30
+_STOP_SECONDS = 30
 _LOST = "The scheduler stopped or restarted. Run the same command again to do what is missing."
 
 # The cores are shared out between cases, so no case gets a second thread.
@@ -266,5 +266,5 @@ def _processes(
             each.running.terminate()
         for each in processes:
             with suppress(subprocess.TimeoutExpired):
-                each.running.wait(_PATIENCE_SECONDS)
+                each.running.wait(_STOP_SECONDS)
             each.running.kill()

@@ -26,12 +26,12 @@ from napari_brainseg.files.sharing import without_machine_paths
 
 ALL = "all"
 DEFAULT_METHODS = ("kmeans", "fcm", "em")
-USUAL_REVEALED = 0.1  # as in Saha (2016)
+DEFAULT_REVEALED = 0.1  # as in Saha (2016)
 _REVEAL = Option("The share of the truth shown.", above=0, most=0.9, name="reveal", kind=float)
 
 
 @dataclass(frozen=True, eq=False)
-class Entry:
+class ComparisonEntry:
     """One row of a comparison. It has a `recipe` or `labels`.
 
     Attributes
@@ -46,7 +46,7 @@ class Entry:
         The entry's own, which outranks the comparison's.
     reveal : float, optional
         The share of the truth that a clustering method is given as examples.
-    wants_brain : bool
+    needs_brain_mask : bool
         Whether it is a bare clustering method, which was not told where to work.
     """
 
@@ -56,7 +56,7 @@ class Entry:
     paths: tuple[Path, ...] = ()
     seed: int | None = None
     reveal: float | None = None
-    wants_brain: bool = False
+    needs_brain_mask: bool = False
 
     @property
     def kind(self) -> Kind | None:
@@ -79,7 +79,7 @@ class Entry:
         return self.kind == "clusters" and needs_known(self.method or "fcm")
 
     @property
-    def takes_seeds(self) -> bool:
+    def is_random(self) -> bool:
         """Whether another seed could give other labels."""
         return self.labels is None and self.seed is None and self.kind != "mask"
 
@@ -99,7 +99,7 @@ def kind_found_by(pipeline: str) -> Kind:
     return next((kind for kind in KINDS if kind == pipeline), "tumour")
 
 
-def listed(methods: Any) -> list[Any] | None:
+def methods_as_list(methods: Any) -> list[Any] | None:
     """A user's `methods` as a list, in which "all" may still stand."""
     if methods is None:
         return None
@@ -116,7 +116,7 @@ def _exists(name: Any) -> bool:
 
 
 def asks_for_all(choice: Any) -> bool:
-    """Whether one of the `listed` methods is the word "all"."""
+    """Whether one of the methods from `methods_as_list` is the word "all"."""
     match choice:
         case str(name) | (str(name), Mapping()):
             return name == ALL and (isinstance(choice, str) or not choice[1])
@@ -125,14 +125,14 @@ def asks_for_all(choice: Any) -> bool:
 
 def entries_of(
     choices: Iterable[Any] | None, n_clusters: int | str | None, kind: Kind | None, *, scored: bool
-) -> list[Entry]:
-    """The checked entries for the `listed` methods, against a truth of this `kind` if `scored`."""
+) -> list[ComparisonEntry]:
+    """The checked entries for a list of methods, against a truth of this `kind` if `scored`."""
     if choices is None:
         pipeline = kind or ("" if scored else "tumour")
         choices = [*DEFAULT_METHODS, pipeline] if pipeline in PIPELINES else DEFAULT_METHODS
-    entries: dict[str, Entry] = {}
+    entries: dict[str, ComparisonEntry] = {}
     for choice in choices:
-        for each in _everything(kind, scored) if asks_for_all(choice) else [choice]:
+        for each in _all_methods(kind, scored) if asks_for_all(choice) else [choice]:
             entry = entry_of(each, n_clusters)
             title, count = entry.title, 1
             while title in entries:
@@ -143,7 +143,7 @@ def entries_of(
     return list(entries.values())
 
 
-def _everything(kind: Kind | None, scored: bool) -> list[str]:
+def _all_methods(kind: Kind | None, scored: bool) -> list[str]:
     """Every method that can run, and every pipeline that can be scored against the truth."""
     if not scored:
         return [*(name for name in METHODS if not _needs_examples(name)), *PIPELINES]
@@ -159,7 +159,7 @@ def _needs_examples(method: str) -> bool:
         return False  # A package's method that cannot be loaded says so when it is run.
 
 
-def entry_of(given: Any, n_clusters: int | str | None = None) -> Entry:
+def entry_of(given: Any, n_clusters: int | str | None = None) -> ComparisonEntry:
     """The entry for one method, which may come with its options."""
     match given if isinstance(given, tuple | list) else (given, {}):
         case (choice, Mapping() as stated):
@@ -171,19 +171,21 @@ def entry_of(given: Any, n_clusters: int | str | None = None) -> Entry:
         options["rng"] = seed_of(options["rng"])
     said = without_machine_paths(", ".join(f"{key}={value}" for key, value in options.items()))
     seed, reveal = options.pop("rng", None), _REVEAL.check(options.pop("reveal", None))
-    entry = _unnamed(choice, options, n_clusters)
+    entry = _untitled_entry(choice, options, n_clusters)
     if reveal and entry.kind != "clusters":
         raise InputError(f"Only a clustering method can be shown the truth, not {entry.title}.")
     title = title or (f"{entry.title} ({said})" if said else entry.title)
     return replace(entry, title=str(title), seed=seed, reveal=reveal)
 
 
-def _unnamed(choice: Any, options: dict[str, Any], n_clusters: int | str | None) -> Entry:
+def _untitled_entry(
+    choice: Any, options: dict[str, Any], n_clusters: int | str | None
+) -> ComparisonEntry:
     if isinstance(choice, Recipe):
         return _of_recipe("recipe", choice, options)
     if isinstance(choice, Model):
         recipe = Recipe(({"step": "segment", "options": {"model": choice, **options}},))
-        return Entry(choice.path.name if choice.path else "model", recipe)
+        return ComparisonEntry(choice.path.name if choice.path else "model", recipe)
     name = choice if is_path(choice) else METHODS.name_of(choice)
     if not isinstance(name, Supplied) and PIPELINES.name_of(name) in PIPELINES:
         step, chosen = "segment", {"pipeline": name}
@@ -198,23 +200,25 @@ def _unnamed(choice: Any, options: dict[str, Any], n_clusters: int | str | None)
             f"Choose from {', '.join([*METHODS, *PIPELINES, ALL])}, or correct the path."
         )
     recipe = Recipe(({"step": step, "options": chosen | options},))
-    return Entry(str(name), recipe, wants_brain=step == "cluster" and "within" not in options)
+    return ComparisonEntry(
+        str(name), recipe, needs_brain_mask=step == "cluster" and "within" not in options
+    )
 
 
-def _of_path(path: Path, options: dict[str, Any]) -> Entry:
+def _of_path(path: Path, options: dict[str, Any]) -> ComparisonEntry:
     if path.is_dir() or is_image_path(path) or is_dicom(path):
         if options:
             raise InputError(f"The labels in {path} are finished, and take no option but a name.")
-        return Entry(stem(path.resolve()), labels=path)
+        return ComparisonEntry(stem(path.resolve()), labels=path)
     if path.suffix.lower() == ".json":
         return _of_recipe(path.stem, Recipe.load(path), options)
-    return _unnamed(Model.load(path), options, None)
+    return _untitled_entry(Model.load(path), options, None)
 
 
-def _of_recipe(title: str, recipe: Recipe, options: dict[str, Any]) -> Entry:
+def _of_recipe(title: str, recipe: Recipe, options: dict[str, Any]) -> ComparisonEntry:
     if options or not recipe.gives_labels or any(step["step"] == "align" for step in recipe.steps):
         raise InputError(
             f"The recipe {title!r} must make labels from one scan alone, with its own options. "
             "Save one from a result of segment or cluster, without aligning to another scan."
         )
-    return Entry(title, recipe.with_model())
+    return ComparisonEntry(title, recipe.with_model())

@@ -7,19 +7,17 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from napari_brainseg import __version__
 from napari_brainseg.api.scan import Scan
 from napari_brainseg.api.teach.training_set import Example
-from napari_brainseg.cohort.batch.masks import with_mask_settled
-from napari_brainseg.cohort.batch.one_case import labelled_case, read_case
+from napari_brainseg.cohort.batch.one_case import labelled_case
 from napari_brainseg.cohort.batch.outcomes import outcome_of
-from napari_brainseg.cohort.batch.records import LABELS, Index, Job, Record
+from napari_brainseg.cohort.batch.records import LABELS, Index, Record
 from napari_brainseg.cohort.cases import Case, first_few
 from napari_brainseg.cohort.layouts.search import absolute, find_cases
+from napari_brainseg.cohort.reading import read_case, with_mask_settled
 from napari_brainseg.core.errors import InputError
 
 CHECKED = ("accepted", "corrected")
-_SEGMENT = [{"step": "segment", "options": {}, "inputs": []}]
 
 
 def examples_in(source: str | PathLike[str], **reading: Any) -> tuple[list[Example], list[str]]:
@@ -27,13 +25,13 @@ def examples_in(source: str | PathLike[str], **reading: Any) -> tuple[list[Examp
     path = absolute(source)
     if path.is_dir() and (index := Index.load(path)):
         return _reviewed(path, index)
-    job, cases = Job(_SEGMENT, reading, {}, __version__), find_cases(source).cases
+    cases = find_cases(source).cases
 
     def read(found: Case) -> tuple[Scan, Any, Any]:
         if found.problem:
             raise InputError(found.problem)
-        scan = read_case(found, job)
-        case = with_mask_settled(found, scan, job.steps)
+        scan = read_case(found, reading)
+        case = with_mask_settled(found, scan, segments=True)
         if case.truth is None:
             raise InputError(
                 f"{found.truth} outlines the whole brain, so it is taken as a mask and no truth. "
@@ -42,7 +40,7 @@ def examples_in(source: str | PathLike[str], **reading: Any) -> tuple[list[Examp
         return scan, case.true_labels, case.mask
 
     examples = [
-        Example(case.name, case.subject or case.name, partial(read, case), case.truth_names)
+        Example(case.name, case.patient, partial(read, case), case.truth_names)
         for case in cases
         if case.truth
     ]
@@ -67,7 +65,7 @@ def _reviewed(output: Path, index: Index) -> tuple[list[Example], list[str]]:
         folder = output / entry.folder
         review = outcome_of(entry, output)[0].review
         if review in CHECKED and (record := Record.load(folder)):
-            patient, reader = entry.subject or entry.name, partial(read, record, folder)
+            patient, reader = entry.patient, partial(read, record, folder)
             examples.append(Example(entry.name, patient, reader, unedited=review == "accepted"))
         else:
             others.append(entry.name)

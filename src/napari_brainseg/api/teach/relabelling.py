@@ -1,8 +1,5 @@
 """Teaching from a review: the checked cases teach a model, which labels the unseen ones anew."""
 
-import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from os import PathLike
@@ -15,13 +12,13 @@ from napari_brainseg.api.replay import steps_under
 from napari_brainseg.api.teach import teach
 from napari_brainseg.cohort.batch.one_case import run_case
 from napari_brainseg.cohort.batch.outcomes import outcome_of
-from napari_brainseg.cohort.batch.records import Entry, Index, Record
-from napari_brainseg.cohort.batch.table import gather
+from napari_brainseg.cohort.batch.records import Index, IndexEntry, Record
+from napari_brainseg.cohort.batch.table import write_tables
 from napari_brainseg.cohort.digests import digest_of_file
 from napari_brainseg.cohort.layouts.search import absolute
-from napari_brainseg.cohort.lock import Busy, locked
+from napari_brainseg.cohort.lock import locked
 from napari_brainseg.core.errors import InputError
-from napari_brainseg.core.progress import announce, listening, within
+from napari_brainseg.core.progress import listening, within
 
 _LOCK_TIMEOUT_SECONDS = 20  # A review holds the folder while it rewrites the table.
 
@@ -61,7 +58,7 @@ def teach_and_relabel(output: str | PathLike[str]) -> Relabelling:
     model = replace(model, path=path)
 
     done, kept = [], {}
-    with _locked_when_free(folder):
+    with locked(folder, timeout=_LOCK_TIMEOUT_SECONDS):
         index = Index.required(folder)
         unseen = [entry for entry in index.entries if _is_unseen(entry, folder)]
         try:
@@ -74,33 +71,19 @@ def teach_and_relabel(output: str | PathLike[str]) -> Relabelling:
                     kept[entry.name] = str(error)
         finally:
             with listening(lambda stage: None):  # The table must be right after a cancel too.
-                gather(index, folder)
-    outcomes = sorted((outcome_of(entry, folder)[0] for entry in done), key=lambda x: x.turn)
+                write_tables(index, folder)
+    outcomes = sorted(
+        (outcome_of(entry, folder)[0] for entry in done), key=lambda x: x.review_order
+    )
     return Relabelling(model, [each.name for each in outcomes if each.review == "unseen"], kept)
 
 
-@contextmanager
-def _locked_when_free(folder: Path) -> Iterator[None]:
-    deadline = time.monotonic() + _LOCK_TIMEOUT_SECONDS
-    with ExitStack() as stack:
-        while True:
-            try:
-                stack.enter_context(locked(folder))
-                break
-            except Busy:
-                if time.monotonic() > deadline:
-                    raise
-            announce("Waiting for the folder")
-            time.sleep(0.1)
-        yield
-
-
-def _is_unseen(entry: Entry, folder: Path) -> bool:
+def _is_unseen(entry: IndexEntry, folder: Path) -> bool:
     outcome = outcome_of(entry, folder)[0]
     return outcome.review == "unseen" and outcome.status == "ok" and not outcome.draft
 
 
-def _relabel(entry: Entry, folder: Path, model: Model) -> None:
+def _relabel(entry: IndexEntry, folder: Path, model: Model) -> None:
     if (record := Record.load(folder / entry.folder)) is None:
         return
     last = record.job.steps[-1]["options"]

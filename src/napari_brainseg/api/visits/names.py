@@ -18,13 +18,14 @@ _ORDINALS = {"first": "1", "second": "2", "third": "3", "fourth": "4"}
 # Beside these words, a larger number may be an earlier visit, as in "dm7" for day minus 7.
 BACKWARDS = re.compile(rf"pre|before|prior|ago|minus|neg|^({'|'.join(_DAYS)}|[tv])[mn]$")
 
-# The stages of a course. A name lies within a span of them, and two spans may overlap.
+# The stages of treatment. A name lies within a span of them, and two spans may overlap.
 _SCREENING, _BASELINE, _TREATED, _EARLY, _FOLLOW_UP = range(5)
+_EARLY_DAYS = 7  # A visit within a week of the start may precede a follow-up; not tuned.
 _ANY_TIME = (_SCREENING, _FOLLOW_UP)
 
 
 @dataclass(frozen=True)
-class Name:
+class VisitName:
     """A visit's name as a place in time.
 
     Attributes
@@ -41,7 +42,7 @@ class Name:
     places: Mapping[str, Any]
     span: tuple[int, int] = _ANY_TIME
 
-    def precedes(self, other: "Name") -> bool:
+    def precedes(self, other: "VisitName") -> bool:
         """Whether this visit is the earlier one, however the names are read."""
         if self.scale != other.scale:
             return self.span[1] < other.span[0]
@@ -54,7 +55,7 @@ def earlier(one: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
     return bool(shared) and all(one[way] < other[way] for way in shared)
 
 
-def parsed(names: Sequence[str]) -> list[Name]:
+def parse_names(names: Sequence[str]) -> list[VisitName]:
     """One subject's names. They are read together, since they show what a hyphen stands for."""
     texts = [_PREFIX.sub("", name.casefold().replace("−", "-").strip()) for name in names]
     numbered = [text for text in texts if re.search(r"\d", text)]
@@ -64,37 +65,37 @@ def parsed(names: Sequence[str]) -> list[Name]:
     return [_parsed(text, hyphens_join=joined and not days) for text in texts]
 
 
-def _parsed(text: str, *, hyphens_join: bool) -> Name:
+def _parsed(text: str, *, hyphens_join: bool) -> VisitName:
     word = "".join(re.findall(r"[^\W\d_]+", text))
     if word in _ORDINALS:
         text, word = _ORDINALS[word], ""
     if days := readings_of(text):
         # Six digits may also be a plain number, which runs as if the year came first.
         packed = re.search(r"(?<!\d)\d{5,6}(?!\d)", text)
-        return Name("date", days | ({"number": int(packed[0])} if packed else {}))
+        return VisitName("date", days | ({"number": int(packed[0])} if packed else {}))
     if re.search(r"[1-9]\d{4}", text):  # An accession number, or the like.
-        return Name(text, {})
+        return VisitName(text, {})
     signs = [1]
     if re.search(r"(?<!\d)-\d", text) and not hyphens_join:
         signs = [1, -1] if re.search(r"\w-\d", text) else [-1]
     if side := _SIDE.match(word):
         return _beside_event(text, word[side.end() :], before=bool(side[1]))
     if BACKWARDS.search(word):
-        return Name(text, {})
+        return VisitName(text, {})
     if (time := _days_in(text)) is not None and re.fullmatch(rf"({_LATER})?", time[1]):
         places = {"joined": signs[0] * time[0], "minus": signs[-1] * time[0]}
         least = min(places.values())
-        first = _FOLLOW_UP if least > 7 else _EARLY if least > 0 else _SCREENING
-        return Name("days", places, (first, _FOLLOW_UP))
+        first = _FOLLOW_UP if least > _EARLY_DAYS else _EARLY if least > 0 else _SCREENING
+        return VisitName("days", places, (first, _FOLLOW_UP))
     places = _counted(text, signs)
     if re.fullmatch(r"screening|screen|scr?", word):
-        return Name("screening", places, (_SCREENING, _SCREENING))
+        return VisitName("screening", places, (_SCREENING, _SCREENING))
     if re.fullmatch(r"baseline|base|bl|initial|primary", word) or not text:
-        return Name("baseline", places, (_BASELINE, _BASELINE))
+        return VisitName("baseline", places, (_BASELINE, _BASELINE))
     if re.fullmatch(_LATER, word):
-        return Name(word.replace("followup", "fu"), places, (_FOLLOW_UP, _FOLLOW_UP))
+        return VisitName(word.replace("followup", "fu"), places, (_FOLLOW_UP, _FOLLOW_UP))
     counter = re.fullmatch(r"\D*0*[1-9]\d?", text) and signs == [1]
-    return Name(f"{word} number", places, (_TREATED, _FOLLOW_UP) if counter else _ANY_TIME)
+    return VisitName(f"{word} number", places, (_TREATED, _FOLLOW_UP) if counter else _ANY_TIME)
 
 
 def _days_in(text: str) -> tuple[float, str] | None:
@@ -111,11 +112,11 @@ def _days_in(text: str) -> tuple[float, str] | None:
     return None
 
 
-def _beside_event(text: str, event: str, *, before: bool) -> Name:
+def _beside_event(text: str, event: str, *, before: bool) -> VisitName:
     """Such as "preop", "post-RT", "pre-cycle2" and "postop-3m"."""
     side, numbers = -1 if before else 1, re.findall(r"\d+", text)
     if len(numbers) > 1:
-        return Name(text, {})
+        return VisitName(text, {})
     number = int(numbers[0]) if numbers else 0
     # "pre2" may be the second scan before the event, lie further back, or precede a second event.
     places: dict[str, Any] = {"scan": (side, number), "distance": (side, side * number)}
@@ -125,13 +126,17 @@ def _beside_event(text: str, event: str, *, before: bool) -> Name:
         places = {"distance": (side, side * time[0])}
     elif event in ("cycle", "c") and numbers:
         first = _FOLLOW_UP if number > 1 or not before else _SCREENING
-        return Name("cycle", {"": (number, side)}, (first, _FOLLOW_UP))
+        return VisitName("cycle", {"": (number, side)}, (first, _FOLLOW_UP))
     # A baseline may be taken before or after surgery, and radiotherapy may follow a follow-up.
     if re.fullmatch(_SURGERY, event):
-        return Name("surgery", places, (_SCREENING, _TREATED) if before else (_BASELINE, _EARLY))
+        return VisitName(
+            "surgery", places, (_SCREENING, _TREATED) if before else (_BASELINE, _EARLY)
+        )
     if re.fullmatch(_TREATMENT, event):
-        return Name("treatment", places, (_SCREENING, _TREATED) if before else (_EARLY, _EARLY))
-    return Name(f"{event} event", places, _ANY_TIME if before else (_EARLY, _FOLLOW_UP))
+        return VisitName(
+            "treatment", places, (_SCREENING, _TREATED) if before else (_EARLY, _EARLY)
+        )
+    return VisitName(f"{event} event", places, _ANY_TIME if before else (_EARLY, _FOLLOW_UP))
 
 
 def _counted(text: str, signs: Sequence[int]) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from itertools import permutations
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from napari_brainseg.api.visits.names import BACKWARDS, earlier, parsed
+from napari_brainseg.api.visits.names import BACKWARDS, earlier, parse_names
 from napari_brainseg.core.doubts import Doubt
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.files.dates import FIELD_ORDERS, bids_date, header_date, readings_of
@@ -35,7 +35,7 @@ _TWO_WAYS = (
 
 
 @dataclass(frozen=True)
-class Order:
+class VisitOrder:
     """One patient's visits in time.
 
     Attributes
@@ -45,7 +45,7 @@ class Order:
     dates : tuple of date, optional
         In that order, if one source dates every visit. They must reach no output.
     doubts : tuple of Doubt
-        What spoke against this order. They hold no date and no name.
+        Each source that contradicts this order. They hold no date and no name.
     """
 
     places: tuple[int, ...]
@@ -53,7 +53,7 @@ class Order:
     doubts: tuple[Doubt, ...] = ()
 
 
-class _Clue(NamedTuple):
+class _OrderSource(NamedTuple):
     """`precedes` says whether the visit at one place is known to be before that at another."""
 
     source: str
@@ -66,7 +66,7 @@ def order_of(
     *,
     stated: Sequence[Readings] = (),
     listed: str | None = None,
-) -> Order:
+) -> VisitOrder:
     """Put visits in order: by their dates, then as they were listed, then by their names.
 
     Parameters
@@ -92,28 +92,30 @@ def order_of(
         "the dates in their headers": [_plain(header_date(each)) for each in files],
         "the dates in their names": _alike(map(_date_in_name, names)),
     }
-    clues = [_Clue(source, partial(_dated_before, days)) for source, days in dated.items()]
-    read = parsed(names)
-    by_name = _Clue(_NAMES, lambda one, other: read[one].precedes(read[other]))
+    sources = [_OrderSource(source, partial(_dated_before, days)) for source, days in dated.items()]
+    read = parse_names(names)
+    by_name = _OrderSource(_NAMES, lambda one, other: read[one].precedes(read[other]))
     # A sheet that numbers its visits states their order, however its rows were sorted since.
     numbered = listed == ROWS and all(map(_NUMBERED.fullmatch, names))
-    clues += [by_name._replace(source=_NUMBERS)] * numbered
-    clues += [_Clue(listed, int.__lt__)] if listed else []
-    clues += [by_name] * (not numbered)
+    sources += [by_name._replace(source=_NUMBERS)] * numbered
+    sources += [_OrderSource(listed, int.__lt__)] if listed else []
+    sources += [by_name] * (not numbered)
 
     before, conflicts = set(), dict[tuple[str, str], None]()
     for one, other in permutations(places, 2):
-        telling = [clue for clue in clues if clue.precedes(one, other) or clue.precedes(other, one)]
-        if not telling:
+        deciding = [
+            each for each in sources if each.precedes(one, other) or each.precedes(other, one)
+        ]
+        if not deciding:
             raise InputError(
                 f"The order of the visits {names[one]!r} and {names[other]!r} cannot be told from "
                 "their names. Number them, name them by dates that start with the year, or list "
                 "them in a sheet with a column 'date'."
             )
-        if telling[0].precedes(one, other):
+        if deciding[0].precedes(one, other):
             before.add((one, other))
-            against = (clue.source for clue in telling if clue.precedes(other, one))
-            conflicts |= {(telling[0].source, source): None for source in against}
+            against = (each.source for each in deciding if each.precedes(other, one))
+            conflicts |= {(deciding[0].source, source): None for source in against}
     order = sorted(places, key=lambda at: sum(later == at for _, later in before))
     if any(order.index(one) > order.index(other) for one, other in before):
         raise InputError(
@@ -122,11 +124,11 @@ def order_of(
         )
     doubts = [_conflict(winner, loser, order, listed) for winner, loser in conflicts]
     if stated and listed and not all(map(_day, filter(None, stated))):
-        by_dates = all(clues[0].precedes(*pair) for pair in before)
+        by_dates = all(sources[0].precedes(*pair) for pair in before)
         doubts += [Doubt(_TWO_WAYS)] * (not by_dates)
     days = ([_day(each[at]) for at in order] for each in dated.values())
     known = next((tuple(filter(None, each)) for each in days if all(each)), None)
-    return Order(tuple(order), known, tuple(doubts))
+    return VisitOrder(tuple(order), known, tuple(doubts))
 
 
 def _conflict(winner: str, loser: str, order: Sequence[int], listed: str | None) -> Doubt:

@@ -16,7 +16,7 @@ from napari_brainseg.api.scan import Scan
 from napari_brainseg.api.segment import segment
 from napari_brainseg.api.visits.order import (
     GIVEN,
-    Order,
+    VisitOrder,
     names_in_paths,
     order_of,
     stated_dates,
@@ -42,7 +42,9 @@ from napari_brainseg.measures.labelling import Labelling, check_one_numbering
 from napari_brainseg.measures.visit_labels import VisitLabels
 from napari_brainseg.render.origin import recorded
 
-_SPECK_MM = {"tumour": 4.5, "lesions": 3.0}
+# Smaller lesions are dropped when the visits are outlined together. Set by hand.
+_LEAST_DIAMETER_MM = {"tumour": 4.5, "lesions": 3.0}
+_LEAST_KEPT_SHARE = 0.5  # of an outline; less raises a doubt; not tuned
 _ENDS = {"before": 0, "after": -1}
 
 
@@ -58,13 +60,13 @@ def follow_patient(
     spacing: Sequence[float] | None = None,
     insist: bool = False,
     automatic: Sequence[Result | None] = (),
-    order: Order | None = None,
+    order: VisitOrder | None = None,
     **options: Any,
 ) -> Change:
     """As `follow`.
 
-    `automatic` holds any visit's result of `segment` that exists already. `order` is given for
-    visits that are in it already.
+    `automatic` holds any visit's result of `segment` that exists already. `order` is given if
+    the visits are sorted already.
     """
     if len(sources) < 2:
         raise InputError("A change needs two visits or more. Give each visit's scan, in order.")
@@ -80,7 +82,7 @@ def follow_patient(
         files = [scan.paths for scan in scans]
         order = order_of(names_in_paths(files), files, stated=days, listed=GIVEN)
         _check_ends(labels, order)
-        scans, theirs, starts = _in(order, scans), _in(order, theirs), _in(order, starts)
+        scans, theirs, starts = (_sorted(order, each) for each in (scans, theirs, starts))
     given = [_given(each, scan) for each, scan in zip(theirs, scans, strict=True)]
     taught = model is not None or any(start and start.kind != "tumour" for start in starts)
     undivided = taught or pipeline == "lesions"
@@ -102,13 +104,13 @@ def follow_patient(
     for first, second in dict.fromkeys([*steps, (0, len(scans) - 1)]):
         both = Registered.of(visits[first], visits[second], masses=masses)
         if (first, second) in steps:
-            notes += _remarks(both, first + 1, scans[first : second + 1], insist)
+            notes += _notes_on_pair(both, first + 1, scans[first : second + 1], insist)
             backwards.append(both.backwards)
         ends = outlines[first], outlines[second]
         pairs.append(both.compared(*ends, masses=masses, search=model is None))
-    speck = np.pi / 6 * options.get("min_diameter", _SPECK_MM[kind]) ** 3
+    speck = np.pi / 6 * options.get("min_diameter", _LEAST_DIAMETER_MM[kind]) ** 3
     alone, outlines = outlines, agreed(outlines, pairs[: len(steps)], speck)
-    notes += _overruled(alone, outlines)
+    notes += _lost_outline_doubts(alone, outlines)
     read = [each.redrawn(outline) for each, outline in zip(read, outlines, strict=True)]
 
     drawn = [each.result for each in read]
@@ -132,11 +134,11 @@ def follow_patient(
     return Change(scans[-1].grid.from_core(changed), kind, tuple(notes), followed, links)
 
 
-def _in(order: Order, given: Sequence[Any]) -> list[Any]:
+def _sorted(order: VisitOrder, given: Sequence[Any]) -> list[Any]:
     return [given[at] for at in order.places]
 
 
-def _check_ends(labels: Any, order: Order) -> None:
+def _check_ends(labels: Any, order: VisitOrder) -> None:
     """Refuse labels for "before" or "after" if the dates have put another visit at that end."""
     given = range(len(order.places))
     for key, end in _ENDS.items():
@@ -241,8 +243,8 @@ def _kind(results: Sequence[Result], given: Sequence[Result | None], pipeline: s
     """That of the automatic labels or, if there are none, what the user's say they are."""
     made = [result.kind for result, own in zip(results, given, strict=True) if own is None]
     said = [own.kind for own in given if own is not None and own.kind]
-    if barren := {"tissue", "clusters"} & {*made}:
-        raise InputError(f"Labels of the kind {barren.pop()} hold no lesions to follow.")
+    if without_lesions := {"tissue", "clusters"} & {*made}:
+        raise InputError(f"Labels of the kind {without_lesions.pop()} hold no lesions to follow.")
     first = next(iter([*made, *said]), pipeline)
     kind: Kind = (
         "lesions" if first in ("lesions", "taught") or (made and first != "tumour") else "tumour"
@@ -281,8 +283,8 @@ def _read(
     return [each.as_core() if core else each for each, core in zip(read, core_only, strict=True)]
 
 
-def _remarks(both: Registered, number: int, scans: Sequence[Scan], insist: bool) -> list[str]:
-    """What to say of the visit of this `number` and the next."""
+def _notes_on_pair(both: Registered, number: int, scans: Sequence[Scan], insist: bool) -> list[str]:
+    """The notes and doubts on the visit of this `number` and the next."""
     pair = f"Visits {number} and {number + 1}"
     said: list[str] = []
     if not both.one_patient:
@@ -308,7 +310,7 @@ def _remarks(both: Registered, number: int, scans: Sequence[Scan], insist: bool)
     return said
 
 
-def _overruled(alone: Sequence[Outline], together: Sequence[Outline]) -> list[str]:
+def _lost_outline_doubts(alone: Sequence[Outline], together: Sequence[Outline]) -> list[str]:
     """A doubt for each visit that lost most of its outline to a user's labels of another."""
     return [
         Doubt(
@@ -316,7 +318,7 @@ def _overruled(alone: Sequence[Outline], together: Sequence[Outline]) -> list[st
             "leave it out. Check that no lesion is missing."
         )
         for number, (was, now) in enumerate(zip(alone, together, strict=True), 1)
-        if any(each.given for each in alone) and 2 * now.mask.sum() < was.mask.sum()
+        if any(each.given for each in alone) and now.mask.sum() < _LEAST_KEPT_SHARE * was.mask.sum()
     ]
 
 
@@ -333,7 +335,7 @@ def _out_of_view(links: Sequence[Link]) -> list[str]:
 
 
 def _with_step(labels: VisitLabels, count: int, at: int) -> VisitLabels:
-    """Automatic labels say that the other visits had a part in them."""
+    """Add a step to the history of automatic labels, since the other visits changed them."""
     if labels.given:
         return labels
     result = labels.result

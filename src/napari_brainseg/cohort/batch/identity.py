@@ -7,14 +7,14 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
-from napari_brainseg.cohort.batch.records import LABELS, RECORD, Record, Status, work_of
+from napari_brainseg.cohort.batch.records import LABELS, RECORD, Record, Status, pipeline_of
 from napari_brainseg.cohort.cases import Case, LeftOut, with_distinct_folders
 from napari_brainseg.cohort.digests import digest_of_file, digests_of_scans, scans_among
 from napari_brainseg.core.errors import InputError
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class Stored:
+class StoredResult:
     """What identifies the results in a case's folder. All but `folder` is empty with no record."""
 
     folder: Path
@@ -22,7 +22,7 @@ class Stored:
     images: tuple[Path, ...] = ()
     digests: frozenset[str] = frozenset()
     labels: str = ""
-    work: str = ""
+    pipeline: str = ""
     status: Status = "pending"
     stamp: str = ""
 
@@ -32,7 +32,7 @@ class Stored:
         return digest_of_file(self.folder / LABELS) not in ("", self.labels)
 
 
-def stored_in(output: Path) -> list[Stored]:
+def stored_in(output: Path) -> list[StoredResult]:
     """The results in a folder, whether or not its index lists them."""
     found = []
     for folder in sorted(output.iterdir()) if output.is_dir() else ():
@@ -42,32 +42,32 @@ def stored_in(output: Path) -> list[Stored]:
     return found
 
 
-def _stored(folder: Path) -> Stored:
+def _stored(folder: Path) -> StoredResult:
     with suppress(InputError):
         if record := Record.load(folder):
             case, run = record.case, record.run
-            known = (scans_among(run.inputs), run.labels, work_of(record.job.steps))
+            known = (scans_among(run.inputs), run.labels, pipeline_of(record.job.steps))
             # A folder that was renamed by hand goes by its new name.
             name = case.name if case.folder == folder.name else folder.name
-            return Stored(folder, name, case.images, *known, record.status, record.stamp)
-    return Stored(folder)
+            return StoredResult(folder, name, case.images, *known, record.status, record.stamp)
+    return StoredResult(folder)
 
 
 @dataclass
-class Claims:
-    """The cases under their lasting names, and what became of the stored results.
+class Matching:
+    """The cases under their final names, and the stored results that belong to each.
 
     Attributes
     ----------
-    results : dict of str to Stored
+    results : dict of str to StoredResult
         By the case's name. Their folder is not yet the case's if the user has renamed the case.
     related : bool
         Whether the scans of any case are those of a stored result.
     """
 
     cases: list[Case]
-    results: dict[str, Stored] = field(default_factory=dict)
-    unclaimed: list[Stored] = field(default_factory=list)
+    results: dict[str, StoredResult] = field(default_factory=dict)
+    unclaimed: list[StoredResult] = field(default_factory=list)
     related: bool = False
 
     def explain_unclaimed(self) -> list[LeftOut]:
@@ -77,7 +77,7 @@ class Claims:
         return [LeftOut(each.folder.name, told[by_hand]) for by_hand, each in kinds]
 
 
-def claim(cases: Sequence[Case], stored: Sequence[Stored], source: Path) -> Claims:
+def match_results(cases: Sequence[Case], stored: Sequence[StoredResult], source: Path) -> Matching:
     """Give each case its stored results: by its scans' paths, by its name, or by their content.
 
     A name that we derived lasts while the scans stay where they are, whatever is added beside
@@ -85,7 +85,7 @@ def claim(cases: Sequence[Case], stored: Sequence[Stored], source: Path) -> Clai
     """
     derived = source.is_dir()
     waiting, free = dict(enumerate(cases)), dict.fromkeys(stored)
-    pairs: dict[int, Stored] = {}
+    pairs: dict[int, StoredResult] = {}
 
     @cache
     def content(at: int) -> frozenset[str]:
@@ -114,7 +114,7 @@ def claim(cases: Sequence[Case], stored: Sequence[Stored], source: Path) -> Clai
     related |= pair(content, lambda each: each.digests)
     related = related or any(content(at) & each.digests for at, each in pairs.items())
 
-    def lasts(at: int, each: Stored) -> bool:
+    def lasts(at: int, each: StoredResult) -> bool:
         if each.folder.name == cases[at].folder:
             return True
         return derived and all(p.is_relative_to(source) and p.exists() for p in each.images)
@@ -132,18 +132,20 @@ def claim(cases: Sequence[Case], stored: Sequence[Stored], source: Path) -> Clai
     renamed = with_distinct_folders([cases[at] for at in rest], root, taken)
     named = kept | dict(zip(rest, renamed, strict=True))
     results = {named[at].name: each for at, each in pairs.items()}
-    return Claims([named[at] for at in range(len(cases))], results, list(free), related)
+    return Matching([named[at] for at in range(len(cases))], results, list(free), related)
 
 
 def _one_to_one(
-    cases: dict[int, Iterable[Hashable]], stored: Iterable[Stored], keys: Callable[..., Iterable]
-) -> dict[int, Stored]:
+    cases: dict[int, Iterable[Hashable]],
+    stored: Iterable[StoredResult],
+    keys: Callable[..., Iterable],
+) -> dict[int, StoredResult]:
     """The pairs that share a key, where neither shares one with a third."""
     owners = defaultdict(list)
     for each in stored:
         for key in keys(each):
             owners[key].append(each)
-    # Three are enough to show a tie, and many cases may share one scan.
+    # Many cases may share one scan, and its first three owners show that it is a tie.
     hits = {at: {e for key in own for e in owners.get(key, [])[:3]} for at, own in cases.items()}
     claims = Counter(each for found in hits.values() for each in found)
     return {

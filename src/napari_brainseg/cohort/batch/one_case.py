@@ -7,31 +7,32 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from napari_brainseg import __version__
 from napari_brainseg.api.measure import measure
-from napari_brainseg.api.read import read
 from napari_brainseg.api.recipe import Recipe
 from napari_brainseg.api.replay import scan_under
 from napari_brainseg.api.result import Result
 from napari_brainseg.api.scan import Scan
-from napari_brainseg.cohort import copies, digests
-from napari_brainseg.cohort.batch import kept
+from napari_brainseg.cohort import digests
+from napari_brainseg.cohort.batch import copies, extra_images
 from napari_brainseg.cohort.batch.lesion_table import lesion_rows
-from napari_brainseg.cohort.batch.masks import with_mask_settled
 from napari_brainseg.cohort.batch.records import (
     AUTOMATIC,
     LABELS,
+    NOT_SCORED,
     RECORD,
     REDO,
     THUMBNAIL,
     Job,
-    NewerFormat,
-    Provenance,
+    LabellingRun,
     Record,
-    work_of,
+    outputs_in,
+    pipeline_of,
 )
-from napari_brainseg.cohort.batch.scoring import rows_of, scored
-from napari_brainseg.cohort.cases import UNNAMED, Case
+from napari_brainseg.cohort.batch.scoring import json_rows, truth_numbering, with_scores
+from napari_brainseg.cohort.cases import Case
+from napari_brainseg.cohort.manifest import Manifest, keep_if_edited, keep_in, write_bytes
+from napari_brainseg.cohort.reading import read_case, with_mask_settled
+from napari_brainseg.cohort.truth_numbering import marking_of
 from napari_brainseg.core.doubts import Doubt
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.files.atomic import temporaries_in, writing_whole
@@ -58,19 +59,20 @@ def run_case(
 
     `still_wanted` is asked just before new labels are put in place.
     """
-    check_worker(job.software, output)
     folder, forced = output / found.folder, found.name in redo
     times = digests.times_of(found.paths)
-    scan = read_case(found, job)
-    case = with_mask_settled(found, scan, job.steps)
+    scan = read_case(found, job.reading)
+    segments = job.steps[-1]["step"] == "segment"
+    strips = any("mask" in step["inputs"] for step in job.steps[:-1])
+    case = with_mask_settled(found, scan, segments=segments, strips=strips)
     inputs, present = digests.digests_of_inputs(case), digests.digest_of_file(folder / LABELS)
     recipe = Recipe.from_history(job.steps)
     label = cache(partial(recipe.run, scan, mask=case.mask, strokes=case.strokes))
-    damaged = (folder / RECORD).exists() and not _record_in(folder, needed=False)
+    damaged = (folder / RECORD).exists() and not Record.load(folder, damaged_ok=True)
     if present and damaged and _holds_only(folder / LABELS, label()):
         (folder / LABELS).unlink()  # They are automatic, and are written again with a new record.
         present = ""
-    old = _record_in(folder, needed=bool(present) and not (overwrite or forced))
+    old = Record.load(folder, damaged_ok=overwrite or forced or not present)
     run = None if forced else _run_to_keep(old, folder, present, inputs, job, overwrite=overwrite)
     if run is None:
         start = time.perf_counter()
@@ -84,47 +86,16 @@ def run_case(
         if old:
             if digests.digest_of_file(folder / AUTOMATIC) == old.run.labels:
                 (folder / AUTOMATIC).unlink()
-            kept.discard(old.run, folder, found.paths)
+            for files in old.run.kept.values():
+                Manifest(folder, files).remove(inputs=found.paths)
         _put_in_place(result, Record(case, job, run, replacing=present), folder)
     copies.keep_automatic(folder, run.labels)
-    done, output_times = measured(Record(case, job, run), folder, scan)
-    done.stamp = digests.stamp_of(found, job, times + output_times)
+    done, output_times = measure_case(Record(case, job, run), folder, scan)
+    done.stamp = job.resume_key(found, times + output_times)
     done.save(folder)
-    if kept.lacking(run, folder, keep):
-        kept.write_kept(done, folder, scan, label, keep)
+    if extra_images.still_to_write(run, folder, keep):
+        extra_images.write_kept(done, folder, scan, label, keep)
         done.save(folder)
-
-
-def check_worker(software: str, output: Path) -> None:
-    """Refuse to work with another version of this package, or without the shared folder."""
-    if software != __version__:
-        raise InputError(
-            f"A worker has napari-brainseg {__version__}, not {software}. "
-            "Install the same version everywhere."
-        )
-    if not output.is_dir():
-        raise InputError(f"A worker cannot see {output}. Use a file system that they all share.")
-
-
-def read_case(case: Case, job: Job) -> Scan:
-    """The case's scan, as a single run would read it."""
-    contrasts: dict[str, Any] = dict(case.scans)
-    source = contrasts.pop(UNNAMED, None) or list(case.study) or None
-    reading = dict(job.reading)
-    if reading.get("series") is None and case.volumes:
-        reading["series"] = case.volumes.get(UNNAMED) or case.volumes
-    scan = read(source, **contrasts, **reading)
-    guessed = scan.guessed.union(contrasts if case.guessed else ())
-    return replace(scan, name=case.name, guessed=guessed)
-
-
-def _record_in(folder: Path, *, needed: bool) -> Record | None:
-    try:
-        return Record.load(folder)
-    except InputError as error:
-        if needed or isinstance(error, NewerFormat):
-            raise
-        return None
 
 
 def _holds_only(path: Path, result: Result) -> bool:
@@ -143,20 +114,20 @@ def _run_to_keep(
     job: Job,
     *,
     overwrite: bool,
-) -> Provenance | None:
+) -> LabellingRun | None:
     """The run behind the labels that are there, or None if they are to be made anew."""
     if not present or (record and present == record.replacing != record.run.labels):
         return None
     if record and present == record.run.labels:
-        same = (record.run.inputs, record.run.settings) == (inputs, digests.digest_of_settings(job))
+        same = (record.run.inputs, record.run.settings) == (inputs, job.digest)
         return record.run if same else None
     if overwrite:
         return None
     if record is None:
         raise InputError(f"{folder / LABELS} has no record, so it may be drawn by hand. {_REMEDY}")
     run, said = record.run, f"{folder / LABELS} was corrected by hand"
-    if work_of(run.history) != work_of(job.steps):
-        raise InputError(f"{said}, as a result of {work_of(run.history)}. {_REMEDY}")
+    if pipeline_of(run.history) != pipeline_of(job.steps):
+        raise InputError(f"{said}, as a result of {pipeline_of(run.history)}. {_REMEDY}")
     # A correction holds while the images that it was drawn on do, whatever has joined them.
     drawn_on = set(run.inputs.values()) <= set(inputs.values())
     if not drawn_on or run.inputs.get("strokes") != inputs.get("strokes"):
@@ -168,18 +139,18 @@ def _keep_copies(old: Record | None, folder: Path, present: str) -> None:
     """Copy the labels that are about to be replaced, unless an interrupted run already did."""
     if not present or (old and present == old.replacing != old.run.labels):
         return
-    copies.keep_if_edited(folder / LABELS, old.run.labels if old else None)
+    keep_if_edited(folder / LABELS, old.run.labels if old else None)
     if old:
-        run = copies.folder_for_run(folder.parent, work_of(old.run.history), old.run.settings)
+        run = copies.folder_for_run(folder.parent, pipeline_of(old.run.history), old.run.settings)
         automatic = [folder / AUTOMATIC] if present != old.run.labels else []
-        files = [folder / RECORD, *digests.outputs_in(folder), *automatic]
-        copies.keep_in(run / folder.name, files)
+        files = [folder / RECORD, *outputs_in(folder), *automatic]
+        keep_in(run / folder.name, files)
 
 
-def _run_of(result: Result, inputs: dict[str, str], job: Job, seconds: float) -> Provenance:
-    return Provenance(
+def _run_of(result: Result, inputs: dict[str, str], job: Job, seconds: float) -> LabellingRun:
+    return LabellingRun(
         inputs=inputs,
-        settings=digests.digest_of_settings(job),
+        settings=job.digest,
         labels="",
         history=list(result.history),
         kind=result.kind,
@@ -223,13 +194,13 @@ def saved_labels(record: Record, folder: Path, scan: Scan) -> tuple[Scan, Result
 
 def labelled_case(record: Record, folder: Path) -> tuple[Scan, Result]:
     """As `saved_labels`, if the case's scans are still those that the labels were made from."""
-    scan = read_case(record.case, record.job)
+    scan = read_case(record.case, record.job.reading)
     if not digests.scans_among(record.run.inputs) <= digests.digests_of_scans(record.case):
         raise InputError("Its scans have changed since it was labelled. Run the batch again.")
     return saved_labels(record, folder, scan)
 
 
-def measured(record: Record, folder: Path, scan: Scan) -> tuple[Record, list[Any]]:
+def measure_case(record: Record, folder: Path, scan: Scan) -> tuple[Record, list[Any]]:
     """Measure and draw the labels on disk, which may have been corrected.
 
     It gives the completed record, and the times of the files that this describes.
@@ -241,25 +212,27 @@ def measured(record: Record, folder: Path, scan: Scan) -> tuple[Record, list[Any
     done = Record(case, record.job, run, "corrected" if corrected else "ok")
     if not corrected:
         done.doubts, done.confidence = list(run.doubts), run.confidence
-    if run.settings != digests.digest_of_settings(record.job):
+    if run.settings != record.job.digest:
         done.doubts.append(
             f"This mask was corrected by hand before the version or the options changed. {_REMEDY}"
         )
 
-    done.rows, truth = rows_of(measure(result, scan)), None
+    done.rows, truth = json_rows(measure(result, scan)), None
     done.lesions = lesion_rows(result, scan)
     if case.truth:
         try:
             true = Labelling.on(case.true_labels, scan.grid, "truth")
             truth = true.labels
-            done.rows = scored(result, done.rows, case, true, scan, record.job.scoring)
+            kind, numbering = truth_numbering(result, case, record.job.scoring)
+            done.marking = marking_of(true.numbered(numbering), kind, scan.images)
+            done.unscored_rows = done.rows if done.marking.startswith("4") else []
+            done.rows = with_scores(result, done.rows, case, true, scan, record.job.scoring)
         except InputError as error:
-            done.status, done.cause = "failed", f"The labels were saved, but not scored. {error}"
+            done.status, done.cause = "failed", f"{NOT_SCORED} {error}"
 
     lead = next(iter(scan.images.values()))
     picture = overlay_png(
         lead, result.labels, scan.grid, kind=run.kind, size=THUMBNAIL_PIXELS, truth=truth
     )
-    with writing_whole(folder / THUMBNAIL, overwrite=True) as temporary:
-        temporary.write_bytes(picture)
+    write_bytes(picture, folder / THUMBNAIL)
     return done, times + digests.times_of([folder / THUMBNAIL])

@@ -1,18 +1,26 @@
-"""How each case stands, for the report and the review."""
+"""Each case's status, for the report and the review."""
 
 from dataclasses import dataclass, field
 from math import inf
 from pathlib import Path
 from typing import Any
 
-from napari_brainseg.cohort.batch.records import LABELS, Entry, Record, ReviewState, Status
-from napari_brainseg.cohort.batch.verdicts import Standing, standing_of
+from napari_brainseg.cohort.batch.records import (
+    LABELS,
+    NOT_SCORED,
+    IndexEntry,
+    Record,
+    ReviewState,
+    Status,
+)
+from napari_brainseg.cohort.batch.verdicts import ReviewStatus, review_status_of
 from napari_brainseg.cohort.digests import digest_of_file
+from napari_brainseg.cohort.truth_numbering import MIXED_NUMBERING
 from napari_brainseg.core.doubts import capped
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.measures.sizes import confidence_in_words, describe
 
-# Two experts' outlines of a tumour agree at about 0.8.
+# Set by hand. Two experts' outlines of a tumour agree at about 0.8.
 POOR_DICE = 0.5
 
 
@@ -36,6 +44,8 @@ class Outcome:
         Who, and when in ISO 8601. Empty if unseen, or corrected in another program.
     draft : bool
         Whether the labels were changed in a review, and have no verdict yet.
+    marking : str
+        As in `Record`.
     """
 
     name: str
@@ -56,6 +66,7 @@ class Outcome:
     reviewer: str = ""
     reviewed_at: str = ""
     draft: bool = False
+    marking: str = ""
 
     def __post_init__(self) -> None:
         self.confidence = capped(self.confidence, self.doubts)
@@ -81,16 +92,16 @@ class Outcome:
         return f"{self.review} by {self.reviewer}, {when}" if when else self.review
 
     @property
-    def urgency(self) -> tuple[float, ...]:
+    def report_order(self) -> tuple[float, ...]:
         """A sorting key for the report: by group, and the least confident first in each."""
         return GROUPS.index(self.group), _last(self.confidence), _last(self.dice)
 
     @property
-    def turn(self) -> tuple[float, ...]:
+    def review_order(self) -> tuple[float, ...]:
         """A sorting key for a review: the least confident first, and those with no labels last."""
         unrated = -inf if self.group == "failed" or (self.status == "ok" and self.doubts) else inf
         rank = unrated if self.confidence is None else self.confidence
-        return not self.summary, rank, *self.urgency
+        return not self.summary, rank, *self.report_order
 
 
 def _last(value: float | None) -> float:
@@ -100,7 +111,7 @@ def _last(value: float | None) -> float:
 GROUPS = ("failed", "doubtful", "pending", "ok", "corrected")
 
 
-def outcome_of(entry: Entry, output: Path) -> tuple[Outcome, list[dict[str, Any]]]:
+def outcome_of(entry: IndexEntry, output: Path) -> tuple[Outcome, list[dict[str, Any]]]:
     """A case's outcome, and its rows of the table."""
     if entry.status:
         return Outcome(entry.name, entry.folder, entry.status, entry.cause), []
@@ -111,6 +122,9 @@ def outcome_of(entry: Entry, output: Path) -> tuple[Outcome, list[dict[str, Any]
     if record is None or not record.rows:
         return Outcome(entry.name, entry.folder, "pending"), []
 
+    if entry.ambiguous_truth and record.unscored_rows and record.status != "failed":
+        record.status, record.cause = "failed", f"{NOT_SCORED} {MIXED_NUMBERING}"
+        record.rows = record.unscored_rows
     run, whole, expected = record.run, record.rows[0], record.case.expected
     doubts, dice = list(record.doubts), whole.get("dice")
     if record.status == "ok" and expected not in (None, run.found):
@@ -120,11 +134,11 @@ def outcome_of(entry: Entry, output: Path) -> tuple[Outcome, list[dict[str, Any]
         doubts.append("The labels agree poorly with the truth.")
     folder = output / entry.folder
     try:
-        standing = standing_of(folder, run, digest_of_file(folder / LABELS))
+        checked = review_status_of(folder, run, digest_of_file(folder / LABELS))
     except (InputError, OSError) as error:
-        standing = Standing(note=str(error))
-    if standing.note:
-        doubts.append(standing.note)
+        checked = ReviewStatus(note=str(error))
+    if checked.note:
+        doubts.append(checked.note)
     return Outcome(
         entry.name,
         entry.folder,
@@ -140,8 +154,9 @@ def outcome_of(entry: Entry, output: Path) -> tuple[Outcome, list[dict[str, Any]
         names=run.names,
         confidence=record.confidence,
         lesions=record.lesions,
-        review=standing.review,
-        reviewer=standing.reviewer,
-        reviewed_at=standing.reviewed_at,
-        draft=standing.draft,
+        review=checked.review,
+        reviewer=checked.reviewer,
+        reviewed_at=checked.reviewed_at,
+        draft=checked.draft,
+        marking=record.marking,
     ), record.rows

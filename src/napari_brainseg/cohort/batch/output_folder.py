@@ -6,11 +6,18 @@ from collections.abc import Iterable, Sequence
 from itertools import chain
 from pathlib import Path
 
-from napari_brainseg.cohort import copies
-from napari_brainseg.cohort.batch.identity import Claims
-from napari_brainseg.cohort.batch.records import AUTOMATIC, RECORD, Index, Job, NewerFormat, work_of
+from napari_brainseg.cohort.batch import copies
+from napari_brainseg.cohort.batch.identity import Matching
+from napari_brainseg.cohort.batch.records import (
+    AUTOMATIC,
+    RECORD,
+    Index,
+    Job,
+    outputs_in,
+    pipeline_of,
+)
 from napari_brainseg.cohort.cases import EARLIER, INDEX, LESIONS, METRICS, REPORT, Case
-from napari_brainseg.cohort.digests import digest_of_settings, outputs_in
+from napari_brainseg.cohort.manifest import keep_if_edited, keep_in
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.files.atomic import check_destination, folded
 
@@ -24,61 +31,45 @@ class OtherResults(InputError):
     """The folder holds the results of another pipeline or cohort."""
 
 
-def check_writable(output: Path) -> None:
-    """Refuse a place where no folder can be written."""
-    nearest = next(each for each in (output, *output.parents) if each.exists())
-    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
-        raise InputError(f"{nearest} is not a folder that may be written. Choose another output.")
-
-
-def take_over(
-    output: Path, claims: Claims, job: Job, sources: Sequence[Path], *, overwrite: bool
+def prepare_output(
+    output: Path, matching: Matching, job: Job, sources: Sequence[Path], *, overwrite: bool
 ) -> dict[str, str]:
     """Refuse another run's folder, or keep its tables and move the renamed cases' results.
 
     `sources` are the cases' folder or sheet, and then any other input. It gives the digests of
     the tables as they were written.
     """
-    _check_inputs(output, claims.cases, sources)
-    stored = [each for each in (*claims.results.values(), *claims.unclaimed) if each.work]
-    earlier = _index_in(output, ours=overwrite or bool(stored))
+    _check_inputs(output, matching.cases, sources)
+    stored = [each for each in (*matching.results.values(), *matching.unclaimed) if each.pipeline]
+    # The records say all that an index does, so a damaged one beside them is made anew.
+    if (earlier := Index.load(output, damaged_ok=overwrite or bool(stored))) is None:
+        keep_if_edited(output / INDEX, None)
     for name in (METRICS, REPORT):
         check_destination(output / name, overwrite=overwrite or bool(earlier or stored))
     same_source = bool(earlier and earlier.source == str(sources[0]))
     if stored and not overwrite:
-        usual = Counter(each.work for each in stored).most_common(1)[0][0]
-        work = work_of(earlier.job.steps) if earlier else usual
-        if work_of(job.steps) not in (work, usual):
+        usual = Counter(each.pipeline for each in stored).most_common(1)[0][0]
+        last = pipeline_of(earlier.job.steps) if earlier else usual
+        if (asked := pipeline_of(job.steps)) not in (last, usual):
             raise OtherResults(
-                f"{output} holds the results of {work}, not of {work_of(job.steps)}. {_ELSEWHERE}"
+                f"{output} holds the results of {last}, not of {asked}. {_ELSEWHERE}"
             )
-        if not (claims.related or same_source):
+        if not (matching.related or same_source):
             raise OtherResults(f"{output} holds the results of another cohort. {_ELSEWHERE}")
 
     if earlier and stored:
-        dropped = {entry.name for entry in earlier.entries} - {case.name for case in claims.cases}
+        dropped = {entry.name for entry in earlier.entries} - {case.name for case in matching.cases}
         if dropped or earlier.job != job or not same_source:
-            run = work_of(earlier.job.steps), digest_of_settings(earlier.job)
+            run = pipeline_of(earlier.job.steps), earlier.job.digest
             tables = (output / name for name in (INDEX, METRICS, LESIONS, REPORT))
-            copies.keep_in(copies.folder_for_run(output, *run), tables)
-    for case in claims.cases:
-        results = claims.results.get(case.name)
+            keep_in(copies.folder_for_run(output, *run), tables)
+    for case in matching.cases:
+        results = matching.results.get(case.name)
         if results and results.folder.name != case.folder:
             _move(results.folder, output / case.folder)
         if results and results.labels and not (output / case.folder / AUTOMATIC).exists():
             copies.keep_automatic(output / case.folder, results.labels)
     return earlier.tables if earlier else {}
-
-
-def _index_in(output: Path, *, ours: bool) -> Index | None:
-    """The records say all that an index does, so a damaged one in `ours` is simply made anew."""
-    try:
-        return Index.load(output)
-    except InputError as error:
-        if not ours or isinstance(error, NewerFormat):
-            raise
-    copies.keep_if_edited(output / INDEX, None)
-    return None
 
 
 def _move(folder: Path, target: Path) -> None:

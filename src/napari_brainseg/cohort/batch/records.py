@@ -1,74 +1,36 @@
 """What a batch keeps on disk: a record beside each case's labels, and an index of the cases."""
 
-import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields, is_dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Self, TypeAlias
+from typing import Any, ClassVar, Literal, TypeAlias
 
-from pydantic import TypeAdapter
-
-from napari_brainseg.cohort.cases import FOLLOWED, INDEX, Case, LeftOut
+from napari_brainseg.cohort.cases import INDEX, Case, LeftOut
+from napari_brainseg.cohort.digests import digest_of
+from napari_brainseg.cohort.manifest import VersionedFile
+from napari_brainseg.cohort.truth_numbering import Marking
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.head import Kind
-from napari_brainseg.files.atomic import writing_whole
 
 LABELS, RECORD, THUMBNAIL = "labels.nii.gz", "record.json", "thumbnail.png"
 # A copy of the automatic labels. A search for cases takes no file of this name for a truth.
 AUTOMATIC = "automated.nii.gz"
-# Version 2 only added fields, whose defaults are right for version 1.
-VERSION = 2
+NOT_SCORED = "The labels were saved, but not scored."
 REDO = "To label this case anew, name it with --redo (redo= in Python); a copy is kept."
 
 Status: TypeAlias = Literal["ok", "corrected", "failed", "pending"]
 ReviewState: TypeAlias = Literal["unseen", "accepted", "corrected", "rejected"]
 
 
-class NewerFormat(InputError):
-    """A later release wrote the file, so it may hold what this one would lose."""
-
-
-def work_of(steps: Sequence[Mapping[str, Any]]) -> str:
-    """What a recipe's or history's steps make, such as "tumour", "tissue" or "cluster"."""
+def pipeline_of(steps: Sequence[Mapping[str, Any]]) -> str:
+    """The pipeline of a recipe or history, or else its last step: "tumour" or "cluster", say."""
     last = steps[-1]
     return last["options"].get("pipeline", "tumour") if last["step"] == "segment" else last["step"]
 
 
-def _for_json(value: Any) -> Any:
-    if is_dataclass(value):
-        return {each.name: getattr(value, each.name) for each in fields(value)}
-    return str(value)
-
-
-@dataclass
-class _Kept:
-    """A versioned JSON file of a fixed name."""
-
-    file: ClassVar[str]
-    remedy: ClassVar[str]
-
-    def save(self, folder: Path) -> None:
-        with (
-            writing_whole(folder / self.file, overwrite=True) as temporary,
-            temporary.open("w", encoding="utf-8") as file,
-        ):
-            # Piece by piece, since an index may list many thousands of cases.
-            json.dump({"version": VERSION, **_for_json(self)}, file, indent=1, default=_for_json)
-            file.write("\n")
-
-    @classmethod
-    def load(cls, folder: Path) -> Self | None:
-        """The file in `folder`, or None if there is none."""
-        path = folder / cls.file
-        try:
-            stored = json.loads(path.read_bytes())
-            if stored["version"] <= VERSION:
-                return _ADAPTERS[cls].validate_python(stored)
-        except (FileNotFoundError, NotADirectoryError):
-            return None
-        except (OSError, ValueError, LookupError, TypeError) as error:
-            raise InputError(f"{path} is damaged, or is not ours. {cls.remedy}") from error
-        raise NewerFormat(f"{path} was written by a later napari-brainseg. Upgrade it.")
+def outputs_in(folder: Path) -> list[Path]:
+    """The files that a record describes."""
+    return [folder / LABELS, folder / THUMBNAIL]
 
 
 @dataclass
@@ -90,9 +52,22 @@ class Job:
     scoring: dict[str, Any]
     software: str
 
+    @property
+    def digest(self) -> str:
+        """The SHA-256 of all that bears on the labels, which `insist` does not."""
+        steps = [
+            [step["step"], {name: x for name, x in step["options"].items() if name != "insist"}]
+            for step in self.steps
+        ]
+        return digest_of([steps, self.reading, self.software])
+
+    def resume_key(self, case: Case, times: list[Any]) -> str:
+        """A record's `stamp`. `times` is `times_of` the case's inputs and then its outputs."""
+        return digest_of([case.as_key(), asdict(self), times])
+
 
 @dataclass
-class Provenance:
+class LabellingRun:
     """How the automatic labels were made, which a correction by hand does not change.
 
     Attributes
@@ -110,7 +85,7 @@ class Provenance:
     voxels : str
         The SHA-256 of the labels themselves, which saving them again does not change.
     kept : dict
-        For each kind of further image that was asked for, its files and their SHA-256.
+        For each kind of further image that was asked for, the digests of its `Manifest`.
     """
 
     inputs: dict[str, str]
@@ -129,7 +104,7 @@ class Provenance:
 
 
 @dataclass
-class Record(_Kept):
+class Record(VersionedFile):
     """One case's labels: how they were made, and what they measure now.
 
     Attributes
@@ -138,11 +113,15 @@ class Record(_Kept):
         Set only while new labels are being put in place: the SHA-256 of the old ones, which
         would otherwise pass for a correction if the work stopped just then.
     stamp : str
-        Stands for the job and the files' sizes and times when the record was completed.
+        The job's `resume_key` when the record was completed.
     confidence : float, optional
         That of the labels as they are now, so None once they are corrected.
     lesions : list of dict, optional
         The rows of `describe`. None in a record from before it existed.
+    marking : str
+        How the truth marks enhancing tumour, to check it against the other cases' truths.
+    unscored_rows : list of dict
+        The `rows` without scores, if that check could fail.
     """
 
     file: ClassVar[str] = RECORD
@@ -150,7 +129,7 @@ class Record(_Kept):
 
     case: Case
     job: Job
-    run: Provenance
+    run: LabellingRun
     status: Status = "pending"
     cause: str = ""
     doubts: list[str] = field(default_factory=list)
@@ -159,6 +138,8 @@ class Record(_Kept):
     stamp: str = ""
     confidence: float | None = None
     lesions: list[dict[str, Any]] | None = None
+    marking: Marking = ""
+    unscored_rows: list[dict[str, Any]] = field(default_factory=list)
 
 
 @dataclass
@@ -184,7 +165,7 @@ class Verdict:
 
 
 @dataclass
-class Verdicts(_Kept):
+class Verdicts(VersionedFile):
     """Every verdict on a case, the latest last. A batch never writes this file.
 
     `saved` has the SHA-256 of each file that a review wrote, which is a draft until it is judged.
@@ -198,8 +179,11 @@ class Verdicts(_Kept):
 
 
 @dataclass(slots=True)
-class Entry:
-    """A case in the index. Its `status` is set only if it has no current record."""
+class IndexEntry:
+    """A case in the index. Its `status` is set only if it has no current record.
+
+    `ambiguous_truth` is set if the other cases' truths put its truth's numbering in doubt.
+    """
 
     name: str
     folder: str
@@ -208,16 +192,22 @@ class Entry:
     subject: str = ""
     visit: str = ""
     columns: dict[str, str] = field(default_factory=dict)
+    ambiguous_truth: bool = False
+
+    @property
+    def patient(self) -> str:
+        """The subject or, in a folder of format 1, the case's own name."""
+        return self.subject or self.name
 
 
 @dataclass
-class Index(_Kept):
+class Index(VersionedFile):
     """The cases of the latest batch into a folder.
 
     Attributes
     ----------
     tables : dict of str to str
-        The SHA-256 of the tables and the report as they were written.
+        The digests of the `Manifest` of the tables and the report.
     source : str
         The cases' folder or sheet.
     unclaimed : list of LeftOut
@@ -231,7 +221,7 @@ class Index(_Kept):
 
     title: str
     job: Job
-    entries: list[Entry]
+    entries: list[IndexEntry]
     left_out: list[LeftOut]
     tables: dict[str, str] = field(default_factory=dict)
     source: str = ""
@@ -244,28 +234,3 @@ class Index(_Kept):
         if (index := cls.load(folder)) is None:
             raise InputError(f"{folder} has no {INDEX}. Choose the output folder of a batch.")
         return index
-
-
-@dataclass
-class Written(_Kept):
-    """What `follow` wrote into a cohort's folder or a subject's.
-
-    Attributes
-    ----------
-    source : str
-        For a cohort, its folder or sheet. For a subject, it stands for all that the files are made
-        from, and is empty until they are complete.
-    files : dict of str to str
-        The SHA-256 of each file as it was written.
-    """
-
-    file: ClassVar[str] = FOLLOWED
-    remedy: ClassVar[str] = "Delete it, and follow the cohort again with --overwrite."
-
-    source: str = ""
-    files: dict[str, str] = field(default_factory=dict)
-
-
-_ADAPTERS: dict[type, TypeAdapter[Any]] = {
-    kept: TypeAdapter(kept) for kept in (Record, Verdicts, Index, Written)
-}

@@ -26,7 +26,7 @@ MEASURES: dict[str, str] = {
     "hd95_mm": "HD95 (mm)",
     "hd95_px": "HD95 (px)",
 }
-_MOST_REGIONS_DRAWN = 5
+_MOST_REGIONS_DRAWN, _MOST_LEGENDS = 5, 4
 
 
 def confusion(frame: pd.DataFrame) -> dict[str, float] | None:
@@ -37,12 +37,14 @@ def confusion(frame: pd.DataFrame) -> dict[str, float] | None:
     return image_level(cases["found"] == "yes", cases["expected"] == "yes")
 
 
-def write_report(
-    path: Path,
+def write_batch_report(
     index: Index,
     outcomes: Sequence[Outcome],
     frame: pd.DataFrame,
     lesions: pd.DataFrame | None,
+    path: Path,
+    *,
+    overwrite: bool,
 ) -> None:
     """Write the page. Its pictures are the files in the cases' folders, loaded as they are seen."""
     counts = Counter(outcome.group for outcome in outcomes)
@@ -55,11 +57,11 @@ def write_report(
     write_page(
         path,
         environment("napari_brainseg.cohort.batch").get_template("cohort.html"),
-        overwrite=True,
+        overwrite=overwrite,
         name=index.title,
         counts={group: counts[group] for group in GROUPS if counts[group]},
         reviews={state: reviews[state] for state in get_args(ReviewState) if reviews[state]},
-        outcomes=sorted(outcomes, key=lambda outcome: outcome.urgency),
+        outcomes=sorted(outcomes, key=lambda outcome: outcome.report_order),
         confusion=confusion(frame),
         summary=pd.DataFrame([_summary(*each) for each in distributions]),
         plots=dict(_plots(_coloured(distributions, frame, {each.kind for each in drawn}))),
@@ -67,7 +69,8 @@ def write_report(
         lesion_table=LESIONS,
         undescribed=sum(outcome.lesions is None for outcome in outcomes),
         legends=[
-            (dict(names), label_colours(kind, dict(names))) for kind, names in sorted(legends)[:4]
+            (dict(names), label_colours(kind, dict(names)))
+            for kind, names in sorted(legends)[:_MOST_LEGENDS]
         ],
         cautions=cautions,
         has_truth="dice" in frame,
@@ -98,7 +101,7 @@ def _distributions(frame: pd.DataFrame) -> Iterator[Distribution]:
         seen: list[pd.Series] = []
         for region, rows in shared[counted].groupby("region", sort=False):
             values = rows.set_index("case")[column].astype(float)
-            # The whole tumour is the foreground again.
+            # The region "whole" repeats the foreground.
             if not (seen and values.equals(seen[0]) and region == "whole"):
                 yield title, str(region), values
             seen.append(values)

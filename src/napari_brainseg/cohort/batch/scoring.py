@@ -3,15 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 from napari_brainseg.api.evaluate import evaluate
 from napari_brainseg.api.result import Result
 from napari_brainseg.api.scan import Scan
 from napari_brainseg.cohort.cases import Case
-from napari_brainseg.core.arrays import Labels, Mask
-from napari_brainseg.core.evaluate.label_names import IGNORE
+from napari_brainseg.cohort.reading import scored_voxels
 from napari_brainseg.core.evaluate.regions import numbering_in
+from napari_brainseg.core.head import Kind
 from napari_brainseg.files.legend import Legend
 from napari_brainseg.measures.labelling import Labelling
 from napari_brainseg.render.origin import is_copy, is_unedited
@@ -19,18 +17,18 @@ from napari_brainseg.render.origin import is_copy, is_unedited
 Row = dict[str, Any]
 
 
-def rows_of(frame: Any) -> list[Row]:
+def json_rows(frame: Any) -> list[Row]:
     """A table's rows, with None for what is missing."""
     return frame.astype(object).where(frame.notna(), None).to_dict("records")
 
 
-def judged_in(truth: Labels, case: Case) -> Mask | None:
-    """The voxels that count, if the data set says that some do not."""
-    ignored = [value for value, name in case.truth_names.items() if name == IGNORE]
-    return ~unjudged if ignored and (unjudged := np.isin(truth, ignored)).any() else None
+def truth_numbering(result: Result, case: Case, scoring: Mapping[str, Any]) -> tuple[Kind, Any]:
+    """The truth's kind and any stated numbering. The user's `scoring` outranks the data set."""
+    kind = scoring.get("kind") or result.kind
+    return kind, scoring.get("truth_labels") or numbering_in(case.truth_names, kind)
 
 
-def scored(
+def with_scores(
     result: Result,
     measured: list[Row],
     case: Case,
@@ -38,16 +36,15 @@ def scored(
     scan: Scan,
     scoring: Mapping[str, Any],
 ) -> list[Row]:
-    """The `measured` rows with their scores. The user's `scoring` outranks the data set's names."""
-    kind = scoring.get("kind") or result.kind
-    numbering = scoring.get("truth_labels") or numbering_in(case.truth_names, kind)
+    """The `measured` rows with their scores."""
+    kind, numbering = truth_numbering(result, case, scoring)
     truth.numbered(numbering).checked(kind, scan.images)
     options = {**scoring, "truth_labels": numbering or None}
     opened = Scan({"truth": truth.labels}, truth.grid, legend=Legend(truth.kind, truth.names))
-    scores = evaluate(result, opened, mask=judged_in(truth.labels, case), **options)
+    scores = evaluate(result, opened, mask=scored_voxels(truth.labels, case), **options)
     if is_unedited(case.truth) or is_copy(truth.labels, result):
         scores["unedited_truth"] = True
-    return _joined(rows_of(scores), measured, clustered=result.kind == "clusters")
+    return _joined(json_rows(scores), measured, clustered=result.kind == "clusters")
 
 
 def _joined(scores: list[Row], measured: list[Row], *, clustered: bool) -> list[Row]:

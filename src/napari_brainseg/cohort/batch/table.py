@@ -2,18 +2,20 @@
 
 import re
 import sys
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
-from napari_brainseg.cohort.batch.lesion_table import DESCRIBED, holds_lesions, write_lesions
+from napari_brainseg.cohort.batch.copies import edited_labels_in
+from napari_brainseg.cohort.batch.lesion_table import DESCRIBED, holds_lesions
 from napari_brainseg.cohort.batch.outcomes import Outcome, outcome_of
-from napari_brainseg.cohort.batch.records import Index, work_of
-from napari_brainseg.cohort.batch.report import MEASURES, write_report
+from napari_brainseg.cohort.batch.records import Index, pipeline_of
+from napari_brainseg.cohort.batch.report import MEASURES, write_batch_report
 from napari_brainseg.cohort.cases import LESIONS, METRICS, REPORT
-from napari_brainseg.cohort.copies import edited_labels_in, keep_if_edited
-from napari_brainseg.cohort.digests import digest_of_file
-from napari_brainseg.cohort.rows import Rows
+from napari_brainseg.cohort.manifest import FileWriter, Manifest
+from napari_brainseg.cohort.truth_numbering import ambiguous_truths
 from napari_brainseg.files.tables import write_table
 
 _LAST = ("reviewer", "reviewed_at", "expected", "found", "doubts", "cause")
@@ -23,34 +25,43 @@ _COUNTS += ["lesionwise_tp", "lesionwise_fp", "lesionwise_fn"]
 _RESERVED = (*_LAST, *MEASURES, *_COUNTS)
 # 007 is a name, and more digits than these would be rounded.
 _NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d+)?([eE][-+]\d+)?")
+_LESION_COLUMNS = ["case", "subject", "visit", "status", "review", "lesion", "side", "lobe"]
+_CASES_AT_ONCE = 100  # A row takes ten times the memory as a dict that it does in a table.
 
 
-def gather(index: Index, output: Path) -> pd.DataFrame:
+def write_tables(index: Index, output: Path) -> pd.DataFrame:
     """Write the tables, the report and the index, and return the main table."""
-    outcomes, rows, lesion_rows = _read(index, output)
-    frame = _tidied(_with_users_columns(_with_one_numbering(rows.taken(), outcomes), index))
+    outcomes, frame, lesions = _read(index, output)
+    ambiguous = ambiguous_truths({each.name: each.marking for each in outcomes})
+    if ambiguous != {entry.name for entry in index.entries if entry.ambiguous_truth}:
+        for entry in index.entries:
+            entry.ambiguous_truth = entry.name in ambiguous
+        outcomes, frame, lesions = _read(index, output)
+    frame = _tidied(_with_users_columns(_with_clusters_named(frame, outcomes), index))
     copies = (file for entry in index.entries for file in edited_labels_in(output / entry.folder))
     index.edited = [file.relative_to(output).as_posix() for file in copies]
 
-    for name in (METRICS, REPORT):
-        keep_if_edited(output / name, index.tables.get(name))
-    write_table(frame, output / METRICS, overwrite=True)
-    described = work_of(index.job.steps) in DESCRIBED
+    described = pipeline_of(index.job.steps) in DESCRIBED
     described |= any(holds_lesions(each.kind, each.names) for each in outcomes)
-    lesions = write_lesions(lesion_rows if described else None, index, output)
-    write_report(output / REPORT, index, outcomes, frame, lesions)
-    written = (METRICS, REPORT, LESIONS) if described else (METRICS, REPORT)
-    index.tables = {name: digest_of_file(output / name) for name in written}
+    files: dict[str, FileWriter] = {METRICS: partial(write_table, frame)}
+    if described:
+        lesions = lesions if len(lesions) else pd.DataFrame(columns=_LESION_COLUMNS)
+        files[LESIONS] = partial(write_table, lesions)
+    files[REPORT] = partial(
+        write_batch_report, index, outcomes, frame, lesions if described else None
+    )
+    Manifest(output, index.tables).write(files)
     index.save(output)
     return frame
 
 
-def _read(index: Index, output: Path) -> tuple[list[Outcome], Rows, Rows]:
-    """Each case's outcome, and all the rows of measures and of lesions."""
-    outcomes, rows, lesion_rows = list[Outcome](), Rows(), Rows()
-    for entry in index.entries:
+def _read(index: Index, output: Path) -> tuple[list[Outcome], pd.DataFrame, pd.DataFrame]:
+    """Each case's outcome, the table of measures, and the table of lesions."""
+    outcomes, measure_parts, lesion_parts = list[Outcome](), [], []
+    rows, lesion_rows = list[dict[str, Any]](), list[dict[str, Any]]()
+    for number, entry in enumerate(index.entries, 1):
         outcome, measures = outcome_of(entry, output)
-        first = {"case": entry.name, "subject": entry.subject or entry.name, "visit": entry.visit}
+        first = {"case": entry.name, "subject": entry.patient, "visit": entry.visit}
         state: dict[str, object] = {"status": outcome.status, "confidence": outcome.confidence}
         state |= {"review": outcome.review, "reviewer": outcome.reviewer}
         state |= {"reviewed_at": outcome.reviewed_at}
@@ -70,14 +81,30 @@ def _read(index: Index, output: Path) -> tuple[list[Outcome], Rows, Rows]:
             outcome.names = outcomes[-1].names
         outcome.notes = [sys.intern(note) for note in outcome.notes]
         outcomes.append(outcome)
-    return outcomes, rows, lesion_rows
+        if number % _CASES_AT_ONCE == 0 or number == len(index.entries):
+            # Without the copy, a column of text keeps all the rows' Python objects alive.
+            measure_parts.append(pd.DataFrame(rows).copy())
+            lesion_parts.append(pd.DataFrame(lesion_rows).copy())
+            rows, lesion_rows = [], []
+    return outcomes, _concatenated(measure_parts), _concatenated(lesion_parts)
+
+
+def _concatenated(parts: list[pd.DataFrame]) -> pd.DataFrame:
+    """Join the parts, emptying their list to free its memory."""
+    columns = list(dict.fromkeys(name for part in parts for name in part))
+    for at, part in enumerate(parts):
+        # A column that is empty in one part must take its type from the others.
+        parts[at] = part.dropna(axis=1, how="all")
+    frame = pd.concat(parts, ignore_index=True)
+    parts.clear()
+    return frame.reindex(columns=columns)
 
 
 def _answer(value: bool | None) -> str | None:
     return None if value is None else "yes" if value else "no"
 
 
-def _with_one_numbering(frame: pd.DataFrame, outcomes: list[Outcome]) -> pd.DataFrame:
+def _with_clusters_named(frame: pd.DataFrame, outcomes: list[Outcome]) -> pd.DataFrame:
     """Once clusters are scored, a bare number is the truth's, so a cluster's own row says so."""
     if "dice" not in frame:
         return frame
@@ -104,9 +131,8 @@ def _with_users_columns(frame: pd.DataFrame, index: Index) -> pd.DataFrame:
 
 
 def _tidied(frame: pd.DataFrame) -> pd.DataFrame:
-    """Numbers as numbers, whichever case came first, and the long texts last."""
-    empty = [name for name in frame if frame[name].isna().all()]
+    """Counts as integers, even with gaps, and the long texts last."""
     counts = frame.columns.intersection(_COUNTS)
-    frame = frame.astype(dict.fromkeys(empty, float)).astype(dict.fromkeys(counts, "Int64"))
+    frame = frame.astype(dict.fromkeys(counts, "Int64"))
     last = [name for name in _LAST if name in frame]
     return frame[[*frame.columns.drop(last), *last]]

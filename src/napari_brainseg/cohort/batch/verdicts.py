@@ -5,20 +5,20 @@ from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from napari_brainseg.cohort import copies, digests
+from napari_brainseg.cohort import digests
 from napari_brainseg.cohort.batch.records import (
     LABELS,
-    NewerFormat,
-    Provenance,
+    LabellingRun,
     ReviewState,
     Verdict,
     Verdicts,
 )
+from napari_brainseg.cohort.manifest import keep_if_edited
 from napari_brainseg.core.errors import InputError
 
 
-class Standing(NamedTuple):
-    """How a case's labels stand now. `note` tells of a verdict that no longer holds.
+class ReviewStatus(NamedTuple):
+    """The review of a case's current labels. `note` reports a verdict that no longer applies.
 
     A `draft` was changed in a review and has no verdict, so it is still unseen.
     """
@@ -38,15 +38,15 @@ def login_name() -> str:
         return "unknown"
 
 
-def standing_of(folder: Path, run: Provenance, digest: str) -> Standing:
-    """The standing of a case's labels, whose file has this digest.
+def review_status_of(folder: Path, run: LabellingRun, digest: str) -> ReviewStatus:
+    """The review of a case's labels, whose file has this digest.
 
     A verdict holds only for the voxels and the scans that it was given on.
     """
     stored = Verdicts.load(folder) or Verdicts()
     given = stored.given
     if not digest or (not given and digest == run.labels):
-        return Standing()
+        return ReviewStatus()
     known = {each.file: each.voxels for each in given}
     voxels = known.get(digest) or _voxels(folder, run, digest)
     # A viewer that only saves the file again has corrected nothing.
@@ -54,16 +54,18 @@ def standing_of(folder: Path, run: Provenance, digest: str) -> Standing:
     for each in reversed(given):
         if (each.voxels, each.scans) == (voxels, _scans(run)):
             kept: ReviewState = "corrected" if corrected else "accepted"
-            return Standing("rejected" if each.rejected else kept, each.reviewer, each.time)
+            return ReviewStatus("rejected" if each.rejected else kept, each.reviewer, each.time)
     note = ""
     if given:
         note = f"The labels or scans have changed since {given[-1].reviewer} reviewed them."
     draft = corrected and digest in stored.saved
-    return Standing("corrected" if corrected and not draft else "unseen", note=note, draft=draft)
+    return ReviewStatus(
+        "corrected" if corrected and not draft else "unseen", note=note, draft=draft
+    )
 
 
 def give_verdict(
-    folder: Path, run: Provenance, digest: str, reviewer: str, *, rejected: bool
+    folder: Path, run: LabellingRun, digest: str, reviewer: str, *, rejected: bool
 ) -> None:
     """Add a verdict on the labels that were seen, whose file had this digest."""
     if digests.digest_of_file(folder / LABELS) != digest:
@@ -83,16 +85,12 @@ def note_draft(folder: Path, digest: str) -> None:
 
 
 def _to_add_to(folder: Path) -> Verdicts:
-    try:
-        return Verdicts.load(folder) or Verdicts()
-    except NewerFormat:
-        raise
-    except InputError:
-        copies.keep_if_edited(folder / Verdicts.file, None)
-        return Verdicts()
+    if (stored := Verdicts.load(folder, damaged_ok=True)) is None:
+        keep_if_edited(folder / Verdicts.file, None)
+    return stored or Verdicts()
 
 
-def _voxels(folder: Path, run: Provenance, digest: str) -> str:
+def _voxels(folder: Path, run: LabellingRun, digest: str) -> str:
     return (
         run.voxels
         if run.voxels and digest == run.labels
@@ -100,5 +98,5 @@ def _voxels(folder: Path, run: Provenance, digest: str) -> str:
     )
 
 
-def _scans(run: Provenance) -> list[str]:
+def _scans(run: LabellingRun) -> list[str]:
     return sorted(digests.scans_among(run.inputs))

@@ -12,10 +12,11 @@ import pandas as pd
 
 from napari_brainseg.cohort.compare import statistics
 from napari_brainseg.cohort.compare.outputs import Findings
-from napari_brainseg.cohort.compare.plan import plan_of
-from napari_brainseg.cohort.compare.run import carry_out
+from napari_brainseg.cohort.compare.plan import plan_comparison
+from napari_brainseg.cohort.compare.run import run_comparison
 from napari_brainseg.cohort.compare.statistics import DETECTION, LEVEL
-from napari_brainseg.cohort.compare.table import Comparison
+from napari_brainseg.cohort.compare.table import ComparisonTable
+from napari_brainseg.cohort.runner import CohortRunner
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.head import Kind
 from napari_brainseg.render.comparison_plots import Plot, against_k
@@ -146,25 +147,29 @@ def run_experiment(
     scheduler: Any = None,
     progress: bool = True,
     **options: Any,
-) -> tuple[Comparison, Findings]:
+) -> tuple[ComparisonTable, Findings]:
     """Repeat one of the `EXPERIMENTS` on a cohort. The arguments are those of `compare`."""
     if name not in EXPERIMENTS:
         raise InputError(f"There is no experiment {name!r}. Choose from {', '.join(EXPERIMENTS)}.")
     experiment = EXPERIMENTS[name]
     choices = [(each, own | {"name": title}) for title, (each, own) in experiment.entries.items()]
-    plan = plan_of(cases, choices, kind=experiment.kind, within=experiment.within, **options)
+    plan = plan_comparison(
+        cases, choices, kind=experiment.kind, within=experiment.within, **options
+    )
     if not plan.cases[0].truth and plan.cases[0].expected is None:
         raise InputError(
             f"No case in {cases} has a truth, or lies in a folder named yes or no. "
             "An experiment needs one or the other."
         )
-    judge = partial(findings_of, experiment)
-    running = {"workers": workers, "scheduler": scheduler, "progress": progress}
-    comparison = carry_out(plan, report, overwrite=overwrite, judge=judge, **running)
-    return comparison, judge(comparison)
+    findings_from = partial(findings_of, experiment)
+    runner = CohortRunner(workers, scheduler, progress)
+    comparison = run_comparison(
+        plan, report, runner, overwrite=overwrite, findings_from=findings_from
+    )
+    return comparison, findings_from(comparison)
 
 
-def findings_of(experiment: Experiment, comparison: Comparison) -> Findings:
+def findings_of(experiment: Experiment, comparison: ComparisonTable) -> Findings:
     """The verdict on each claim, and any curve."""
     plots = {"sweep": _curve(experiment.swept, comparison)} if experiment.swept else {}
     claims = verdicts_on(experiment.claims, comparison.runs, comparison.metric)
@@ -173,7 +178,7 @@ def findings_of(experiment: Experiment, comparison: Comparison) -> Findings:
 
 def verdicts_on(claims: Sequence[Claim], runs: pd.DataFrame, metric: str) -> pd.DataFrame:
     """One row per claim. Its `value` is the mean difference from a rival entry, or the mean."""
-    table = pd.DataFrame([_evidence(claim, runs, claim.metric or metric) for claim in claims])
+    table = pd.DataFrame([_claim_row(claim, runs, claim.metric or metric) for claim in claims])
     table = table.reindex(columns=["claim", "measure", "verdict", "value", "low", "high", "p"])
     tested = table["p"].notna()
     table.loc[tested, "p"] = statistics.holm(table.loc[tested, "p"].to_numpy())
@@ -181,14 +186,14 @@ def verdicts_on(claims: Sequence[Claim], runs: pd.DataFrame, metric: str) -> pd.
     return table.rename(columns={"p": "p_holm"})
 
 
-def _evidence(claim: Claim, runs: pd.DataFrame, metric: str) -> dict[str, Any]:
+def _claim_row(claim: Claim, runs: pd.DataFrame, metric: str) -> dict[str, Any]:
     """A claim's row, with the verdict that it gets if its test is significant."""
-    measure, rival = statistics.measure_of(metric), claim.rival
+    measure, rival = statistics.metric_named(metric), claim.rival
     said = f"beats {rival}" if isinstance(rival, str) else f"reaches {rival:.4g}"
     row = {"claim": f"{claim.entry} {said}", "measure": measure.title, "verdict": NOT_TESTED}
     if metric not in statistics.scores_in(runs):
         return row
-    scores, sign = statistics.by_subject(runs, metric), 1 if measure.high else -1
+    scores, sign = statistics.by_subject(runs, metric), 1 if measure.higher_is_better else -1
     if isinstance(rival, str):
         pair = statistics.paired(scores, claim.entry, rival, measure)
         value, low, high = (pair[f"difference{end}"] for end in ("", "_low", "_high"))
@@ -203,10 +208,10 @@ def _evidence(claim: Claim, runs: pd.DataFrame, metric: str) -> dict[str, Any]:
     return row | {"verdict": verdict, "value": value, "low": low, "high": high, "p": p}
 
 
-def _curve(swept: str, comparison: Comparison) -> Plot:
+def _curve(swept: str, comparison: ComparisonTable) -> Plot:
     metric, table = comparison.metric, comparison.set_index("method")
     on_curve = table.index.str.startswith(f"{swept}, k=")
     curve = table.loc[on_curve, [metric, f"{metric}_low", f"{metric}_high"]]
     curve = curve.rename(index=lambda title: int(title.rpartition("=")[2]))
-    levels, title = table.loc[~on_curve, metric].to_dict(), statistics.measure_of(metric).title
+    levels, title = table.loc[~on_curve, metric].to_dict(), statistics.metric_named(metric).title
     return Plot(partial(against_k, curve, levels, swept, title), (6.4, 3.2))

@@ -31,8 +31,8 @@ def files_by_case(folder: Path, cases: Sequence[Case]) -> dict[str, list[Path]]:
         spans = [(a, b) for a, b in spans if b - a == longest]
         if len({owners[words[a:b]] for a, b in spans}) == 1:
             start, stop = spans[-1]
-            if not _goes_on_with_number(words[stop:]):
-                rank = file.resolve() in truths, *_remoteness(file, words[stop:])
+            if not _starts_with_number(words[stop:]):
+                rank = file.resolve() in truths, *_label_file_rank(file, words[stop:])
                 found[owners[words[start:stop]]].append((rank, file))
     if not found:
         raise InputError(
@@ -61,12 +61,12 @@ def _owners(cases: Sequence[Case]) -> dict[Words, str]:
     return {words: min(names) for words, names in (claims | named).items() if len(names) == 1}
 
 
-def _goes_on_with_number(rest: Words) -> bool:
+def _starts_with_number(rest: Words) -> bool:
     """As for a visit or patient that is not in the cohort. nnU-Net's 0000 is a channel."""
     return bool(rest) and rest[0].isdigit() and rest[0] != "0000"
 
 
-def _remoteness(file: Path, rest: Words) -> tuple[int, bool, int]:
+def _label_file_rank(file: Path, rest: Words) -> tuple[int, bool, int]:
     """A sorting key that puts first the file that is most plainly the labels."""
     name = stem(file)
     labels = is_truth_name(name) or "pred" in name.casefold()

@@ -2,23 +2,26 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from napari_brainseg import __version__
-from napari_brainseg.api.comparison.entries import Entry, asks_for_all, entries_of, entry_of
-from napari_brainseg.api.comparison.trial import Trial, first_kind, needs_uniting
+from napari_brainseg.api.comparison.entries import (
+    ComparisonEntry,
+    asks_for_all,
+    entries_of,
+    entry_of,
+)
+from napari_brainseg.api.comparison.one_scan import ScanSetup, first_kind, needs_merging
 from napari_brainseg.api.preparation import seed_of
-from napari_brainseg.cohort.batch.masks import with_mask_settled
-from napari_brainseg.cohort.batch.one_case import read_case
-from napari_brainseg.cohort.batch.records import Job
-from napari_brainseg.cohort.batch.scoring import judged_in
+from napari_brainseg.api.scan import Scan
 from napari_brainseg.cohort.cases import Case, LeftOut
 from napari_brainseg.cohort.compare.label_folders import files_by_case
 from napari_brainseg.cohort.compare.statistics import check_metric
 from napari_brainseg.cohort.layouts.search import absolute, find_cases
+from napari_brainseg.cohort.reading import read_case, scored_voxels, with_mask_settled
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.evaluate.regions import (
     check_kind,
@@ -31,12 +34,12 @@ from napari_brainseg.core.options import Option
 
 DEFAULT_SEEDS = 3
 SEEDS = Option("How many seeds each entry runs with.", 1, most=1000, name="seeds", kind=int)
-_MOST_LOOKED_AT = 5
+_CASES_TO_GUESS_KIND_FROM = 5  # not tuned
 
 
 @dataclass(frozen=True)
-class Settings:
-    """How every case is read and scored."""
+class CaseSettings:
+    """How every case is read and scored. `united` says whether all labels count as one region."""
 
     reading: dict[str, Any]
     kind: Kind | None
@@ -46,20 +49,29 @@ class Settings:
     united: bool = False
     software: str = __version__
 
-    def trial_of(self, case: Case) -> Trial:
-        """Read a case. The user's numbering outranks the data set's names."""
-        scan = read_case(case, Job([], self.reading, {}, self.software))
-        step = "segment" if self.kind in ("tumour", "lesions") else "cluster"
-        settled = with_mask_settled(case, scan, [{"step": step, "inputs": []}])
+    def as_key(self) -> str:
+        """For resume keys. This text must stay as stored comparisons have it."""
+        given = {name: x for name, x in asdict(self).items() if x or name != "numbering"}
+        return f"Settings({', '.join(f'{name}={x!r}' for name, x in given.items())})"
+
+    def stated_for(self, case: Case) -> dict[int, str]:
+        """The numbering of a case's truth. The user's outranks the data set's names."""
+        return self.truth_labels or numbering_in(case.truth_names, self.kind)
+
+    def setup_for(self, case: Case, scan: Scan) -> ScanSetup:
+        """Read a case's truth, mask and strokes."""
+        settled = with_mask_settled(case, scan, segments=self.kind in ("tumour", "lesions"))
         if case.truth and not settled.truth:
             raise InputError(f"{case.truth} covers the brain, so it is no truth of a lesion.")
-        stated = self.truth_labels or numbering_in(case.truth_names, self.kind)
-        trial = Trial.of(scan, case.true_labels, case.mask, case.strokes, self.kind, stated or None)
-        trial = replace(trial, numbering=self.numbering)
-        if trial.truth is not None and (judged := judged_in(trial.truth, case)) is not None:
-            trial = trial.only(judged)
-        trial = trial.within(self.within)
-        return trial.united() if self.united else trial
+        stated = self.stated_for(case)
+        setup = ScanSetup.of(
+            scan, case.true_labels, case.mask, case.strokes, self.kind, stated or None
+        )
+        setup = replace(setup, numbering=self.numbering)
+        if setup.truth is not None and (judged := scored_voxels(setup.truth, case)) is not None:
+            setup = setup.only(judged)
+        setup = setup.within(self.within)
+        return setup.merged() if self.united else setup
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,10 +93,10 @@ class Plan:
     source: Path
     cases: list[Case]
     left_out: list[LeftOut]
-    entries: list[Entry]
+    entries: list[ComparisonEntry]
     label_files: dict[str, dict[str, list[Path]]]
     seeds: range
-    settings: Settings
+    settings: CaseSettings
     metric: str | None
     notes: list[str]
 
@@ -97,7 +109,7 @@ class Plan:
         return [*sheet, *filter(Path.is_file, own)]
 
 
-def plan_of(
+def plan_comparison(
     source: str | PathLike[str],
     choices: Sequence[Any] | None,
     *,
@@ -112,11 +124,11 @@ def plan_of(
     seeds: int | None = None,
     metric: str | None = None,
 ) -> Plan:
-    """The plan for the `listed` methods. The arguments are those of `compare`."""
+    """The plan for a list of methods. The arguments are those of `compare`."""
     first = seed_of(rng)
     repeated = range(first, first + (SEEDS.check(seeds) or DEFAULT_SEEDS))
     reading = {"series": series, "spacing": None if spacing is None else list(spacing)}
-    settings = Settings(
+    settings = CaseSettings(
         reading, check_kind(kind), parse_numbering(truth_labels), parse_numbering(numbering)
     )
     named = [entry_of(each, n_clusters) for each in choices or () if not asks_for_all(each)]
@@ -142,7 +154,7 @@ def plan_of(
         raise InputError(f"No case in {source} has a truth to reveal.")
     check_metric(metric, scored=scored)
     label_files = {each.title: files_by_case(each.labels, cases) for each in entries if each.labels}
-    if united := scored and needs_uniting(shown, entries):
+    if united := scored and needs_merging(shown, entries):
         notes.append("All labels were scored as one region, since a built-in pipeline lacks them.")
     settings = replace(settings, kind=shown, within=within, united=united)
     return Plan(
@@ -153,7 +165,7 @@ def plan_of(
 def _cases_in(
     source: str | PathLike[str], label_folders: Sequence[Path]
 ) -> tuple[list[Case], list[LeftOut]]:
-    """The cases that can be judged alike, and the others."""
+    """The cases that have the same kind of truth, and those that are left out."""
     # Labels that lie among the cases must not be taken for scans or truths.
     root = absolute(source).resolve()
     inner = [each for each in label_folders if root in each.resolve().parents]
@@ -181,17 +193,17 @@ def _cases_in(
 
 
 def _kind_of(
-    cases: Sequence[Case], settings: Settings, of_pipeline: Kind | None
+    cases: Sequence[Case], settings: CaseSettings, of_pipeline: Kind | None
 ) -> tuple[Kind | None, list[str]]:
     """What all the truths show, and a note if that is a guess."""
     if named := kind_spoken_of(cases[0].truth_names):
         return named, []
-    for case in cases[:_MOST_LOOKED_AT]:
+    for case in cases[:_CASES_TO_GUESS_KIND_FROM]:
         with suppress(InputError):
-            trial = settings.trial_of(case)
-            if trial.kind or of_pipeline:
-                return trial.kind or of_pipeline, []
-            if guessed := trial.likely_kind():
+            setup = settings.setup_for(case, read_case(case, settings.reading))
+            if setup.kind or of_pipeline:
+                return setup.kind or of_pipeline, []
+            if guessed := setup.likely_kind():
                 return guessed, [
                     f"The truths were read as {guessed}, going by that of {case.name}. "
                     "If they show something else, state their kind."

@@ -18,61 +18,61 @@ from napari_brainseg.core.evaluate.lesionwise import PENALTY_MM
 from napari_brainseg.render.origin import CAUTIONS
 
 LEVEL = 0.05
-RESAMPLES = 9999
+RESAMPLES = 9999  # as in scipy.stats.bootstrap
 DETECTION = "detection_accuracy"
-_MOST_COUNTED = 13
+_MOST_FOR_EXACT_TEST = 13  # as in SciPy, where ranks tie
 _DIGITS = 9  # beyond these, a difference is rounding
-# A score with no bounds is given some this many ranges beyond its values. In simulation, that
-# covers the mean of log-normal values from this many subjects.
+# For a score without bounds, they are put this many ranges beyond its values. In simulation, the
+# interval then covered the mean of log-normal values, from this many subjects upwards.
 _UNBOUNDED_REACH, _FEWEST_UNBOUNDED = 2, 10
 
 Bounds = tuple[float, float]
 
 
-class Measure(NamedTuple):
-    """A column's title, whether high is good, and what a failed run counts as, if that is fixed."""
+class Metric(NamedTuple):
+    """A score's title and direction, and the value that a failed run gets, if that is fixed."""
 
     title: str
-    high: bool
+    higher_is_better: bool
     failed: float | None = None
 
     @property
     def bounds(self) -> Bounds | None:
         """The least and the most that it can be, if that is fixed."""
-        return None if self.failed is None else (0, 1 if self.high else self.failed)
+        return None if self.failed is None else (0, 1 if self.higher_is_better else self.failed)
 
 
 # The first that a table has is its default metric.
-_MEASURES = {
-    "dice": Measure("Dice", True, 0),
-    DETECTION: Measure("Detection accuracy", True, 0),
-    "hd95_mm": Measure("HD95 (mm)", False, PENALTY_MM),
-    "hd95_px": Measure("HD95 (px)", False, PENALTY_MM),
-    "lesionwise_dice": Measure("Lesion-wise Dice", True, 0),
-    "lesionwise_hd95_mm": Measure("Lesion-wise HD95 (mm)", False, PENALTY_MM),
-    "lesionwise_hd95_px": Measure("Lesion-wise HD95 (px)", False, PENALTY_MM),
-    "surface_dice": Measure("Surface Dice", True, 0),
-    "jaccard": Measure("Jaccard", True, 0),
-    "sensitivity": Measure("Sensitivity", True, 0),
-    "precision": Measure("Precision", True, 0),
-    "overall_accuracy": Measure("Voxel accuracy", True, 0),
-    "minkowski": Measure("Minkowski score", False),
-    "psnr_db": Measure("PSNR (dB)", True),
-    "mse": Measure("MSE", False),
-    "xie_beni": Measure("Xie-Beni", False),
-    "seconds": Measure("Seconds", False),
+_METRICS = {
+    "dice": Metric("Dice", True, 0),
+    DETECTION: Metric("Detection accuracy", True, 0),
+    "hd95_mm": Metric("HD95 (mm)", False, PENALTY_MM),
+    "hd95_px": Metric("HD95 (px)", False, PENALTY_MM),
+    "lesionwise_dice": Metric("Lesion-wise Dice", True, 0),
+    "lesionwise_hd95_mm": Metric("Lesion-wise HD95 (mm)", False, PENALTY_MM),
+    "lesionwise_hd95_px": Metric("Lesion-wise HD95 (px)", False, PENALTY_MM),
+    "surface_dice": Metric("Surface Dice", True, 0),
+    "jaccard": Metric("Jaccard", True, 0),
+    "sensitivity": Metric("Sensitivity", True, 0),
+    "precision": Metric("Precision", True, 0),
+    "overall_accuracy": Metric("Voxel accuracy", True, 0),
+    "minkowski": Metric("Minkowski score", False),
+    "psnr_db": Metric("PSNR (dB)", True),
+    "mse": Metric("MSE", False),
+    "xie_beni": Metric("Xie-Beni", False),
+    "seconds": Metric("Seconds", False),
 }
 _WITHOUT_TRUTH = (DETECTION, "psnr_db", "mse", "xie_beni", "seconds")
 
 
-def measure_of(column: str) -> Measure:
+def metric_named(column: str) -> Metric:
     """What one of the `scores_in` the runs measures."""
-    return _MEASURES.get(column) or Measure(f"Dice, {column.removeprefix('dice_')}", True, 0)
+    return _METRICS.get(column) or Metric(f"Dice, {column.removeprefix('dice_')}", True, 0)
 
 
 def check_metric(metric: str | None, *, scored: bool) -> None:
     """Refuse a `metric` that no run could have."""
-    known = [*_MEASURES, "dice_<region>"] if scored else _WITHOUT_TRUTH
+    known = [*_METRICS, "dice_<region>"] if scored else _WITHOUT_TRUTH
     if metric is None or metric in known or (scored and str(metric).startswith("dice_")):
         return
     why = "" if scored else " without truths"
@@ -81,7 +81,7 @@ def check_metric(metric: str | None, *, scored: bool) -> None:
 
 def scores_in(runs: pd.DataFrame) -> list[str]:
     """The columns of the runs that are scores, in the order of preference."""
-    columns = [*_MEASURES, *(column for column in runs if column.startswith("dice_"))]
+    columns = [*_METRICS, *(column for column in runs if column.startswith("dice_"))]
     return [column for column in columns if column in runs and runs[column].notna().any()]
 
 
@@ -102,8 +102,8 @@ def with_failures_counted(runs: pd.DataFrame) -> pd.DataFrame:
     for column in scores_in(runs):
         if column == "seconds":
             continue
-        measure, values = measure_of(column), runs[column].astype(float)
-        worst = values.min() if measure.high else values.max()
+        measure, values = metric_named(column), runs[column].astype(float)
+        worst = values.min() if measure.higher_is_better else values.max()
         # A method that never gives a tumour's core, say, has no score there to lose.
         applies = (values.notna().groupby(runs["method"]).transform("any") | never_ran) & (
             values.notna().groupby(runs["case"]).transform("any") | none_ran
@@ -148,7 +148,7 @@ def wilcoxon(differences: NDArray[Any]) -> float:
     """The two-sided p of the signed-rank test. Zeros are dropped, and with nothing else it is 1."""
     differences = differences[~np.isnan(differences)].round(_DIGITS)
     differences = differences[differences != 0]
-    if len(differences) > _MOST_COUNTED:
+    if len(differences) > _MOST_FOR_EXACT_TEST:
         return float(stats.wilcoxon(differences).pvalue)
     # SciPy also counts every choice of signs for so few, but takes over a second if ranks tie.
     ranks, sums = stats.rankdata(abs(differences)), np.zeros(1)
@@ -164,10 +164,10 @@ def holm(p: NDArray[Any]) -> NDArray[Any]:
     return corrected
 
 
-def paired(table: pd.DataFrame, first: str, second: str, measure: Measure) -> dict[str, Any]:
-    """How `first` fares against `second` in a table `by_subject`."""
+def paired(table: pd.DataFrame, first: str, second: str, measure: Metric) -> dict[str, Any]:
+    """The paired comparison of `first` with `second` in a table from `by_subject`."""
     differences = (table[first] - table[second]).dropna().to_numpy(float)
-    gains = differences.round(_DIGITS) * (1 if measure.high else -1)
+    gains = differences.round(_DIGITS) * (1 if measure.higher_is_better else -1)
     bounds = measure.bounds
     low, top = interval(differences, bounds and (-bounds[1], bounds[1]))
     ranks = stats.rankdata(abs(gains[gains != 0]))
@@ -187,12 +187,14 @@ def paired(table: pd.DataFrame, first: str, second: str, measure: Measure) -> di
 def best_first(runs: pd.DataFrame, metric: str) -> list[str]:
     """The entries that have this score, in order of its mean."""
     means = by_subject(runs, metric).mean().dropna()
-    return means.sort_values(ascending=not measure_of(metric).high, kind="stable").index.tolist()
+    return means.sort_values(
+        ascending=not metric_named(metric).higher_is_better, kind="stable"
+    ).index.tolist()
 
 
 def pairwise_tests(runs: pd.DataFrame, metric: str) -> pd.DataFrame:
     """One row for each pair of entries, with the one of the better mean first."""
-    table, measure = by_subject(runs, metric), measure_of(metric)
+    table, measure = by_subject(runs, metric), metric_named(metric)
     rows = [
         {"method": first, "against": second, **paired(table, first, second, measure)}
         for first, second in combinations(best_first(runs, metric), 2)
@@ -203,12 +205,12 @@ def pairwise_tests(runs: pd.DataFrame, metric: str) -> pd.DataFrame:
 
 def summary_of(runs: pd.DataFrame, tests: pd.DataFrame, metric: str) -> pd.DataFrame:
     """One row for each entry, in the order given."""
-    high, best = measure_of(metric).high, best_first(runs, metric)[0]
+    high, best = metric_named(metric).higher_is_better, best_first(runs, metric)[0]
     methods, scores = runs.groupby("method", sort=False), by_subject(runs, metric)
     seeds = runs.groupby(["method", "case"], sort=False)[metric]
 
     def mean_with_interval(column: str) -> dict[str, Any]:
-        table, bounds = by_subject(runs, column), measure_of(column).bounds
+        table, bounds = by_subject(runs, column), metric_named(column).bounds
         limits = table.apply(lambda values: pd.Series(interval(values.to_numpy(float), bounds)))
         return {column: table.mean(), f"{column}_low": limits.T[0], f"{column}_high": limits.T[1]}
 

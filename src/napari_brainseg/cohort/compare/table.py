@@ -21,7 +21,7 @@ _LATEX |= {sign: f"{{{sign}}}" for sign in "[]*"}
 _IN_LATEX = ("dice", "hd95_mm", "hd95_px", DETECTION)
 
 
-class Comparison(pd.DataFrame):
+class ComparisonTable(pd.DataFrame):
     """One row per entry, with what lies behind it. A slice or a copy is a plain DataFrame.
 
     Attributes
@@ -52,7 +52,7 @@ class Comparison(pd.DataFrame):
         metric: str | None,
         left_out: Sequence[LeftOut],
         notes: Sequence[str],
-    ) -> "Comparison":
+    ) -> "ComparisonTable":
         """The statistics of the finished runs."""
         runs = statistics.with_failures_counted(_table_of(rows))
         metric = metric or statistics.default_metric(runs)
@@ -62,12 +62,12 @@ class Comparison(pd.DataFrame):
         made = cls(statistics.summary_of(runs, tests, metric))
         made.metric, made.runs, made.tests = metric, runs, tests
         made.left_out = pd.DataFrame(left_out, columns=["case", "cause"])
-        made.notes = [*notes, *cautions_in(runs), *_limits(runs, len(tests))]
+        made.notes = [*notes, *cautions_in(runs), *_caveats(runs, len(tests))]
         return made
 
     def best_first(self) -> pd.DataFrame:
         """The rows in order of the metric's mean."""
-        high = statistics.measure_of(self.metric).high
+        high = statistics.metric_named(self.metric).higher_is_better
         return self.sort_values(self.metric, ascending=not high, kind="stable", ignore_index=True)
 
     def brief(self) -> pd.DataFrame:
@@ -90,7 +90,7 @@ class Comparison(pd.DataFrame):
         """The main columns as a ``tabular``, which needs the package booktabs."""
         scores = [name for name in dict.fromkeys((self.metric, *_IN_LATEX)) if name in self]
         timed = "seconds" in self and self.metric != "seconds"
-        titles = [f"{statistics.measure_of(name).title} [95% CI]" for name in scores]
+        titles = [f"{statistics.metric_named(name).title} [95% CI]" for name in scores]
         titles = ["Method", *titles, "Rank", "p (Holm)", "Seed SD", "Failed", *["Seconds"] * timed]
         lines = []
         for row in self.best_first().to_dict("records"):
@@ -108,7 +108,7 @@ class Comparison(pd.DataFrame):
 
 def _table_of(rows: Sequence[tuple[Run, Row]]) -> pd.DataFrame:
     def named(run: Run) -> Row:
-        case = {"case": run.case.name, "subject": run.case.subject or run.case.name}
+        case = {"case": run.case.name, "subject": run.case.patient}
         return case | {"method": run.entry.title, "seed": run.seed}
 
     runs = pd.DataFrame([named(run) | row | named(run) for run, row in rows])
@@ -127,7 +127,7 @@ def _table_of(rows: Sequence[tuple[Run, Row]]) -> pd.DataFrame:
     return runs[[*runs.columns.drop("error"), "error"]]
 
 
-def _limits(runs: pd.DataFrame, pairs: int) -> list[str]:
+def _caveats(runs: pd.DataFrame, pairs: int) -> list[str]:
     """What a reader of the statistics must know."""
     cases, subjects, notes = runs["case"].nunique(), runs["subject"].nunique(), []
     if subjects < cases:

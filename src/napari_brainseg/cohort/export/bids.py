@@ -12,10 +12,10 @@ import pandas as pd
 from napari_brainseg import __version__
 from napari_brainseg.api.result import Result
 from napari_brainseg.api.scan import Scan
-from napari_brainseg.cohort.batch import kept
+from napari_brainseg.cohort.batch import extra_images
 from napari_brainseg.cohort.export.naming import plain_names
-from napari_brainseg.cohort.export.selection import REVIEWS, Item, Loaded
-from napari_brainseg.cohort.export.staging import write_json
+from napari_brainseg.cohort.export.selection import REVIEWS, CaseImages, ExportCase
+from napari_brainseg.cohort.manifest import write_json
 from napari_brainseg.core.doubts import capped
 from napari_brainseg.core.evaluate.overlap import values_in
 from napari_brainseg.core.ndimage.histogram import constant_background
@@ -33,7 +33,7 @@ _DESCRIPTIONS = REVIEWS | {
     "biascorrected": "The aligned contrast without the scanner's slow drift in brightness.",
     "brain": "The brain.",
 }
-_COARSE_MM = 3.0
+_COARSE_MM = 3.0  # the voxel size at which a skull is sought; not tuned
 _README = """\
 # {title}
 
@@ -46,12 +46,12 @@ descriptions.tsv.
 class Bids:
     """A derivative data set, with one ``anat`` folder for each subject and visit."""
 
-    def __init__(self, items: Sequence[Item]) -> None:
+    def __init__(self, items: Sequence[ExportCase]) -> None:
         """Name every case, so that no name depends on which others could be exported."""
-        subjects = plain_names((item.subject for item in items), prefix="sub-")
-        cases: dict[str, list[Item]] = defaultdict(list)
+        subjects = plain_names((item.entry.patient for item in items), prefix="sub-")
+        cases: dict[str, list[ExportCase]] = defaultdict(list)
         for item in items:
-            cases[item.subject].append(item)
+            cases[item.entry.patient].append(item)
         self._runs: dict[str, str] = {}
         for subject, own in cases.items():
             visits = Counter(item.entry.visit for item in own)
@@ -65,7 +65,7 @@ class Bids:
                 item.name += f"_ses-{sessions[visit]}" if sessions else ""
                 self._runs[item.entry.name] = f"_run-{seen[visit]}" if visits[visit] > 1 else ""
 
-    def add(self, root: Path, item: Item, loaded: Loaded) -> None:
+    def add(self, root: Path, item: ExportCase, loaded: CaseImages) -> None:
         """Write one case."""
         assert item.record is not None
         (folder := root.joinpath(*item.name.split("_"), "anat")).mkdir(parents=True, exist_ok=True)
@@ -77,7 +77,7 @@ class Bids:
             # A header that states no orientation is invalid, so it is written anew.
             grid = made.grid if made.grid.oriented else replace(made.grid, source=None)
             write_nibabel(folder / f"{name}.nii.gz", replace(made, grid=grid).to_nibabel())
-            write_json(folder / f"{name}.json", sidecar)
+            write_json(sidecar, folder / f"{name}.json")
 
         labels = f"{item.name}_seg-{result.kind}_desc-{item.review}_dseg"
         write(labels, result, _about_labels(item))
@@ -92,22 +92,22 @@ class Bids:
         for contrast in (each for each in scan.images if each in _SUFFIXES):
             agent = "_ce-enhanced" if contrast == "t1ce" else ""
             versions = {"aligned": replace(scan, images={contrast: scan.images[contrast]})}
-            if corrected := further.get(kept.corrected_name(contrast)):
+            if corrected := further.get(extra_images.corrected_name(contrast)):
                 versions["biascorrected"] = corrected
             stripped = _is_stripped(scan, contrast)
             for desc, image in versions.items():
                 about = {"Description": _DESCRIPTIONS[desc], "SkullStripped": stripped}
                 write(f"{place}{agent}{run}_desc-{desc}_{_SUFFIXES[contrast]}", image, about)
-        if brain := further.get(kept.BRAIN):
+        if brain := further.get(extra_images.BRAIN):
             write(f"{item.name}_desc-brain_mask", brain, {"Type": "Brain"})
-        for label, image in _maps(further.get(kept.PROBABILITIES), result):
+        for label, image in _maps(further.get(extra_images.PROBABILITIES), result):
             about = {"Description": "From the automatic run, whatever was corrected since."}
             write(f"{item.name}_label-{label}_desc-automated_probseg", image, about)
 
-    def choose(self, root: Path) -> None:
-        """Cases need have nothing in common."""
+    def drop_unfit(self, root: Path) -> None:
+        """BIDS takes every case."""
 
-    def describe(self, root: Path, title: str, items: Sequence[Item]) -> None:
+    def describe(self, root: Path, title: str, items: Sequence[ExportCase]) -> None:
         """Write the files about the whole data set."""
         makers = [{"Name": PROGRAM, "Version": __version__}]
         # Other tools, and our own search for truths, take this to hold for every file.
@@ -115,19 +115,21 @@ class Bids:
             makers.append({"Name": "Manual", "Description": REVIEWS["corrected"]})
         name = f"{PROGRAM} labels of {title}"
         about = {"Name": name, "BIDSVersion": BIDS_VERSION, "DatasetType": "derivative"}
-        write_json(root / "dataset_description.json", about | {"GeneratedBy": makers})
+        write_json(about | {"GeneratedBy": makers}, root / "dataset_description.json")
         text = _README.format(title=name, program=PROGRAM, version=__version__)
         (root / "README.md").write_text(text, "utf-8", errors="replace")
-        subjects = dict(sorted({item.name.split("_")[0]: item.subject for item in items}.items()))
+        subjects = dict(
+            sorted({item.name.split("_")[0]: item.entry.patient for item in items}.items())
+        )
         table = {"participant_id": list(subjects), "source_name": list(subjects.values())}
         _write_tsv(root / "participants.tsv", table)
         said = {"Description": "The subject's name in the batch."}
-        write_json(root / "participants.json", {"source_name": said})
+        write_json({"source_name": said}, root / "participants.json")
         table = {"desc_id": [f"desc-{desc}" for desc in _DESCRIPTIONS]}
         _write_tsv(root / "descriptions.tsv", table | {"description": list(_DESCRIPTIONS.values())})
 
 
-def _about_labels(item: Item) -> dict[str, Any]:
+def _about_labels(item: ExportCase) -> dict[str, Any]:
     assert item.record is not None
     run = item.record.run
     about = {"Description": REVIEWS[item.review], "Manual": item.review == "corrected"}

@@ -6,7 +6,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 
-_LONGEST = 60
+_LONGEST = 60  # characters; a BIDS file name holds several of these, within 255
 
 
 def plain_names(names: Iterable[str], *, prefix: str = "", separator: str = "") -> dict[str, str]:

@@ -12,9 +12,9 @@ from nibabel import aff2axcodes
 
 from napari_brainseg import __version__
 from napari_brainseg.cohort.export.naming import plain_names
-from napari_brainseg.cohort.export.selection import REVIEWS, Item, Loaded
-from napari_brainseg.cohort.export.staging import write_json
+from napari_brainseg.cohort.export.selection import REVIEWS, CaseImages, ExportCase
 from napari_brainseg.cohort.layouts.nnunet import DESCRIPTION
+from napari_brainseg.cohort.manifest import write_json
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.evaluate.overlap import values_in
 from napari_brainseg.core.head import CONTRASTS
@@ -27,10 +27,10 @@ _FOLDS = 5  # as in nnU-Net
 _CHANNELS = {"flair": "FLAIR", "t2": "T2", "t1": "T1", "t1ce": "T1ce", "pd": "PD"}
 
 
-class _Written(NamedTuple):
+class _WrittenCase(NamedTuple):
     """A case's contrasts, the names of its labels from 1, and its axes' directions."""
 
-    item: Item
+    item: ExportCase
     contrasts: tuple[str, ...]
     names: tuple[str, ...]
     axes: tuple[str, ...]
@@ -40,11 +40,11 @@ class _Written(NamedTuple):
 class NnUNet:
     """A training set. Its cases must share their channels, and the meaning of their labels.
 
-    Which contrasts a study holds is known only once it is read. So all are written, and `choose`
-    then numbers the shared ones.
+    Which contrasts a study holds is known only once it is read. So all are written, and
+    `drop_unfit` then numbers the shared ones.
     """
 
-    def __init__(self, items: Sequence[Item], contrasts: str | Sequence[str] | None) -> None:
+    def __init__(self, items: Sequence[ExportCase], contrasts: str | Sequence[str] | None) -> None:
         names = plain_names((item.entry.name for item in items), separator="_")
         for item in items:
             item.name = names[item.entry.name]
@@ -54,9 +54,9 @@ class NnUNet:
             raise InputError(
                 f"There is no contrast {strange[0]!r}. Choose from {', '.join(CONTRASTS)}."
             )
-        self._written: list[_Written] = []
+        self._written: list[_WrittenCase] = []
 
-    def add(self, root: Path, item: Item, loaded: Loaded) -> None:
+    def add(self, root: Path, item: ExportCase, loaded: CaseImages) -> None:
         """Write one case."""
         scan, result, _ = loaded
         values, present = sorted(result.names), values_in(result.labels)
@@ -80,9 +80,9 @@ class NnUNet:
             image = replace(scan, images=finite, grid=grid).to_nibabel(key)
             write_nibabel(_unnumbered(root, item, key), image)
         shared = tuple(contrasts), tuple(names.values()), aff2axcodes(drawn.affine), grid.sheared
-        self._written.append(_Written(item, *shared))
+        self._written.append(_WrittenCase(item, *shared))
 
-    def choose(self, root: Path) -> None:
+    def drop_unfit(self, root: Path) -> None:
         """Keep the cases that have the channels, and labels of the commonest meaning."""
         if not self._written:
             return
@@ -108,7 +108,7 @@ class NnUNet:
                 (root / _LABELS / f"{item.name}{_ENDING}").unlink()
         self._written = [each for each in self._written if not each.item.status]
 
-    def describe(self, root: Path, title: str, items: Sequence[Item]) -> None:
+    def describe(self, root: Path, title: str, items: Sequence[ExportCase]) -> None:
         """Write ``dataset.json``, and a table of where each case came from."""
         reviews = Counter(item.review for item in items)
         told = " ".join(f"{count} {key}: {REVIEWS[key]}" for key, count in reviews.items())
@@ -121,32 +121,32 @@ class NnUNet:
             "numTraining": len(items),
             "file_ending": _ENDING,
         }
-        # Its usual reader turns no image, and refuses a sheared one.
+        # nnU-Net's default reader does not reorient images, and refuses a sheared one.
         if len({each.axes for each in self._written}) > 1 or any(e.sheared for e in self._written):
             about["overwrite_image_reader_writer"] = "NibabelIOWithReorient"
-        write_json(root / DESCRIPTION, about)
-        rows = [(i.name, i.entry.name, i.subject, i.entry.visit, i.review) for i in items]
+        write_json(about, root / DESCRIPTION)
+        rows = [(i.name, i.entry.name, i.entry.patient, i.entry.visit, i.review) for i in items]
         columns = ["identifier", "case", "subject", "visit", "labels"]
         write_table(pd.DataFrame(rows, columns=columns), root / "origins.csv")
         if splits := _splits_by_subject(items):
-            write_json(root / "splits_final.json", splits)
+            write_json(splits, root / "splits_final.json")
 
 
-def _splits_by_subject(items: Sequence[Item]) -> list[dict[str, list[str]]]:
+def _splits_by_subject(items: Sequence[ExportCase]) -> list[dict[str, list[str]]]:
     """nnU-Net's own folds are by case, and would validate on patients that it was trained on."""
-    subjects = Counter(item.subject for item in items)
+    subjects = Counter(item.entry.patient for item in items)
     if not 1 < len(subjects) < len(items):
         return []
     folds = min(_FOLDS, len(subjects))
     fold_of = {subject: at % folds for at, (subject, _) in enumerate(subjects.most_common())}
     return [
         {
-            "train": [item.name for item in items if fold_of[item.subject] != fold],
-            "val": [item.name for item in items if fold_of[item.subject] == fold],
+            "train": [item.name for item in items if fold_of[item.entry.patient] != fold],
+            "val": [item.name for item in items if fold_of[item.entry.patient] == fold],
         }
         for fold in range(folds)
     ]
 
 
-def _unnumbered(root: Path, item: Item, contrast: str) -> Path:
+def _unnumbered(root: Path, item: ExportCase, contrast: str) -> Path:
     return root / _IMAGES / f"{item.name}.{contrast}{_ENDING}"

@@ -8,9 +8,9 @@ from typing import Literal, NamedTuple
 from napari_brainseg.api.result import Result
 from napari_brainseg.api.scan import Scan
 from napari_brainseg.cohort import digests
-from napari_brainseg.cohort.batch import kept, one_case
-from napari_brainseg.cohort.batch.records import LABELS, Entry, Index, Record
-from napari_brainseg.cohort.batch.verdicts import standing_of
+from napari_brainseg.cohort.batch import extra_images, one_case
+from napari_brainseg.cohort.batch.records import LABELS, Index, IndexEntry, Record
+from napari_brainseg.cohort.batch.verdicts import review_status_of
 from napari_brainseg.core.errors import InputError
 
 # "automated" is also the word by which a search for cases knows that a file is no truth.
@@ -21,7 +21,7 @@ REVIEWS = {
 }
 
 
-class Loaded(NamedTuple):
+class CaseImages(NamedTuple):
     """A case's aligned contrasts, its labels, and the further images that its batch kept."""
 
     scan: Scan
@@ -30,8 +30,8 @@ class Loaded(NamedTuple):
 
 
 @dataclass
-class Item:
-    """A case on its way out.
+class ExportCase:
+    """A case of the batch, and whether and how it is exported.
 
     Attributes
     ----------
@@ -39,12 +39,12 @@ class Item:
         A key of `REVIEWS`, or "rejected" for a case that is left out. It holds for
         the labels' file of this `digest`.
     status : str
-        Empty unless the case has dropped out.
+        Empty if the case is exported.
     name : str
         Its name in the data set.
     """
 
-    entry: Entry
+    entry: IndexEntry
     folder: Path
     record: Record | None = None
     review: str = ""
@@ -53,37 +53,32 @@ class Item:
     cause: str = ""
     name: str = ""
 
-    @property
-    def subject(self) -> str:
-        """Folders of format 1 name none."""
-        return self.entry.subject or self.entry.name
-
     def leave_out(self, cause: str) -> None:
         self.status, self.cause = "left out", cause
 
-    def load(self) -> Loaded:
+    def load(self) -> CaseImages:
         """Read the case, if its scans are still those that the labels were made from."""
         assert self.record is not None
         scan, result = one_case.labelled_case(self.record, self.folder)
         if digests.digest_of_file(self.folder / LABELS) != self.digest:
             raise InputError("Its labels changed during the export. Export again.")
-        return Loaded(scan, result, kept.read_kept(self.record.run, self.folder))
+        return CaseImages(scan, result, extra_images.read_kept(self.record.run, self.folder))
 
 
-def items_of(index: Index, results: Path, accepted: Collection[str]) -> list[Item]:
+def export_cases_of(index: Index, results: Path, accepted: Collection[str]) -> list[ExportCase]:
     """One item for each case of the latest batch."""
     if unknown := sorted(set(accepted) - {entry.name for entry in index.entries}):
         raise InputError(f"There is no case {unknown[0]!r} to accept. metrics.csv lists the names.")
-    items = [Item(entry, results / entry.folder) for entry in index.entries]
+    items = [ExportCase(entry, results / entry.folder) for entry in index.entries]
     for item in items:
         try:
-            _settle(item, accepted=item.entry.name in accepted)
+            _set_review(item, accepted=item.entry.name in accepted)
         except (InputError, OSError) as error:
             item.status, item.cause = "failed", str(error)
     return items
 
 
-def _settle(item: Item, *, accepted: bool) -> None:
+def _set_review(item: ExportCase, *, accepted: bool) -> None:
     """Go by the labels' file as it is now, since the table may be older than a correction."""
     item.record = record = Record.load(item.folder)
     item.digest = digests.digest_of_file(item.folder / LABELS)
@@ -93,7 +88,7 @@ def _settle(item: Item, *, accepted: bool) -> None:
     elif item.entry.status or record is None or item.digest in ("", record.replacing):
         item.leave_out("The batch has not finished it. Run the batch again.")
     else:
-        review, reviewer, *_, draft = standing_of(item.folder, record.run, item.digest)
+        review, reviewer, *_, draft = review_status_of(item.folder, record.run, item.digest)
         item.review = review
         if review == "rejected":
             item.leave_out(f"{reviewer} rejected its labels. Correct or accept them in a review.")

@@ -5,22 +5,15 @@ import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
-from napari_brainseg.cohort.batch.output_folder import check_writable
 from napari_brainseg.cohort.digests import digest_of_file
-from napari_brainseg.cohort.lock import Busy, locked
+from napari_brainseg.cohort.lock import Busy, check_writable, locked
+from napari_brainseg.cohort.manifest import Manifest, write_json
 from napari_brainseg.core.errors import InputError
-from napari_brainseg.files.atomic import temporaries_in, temporary_in, writing_whole
+from napari_brainseg.files.atomic import temporaries_in, temporary_in
 
 # Each file's path and SHA-256. Other tools pass over a hidden file.
 MANIFEST = ".brainseg-export.json"
-
-
-def write_json(path: Path, content: Any) -> None:
-    """Write one of a data set's JSON files."""
-    with writing_whole(path, overwrite=True) as temporary:
-        temporary.write_text(json.dumps(content, indent=2) + "\n", "utf-8")
 
 
 def clear_unfinished(output: Path) -> None:
@@ -69,41 +62,34 @@ def staging(output: Path, inputs: Iterable[Path], *, overwrite: bool) -> Iterato
                 output.rmdir()  # It is empty only after a failure.
 
 
-def _swap(output: Path, root: Path, old: list[list[str]]) -> None:
+def _swap(output: Path, root: Path, old: Manifest) -> None:
     """Go file by file, since a folder may also hold hidden files that are not ours."""
-    new = _listing(root)
-    write_json(output / MANIFEST, old + new)  # So that it is still ours if this is cut short.
-    for name, _ in old:
-        (output / name).unlink()
-        for parent in Path(name).parents[:-1]:
-            with suppress(OSError):  # It is not empty.
-                (output / parent).rmdir()
-    for name, _ in new:
+    folders = {parent for name in old.digests for parent in Path(name).parents[:-1]}
+    old.remove()
+    for folder in sorted(folders, reverse=True):
+        with suppress(OSError):  # It is not empty.
+            (output / folder).rmdir()
+    # The manifest goes first, so that it lists whatever is there if this is cut short.
+    new = {name: digest_of_file(root / name) for name in _names_in(root)}
+    write_json(list(new.items()), output / MANIFEST)
+    for name in new:
         (output / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.move(root / name, output / name)
-    write_json(output / MANIFEST, new)
 
 
-def _visible(folder: Path) -> list[Path]:
-    paths = sorted(folder.iterdir()) if folder.is_dir() else []
-    return [path for path in paths if not path.name.startswith(".")]
+def _names_in(folder: Path, prefix: str = "") -> Iterator[str]:
+    """The relative path of each file that is not hidden."""
+    for path in sorted(folder.glob("[!.]*")):
+        name = prefix + path.name
+        yield from _names_in(path, f"{name}/") if path.is_dir() else [name]
 
 
-def _files(folder: Path) -> Iterator[Path]:
-    for path in _visible(folder):
-        yield from _files(path) if path.is_dir() else [path]
-
-
-def _listing(folder: Path) -> list[list[str]]:
-    return [[file.relative_to(folder).as_posix(), digest_of_file(file)] for file in _files(folder)]
-
-
-def _replaceable(output: Path, *, overwrite: bool) -> list[list[str]]:
+def _replaceable(output: Path, *, overwrite: bool) -> Manifest:
     """What the folder holds, if that is nothing, or an untouched export that may be replaced."""
-    if not any(_files(output)):
-        return []
+    if not (names := list(_names_in(output))):
+        return Manifest(output, {})
     try:
-        written = set(map(tuple, json.loads((output / MANIFEST).read_bytes())))
+        manifest = Manifest(output, dict(json.loads((output / MANIFEST).read_bytes())))
     except (OSError, ValueError, TypeError):
         raise InputError(f"{output} holds other files. Choose a new or empty folder.") from None
     if not overwrite:
@@ -111,10 +97,9 @@ def _replaceable(output: Path, *, overwrite: bool) -> list[list[str]]:
             f"{output} holds an earlier export. Choose another folder, or replace it with "
             "--overwrite (overwrite=True in Python)."
         )
-    listing = _listing(output)
-    if edited := next((name for name, digest in listing if (name, digest) not in written), None):
+    if edited := next((name for name in names if not manifest.is_unedited(name)), None):
         raise InputError(
             f"{output / edited} was changed or added since the export, and is never replaced. "
             "Move it away, or choose another folder."
         )
-    return listing
+    return manifest

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from napari_brainseg.cohort.cases import Case, LeftOut
 from napari_brainseg.cohort.layouts.listing import Folder
-from napari_brainseg.cohort.layouts.sheet import text_of
+from napari_brainseg.cohort.layouts.sheet import read_text_file
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.files.acquisition import Acquisition
 from napari_brainseg.files.formats import is_image_path
@@ -121,7 +121,7 @@ def _is_drawn(derived: Folder) -> bool:
 def _rows_by(column: str, path: Path) -> dict[str, dict[str, str]]:
     if not path.is_file():
         return {}
-    rows = csv.DictReader(text_of(path).splitlines(), delimiter="\t")
+    rows = csv.DictReader(read_text_file(path).splitlines(), delimiter="\t")
     return {
         row[column]: {
             title: "" if cell in ("n/a", None) else cell

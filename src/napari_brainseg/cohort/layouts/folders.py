@@ -26,13 +26,13 @@ _YEAR = re.compile(r"19[89]\d|20[0-4]\d")
 
 def cases_in_folder(root: Folder) -> Cohort:
     """The cases at any depth, named after their folders and what their files' names share."""
-    search = _Search(root.path)
+    search = _FolderSearch(root.path)
     search.visit(root, [])
     return search.finished()
 
 
 @dataclass
-class _Search:
+class _FolderSearch:
     root: Path
     cases: list[tuple[Case, Sequence[Path]]] = field(default_factory=list)
     left_out: list[LeftOut] = field(default_factory=list)
@@ -51,11 +51,15 @@ class _Search:
             self._add_study(folder, above)
             return
 
-        shelves = list(filter(is_truth_folder, folder.folders))
+        truth_folders = list(filter(is_truth_folder, folder.folders))
         contrasts = _contrast_folders(folder, shared)
-        own = Truths(folder, shelves)
+        own = Truths(folder, truth_folders)
         self._truths.append(own)
-        for each in (folder, *contrasts, *(each for shelf in shelves for each in shelf.walk())):
+        for each in (
+            folder,
+            *contrasts,
+            *(sub for top in truth_folders for sub in top.walk()),
+        ):
             self.left_out += each.explain_others()
 
         found = [*self._among(folder, contrasts, shared), *_studies_among(folder.dicom)]
@@ -71,9 +75,9 @@ class _Search:
             case = self._titled(case, folder.path, shared, alone=len(found) == 1)
             self._add(case, folder.path, truths)
 
-        skipped = {*shelves, *contrasts}
+        skipped = {*truth_folders, *contrasts}
         rest = [each for each in folder.folders if each not in skipped]
-        # Among other numbers, 2019 is a patient's.
+        # Beside folders whose numbers are no years, 2019 is a patient's number.
         if not shared and all(_YEAR.fullmatch(each.path.name) for each in rest):
             self._years.update(each.path for each in rest)
         for each in rest:
@@ -173,7 +177,7 @@ class _Search:
         self.cases.append((placed, truths))
 
     def finished(self) -> Cohort:
-        """Give each case its truth, now that all who might claim one are known."""
+        """Give each case its truth, once every case that might claim it is known."""
         claims = defaultdict(list)
         for case, truths in self.cases:
             for truth in truths:

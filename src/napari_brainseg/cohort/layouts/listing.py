@@ -19,7 +19,7 @@ from napari_brainseg.files.name_words import names_no_truth
 from napari_brainseg.files.names import is_truth_name, stem
 from napari_brainseg.files.patients import study_of
 
-_LITTER = {"__macosx", "thumbs.db", "desktop.ini", "dicomdir"}
+_SYSTEM_FILES = {"__macosx", "thumbs.db", "desktop.ini", "dicomdir"}
 
 
 @dataclass(eq=False)
@@ -50,7 +50,7 @@ class Folder:
 
     @cached_property
     def own_studies(self) -> set[str]:
-        """The studies of three of its DICOM files: enough to tell a series from a mixed heap."""
+        """The studies of three of its DICOM files: enough to show a mix of studies."""
         files = self.dicom
         return set(map(study_of, {files[0], files[len(files) // 2], files[-1]})) if files else set()
 
@@ -96,7 +96,7 @@ def _holds_changes(path: Path, entries: list[Path]) -> bool:
 
 
 def _is_hidden(path: Path) -> bool:
-    return path.name.startswith(".") or path.name.casefold() in _LITTER
+    return path.name.startswith(".") or path.name.casefold() in _SYSTEM_FILES
 
 
 def _sort_files(folder: Folder, files: list[Path]) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 
 from napari_brainseg.cohort.cases import UNNAMED, Case, LeftOut
 from napari_brainseg.cohort.layouts.listing import Folder
-from napari_brainseg.cohort.layouts.sheet import text_of
+from napari_brainseg.cohort.layouts.sheet import read_text_file
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.files.formats import ending_of
 from napari_brainseg.files.names import contrast_from_name, stem
@@ -41,7 +41,7 @@ def _describes(file: Path, *, images: bool) -> bool:
     """Other programs use the same file name."""
     if not file.is_file():
         return False
-    return images or bool(re.search(r'"(channel_names|tensorImageSize)"', text_of(file)))
+    return images or bool(re.search(r'"(channel_names|tensorImageSize)"', read_text_file(file)))
 
 
 def cases_in_nnunet(folder: Folder, left_out: list[LeftOut]) -> list[tuple[Case, list[Path]]]:
@@ -54,7 +54,7 @@ def cases_in_nnunet(folder: Folder, left_out: list[LeftOut]) -> list[tuple[Case,
             "Restore it, or list the cases in a sheet."
         )
     try:
-        description = json.loads(text_of(file))
+        description = json.loads(read_text_file(file))
         channels = description.get("channel_names") or description["modality"]
         channels = {int(number): str(name) for number, name in channels.items()}
         names = _label_names(description.get("labels", {}))

@@ -1,7 +1,6 @@
 """Finding the cases in a folder or a sheet."""
 
 import os
-from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 
@@ -19,28 +18,8 @@ def absolute(path: str | PathLike[str]) -> Path:
     return Path(os.path.abspath(Path(path).expanduser()))  # noqa: PTH100
 
 
-@dataclass(frozen=True)
-class Searched(PathLike[str]):
-    """A folder or sheet whose cases were found already, and are to be run as they stand here."""
-
-    path: Path
-    cohort: Cohort
-
-    def __fspath__(self) -> str:
-        return str(self.path)
-
-
 def find_cases(source: str | PathLike[str], *, output: Path | None = None) -> Cohort:
-    """The cases in a folder or sheet, each with an output folder of its own.
-
-    Parameters
-    ----------
-    source : path
-    output : Path, optional
-        A folder that is not searched.
-    """
-    if isinstance(source, Searched):
-        return source.cohort
+    """The cases in a folder or sheet, each with a folder name of its own. `output` is skipped."""
     path = absolute(source)
     if not path.exists():
         raise InputError(f"{source} does not exist. Give a folder of cases, or a sheet of paths.")

@@ -37,7 +37,7 @@ _ANSWERS = {"yes", "no", "y", "n", "true", "false"}
 Rows = list[tuple[int, list[str]]]
 
 
-def text_of(path: Path) -> str:
+def read_text_file(path: Path) -> str:
     """A text file, in any of the encodings in which Excel saves one."""
     from bs4 import UnicodeDammit
 
@@ -144,7 +144,7 @@ def _tables(path: Path) -> Iterator[Rows]:
     if path.suffix.lower() in (".xlsx", ".xlsm"):
         yield from _worksheets(path)
         return
-    text = text_of(path)
+    text = read_text_file(path)
     for separator in _SEPARATORS:
         reader = csv.reader(io.StringIO(text, None), delimiter=separator, skipinitialspace=True)
         try:

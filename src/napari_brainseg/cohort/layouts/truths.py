@@ -37,17 +37,17 @@ def _key_of(parts: Sequence[str]) -> Key:
 
 
 class Truths:
-    """The truths that lie in a folder, or in its `shelves`: the folders for labels alone."""
+    """The truths that lie in a folder, or in its `truth_folders`, which hold labels alone."""
 
-    def __init__(self, folder: Folder, shelves: Sequence[Folder]) -> None:
+    def __init__(self, folder: Folder, truth_folders: Sequence[Folder]) -> None:
         self._folder = folder.path
         self.files = list(folder.truths)
         places: dict[Path, Key] = dict.fromkeys(folder.truths, ())
-        for shelf in shelves:
-            for each in shelf.walk():
+        for truth_folder in truth_folders:
+            for each in truth_folder.walk():
                 self.files += each.scans + each.truths
-                if not names_no_truth(shelf.path.name):
-                    within = _key_of(each.path.relative_to(shelf.path).parts)
+                if not names_no_truth(truth_folder.path.name):
+                    within = _key_of(each.path.relative_to(truth_folder.path).parts)
                     places |= dict.fromkeys(each.scans + each.truths, within)
         self._words = {file: words_of_truth(stem(file)) for file in places if not places[file]}
         self._named: dict[Key, list[Path]] = defaultdict(list)
@@ -62,7 +62,7 @@ class Truths:
         parts = folder.relative_to(self._folder).parts
         ends = [_key_of(parts[start:]) for start in range(len(parts) + 1)]
         keys = [end + words.key for end in ends]
-        # In anna/anna_flair the folder says it all; in site/P1_flair it does not.
+        # In anna/anna_flair the folder's name identifies the case; in site/P1_flair it does not.
         keys += [end for end in ends if end and set(words.key) <= set(end)]
         for key in keys:
             if (key or not below) and (files := self._named.get(key)):

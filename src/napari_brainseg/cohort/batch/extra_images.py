@@ -13,11 +13,9 @@ from napari_brainseg.api.preprocess import preprocess
 from napari_brainseg.api.replay import scan_under
 from napari_brainseg.api.result import Result
 from napari_brainseg.api.scan import Scan
-from napari_brainseg.cohort import copies
-from napari_brainseg.cohort.batch.records import Provenance, Record
-from napari_brainseg.cohort.digests import digest_of_file
+from napari_brainseg.cohort.batch.records import LabellingRun, Record
+from napari_brainseg.cohort.manifest import Manifest
 from napari_brainseg.core.errors import InputError
-from napari_brainseg.files.atomic import check_destination
 
 CHOICES = ("brain", "probabilities", "corrected")
 BRAIN, PROBABILITIES = "brain_mask.nii.gz", "probabilities.nii.gz"
@@ -28,7 +26,7 @@ def corrected_name(contrast: str) -> str:
     return f"corrected_{contrast.replace(' ', '_')}.nii.gz"
 
 
-def chosen(keep: str | Collection[str]) -> tuple[str, ...]:
+def parse_keep(keep: str | Collection[str]) -> tuple[str, ...]:
     """A user's `keep=`, checked."""
     words = [
         w for each in ([keep] if isinstance(keep, str) else keep) for w in str(each).split(",")
@@ -38,19 +36,10 @@ def chosen(keep: str | Collection[str]) -> tuple[str, ...]:
     return tuple(each for each in CHOICES if each in map(str.strip, words))
 
 
-def lacking(run: Provenance, folder: Path, keep: Collection[str]) -> list[str]:
+def still_to_write(run: LabellingRun, folder: Path, keep: Collection[str]) -> list[str]:
     """Those of the choices that are still to be written."""
-    done = [key for key, files in run.kept.items() if all((folder / f).exists() for f in files)]
+    done = [key for key, files in run.kept.items() if Manifest(folder, files).is_complete]
     return [each for each in keep if each not in done]
-
-
-def discard(run: Provenance, folder: Path, inputs: Collection[Path]) -> None:
-    """Remove what was kept of a run that another replaces, but for inputs and copies of edits."""
-    for name, digest in (each for files in run.kept.values() for each in files.items()):
-        path = folder / name
-        if path.exists() and not any(each.exists() and path.samefile(each) for each in inputs):
-            copies.keep_if_edited(path, digest)
-            path.unlink()
 
 
 def write_kept(
@@ -81,17 +70,12 @@ def write_kept(
                 else:
                     yield corrected_name(key), preprocess(one, bias=True, mask=brain())
 
-    for choice in lacking(run, folder, keep):
-        earlier, written = run.kept.get(choice, {}), {}
-        for name, image in images(choice):
-            check_destination(folder / name, overwrite=True, inputs=case.paths)
-            copies.keep_if_edited(folder / name, earlier.get(name))
-            image.save(folder / name, overwrite=True)
-            written[name] = digest_of_file(folder / name)
-        run.kept[choice] = written
+    for choice in still_to_write(run, folder, keep):
+        writers = {name: image.save for name, image in images(choice)}
+        Manifest(folder, run.kept.setdefault(choice, {})).write(writers, inputs=case.paths)
 
 
-def read_kept(run: Provenance, folder: Path) -> dict[str, Scan]:
+def read_kept(run: LabellingRun, folder: Path) -> dict[str, Scan]:
     """Those of a run's further images that are there, by their files' names."""
     files = [folder / name for names in run.kept.values() for name in names]
     return {file.name: _read(file) for file in files if file.exists()}

@@ -3,7 +3,7 @@
 import json
 import tempfile
 from base64 import b64encode
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
@@ -17,28 +17,28 @@ import pandas as pd
 from napari_brainseg import __version__
 from napari_brainseg.api.visits.order import (
     ROWS,
-    Order,
     Readings,
+    VisitOrder,
     dates_in_columns,
     order_of,
 )
 from napari_brainseg.api.visits.patient import follow_patient
-from napari_brainseg.cohort import workers as dask_workers
-from napari_brainseg.cohort.batch.one_case import check_worker, labelled_case
+from napari_brainseg.cohort.batch.one_case import labelled_case
 from napari_brainseg.cohort.batch.outcomes import outcome_of
-from napari_brainseg.cohort.batch.output_folder import OtherResults, check_writable
-from napari_brainseg.cohort.batch.records import LABELS, RECORD, Entry, Index, Record, Written
-from napari_brainseg.cohort.batch.run import batch
-from napari_brainseg.cohort.batch.scoring import rows_of
+from napari_brainseg.cohort.batch.output_folder import OtherResults
+from napari_brainseg.cohort.batch.records import LABELS, RECORD, Index, IndexEntry, Record
+from napari_brainseg.cohort.batch.run import job_of, run_batch
+from napari_brainseg.cohort.batch.scoring import json_rows
 from napari_brainseg.cohort.cases import CHANGES, FOLLOWED, INDEX, REPORT, SUBJECTS, Case, Cohort
-from napari_brainseg.cohort.copies import keep_if_edited
-from napari_brainseg.cohort.digests import digest_of, digest_of_file, times_of
-from napari_brainseg.cohort.layouts.search import Searched, absolute, find_cases
-from napari_brainseg.cohort.lock import locked
-from napari_brainseg.cohort.manifest import FINDINGS, discard, written_in
-from napari_brainseg.cohort.progress import progress_bar
+from napari_brainseg.cohort.digests import digest_of, times_of
+from napari_brainseg.cohort.follow.record import FollowRecord
+from napari_brainseg.cohort.layouts.search import absolute, find_cases
+from napari_brainseg.cohort.lock import check_writable, locked
+from napari_brainseg.cohort.manifest import Manifest, write_json
+from napari_brainseg.cohort.runner import CohortRunner
+from napari_brainseg.cohort.workers import cause_of_failure
 from napari_brainseg.core.errors import InputError
-from napari_brainseg.files.atomic import folded, writing_whole
+from napari_brainseg.files.atomic import folded
 from napari_brainseg.files.formats import is_dicom, is_image_path
 from napari_brainseg.files.tables import write_table
 from napari_brainseg.measures.change_table import ALL
@@ -49,7 +49,7 @@ from napari_brainseg.render.page import environment, write_page
 from napari_brainseg.render.plots import as_png, volume_curve
 
 LEFT_OUT, FAILED = "left out", "failed"
-_CASES = "cases"
+_CASES, _SUMMARY = "cases", "change.json"
 _CURVE_INCHES = (3.6, 2.4)
 _ONE_VISIT = "A change needs two visits or more."
 
@@ -60,11 +60,11 @@ class Subject:
 
     name: str
     folder: str = ""
-    visits: list[Entry] = field(default_factory=list)
-    left_out: list[tuple[Entry, str]] = field(default_factory=list)
+    visits: list[IndexEntry] = field(default_factory=list)
+    left_out: list[tuple[IndexEntry, str]] = field(default_factory=list)
     failure: str = ""
-    stamp: str = ""
-    order: Order | None = None
+    resume_key: str = ""
+    order: VisitOrder | None = None
 
     @property
     def followed(self) -> bool:
@@ -75,65 +75,65 @@ def follow_cohort(
     cases: str | PathLike[str],
     output: str | PathLike[str] | None,
     overwrite: bool,
-    running: Mapping[str, Any],
+    runner: CohortRunner,
     options: Mapping[str, Any],
 ) -> pd.DataFrame:
-    """As `follow`. `running` and `options` hold its other keywords."""
-    source, scheduler = absolute(cases), running["scheduler"]
-    count = dask_workers.local_count(running["workers"], scheduler)
+    """As `follow`. `options` holds its keywords for labelling."""
+    source = absolute(cases)
     index = Index.load(source) if source.is_dir() else None
     cohort = _checked_cohort(source, index, options, output)
-    if output is None and scheduler is not None:
+    if output is None and runner.scheduler is not None:
         raise InputError("A scheduler's workers need a folder that they share. Give an output.")
     with ExitStack() as stack:
         folder = absolute(output or stack.enter_context(tempfile.TemporaryDirectory()))
         _check_output(folder, source, overwrite)
-        folder.mkdir(parents=True, exist_ok=True)
-        stack.enter_context(locked(folder))
-        written = replace(written_in(folder), source=str(source))
-        written.save(folder)
+        stack.enter_context(locked(folder, create=True))
+        record = replace(FollowRecord.of(folder), source=str(source))
+        record.save(folder)
         unordered = _fail_unordered(cohort, source)
+        results = source if index else folder / _CASES
         if index is None:
-            given = {name: value for name, value in options.items() if value is not None}
-            _label(Searched(source, cohort), folder / _CASES, overwrite, given | dict(running))
-            source = folder / _CASES
-        subjects = _subjects(source, unordered)
+            _label(cohort, source, results, runner, options, overwrite=overwrite)
+        subjects = _subjects(results, unordered)
         for each in subjects:
-            each.stamp = _stamp(each, source, options["insist"])
-        if waiting := [each for each in subjects if each.followed and not _is_done(each, folder)]:
-            pool = stack.enter_context(
-                dask_workers.local(min(count, len(waiting)))
-                if scheduler is None
-                else dask_workers.joined(scheduler)
-            )
-            task = partial(
-                _follow, cases=source, output=folder, insist=options["insist"], software=__version__
-            )
-            with progress_bar(len(waiting), len(waiting), shown=running["progress"]) as bar:
-                for subject, error in pool.run(task, waiting, watch=bar.show_workers):
-                    subject.failure = dask_workers.cause_of_failure(error) if error else ""
-                    bar.advance(failed=error is not None)
+            each.resume_key = _resume_key(each, results, options["insist"])
+        waiting = deque(each for each in subjects if each.followed and not _is_done(each, folder))
+
+        def on_end(subject: Subject, error: BaseException | None) -> None:
+            subject.failure = cause_of_failure(error) if error else ""
+
+        work = partial(_follow, cases=results, output=folder, insist=options["insist"])
+        with runner.connected():
+            runner.run(work, waiting, folder, on_end)
         current = {folded(str(folder / each.folder)) for each in subjects if each.followed}
         for file in list(folder.glob(f"{SUBJECTS}/*/{FOLLOWED}")):
             if folded(str(file.parent)) not in current:
-                _discard(file.parent)
-        discard(folder, written, but=(CHANGES, REPORT), inputs=[absolute(cases)])
-        for name in (CHANGES, REPORT):
-            keep_if_edited(folder / name, written.files.get(name))
-        frame = _gathered(subjects, folder, absolute(cases).name)
-        written.files = {name: digest_of_file(folder / name) for name in (CHANGES, REPORT)}
-        written.save(folder)
+                _remove_files(file.parent)
+        frame = _table(subjects, folder)
+        page = partial(_write_page, subjects, folder, source.name)
+        files = {CHANGES: partial(write_table, frame), REPORT: page}
+        Manifest(folder, record.files).write(files, inputs=[source])
+        record.save(folder)
         return frame
 
 
-def _label(cases: Searched, output: Path, overwrite: bool, options: Mapping[str, Any]) -> None:
+def _label(
+    cohort: Cohort,
+    source: Path,
+    output: Path,
+    runner: CohortRunner,
+    options: Mapping[str, Any],
+    *,
+    overwrite: bool,
+) -> None:
     """Run the batch. Its `overwrite` also undoes corrections, so it is given only where needed."""
+    job = job_of(**{name: value for name, value in options.items() if value is not None})
     try:
-        batch(cases, output, **options)
+        run_batch(cohort, [source], output, job, runner)
     except OtherResults:
         if not overwrite:
             raise
-        batch(cases, output, overwrite=True, **options)
+        run_batch(cohort, [source], output, job, runner, overwrite=True)
 
 
 def _checked_cohort(
@@ -146,7 +146,7 @@ def _checked_cohort(
     if index is None and (source.is_dir() or not (is_image_path(source) or is_dicom(source))):
         cohort = find_cases(source, output=output and absolute(output) / _CASES)
     cases: Any = index.entries if index else cohort.cases
-    names = [each.subject or each.name for each in cases]
+    names = [each.patient for each in cases]
     if len(set(names)) == len(names):
         raise InputError(
             f"{_ONE_VISIT} No subject in {source} has them. Give each visit's scan, or a cohort "
@@ -168,7 +168,7 @@ def _check_output(folder: Path, source: Path, overwrite: bool) -> None:
     check_writable(folder)
     if (folder / INDEX).exists() or folder.resolve() == source.resolve():
         raise InputError(f"{folder} holds a cohort or a batch. Choose another for the changes.")
-    known = written_in(folder).source
+    known = FollowRecord.of(folder).source
     damaged = not known and (folder / FOLLOWED).exists() and (folder / CHANGES).exists()
     resumed = known == str(source) or damaged
     if folder.is_dir() and any(folder.iterdir()) and not (overwrite or resumed):
@@ -181,11 +181,11 @@ def _check_output(folder: Path, source: Path, overwrite: bool) -> None:
 def _by_subject(cases: Sequence[Any]) -> dict[str, list[Any]]:
     grouped = defaultdict(list)
     for case in cases:
-        grouped[case.subject or case.name].append(case)
+        grouped[case.patient].append(case)
     return grouped
 
 
-def _dates_of(cases: Sequence[Case] | Sequence[Entry]) -> dict[str, Readings]:
+def _dates_of(cases: Sequence[Case] | Sequence[IndexEntry]) -> dict[str, Readings]:
     dates = dates_in_columns([case.columns for case in cases])
     return dict(zip((case.name for case in cases), dates, strict=True))
 
@@ -196,7 +196,7 @@ def _listed(source: Path) -> str | None:
 
 
 def _fail_unordered(cohort: Cohort, source: Path) -> dict[str, str]:
-    """Keep the subjects whose order cannot be told from being segmented, and say why for each."""
+    """Fail the cases of subjects whose visits cannot be ordered, and give the causes."""
     dates, causes = _dates_of(cohort.cases), {}
     for subject, cases in _by_subject([x for x in cohort.cases if not x.problem]).items():
         try:
@@ -205,8 +205,7 @@ def _fail_unordered(cohort: Cohort, source: Path) -> dict[str, str]:
         except InputError as error:
             causes[subject] = str(error)
     cohort.cases = [
-        replace(case, problem=case.problem or causes.get(case.subject or case.name, ""))
-        for case in cohort.cases
+        replace(case, problem=case.problem or causes.get(case.patient, "")) for case in cohort.cases
     ]
     return causes
 
@@ -249,36 +248,35 @@ def _subjects(cases: Path, unordered: Mapping[str, str]) -> list[Subject]:
     return subjects
 
 
-def _stamp(subject: Subject, cases: Path, insist: bool) -> str:
+def _resume_key(subject: Subject, cases: Path, insist: bool) -> str:
     """What changes with the visits' scans, labels and options. No scan is read for it."""
     paths = [cases / entry.folder / name for entry in subject.visits for name in (RECORD, LABELS)]
     for entry in subject.visits:
         if record := Record.load(cases / entry.folder):
             paths += record.case.paths
     doubts = subject.order.doubts if subject.order else ()
-    order = [entry.name for entry in subject.visits]
-    return digest_of([subject.name, order, doubts, times_of(paths), insist, __version__])
+    # The paths are in the order of the visits.
+    return digest_of([subject.name, times_of(paths), insist, __version__, *doubts])
 
 
 def _is_done(subject: Subject, output: Path) -> bool:
-    folder = output / subject.folder
-    written = written_in(folder)
-    sound = written.files.get(FINDINGS) == digest_of_file(folder / FINDINGS)
-    whole = sound and all((folder / name).exists() for name in written.files)
-    return whole and written.source == subject.stamp
+    record = FollowRecord.of(output / subject.folder)
+    manifest = Manifest(output / subject.folder, record.files)
+    intact = manifest.is_complete and manifest.is_unedited(_SUMMARY)
+    return intact and record.source == subject.resume_key
 
 
-def _discard(folder: Path) -> None:
+def _remove_files(folder: Path) -> None:
     """Remove what was written for a subject, but for copies of the files that were edited."""
-    discard(folder, written_in(folder))
+    (folder / _SUMMARY).unlink(missing_ok=True)  # Only we read it, so it needs no copy.
+    Manifest(folder, FollowRecord.of(folder).files).remove()
     (folder / FOLLOWED).unlink(missing_ok=True)
     with suppress(OSError):
         folder.rmdir()
 
 
-def _follow(subject: Subject, *, cases: Path, output: Path, insist: bool, software: str) -> None:
+def _follow(subject: Subject, *, cases: Path, output: Path, insist: bool) -> None:
     """Write one subject's files. This runs on a worker."""
-    check_worker(software, output)
     scans, results, options = [], [], {}
     for entry in subject.visits:
         if (record := Record.load(cases / entry.folder)) is None:
@@ -304,44 +302,36 @@ def _follow(subject: Subject, *, cases: Path, output: Path, insist: bool, softwa
     )
     totals = change.table[change.table["lesion"] == ALL]
     curve = as_png(lambda figure: volume_curve(figure.subplots(), totals), _CURVE_INCHES)
-    findings = {
+    summary = {
         "summary": change_in_words(change),
         "doubts": change.doubts,
         "corrected": corrected,
-        "rows": rows_of(change.table),
+        "rows": json_rows(change.table),
         "curve": b64encode(curve).decode(),
     }
     files = dict(change_files(change, title=subject.name))
-    files[FINDINGS] = partial(_write_json, findings)
-    folder, written = output / subject.folder, Written()
-    _discard(folder)
+    files[_SUMMARY] = partial(write_json, summary)
+    folder, written = output / subject.folder, FollowRecord()
+    _remove_files(folder)
     folder.mkdir(parents=True, exist_ok=True)
     try:
-        for name, write in files.items():
-            keep_if_edited(folder / name, None)
-            write(folder / name, overwrite=True)
-            written.files[name] = digest_of_file(folder / name)
-        written.source = subject.stamp
+        Manifest(folder, written.files).write(files)
+        written.source = subject.resume_key
     finally:
         written.save(folder)
 
 
-def _write_json(content: Any, path: Path, *, overwrite: bool) -> None:
-    with writing_whole(path, overwrite=overwrite) as temporary:
-        temporary.write_text(json.dumps(content), "utf-8")
-
-
-def _findings(subject: Subject, output: Path) -> dict[str, Any] | None:
+def _summary_of(subject: Subject, output: Path) -> dict[str, Any] | None:
     if not subject.followed:
         return None
-    return dict(json.loads((output / subject.folder / FINDINGS).read_text("utf-8")))
+    return dict(json.loads((output / subject.folder / _SUMMARY).read_text("utf-8")))
 
 
 def _rows(subject: Subject, output: Path) -> Iterator[dict[str, Any]]:
-    def about(entry: Entry) -> dict[str, Any]:
+    def about(entry: IndexEntry) -> dict[str, Any]:
         return {"subject": subject.name, "case": entry.name, "visit_name": entry.visit}
 
-    if found := _findings(subject, output):
+    if found := _summary_of(subject, output):
         for row in found["rows"]:
             del row["name"]
             at = row["visit"] - 1
@@ -353,20 +343,22 @@ def _rows(subject: Subject, output: Path) -> Iterator[dict[str, Any]]:
         yield about(entry) | {"status": LEFT_OUT, "cause": why}
 
 
-def _gathered(subjects: list[Subject], output: Path, name: str) -> pd.DataFrame:
+def _table(subjects: list[Subject], output: Path) -> pd.DataFrame:
     rows = [row for subject in subjects for row in _rows(subject, output)]
     columns = {column: None for row in sorted(rows, key=len, reverse=True) for column in row}
     frame = pd.DataFrame(rows, columns=list(columns))
-    if "visit" in frame:
-        frame = frame.astype({"visit": "Int64"})
-    write_table(frame, output / CHANGES, overwrite=True)
+    return frame.astype({"visit": "Int64"}) if "visit" in frame else frame
+
+
+def _write_page(
+    subjects: list[Subject], output: Path, name: str, path: Path, *, overwrite: bool
+) -> None:
     write_page(
-        output / REPORT,
+        path,
         environment().get_template("subjects.html"),
-        overwrite=True,
+        overwrite=overwrite,
         name=name,
         followed=sum(each.followed for each in subjects),
         count=len(subjects),
-        subjects=((each, _findings(each, output)) for each in subjects),
+        subjects=((each, _summary_of(each, output)) for each in subjects),
     )
-    return frame

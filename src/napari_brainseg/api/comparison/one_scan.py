@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from napari_brainseg.api.brain_mask import brain_mask
-from napari_brainseg.api.comparison.entries import USUAL_REVEALED, Entry
+from napari_brainseg.api.comparison.entries import DEFAULT_REVEALED, ComparisonEntry
 from napari_brainseg.api.evaluate import evaluate
 from napari_brainseg.api.preparation import mask_on, strokes_on
 from napari_brainseg.api.recipe import Recipe
@@ -49,7 +49,7 @@ _DISEASES = ("tumour", "lesions")
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
+class ScanSetup:
     """What every entry is run on and scored against, read once.
 
     Attributes
@@ -85,7 +85,7 @@ class Trial:
     @classmethod
     def of(
         cls, scan: Scan, truth: Any, mask: Any, strokes: Any, kind: str | None, truth_labels: Any
-    ) -> "Trial":
+    ) -> "ScanSetup":
         stated = parse_numbering(truth_labels)
         true = None if truth is None else Labelling.on(truth, scan.grid, "truth")
         own_kind, names = (true.kind, true.names) if true else (None, {})
@@ -97,8 +97,8 @@ class Trial:
             stated = true.known(shown)
         drawn = {"mask": mask_on(scan.grid, mask), "strokes": strokes_on(scan.grid, strokes)}
         inputs = {role: scan.grid.from_core(a) for role, a in drawn.items() if a is not None}
-        trial = cls(scan, true.labels if true else None, shown, stated, inputs, inputs.get("mask"))
-        return replace(trial, unedited=is_unedited(truth))
+        setup = cls(scan, true.labels if true else None, shown, stated, inputs, inputs.get("mask"))
+        return replace(setup, unedited=is_unedited(truth))
 
     def likely_kind(self) -> Kind | None:
         """The truth's kind or, if that is not known, what its size and values suggest."""
@@ -106,7 +106,7 @@ class Trial:
             return self.kind
         return likely_kind(self.truth, next(iter(self.scan.images.values())))
 
-    def within(self, place: str | None) -> "Trial":
+    def within(self, place: str | None) -> "ScanSetup":
         """The same with the found brain, or the truth's own, as the mask if it has none.
 
         With no `place`, only the clustering methods get the brain. Pipelines find their own.
@@ -132,57 +132,59 @@ class Trial:
             return None
         return None if np.any(self.inputs.get("strokes", 0) * ~brain) else brain
 
-    def only(self, counted: Mask) -> "Trial":
+    def only(self, counted: Mask) -> "ScanSetup":
         """The same, but with no voxel scored outside `counted`."""
         return replace(self, counted=counted if self.counted is None else self.counted & counted)
 
-    def united(self) -> "Trial":
+    def merged(self) -> "ScanSetup":
         """The same, with all the labels on each side scored together as lesions."""
         values = {*self.stated, *([] if self.truth is None else values_in(self.truth))}
         stated = {v: BACKGROUND if self.stated.get(v) == BACKGROUND else "lesions" for v in values}
         return replace(self, kind="lesions", stated=stated)
 
-    def run_all(self, entries: Sequence[Entry], seed: int) -> tuple[list[Attempt], pd.DataFrame]:
+    def run_all(
+        self, entries: Sequence[ComparisonEntry], seed: int
+    ) -> tuple[list[Attempt], pd.DataFrame]:
         """Every entry's attempt, and their table."""
-        trial = replace(self, kind=self.kind or first_kind(entries))
-        trial = trial.united() if needs_uniting(trial.kind, entries) else trial
-        runs = [trial.run(entry, seed) for entry in entries]
+        setup = replace(self, kind=self.kind or first_kind(entries))
+        setup = setup.merged() if needs_merging(setup.kind, entries) else setup
+        runs = [setup.run(entry, seed) for entry in entries]
         results = [run.result for run in runs if run.result is not None]
-        trial = replace(trial, kind=trial.kind or first_kind(results))
-        trial = trial.united() if needs_uniting(trial.kind, results) else trial
-        runs = [trial.scored(run) for run in runs]
+        setup = replace(setup, kind=setup.kind or first_kind(results))
+        setup = setup.merged() if needs_merging(setup.kind, results) else setup
+        runs = [setup.scored(run) for run in runs]
         if all(run.error for run in runs):
             raise InputError(f"Nothing could be compared. {runs[0].title}: {runs[0].error}")
-        frame = pd.DataFrame([trial.row(run) for run in runs])
+        frame = pd.DataFrame([setup.row(run) for run in runs])
         counts = dict.fromkeys(frame.columns.intersection(["clusters"]), "Int64")
         return runs, frame.astype(counts).assign(error=[run.error for run in runs])
 
-    def run(self, entry: Entry, seed: int) -> Attempt:
+    def run(self, entry: ComparisonEntry, seed: int) -> Attempt:
         """One entry's labels, or why there are none."""
         announce(f"Running {entry.title}")
         try:
             if entry.labels is not None:
-                return self._opened(entry)
-            if entry.wants_brain and self.brain and (brain := self.brain()) is not None:
+                return self._stored_labels(entry)
+            if entry.needs_brain_mask and self.brain and (brain := self.brain()) is not None:
                 return replace(self, brain=None, inputs=self.inputs | {"mask": brain}).run(
                     entry, seed
                 )
             examples = self._examples(entry, seed)
             inputs = self.inputs | ({} if examples is None else {"strokes": examples})
             start = time.perf_counter()
-            # On a new Scan, no entry's time gains from the registration of an earlier one.
+            # A new Scan has no cached registration, so each entry is timed alike.
             result = entry.run(replace(self.scan), seed, inputs)
         except Exception as error:
             return Attempt(entry.title, error=cause_of(error))
         seconds = time.perf_counter() - start
-        # What builds these on demand holds several copies of the scan.
+        # Dropped to save memory: they hold several copies of the scan.
         result = replace(result, stages={}, build_probabilities=None)
         shown = None if examples is None else examples != 0
         return Attempt(
             entry.title, result, seconds, code=_code(entry, result, inputs), revealed=shown
         )
 
-    def _examples(self, entry: Entry, seed: int) -> Labels | None:
+    def _examples(self, entry: ComparisonEntry, seed: int) -> Labels | None:
         """Strokes drawn from the truth, for an entry that asks for them or cannot do without."""
         lacking = entry.needs_examples and "strokes" not in self.inputs and self.truth is not None
         if not (entry.reveal or lacking):
@@ -194,10 +196,10 @@ class Trial:
         images = [grid.to_core(image) for image in self.scan.images.values()]
         inside = foreground(images) if inside is None else grid.to_core(inside)
         classes = grid.to_core(classes_in(self.truth, self.kind, self.stated))
-        share = entry.reveal or USUAL_REVEALED
+        share = entry.reveal or DEFAULT_REVEALED
         return grid.from_core(revealed(classes, share, mask=inside, rng=seed))
 
-    def _opened(self, entry: Entry) -> Attempt:
+    def _stored_labels(self, entry: ComparisonEntry) -> Attempt:
         """Another tool's labels. With no names or numbering, they are numbered as the truth is."""
         grid, images = self.scan.grid, self.scan.images
         given = Labelling.on(entry.labels, grid)
@@ -224,7 +226,7 @@ class Trial:
         if run.result is None or self.truth is None:
             return run
         found, kind = run.result.kind, self.kind
-        unlike = (found == "tissue") != (kind == "tissue") or needs_uniting(kind, [run.result])
+        unlike = (found == "tissue") != (kind == "tissue") or needs_merging(kind, [run.result])
         if kind and found not in ("clusters", "taught") and unlike:
             return replace(
                 run, error=f"Not scored: it finds {found}, and the truth is read as {kind}."
@@ -238,7 +240,7 @@ class Trial:
         try:
             regions = score(mask=self.counted)
             if run.revealed is not None:
-                # The holes that the examples leave would spoil the distances, so those stay.
+                # Distances are not recomputed, since the revealed voxels would count as holes.
                 unseen = self.only(~run.revealed).counted
                 rest = score(mask=unseen).set_index("region").reindex(regions["region"])
                 regions[_BY_VOXEL] = rest[_BY_VOXEL].reset_index(drop=True)
@@ -271,22 +273,24 @@ class Trial:
         return {"clusters": len(result.names), **quality}
 
 
-def first_kind(finders: Sequence[Entry] | Sequence[Result]) -> Kind | None:
-    """What the first entry or result finds that is more than clusters.
+def first_kind(entries_or_results: Sequence[ComparisonEntry] | Sequence[Result]) -> Kind | None:
+    """The first kind among the entries or results, other than clusters.
 
     A taught model comes before a tumour or lesions, since the truth probably has its numbering.
     """
-    kinds = [each.kind for each in finders if each.kind not in (None, "clusters")]
+    kinds = [each.kind for each in entries_or_results if each.kind not in (None, "clusters")]
     first = next(iter(kinds), None)
     return "taught" if first in _DISEASES and "taught" in kinds else first
 
 
-def needs_uniting(kind: Kind | None, finders: Sequence[Entry] | Sequence[Result]) -> bool:
+def needs_merging(
+    kind: Kind | None, entries_or_results: Sequence[ComparisonEntry] | Sequence[Result]
+) -> bool:
     """Whether the truth has a user's own labels, which a built-in pipeline cannot tell apart."""
-    return kind == "taught" and any(each.kind in _DISEASES for each in finders)
+    return kind == "taught" and any(each.kind in _DISEASES for each in entries_or_results)
 
 
-def _code(entry: Entry, result: Result, inputs: dict[str, Any]) -> str:
+def _code(entry: ComparisonEntry, result: Result, inputs: dict[str, Any]) -> str:
     """The Python that repeats a run, for a page that may be shared."""
     assert entry.recipe is not None
     steps = result.history[-len(entry.recipe.steps) :]

@@ -1,0 +1,133 @@
+"""Labelling a whole cohort."""
+
+from collections.abc import Collection, Mapping, Sequence
+from os import PathLike
+from typing import Any
+
+import pandas as pd
+
+from napari_brainseg.api.recipe import Recipe
+from napari_brainseg.cohort.batch import extra_images
+from napari_brainseg.cohort.batch.identity import Matching, match_results, stored_in
+from napari_brainseg.cohort.batch.run import job_of, run_batch
+from napari_brainseg.cohort.cases import LeftOut
+from napari_brainseg.cohort.layouts.search import absolute, find_cases
+from napari_brainseg.cohort.runner import CohortRunner
+from napari_brainseg.core.errors import InputError
+
+
+def batch(
+    cases: str | PathLike[str],
+    output: str | PathLike[str] | None = None,
+    pipeline: str | None = None,
+    *,
+    method: Any = None,
+    model: Any = None,
+    recipe: Recipe | str | PathLike[str] | None = None,
+    workers: int | None = None,
+    scheduler: Any = None,
+    overwrite: bool = False,
+    redo: str | Collection[str] = (),
+    keep: str | Collection[str] = (),
+    insist: bool = False,
+    dry_run: bool = False,
+    progress: bool = True,
+    series: Any = None,
+    spacing: Sequence[float] | None = None,
+    kind: str | None = None,
+    truth_labels: Mapping[Any, Any] | str | None = None,
+    **options: Any,
+) -> pd.DataFrame:
+    """Label every case of a cohort on Dask, and write one table and one report.
+
+    A second call does only the cases that are missing, or whose inputs or options have changed.
+    Whatever it replaces is first copied, and one batch at a time can use a folder.
+
+    Parameters
+    ----------
+    cases : path
+        A folder of patients' folders, DICOM studies or pictures; a BIDS, nnU-Net or Decathlon
+        data set; or a CSV or Excel sheet with the columns ``case``, the contrasts and ``truth``.
+    output : path
+        The folder for ``<case>/labels.nii.gz``, ``metrics.csv`` and ``report.html``.
+    pipeline : str, optional
+        As in `segment`. The default is ``tumour``.
+    method : str, scikit-learn clusterer or function, optional
+        Alone, as in `cluster`. With `pipeline`, that pipeline's engine.
+    model : path or Model, optional
+        As in `segment`. The workers are sent it, and another model makes every case out of date.
+    recipe : Recipe or path, optional
+        Saved steps, in place of a pipeline or method.
+    workers : int, optional
+        The size of the local cluster. By default one per core, as far as memory allows.
+    scheduler : str or Dask cluster, optional
+        A running cluster to use instead. Its workers must see the same files at the same paths.
+    overwrite : bool
+        Whether to label anew the cases that were corrected by hand, and to use a folder that
+        holds another pipeline's or cohort's results. Copies of both are kept.
+    redo : str or list of str
+        The names of cases to label anew, even if they are up to date or were corrected.
+    keep : str or list of str
+        Further images to save beside the labels: ``brain`` (its mask), ``probabilities``, and
+        ``corrected`` (each contrast without its bias field).
+    insist : bool
+        As in `segment`, for every case.
+    dry_run : bool
+        Only list the cases and what was left out. Nothing is written.
+    progress : bool
+        Whether to show a progress bar on standard error.
+    series, spacing
+        As in `read`, for every case.
+    kind, truth_labels
+        As in `evaluate`.
+    **options
+        Those of `segment` or `cluster`, such as ``n_clusters=`` and ``rng=``.
+
+    Returns
+    -------
+    DataFrame
+        One row per case and region, with the case's `subject`, `visit` and `confidence`.
+        `status` is "ok", "corrected" (by hand) or "failed", with its `cause`; a case that
+        fails raises nothing. For a dry run, one row per case with its files, and one for each
+        thing that was "left out" or each result that is "unclaimed".
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> Path("patients/anna").mkdir(parents=True)
+    >>> bs.sample(spacing=4).scan.to_nibabel("flair").to_filename("patients/anna/flair.nii.gz")
+    >>> bs.batch("patients", "out")[["case", "status"]].iloc[0].tolist()
+    ['anna', 'ok']
+    """
+    keep = extra_images.parse_keep(keep)
+    options |= {"series": series, "spacing": spacing, "kind": kind, "truth_labels": truth_labels}
+    job = job_of(pipeline, method=method, model=model, recipe=recipe, insist=insist, **options)
+    runner = CohortRunner(workers, scheduler, progress)
+    source, folder = absolute(cases), None if output is None else absolute(output)
+    if folder and folder.resolve() == source.resolve():
+        raise InputError(f"{output} holds the cases. Choose another folder for the results.")
+    cohort = find_cases(cases, output=folder)
+    if dry_run:
+        matching = match_results(cohort.cases, stored_in(folder) if folder else [], source)
+        return _listing(matching, cohort.left_out)
+    if folder is None:
+        raise InputError("There is no folder for the results. Give one as the output.")
+    if not cohort.cases:
+        first = "".join(f" Left out: {what} ({why})." for what, why in cohort.left_out[:3])
+        raise InputError(f"No case was found in {cases}.{first} Give a folder or table of scans.")
+    paths = [source, *(absolute(x) for x in (recipe, model) if isinstance(x, str | PathLike))]
+    redo = frozenset([redo] if isinstance(redo, str) else map(str, redo))
+    return run_batch(cohort, paths, folder, job, runner, overwrite=overwrite, redo=redo, keep=keep)
+
+
+def _listing(matching: Matching, left_out: Sequence[LeftOut]) -> pd.DataFrame:
+    rows = [
+        {"case": case.name, "subject": case.subject, "visit": case.visit}
+        | {"status": "failed" if case.problem else "found", "cause": case.problem}
+        | ({} if case.expected is None else {"expected": "yes" if case.expected else "no"})
+        | {role: str(paths[0]) for role, paths in case.inputs.items()}
+        for case in matching.cases
+    ]
+    for status, things in {"left out": left_out, "unclaimed": matching.explain_unclaimed()}.items():
+        rows += [{"case": what, "status": status, "cause": why} for what, why in things]
+    return pd.DataFrame(rows or None, columns=None if rows else ["case", "status", "cause"])

@@ -1,0 +1,1 @@
+"""Following every subject of a cohort from visit to visit."""
