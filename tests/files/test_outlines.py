@@ -20,7 +20,7 @@ from skimage.measure import points_in_poly
 
 import napari_brainseg as bs
 from napari_brainseg.core.evaluate.regions import TUMOUR_PARTS
-from napari_brainseg.files.dicom.contours import polygons_of
+from napari_brainseg.files.dicom.rtstruct_writing import polygons_of
 from napari_brainseg.files.scans.labels import labels_on, open_labels
 
 PLANES = np.random.default_rng(0).integers(1000, size=(9, 20, 24)).astype(np.uint16)

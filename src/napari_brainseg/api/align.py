@@ -3,14 +3,14 @@
 from dataclasses import replace
 from typing import Any
 
-from napari_brainseg import __version__
+from napari_brainseg.api.preparation import history_with
 from napari_brainseg.api.read import as_scan
 from napari_brainseg.api.scan import Scan
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.files.labels import could_be_labels
-from napari_brainseg.files.scans.assembling import frozen
+from napari_brainseg.files.scans.assembling import read_only
 
-_FEW = 12  # No scan has so few values.
+_MOST_LABELS = 12  # No scan has so few values. Set by hand.
 
 
 def align(scan: Any, to: Any) -> Scan:
@@ -35,7 +35,9 @@ def align(scan: Any, to: Any) -> Scan:
 
     moving, fixed = as_scan(scan), as_scan(to)
     for each in (moving, fixed):
-        if each.legend or all(could_be_labels(image, _FEW) for image in each.images.values()):
+        if each.legend or all(
+            could_be_labels(image, _MOST_LABELS) for image in each.images.values()
+        ):
             raise InputError(
                 f"{each.name!r} holds labels, which show too little of a head to be registered. "
                 "Align the scan that they were drawn on, and outline the aligned scan."
@@ -45,12 +47,11 @@ def align(scan: Any, to: Any) -> Scan:
     images, notes, _ = aligned(
         [fixed.name, *moving.images], [reference, *moving.images.values()], grids
     )
-    step = {"step": "align", "options": {}, "inputs": ["to"], "version": __version__}
     return replace(
         moving,
-        images=dict(zip(moving.images, map(frozen, images[1:]), strict=True)),
+        images=dict(zip(moving.images, map(read_only, images[1:]), strict=True)),
         grid=fixed.grid,
         notes=(*moving.notes, *notes),
-        history=(*moving.history, step),
+        history=history_with(moving, "align", {}, {"to": to}),
         paths=(*moving.paths, *fixed.paths),
     )

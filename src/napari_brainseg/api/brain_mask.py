@@ -7,8 +7,8 @@ import numpy as np
 
 from napari_brainseg.api.preparation import (
     INSIST,
-    completed,
     result_of,
+    with_input_notes,
 )
 from napari_brainseg.api.read import as_scan
 from napari_brainseg.api.result import Result
@@ -51,5 +51,9 @@ def brain_mask(
     notes, doubts = remarks_on_brain(prepared.head, None)
     found = Segmentation(brain, "mask", {1: "brain"}, notes=notes, doubts=doubts)
     return result_of(
-        completed(found, prepared), scan, "brain_mask", {"insist": True} if insist else {}, {}
+        with_input_notes(found, prepared),
+        scan,
+        "brain_mask",
+        {"insist": True} if insist else {},
+        {},
     )

@@ -1,8 +1,7 @@
 """How one patient's lesions changed from visit to visit."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from datetime import date
+from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -24,44 +23,15 @@ from napari_brainseg.core.longitudinal.tracks import Link
 from napari_brainseg.core.registration.sampling import (
     resample_affine,
 )
-from napari_brainseg.core.registration.transforms import (
-    Matrix,
-)
 from napari_brainseg.layers.adding import LayerData, add, labels_layer, with_legend
-from napari_brainseg.measures.visit_labels import VisitLabels
+from napari_brainseg.measures.visit_labels import FollowedVisit
 from napari_brainseg.render.colours import label_colours
 
 if TYPE_CHECKING:
     import pandas as pd
 
 # What each value of a change counts for in choosing a slice.
-_INTEREST = np.array([0, 1, 3, 3], np.uint8)
-
-
-@dataclass(frozen=True, eq=False)
-class Followed:
-    """One visit of a change.
-
-    Attributes
-    ----------
-    scan : Scan
-    labels : VisitLabels
-    axial : int
-        The core's axis that runs most nearly from foot to head.
-    from_last : (4, 4) ndarray
-        The rigid motion from the last visit's core indices to this one's.
-    given_at : int
-        Its place among the visits as they were given, from 0.
-    day : date, optional
-        Set if every visit has a date. It can identify the patient, so no output may hold it.
-    """
-
-    scan: Scan
-    labels: VisitLabels
-    axial: int
-    from_last: Matrix
-    given_at: int
-    day: date | None = field(repr=False)
+_SLICE_WEIGHTS = np.array([0, 1, 3, 3], np.uint8)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -81,7 +51,7 @@ class Change:
     labels: Labels
     kind: Kind
     notes: tuple[str, ...]
-    followed: Sequence[Followed]
+    followed: Sequence[FollowedVisit]
     links: Sequence[Link]
 
     @property
@@ -124,7 +94,7 @@ class Change:
         """One row per lesion, region and visit. The lesion ``all`` comes first."""
         from napari_brainseg.measures.change_table import change_table
 
-        return change_table(self)
+        return change_table(self.followed, self.links, self.kind)
 
     def save(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
         """Write `labels` on the last visit's grid, in the format that the ending names."""
@@ -152,7 +122,7 @@ class Change:
     def heart(self) -> tuple[int, ...]:
         """Along each of the core's axes, the slice that shows most of the change."""
         labels = self.grid.to_core(self.labels)
-        weights = np.take(_INTEREST, labels)
+        weights = np.take(_SLICE_WEIGHTS, labels)
         if not weights.any():
             return tuple(size // 2 for size in labels.shape)
         return tuple(int(weights.sum(tuple({0, 1, 2} - {axis})).argmax()) for axis in range(3))
@@ -160,7 +130,7 @@ class Change:
     def aligned(self, visit: int, contrast: str | None = None) -> tuple[Scan, Result]:
         """One contrast and the labels of a visit, from 0, moved rigidly onto the last one's grid.
 
-        The image is also given that one's brightness. They are for looking at.
+        The image is also given that one's brightness. They are for display.
         Resampling changes a volume, so measure `visits` instead.
         """
         own, grid = self.followed[visit], self.grid
@@ -172,7 +142,9 @@ class Change:
             image = np.nan_to_num(scan.grid.to_core(image))
             image = grid.from_core(resample_affine(image, own.from_last, shape))
             images = self.followed[-1].scan.images
-            image = _as_bright(image, images[contrast if contrast in images else self.contrast])
+            image = _match_brightness(
+                image, images[contrast if contrast in images else self.contrast]
+            )
             labels = scan.grid.to_core(result.labels)
             labels = ndi.affine_transform(
                 labels, own.from_last, 0, shape, order=0, mode="grid-constant"
@@ -192,7 +164,7 @@ class Change:
         return f"<Change: {self.kind} over {len(self.followed)} visits, to {self.after.name!r}>"
 
 
-def _as_bright(image: Image, like: NDArray[Any]) -> Image:
+def _match_brightness(image: Image, like: NDArray[Any]) -> Image:
     """An image with the darkest value and the typical tissue of another."""
     (dark, tissue), (wanted_dark, wanted) = (
         (np.nanmin(some), np.nanmedian(some[some > np.nanmean(some)]))

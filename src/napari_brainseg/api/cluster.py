@@ -23,7 +23,7 @@ from napari_brainseg.core.cluster import METHODS
 from napari_brainseg.core.options import Option, options_of
 from napari_brainseg.core.threads import one_blas_thread
 
-# No picture of a head is this narrow, or this many times as tall as it is wide.
+# No picture of a head is this narrow, or this many times as tall as it is wide. Set by hand.
 _NARROW, _NARROW_RATIO, _WIDE_RATIO = 16, 3, 8
 _TABLE = (
     "The array of {} × {} was clustered as a picture, value by value, but it looks like a table of "

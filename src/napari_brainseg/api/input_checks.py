@@ -19,7 +19,7 @@ from napari_brainseg.core.head import CONTRASTS, Head
 from napari_brainseg.files.acquisition import Contradiction
 from napari_brainseg.files.names import SPELLING
 
-# With a mask anything may be segmented, and the template may then fit nothing.
+# A user's mask may hold anything: below this fit to the template, no size is checked. Set by hand.
 _FITS_A_BRAIN = 0.3
 
 
@@ -34,13 +34,13 @@ def checked(
     mask : ndarray of bool, optional
         The user's brain mask, with the core's axes.
     insist : bool
-        Whether a plain contradiction is only a doubt. Otherwise it raises `InputError`.
+        Whether a certain contradiction is only a doubt. Otherwise it raises `InputError`.
     contrasts : bool
         Whether the contrasts matter.
     """
     said = [note for note in scan.notes if isinstance(note, Contradiction)]
     labels = [f"{scan.name!r} holds labels, not a scan."] if scan.legend else []
-    _passed([Objection(text, True) for text in (*said, *labels)], insist)
+    _refuse_or_doubt([Objection(text, True) for text in (*said, *labels)], insist)
     key = ("checked", mask_key(mask), insist, contrasts)
     # What is remembered does not refer to the head, so that the head is freed with its scan.
     renamed, doubts = prepare(scan).head.remember(
@@ -50,7 +50,7 @@ def checked(
     return replace(prepared, doubts=(*labels, *doubts, *prepared.doubts))
 
 
-def _passed(objections: Sequence[Objection], insist: bool) -> list[str]:
+def _refuse_or_doubt(objections: Sequence[Objection], insist: bool) -> list[str]:
     if not insist and (certain := [each.text for each in objections if each.certain]):
         raise InputError(
             f"{' '.join(certain)} Correct the input or, if it is right, insist: --insist, "
@@ -65,7 +65,7 @@ def _check(
     """The doubts, and the scan under other contrasts if its pixels overrule its names."""
     prepared = prepare(scan)
     head, sized = prepared.head, scan.grid.sized and prepared.head.lead.ndim == 3
-    doubts = _passed(list(_before_registering(head, sized)), insist)
+    doubts = _refuse_or_doubt(list(_before_registering(head, sized)), insist)
     if mask is not None and mask.all():  # That is no brain, and may be no head.
         return None, doubts
     try:
@@ -73,10 +73,12 @@ def _check(
     except InputError:
         return None, doubts  # A pipeline that needs the brain will say so itself.
     if mask is None and head.lead.ndim == 3 and not anatomy_of(head).headlike:
-        _passed([Objection(NO_HEAD, True)], insist)  # It is among the anatomy's own doubts.
+        _refuse_or_doubt(
+            [Objection(NO_HEAD, True)], insist
+        )  # It is among the anatomy's own doubts.
     if sized and (anatomy := anatomy_of(head, mask)).fit > _FITS_A_BRAIN * (mask is not None):
         size = plausibility.wrong_size(head.lead, brain, anatomy.to_template, head.spacing)
-        doubts += _passed([size] if size else [], insist)
+        doubts += _refuse_or_doubt([size] if size else [], insist)
     # The contrast of a lone, unnamed slice is a guess that the pipelines already allow for.
     if not contrasts or (head.lead.ndim == 2 and not scan.images.keys() & CONTRASTS):
         return None, doubts
@@ -90,7 +92,7 @@ def _check(
         renamed = prepare_as(scan, {prepared.keys[old]: new for old, new in overruled.items()})
         found = [each for each in found if each.given not in overruled]
     objections = [_objection(each) for each in found if each not in judged]
-    return renamed, doubts + _passed([*objections, *_repeats(head)], insist)
+    return renamed, doubts + _refuse_or_doubt([*objections, *_duplicate_images(head)], insist)
 
 
 def _before_registering(head: Head, sized: bool) -> Iterator[Objection]:
@@ -107,7 +109,7 @@ def _objection(mismatch: Mismatch) -> Objection:
     return Objection(f"The image given as the {given} may be a {looks}. Check which it is.", False)
 
 
-def _repeats(head: Head) -> Iterator[Objection]:
+def _duplicate_images(head: Head) -> Iterator[Objection]:
     sparse = (slice(None, None, 9),) * head.lead.ndim
     for (first, one), (second, other) in combinations(head.images.items(), 2):
         if np.array_equal(one[sparse], other[sparse]) and np.array_equal(one, other):

@@ -63,7 +63,7 @@ def measure(
     """
     import pandas as pd
 
-    from napari_brainseg.measures.columns import measures
+    from napari_brainseg.measures.columns import region_rows
 
     asked = check_kind(kind)
     if scan is None:
@@ -86,5 +86,5 @@ def measure(
                 volumes = TissueVolumes.in_head(labelling, checked(scan, insist=True).head)
             elif isinstance(labels, Result):
                 volumes = TissueVolumes.of_result(labelling, labels)
-    rows = measures(labelling, read_as, scan, contrast, brain, volumes)
+    rows = region_rows(labelling, read_as, scan, contrast, brain, volumes)
     return pd.DataFrame(rows).astype({"label": "Int64"})

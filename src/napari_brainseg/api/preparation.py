@@ -29,7 +29,7 @@ INSIST = Option("Go on even if the image contradicts its stated contrast, modali
 
 
 @dataclass(frozen=True, eq=False)
-class Voxels:
+class FloatImages:
     """A scan's images as finite floats, with the axes that the core wants.
 
     `unusable` marks the voxels that were not finite and are now 0, if there were any.
@@ -40,7 +40,7 @@ class Voxels:
     notes: tuple[str, ...]
 
 
-def voxels_of(scan: Scan) -> Voxels:
+def float_images(scan: Scan) -> FloatImages:
     def converted(stored: NDArray[Any]) -> tuple[Image, bool]:
         image = np.asarray(scan.grid.to_core(stored), dtype=np.float32)
         return image, stored.dtype.kind != "f" or bool(np.isfinite(image).all())
@@ -48,11 +48,11 @@ def voxels_of(scan: Scan) -> Voxels:
     floats, finite = zip(*in_parallel(converted, scan.images.values()), strict=True)
     images = dict(zip(scan.images, floats, strict=True))
     if all(finite):
-        return Voxels(images, None, ())
+        return FloatImages(images, None, ())
     unusable = np.logical_or.reduce([~np.isfinite(image) for image in floats])
     images = {name: np.where(unusable, np.float32(0), image) for name, image in images.items()}
     note = f"{np.count_nonzero(unusable)} non-finite voxels (NaN or infinite) were left out."
-    return Voxels(images, unusable, (note,))
+    return FloatImages(images, unusable, (note,))
 
 
 def spacing_of(scan: Scan, image: Image) -> Spacing:
@@ -92,7 +92,7 @@ def prepare_as(scan: Scan, seen: Mapping[str, str]) -> Prepared:
     """As `prepare`, with the contrasts that some of the scan's images were `seen` to have."""
     from napari_brainseg.core.anatomy.contrast import judge_contrast
 
-    voxels = voxels_of(_without_colour(scan))
+    voxels = float_images(_without_colour(scan))
     for name, image in voxels.images.items():
         # A sample nearly always settles it, without reading every voxel.
         if not any(np.ptp(image[(slice(None, None, step),) * image.ndim]) for step in (9, 1)):
@@ -211,7 +211,7 @@ def seed_of(rng: Seed | None) -> int:
     return SEED.check(rng)
 
 
-def completed(found: Segmentation, prepared: Prepared) -> Segmentation:
+def with_input_notes(found: Segmentation, prepared: Prepared) -> Segmentation:
     """Leave out the unusable voxels, and add what was assumed about the scan."""
     labels = found.labels if prepared.unusable is None else found.labels * ~prepared.unusable
     notes, details = found.summary(labels) if found.summary else ((), {})

@@ -20,8 +20,8 @@ from napari_brainseg.core.ndimage.resampling import in_plane_axes, resample_to
 from napari_brainseg.core.options import Option, options_of
 from napari_brainseg.core.progress import announce
 from napari_brainseg.core.threads import one_blas_thread
-from napari_brainseg.files.scans.assembling import frozen
-from napari_brainseg.files.stored import check_size
+from napari_brainseg.files.loading import check_size
+from napari_brainseg.files.scans.assembling import read_only
 
 _NORMALISERS = {"zscore": zscore, "rescale": rescale}
 
@@ -100,7 +100,7 @@ def preprocess(
             f"{scan.name!r} holds labels, whose values these steps would blend or change. "
             "Preprocess the scan that they were drawn on, and outline that."
         )
-    voxels = preparation.voxels_of(scan)
+    voxels = preparation.float_images(scan)
     lead = next(iter(voxels.images.values()))
     voxel_size = preparation.spacing_of(scan, lead)
     shape = _new_shape(scan, lead.shape, steps)
@@ -135,7 +135,7 @@ def preprocess(
             image = _NORMALISERS[normalise](image, mask=head)
         if steps["super_resolve"]:
             image = _super_resolved(image, scan.grid.core_spacing)
-        images[name] = frozen(grid.from_core(resample_to(image, shape)))
+        images[name] = read_only(grid.from_core(resample_to(image, shape)))
     return replace(
         scan,
         images=images,

@@ -9,7 +9,7 @@ from napari_brainseg.api.scan import Scan
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.threads import in_parallel
 from napari_brainseg.files.choosing import Series
-from napari_brainseg.files.scans.assembling import parts_in, scan_of
+from napari_brainseg.files.scans.assembling import images_in, scan_of
 from napari_brainseg.files.scans.sources import are_dicom_files, is_path
 
 
@@ -69,8 +69,8 @@ def read(
             "channel_axis is for one array of several contrasts. Give that array as the scan, "
             "or give each contrast without the axis."
         )
-    sources = [parts_in(each, contrast) for each, contrast in given]
-    sources += [parts_in(each, None, series, channel_axis) for each in unnamed]
+    sources = [images_in(each, contrast) for each, contrast in given]
+    sources += [images_in(each, None, series, channel_axis) for each in unnamed]
     # Inflating takes most of a NIfTI's time. Layers and pydicom's settings are not for threads.
     zipped = all(map(_is_zipped_nifti, (*(each for each, _ in given), *unnamed)))
     parts = list(chain.from_iterable(in_parallel(list, sources) if zipped else sources))

@@ -3,7 +3,7 @@
 import json
 import re
 from base64 import b64decode, b64encode
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -41,10 +41,11 @@ _CHOICES = {
     "cluster": ("method", "fcm", METHODS),
 }
 # These are checked by the steps themselves, before any work.
-_PLAIN = {"segment": ("rng",), "cluster": ("rng", "n_clusters")}
+_UNDECLARED = {"segment": ("rng",), "cluster": ("rng", "n_clusters")}
 _GEOMETRY = ("spacing", "channel_axis")
 _LARGEST_FILE = 2**24
 _HASH = re.compile("[0-9a-f]{64}")
+_RESIZING = ("resample", "resize", "super_resolve")
 
 
 @dataclass(frozen=True)
@@ -181,7 +182,9 @@ class Recipe:
         given = {"mask": mask, "strokes": strokes, "to": to}
         used = [role for role, source in given.items() if source is not None]
         made: Result | Scan = scan
-        for step, roles in zip(self.with_model(model).steps, self._roles(used), strict=True):
+        for step, roles in zip(
+            self.with_model(model).steps, self._inputs_per_step(used), strict=True
+        ):
             function = getattr(napari_brainseg, step["step"])
             made = function(made, **step["options"], **{role: given[role] for role in roles})
         lacking = {role for step in self.steps for role in step["inputs"] if given[role] is None}
@@ -235,7 +238,7 @@ class Recipe:
     def calls(self, inputs: Iterable[str] = ()) -> list[str]:
         """The steps alone as statements, in which `scan` and each of `inputs` is a variable."""
         statements = []
-        for step, roles in zip(self.with_model().steps, self._roles(inputs), strict=True):
+        for step, roles in zip(self.with_model().steps, self._inputs_per_step(inputs), strict=True):
             options = [f"{name}={value!r}" for name, value in step["options"].items()]
             if named := step["options"].get("model"):
                 statements.append(f"model = {model_source(named.model)}")
@@ -253,7 +256,7 @@ class Recipe:
                     f"the entry point {GROUP}, and use that name."
                 )
 
-    def _roles(self, given: Iterable[str]) -> list[list[str]]:
+    def _inputs_per_step(self, given: Iterable[str]) -> list[list[str]]:
         """Which of the images that were given each step takes."""
         present = list(given)
         if "to" not in present and any(step["step"] == "align" for step in self.steps):
@@ -293,12 +296,12 @@ def _hash_of(model: Any) -> Any:
     return as_model(model).hash
 
 
-def _beside_model(model: Any, options: dict[str, Any]) -> dict[str, Any]:
+def _options_with_model(model: Any, options: dict[str, Any]) -> dict[str, Any]:
     """The options of a `segment` step whose model is given as itself, its file or its hash."""
     from napari_brainseg.api.model import check_alone
 
     pipeline = options.pop("pipeline", "tumour")
-    shared = (*options_of(napari_brainseg.segment), *_PLAIN["segment"], *_GEOMETRY)
+    shared = (*options_of(napari_brainseg.segment), *_UNDECLARED["segment"], *_GEOMETRY)
     check_alone(pipeline, [name for name in options if name not in shared])
     if type(model) is not str or not _HASH.fullmatch(model):
         model = _hash_of(model)
@@ -310,7 +313,7 @@ def checked_options(step: str, given: Mapping[str, Any]) -> dict[str, Any]:
     """A step's options as plain values of their own types, or an `InputError`."""
     rest, checked = dict(given), {}
     if step == "segment" and (model := rest.pop("model", None)) is not None:
-        return _beside_model(model, rest)
+        return _options_with_model(model, rest)
     keyword, default, table = _CHOICES.get(step, ("", None, None))
     chosen = rest.pop(keyword, default) if keyword else None
     if table is not None and chosen is not None:
@@ -320,7 +323,7 @@ def checked_options(step: str, given: Mapping[str, Any]) -> dict[str, Any]:
     declared = dict(options_of(getattr(napari_brainseg, step)))
     if table is not None and (chosen, default) != (None, None):
         declared |= table.options(chosen if isinstance(chosen, str) else str(chosen))
-    plain = (*_PLAIN.get(step, ()), *(() if step == "align" else _GEOMETRY))
+    plain = (*_UNDECLARED.get(step, ()), *(() if step == "align" else _GEOMETRY))
     for name, value in rest.items():
         if name in declared:
             checked[name] = declared[name].check(value)
@@ -330,3 +333,21 @@ def checked_options(step: str, given: Mapping[str, Any]) -> dict[str, Any]:
             known = ", ".join([*declared, *plain]) or "none"
             raise InputError(f"{chosen or step} has no option {name!r}. Its options: {known}.")
     return checked
+
+
+def steps_under(history: Sequence[Mapping[str, Any]]) -> Sequence[Mapping[str, Any]]:
+    """The steps before the last, if they moved the scan to another grid."""
+    early = history[:-1]
+    moved = any(s["step"] == "align" or any(map(s["options"].get, _RESIZING)) for s in early)
+    return early if moved else ()
+
+
+def scan_under(history: Sequence[Mapping[str, Any]], scan: Scan, **inputs: Any) -> Scan:
+    """The scan as it was read or, if the steps in `history` moved it to another grid, as moved.
+
+    `inputs` are the keywords that `Recipe.run` was given.
+    """
+    if not (early := steps_under(history)):
+        return scan
+    used = {role: inputs.get(role) for step in early for role in step["inputs"]}
+    return Recipe.from_history(early).run(scan, **used)

@@ -21,7 +21,7 @@ from napari_brainseg.files.legend import Legend
 from napari_brainseg.files.scans.labels import labels_on
 from napari_brainseg.measures.labelling import Labelling
 
-_MOST_LABELS = 1000
+_MOST_LABELS = 1000  # An image with more values is taken for a scan. Set by hand.
 
 
 @one_blas_thread()
@@ -47,7 +47,7 @@ def refine(
     labels : Result, path, array or napari layer
         Automatic, hand-drawn, another tool's or empty. Not modified.
     scan : Scan, path, array or napari layer
-        Give the same `Scan` each time: only the first call has to study it.
+        Give the same `Scan` each time: only the first call computes its features.
     strokes : path, array or layer
         1 adds, and the image decides the part. 2 removes. 10 + k stands for the label k, so 13
         makes what it lies on enhancing tumour. Painted voxels always obey.
@@ -122,7 +122,7 @@ def refine(
 
 @one_blas_thread()
 def prepare_refining(scan: Scan, kind: Kind | None = None, *, model: Any = None) -> None:
-    """Study a scan ahead of its first stroke, which is then as quick as the rest."""
+    """Compute a scan's features ahead of its first stroke, which is then as quick as the rest."""
     from napari_brainseg.api.refiners import guide_for
 
     guide_for(_prepared(scan, None).head, kind or "tumour", None, _taught(model))

@@ -7,11 +7,11 @@ from typing import Annotated, Any
 
 from napari_brainseg.api.preparation import (
     INSIST,
-    completed,
     mask_on,
     result_of,
     seed_of,
     strokes_on,
+    with_input_notes,
 )
 from napari_brainseg.api.read import as_scan
 from napari_brainseg.api.result import Result
@@ -110,5 +110,5 @@ def segment(
         found = with_strokes(run, prepared.head, brain, painted, model, settings)
     inputs = {"mask": mask, "strokes": strokes}
     recorded = {"pipeline": pipeline, **settings} | ({"insist": True} if insist else {})
-    result = result_of(completed(found, prepared), scan, "segment", recorded, inputs)
+    result = result_of(with_input_notes(found, prepared), scan, "segment", recorded, inputs)
     return replace(result, paths=(*result.paths, model.path)) if model and model.path else result

@@ -46,7 +46,7 @@ class RunFlags:
 
     def run(self, source: ScanFlags, step: str, options: dict[str, Any]) -> None:
         """Check everything, do the work, write the files and say what was found."""
-        from napari_brainseg.api.replay import scan_under
+        from napari_brainseg.api.recipe import scan_under
         from napari_brainseg.core.evaluate.regions import check_kind, parse_numbering
         from napari_brainseg.files.scans.labels import labels_on
 

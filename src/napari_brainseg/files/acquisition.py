@@ -1,25 +1,36 @@
 """How an image was acquired, by its DICOM header or JSON sidecar, and the contrast that follows."""
 
+import json
+import math
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import combinations
+from os import PathLike
+from pathlib import Path
+from typing import Any
 
 from napari_brainseg.core.doubts import Doubt
+from napari_brainseg.core.errors import InputError
 from napari_brainseg.files.names import (
     SPELLING,
     contrast_from_name,
     is_truth_name,
+    names_an_agent,
     names_another_kind,
     says_no_agent,
+    stem,
 )
 
-# In ms. Fluid is nulled near 2,000 at 1.5 T, and T1-weighted inversions stay under 1,300.
+# Times in ms and angles in degrees, set by hand from common clinical protocols. Fluid is nulled
+# near TI 2,000 at 1.5 T, and T1-weighted inversions stay under 1,300.
 _T1_INVERSIONS = (400, 1300)
 _LONG_ECHO, _SHORT_ECHO, _GRADIENT_ECHO, _T2_STAR_ECHO, _3D_FLAIR_ECHO = 70, 35, 9, 14, 200
 _LONG_REPETITION, _SHORT_REPETITION, _SPOILED_REPETITION, _FLAIR_REPETITION = 1800, 900, 35, 6000
 _STEEP_FLIP = 40
 _MODALITIES = {"CT": "a CT", "PT": "a PET", "NM": "a nuclear scan", "US": "an ultrasound"}
 _X_RAYS = ("CR", "DX", "MG", "RF", "XA")
-_NOT_IMAGING = ("MR", "OT", "SEG", "SC", "")
+_MAY_BE_MRI = ("MR", "OT", "SEG", "SC", "")
 _IMAGE_TYPES = {
     "a phase image": r"P|PHASE.*",
     "a diffusion image": r"E?ADC|DIFFUSION|TRACEW|FA",
@@ -27,18 +38,22 @@ _IMAGE_TYPES = {
     "a subtraction": r"SUB\w*",
     "an angiogram": r"ANGIO\w*|TOF|FLOW_ENCODED",
 }
-_STATED = {"T1": "t1", "T2": "t2", "FLUID_ATTENUATED": "flair", "PROTON_DENSITY": "pd"}
+_WEIGHTINGS = {"T1": "t1", "T2": "t2", "FLUID_ATTENUATED": "flair", "PROTON_DENSITY": "pd"}
+_MS = 1000  # BIDS sidecars give times in seconds.
+_MOST_ENTITIES = 8  # Every subset of them is tried as a name: 256 per folder.
+# No echo lasts a second, so a larger figure was written in ms, against the specification.
+_LONGEST_ECHO_SECONDS = 1
 
 
 class Contradiction(Doubt):
-    """Plain evidence that an image is not what it is given as. Only insisting gets past it."""
+    """Clear evidence that an image is not its stated contrast. It is refused without `insist`."""
 
     __slots__ = ()
 
 
 @dataclass(frozen=True, repr=False)
 class Acquisition:
-    """The facts that bear on an image's contrast. Times are in ms, and 0 where unknown.
+    """The header fields that determine an image's contrast. Times are in ms, and 0 where unknown.
 
     `sequence` and `image_type` hold DICOM's defined terms, such as ``SE``, ``IR`` and ``PHASE``.
     `description` is typed by hand, so it may name the patient and is never shown.
@@ -58,7 +73,7 @@ class Acquisition:
     @property
     def other(self) -> str | None:
         """What the image is, if it is none of the contrasts."""
-        if self.modality not in _NOT_IMAGING:
+        if self.modality not in _MAY_BE_MRI:
             unlisted = "an X-ray" if self.modality in _X_RAYS else "a scan of another modality"
             return _MODALITIES.get(self.modality, unlisted)
         for kind, terms in _IMAGE_TYPES.items():
@@ -107,12 +122,12 @@ class Acquisition:
         """The contrast by the timing, and then by the description and a file's or folder's name."""
         texts = [name, self.description] if name_first else [self.description, name]
         words = next(filter(None, map(contrast_from_name, texts)), None)
-        telling = next((text for text in texts if contrast_from_name(text)), self.description)
-        if self.other or is_truth_name(telling):
+        source = next((text for text in texts if contrast_from_name(text)), self.description)
+        if self.other or is_truth_name(source):
             return None
         if words is None and any(map(names_another_kind, texts)):
             return None
-        contrast = words or _STATED.get(self.weighting)
+        contrast = words or _WEIGHTINGS.get(self.weighting)
         if self.possible and not self.allows(contrast):
             contrast = self.possible[0]
         if contrast != "t1" or any(map(says_no_agent, texts)):
@@ -147,3 +162,70 @@ class Acquisition:
 def terms_in(*texts: str) -> frozenset[str]:
     """The defined terms in multi-valued elements."""
     return frozenset(term.strip().upper() for text in texts for term in text.split("\\"))
+
+
+def sidecars_of(path: str | PathLike[str]) -> list[Path]:
+    """The sidecars that apply to an image. In BIDS, later ones override those inherited."""
+    path = Path(path).absolute()
+    own = path.with_name(f"{stem(path)}.json")
+    return [file for file in dict.fromkeys([*_inherited(path), own]) if file.is_file()]
+
+
+def _inherited(path: Path) -> Iterator[Path]:
+    """Names are tried and folders are not listed, since a data set's root can be huge."""
+    *entities, suffix = stem(path).split("_")
+    folders = list(path.parents[:4])
+    if not entities or entities[0] not in [folder.name for folder in folders[:3]]:
+        return
+    depth = [folder.name for folder in folders].index(entities[0])
+    for folder in folders[depth + 1 :: -1]:
+        for count in range(len(entities) + 1):
+            for kept in combinations(entities[:_MOST_ENTITIES], count):
+                yield folder / f"{'_'.join([*kept, suffix])}.json"
+
+
+def _fields(file: Path) -> dict[str, Any]:
+    try:
+        fields = json.loads(file.read_bytes())
+    except (OSError, ValueError, RecursionError) as error:
+        raise InputError(
+            f"{file} describes the image beside it, but cannot be read as JSON. "
+            "Repair or remove it."
+        ) from error
+    return fields if isinstance(fields, dict) else {}
+
+
+def fields_of(path: str | PathLike[str]) -> dict[str, Any]:
+    """Every field of an image's sidecars."""
+    return {key: value for file in sidecars_of(path) for key, value in _fields(file).items()}
+
+
+def acquisition_from_sidecars(path: str | PathLike[str]) -> Acquisition:
+    """What an image's sidecars say, which is nothing if it has none."""
+    fields = fields_of(path)
+
+    def text(key: str) -> str:
+        value = fields.get(key) or ""
+        return "\\".join(map(str, value)) if isinstance(value, list) else str(value)
+
+    def number(key: str) -> float:
+        value = fields.get(key)
+        return float(value) if isinstance(value, int | float) and math.isfinite(value) else 0.0
+
+    unit = _MS if number("EchoTime") < _LONGEST_ECHO_SECONDS else 1
+    phase = "PHASE" * ("part-phase" in stem(path).split("_"))
+    angio = "ANGIO" * (text("AngioFlag") == "Y")
+    # dcm2niix has joined several values with an underscore.
+    sequence = (text(key).replace("_", "\\") for key in ("ScanningSequence", "SequenceVariant"))
+    agents = (text(key) for key in ("ContrastBolusIngredient", "ContrastBolusAgent"))
+    return Acquisition(
+        modality=text("Modality").upper().replace("MRI", "MR").replace("PET", "PT"),
+        description=text("SeriesDescription") or text("ProtocolName"),
+        image_type=terms_in(text("ImageType"), phase, angio),
+        sequence=terms_in(*sequence),
+        repetition=unit * (number("RepetitionTime") or number("RepetitionTimeExcitation")),
+        echo=unit * number("EchoTime"),
+        inversion=unit * number("InversionTime"),
+        flip=number("FlipAngle"),
+        agent=any(map(names_an_agent, agents)),
+    )

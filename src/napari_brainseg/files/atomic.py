@@ -12,9 +12,9 @@ from os import PathLike
 from pathlib import Path
 
 from napari_brainseg.core.errors import InputError
-from napari_brainseg.files.formats import FORMATS, companions, ending_of, files_in, is_dicom
+from napari_brainseg.files.formats import companions, ending_of, files_in, is_dicom, is_picture
 
-_PAUSES = (0.01, 0.03, 0.1, 0.3, 0.6)  # seconds
+_PAUSES = (0.01, 0.03, 0.1, 0.3, 0.6)  # seconds between attempts to replace a locked file
 
 
 def folded(name: str) -> str:
@@ -28,7 +28,7 @@ def temporary_in(folder: Path, ending: str = "") -> Path:
 
 
 def temporaries_in(folder: Path) -> list[Path]:
-    """What `temporary_in` named. It outlives its writer only if that was killed."""
+    """The temporary files and folders that a killed process left behind."""
     named = re.compile(r"\.partial-[0-9a-f]{12}(\..+)?")
     return [path for path in folder.glob(".partial-*") if named.fullmatch(path.name)]
 
@@ -44,7 +44,7 @@ def _replaces(path: Path, source: Path) -> bool:
 
 
 def _is_slice(file: Path) -> bool:
-    return FORMATS.get(ending_of(file)) == "picture" and any(map(str.isdigit, file.name))
+    return is_picture(file) and any(map(str.isdigit, file.name))
 
 
 def check_destination(
@@ -105,7 +105,7 @@ def writing_whole(
     except OSError as error:
         raise _unwritable(path, error) from error
     finally:
-        with suppress(OSError):  # Its fault must not hide the one that is being raised.
+        with suppress(OSError):  # An error here must not hide the one that is being raised.
             temporary.unlink()
 
 

@@ -6,8 +6,8 @@ from typing import TypeAlias
 
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.head import CONTRASTS
+from napari_brainseg.files.loading import Choice
 from napari_brainseg.files.names import SPELLING
-from napari_brainseg.files.stored import Choice
 
 Series: TypeAlias = int | str | Sequence[int] | Mapping[str, int]
 # A series, with the contrast that the user gave it, if any.
@@ -59,7 +59,7 @@ def by_number(choices: Sequence[Choice], series: Series, source: object) -> list
 
 
 def by_contrast(choices: Sequence[Choice], source: object, wanted: str | None = None) -> list[Pick]:
-    """The one series of each contrast, or of the `wanted` one. A tie is for the user to break."""
+    """The one series of each contrast, or of the `wanted` one. Several candidates are an error."""
     if len(choices) == 1:
         return [(choices[0], wanted)]
     picks: list[Pick] = []

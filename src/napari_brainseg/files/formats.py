@@ -1,9 +1,9 @@
-"""Which format a file has. Nothing here imports a reader."""
+"""Which format a file has, and what its header says, without reading its voxels."""
 
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from os import PathLike
 from pathlib import Path
 
@@ -104,3 +104,19 @@ def companions(path: Path) -> list[Path]:
     else:
         return []
     return list(filter(Path.is_file, map(path.parent.joinpath, names)))
+
+
+def is_picture(path: Path) -> bool:
+    """Whether a file is named as a picture, and not as a volume or as DICOM."""
+    return FORMATS.get(ending_of(path)) == "picture"
+
+
+def dicom_fields(path: Path, keys: Sequence[str]) -> dict[str, str]:
+    """Some elements of a DICOM header. Empty for a damaged file, which its reader will report."""
+    import pydicom
+
+    try:
+        header = pydicom.dcmread(path, stop_before_pixels=True, force=True, specific_tags=[*keys])
+        return {key: str(header.get(key) or "") for key in keys}
+    except Exception:
+        return {}

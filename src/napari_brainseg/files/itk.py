@@ -1,42 +1,51 @@
-"""NRRD and MetaImage. SimpleITK reads both."""
+"""NRRD and MetaImage, read by SimpleITK, and 3D Slicer's segmentations, which are NRRD files."""
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Lock
 from types import SimpleNamespace
 from typing import Any
-from urllib.parse import unquote_to_bytes
+from urllib.parse import quote, unquote_to_bytes
 
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_brainseg.core.arrays import Labels
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.grid import LPS_TO_RAS, PICTURE_TO_RAS, Grid, completed
-from napari_brainseg.files import slicer
 from napari_brainseg.files.formats import FORMATS, companions, ending_of, files_in, header_fields
-from napari_brainseg.files.legend import Legend
-from napari_brainseg.files.names import contrasts_in, stem
-from napari_brainseg.files.stored import (
-    Stored,
+from napari_brainseg.files.labels import labels_from_segments
+from napari_brainseg.files.legend import Legend, hex_of, rgb_of, unnamed
+from napari_brainseg.files.loading import (
+    ImageData,
     as_numbers,
     check_length,
     check_size,
     grey_of,
     reading,
 )
+from napari_brainseg.files.names import contrasts_in, stem
+from napari_brainseg.files.terminology import coded
 
-# ITK's switch for warnings is the process's, and two threads would restore each other's.
+# ITK's warning switch is global, so only one thread at a time may change and restore it.
 _warnings_lock = Lock()
 _MM_PER_UNIT = {"m": 1000.0, "cm": 10.0, "um": 1e-3, "µm": 1e-3, "micron": 1e-3, "microns": 1e-3}
 _SIZE_FIELDS = {"spacedirections", "spacings", "elementspacing", "elementsize"}
 _DIRECTION_FIELDS = {"transformmatrix", "orientation", "rotation"}
 _ANATOMICAL = re.compile(r"(?i)(left|right)-|(LPS|RAS|LAS)T?$")
+# Slicer keeps a segment's tags when it saves the file again, and drops other fields.
+_KIND_TAG = "BrainSeg.Kind"
+_SLICER_CONTEXTS = (
+    "Segmentation category and type - DICOM master list",
+    "Anatomic codes - DICOM master list",
+)
 
 
-def read_itk(path: Path) -> Stored:
+def read_itk(path: Path) -> ImageData:
     """A volume is (x, y, z), as NIfTI has it. A slice is (row, column)."""
     import SimpleITK as sitk
 
@@ -59,7 +68,7 @@ def read_itk(path: Path) -> Stored:
         if nrrd:
             width = sitk.Image([1, 1], reader.GetPixelID()).GetSizeOfPixelComponent()
             _check_nrrd(path, fields, math.prod(size) * channels, width)
-        array = as_numbers(_shared(reader.Execute()), path)
+        array = as_numbers(_array_without_copy(reader.Execute()), path)
     if len(size) < 2:
         raise InputError(f"{path} has only one axis. Give a slice or a volume.")
     if "color" in fields.get("kinds", "").lower():
@@ -69,11 +78,13 @@ def read_itk(path: Path) -> Stored:
     images = [image if len(shape) == 2 else image.T for image in stack.reshape(-1, *shape[::-1])]
     grid = _grid_of(reader, fields, path)
     own = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
-    if slicer.is_segmentation(own) and array.dtype.kind in "iu":
+    if _is_segmentation(own) and array.dtype.kind in "iu":
         with reading(path, "a 3D Slicer segmentation"):
-            labels, grid, legend = slicer.read_segments(images, grid, own)
-        return Stored([labels], grid, stem(path), legend=legend)
-    return Stored(images, grid, stem(path), contrasts_in(fields.get("contrasts", ""), len(images)))
+            labels, grid, legend = _read_segments(images, grid, own)
+        return ImageData([labels], grid, stem(path), legend=legend)
+    return ImageData(
+        images, grid, stem(path), contrasts_in(fields.get("contrasts", ""), len(images))
+    )
 
 
 def analyze_affine(path: Path) -> NDArray[np.float64]:
@@ -97,7 +108,7 @@ def analyze_affine(path: Path) -> NDArray[np.float64]:
     return LPS_TO_RAS @ _affine_of(reader)
 
 
-def _held(path: Path, fields: Mapping[str, str]) -> int:
+def _bytes_on_disk(path: Path, fields: Mapping[str, str]) -> int:
     """The bytes of a file and of those that hold its voxels."""
     data = fields.get("datafile") or fields.get("elementdatafile", "")
     # A list or pattern names one file per slice.
@@ -108,23 +119,28 @@ def _held(path: Path, fields: Mapping[str, str]) -> int:
 def _check_nrrd(path: Path, fields: Mapping[str, str], count: int, width: int) -> None:
     encoding = fields["encoding"].lower()
     needed = count if encoding in ("txt", "text", "ascii") else count * width
-    check_length(path, _held(path, fields), needed, packed=encoding in ("gz", "gzip"))
+    check_length(path, _bytes_on_disk(path, fields), needed, compressed=encoding in ("gz", "gzip"))
 
 
 def _check_metaimage(path: Path, fields: Mapping[str, str]) -> None:
-    """Raise on a file that is cut short, about which ITK would print its own complaints."""
+    """Refuse a truncated file before ITK does, since ITK prints to the terminal."""
     sides = [int(side) for side in fields["dimsize"].split()]
     check_size(sides[:3], path, math.prod(sides[3:]))
     width = {"CHAR": 1, "SHORT": 2, "DOUBLE": 8}.get(re.sub("MET_U?", "", fields["elementtype"]), 4)
-    packed = fields.get("compresseddata", "").lower() == "true"
+    compressed = fields.get("compresseddata", "").lower() == "true"
     needed = math.prod(sides) * width * int(fields.get("elementnumberofchannels", 1))
     if fields.get("binarydata", "true").lower() != "true":
         needed //= width
-    check_length(path, _held(path, fields), needed, packed=packed)
-    check_length(path, _held(path, fields), int(fields.get("compresseddatasize", 0)), packed=False)
+    check_length(path, _bytes_on_disk(path, fields), needed, compressed=compressed)
+    check_length(
+        path,
+        _bytes_on_disk(path, fields),
+        int(fields.get("compresseddatasize", 0)),
+        compressed=False,
+    )
 
 
-def _shared(image: Any) -> NDArray[Any]:
+def _array_without_copy(image: Any) -> NDArray[Any]:
     """An ITK image's voxels without a copy. The array keeps the image alive."""
     import SimpleITK as sitk
 
@@ -185,11 +201,11 @@ def write_nrrd(
         header["contrasts"] = ",".join(images)
     header |= {"kinds": kinds, "space directions": directions, "space origin": origin}
     if legend is not None:
-        header |= slicer.segment_fields(legend, voxels.shape)
+        header |= _segment_fields(legend, voxels.shape)
     nrrd.write(str(path), voxels, header, compression_level=1)
     if legend is not None:  # 3D Slicer reads the names as UTF-8.
-        fields, gap, packed = path.read_bytes().partition(b"\n\n")
-        path.write_bytes(unquote_to_bytes(fields) + gap + packed)
+        fields, gap, compressed = path.read_bytes().partition(b"\n\n")
+        path.write_bytes(unquote_to_bytes(fields) + gap + compressed)
 
 
 def write_slicer(path: Path, labels: NDArray[Any], grid: Grid, legend: Legend) -> None:
@@ -202,3 +218,83 @@ def write_slicer(path: Path, labels: NDArray[Any], grid: Grid, legend: Legend) -
             labels, affine = labels.T, affine[:, [1, 0, 2, 3]]
         grid = Grid(labels.shape, affine, grid.sized, oriented=True)
     write_nrrd(path, {"labels": labels}, grid, legend)
+
+
+def _segment_fields(legend: Legend, shape: Sequence[int]) -> dict[str, str]:
+    """The header fields that give each label its name, colour and code.
+
+    The names are percent-encoded, since pynrrd writes only ASCII.
+    """
+    extent = " ".join(f"0 {side - 1}" for side in (*shape, 1)[:3])
+    fields = {
+        "Segmentation_MasterRepresentation": "Binary labelmap",
+        "Segmentation_ContainedRepresentationNames": "Binary labelmap|",
+        "Segmentation_ReferenceImageExtentOffset": "0 0 0",
+    }
+    for index, (value, name) in enumerate(legend.names.items()):
+        codes = "~".join(f"SCT^{code}^{meaning}" for code, meaning in coded(name))
+        tags = f"TerminologyEntry:{_SLICER_CONTEXTS[0]}~{codes}~^^~{_SLICER_CONTEXTS[1]}~^^~^^|"
+        own = {
+            "ID": f"Segment_{value}",
+            "Name": quote(" ".join(name.split()) or unnamed(value)),
+            "NameAutoGenerated": "0",
+            "Color": " ".join(f"{each / 255:.6f}" for each in rgb_of(legend.colours[value])),
+            "ColorAutoGenerated": "0",
+            "LabelValue": str(value),
+            "Layer": "0",
+            "Extent": extent,
+            "Tags": tags + (f"{_KIND_TAG}:{legend.kind}|" if legend.kind else ""),
+        }
+        fields |= {f"Segment{index}_{key}": text for key, text in own.items()}
+    return fields
+
+
+def _is_segmentation(fields: Mapping[str, str]) -> bool:
+    return any(re.match(r"Segment(ation|\d+)_", key) for key in fields)
+
+
+def _read_segments(
+    layers: Sequence[NDArray[Any]], grid: Grid, fields: Mapping[str, str]
+) -> tuple[Labels, Grid, Legend]:
+    """One label image from a segmentation's layers, on the grid of its scan if it states that."""
+    indices = sorted({int(at[1]) for key in fields if (at := re.match(r"Segment(\d+)_", key))})
+
+    def listed(key: str) -> list[str]:
+        return [fields.get(f"Segment{index}_{key}", "") for index in indices]
+
+    # Before Slicer 4.11, each segment had a layer to itself and no value.
+    places = [int(layer or at) for at, layer in enumerate(listed("Layer"))]
+    values = [int(value or 1) for value in listed("LabelValue")]
+    numbers = values if len(set(values)) == len(values) else list(range(1, len(values) + 1))
+    labels = layers[0]
+    if len(layers) > 1:
+        found = zip(numbers, places, values, strict=True)
+        voxels = {number: np.flatnonzero(layers[at] == value) for number, at, value in found}
+        labels = labels_from_segments(voxels, grid.shape)
+    names = zip(numbers, listed("Name"), strict=True)
+    colours = zip(numbers, listed("Color"), strict=True)
+    kind = re.search(rf"{_KIND_TAG}:(\w+)", "".join(listed("Tags")))
+    legend = Legend.of(
+        kind and kind[1],
+        {number: name for number, name in names if name not in ("", unnamed(number))},
+        {n: hex_of(255 * np.array(text.split(), float)[[0, 1, 2]]) for n, text in colours if text},
+    )
+    grid = replace(grid, cropped=grid.oriented)
+    if grid.oriented and (reference := _reference_grid(fields)):
+        labels, grid = grid.padded(labels, reference)
+    return labels, grid, legend
+
+
+def _reference_grid(fields: Mapping[str, str]) -> Grid | None:
+    """The scan that was drawn on: 16 numbers from index to RAS, then each axis's first and last."""
+    parameters = fields.get("Segmentation_ConversionParameters", "")
+    stated = re.search(r"Reference image geometry\|((?:[^;|]+;){22})", parameters)
+    if not stated:
+        return None
+    numbers = np.array(stated[1].split(";")[:-1], float)
+    affine, (first, last) = numbers[:16].reshape(4, 4), numbers[16:].reshape(3, 2).T
+    if (last < first).any():
+        return None
+    affine[:, 3] = affine @ (*first, 1)
+    shape = tuple((last - first + 1).astype(int).tolist())
+    return Grid(shape, completed(affine, shape, "The segmentation's scan"))

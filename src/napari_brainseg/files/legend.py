@@ -1,4 +1,4 @@
-"""What the values of a label file mean."""
+"""What the values of a label file mean: their names, colours and standard codes."""
 
 import json
 import re
@@ -59,12 +59,12 @@ class Legend:
 
 
 def unnamed(value: int) -> str:
-    """What stands for a name in a format that needs one."""
+    """The name of an unnamed label, for formats that require one."""
     return f"label {value}"
 
 
 def plain_name(name: str) -> str:
-    """A label's name, but today's for a core that our stored files call necrotic."""
+    """A label's name for display. Stored files may call the non-enhancing core necrotic."""
     return TUMOUR_PARTS[1] if name in ("necrotic", "necrotic or non-enhancing core") else name
 
 

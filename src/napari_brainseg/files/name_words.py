@@ -41,7 +41,7 @@ _TECHNIQUE = re.compile(
     r"|dicom|routine|protocol|standard|std|neuro|nav|long(tr)?|drive|mvxd|flex|ideal|cs|dl|recon"
 )
 # In a truth's name, these say what was outlined or by whom.
-_OUTLINED = re.compile(
+_STRUCTURE_OR_RATER = re.compile(
     r"tumou?rs?|lesions?|whole|wt|wmh|gtv|tissues?|ground|true|manual|reference|ref|final|binary"
     r"|o?edema|necro(sis|tic)|(non)?enhancing|non|core|cavity|resection|et|ed|tc|ncr|netc?|snfh"
     r"|csf|[gw]m|gr[ae]y|white|matter|ödem|nekrose|tumeur|n[eé]crose"
@@ -54,7 +54,7 @@ _NO_TRUTH = re.compile(
 
 
 @dataclass(frozen=True)
-class Words:
+class NameWords:
     """A name's words in lower case, without those for its contrast or for a truth.
 
     Attributes
@@ -91,24 +91,26 @@ class Words:
 
 
 @lru_cache(maxsize=4096)
-def _states_role(word: str) -> bool:
+def _is_contrast_or_truth(word: str) -> bool:
     return bool(contrast_from_name(AROUND_INJECTION.sub("", word))) or is_truth_name(word)
 
 
-def _around_role(word: str) -> tuple[str, str]:
+def _prefix_and_suffix(word: str) -> tuple[str, str]:
     """What is joined to the word for a contrast or truth, as in ``P7flair`` and ``mask7``."""
-    if (numbered := re.fullmatch(r"(.*[^\W\d_]{3})(\d+)", word)) and _states_role(numbered[1]):
-        return _around_role(numbered[1])[0], numbered[2]
-    cuts = (cut for cut in range(len(word) - 1, 0, -1) if _states_role(word[cut:]))
+    if (numbered := re.fullmatch(r"(.*[^\W\d_]{3})(\d+)", word)) and _is_contrast_or_truth(
+        numbered[1]
+    ):
+        return _prefix_and_suffix(numbered[1])[0], numbered[2]
+    cuts = (cut for cut in range(len(word) - 1, 0, -1) if _is_contrast_or_truth(word[cut:]))
     before = word[: next(cuts, 0)]
-    if _states_role(before):
-        return _around_role(before)
+    if _is_contrast_or_truth(before):
+        return _prefix_and_suffix(before)
     # A letter or two belong to the contrast, as in CT1 and FSPGR.
     return before if len(before) > 2 or any(map(str.isdigit, before)) else "", ""
 
 
-def words_in(name: str, *, roles: bool = True) -> Words:
-    """Sort the words of a name without its ending. With no `roles`, none is a contrast or truth."""
+def words_in(name: str, *, roles: bool = True) -> NameWords:
+    """Classify the words of a file's stem. Unless `roles`, none is read as a contrast or truth."""
     contrast = contrast_from_name(name) if roles else None
     roles = bool(contrast) or (roles and is_truth_name(name))
     if contrast and not contrast_from_name(AROUND_INJECTION.sub("", name)):
@@ -134,24 +136,24 @@ def words_in(name: str, *, roles: bool = True) -> Words:
             spelt.append((gap, word))
 
     for gap, word in _WORD.findall(name):
-        if roles and "-" not in word and _states_role(word):
-            before, after = _around_role(word)
+        if roles and "-" not in word and _is_contrast_or_truth(word):
+            before, after = _prefix_and_suffix(word)
             place(gap, before)
             side = tail
             place("_", after)
         else:
             place(gap, word)
-    return Words(tuple(lead), tuple(visit), tuple(tail), frozenset(technique), tuple(spelt))
+    return NameWords(tuple(lead), tuple(visit), tuple(tail), frozenset(technique), tuple(spelt))
 
 
-def words_of_truth(name: str) -> Words:
+def words_of_truth(name: str) -> NameWords:
     """As `words_in`, but also without the words on what was outlined and by whom."""
     words = words_in(name)
     lead, tail = (
-        tuple(word for word in side if not _OUTLINED.fullmatch(word))
+        tuple(word for word in side if not _STRUCTURE_OR_RATER.fullmatch(word))
         for side in (words.lead, words.tail)
     )
-    return Words(lead, words.visit, tail, words.technique, words.spelt)
+    return NameWords(lead, words.visit, tail, words.technique, words.spelt)
 
 
 def names_no_truth(name: str) -> bool:

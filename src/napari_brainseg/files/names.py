@@ -63,7 +63,7 @@ AROUND_INJECTION = re.compile(
     r"(?i)(?<![a-z])(?:pre|post)[-_ ]?(?:contrast|gad(?:o|olinium)?|gd|km)(?![a-z])"
 )
 # Labels of subjects and visits, and "post-op", say nothing about the image.
-_ASIDE = re.compile(
+_SUBJECT_OR_VISIT = re.compile(
     r"(?i)(?<![a-z])((sub|ses)-[a-z0-9]+(?=_)|(pre|post)[-_ ]?(op|surg|treat|rt)[a-z]*)"
 )
 # The BIDS entities that tell one visit's files apart.
@@ -72,7 +72,7 @@ _ENTITY = re.compile(rf"(?<![^_])(sub|ses|{ENTITIES})-([a-z0-9+]+)(?=_)", re.IGN
 _SUFFIXED = re.compile(rf"{_ENTITY.pattern}_(t[12]w|pdw|flair)\b", re.IGNORECASE)
 _NO_AGENT_LABELS = ("", "none", "n", "n/a", "na", "0", "off", "false")
 # These name a T1 or T2 but do not look like one.
-_OTHER = re.compile(
+_OTHER_SEQUENCE = re.compile(
     r"\b(t2 ?star\w*|t[12] ?(map|rho)|swi|swan|hemo|dwi|adc|dti|bold|perf\w*"
     r"|tof(3d|2d)?|mra|mrv|angio(gra\w+)?|part phase|fieldmap)\b"
 )
@@ -97,7 +97,7 @@ def _words(text: str) -> str:
     return " ".join(re.findall(r"[^\W_]+", text.lower()))
 
 
-def _said_by_entity(entity: re.Match[str]) -> str:
+def _words_of_entity(entity: re.Match[str]) -> str:
     """A BIDS label is free text. Only the suffix names the contrast, and a few labels an agent."""
     key, label = entity[1].lower(), entity[2]
     if key == "ce":
@@ -111,8 +111,8 @@ def _said_by_entity(entity: re.Match[str]) -> str:
 
 def _image_words(text: str) -> str:
     if text.startswith("sub-") or _SUFFIXED.search(text):
-        text = _ENTITY.sub(_said_by_entity, text)
-    return _WITH_AND_WITHOUT.sub("", _words(_ASIDE.sub(" ", text)))
+        text = _ENTITY.sub(_words_of_entity, text)
+    return _WITH_AND_WITHOUT.sub("", _words(_SUBJECT_OR_VISIT.sub(" ", text)))
 
 
 def _is_enhanced(words: str) -> bool | None:
@@ -136,7 +136,7 @@ def contrast_from_name(text: str) -> str | None:
     """
     words = _image_words(text)
     t1, t2, pd = (pattern.search(words) for pattern in (_T1, _T2, _PD))
-    if _OTHER.search(words):
+    if _OTHER_SEQUENCE.search(words):
         return None
     if _FLAIR.search(words) and not _T1_FLAIR.search(words):
         return "flair"
@@ -159,12 +159,12 @@ def is_truth_name(text: str) -> bool:
 
 def names_another_kind(text: str) -> bool:
     """Whether a name says that its image is none of the contrasts, as an angiogram's does."""
-    return bool(_OTHER.search(_image_words(text)))
+    return bool(_OTHER_SEQUENCE.search(_image_words(text)))
 
 
 def is_processed_name(text: str) -> bool:
     """Whether a name says that its image is a corrected copy of another, as ``t1_bias`` does."""
-    return bool(_PROCESSED.search(_words(_ASIDE.sub(" ", text))))
+    return bool(_PROCESSED.search(_words(_SUBJECT_OR_VISIT.sub(" ", text))))
 
 
 def says_no_agent(text: str) -> bool:
@@ -178,6 +178,6 @@ def names_an_agent(text: str) -> bool:
 
 
 def contrasts_in(listed: str, count: int) -> list[str | None]:
-    """The contrasts that we listed in a file of `count` volumes, if it still has that many."""
+    """The contrasts listed in the header of one of our files, if it still has `count` volumes."""
     names = listed.split(",")
     return [name if name in CONTRASTS else None for name in names] if len(names) == count else []

@@ -22,9 +22,8 @@ from napari_brainseg.core.grid import PICTURE_TO_RAS, Grid, completed
 from napari_brainseg.core.head import CONTRASTS
 from napari_brainseg.files.formats import FORMATS, companions, ending_of
 from napari_brainseg.files.legend import Legend
-from napari_brainseg.files.names import contrasts_in, stem
-from napari_brainseg.files.stored import (
-    Stored,
+from napari_brainseg.files.loading import (
+    ImageData,
     as_numbers,
     check_length,
     check_size,
@@ -32,6 +31,7 @@ from napari_brainseg.files.stored import (
     reading,
     volumes_of,
 )
+from napari_brainseg.files.names import contrasts_in, stem
 
 # Only these pass from input to output: free text and extensions may name the patient.
 _GEOMETRY = (
@@ -39,14 +39,15 @@ _GEOMETRY = (
     "qoffset_z", "srow_x", "srow_y", "srow_z", "pixdim", "xyzt_units", "dim_info",
 )  # fmt: skip
 _MM_PER_UNIT = {1: 1000.0, 3: 0.001}  # by the low three bits of xyzt_units: metre, micron
-_PIECE_BYTES = 2**18
+_CHUNK_BYTES = 2**18
 _COMMENT, _LABEL_INTENT = 6, 1002
-# An sform may hold an affine registration, which scales a head by less than this.
-_REGISTERED = 1.3
-# Between unit vectors, 60°. A registration in the sform turns a head by less.
+# An affine registration in the sform scales a head by less than this. Set by hand.
+_MOST_SFORM_SCALING = 1.3
+# A distance between unit vectors, 60°. A registration turns a head by less. Set by hand.
 _SAME_DIRECTION = 1.0
+_SIZE_RTOL, _UNIT_ATOL = 0.005, 1e-3  # for voxel sizes that were rounded in a header; set by hand
 _MGH_ORIENTED = slice(28, 30)  # goodRASFlag
-_NO_POSE = "does not say which way the head lies."
+_NO_ORIENTATION = "does not say which way the head lies."
 _LONGEST_NIFTI1_SIDE = 2**15 - 1
 # NIfTI has no field for these facts, so the files that we write say them in `descrip`.
 _MARK, _UNSIZED, _UNORIENTED = "brainseg:", "unsized", "unoriented"
@@ -58,21 +59,21 @@ STAGE = "stage"
 class HeaderGeometry:
     """The geometry fields of a file's header, and the affine in mm that they stand for.
 
-    `disowned` is an sform that was passed over, which masks made by scripts will have copied.
+    `overruled` is an sform that pixdim overruled. Masks made by scripts often copy it.
     """
 
     kind: Any
     fields: Mapping[str, Any]
     affine: NDArray[np.float64]
-    disowned: NDArray[np.float64] | None = None
+    overruled: NDArray[np.float64] | None = None
 
 
-class _Inflating(igzip.IGzipFile):
-    """gzip through ISA-L, which is faster than zlib, in pieces, which halves the memory."""
+class _ChunkedGzip(igzip.IGzipFile):
+    """gzip through ISA-L, which is faster than zlib, in chunks, which halves the memory."""
 
     def readinto(self, buffer: Any) -> int:
         view, done = memoryview(buffer).cast("B"), 0
-        while done < len(view) and (count := super().readinto(view[done : done + _PIECE_BYTES])):
+        while done < len(view) and (count := super().readinto(view[done : done + _CHUNK_BYTES])):
             done += count
         return done
 
@@ -83,18 +84,18 @@ def _is_zipped(path: Path) -> bool:
 
 
 def _opened(path: Path) -> Any:
-    return _Inflating(path) if _is_zipped(path) else path.open("rb")
+    return _ChunkedGzip(path) if _is_zipped(path) else path.open("rb")
 
 
-def _check_whole(image: Any, path: Path) -> None:
+def _check_complete(image: Any, path: Path) -> None:
     shape, zipped = tuple(map(int, image.shape)), _is_zipped(path)
     check_size(shape[:3], path, math.prod(shape[3:]))
     held = path.stat().st_size - (0 if zipped else int(image.dataobj.offset))
-    check_length(path, held, math.prod(shape) * image.get_data_dtype().itemsize, packed=zipped)
+    check_length(path, held, math.prod(shape) * image.get_data_dtype().itemsize, compressed=zipped)
 
 
-def _placed_as_itk_does(stored: Stored, pair: Any) -> Stored:
-    """Analyze does not say where it lies, and ITK-based viewers assume otherwise than nibabel."""
+def _placed_as_itk_does(stored: ImageData, pair: Any) -> ImageData:
+    """Analyze states no position. Record ITK's default, which differs from nibabel's."""
     by_spm = "mat" in pair.file_map and Path(pair.file_map["mat"].filename).is_file()
     if isinstance(pair.header, nib.Nifti1Header) or by_spm or len(stored.grid.shape) < 3:
         return stored
@@ -113,17 +114,17 @@ def _nifti_version(stream: Any) -> Any:
         return nib.Nifti2Image
     if start[344:347] == b"n+1":
         return nib.Nifti1Image
-    raise ValueError("No NIfTI signature.")  # nibabel would first log a page of complaints.
+    raise ValueError("No NIfTI signature.")  # nibabel would first log many warnings.
 
 
-def read_nifti(path: Path) -> Stored:
+def read_nifti(path: Path) -> ImageData:
     """Read a NIfTI, Analyze or MGZ file."""
     kind = FORMATS[ending_of(path)]
     with reading(path, "MGZ" if kind == "mgh" else "NIfTI or Analyze"), ExitStack() as stack:
         if kind == "pair":
             try:
                 pair: Any = nib.load(path, mmap=False)
-                _check_whole(pair, Path(pair.file_map["image"].filename))
+                _check_complete(pair, Path(pair.file_map["image"].filename))
                 return _placed_as_itk_does(from_nibabel(pair, path), pair)
             except (FileNotFoundError, ImageFileError) as error:
                 if companions(path):
@@ -134,7 +135,7 @@ def read_nifti(path: Path) -> Stored:
         stream = stack.enter_context(_opened(path))
         reader: Any = nib.MGHImage if kind == "mgh" else _nifti_version(stream)
         image = reader.from_file_map(reader.make_file_map({"image": stream}), mmap=False)
-        _check_whole(image, path)
+        _check_complete(image, path)
         stored = from_nibabel(image, path)
         stream.read(1)  # gzip's checksum is tested only at the end of the stream.
         if kind == "mgh":
@@ -142,7 +143,7 @@ def read_nifti(path: Path) -> Stored:
             stream.seek(0)
             if not any(stream.read(_MGH_ORIENTED.stop)[_MGH_ORIENTED]):
                 grid = replace(stored.grid, sized=False, oriented=False)
-                return replace(stored, grid=grid, notes=(f"{path.name} {_NO_POSE}",))
+                return replace(stored, grid=grid, notes=(f"{path.name} {_NO_ORIENTATION}",))
         if kind == "nifti" and not image.header["sform_code"]:
             # nibabel puts 1 mm where the header has no voxel size.
             stream.seek(0)
@@ -152,19 +153,19 @@ def read_nifti(path: Path) -> Stored:
         return stored
 
 
-def from_nibabel(image: Any, path: Path) -> Stored:
+def from_nibabel(image: Any, path: Path) -> ImageData:
     """The voxels and grid of a nibabel image, which `path` names."""
     shape = tuple(map(int, image.shape))
     if len(shape) < 2:
         raise InputError(f"{path} has only one axis. Give a slice or a volume.")
     check_size(shape[:3], path, math.prod(shape[3:]))
-    words = _own_words(image.header)
+    words = _descrip_flags(image.header)
     grid, notes = _grid_of(image, words, path)
     images = volumes_of(as_numbers(_voxels(image.dataobj), path))
     contrasts = contrasts_in(words.get("holds", ""), len(images))
     # Scripts often reuse a header, so it is believed only of one image of integers.
     legend = _legend_of(image.header) if len(images) == 1 and images[0].dtype.kind in "iu" else None
-    return Stored(images, grid, stem(path), contrasts, notes, legend=legend)
+    return ImageData(images, grid, stem(path), contrasts, notes, legend=legend)
 
 
 def _legend_of(header: Any) -> Legend | None:
@@ -190,7 +191,7 @@ def _voxels(stored: Any) -> NDArray[Any]:
     return scaled
 
 
-def _own_words(header: Any) -> dict[str, str]:
+def _descrip_flags(header: Any) -> dict[str, str]:
     text = header["descrip"].item().decode("latin-1") if "descrip" in list(header.keys()) else ""
     return dict(re.findall(r" (\w+)=?(\S*)", text)) if text.startswith(_MARK) else {}
 
@@ -198,7 +199,7 @@ def _own_words(header: Any) -> dict[str, str]:
 def is_stage(path: Path) -> bool:
     """Whether a file was written as a `STAGE`."""
     try:
-        return STAGE in _own_words(nib.load(path).header)
+        return STAGE in _descrip_flags(nib.load(path).header)
     except (OSError, EOFError, nib.filebasedimages.ImageFileError):
         return False
 
@@ -207,12 +208,12 @@ def _grid_of(image: Any, words: Mapping[str, str], path: Path) -> tuple[Grid, tu
     header, shape = image.header, tuple(map(int, image.shape[:3]))
     nifti = isinstance(header, nib.Nifti1Header)
     stated = header.get_best_affine() if image.affine is None else image.affine
-    affine, disowned = completed(stated, shape, path), None
+    affine, overruled = completed(stated, shape, path), None
     notes: list[str] = []
     if nifti and header["sform_code"] and np.allclose(stated, header.get_sform()):
-        better, notes = _reconciled(header, affine, len(shape), path.name)
+        better, notes = _sform_or_pixdim(header, affine, len(shape), path.name)
         if better is not affine:
-            affine, disowned = completed(better, shape, path), affine
+            affine, overruled = completed(better, shape, path), affine
     if nifti:
         affine[:3] *= _MM_PER_UNIT.get(int(header["xyzt_units"]) & 7, 1.0)
         oriented = bool(header["sform_code"] or header["qform_code"])
@@ -220,14 +221,14 @@ def _grid_of(image: Any, words: Mapping[str, str], path: Path) -> tuple[Grid, tu
         oriented = not isinstance(header, nib.AnalyzeHeader)
     fields = {name: header[name].copy() for name in _GEOMETRY} if nifti else {}
     kind = nib.Nifti2Image if isinstance(header, nib.Nifti2Header) else nib.Nifti1Image
-    source = HeaderGeometry(kind, fields, affine, disowned)
-    notes += [] if oriented else [f"{path.name} {_NO_POSE}"]
+    source = HeaderGeometry(kind, fields, affine, overruled)
+    notes += [] if oriented else [f"{path.name} {_NO_ORIENTATION}"]
     sized, oriented = _UNSIZED not in words, oriented and _UNORIENTED not in words
     if disputed := oriented and nifti and _sides_differ(header, shape):
         notes.append(
             Doubt(
                 f"The qform and the sform of {path.name} disagree on left and right. Sides follow "
-                f"the {'sform' if disowned is None else 'qform'}, and may be swapped. Check them "
+                f"the {'sform' if overruled is None else 'qform'}, and may be swapped. Check them "
                 "against the scanner's images."
             )
         )
@@ -250,22 +251,27 @@ def _sides_differ(header: Any, shape: tuple[int, ...]) -> bool:
     return bool(np.linalg.norm(one - other) > _SAME_DIRECTION)
 
 
-def _reconciled(
+def _sform_or_pixdim(
     header: Any, sform: NDArray[np.float64], ndim: int, name: str
 ) -> tuple[NDArray[np.float64], list[str]]:
     """The affine to go by, given that the sform and pixdim may state different voxel sizes."""
     steps, sizes = np.linalg.norm(sform[:3, :ndim], axis=0), header["pixdim"][1 : ndim + 1]
-    stated = np.isfinite(sizes).all() and (sizes > 0).all() and not np.allclose(sizes, 1, atol=1e-3)
-    if not stated or np.allclose(steps, sizes, rtol=0.005):
+    stated = (
+        np.isfinite(sizes).all()
+        and (sizes > 0).all()
+        and not np.allclose(sizes, 1, atol=_UNIT_ATOL)
+    )
+    if not stated or np.allclose(steps, sizes, rtol=_SIZE_RTOL):
         return sform, []
     ours, theirs = (" × ".join(f"{size:.4g}" for size in each) for each in (steps, sizes))
     said = f"The sform of {name} gives voxels of {ours}, and its pixdim {theirs}."
-    if np.allclose(steps, 1, atol=1e-3):  # A script that knows no geometry writes the identity.
+    if np.allclose(
+        steps, 1, atol=_UNIT_ATOL
+    ):  # A script that knows no geometry writes the identity.
         scaled = sform * [*sizes, 1, 1][:4]
-        return header.get_qform() if header["qform_code"] else scaled, [
-            f"{said} The pixdim was used."
-        ]
-    if np.abs(np.log(steps / sizes)).max() > np.log(_REGISTERED):
+        affine = header.get_qform() if header["qform_code"] else scaled
+        return affine, [f"{said} The pixdim was used."]
+    if np.abs(np.log(steps / sizes)).max() > np.log(_MOST_SFORM_SCALING):
         return sform, [Doubt(f"{said} The sform was used. Check the voxel size.")]
     return sform, [f"{said} The sform was used."]
 

@@ -9,10 +9,9 @@ from pathlib import Path
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.progress import announce
 from napari_brainseg.files import formats
-from napari_brainseg.files.acquisition import Acquisition
+from napari_brainseg.files.acquisition import Acquisition, acquisition_from_sidecars
+from napari_brainseg.files.loading import Choice, ImageData, reading
 from napari_brainseg.files.names import contrast_from_name, is_processed_name, is_truth_name
-from napari_brainseg.files.sidecars import acquisition_of
-from napari_brainseg.files.stored import Choice, Stored, reading
 
 _ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz", ".7z", ".rar")
 
@@ -46,7 +45,7 @@ def open_path(
 
 
 def _choice(number: int, file: Path, labels: bool) -> Choice:
-    acquisition = Acquisition() if labels else acquisition_of(file)
+    acquisition = Acquisition() if labels else acquisition_from_sidecars(file)
     return Choice(
         number,
         file.name,
@@ -69,11 +68,11 @@ def _image_files(folder: Path) -> list[Path]:
     return sorted(files, key=lambda file: file.name)
 
 
-def _read(path: Path, files: Sequence[Path], labels: bool) -> Stored:
+def _read(path: Path, files: Sequence[Path], labels: bool) -> ImageData:
     announce(f"Reading {path.name}")
     path = path if len(files) > 1 else files[0]
     if len(files) > 1:
-        from napari_brainseg.files.slices import read_slices
+        from napari_brainseg.files.pictures import read_slices
 
         stored = read_slices(path, files, labels=labels)
     elif (kind := formats.format_of(path)) == "picture":

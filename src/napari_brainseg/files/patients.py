@@ -1,4 +1,4 @@
-"""Which images show one patient at one visit. The widgets and cohorts both go by this rule."""
+"""Which images show one patient at one visit. Used by the widgets and by cohorts."""
 
 import re
 from collections import Counter, defaultdict
@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from napari_brainseg.files.formats import FORMATS, ending_of
-from napari_brainseg.files.name_words import Words, is_other_image, is_visit_folder, words_in
+from napari_brainseg.files.name_words import NameWords, is_other_image, is_visit_folder, words_in
 from napari_brainseg.files.names import contrast_from_name, is_processed_name, says_no_agent
 
 T = TypeVar("T")
 
-_MOST_FILES = 40  # of one visit; comparing more in pairs would not take linear time
-_SPLITS: tuple[Callable[[Words], Hashable], ...] = (
+_MOST_FILES = 40  # per visit, set by hand: they are compared in pairs, in quadratic time
+_GROUP_KEYS: tuple[Callable[[NameWords], Hashable], ...] = (
     lambda words: words.visit,
     lambda words: words.lead,
     lambda words: words.tail,
@@ -33,7 +33,7 @@ class Named(Generic[T]):
     picture: bool = False
 
     @cached_property
-    def words(self) -> Words:
+    def words(self) -> NameWords:
         return words_in(self.name, roles=self.contrast is not None)
 
 
@@ -60,8 +60,8 @@ class Group(Generic[T]):
         return [image for image in self.images if counts[image.contrast] > 1]
 
     @property
-    def words(self) -> Words:
-        """Those of the name that says most."""
+    def words(self) -> NameWords:
+        """The words of the name with the most words for the patient and visit."""
         return max((image.words for image in self.images), key=lambda words: len(words.key))
 
     @property
@@ -116,8 +116,8 @@ def group(images: Sequence[Named[T]], *, shared: bool = False) -> list[Group[T]]
 
 
 def _groups(images: list[Named[T]], level: int, shared: bool) -> Iterator[Group[T]]:
-    last = level == len(_SPLITS)
-    if (last or not shared) and (one := _as_one(images)):
+    last = level == len(_GROUP_KEYS)
+    if (last or not shared) and (one := _single_group(images)):
         yield one
     elif last and len({image.contrast for image in images}) == 1:
         yield from (Group([image]) for image in images)
@@ -126,17 +126,17 @@ def _groups(images: list[Named[T]], level: int, shared: bool) -> Iterator[Group[
     else:
         parts = defaultdict(list)
         for image in images:
-            parts[_SPLITS[level](image.words)].append(image)
+            parts[_GROUP_KEYS[level](image.words)].append(image)
         for part in parts.values():
             yield from _groups(part, level + 1, shared and not (level and part[0].words.lead))
 
 
-def _as_one(images: list[Named[T]]) -> Group[T] | None:
+def _single_group(images: list[Named[T]]) -> Group[T] | None:
     if len(images) > _MOST_FILES:
         return None
     chosen: dict[str | None, Named[T]] = {}
     spare = []
-    for image in sorted(images, key=_remoteness):
+    for image in sorted(images, key=_preference):
         first = chosen.setdefault(image.contrast, image)
         if first is not image:
             if not _is_copy(image, first):
@@ -152,7 +152,7 @@ def _as_one(images: list[Named[T]]) -> Group[T] | None:
     return Group(taken, spare)
 
 
-def _remoteness(image: Named[T]) -> tuple[bool, bool, int]:
+def _preference(image: Named[T]) -> tuple[bool, bool, int]:
     """A sorting key that puts first the likeliest image of a contrast."""
     return is_processed_name(image.name), not _is_native(image), len(image.words.technique)
 
@@ -177,8 +177,8 @@ def _is_number(words: Sequence[str]) -> bool:
     return len(words) == 1 and words[0].isdigit()
 
 
-def _naming(side: tuple[str, ...]) -> tuple[str, ...]:
-    """One side of a name, without what may be the number of a series or its turn."""
+def _identifying_words(side: tuple[str, ...]) -> tuple[str, ...]:
+    """The words before or after the contrast, without a series number, ``pre`` or ``post``."""
     side = tuple(word for word in side if word not in ("pre", "post"))
     return side[1:] if side and side[0].isdigit() else side
 
@@ -197,7 +197,7 @@ def _are_patients(numbers: Sequence[str], *, bare: bool, named: bool) -> bool:
     return any(len(number) > 4 for number in numbers) or (bare and not series)
 
 
-def numbered_apart(one: Words, other: Words) -> bool:
+def numbered_apart(one: NameWords, other: NameWords) -> bool:
     """Whether two names differ in their visit or only in a number, as ``P1`` and ``P2``."""
     visits = {one.visit, other.visit}
     later = any(re.match("follow|fu|post|after", word) for visit in visits for word in visit)
@@ -211,22 +211,22 @@ def numbered_apart(one: Words, other: Words) -> bool:
             [ours[0], theirs[0]], bare=bare, named=after and bool(one.lead)
         ):
             return True
-        texts = {" ".join(_naming(side)) for side in (ours, theirs)}
+        texts = {" ".join(_identifying_words(side)) for side in (ours, theirs)}
         # A protocol's name often ends in a number.
-        telling = not after or len(ours) == 1 or bare
-        if telling and len(texts) > len({re.sub(r"\d+", "0", text) for text in texts}):
+        identifies = not after or len(ours) == 1 or bare
+        if identifies and len(texts) > len({re.sub(r"\d+", "0", text) for text in texts}):
             return True
     return False
 
 
-def apart(one: Words, other: Words) -> bool:
+def apart(one: NameWords, other: NameWords) -> bool:
     """Whether two names are those of different patients or visits."""
     if numbered_apart(one, other):
         return True
-    ours, theirs = (set(_naming(words.lead)) for words in (one, other))
-    # After the contrast come a protocol's words, which cannot all be known, unless it has none.
+    ours, theirs = (set(_identifying_words(words.lead)) for words in (one, other))
+    # Words after the contrast may be a protocol's, so they count only if there are no others.
     if not (ours or theirs or one.technique or other.technique):
-        ours, theirs = (set(_naming(words.tail)) for words in (one, other))
+        ours, theirs = (set(_identifying_words(words.tail)) for words in (one, other))
     return not (ours <= theirs or theirs <= ours)
 
 
@@ -239,7 +239,7 @@ def contrast_folders(siblings: Mapping[Path, Sequence[str]]) -> dict[Path, str]:
     found = {}
     for folder, names in siblings.items():
         contrast = contrast_from_name(folder.name)
-        if not contrast or not names or _naming(words_in(folder.name).key):
+        if not contrast or not names or _identifying_words(words_in(folder.name).key):
             continue
         plain = [without_visit(folder, name) for name in names] if len(names) > 1 else names
         own = {contrast_from_name(name) for name in plain} - {None}
@@ -255,7 +255,7 @@ def name_within(folder: Path, name: str, *, alone: bool) -> str:
     """How an image in one of the `contrast_folders` would be named beside that folder."""
     if contrast_from_name(name):
         return name
-    # A lone file is named at will, unless that is after a numbered patient.
+    # The name of a folder's only file is ignored, unless it is a numbered patient's.
     if alone and not re.fullmatch(r"[^\W\d_]+[\W_]?\d+", name):
         return folder.name
     return f"{name}_{folder.name}"

@@ -1,4 +1,4 @@
-"""PNG, JPEG, TIFF and BMP."""
+"""PNG, JPEG, TIFF and BMP, alone or as a folder of numbered slices."""
 
 import logging
 import re
@@ -6,6 +6,7 @@ import struct
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import pairwise
 from pathlib import Path
 from typing import IO, Any
 
@@ -16,35 +17,36 @@ from PIL.PngImagePlugin import PngInfo
 
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.grid import PICTURE_TO_RAS, STACK_TO_RAS, Grid
+from napari_brainseg.core.progress import announce
 from napari_brainseg.files.legend import PROGRAM, Legend
-from napari_brainseg.files.names import stem
-from napari_brainseg.files.stored import (
+from napari_brainseg.files.loading import (
     MOST_PIXELS,
-    Stored,
+    ImageData,
     as_numbers,
     check_size,
     grey_of,
     reading,
 )
+from napari_brainseg.files.names import stem
 
 _DECODERS = ("PNG", "JPEG", "TIFF", "BMP", "GIF", "WEBP")
 _TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _PNG_HEADER = struct.Struct(">4s12xIIBB")  # signature, width, height, bit depth, colour type
-_DARKEST_VISIBLE_GREY = 32
+_DARKEST_VISIBLE_GREY = 32  # of 255. Darker greys in a mask are class numbers. Set by hand.
 _LEGEND_TAG = 65000  # TIFF leaves the tags from here on to private use.
-# The share of a two-tone JPEG's pixels that compression may leave in the middle half of its range.
+# The share of a binary JPEG mask that compression may turn mid-grey. Set by hand.
 _MOST_BLURRED = 0.005
 
 
-def read_picture(path: Path, *, labels: bool = False) -> Stored:
+def read_picture(path: Path, *, labels: bool = False) -> ImageData:
     """Read a picture in grey, as a viewer shows it, or as the class numbers of a mask."""
     with reading(path, "a picture or scan"), path.open("rb") as file:
         start = file.read(_PNG_HEADER.size)
-        images = _numeric_tiff(path) if start[:4] in _TIFF_STARTS else _deep_png(start, path)
-        images = images or [_shown(file, path, labels)]
+        images = _numeric_tiff(path) if start[:4] in _TIFF_STARTS else _png_16_bit(start, path)
+        images = images or [_read_with_pillow(file, path, labels)]
         legend = _legend_of(file, start)
     images = [as_numbers(image, path) for image in images]
-    return Stored(images, _grid_of(images[0].shape), stem(path), legend=legend)
+    return ImageData(images, _grid_of(images[0].shape), stem(path), legend=legend)
 
 
 def _legend_of(file: IO[bytes], start: bytes) -> Legend | None:
@@ -62,7 +64,7 @@ def _grid_of(shape: tuple[int, ...]) -> Grid:
     return Grid(shape, frame=PICTURE_TO_RAS if len(shape) == 2 else STACK_TO_RAS)
 
 
-def _deep_png(start: bytes, path: Path) -> list[NDArray[Any]]:
+def _png_16_bit(start: bytes, path: Path) -> list[NDArray[Any]]:
     """A 16-bit PNG with colour or alpha, of which Pillow would keep only the top 8 bits."""
     signature, width, height, depth, colour_type = _PNG_HEADER.unpack(start)
     if (signature, depth) != (b"\x89PNG", 16) or not colour_type:
@@ -77,7 +79,7 @@ def _deep_png(start: bytes, path: Path) -> list[NDArray[Any]]:
 
 
 @contextmanager
-def _strict(logger: logging.Logger) -> Iterator[None]:
+def _raising_logged_errors(logger: logging.Logger) -> Iterator[None]:
     """Raise if an error is logged: tifffile only logs a cut-off stack, and gives what is left."""
     records: list[logging.LogRecord] = []
     reader = threading.get_ident()
@@ -102,7 +104,7 @@ def _numeric_tiff(path: Path) -> list[NDArray[Any]]:
     """The arrays of a TIFF that holds plain numbers, many types of which Pillow does not know."""
     import tifffile
 
-    with _strict(tifffile.logger()), tifffile.TiffFile(path) as file:
+    with _raising_logged_errors(tifffile.logger()), tifffile.TiffFile(path) as file:
         page = file.pages.first
         deep = page.photometric == tifffile.PHOTOMETRIC.RGB and page.bitspersample > 8
         if (
@@ -126,7 +128,7 @@ def _numeric_tiff(path: Path) -> list[NDArray[Any]]:
     return [array] if channel < 0 else list(np.moveaxis(array, channel, 0))
 
 
-def _shown(file: IO[bytes], path: Path, labels: bool) -> NDArray[Any]:
+def _read_with_pillow(file: IO[bytes], path: Path, labels: bool) -> NDArray[Any]:
     try:
         # Given a name, Pillow maps an uncompressed TIFF and scrambles it if it is rotated.
         picture = Image.open(file, formats=_DECODERS)
@@ -144,8 +146,8 @@ def _shown(file: IO[bytes], path: Path, labels: bool) -> NDArray[Any]:
             picture.seek(page)
             check_size(picture.size, path)
             ImageOps.exif_transpose(picture, in_place=True)
-            planes.append(_classes(picture, path) if labels else np.asarray(_grey(picture)))
-    return stacked(planes, path) if pages > 1 else planes[0]
+            planes.append(_labels_of(picture, path) if labels else np.asarray(_grey(picture)))
+    return _stack_slices(planes, path) if pages > 1 else planes[0]
 
 
 def _on_black(picture: Image.Image) -> Image.Image:
@@ -156,29 +158,29 @@ def _on_black(picture: Image.Image) -> Image.Image:
     return Image.alpha_composite(black, picture.convert("RGBA")).convert("RGB")
 
 
-def _is_deep(picture: Image.Image) -> bool:
+def _is_over_8_bits(picture: Image.Image) -> bool:
     return picture.mode.startswith(("I", "F"))
 
 
 def _grey(picture: Image.Image) -> Image.Image:
-    if _is_deep(picture) or (picture.mode == "L" and not picture.has_transparency_data):
+    if _is_over_8_bits(picture) or (picture.mode == "L" and not picture.has_transparency_data):
         return picture
     opaque = picture.mode == "RGBA" and picture.getchannel("A").getextrema()[0] == 255
     plain = opaque or (picture.mode == "RGB" and not picture.has_transparency_data)
     return (picture if plain else _on_black(picture)).convert("L")
 
 
-def _classes(picture: Image.Image, path: Path) -> NDArray[Any]:
+def _labels_of(picture: Image.Image, path: Path) -> NDArray[Any]:
     if picture.format in ("JPEG", "MPO"):
-        return _two_tones(np.asarray(_grey(picture)), path)
-    if _is_deep(picture) or picture.mode in ("1", "L"):
+        return _binary_jpeg(np.asarray(_grey(picture)), path)
+    if _is_over_8_bits(picture) or picture.mode in ("1", "L"):
         return np.asarray(picture).astype(np.uint8) if picture.mode == "1" else np.asarray(picture)
     if picture.mode == "P":
-        return _palette_classes(picture)
+        return _palette_labels(picture)
     colours = np.asarray(picture.convert("RGBA"))
     opaque = colours[..., 3] > 0
     colours = colours[..., :3] * opaque[..., None]
-    if not colours.any() and not opaque.all():  # Painted in black on a transparent sheet.
+    if not colours.any() and not opaque.all():  # The mask is black on a transparent background.
         return opaque.astype(np.uint8)
     if (colours == colours[..., :1]).all():
         return colours[..., 0]
@@ -191,7 +193,7 @@ def _classes(picture: Image.Image, path: Path) -> NDArray[Any]:
     return painted.astype(np.uint8)
 
 
-def _palette_classes(picture: Image.Image) -> NDArray[Any]:
+def _palette_labels(picture: Image.Image) -> NDArray[Any]:
     """A palette's indices, unless it only packs the values of a grey mask, as optimisers do."""
     indices, colours = np.asarray(picture), np.asarray(picture.convert("RGB"))
     grey = colours[..., 0]
@@ -202,7 +204,7 @@ def _palette_classes(picture: Image.Image) -> NDArray[Any]:
     return indices
 
 
-def _two_tones(grey: NDArray[Any], path: Path) -> NDArray[Any]:
+def _binary_jpeg(grey: NDArray[Any], path: Path) -> NDArray[Any]:
     top = int(grey.max())
     blurred = np.mean((grey > top / 4) & (grey < top * 3 / 4))
     if top and (top < 4 * _DARKEST_VISIBLE_GREY or blurred > _MOST_BLURRED):
@@ -213,7 +215,7 @@ def _two_tones(grey: NDArray[Any], path: Path) -> NDArray[Any]:
     return (grey > top / 2).astype(np.uint8)
 
 
-def stacked(planes: Sequence[NDArray[Any]], path: Path) -> NDArray[Any]:
+def _stack_slices(planes: Sequence[NDArray[Any]], path: Path) -> NDArray[Any]:
     if len(shapes := {plane.shape for plane in planes}) > 1:
         sizes = " and ".join(" × ".join(map(str, shape)) for shape in sorted(shapes)[:2])
         raise InputError(f"The slices of {path} differ in size: {sizes}. Open them one by one.")
@@ -265,3 +267,42 @@ def write_tiff(
         metadata={"axes": axes},
         extratags=[(_LEGEND_TAG, "s", 0, legend.to_json(), True)] if legend else [],
     )
+
+
+def read_slices(folder: Path, files: Sequence[Path], *, labels: bool = False) -> ImageData:
+    """Stack a folder's pictures in the order of their numbers, as (slice, row, column)."""
+    planes: list[NDArray[Any]] = []
+    for file in _in_order(folder, files):
+        announce("Reading slices")
+        picture = read_picture(file, labels=labels)
+        if len(picture.images) > 1 or len(picture.grid.shape) > 2:
+            raise InputError(f"{file} holds more than one slice. Open it by itself.")
+        check_size((len(files), *picture.grid.shape), folder)
+        planes += picture.images
+    volume = _stack_slices(planes, folder)
+    return ImageData([volume], _grid_of(volume.shape), folder.resolve().name)
+
+
+def _in_order(folder: Path, files: Sequence[Path]) -> list[Path]:
+    parts = [re.split(r"(\d+)", stem(file).lower()) for file in files]
+    varying = [at for at, column in enumerate(zip(*parts, strict=False)) if len(set(column)) > 1]
+    # Numbers are at the odd places of a split name.
+    if len(set(map(len, parts))) > 1 or len(varying) != 1 or varying[0] % 2 == 0:
+        raise InputError(
+            f"The pictures in {folder} are not one run of numbered slices ({files[0].name}, "
+            f"{files[-1].name}). Choose one picture, or put each run in its own folder."
+        )
+    numbered = sorted(
+        (int(each[varying[0]]), file) for each, file in zip(parts, files, strict=True)
+    )
+    step = min(after[0] - before[0] for before, after in pairwise(numbered))
+    for (before, first), (after, second) in pairwise(numbered):
+        if step == 0 and before == after:
+            raise InputError(f"{first} and {second.name} are both slice {after}. Remove one.")
+        if step and after - before > step:
+            span = " to ".join(map(str, sorted({before + step, max(after - step, before + step)})))
+            raise InputError(
+                f"Slice {span} is missing from {folder}, between {first.name} and {second.name}. "
+                "Add it, or open one picture."
+            )
+    return [file for _, file in numbered]

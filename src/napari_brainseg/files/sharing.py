@@ -1,4 +1,4 @@
-"""Text for the tables and pages that users share."""
+"""Keeping absolute paths out of the tables and pages that users share."""
 
 import re
 from os.path import isdir

@@ -12,7 +12,7 @@ from napari_brainseg.files.sharing import without_machine_paths
 if TYPE_CHECKING:
     import pandas as pd
 
-_ROWS_AT_ONCE = 1000  # A cohort's table is never held twice.
+_ROWS_AT_ONCE = 1000  # so that a cohort's table is never copied whole
 # The columns that hold our own messages, which name files.
 _MESSAGES = ("cause", "doubts", "error", "notes")
 # A spreadsheet that expects another separator starts a cell after it, even inside quotes.

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from os import PathLike
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -17,10 +18,20 @@ from napari_brainseg.files.atomic import check_destination, writing_whole
 from napari_brainseg.files.formats import ending_of
 from napari_brainseg.files.labels import whole_numbers
 from napari_brainseg.files.legend import Legend, itksnap_table, slicer_table
-from napari_brainseg.files.stored import as_numbers
+from napari_brainseg.files.loading import as_numbers
 
 IMAGE_ENDINGS = (".nii.gz", ".nii", ".nrrd", ".png", ".tif", ".tiff")
-LABEL_ENDINGS = (*IMAGE_ENDINGS, ".seg.nrrd", ".dcm", ".rtstruct.dcm")
+# By name, so that only the chosen format's library is imported.
+_WRITERS = {
+    **dict.fromkeys((".nii.gz", ".nii"), "nifti:write_nifti"),
+    ".nrrd": "itk:write_nrrd",
+    ".png": "pictures:write_png",
+    **dict.fromkeys((".tif", ".tiff"), "pictures:write_tiff"),
+    ".seg.nrrd": "itk:write_slicer",
+    ".dcm": "dicom.seg:write_seg",
+    ".rtstruct.dcm": "dicom.rtstruct_writing:write_rtstruct",
+}
+LABEL_ENDINGS = tuple(_WRITERS)
 # The names and colours alone, for viewers that do not look for them in a NIfTI.
 LEGEND_TABLES = {".txt": itksnap_table, ".label": itksnap_table, ".ctbl": slicer_table}
 
@@ -78,7 +89,7 @@ def write_labels(
     legend = Legend.of(kind, names or {}, colours)
     if table := LEGEND_TABLES.get(Path(path).suffix.lower()):
         with writing_whole(path, overwrite=overwrite, inputs=inputs) as temporary:
-            temporary.write_text(table(_complete(legend, labels)), "utf-8")
+            temporary.write_text(table(_full_legend(legend, labels)), "utf-8")
         return
     check_output(path, overwrite=overwrite, inputs=inputs, endings=LABEL_ENDINGS, grid=grid)
     labels = whole_numbers(np.asarray(labels), "The labels")
@@ -118,7 +129,7 @@ def _format_of(path: Location) -> str:
     return ".seg.nrrd" if name.endswith(".seg.nrrd") else ending_of(path)
 
 
-def _complete(legend: Legend, labels: NDArray[Any]) -> Legend:
+def _full_legend(legend: Legend, labels: NDArray[Any]) -> Legend:
     """The legend for a format that lists every label."""
     values = values_in(whole_numbers(np.asarray(labels), "The labels"))
     return legend.covering(value for value in values if value > 0)
@@ -138,29 +149,6 @@ def _write(
         grid, restore = grid.stored
         images = {name: restore(image) for name, image in images.items()}
     if legend is not None and ending.endswith((".nrrd", ".dcm")):
-        legend = _complete(legend, images["labels"])
-    match ending, legend:
-        case ".nii.gz" | ".nii", _:
-            from napari_brainseg.files.nifti import write_nifti
-
-            write_nifti(path, images, grid, legend)
-        case ".nrrd", _:
-            from napari_brainseg.files.itk import write_nrrd
-
-            write_nrrd(path, images, grid, legend)
-        case ".seg.nrrd", Legend():
-            from napari_brainseg.files.itk import write_slicer
-
-            write_slicer(path, images["labels"], grid, legend)
-        case ".dcm", Legend():
-            from napari_brainseg.files.dicom.seg import write_seg
-
-            write_seg(path, images["labels"], grid, legend)
-        case ".rtstruct.dcm", Legend():
-            from napari_brainseg.files.dicom.rtstruct import write_rtstruct
-
-            write_rtstruct(path, images["labels"], grid, legend)
-        case _:
-            from napari_brainseg.files.pictures import write_png, write_tiff
-
-            (write_png if ending == ".png" else write_tiff)(path, images, grid, legend)
+        legend = _full_legend(legend, images["labels"])
+    write = resolve_name(f"napari_brainseg.files.{_WRITERS[ending]}")
+    write(path, images if ending in IMAGE_ENDINGS else images["labels"], grid, legend)

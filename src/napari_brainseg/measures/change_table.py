@@ -9,26 +9,27 @@ import numpy as np
 import pandas as pd
 from scipy import ndimage as ndi
 
-from napari_brainseg.api.change import Change, Followed
 from napari_brainseg.core.arrays import Image
 from napari_brainseg.core.evaluate.overlap import select
+from napari_brainseg.core.head import Kind
 from napari_brainseg.core.longitudinal.common_space import WATER_BRIGHT
 from napari_brainseg.core.longitudinal.tracks import Link, tracks_of
 from napari_brainseg.core.progress import announce
 from napari_brainseg.core.threads import in_parallel
 from napari_brainseg.measures.labelling import Labelling
 from napari_brainseg.measures.lesions import Sizer
+from napari_brainseg.measures.visit_labels import FollowedVisit
 
 ALL = "all"
 OUT_OF_VIEW = "out of view"
-MOST_UNSEEN = 0.05
+MOST_UNSEEN = 0.05  # the share of a lesion that may lie outside the other scan; set by hand
 _REGIONS = ("lesions", "whole", "core", "enhancing")
 
 # The error in a change of volume is a share of the voxels on the lesion's surface, by whether the
 # visits were outlined together or apart, and a share of the change itself, which tends to read low.
 # benchmarks/change_errors.py counts how often it holds the truth.
 _ERROR_TOGETHER, _ERROR_APART, _OF_CHANGE = 0.2, 0.6, 0.2
-# For a product of diameters it is a share of that. A head's tilt changes the slices.
+# The relative error of a product of diameters, which changes with the head's tilt.
 _PRODUCT_ERROR = 0.3
 
 
@@ -44,7 +45,7 @@ VOLUME, PRODUCT = Thresholds(40, 65, 40), Thresholds(25, 50, 25)
 _MEASURABLE_ML, _MEASURABLE_MM2 = 0.5, 100.0  # a ball and a square 10 mm wide
 # Trials in multiple sclerosis commonly call a plaque enlarging from half as large again.
 _ENLARGING = 1.5
-# From a size too small to measure, a rise by more than this factor mostly tells of that size.
+# No percentage is given for a rise by more than this factor from an unmeasurable size. Set by hand.
 _MOST_FROM_SMALL = 3.0
 
 
@@ -59,7 +60,7 @@ class _Size(NamedTuple):
     measurable: bool = False
 
 
-def _sizes(visit: Followed, *, rano: bool) -> dict[str, list[_Size]]:
+def _sizes(visit: FollowedVisit, *, rano: bool) -> dict[str, list[_Size]]:
     """By region, the size of each of a visit's lesions and specks."""
     result, regions = visit.labels.result, visit.labels.regions
     labelling = Labelling(result.labels, result.grid, None, {})
@@ -100,7 +101,7 @@ def _percent(now: float, then: float, measurable: float = 0) -> float:
 
 def crossed(now: float, baseline: float, nadir: float, limits: Thresholds, minor: bool) -> str:
     """The threshold that a size crosses. Growth from the nadir goes before a fall from baseline."""
-    # The slack keeps a change of exactly the threshold from falling short of it by rounding.
+    # The tolerance keeps a change of exactly the threshold from falling short of it by rounding.
     if now > 0 and now >= nadir * (1 + limits.increase / 100) - 1e-9:
         return "increase"
     fall = -_percent(now, baseline) + 1e-9
@@ -110,11 +111,11 @@ def crossed(now: float, baseline: float, nadir: float, limits: Thresholds, minor
 
 
 @dataclass(frozen=True)
-class _Course:
+class _TimeSeries:
     """One region of one track, or of all, over the visits.
 
     `apart` and `unseen` hold, for each step between visits, the share of the lesions that was
-    outlined apart and that lay out of view. `measurable` is the least volume that is.
+    outlined apart and that lay out of view. `measurable` is the least measurable volume.
     """
 
     sizes: Sequence[_Size]
@@ -149,11 +150,11 @@ class _Course:
             return row
         first, least = earlier[0], min(earlier, key=lambda at: self.sizes[at].volume)
         baseline, nadir = self.sizes[first], self.sizes[least]
-        flattest = min(self.sizes[at].product for at in earlier)
+        least_product = min(self.sizes[at].product for at in earlier)
         row |= {
             f"change_{unit}": size.volume - baseline.volume,
             "product_percent": _percent(size.product, baseline.product, _MEASURABLE_MM2),
-            "product_nadir_percent": _percent(size.product, flattest, _MEASURABLE_MM2),
+            "product_nadir_percent": _percent(size.product, least_product, _MEASURABLE_MM2),
         }
         for name, error, then in (("change", "error", first), ("nadir", "nadir_error", least)):
             percent = _percent(size.volume, self.sizes[then].volume, self.measurable)
@@ -169,7 +170,7 @@ class _Course:
                 volumes = size.volume, baseline.volume, nadir.volume if large else inf
                 row["volume_threshold"] = crossed(*volumes, VOLUME, minor)
             if size.measurable or baseline.measurable:
-                products = size.product, baseline.product, flattest if size.measurable else inf
+                products = size.product, baseline.product, least_product if size.measurable else inf
                 row["product_threshold"] = crossed(*products, PRODUCT, minor)
         return row
 
@@ -182,12 +183,12 @@ def _columns(unit: str, *, rano: bool) -> list[str]:
     return names + ["measurable", "volume_threshold", "product_threshold"] * rano
 
 
-class _Tabulator:
-    """A track is a list of each visit's lesion ids."""
+class _RowBuilder:
+    """Builds the rows. A track is one lesion over time: a list of its ids at each visit."""
 
-    def __init__(self, change: Change) -> None:
-        self.visits, self.links = change.followed, change.links
-        self.rano, self.sized = change.kind == "tumour", change.grid.sized
+    def __init__(self, visits: Sequence[FollowedVisit], links: Sequence[Link], kind: Kind) -> None:
+        self.visits, self.links = visits, links
+        self.rano, self.sized = kind == "tumour", visits[-1].labels.result.grid.sized
         self.unit = "ml" if self.sized else "px"
         # Voxels of no stated size are taken to be 1 mm wide.
         self.measurable = _MEASURABLE_ML * (1 if self.sized else 1000)
@@ -198,7 +199,7 @@ class _Tabulator:
         self.shows_oedema = all(visit.scan.images.keys() & WATER_BRIGHT for visit in self.visits)
 
     def is_lesion(self, track: list[list[int]]) -> bool:
-        """What is a speck at every visit counts in the total alone."""
+        """False for a track that is a speck at every visit, which only counts in the total."""
         return any(self._lesions_at(track, visit) for visit in range(len(track)))
 
     def _lesions_at(self, track: list[list[int]], visit: int) -> list[int]:
@@ -226,17 +227,17 @@ class _Tabulator:
         before, after = (self._lesions_at(track, at) or track[at] for at in (step, step + 1))
         return ", ".join(link.events(before, after)) or ("matched" if after else "absent")
 
-    def _with_growth(self, status: str, course: _Course, visit: int) -> str:
+    def _with_growth(self, status: str, series: _TimeSeries, visit: int) -> str:
         """A status with "enlarging" where it applies. RANO's thresholds judge a larger tumour."""
         if status not in ("matched", "merged", "split", "merged, split"):
             return status
-        judged = self.rano and course.sizes[visit - 1].volume >= self.measurable
-        if judged or not course.enlarged(visit):
+        judged = self.rano and series.sizes[visit - 1].volume >= self.measurable
+        if judged or not series.enlarged(visit):
             return status
         return "enlarging" if status == "matched" else f"enlarging, {status}"
 
     def rows(self, lesion: str, tracks: list[list[list[int]]]) -> Iterator[dict[str, Any]]:
-        """Of one track or of all."""
+        """The rows of one track, or of the total if `lesion` is `ALL`."""
         visits, steps = range(len(self.visits)), list(enumerate(self.links))
         joined = [[id_ for track in tracks for id_ in track[visit]] for visit in visits]
         given = [visit.labels.given for visit in self.visits]
@@ -266,29 +267,30 @@ class _Tabulator:
                 else _Size()
                 for at in visits
             ]
-            course = _Course(sizes, apart, unseen, self.measurable)
+            series = _TimeSeries(sizes, apart, unseen, self.measurable)
             for at, visit in enumerate(self.visits):
-                status = self._with_growth(statuses[at], course, at)
+                status = self._with_growth(statuses[at], series, at)
+                ids = "" if lesion == ALL else "+".join(map(str, self._lesions_at(joined, at)))
                 yield {
                     "lesion": lesion,
                     "region": region,
                     "visit": at + 1,
                     "name": visit.scan.name,
-                    "ids": ""
-                    if lesion == ALL
-                    else "+".join(map(str, self._lesions_at(joined, at))),
+                    "ids": ids,
                     "status": status if lesion != ALL or status == OUT_OF_VIEW else "",
-                    **course.columns(at, self.unit, minor=region == "whole" and self.shows_oedema),
+                    **series.columns(at, self.unit, minor=region == "whole" and self.shows_oedema),
                 }
 
 
-def change_table(change: Change) -> pd.DataFrame:
-    """What `Change.table` holds."""
-    tabulator = _Tabulator(change)
-    rows = list(tabulator.rows(ALL, tabulator.tracks))
-    for number, track in enumerate(filter(tabulator.is_lesion, tabulator.tracks), 1):
-        rows += tabulator.rows(str(number), [track])
-    frame = pd.DataFrame(rows, columns=_columns(tabulator.unit, rano=tabulator.rano))
+def change_table(
+    visits: Sequence[FollowedVisit], links: Sequence[Link], kind: Kind
+) -> pd.DataFrame:
+    """One row per lesion, region and visit. Each of `links` joins a visit to the next."""
+    builder = _RowBuilder(visits, links, kind)
+    rows = list(builder.rows(ALL, builder.tracks))
+    for number, track in enumerate(filter(builder.is_lesion, builder.tracks), 1):
+        rows += builder.rows(str(number), [track])
+    frame = pd.DataFrame(rows, columns=_columns(builder.unit, rano=builder.rano))
     words = frame.filter(like="threshold").columns
     frame[words] = frame[words].astype(object).fillna("")
     return frame

@@ -33,7 +33,7 @@ _SPIKE_GAP = 0.5
 _MOST_SPIKES, _VOXELS_PER_SPIKE = 10, 1000
 
 
-def measures(
+def region_rows(
     labelling: Labelling,
     kind: Kind | None,
     scan: Scan | None,
@@ -87,10 +87,8 @@ def _place(region: Region, grid: Grid) -> dict[str, float]:
     mask, centre = region.mask, []
     for axis, side in enumerate(region.box):
         profile = mask.sum(axis=tuple(other for other in range(mask.ndim) if other != axis))
-        mean = (
-            np.average(np.arange(side.start, side.stop), weights=profile) if any(profile) else nan
-        )
-        centre.append(float(mean))
+        indices = np.arange(side.start, side.stop)
+        centre.append(float(np.average(indices, weights=profile)) if any(profile) else nan)
     place = {f"centre_{axis}": index for axis, index in enumerate(centre)}
     if grid.oriented and grid.sized:
         world = apply_affine(grid.affine, [*centre, 0][:3]).tolist()

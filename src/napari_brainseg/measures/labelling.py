@@ -26,9 +26,9 @@ from napari_brainseg.core.head import Kind
 from napari_brainseg.core.ndimage.morphology import bounding_box
 from napari_brainseg.files.scans.labels import labels_on, open_labels
 
-# The largest of 45 experts' gliomas has 317 mL, and an adult's brain has 900 or more.
+# The largest of 45 gliomas outlined by experts has 317 mL, and an adult's brain has 900 or more.
 _MOST_LESION_ML = 500
-# As a share of the bright voxels, for labels with no volume.
+# As a share of the bright voxels, for labels with no volume. Set by hand.
 _MOST_LESION_SHARE = 0.6
 
 
@@ -141,7 +141,7 @@ class Labelling:
         return read_as, {value: part for value, part in meanings.items() if part not in NO_REGION}
 
     def check_size(self, images: Mapping[str, NDArray[Any]] | None = None) -> None:
-        """Refuse as a lesion what fills the brain, unless its file or the user says that it is."""
+        """Refuse labels that fill the brain, unless their file or the user calls them a lesion."""
         if self.stated or self.kind in ("tumour", "lesions", "taught"):
             return
         left_out = [v for v, name in self.names.items() if part_named(name) in NO_REGION]

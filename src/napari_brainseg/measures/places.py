@@ -22,14 +22,15 @@ from napari_brainseg.core.registration.sampling import sample_world
 from napari_brainseg.core.registration.template import template
 
 UNKNOWN = "unknown"
-_BOTH_SIDES = 0.1
-_WORTH_NAMING = 0.05
-_OUTSIDE_MM = 6.0
-# Partial volume leaves a gap between a lesion and the fluid that it touches.
-_TOUCHING_MM = 2.0
 _INFRATENTORIAL = ("cerebellum", "brainstem")
-_WIDEST_TURN = np.cos(np.radians(45))
-_HEAD_WIDTH_MM = 100.0
+# These thresholds are set by hand.
+_BOTH_SIDES = 0.1  # A lesion with this share on each side is bilateral.
+_LISTED_SHARE = 0.05  # of a lesion in a lobe or structure
+_OUTSIDE_MM = 6.0  # beyond the template's brain
+_TOUCHING_MM = 2.0  # Partial volume leaves a gap between a lesion and the fluid that it touches.
+# To find the middle of a head without registration: the least cosine of an axis with left to
+# right, the least width, and the share of the image's side faces that the head may fill.
+_LEAST_COSINE, _HEAD_WIDTH_MM, _MOST_CUT_OFF = np.cos(np.radians(45)), 100.0, 0.1
 
 
 class Shift(NamedTuple):
@@ -57,12 +58,12 @@ def middle_of(image: Image, grid: Grid) -> float | None:
 
     affine = grid.core_affine
     across = np.abs(affine[0, : image.ndim]) / grid.core_spacing
-    if not (grid.oriented and grid.sized) or across.max() < _WIDEST_TURN:
+    if not (grid.oriented and grid.sized) or across.max() < _LEAST_COSINE:
         return None
     head = image > threshold_otsu(image.ravel())
     index = np.argwhere(np.atleast_3d(head))
     left, right = np.percentile(apply_affine(affine, index)[:, 0], [0.1, 99.9])
-    cut = head.take([0, -1], int(across.argmax())).mean() > 0.1
+    cut = head.take([0, -1], int(across.argmax())).mean() > _MOST_CUT_OFF
     return None if cut or right - left < _HEAD_WIDTH_MM else float(left + right) / 2
 
 
@@ -120,11 +121,11 @@ class Places:
         structures = _shares(structure_of, atlas.STRUCTURES)
         mm3 = len(voxels) * abs(np.linalg.det(self._to_template))
         sizes = dict(zip(atlas.STRUCTURES, atlas.structure_volumes(), strict=True))
-        # A large tumour may fill a structure that is next to none of it.
+        # A small structure is also listed if the lesion fills much of it.
         structures = {
             name: share
             for name, share in structures.items()
-            if max(share, share * mm3 / sizes[name]) >= _WORTH_NAMING and "ventricle" not in name
+            if max(share, share * mm3 / sizes[name]) >= _LISTED_SHARE and "ventricle" not in name
         }
 
         # Both are measured from voxels' centres, which lie half a voxel inside.
@@ -144,7 +145,7 @@ class Places:
         return {
             "side": side_of(x - self._midline.actual(y, z)) if self.sided else UNKNOWN,
             "lobe": lobe,
-            "lobes": _listed({name: s for name, s in lobes.items() if s >= _WORTH_NAMING}),
+            "lobes": _listed({name: s for name, s in lobes.items() if s >= _LISTED_SHARE}),
             "structures": _listed(structures),
             "location": location,
             "mni_x": float(x.mean()) if self.sided else nan,

@@ -1,4 +1,4 @@
-"""Volumes and diameters, quickly enough to follow a brush. Nothing here loads pandas."""
+"""Volumes and diameters, fast enough to update while painting. Nothing here loads pandas."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache

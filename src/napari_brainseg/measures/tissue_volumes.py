@@ -18,7 +18,7 @@ from napari_brainseg.measures.labelling import Labelling
 
 # The mask of the ICBM152 2009a template, which takes in the fluid around the brain.
 STANDARD_CAVITY_ML = 1887.0
-_LEAST_AGREEMENT = 0.75  # Below it, the labels were drawn on another scan or contrast.
+_LEAST_AGREEMENT = 0.75  # Below it, the labels are of another scan or contrast. Set by hand.
 _TISSUES = ("csf", "grey", "white")
 _PARTS = ("lesions", "parenchyma", "intracranial", "hemispheres", "ventricles")
 
@@ -92,7 +92,7 @@ class TissueVolumes:
 
     @classmethod
     def of_result(cls, labelling: Labelling, result: Result) -> "TissueVolumes | None":
-        """From what the `tissue` pipeline left. None if the labels have been changed since."""
+        """From the `tissue` pipeline's stages. None if the labels have been changed since."""
         if (fractions := fractions_of(result)) is None:
             return None
         drawn = {name: result.stages[name] for name in _PARTS if name in result.stages}

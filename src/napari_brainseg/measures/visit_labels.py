@@ -1,21 +1,24 @@
-"""A visit's labels as regions that lie one within another, and back."""
+"""One visit of a follow-up: its scan, and its labels as nested regions."""
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from datetime import date
 
 import numpy as np
 
 from napari_brainseg.api.result import Result
+from napari_brainseg.api.scan import Scan
 from napari_brainseg.core.arrays import Spacing
 from napari_brainseg.core.evaluate.overlap import select, values_in
 from napari_brainseg.core.evaluate.regions import Values, regions_of
 from napari_brainseg.core.head import Kind
 from napari_brainseg.core.longitudinal.outline import Outline
+from napari_brainseg.core.registration.transforms import Matrix
 from napari_brainseg.measures.labelling import Labelling
 
-_LEAST_CONFIDENCE = 0.1
-# A batch's record keeps notes as plain text, so the text is all that marks these.
+_LEAST_CONFIDENCE = 0.1  # so that every visit keeps some weight; not tuned
+# A batch's record keeps notes as plain text, so these are recognised by their text.
 _COUNT = re.compile(r"(\d+ lesions?|No tumour) (was|were) found\.")
 
 
@@ -93,3 +96,27 @@ class VisitLabels:
             build_probabilities=None,
         )
         return replace(self, result=result)
+
+
+@dataclass(frozen=True, eq=False)
+class FollowedVisit:
+    """One visit of a patient who is followed, registered to the last.
+
+    Attributes
+    ----------
+    axial : int
+        The core's axis that runs most nearly from foot to head.
+    from_last : (4, 4) ndarray
+        The rigid motion from the last visit's core indices to this one's.
+    given_at : int
+        Its place among the visits as they were given, from 0.
+    day : date, optional
+        Set if every visit has a date. It can identify the patient, so no output may hold it.
+    """
+
+    scan: Scan
+    labels: VisitLabels
+    axial: int
+    from_last: Matrix
+    given_at: int
+    day: date | None = field(repr=False)

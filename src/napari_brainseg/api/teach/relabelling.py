@@ -7,8 +7,7 @@ from pathlib import Path
 
 from napari_brainseg import __version__
 from napari_brainseg.api.model import Model
-from napari_brainseg.api.recipe import Recipe
-from napari_brainseg.api.replay import steps_under
+from napari_brainseg.api.recipe import Recipe, steps_under
 from napari_brainseg.api.teach import teach
 from napari_brainseg.cohort.batch.one_case import run_case
 from napari_brainseg.cohort.batch.outcomes import outcome_of

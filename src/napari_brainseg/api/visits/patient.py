@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from napari_brainseg.api.change import Change, Followed
+from napari_brainseg.api.change import Change
 from napari_brainseg.api.input_checks import checked
 from napari_brainseg.api.preparation import history_with, paths_with
 from napari_brainseg.api.read import as_scan
@@ -39,7 +39,7 @@ from napari_brainseg.files.names import SPELLING
 from napari_brainseg.files.scans.labels import labels_on, open_labels
 from napari_brainseg.measures.change_table import MOST_UNSEEN
 from napari_brainseg.measures.labelling import Labelling, check_one_numbering
-from napari_brainseg.measures.visit_labels import VisitLabels
+from napari_brainseg.measures.visit_labels import FollowedVisit, VisitLabels
 from napari_brainseg.render.origin import recorded
 
 # Smaller lesions are dropped when the visits are outlined together. Set by hand.
@@ -120,13 +120,13 @@ def follow_patient(
     literal = sum(each is not None for each in given) > 1
     masks = shared_masks(outlines[0], outlines[-1])
     changed = change_map(*masks, visits[-1].spacing, pairs[-1], masses=masses, literal=literal)
-    followed: list[Followed] = []
+    followed: list[FollowedVisit] = []
     from_last = np.eye(4)
     for at in reversed(range(len(scans))):
         from_last = backwards[at] @ from_last if at < len(steps) else from_last
         done = _with_step(read[at], len(scans), at)
         when = order.places[at], order.dates[at] if order.dates else None
-        followed.insert(0, Followed(scans[at], done, visits[at].axial, from_last, *when))
+        followed.insert(0, FollowedVisit(scans[at], done, visits[at].axial, from_last, *when))
     for number, each in enumerate(read, 1):
         # Labels that were given do not carry their scan's doubts.
         doubts = dict.fromkeys([*scans[number - 1].doubts, *each.result.doubts])

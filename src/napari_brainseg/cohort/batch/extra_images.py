@@ -10,7 +10,7 @@ import numpy as np
 
 from napari_brainseg.api.brain_mask import brain_mask
 from napari_brainseg.api.preprocess import preprocess
-from napari_brainseg.api.replay import scan_under
+from napari_brainseg.api.recipe import scan_under
 from napari_brainseg.api.result import Result
 from napari_brainseg.api.scan import Scan
 from napari_brainseg.cohort.batch.records import LabellingRun, Record

@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from napari_brainseg.api.measure import measure
-from napari_brainseg.api.recipe import Recipe
-from napari_brainseg.api.replay import scan_under
+from napari_brainseg.api.recipe import Recipe, scan_under
 from napari_brainseg.api.result import Result
 from napari_brainseg.api.scan import Scan
 from napari_brainseg.cohort import digests

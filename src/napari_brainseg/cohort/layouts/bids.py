@@ -12,10 +12,9 @@ from napari_brainseg.cohort.cases import Case, LeftOut
 from napari_brainseg.cohort.layouts.listing import Folder
 from napari_brainseg.cohort.layouts.sheet import read_text_file
 from napari_brainseg.core.errors import InputError
-from napari_brainseg.files.acquisition import Acquisition
+from napari_brainseg.files.acquisition import Acquisition, acquisition_from_sidecars
 from napari_brainseg.files.formats import is_image_path
 from napari_brainseg.files.names import stem
-from napari_brainseg.files.sidecars import acquisition_of
 
 _SUFFIXES = {"flair", "t1w", "t2w", "pdw", "pd", "pdt2", "t1ce"}
 # Other derivatives are some program's output, and no truth.
@@ -82,7 +81,7 @@ def _scans_in(
     # Of several runs or acquisitions, the plainest name comes first, then the lowest number.
     for file in sorted(folder.scans, key=lambda file: file.name.count("_")):
         try:
-            contrast = _contrast(file, acquisition_of(file))
+            contrast = _contrast(file, acquisition_from_sidecars(file))
         except InputError as error:
             contrast = _contrast(file, Acquisition())
             problem = str(error) if contrast else problem

@@ -13,10 +13,10 @@ from napari_brainseg.cohort.layouts.nnunet import cases_in_nnunet, is_nnunet
 from napari_brainseg.cohort.layouts.truths import Truths, is_truth_folder, is_unsure
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.files import patients
-from napari_brainseg.files.name_words import Words, is_visit_folder, subject_and_visit, words_in
+from napari_brainseg.files.acquisition import acquisition_from_sidecars
+from napari_brainseg.files.labels import are_structures
+from napari_brainseg.files.name_words import NameWords, is_visit_folder, subject_and_visit, words_in
 from napari_brainseg.files.names import contrast_from_name, stem
-from napari_brainseg.files.sidecars import acquisition_of
-from napari_brainseg.files.structures import are_structures
 
 _ANSWERS = {"yes": True, "no": False}
 # Other names of visits, such as "pre" and "MR2", are as often those of series.
@@ -85,12 +85,12 @@ class _FolderSearch:
 
     def _among(
         self, folder: Folder, contrasts: dict[Folder, str], shared: bool
-    ) -> Iterator[tuple[Case, Words]]:
+    ) -> Iterator[tuple[Case, NameWords]]:
         faults: dict[Path, str] = {}
 
         def named(file: Path, name: str, stated: str | None = None) -> patients.Named[Path]:
             try:
-                contrast = acquisition_of(file).contrast(name, name_first=True)
+                contrast = acquisition_from_sidecars(file).contrast(name, name_first=True)
             except InputError as error:
                 contrast, faults[file] = contrast_from_name(name), str(error)
             if contrast != "t1ce" or stated != "t1":
@@ -212,7 +212,7 @@ def _joined(*parts: str) -> str:
     return "_".join(filter(None, parts))
 
 
-def _studies_among(files: Sequence[Path]) -> Iterator[tuple[Case, Words]]:
+def _studies_among(files: Sequence[Path]) -> Iterator[tuple[Case, NameWords]]:
     studies = defaultdict(list)
     for file in files:
         studies[patients.study_of(file) or file].append(file)

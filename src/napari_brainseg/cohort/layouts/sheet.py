@@ -19,9 +19,9 @@ from napari_brainseg.cohort.layouts.sheet_numbers import (
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.head import CONTRASTS
 from napari_brainseg.files.formats import ending_of
+from napari_brainseg.files.labels import are_structures
 from napari_brainseg.files.name_words import names_no_truth
 from napari_brainseg.files.names import contrast_from_name, is_truth_name
-from napari_brainseg.files.structures import are_structures
 
 _SCANS = (*CONTRASTS, UNNAMED)
 _FILES = (*_SCANS, "truth", "mask", "brain_mask", "strokes")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from napari_brainseg.cohort.layouts.listing import Folder
 from napari_brainseg.files.formats import outline_format
-from napari_brainseg.files.name_words import Words, names_no_truth, words_in, words_of_truth
+from napari_brainseg.files.name_words import NameWords, names_no_truth, words_in, words_of_truth
 from napari_brainseg.files.names import is_truth_name, stem
 from napari_brainseg.files.patients import apart, numbered_apart
 
@@ -57,7 +57,7 @@ class Truths:
             for key in {within + key for key in keys} | (keys - {()}):
                 self._named[key].append(file)
 
-    def named_after(self, folder: Path, words: Words, *, below: bool = False) -> list[Path]:
+    def named_after(self, folder: Path, words: NameWords, *, below: bool = False) -> list[Path]:
         """The truths named as the scans with these `words`, in a folder at or `below` ours."""
         parts = folder.relative_to(self._folder).parts
         ends = [_key_of(parts[start:]) for start in range(len(parts) + 1)]
@@ -69,7 +69,7 @@ class Truths:
                 return files
         return []
 
-    def not_apart_from(self, words: Words, *, strict: bool) -> list[Path]:
+    def not_apart_from(self, words: NameWords, *, strict: bool) -> list[Path]:
         """The truths of the folder's only case. Unless `strict`, only numbers rule one out."""
         differs = apart if strict else numbered_apart
         # A DICOM outline is often named by its UID. Reading it shows whether it is this scan's.

@@ -1,1 +1,1 @@
-"""DICOM: files to frames, frames to series, series to voxels, and labels back to DICOM SEG."""
+"""DICOM: files to frames, frames to series, series to voxels, and labels to SEG or RTSTRUCT."""

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from napari_brainseg.files.acquisition import Acquisition, terms_in
-from napari_brainseg.files.dicom.frames import Frame, number_of, text_of
+from napari_brainseg.files.dicom.frames import DicomFrame, number_of, text_of
 from napari_brainseg.files.names import is_truth_name, names_an_agent
 
 # Descriptions are typed by hand and may hold a name, so only these words of one are ever shown.
@@ -20,20 +20,20 @@ _LOCALISER = re.compile(r"locali[sz]er|scout|survey|calibration|\b(3.?pl(ane)?|l
 _ECHOES = {"SPIN": "SE", "GRADIENT": "GR"}
 
 
-def _description(frame: Frame) -> str:
+def _description(frame: DicomFrame) -> str:
     return text_of(frame.file, "SeriesDescription") or text_of(frame.file, "ProtocolName")
 
 
-def is_localiser(frame: Frame) -> bool:
+def is_localiser(frame: DicomFrame) -> bool:
     words = _description(frame).lower().replace("_", " ")
     return "LOCALIZER" in text_of(frame.file, "ImageType") or bool(_LOCALISER.search(words))
 
 
-def is_derived(frame: Frame) -> bool:
+def is_derived(frame: DicomFrame) -> bool:
     return bool(re.search("DERIVED|REFORMATTED|MPR", text_of(frame.file, "ImageType")))
 
 
-def title_of(frames: Sequence[Frame], number: int, root: Path) -> str:
+def series_title(frames: Sequence[DicomFrame], number: int, root: Path) -> str:
     """One line that tells a series from the others under the folder `root`."""
     first = frames[0]
     words = [match[1] for match in _SHOWN_WORDS.finditer(_description(first).lower())]
@@ -45,12 +45,12 @@ def title_of(frames: Sequence[Frame], number: int, root: Path) -> str:
     return f"series {number} ({', '.join(filter(None, parts))})"
 
 
-def is_outline(frame: Frame) -> bool:
+def is_outline(frame: DicomFrame) -> bool:
     """Whether a series says that it holds labels: a SEG, or a mask that was saved as images."""
     return text_of(frame.file, "Modality") == "SEG" or is_truth_name(_description(frame))
 
 
-def acquisition_of(frame: Frame) -> Acquisition:
+def acquisition_from_header(frame: DicomFrame) -> Acquisition:
     """How a frame was acquired. An enhanced image says most of it in its functional groups."""
     file, timing = frame.file, frame.macro("MRTimingAndRelatedParametersSequence")
     modifier, kind = frame.macro("MRModifierSequence"), frame.macro("MRImageFrameTypeSequence")

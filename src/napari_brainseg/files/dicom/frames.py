@@ -17,7 +17,7 @@ from pydicom.tag import BaseTag, Tag
 from pydicom.uid import UID
 
 from napari_brainseg.core.quiet import ignoring
-from napari_brainseg.files.stored import check_size
+from napari_brainseg.files.loading import check_size
 
 _PIXEL_KEYWORDS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
 _FUNCTIONAL_GROUPS = Tag("PerFrameFunctionalGroupsSequence"), Tag("SharedFunctionalGroupsSequence")
@@ -30,7 +30,7 @@ _GE_COMPONENT = Tag(0x0043, 0x102F)  # GE leaves it out of the image type.
 
 
 @dataclass(frozen=True, eq=False)
-class Frame:
+class DicomFrame:
     """One plane. Vectors are in mm towards the patient's left, back and top (LPS).
 
     `spacing` is between rows, then between columns. `order` sorts planes that share a position.
@@ -121,6 +121,12 @@ def short_of(file: Dataset, keyword: str) -> int:
     return int(element.value or 0) if element is not None else 0
 
 
+def shape_of(file: Dataset) -> tuple[int, int, int]:
+    """The number of frames, rows and columns."""
+    count = int(number_of(file, "NumberOfFrames") or 1)
+    return count, short_of(file, "Rows"), short_of(file, "Columns")
+
+
 def read_header(path: Path) -> Dataset:
     """Read a file, but leave its pixels on disk."""
     return pydicom.dcmread(path, defer_size=_DEFERRED_BYTES, force=True)
@@ -137,12 +143,10 @@ def should_have_pixels(file: Dataset) -> bool:
     return blank or "Image Storage" in UID(kind, pydicom.config.IGNORE).name
 
 
-def frames_of(path: Path, file: Dataset) -> list[Frame]:
+def frames_of(path: Path, file: Dataset) -> list[DicomFrame]:
     """Every plane of a classic, enhanced or mosaic image."""
-    shape, count = (
-        (short_of(file, "Rows"), short_of(file, "Columns")),
-        int(number_of(file, "NumberOfFrames") or 1),
-    )
+    count, rows, columns = shape_of(file)
+    shape = rows, columns
     check_size(shape, path, count)
     own, shared = (_items(file, tag) for tag in _FUNCTIONAL_GROUPS)
     if own or shared:
@@ -174,7 +178,7 @@ def _macro(file: Dataset, groups: Sequence[Dataset], keyword: str) -> Dataset:
 
 def _frame(
     path: Path, file: Dataset, index: int, shape: tuple[int, int], groups: list[Dataset]
-) -> Frame:
+) -> DicomFrame:
     macro = partial(_macro, file, groups)
     measures, rescale = macro("PixelMeasuresSequence"), macro("PixelValueTransformationSequence")
     spacing = numbers_of(measures, "PixelSpacing") or numbers_of(file, "PixelSpacing")
@@ -185,7 +189,7 @@ def _frame(
         time = macro("FrameContentSequence").get("TemporalPositionIndex")
         segment = macro("SegmentIdentificationSequence").get("ReferencedSegmentNumber", 1)
     order = (echo, time, number_of(file, "InstanceNumber"), number_of(file, "AcquisitionNumber"))
-    return Frame(
+    return DicomFrame(
         path,
         file,
         index,
@@ -203,7 +207,7 @@ def _frame(
     )
 
 
-def _tiles(mosaic: Frame) -> list[Frame]:
+def _tiles(mosaic: DicomFrame) -> list[DicomFrame]:
     """The slices that Siemens lays side by side in one picture."""
     with ignoring(UserWarning):  # nibabel calls its DICOM code experimental.
         from nibabel.nicom import csareader

@@ -14,8 +14,8 @@ from pydicom.pixels import apply_color_lut, apply_modality_lut, pixel_array
 
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.progress import announce
-from napari_brainseg.files.dicom.frames import Frame, number_of, short_of, tag_of, text_of
-from napari_brainseg.files.stored import grey_of, reading
+from napari_brainseg.files.dicom.frames import DicomFrame, shape_of, short_of, tag_of, text_of
+from napari_brainseg.files.loading import grey_of, reading
 
 # pydicom decodes lossless JPEG only through a GPL library, so imagecodecs does this family.
 _CODECS = {
@@ -23,11 +23,11 @@ _CODECS = {
     **dict.fromkeys(uid.JPEGLSTransferSyntaxes, "jpegls_decode"),
     **dict.fromkeys(uid.JPEG2000TransferSyntaxes, "jpeg2k_decode"),
 }
-_PLAIN = (uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian)
+_LITTLE_ENDIAN = (uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian)
 _READABLE = {*_CODECS, *uid.UncompressedTransferSyntaxes, uid.RLELossless}
 
 
-def intensities(frames: Sequence[Frame], *, labels: bool = False) -> NDArray[Any]:
+def intensities(frames: Sequence[DicomFrame], *, labels: bool = False) -> NDArray[Any]:
     """The frames as (frame, row, column), rescaled, with higher values brighter."""
     by_file = defaultdict(list)
     for at, frame in enumerate(frames):
@@ -48,7 +48,7 @@ def intensities(frames: Sequence[Frame], *, labels: bool = False) -> NDArray[Any
     return stack
 
 
-def _tile(plane: NDArray[Any], frame: Frame) -> NDArray[Any]:
+def _tile(plane: NDArray[Any], frame: DicomFrame) -> NDArray[Any]:
     if frame.tile is None:
         return plane
     number, side = frame.tile
@@ -60,7 +60,7 @@ def _syntax(path: Path, file: Dataset) -> uid.UID:
     syntax = file.file_meta.get("TransferSyntaxUID")
     if not syntax:  # A file without meta information is never compressed.
         implicit, little = file.original_encoding
-        syntax = _PLAIN[not implicit] if little else uid.ExplicitVRBigEndian
+        syntax = _LITTLE_ENDIAN[not implicit] if little else uid.ExplicitVRBigEndian
         file.file_meta.TransferSyntaxUID = syntax
     if syntax not in _READABLE:
         raise InputError(
@@ -72,25 +72,21 @@ def _syntax(path: Path, file: Dataset) -> uid.UID:
 
 def _planes(path: Path, file: Dataset, labels: bool) -> NDArray[Any]:
     """All of a file's planes in grey, before rescaling."""
-    syntax, shade = _syntax(path, file), text_of(file, "PhotometricInterpretation")
-    shape = (
-        int(number_of(file, "NumberOfFrames") or 1),
-        short_of(file, "Rows"),
-        short_of(file, "Columns"),
-    )
-    grey = shade.startswith("MONOCHROME") or not shade
-    whole = tag_of("PixelData") in file and short_of(file, "BitsAllocated") in (8, 16, 32)
-    if grey and whole and (syntax in _PLAIN or syntax in _CODECS):
+    syntax, photometric = _syntax(path, file), text_of(file, "PhotometricInterpretation")
+    shape = shape_of(file)
+    grey = photometric.startswith("MONOCHROME") or not photometric
+    byte_aligned = tag_of("PixelData") in file and short_of(file, "BitsAllocated") in (8, 16, 32)
+    if grey and byte_aligned and (syntax in _LITTLE_ENDIAN or syntax in _CODECS):
         planes = _integers(path, file, syntax, shape)
-    elif shade == "RGB" and syntax in (uid.JPEGLossless, uid.JPEGLosslessSV1):
+    elif photometric == "RGB" and syntax in (uid.JPEGLossless, uid.JPEGLosslessSV1):
         planes = grey_of(_integers(path, file, syntax, (*shape, 3)))
     else:
         planes = pixel_array(file)
-        if shade == "PALETTE COLOR" and not labels:
+        if photometric == "PALETTE COLOR" and not labels:
             planes = apply_color_lut(planes, file)
         planes = planes.reshape(*shape, -1)
         planes = planes[..., 0] if planes.shape[-1] == 1 else grey_of(planes)
-    if shade == "MONOCHROME1" and not labels:
+    if photometric == "MONOCHROME1" and not labels:
         unsigned = planes.dtype.kind == "u"
         planes = (2**file.BitsStored - 1 if unsigned else -1) - planes
     if tag_of("ModalityLUTSequence") in file:
@@ -102,7 +98,7 @@ def _integers(path: Path, file: Dataset, syntax: uid.UID, shape: tuple[int, ...]
     allocated = short_of(file, "BitsAllocated")
     kind = np.dtype(f"<{'i' if short_of(file, 'PixelRepresentation') else 'u'}{allocated // 8}")
     element: Any = file.get_item(tag_of("PixelData"), keep_deferred=True)
-    if syntax in _PLAIN:
+    if syntax in _LITTLE_ENDIAN:
         if element.length < math.prod(shape) * kind.itemsize:
             raise ValueError("The pixel data is shorter than the image.")
         planes = np.fromfile(path, kind, math.prod(shape), offset=element.value_tell).reshape(shape)

@@ -17,10 +17,10 @@ from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.grid import LPS_TO_RAS, Grid
 from napari_brainseg.core.quiet import ignoring
 from napari_brainseg.files.dicom.frames import read_header, text_of
-from napari_brainseg.files.dicom.stacks import DicomOrigin
-from napari_brainseg.files.stored import reading
+from napari_brainseg.files.dicom.stacks import DicomSource
+from napari_brainseg.files.loading import reading
 
-# pydicom's settings are the process's, and two threads would restore each other's.
+# pydicom's settings are global, so only one thread at a time may change and restore them.
 _settings_lock = RLock()
 SERIES_NUMBER, DESCRIPTION = 900, "Brain segmentation, for research only"
 # Type 2 attributes: the standard lets them be empty, and anonymisers often remove them.
@@ -34,10 +34,10 @@ OPTIONAL_IDENTITY = (
 _UIDS = ("StudyInstanceUID", "FrameOfReferenceUID", "SeriesInstanceUID")
 
 
-def source_of(grid: Grid, path: object) -> DicomOrigin:
+def source_of(grid: Grid, path: object) -> DicomSource:
     """The DICOM slices that an outline on `grid` would refer to."""
     origin = grid.source
-    if not isinstance(origin, DicomOrigin) or not grid.sized:
+    if not isinstance(origin, DicomSource) or not grid.sized:
         raise InputError(
             f"{path} would be DICOM, which needs a scan that was read from DICOM with its "
             "slice positions and pixel size. End the name in .nii.gz."
@@ -51,9 +51,9 @@ def source_of(grid: Grid, path: object) -> DicomOrigin:
 
 
 def study_of(grid: Grid) -> tuple[str, ...] | None:
-    """What tells apart the study that a grid was read from, or None if that was not DICOM."""
+    """The study UID, patient ID and name behind a grid, or None if it is not from DICOM."""
     origin = (grid.stored[0] if grid.stored else grid).source
-    if not isinstance(origin, DicomOrigin):
+    if not isinstance(origin, DicomSource):
         return None
     with reading(origin.planes[0][0], "DICOM"):
         header = read_header(origin.planes[0][0])
@@ -69,7 +69,7 @@ def planes_of(labels: Labels, grid: Grid) -> tuple[Labels, NDArray[np.float64]]:
 
 @contextmanager
 def quietly() -> Iterator[None]:
-    """highdicom's and pydicom's warnings quote the value that they dislike: the patient's name."""
+    """Silence highdicom and pydicom, whose warnings may quote the patient's name."""
     with _settings_lock, ignoring(), pydicom.config.disable_value_validation():
         yield
 

@@ -18,14 +18,15 @@ from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.grid import Grid
 from napari_brainseg.files import terminology
 from napari_brainseg.files.dicom import referencing
-from napari_brainseg.files.dicom.frames import Frame, text_of
+from napari_brainseg.files.dicom.frames import DicomFrame, text_of
 from napari_brainseg.files.dicom.pixels import intensities
-from napari_brainseg.files.dicom.stacks import DicomOrigin, affine_of, by_position, stacked_affine
-from napari_brainseg.files.labels import merged
+from napari_brainseg.files.dicom.stacks import DicomSource, affine_of, by_position, stacked_affine
+from napari_brainseg.files.labels import labels_from_segments
 from napari_brainseg.files.legend import PROGRAM, Legend, hex_of, rgb_of, unnamed
-from napari_brainseg.files.stored import Stored, check_size, reading
+from napari_brainseg.files.loading import ImageData, check_size, reading
 
-_MOST_SEGMENTS = 32
+_MOST_SEGMENTS = 32  # Each has a frame for every slice, so this bounds the file. Set by hand.
+_SKIPPED_SLICE = 1.9  # A gap of twice the slice spacing, less rounding.
 _RENUMBERED = "Label value "
 
 
@@ -36,7 +37,7 @@ def write_seg(path: Path, labels: Labels, grid: Grid, legend: Legend) -> None:
 
 
 def _segmentation(
-    labels: Labels, grid: Grid, origin: DicomOrigin, legend: Legend
+    labels: Labels, grid: Grid, origin: DicomSource, legend: Legend
 ) -> pydicom.Dataset:
     import highdicom as hd
 
@@ -187,7 +188,7 @@ def _legend_of(file: pydicom.Dataset, values: Mapping[int, int]) -> Legend:
     return Legend.of(text_of(file, "ContentLabel").lower() if ours else None, names, colours)
 
 
-def read_seg(frames: Sequence[Frame], name: str) -> Stored:
+def read_seg(frames: Sequence[DicomFrame], name: str) -> ImageData:
     """The segment numbers of a SEG, over the slices from its first frame to its last."""
     first = frames[0]
     kind = text_of(first.file, "SegmentationType")
@@ -201,7 +202,7 @@ def read_seg(frames: Sequence[Frame], name: str) -> Stored:
     heights = (corners - corners[0]) @ first.normal
     gap = np.diff(heights).min(initial=np.inf)
     # The stated spacing counts only where frames were left out between all the others.
-    unit = first.step if first.step and gap > 1.9 * first.step else gap
+    unit = first.step if first.step and gap > _SKIPPED_SLICE * first.step else gap
     # Gap by gap, since rounded positions would add up to a slice too many.
     slots = np.r_[0, np.cumsum(np.round(np.diff(heights) / unit))].astype(int)
     shape = (*first.shape[::-1], int(slots[-1]) + 1)
@@ -222,6 +223,8 @@ def read_seg(frames: Sequence[Frame], name: str) -> Stored:
             voxels[values.get(number, number)].append(
                 slot * plane.size + np.flatnonzero(plane == value)
             )
-    labels = merged({number: np.concatenate(each) for number, each in voxels.items()}, shape[::-1])
+    labels = labels_from_segments(
+        {number: np.concatenate(each) for number, each in voxels.items()}, shape[::-1]
+    )
     grid = Grid(shape, affine, True, True, cropped=True)
-    return Stored([labels.T], grid, name, paths=(first.path.absolute(),), legend=legend)
+    return ImageData([labels.T], grid, name, paths=(first.path.absolute(),), legend=legend)

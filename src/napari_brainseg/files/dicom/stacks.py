@@ -10,19 +10,18 @@ from numpy.typing import NDArray
 
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.grid import LPS_TO_RAS, Grid, completed
-from napari_brainseg.files.dicom.frames import Frame, text_of
+from napari_brainseg.files.dicom.frames import DicomFrame, text_of
 from napari_brainseg.files.dicom.pixels import intensities
-from napari_brainseg.files.stored import Stored, check_size
+from napari_brainseg.files.loading import ImageData, check_size
 
-_SAME_PLACE_MM = 0.01
-# Positions are decimal strings, which some scanners round to 0.1 mm.
-_ROUNDING_MM, _UNEVENNESS = 0.11, 0.05
-_EXACT, _ROUNDED_COSINES = 1e-5, 0.02
-_SAME_NORMAL = 1e-3
+# Tolerances, set by hand. Positions are decimal strings, which some scanners round to 0.1 mm.
+_SAME_PLACE_MM, _ROUNDING_MM = 0.01, 0.11
+_UNEVENNESS = 0.05  # as a share of the usual gap between slices
+_EXACT, _ROUNDED_COSINES, _SAME_NORMAL = 1e-5, 0.02, 1e-3  # on unit vectors
 
 
 @dataclass(frozen=True, eq=False)
-class DicomOrigin:
+class DicomSource:
     """The file and frame number behind each slice, and the affine that they were read with."""
 
     planes: tuple[tuple[Path, int], ...]
@@ -30,7 +29,7 @@ class DicomOrigin:
     shape: tuple[int, ...]
 
 
-def by_position(frames: Sequence[Frame]) -> list[list[Frame]]:
+def by_position(frames: Sequence[DicomFrame]) -> list[list[DicomFrame]]:
     """The frames at each position along the normal, in order of acquisition."""
     if not frames[0].placed:
         return [[frame] for frame in sorted(frames, key=lambda each: each.order[2])]
@@ -40,23 +39,23 @@ def by_position(frames: Sequence[Frame]) -> list[list[Frame]]:
     return [sorted((frames[at] for at in sorted(group)), key=lambda f: f.order) for group in groups]
 
 
-def _without_copies(group: list[Frame]) -> list[Frame]:
+def _without_copies(group: list[DicomFrame]) -> list[DicomFrame]:
     """Drop the second copy of a file, as exporting twice leaves behind."""
-    firsts: dict[object, Frame] = {}
+    firsts: dict[object, DicomFrame] = {}
     for frame in group:
         instance = text_of(frame.file, "SOPInstanceUID") or frame.path
         firsts.setdefault((instance, frame.index, frame.order), frame)
     return list(firsts.values())
 
 
-def _distinct(group: list[Frame]) -> list[Frame]:
+def _distinct(group: list[DicomFrame]) -> list[DicomFrame]:
     planes = intensities(group)
     return list(
         {plane.tobytes(): frame for plane, frame in zip(planes, group, strict=True)}.values()
     )
 
 
-def volumes_in(frames: Sequence[Frame], title: str) -> list[list[Frame]]:
+def volumes_in(frames: Sequence[DicomFrame], title: str) -> list[list[DicomFrame]]:
     """One list of slices per echo or time point."""
     groups = [group if len(group) == 1 else _without_copies(group) for group in by_position(frames)]
     if min(map(len, groups)) == 1 < max(map(len, groups)):
@@ -70,7 +69,7 @@ def volumes_in(frames: Sequence[Frame], title: str) -> list[list[Frame]]:
     return [list(volume) for volume in zip(*groups, strict=True)]
 
 
-def _check_even(slices: Sequence[Frame], title: str) -> None:
+def _check_even(slices: Sequence[DicomFrame], title: str) -> None:
     positions = np.array([frame.position for frame in slices])
     heights = positions @ slices[0].normal
     gaps = np.diff(heights)
@@ -80,7 +79,7 @@ def _check_even(slices: Sequence[Frame], title: str) -> None:
     for (before, after), gap, height in zip(pairwise(slices), gaps, heights, strict=False):
         if abs(gap - usual) <= tolerance:
             continue
-        fault = f"a {gap:.3g} mm gap between {_named(before)} and {_named(after)}"
+        fault = f"a {gap:.3g} mm gap between {_frame_name(before)} and {_frame_name(after)}"
         if (lost := round(gap / usual) - 1) > 0 and abs(gap - (lost + 1) * usual) <= tolerance:
             places = ", ".join(f"{height + usual * (n + 1):.4g}" for n in range(min(lost, 8)))
             fault += f", with {lost} missing at {places} mm"
@@ -95,13 +94,13 @@ def _check_even(slices: Sequence[Frame], title: str) -> None:
         raise InputError(f"The slices of {title} do not form one stack. Export each by itself.")
 
 
-def _named(frame: Frame) -> str:
+def _frame_name(frame: DicomFrame) -> str:
     several = "PerFrameFunctionalGroupsSequence" in frame.file
     return f"frame {frame.index + 1}" if several else frame.path.name
 
 
-def affine_of(first: Frame, step: NDArray[np.float64] | None) -> NDArray[np.float64]:
-    """From (column, row, slice) to RAS. A `step` that leans, as with gantry tilt, is kept."""
+def affine_of(first: DicomFrame, step: NDArray[np.float64] | None) -> NDArray[np.float64]:
+    """From (column, row, slice) to RAS. A sheared `step`, as with gantry tilt, is kept."""
     down, across = first.spacing or (1.0, 1.0)
     if not first.placed:
         return np.diag([across, down, first.step or 1.0, 1.0])
@@ -117,21 +116,23 @@ def affine_of(first: Frame, step: NDArray[np.float64] | None) -> NDArray[np.floa
 
 
 def stacked_affine(
-    first: Frame, positions: NDArray[np.float64], indices: NDArray[np.integer]
+    first: DicomFrame, positions: NDArray[np.float64], indices: NDArray[np.integer]
 ) -> NDArray[np.float64]:
-    """The affine of slices at these positions. A lean that rounding explains is taken out."""
+    """The affine of slices at these positions. A shear that rounding explains is taken out."""
     step = (positions[-1] - positions[0]) / indices[-1]
     upright = first.normal * (step @ first.normal)
-    lean = np.abs(step - upright).max()
-    # Rounded directions also tip the normal, which tells more the further the stack runs.
+    shear = np.abs(step - upright).max()
+    # Rounded directions also tilt the normal, and that error grows with the length of the stack.
     slack = 2 * _ROUNDING_MM + _SAME_NORMAL * np.linalg.norm(step) * indices[-1]
-    if lean <= _EXACT * np.linalg.norm(step) or lean * indices[-1] > slack:
+    if shear <= _EXACT * np.linalg.norm(step) or shear * indices[-1] > slack:
         return affine_of(replace(first, position=tuple(positions[0])), step)
     start = (positions - np.outer(indices, upright)).mean(axis=0)
     return affine_of(replace(first, position=tuple(start)), upright)
 
 
-def read_volumes(volumes: Sequence[Sequence[Frame]], name: str, title: str, labels: bool) -> Stored:
+def read_volumes(
+    volumes: Sequence[Sequence[DicomFrame]], name: str, title: str, labels: bool
+) -> ImageData:
     """A volume is (column, row, slice), as NIfTI has it. A lone slice is (row, column)."""
     slices, notes = volumes[0], []
     first, count = slices[0], len(slices)
@@ -152,5 +153,5 @@ def read_volumes(volumes: Sequence[Sequence[Frame]], name: str, title: str, labe
     grid = Grid(shape, affine if sized or first.placed else np.eye(4), sized, first.placed)
     if first.placed:
         planes = tuple((frame.path.absolute(), frame.index) for frame in slices)
-        grid = replace(grid, source=DicomOrigin(planes, affine, shape))
-    return Stored(images, grid, name, notes=tuple(notes))
+        grid = replace(grid, source=DicomSource(planes, affine, shape))
+    return ImageData(images, grid, name, notes=tuple(notes))

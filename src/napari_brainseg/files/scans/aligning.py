@@ -19,21 +19,16 @@ from napari_brainseg.core.registration.mutual_information import (
     register_rigid,
     seems_aligned,
 )
-from napari_brainseg.core.registration.sampling import (
-    resample_affine,
-)
-from napari_brainseg.core.registration.transforms import (
-    Matrix,
-)
+from napari_brainseg.core.registration.sampling import resample_affine
+from napari_brainseg.core.registration.transforms import Matrix
 from napari_brainseg.core.threads import in_parallel, one_blas_thread
 from napari_brainseg.layers.placement import from_viewer, stored_grid, to_viewer
 
-# A picture or bare array is taken to span a usual field of view, if it is large enough for a head.
+# All set by hand. An image without a voxel size is assumed to span a usual field of view.
 _USUAL_VIEW_MM, _COARSEST_MM = 240.0, 2.5
-# A head cannot move further within its coil.
-_LONGEST_MOVE_MM, _WIDEST_TURN_DEGREES = 40.0, 30.0
-_FULL_COVERAGE, _LEAST_COVERAGE = 0.95, 0.2
-_CLEARLY_BETTER = 1.05
+_LONGEST_MOVE_MM, _WIDEST_TURN_DEGREES = 40.0, 30.0  # of a head within its coil
+_FULL_COVERAGE, _LEAST_COVERAGE = 0.95, 0.2  # Below the first is a doubt, the second an error.
+_CLEARLY_BETTER = 1.05  # the ratio of similarities at which a header's position is ignored
 
 
 @one_blas_thread()
@@ -55,24 +50,24 @@ def _aligned(
     names: Sequence[str], images: Sequence[NDArray[Any]], grids: Sequence[Grid]
 ) -> tuple[list[NDArray[Any]], list[str], Grid]:
     lead = grids[0]
-    fixed, routes = _pyramid(images[0], lead), {}
+    fixed, transforms = _pyramid(images[0], lead), {}
 
     def on_lead(at: int) -> tuple[NDArray[Any], list[str]]:
         image, grid, pair = images[at], grids[at], (f"The {names[at]}", f"the {names[0]}")
         if (same := grid.rearrange(image, lead)) is not None:
-            moved, said = _after_motion(fixed, _pyramid(same, lead), *pair)
+            moved, said = _correct_motion(fixed, _pyramid(same, lead), *pair)
             return same if moved is None else _on(lead, moved), said
         _check_comparable(grid, lead, *pair)
         twin = grid.shape == lead.shape and np.allclose(grid.spacing, lead.spacing, rtol=0.01)
         by_index = _pyramid(image, lead) if twin else None
         moved, said, matrix = _from_other_grid(fixed, _pyramid(image, grid), by_index, *pair)
         if not lead.slice_shape:
-            routes[at] = (grid, lead, matrix)
+            transforms[at] = (grid, lead, matrix)
         return _on(lead, moved), said
 
     others = in_parallel(on_lead, range(1, len(images)))
     notes = [note for _, said in others for note in said]
-    joined = replace(lead, others=tuple(routes[at] for at in sorted(routes)))
+    joined = replace(lead, others=tuple(transforms[at] for at in sorted(transforms)))
     return [images[0], *(image for image, _ in others)], notes, joined
 
 
@@ -106,7 +101,7 @@ def _check_comparable(grid: Grid, lead: Grid, name: str, other: str) -> None:
             raise InputError(f"{said} They are different slices. Give the same one of each.")
 
 
-def _after_motion(
+def _correct_motion(
     fixed: Pyramid, moving: Pyramid, name: str, other: str
 ) -> tuple[NDArray[Any] | None, list[str]]:
     """Undo a move between two images on one grid. None means that the image stays as it is."""
@@ -121,7 +116,7 @@ def _after_motion(
         return None, [Doubt(f"{name} does not match {other}. Check that they show the same head.")]
     if not fit.shift_mm:
         return None, _doubts(fit, name, other)
-    said = f"{name} was registered to {other}: {_moved(fit)}."
+    said = f"{name} was registered to {other}: {_motion_in_words(fit)}."
     return _resampled(fixed, moving, fit.motion), [said, *_doubts(fit, name, other)]
 
 
@@ -143,7 +138,7 @@ def _from_other_grid(
         least = WEAK_SIMILARITY if fit.turn_degrees > _WIDEST_TURN_DEGREES else LEAST_SIMILARITY
         convincing = fit.similarity >= least
         if fit.shift_mm:
-            notes = [f"{name} was registered to {other} and resampled: {_moved(fit)}."]
+            notes = [f"{name} was registered to {other} and resampled: {_motion_in_words(fit)}."]
         notes += _doubts(fit, name, other)
     covered = coverage(fixed, moving, motion)
     if not convincing or covered < _LEAST_COVERAGE:
@@ -180,5 +175,5 @@ def _doubts(fit: RigidFit, name: str, other: str) -> list[str]:
     return [Doubt(weakly)] if fit.similarity < WEAK_SIMILARITY else []
 
 
-def _moved(fit: RigidFit) -> str:
+def _motion_in_words(fit: RigidFit) -> str:
     return f"the head had moved by about {fit.shift_mm:.1f} mm and {fit.turn_degrees:.1f}°"

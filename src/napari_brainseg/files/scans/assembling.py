@@ -15,25 +15,25 @@ from napari_brainseg.files.choosing import Series, by_contrast, by_number, descr
 from napari_brainseg.files.formats import is_dicom
 from napari_brainseg.files.labels import could_be_labels
 from napari_brainseg.files.legend import Legend
+from napari_brainseg.files.loading import Choice, ImageData
 from napari_brainseg.files.names import SPELLING
 from napari_brainseg.files.scans.sources import choices_in, is_path
-from napari_brainseg.files.stored import Choice, Stored
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
+class SourceImage:
     """One image of a scan. `origin` is shared by the volumes of one file or series."""
 
     image: NDArray[Any]
-    origin: Stored
+    origin: ImageData
     contrast: str | None
     guessed: bool
     title: str
 
 
-def parts_in(
+def images_in(
     source: Any, contrast: str | None, series: Series | None = None, channel_axis: int | None = None
-) -> Iterator[Part]:
+) -> Iterator[SourceImage]:
     choices = choices_in(source, channel_axis=channel_axis)
     shown = source if is_path(source) else "The input"
     if len(choices) == 1 and (series is not None or contrast):
@@ -60,10 +60,10 @@ def parts_in(
                 f"{choice.title} holds {len(stored.images)} volumes, so it is not one "
                 f"{SPELLING[stated]}. Give one of its files as the scan, and choose with --series."
             )
-        yield from parts_of(choice, stored, stated)
+        yield from images_of(choice, stored, stated)
 
 
-def loaded(choice: Choice) -> Stored:
+def loaded(choice: Choice) -> ImageData:
     """A series' voxels, marked as labels if its name says so and its values agree."""
     stored = choice.load()
     if choice.outline and stored.legend is None and all(map(could_be_labels, stored.images)):
@@ -71,11 +71,13 @@ def loaded(choice: Choice) -> Stored:
     return stored
 
 
-def parts_of(choice: Choice, stored: Stored, stated: str | None = None) -> Iterator[Part]:
+def images_of(
+    choice: Choice, stored: ImageData, stated: str | None = None
+) -> Iterator[SourceImage]:
     for index, image in enumerate(stored.images):
         own = stated or (stored.contrasts[index] if index < len(stored.contrasts) else None)
         guess = choice.contrast if len(stored.images) == 1 else None
-        yield Part(image, stored, own or guess, own is None, choice.title)
+        yield SourceImage(image, stored, own or guess, own is None, choice.title)
 
 
 def _volumes(choice: Choice) -> list[Choice]:
@@ -92,11 +94,11 @@ def _volumes(choice: Choice) -> list[Choice]:
             # One timing cannot speak for several volumes.
             acquisition=replace(choice.acquisition, echo=0),
         )
-        for number, part in enumerate(parts_of(choice, stored), 1)
+        for number, part in enumerate(images_of(choice, stored), 1)
     ]
 
 
-def _keys(parts: Sequence[Part]) -> tuple[list[str], list[str]]:
+def _keys(parts: Sequence[SourceImage]) -> tuple[list[str], list[str]]:
     """Each image's name in the scan, and notes on those that were guessed."""
     stated = [part.contrast for part in parts if part.contrast and not part.guessed]
     if twice := [contrast for contrast in CONTRASTS if stated.count(contrast) > 1]:
@@ -115,7 +117,7 @@ def _keys(parts: Sequence[Part]) -> tuple[list[str], list[str]]:
     return keys, notes
 
 
-def scan_of(parts: Sequence[Part], spacing: Sequence[float] | None) -> Scan:
+def scan_of(parts: Sequence[SourceImage], spacing: Sequence[float] | None) -> Scan:
     keys, guesses = _keys(parts)
     origins = list(dict.fromkeys(part.origin for part in parts))
     grids = [part.origin.grid for part in parts]
@@ -131,7 +133,7 @@ def scan_of(parts: Sequence[Part], spacing: Sequence[float] | None) -> Scan:
         images, moves, grids[0] = aligned(keys, images, grids)
     notes = [note for origin in origins for note in origin.notes]
     return Scan(
-        {key: frozen(image) for key, image in zip(keys, images, strict=True)},
+        {key: read_only(image) for key, image in zip(keys, images, strict=True)},
         grids[0],
         origins[0].name,
         tuple(dict.fromkeys([*notes, *guesses, *moves])),
@@ -142,7 +144,7 @@ def scan_of(parts: Sequence[Part], spacing: Sequence[float] | None) -> Scan:
     )
 
 
-def frozen(image: NDArray[Any]) -> NDArray[Any]:
+def read_only(image: NDArray[Any]) -> NDArray[Any]:
     view = image.view()
     view.flags.writeable = False
     return view

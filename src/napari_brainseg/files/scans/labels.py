@@ -12,12 +12,17 @@ from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.evaluate.overlap import values_in
 from napari_brainseg.core.grid import Grid
 from napari_brainseg.files.formats import files_in, is_image_path, outline_format
-from napari_brainseg.files.labels import whole_numbers
+from napari_brainseg.files.labels import (
+    are_structures,
+    labels_from_masks,
+    structure_names,
+    structure_values,
+    whole_numbers,
+)
 from napari_brainseg.files.legend import Legend, names_in_table
+from napari_brainseg.files.loading import reading
 from napari_brainseg.files.names import is_truth_name, stem
 from napari_brainseg.files.scans.sources import are_dicom_files, choices_in, is_path
-from napari_brainseg.files.stored import reading
-from napari_brainseg.files.structures import are_structures, names_of, stacked, values_for
 
 
 class LabelImage(NamedTuple):
@@ -31,13 +36,13 @@ class LabelImage(NamedTuple):
 def open_labels(source: Any, role: str = "label image", like: Grid | None = None) -> LabelImage:
     """Read a path, array, layer or result, or a list or folder of one mask file per structure.
 
-    A layer that was drawn over the grid `like` shares its place, and contours are filled on it.
+    A layer that was drawn over the grid `like` takes its position, and contours are filled on it.
     """
     shown = source if is_path(source) else f"The {role}"
     if len(files := _label_files(source)) > 1:
         return _of_structures(files, role, like)
     if files and outline_format(files[0]) == "rtstruct":
-        from napari_brainseg.files.dicom.reading_contours import read_rtstruct
+        from napari_brainseg.files.dicom.rtstruct_reading import read_rtstruct
 
         own = [] if like is None else [like.stored[0] if like.stored else like]
         filled = read_rtstruct(files[0], own + [each[0] for each in (like.others if like else ())])
@@ -79,8 +84,8 @@ def _label_files(source: Any) -> list[Path]:
 
 
 def _of_structures(files: Sequence[Path], role: str, like: Grid | None) -> LabelImage:
-    opened, names = [open_labels(file, role, like) for file in files], names_of(files)
-    grid, masks, values = like or opened[0].grid, {}, values_for(names)
+    opened, names = [open_labels(file, role, like) for file in files], structure_names(files)
+    grid, masks, values = like or opened[0].grid, {}, structure_values(names)
     for file, each, value in zip(files, opened, values, strict=True):
         masks[value] = (labels := labels_on(file, grid, role, each)) != 0
         if masks[value].any() and np.ptp(labels[masks[value]]):
@@ -88,7 +93,7 @@ def _of_structures(files: Sequence[Path], role: str, like: Grid | None) -> Label
                 f"{file} holds several labels, so it is no mask of one structure. Give it alone."
             )
     legend = Legend.of(None, dict(zip(values, names, strict=True)))
-    return LabelImage(stacked(masks, grid.shape), grid.sized_like(opened[0].grid), legend)
+    return LabelImage(labels_from_masks(masks, grid.shape), grid.sized_like(opened[0].grid), legend)
 
 
 def read_labels(source: Any, spacing: Sequence[float] | None = None) -> tuple[Labels, Grid]:
@@ -106,8 +111,12 @@ def labels_on(
     """
     labels, own, _ = opened or open_labels(source, role, like=grid)
     file_grid = grid.stored[0] if grid.stored else grid
-    disowned = getattr(file_grid.source, "disowned", None)
-    if disowned is not None and own.shape == file_grid.shape and np.allclose(own.affine, disowned):
+    overruled = getattr(file_grid.source, "overruled", None)
+    if (
+        overruled is not None
+        and own.shape == file_grid.shape
+        and np.allclose(own.affine, overruled)
+    ):
         own = file_grid
     # A picture follows the axes of the scan's file, not those of the layer that shows it.
     by_index = is_path(source) and grid.stored and not (own.oriented and grid.oriented)

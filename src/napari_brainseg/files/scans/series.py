@@ -6,7 +6,7 @@ from os import PathLike
 
 from napari_brainseg.api.scan import Scan
 from napari_brainseg.core.errors import InputError
-from napari_brainseg.files.scans.assembling import frozen, loaded, parts_of
+from napari_brainseg.files.scans.assembling import images_of, loaded, read_only
 from napari_brainseg.files.scans.sources import choices_in
 
 
@@ -26,11 +26,11 @@ def read_all(path: str | PathLike[str] | Sequence[str | PathLike[str]]) -> list[
     names = [stored.name for _, stored in series_read]
     for choice, stored in series_read:
         series = [f"series {choice.number}"] * (names.count(stored.name) > 1)
-        for number, part in enumerate(parts_of(choice, stored), 1):
+        for number, part in enumerate(images_of(choice, stored), 1):
             told_apart = part.contrast if series or len(stored.images) > 1 else None
             volume = told_apart or (str(number) if len(stored.images) > 1 else "")
             name = " ".join([stored.name, *series, volume]).strip()
-            images = {part.contrast or "image": frozen(part.image)}
+            images = {part.contrast or "image": read_only(part.image)}
             scans.append(
                 Scan(
                     images,

@@ -16,9 +16,9 @@ from napari_brainseg.core.grid import Grid
 from napari_brainseg.core.head import CONTRASTS
 from napari_brainseg.files.formats import is_dicom
 from napari_brainseg.files.legend import Legend
+from napari_brainseg.files.loading import Choice, ImageData, as_numbers, check_size, grey_of
 from napari_brainseg.files.names import contrast_from_name
 from napari_brainseg.files.opening import open_path
-from napari_brainseg.files.stored import Choice, Stored, as_numbers, check_size, grey_of
 from napari_brainseg.layers.reading import from_layer, is_layer
 
 
@@ -52,7 +52,7 @@ def choices_in(
     like: Grid | None = None,
     outlines: bool = False,
 ) -> list[Choice]:
-    """The series in one source. A layer that was drawn over the grid `like` shares its place.
+    """The series in one source. A layer drawn over the grid `like` takes its position.
 
     Of a DICOM study, `labels` asks for the outlines in place of the scans, and `outlines` for both.
     """
@@ -67,14 +67,14 @@ def choices_in(
     return [Choice(1, stored.name, named, lambda: stored)]
 
 
-def _in_memory(source: Any, channel_axis: int | None, like: Grid | None) -> Stored:
+def _in_memory(source: Any, channel_axis: int | None, like: Grid | None) -> ImageData:
     if isinstance(source, Scan):
         contrasts = [name if name in CONTRASTS else None for name in source.images]
         known = (source.notes, source.paths, source.history, source.legend)
-        return Stored(list(source.images.values()), source.grid, source.name, contrasts, *known)
+        return ImageData(list(source.images.values()), source.grid, source.name, contrasts, *known)
     if isinstance(source, Result):
         legend = Legend.of(source.kind, source.names)
-        return Stored(
+        return ImageData(
             [source.labels.copy()], source.grid, source.name, paths=source.paths, legend=legend
         )
     if is_layer(source):
@@ -87,7 +87,7 @@ def _in_memory(source: Any, channel_axis: int | None, like: Grid | None) -> Stor
     return _from_array(source, channel_axis)
 
 
-def _from_layer(source: Any, channel_axis: int | None, like: Grid | None) -> Stored:
+def _from_layer(source: Any, channel_axis: int | None, like: Grid | None) -> ImageData:
     shape = tuple(source.level_shapes[0]) if hasattr(source, "level_shapes") else (1,)
     check_size(shape[-3:], f"The layer {source.name!r}", int(np.prod(shape[:-3])))
     layer = from_layer(source, like=like)
@@ -101,10 +101,10 @@ def _from_layer(source: Any, channel_axis: int | None, like: Grid | None) -> Sto
         )
     images = list(array.reshape(-1, *layer.grid.shape))
     known = (layer.notes, layer.paths, layer.history, layer.legend)
-    return Stored(images, layer.grid, layer.name, [layer.contrast], *known)
+    return ImageData(images, layer.grid, layer.name, [layer.contrast], *known)
 
 
-def _from_array(source: Any, channel_axis: int | None) -> Stored:
+def _from_array(source: Any, channel_axis: int | None) -> ImageData:
     if isinstance(source, list | tuple):
         source = _nested(source)
     if hasattr(source, "columns"):
@@ -135,7 +135,7 @@ def _from_array(source: Any, channel_axis: int | None) -> Stored:
         source = source.astype(np.result_type(source, np.float32)).filled(np.nan)
     array = as_numbers(np.asarray(source), "The array")
     views = [array] if channel_axis is None else np.moveaxis(array, int(channel_axis), 0)
-    return Stored([np.array(view) for view in views], Grid(tuple(shape)), "scan")
+    return ImageData([np.array(view) for view in views], Grid(tuple(shape)), "scan")
 
 
 def _nested(rows: Sequence[Any]) -> NDArray[Any]:

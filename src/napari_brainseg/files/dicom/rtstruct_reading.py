@@ -17,13 +17,13 @@ from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.grid import LPS_TO_RAS, Grid
 from napari_brainseg.files.dicom import referencing
 from napari_brainseg.files.dicom.frames import numbers_of, read_header, text_of
-from napari_brainseg.files.dicom.stacks import DicomOrigin
+from napari_brainseg.files.dicom.stacks import DicomSource
 from napari_brainseg.files.dicom.study import open_dicom
 from napari_brainseg.files.formats import files_in, is_dicom
+from napari_brainseg.files.labels import labels_from_masks, structure_values, tumour_part
 from napari_brainseg.files.legend import PROGRAM, Legend, hex_of
+from napari_brainseg.files.loading import ImageData, reading
 from napari_brainseg.files.names import stem
-from napari_brainseg.files.stored import Stored, reading
-from napari_brainseg.files.structures import stacked, tumour_part, values_for
 
 _OFF_PLANE = 0.25  # voxels; as far as a label file's corners may lie from its scan's
 # What a treatment plan holds beside the tumour: by PS3.3 C.8.8.8.1, and by the usual names.
@@ -34,7 +34,7 @@ _PLANNING_NAMES = re.compile(
 )
 
 
-def read_rtstruct(path: Path, grids: Sequence[Grid] = ()) -> Stored:
+def read_rtstruct(path: Path, grids: Sequence[Grid] = ()) -> ImageData:
     """Fill the contours on the one of `grids` that they were drawn on.
 
     With no grid, their series is looked for beside the file. Where there is a tumour, a plan's
@@ -44,11 +44,11 @@ def read_rtstruct(path: Path, grids: Sequence[Grid] = ()) -> Stored:
         file = pydicom.dcmread(path, force=True)
         regions = {int(roi.ROINumber): roi for roi in file.StructureSetROISequence}
         drawn = {int(each.ReferencedROINumber): each for each in file.ROIContourSequence}
-        contours = {number: _closed(drawn.get(number, {})) for number in regions}
+        contours = {number: _closed_contours(drawn.get(number, {})) for number in regions}
         names = {number: str(roi.get("ROIName") or "") for number, roi in regions.items()}
         ours = file.get("Manufacturer") == PROGRAM
-        kept = list(names) if ours else _without_plan(file, names, contours)
-        numbered = kept if ours else values_for([names[number] for number in kept])
+        kept = list(names) if ours else _without_planning_regions(file, names, contours)
+        numbered = kept if ours else structure_values([names[number] for number in kept])
         values = dict(zip(kept, numbered, strict=True))
         colours = {n: drawn[n].get("ROIDisplayColor") for n in kept if n in drawn}
         legend = Legend.of(
@@ -64,20 +64,22 @@ def read_rtstruct(path: Path, grids: Sequence[Grid] = ()) -> Stored:
             for each in study.get("RTReferencedSeriesSequence", ())
         }
     every = [points for number in kept for points in contours[number]]
-    grid, axis = _drawn_on(path, every, grids or [_series_beside(path, series)], frames, series)
+    grid, axis = _matching_grid(
+        path, every, grids or [_series_beside(path, series)], frames, series
+    )
     # Contours of a series with thicker slices each stand for several of this grid's.
     own_slices = (*grid.shape, 1)[axis] in series.values()
     heights = np.unique([_indices(each, grid)[:, axis].mean().round(2) for each in every])
     gaps = np.diff(heights)[np.diff(heights) > _OFF_PLANE]
     step = 1.0 if own_slices or len(gaps) < 2 else max(float(gaps.min()), 1.0)
     masks = {values[number]: _filled(contours[number], grid, axis, step) for number in kept}
-    labels = stacked(masks, grid.shape)
+    labels = labels_from_masks(masks, grid.shape)
     if every and not labels.any():
         raise InputError(f"The contours of {path} lie outside the image. Choose their own scan.")
-    return Stored([labels], grid, stem(path), paths=(path.absolute(),), legend=legend)
+    return ImageData([labels], grid, stem(path), paths=(path.absolute(),), legend=legend)
 
 
-def _closed(region: Any) -> list[Image]:
+def _closed_contours(region: Any) -> list[Image]:
     """A region's polygons, in RAS. Points and lines enclose nothing."""
     return [
         apply_affine(LPS_TO_RAS, np.reshape(numbers_of(each, "ContourData"), (-1, 3)))
@@ -86,7 +88,9 @@ def _closed(region: Any) -> list[Image]:
     ]
 
 
-def _without_plan(file: Any, names: dict[int, str], contours: dict[int, list[Image]]) -> list[int]:
+def _without_planning_regions(
+    file: Any, names: dict[int, str], contours: dict[int, list[Image]]
+) -> list[int]:
     types = {
         int(each.ReferencedROINumber): each.get("RTROIInterpretedType")
         for each in file.get("RTROIObservationsSequence", ())
@@ -121,7 +125,7 @@ def _indices(points: Image, grid: Grid) -> Image:
     return np.asarray(apply_affine(np.linalg.inv(grid.affine), points))
 
 
-def _drawn_on(
+def _matching_grid(
     path: Path,
     contours: list[Image],
     grids: Sequence[Grid],
@@ -132,15 +136,12 @@ def _drawn_on(
     fits = []
     for rank, grid in enumerate(grids):
         own_series = False
-        if isinstance(grid.source, DicomOrigin):
+        if isinstance(grid.source, DicomSource):
             with reading(first := grid.source.planes[0][0], "DICOM"):
                 header = read_header(first)
             own_series = text_of(header, "SeriesInstanceUID") in series
-            if (
-                not own_series
-                and any(frames)
-                and text_of(header, "FrameOfReferenceUID") not in frames
-            ):
+            own_frame = not any(frames) or text_of(header, "FrameOfReferenceUID") in frames
+            if not (own_series or own_frame):
                 continue
         indices = [_indices(points, grid) for points in contours] or [np.zeros((1, 3))]
         slant = np.max([np.ptp(each, axis=0) for each in indices], axis=0)

@@ -15,29 +15,26 @@ from napari_brainseg.core.grid import Grid
 from napari_brainseg.files.acquisition import Acquisition
 from napari_brainseg.files.legend import Legend
 
+# Limits on memory, set by hand far above any scan of a head.
 MOST_PIXELS = 8192**2
 MOST_VOXELS = 2**28
 MOST_VOXELS_IN_ALL = 2**30
-_TIGHTEST_PACKING = 1032  # of deflate
+_MOST_COMPRESSION = 1032  # the highest ratio that deflate can reach
 _LUMA = np.array([0.299, 0.587, 0.114], dtype=np.float32)  # ITU-R BT.601, as Pillow uses
 
 
 @dataclass(frozen=True, eq=False)
-class Stored:
+class ImageData:
     """The voxels of one file, series, array or layer.
 
     Attributes
     ----------
     images : sequence of ndarray
         One array of `grid.shape` per volume. Nothing else holds a writable view of them.
-    grid : Grid
     name : str
         Never text from a header.
     contrasts : sequence of str or None
         Those of the first images, as far as the source states them.
-    notes : tuple of str
-    paths : tuple of Path
-    history : tuple of dict
     legend : Legend, optional
         Set if the source says that it holds labels.
     """
@@ -64,7 +61,7 @@ class Choice:
     number: int
     title: str
     contrast: str | None
-    load: Callable[[], Stored]
+    load: Callable[[], ImageData]
     derived: bool = False
     visit: int = 0
     acquisition: Acquisition = field(default_factory=Acquisition)
@@ -86,12 +83,12 @@ def check_size(shape: Sequence[int], name: object, volumes: int = 1) -> None:
         )
 
 
-def check_length(path: Path, held: int, needed: int, *, packed: bool) -> None:
-    """Refuse a file whose `held` bytes cannot give the `needed`, before memory is taken."""
-    if held * (_TIGHTEST_PACKING if packed else 1) < needed:
+def check_length(path: Path, held: int, needed: int, *, compressed: bool) -> None:
+    """Refuse a file of `held` bytes that cannot hold `needed` bytes, before allocating them."""
+    if held * (_MOST_COMPRESSION if compressed else 1) < needed:
         raise InputError(
             f"{path} is truncated: its header promises {needed:,} bytes of voxels, and it holds "
-            f"{max(held, 0):,}{' compressed' * packed}. Copy or export it again."
+            f"{max(held, 0):,}{' compressed' * compressed}. Copy or export it again."
         )
 
 
