@@ -144,7 +144,7 @@ def one_patient(folder: str) -> list[dict[str, Any]]:
     journey.run("Preprocess")
     cluster = journey.tab("Cluster")
     journey.run("Cluster")
-    do("Cluster: lift a cluster", partial(cluster.lift, 1))
+    do("Cluster: lift a cluster", partial(cluster.extract_cluster, 1))
     do("Cluster: Paint", cluster.paint.click)
     do("Edit: New outline", journey.tab("Edit").new.click)
     return journey.end()

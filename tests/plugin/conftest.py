@@ -67,11 +67,11 @@ def dock(qtbot, viewer):
 
 @pytest.fixture
 def quick_review(monkeypatch):
-    """No pause before the table is rewritten, no plots, and no study for guided strokes."""
+    """No pause before the table is rewritten, no plots, and no preparation for guided strokes."""
     monkeypatch.setattr("napari_brainseg.plugin.widgets.review._PAUSE_MS", 0)
     monkeypatch.setattr("napari_brainseg.cohort.batch.report._plots", lambda distributions: ())
     monkeypatch.setattr(
-        "napari_brainseg.plugin.editing.edited_layer.EditedLayer.study", lambda edit: None
+        "napari_brainseg.plugin.editing.edited_layer.EditedLayer.precompute", lambda edit: None
     )
 
 

@@ -15,7 +15,7 @@ from scipy import ndimage as ndi
 
 import napari_brainseg as bs
 from napari_brainseg.files.terminology import coded
-from napari_brainseg.plugin.editing.brushes import ADD, BORDER, ERASE, Stroke, Tool
+from napari_brainseg.plugin.editing.brushes import ADD, BORDER, ERASE, BrushStroke, Tool
 from napari_brainseg.plugin.widgets.edit import EditWidget
 from napari_brainseg.plugin.widgets.segment import SegmentWidget
 
@@ -26,7 +26,7 @@ SHAPE = (20, 30, 40)
 def widget(dock, monkeypatch):
     # It only speeds up a later stroke, and takes seconds.
     monkeypatch.setattr(
-        "napari_brainseg.plugin.editing.edited_layer.EditedLayer.study", lambda edit: None
+        "napari_brainseg.plugin.editing.edited_layer.EditedLayer.precompute", lambda edit: None
     )
     return dock(EditWidget)
 
@@ -62,7 +62,7 @@ def layer(qtbot, viewer, widget):
 def test_a_brush_covers_what_is_within_its_radius_in_one_slice(ends, spacing, axis):
     start, end = (np.insert(each, axis, 7) for each in np.reshape(ends, (2, 2)))
     covered = np.zeros(SHAPE, bool)
-    covered[Stroke(ERASE, axis, 4, [start, end]).voxels(SHAPE, spacing)] = True
+    covered[BrushStroke(ERASE, axis, 4, [start, end]).voxels(SHAPE, spacing)] = True
     inner, outer = np.zeros((2, *SHAPE), bool)
     for centre in np.linspace(start, end, 200) * spacing:
         inner |= ball(SHAPE, centre, 3.99, spacing)

@@ -199,7 +199,7 @@ def test_work_on_another_outline_is_saved_or_else_mentioned(
 ):
     new = segment_anew()
     new.data_setitem(np.nonzero(new.data), 2)
-    review.editor.display.peek()
+    review.editor.display.toggle_outline()
     review.forward.click()
     settle(review)
     np.testing.assert_array_equal(load(out / "p0/labels.nii.gz"), 2 * (slabs(0)[1] == 3))

@@ -10,15 +10,21 @@ from numpy.typing import NDArray
 
 from napari_brainseg.core.grid import Grid
 from napari_brainseg.layers.copying import checksum, copy_of
-from napari_brainseg.layers.placement import coincide, keywords_of, placement_of, shown, to_viewer
+from napari_brainseg.layers.placement import (
+    TRANSFORM_KEYS,
+    coincide,
+    keywords_of,
+    placement_of,
+    shown,
+    to_viewer,
+)
 from napari_brainseg.layers.reading import grid_of
 
 LABEL_OPACITY = 0.4
-# A few very bright voxels would otherwise leave the brain dark.
+# A few very bright voxels would otherwise leave the brain dark. Not tuned.
 _WHITE_PERCENTILE = 99.9
 _VOXELS_FOR_CONTRAST = 100_000
 _UNNAMED_LABEL_COLOUR = "#cc79a7"
-_MOVES = ("scale", "translate", "rotate", "shear", "affine", "units", "axis_labels")
 
 
 class LayerData(NamedTuple):
@@ -50,7 +56,7 @@ class Recorded(Protocol):
 
 @cache
 def warm_up() -> None:
-    """Make a layer, for napari loads SciPy and its units with the first. Any thread may do so."""
+    """Make a first layer, with which napari loads SciPy and its units. Any thread may do so."""
     from napari.layers import Image
 
     Image(np.zeros((2, 2, 2), np.float32), units="mm")
@@ -75,14 +81,14 @@ def remove(viewer: Any, layers: Iterable[Any]) -> None:
 def refill(layer: Any, new: LayerData) -> None:
     """Put other voxels into a layer of the same kind and axes, which is far quicker than adding.
 
-    Only what differs is set, since napari redraws the layer for each. Its name and look stay.
+    Only what differs is set, since napari redraws the layer for each. Its name and style stay.
     """
     old, metadata = dict(layer.metadata), new.keywords["metadata"]
     now, wanted = placement_of(grid_of(layer)), placement_of(metadata["grid"])
     layer.metadata = old | metadata
     keys = ["colormap", "features"] * (old.get("names") != metadata.get("names"))
     if not coincide(now, wanted) or now["units"] != wanted.get("units", now["units"]):
-        keys += [key for key in _MOVES if not np.array_equal(now[key], wanted.get(key, ()))]
+        keys += [key for key in TRANSFORM_KEYS if not np.array_equal(now[key], wanted.get(key, ()))]
     if new.kind == "labels" and layer.features.shape[1] > 2:
         keys.append("features")  # They hold measures of the old voxels.
     if layer.data.shape != new.data.shape:

@@ -36,7 +36,7 @@ def same_voxels(first: NDArray[Any], second: NDArray[Any]) -> bool:
 
 
 def digest_of_image(data: Any) -> str:
-    """Tells a scan from others in any session, by a sample of its voxels. Empty for lazy data."""
+    """A hash of a sample of the voxels, which is the same in every process. Empty for lazy data."""
     if not isinstance(data, np.ndarray):
         return ""
     some = data[tuple(slice(None, None, -(-size // _SAMPLES_ALONG)) for size in data.shape)]

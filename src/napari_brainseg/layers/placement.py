@@ -19,7 +19,7 @@ AXIS_LABELS = ("S–I", "A–P", "R–L")
 # Takes a position along those axes to the patient's right, front and top.
 VIEWER_TO_PATIENT = np.array([[0, 0, -1, 0], [0, -1, 0, 0], [-1, 0, 0, 0], [0, 0, 0, 1]], float)
 TRANSFORM_KEYS = ("scale", "translate", "rotate", "shear", "affine", "units", "axis_labels")
-_TOLERANCE = 1e-3
+_TOLERANCE = 1e-3  # In mm: above the rounding of a float32 header, and far below any voxel.
 
 
 def to_viewer(grid: Grid, array: NDArray[Any]) -> NDArray[Any]:
@@ -118,6 +118,13 @@ def sliced(grid: Grid, axis: int, index: int) -> Grid:
     corner = (matrix_of({**placement_of(grid), "affine": None}) @ step)[:3, 3]
     placement = {**placement_of(grid), "shape": shape, "translate": tuple(corner)}
     return Grid(shape, grid.affine @ step, grid.sized, grid.oriented, placement=placement)
+
+
+def layer_indices(grid: Grid, points: Any) -> NDArray[np.float64]:
+    """(..., 3) indices along the core's axes, as those of the layer that shows `grid`."""
+    matrix = np.linalg.solve(shown(grid).affine, grid.core_affine)
+    # Rounding keeps a line on its slice.
+    return (points @ matrix[:3, :3].T + matrix[:3, 3])[..., : len(grid.shape)].round(6)
 
 
 def placement_of(grid: Grid) -> Mapping[str, Any]:

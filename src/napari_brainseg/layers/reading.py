@@ -105,7 +105,7 @@ def history_of(layer: Any) -> list[dict[str, Any]]:
     return list(record_in(layer.metadata).get("history", ()))
 
 
-def paths_of(layer: Any) -> list[str]:
+def layer_paths(layer: Any) -> list[str]:
     """The scan files that this package read or made a layer from."""
     return list(record_in(layer.metadata).get("paths", ()))
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_brainseg.core.grid import Grid
-from napari_brainseg.layers.placement import matrix_of, placement_of
+from napari_brainseg.layers.placement import layer_indices, matrix_of, placement_of
 from napari_brainseg.layers.reading import grid_of
 
 # The order of the viewer's axes that shows each plane of an oriented layer upright.
@@ -67,6 +67,12 @@ def show_largest_slice(viewer: Any, layer: Any) -> None:
 def show_voxel(viewer: Any, layer: Any, voxel: tuple[int, ...]) -> None:
     """Move the sliders to one voxel of a layer."""
     viewer.dims.set_point(range(-layer.ndim, 0), layer.data_to_world(voxel))
+
+
+def show_core_index(viewer: Any, grid: Grid, index: Any) -> None:
+    """Move the sliders to a point of a volume, which is given along the core's axes."""
+    point = matrix_of(placement_of(grid)) @ [*layer_indices(grid, index), 1]
+    viewer.dims.set_point(range(-3, 0), point[:3])
 
 
 def voxel_shown(viewer: Any, layer: Any) -> tuple[int, ...]:

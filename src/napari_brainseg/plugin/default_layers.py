@@ -18,10 +18,10 @@ from napari_brainseg.files.name_words import names_no_truth, words_in, words_of_
 from napari_brainseg.files.names import contrast_from_name, is_truth_name, stem
 from napari_brainseg.layers.copying import digest_of_image
 from napari_brainseg.layers.placement import coincide, placement_of
-from napari_brainseg.layers.reading import grid_of, history_of, paths_of, record_in
+from napari_brainseg.layers.reading import grid_of, history_of, layer_paths, record_in
 
 UNNAMED = "image"
-# The metadata key that marks an aid to the eye, such as a preview, which is no one's input.
+# The metadata key that marks a layer as for display only, such as a preview.
 AID = "aid"
 # The metadata key of labels whose scan is not open: the digest of its lead image.
 SCAN = "scan digest"
@@ -117,7 +117,7 @@ def _placed(layer: Any, held: str | None = None) -> tuple[Hashable, patients.Nam
     if not contrast and held in CONTRASTS:
         name, contrast = "", held
     folder = _folder(layer)
-    files = paths_of(layer)
+    files = layer_paths(layer)
     if path and files and (study := _study_of(layer, files[0])) is not None:
         # The series of a study lie in one folder or in neighbouring ones, under any names.
         near = folder if _is_study(layer) else Path(files[0]).parent.parent
@@ -158,7 +158,7 @@ def opened_from(layer: Any) -> Path | None:
 
 def files_of(layer: Any) -> list[str]:
     """The files that a layer was read from, or its name if there are none."""
-    return sorted(paths_of(layer) or [str(layer.source.path or layer.name)])
+    return sorted(layer_paths(layer) or [str(layer.source.path or layer.name)])
 
 
 def _is_study(layer: Any) -> bool:
@@ -196,7 +196,7 @@ def is_of_another_scan(labels: Any, image: Any) -> bool:
     if digest := labels.metadata.get(SCAN):
         return bool(digest_of_image(image.data) != digest)
     if (folder := _folder(labels)) is None:
-        made_from, files = ({*map(_real_path, paths_of(each))} for each in (labels, image))
+        made_from, files = ({*map(_real_path, layer_paths(each))} for each in (labels, image))
         return bool(made_from and files and made_from.isdisjoint(files))
     # A mask may lie anywhere, so its name and folder count only if its own scan is beside it.
     words, (place, named) = words_of_truth(_name(labels)), _placed(image)

@@ -68,7 +68,7 @@ def evaluate_layer(
     )
 
 
-class Comparison(NamedTuple):
+class ComparisonOutput(NamedTuple):
     rows: "pd.DataFrame"
     page: bytes
 
@@ -77,7 +77,7 @@ class Comparison(NamedTuple):
             temporary.write_bytes(self.page)
 
 
-def compare(call: ApiCall, scans: ScanCache) -> Comparison:
+def run_comparison(call: ApiCall, scans: ScanCache) -> ComparisonOutput:
     """Run a comparison, and keep its report until the user says where it should go."""
     if not call.options["methods"]:
         raise InputError("No method is ticked. Tick the pipelines and methods to compare.")
@@ -85,7 +85,7 @@ def compare(call: ApiCall, scans: ScanCache) -> Comparison:
         report = Path(folder, "report.html")
         completed = replace(call, options={**call.options, "report": report}).execute(scans)
         rows = completed.output.assign(scan=completed.scan.name)
-        return Comparison(rows, report.read_bytes())
+        return ComparisonOutput(rows, report.read_bytes())
 
 
 def _placed(layer: Any, neighbours: list[Grid]) -> Any:

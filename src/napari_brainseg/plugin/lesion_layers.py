@@ -4,10 +4,9 @@ from typing import Any
 
 import numpy as np
 from napari.layers import Shapes
-from nibabel.affines import apply_affine
 
 from napari_brainseg.core.arrays import Image
-from napari_brainseg.layers.placement import keywords_of, shown
+from napari_brainseg.layers.placement import keywords_of, layer_indices
 from napari_brainseg.measures.lesion_words import diameters_in_words
 from napari_brainseg.measures.lesions import Description
 from napari_brainseg.plugin.default_layers import AID
@@ -18,20 +17,12 @@ _WIDTH_MM = 0.7
 _TEXT = "#e600e6"
 
 
-def in_layer(description: Description, points: Image) -> Image:
-    """A description's indices as those of a layer on its grid."""
-    grid = shown(description.grid)
-    matrix = np.linalg.solve(grid.affine, description.grid.core_affine)
-    # Rounding keeps a line on its slice.
-    return apply_affine(matrix, points)[..., : len(grid.shape)].round(6)
-
-
-def heart_of(description: Description, lesion: int) -> Image:
-    """The layer's index of the middle of a lesion's long diameter, or else of one of its voxels."""
+def centre_of(description: Description, lesion: int) -> Image:
+    """The core's index of the middle of a lesion's long diameter, or else of its central voxel."""
     if found := description.diameters.get(lesion):
-        return in_layer(description, found.ends[0].mean(axis=0))
+        return found.ends[0].mean(axis=0)
     voxels = np.argwhere(description.lesions == lesion)
-    return in_layer(description, voxels[((voxels - voxels.mean(axis=0)) ** 2).sum(axis=1).argmin()])
+    return voxels[((voxels - voxels.mean(axis=0)) ** 2).sum(axis=1).argmin()]
 
 
 def line_layers(description: Description, name: str) -> list[Any]:
@@ -40,7 +31,7 @@ def line_layers(description: Description, name: str) -> list[Any]:
 
     def add(title: str, lines: list[Image], texts: list[str], colours: list[str]) -> None:
         layer = Shapes(
-            [in_layer(description, line) for line in lines],
+            [layer_indices(grid, line) for line in lines],
             shape_type="path",
             name=f"{name} {title}",
             features={"measure": texts},

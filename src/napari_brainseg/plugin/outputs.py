@@ -8,6 +8,7 @@ from napari.layers import Image, Layer
 
 from napari_brainseg.layers.adding import LayerData, refill, remove
 from napari_brainseg.layers.copying import checksum
+from napari_brainseg.plugin.editing.brushes import DRAWING
 
 Key: TypeAlias = tuple[Hashable, ...]
 
@@ -18,7 +19,7 @@ class _Placed(NamedTuple):
     name: str
 
 
-class Outputs:
+class OutputLayers:
     """The layers that one widget has added to a viewer, each under a key."""
 
     def __init__(self, viewer: Any) -> None:
@@ -41,7 +42,7 @@ class Outputs:
     def place(
         self, key: Key, new: LayerData, *, inputs: Collection[Any] = (), instead_of: Any = None
     ) -> Any:
-        """Update the layer under `key`, or add one. A brush in the user's hand stays there.
+        """Update the layer under `key`, or add one. A layer being painted stays selected.
 
         A layer that was edited, or is among the `inputs` of this run, is kept, and hidden.
         So is `instead_of`, if it is another layer.
@@ -82,7 +83,7 @@ class Outputs:
     def _add(self, new: LayerData) -> Any:
         layers = self.viewer.layers
         active = layers.selection.active
-        painting = getattr(active, "mode", None) in ("paint", "erase", "fill", "polygon")
+        painting = getattr(active, "mode", None) in DRAWING
         if new.kind == "image":
             at = self._above_images()
         else:

@@ -18,7 +18,7 @@ from napari_brainseg.plugin.api_calls import CompletedCall
 from napari_brainseg.plugin.inputs import Fingerprint, one_slice, read_keywords
 
 
-class Origin(NamedTuple):
+class ScriptSource(NamedTuple):
     """How a script can read a layer without a viewer, while the layer is as it was opened.
 
     If the layer is one contrast of a scan that `whole` gives, `siblings` names them all.
@@ -32,7 +32,7 @@ class Origin(NamedTuple):
 
 
 def with_origin(layer: LayerData, source: Path | Code, **whole: Any) -> LayerData:
-    origin = Origin(source, layer.keywords["name"], checksum(layer.data), **whole)
+    origin = ScriptSource(source, layer.keywords["name"], checksum(layer.data), **whole)
     return layer.with_keywords(metadata=layer.keywords["metadata"] | {"origin": origin})
 
 
@@ -73,10 +73,10 @@ def script_of(completed: CompletedCall, painted: NDArray[Any] | None = None) -> 
     return str(script)
 
 
-def _origin(completed: CompletedCall, role: str) -> Origin | None:
+def _origin(completed: CompletedCall, role: str) -> ScriptSource | None:
     layer = completed.call.sources[role]
     origin, opened = layer.metadata.get("origin"), grid_in(layer.metadata)
-    if not isinstance(origin, Origin) or opened is None:
+    if not isinstance(origin, ScriptSource) or opened is None:
         return None
     places = placement.placement_of(opened), placement.placement_of(grid_of(layer))
     # A name can state the contrast, so another name may be read differently.
@@ -84,7 +84,7 @@ def _origin(completed: CompletedCall, role: str) -> Origin | None:
     return origin if same and origin.voxels == completed.reading.fingerprints[role].voxels else None
 
 
-def _from_origins(origins: Mapping[str, Origin]) -> Any:
+def _from_origins(origins: Mapping[str, ScriptSource]) -> Any:
     first = next(iter(origins.values()))
     names = tuple(origin.name for origin in origins.values())
     in_their_roles = all(origin.name.endswith(f" {role}") for role, origin in origins.items())

@@ -13,7 +13,7 @@ class _Cancelled(BaseException):
     """Not an Exception, so that no handler on the way swallows it."""
 
 
-class Task:
+class CancellableTask:
     """One call of `work`. It calls nothing back, so it may outlive the widget that started it.
 
     Attributes
@@ -33,11 +33,11 @@ class Task:
         self._cancelled = True
 
     def _run(self, work: Callable[[], Any]) -> Any:
-        self._hear("")
-        with listening(self._hear):
+        self._set_stage("")
+        with listening(self._set_stage):
             return work()
 
-    def _hear(self, stage: str) -> None:
+    def _set_stage(self, stage: str) -> None:
         if self._cancelled:
             raise _Cancelled
         self.stage = stage

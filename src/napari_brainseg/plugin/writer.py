@@ -12,7 +12,7 @@ from napari_brainseg.files.formats import ending_of
 from napari_brainseg.files.legend import Legend
 from napari_brainseg.files.scans.labels import LabelImage, labels_on
 from napari_brainseg.files.writing import check_output, write_images, write_labels
-from napari_brainseg.layers.reading import from_layer_data, grids_in, paths_of, record_in
+from napari_brainseg.layers.reading import from_layer_data, grids_in, layer_paths, record_in
 
 _TIFF = (".tif", ".tiff")
 
@@ -96,4 +96,4 @@ def _open_layers() -> list[Any]:
 
 
 def _scans_in(layers: list[Any]) -> list[Path]:
-    return [Path(path) for layer in layers for path in paths_of(layer)]
+    return [Path(path) for layer in layers for path in layer_paths(layer)]

@@ -27,7 +27,7 @@ CAUTIONS = {
 _UNEDITED = "Outlined automatically, and not corrected by a person."
 
 
-class Provenance(NamedTuple):
+class Authorship(NamedTuple):
     """`confidence` and `doubts` are the model's, and are dropped once a person edits its labels."""
 
     said: str
@@ -97,24 +97,24 @@ def cautions_in(table: Any) -> list[str]:
     return sentences
 
 
-def origin_of(labels: Any, *, corrected: bool = False) -> Provenance:
+def origin_of(labels: Any, *, corrected: bool = False) -> Authorship:
     """What a result or layer records. With `corrected`, the user says that a person edited it."""
     known = recorded(labels)
     notes, history = known["notes"], known["history"]
     corrected |= CORRECTED in notes
     steps = [step for step in history if step["step"] in ("segment", "cluster", "refine")]
     if corrected:
-        return Provenance(
+        return Authorship(
             "Outlined automatically, then corrected by a person."
             if steps
             else "Drawn or corrected by a person."
         )
     if not steps:
-        return Provenance(
+        return Authorship(
             "The labels do not record who made them, or whether a person corrected them."
         )
     if steps[-1]["step"] == "refine" or "strokes" in steps[-1]["inputs"]:
         said = "Outlined automatically, and corrected with a person's strokes."
     else:
         said = _UNEDITED
-    return Provenance(said, known["confidence"], known["doubts"])
+    return Authorship(said, known["confidence"], known["doubts"])

@@ -26,7 +26,7 @@ from napari_brainseg.plugin.editing.edited_layer import EditedLayer
 
 # Version 1 has no grid, and knows its scan only by its files.
 _VERSION = 2
-_SAME_PLACE_MM = 1e-3
+_SAME_PLACE_MM = 1e-3  # Above the rounding of a float32 header.
 _HAND_WORK_KEPT = 1000
 _DAMAGED = (OSError, ValueError, LookupError, TypeError, EOFError, BadZipFile)
 
@@ -45,7 +45,7 @@ def file_of(edit: EditedLayer) -> Path:
     return data_folder() / "unsaved" / f"{edit.id}.npz"
 
 
-def discard(edit: EditedLayer) -> None:
+def delete_backup(edit: EditedLayer) -> None:
     file_of(edit).unlink(missing_ok=True)
 
 
@@ -53,7 +53,7 @@ def backing_up(edit: EditedLayer) -> Callable[[], None]:
     """Work that keeps a copy of an edit while it is unsaved, and otherwise removes the copy."""
     path, labels, hand, legend = file_of(edit), edit.snapshot(), edit.by_hand, edit.legend
     if not edit.unsaved:
-        return partial(discard, edit)
+        return partial(delete_backup, edit)
     about = {
         "version": _VERSION,
         "process": _process(os.getpid()),
@@ -90,7 +90,7 @@ def _process(number: int) -> list[float] | None:
 
 
 class Backup(NamedTuple):
-    """Unsaved work from an earlier sitting, or from a layer that was removed."""
+    """Unsaved work from an earlier run of napari, or from a layer that was removed."""
 
     path: Path
     about: dict[str, Any]
@@ -175,8 +175,8 @@ def _hand_file(scan: list[str], labels: NDArray[Any]) -> Path:
     return data_folder() / "by-hand" / f"{digest.hexdigest()[:32]}.npz"
 
 
-def remembering(edit: EditedLayer) -> Callable[[], None]:
-    """Work that notes which voxels of the saved labels are hand work. No label file has room."""
+def storing_hand_work(edit: EditedLayer) -> Callable[[], None]:
+    """Work that notes which saved voxels are hand work, which label files cannot store."""
     scan, labels, hand = edit.scan_files, edit.snapshot(), edit.by_hand
 
     def work() -> None:
@@ -189,8 +189,8 @@ def remembering(edit: EditedLayer) -> Callable[[], None]:
     return work
 
 
-def recalling(edit: EditedLayer) -> Callable[[], tuple[NDArray[np.intp], Hashable]]:
-    """Work that gives what `remembering` noted for these labels, and their state."""
+def loading_hand_work(edit: EditedLayer) -> Callable[[], tuple[NDArray[np.intp], Hashable]]:
+    """Work that gives what `storing_hand_work` noted for these labels, and their state."""
     scan, labels, state = edit.scan_files, edit.snapshot(), edit.state
 
     def work() -> tuple[NDArray[np.intp], Hashable]:

@@ -11,6 +11,9 @@ from napari_brainseg.core.arrays import Image, Mask, Spacing
 
 Voxels: TypeAlias = tuple[NDArray[np.intp], ...]
 
+# Half a voxel's diagonal, so that the brush always covers the voxel that it is on.
+_LEAST_RADIUS = 0.71
+
 
 class Tool(NamedTuple):
     """What a drag does. The image guides all but "paint", which sets `value` under the brush."""
@@ -26,7 +29,10 @@ class Tool(NamedTuple):
     @property
     def code(self) -> int:
         """Its stroke's value for `refine`."""
-        return {"add": 1, "remove": 2}.get(self.action, 10 + self.value)
+        from napari_brainseg.core.refine import strokes
+
+        codes = {"add": strokes.ADD, "remove": strokes.REMOVE}
+        return codes.get(self.action, strokes.NAMED + self.value)
 
 
 LOOK, ADD, REMOVE, BORDER = Tool("look"), Tool("add"), Tool("remove"), Tool("border")
@@ -36,7 +42,7 @@ DRAWING = frozenset({"paint", "erase", "fill", "polygon"})
 
 
 @dataclass(eq=False)
-class Stroke:
+class BrushStroke:
     """A drag within one slice. `points` are in voxels, and `radius` is in the layer's world.
 
     `axis` runs through the slice, and is None for a picture.
@@ -60,8 +66,7 @@ class Stroke:
     def _swept(
         self, shape: tuple[int, ...], spacing: Spacing, start: Image, end: Image
     ) -> NDArray[np.intp]:
-        # Along each axis the brush reaches far enough to cover the voxel that it is on.
-        reach = np.maximum(self.radius / np.array(spacing), 0.71)
+        reach = np.maximum(self.radius / np.array(spacing), _LEAST_RADIUS)
         box = reach * (np.arange(len(shape)) != self.axis)
         low = np.maximum(np.floor(np.minimum(start, end) - box), 0).astype(int)
         high = np.minimum(np.ceil(np.maximum(start, end) + box) + 1, shape).astype(int)
@@ -71,7 +76,7 @@ class Stroke:
         return near[((offsets - along[:, None] * step) ** 2).sum(axis=1) <= 1]
 
 
-class Band(NamedTuple):
+class IntensityRange(NamedTuple):
     """The intensities of one image that a plain brush may paint on."""
 
     image: NDArray[Any]

@@ -13,28 +13,28 @@ from napari_brainseg.api.result import Result, result_layer
 from napari_brainseg.api.scan import scan_layers
 from napari_brainseg.cohort.digests import digest_of_file
 from napari_brainseg.layers.adding import LayerData, add, refill, remove, warm_up
-from napari_brainseg.layers.reading import paths_of
+from napari_brainseg.layers.reading import layer_paths
 from napari_brainseg.plugin.default_layers import AID, files_of, is_named_after, opened_from
 from napari_brainseg.plugin.editing.contrasts import show_only
-from napari_brainseg.plugin.editing.lesions import Measures, measures_of
-from napari_brainseg.plugin.tasks import Task
+from napari_brainseg.plugin.editing.lesions import LabelMeasures, measures_of
+from napari_brainseg.plugin.tasks import CancellableTask
 
 if TYPE_CHECKING:
     from napari_brainseg.cohort.batch.outcomes import Outcome
     from napari_brainseg.cohort.review import Opened, Review
 
 
-class Loaded(NamedTuple):
-    """A case with all that showing it takes, so that none is left for the main thread."""
+class LoadedCase(NamedTuple):
+    """A case with its layers and measures, which are made off the main thread."""
 
     case: "Opened"
     images: dict[str, LayerData]
     labels: LayerData
-    measures: Measures
+    measures: LabelMeasures
     model: Path | None
 
 
-def load(review: "Review", outcome: "Outcome") -> Loaded | None:
+def load(review: "Review", outcome: "Outcome") -> LoadedCase | None:
     """None for a case with no labels."""
     if (case := review.open(outcome)) is None:
         return None
@@ -42,7 +42,7 @@ def load(review: "Review", outcome: "Outcome") -> Loaded | None:
     result, labels = case.result, result_layer(case.result)
     shown = Result(labels.data, labels.keywords["metadata"]["grid"], result.kind, result.names)
     images = dict(zip(case.scan.images, scan_layers(case.scan), strict=True))
-    return Loaded(case, images, labels, measures_of(shown), _model_of(result, review.output))
+    return LoadedCase(case, images, labels, measures_of(shown), _model_of(result, review.output))
 
 
 def _model_of(result: Result, output: Path) -> Path | None:
@@ -57,28 +57,30 @@ class CaseReader:
 
     def __init__(self) -> None:
         self._executor = ThreadPoolExecutor(1, "brainseg-review")
-        self._ahead: tuple[tuple[Review, int], Task] | None = None
+        self._ahead: tuple[tuple[Review, int], CancellableTask] | None = None
 
-    def read_ahead(self, review: "Review", index: int) -> Task:
+    def read_ahead(self, review: "Review", index: int) -> CancellableTask:
         """A reading that was begun already serves, unless the labels have changed since."""
         if self._ahead:
             wanted, task = self._ahead
-            read = result_or_fault(task.future) if task.future.done() else None
-            fresh = not task.future.done() or (isinstance(read, Loaded) and read.case.is_current)
+            read = result_or_error(task.future) if task.future.done() else None
+            fresh = not task.future.done() or (
+                isinstance(read, LoadedCase) and read.case.is_current
+            )
             if wanted == (review, index) and fresh:
                 return task
             task.cancel()
-        task = Task(partial(load, review, review.outcomes[index]), self._executor)
+        task = CancellableTask(partial(load, review, review.outcomes[index]), self._executor)
         self._ahead = (review, index), task
         return task
 
-    def take(self, review: "Review", index: int) -> Future[Loaded | None]:
+    def take(self, review: "Review", index: int) -> Future[LoadedCase | None]:
         """A case's reading, which no later call cancels or hands out again."""
         task, self._ahead = self.read_ahead(review, index), None
         return task.future
 
 
-def result_or_fault(reading: Future[Any]) -> Any:
+def result_or_error(reading: Future[Any]) -> Any:
     return reading.exception() or reading.result()
 
 
@@ -105,7 +107,7 @@ class CaseLayers:
         files = {file for each in own for file in files_of(each)}
 
         def is_derived(layer: Any) -> bool:
-            if paths_of(layer):
+            if layer_paths(layer):
                 return not (files.isdisjoint(files_of(layer)) or opened_from(layer))
             return AID in layer.metadata and any(is_named_after(layer, each) for each in own)
 
@@ -132,7 +134,7 @@ class CaseLayers:
                 layer.visible = False
 
     def can_refill(self, loaded: Any) -> bool:
-        if not isinstance(loaded, Loaded) or len(self._own) <= len(self.images):
+        if not isinstance(loaded, LoadedCase) or len(self._own) <= len(self.images):
             return False
         same = loaded.images.keys() == self.images.keys()
         return same and loaded.labels.data.ndim == self.labels.ndim
@@ -141,7 +143,7 @@ class CaseLayers:
         remove(self._viewer, self._own)
         self.images, self.labels = {}, None
 
-    def show(self, loaded: Loaded, role: str | None) -> Iterator[None]:
+    def show(self, loaded: LoadedCase, role: str | None) -> Iterator[None]:
         """Show a case, in the contrast of this `role` if it has one."""
         viewer, own = self._viewer, self._own
         alike = self.labels in own and self.labels.ndim == loaded.labels.data.ndim

@@ -19,10 +19,11 @@ from napari_brainseg.plugin.default_layers import AID
 from napari_brainseg.plugin.inputs import Sources
 
 ALIGNED = "aligned"
-_SAMPLES_ALONG, _DARK = 48, 0.15
+_SAMPLES_ALONG = 48
+_BACKGROUND = 0.15  # The share of the window below which a voxel is outside the head. Not tuned.
 
 
-def title_of(role: str, layer: Any) -> str:
+def contrast_title(role: str, layer: Any) -> str:
     return SPELLING[role] if role in CONTRASTS else layer.name
 
 
@@ -69,7 +70,11 @@ def head_box(image: Any) -> NDArray[np.intp]:
     strides = np.maximum(shape // _SAMPLES_ALONG, 1)
     some = np.asarray(image.data[tuple(slice(None, None, stride) for stride in strides)])
     black, white = image.contrast_limits
-    lit = (some > black + _DARK * (white - black)).reshape(*some.shape[: image.ndim], -1).any(-1)
+    lit = (
+        (some > black + _BACKGROUND * (white - black))
+        .reshape(*some.shape[: image.ndim], -1)
+        .any(-1)
+    )
     box = bounding_box(lit, 2, (1.0,) * lit.ndim)
     return np.minimum(np.transpose([(side.start, side.stop) for side in box]) * strides, shape)
 

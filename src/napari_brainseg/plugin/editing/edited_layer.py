@@ -21,9 +21,14 @@ from napari_brainseg.files.formats import is_dicom
 from napari_brainseg.files.legend import Legend
 from napari_brainseg.files.scans.labels import labels_on
 from napari_brainseg.layers.copying import checksum, digest_of_image, same_voxels
-from napari_brainseg.layers.reading import grid_in, grid_of, legend_in, paths_of
+from napari_brainseg.layers.reading import grid_in, grid_of, layer_paths, legend_in
 from napari_brainseg.plugin.default_layers import AID, SCAN, files_of, opened_from
-from napari_brainseg.plugin.editing.brushes import Band, Stroke, Voxels, shapes_between
+from napari_brainseg.plugin.editing.brushes import (
+    BrushStroke,
+    IntensityRange,
+    Voxels,
+    shapes_between,
+)
 from napari_brainseg.plugin.inputs import ScanCache, Sources
 
 # Twice the steps that napari can undo.
@@ -33,12 +38,12 @@ _USUAL_VIEW_MM = 240
 
 
 def is_editable(layer: Any) -> bool:
-    """Whether a layer is a slice or volume of labels in memory, and more than an aid to the eye."""
+    """Whether a layer is a slice or volume of labels in memory, and not for display only."""
     plain = isinstance(layer, Labels) and isinstance(layer.data, np.ndarray)
     return plain and layer.ndim <= 3 and AID not in layer.metadata
 
 
-class Change(NamedTuple):
+class LabelChange(NamedTuple):
     """New `values` for some `voxels`, which held `before`. The user chose those in `by_hand`."""
 
     voxels: Voxels
@@ -49,7 +54,7 @@ class Change(NamedTuple):
     @classmethod
     def between(
         cls, old: NDArray[Any], new: NDArray[Any], by_hand: Voxels | None = None
-    ) -> "Change":
+    ) -> "LabelChange":
         differs = old != new
         box = bounding_box(differs, 0, (1.0,) * old.ndim)
         voxels = tuple(
@@ -74,7 +79,7 @@ class EditedLayer:
     result : Result, optional
         What the layer held at first, if a pipeline made it.
     state : hashable
-        Stands for the voxels, as of the last `notice`.
+        The checksum of the voxels, as of the last `sync`.
     path : Path, optional
         Where it was last saved.
     write : callable, optional
@@ -104,9 +109,9 @@ class EditedLayer:
         self._array, self._last = layer.data, layer.data.copy(order="K")
         self._placed = grid_in(layer.metadata)
         # Flat indices of the hand work in each state, so that an undo also takes that back.
-        self._hand: dict[Hashable, NDArray[np.intp]] = {self.state: np.empty(0, np.intp)}
-        self._painted: list[Change] = []
-        self._studying = threading.Lock()
+        self._hand_work: dict[Hashable, NDArray[np.intp]] = {self.state: np.empty(0, np.intp)}
+        self._painted: list[LabelChange] = []
+        self._scan_lock = threading.Lock()
 
     def use(self, sources: Sources) -> None:
         """Take the scan from other layers."""
@@ -121,7 +126,7 @@ class EditedLayer:
             ]
 
     def keep_only(self, layers: list[Any]) -> None:
-        """Let go of the images that are not among `layers`."""
+        """Drop the images that are not among `layers`."""
         if all(each in layers for each in (*self.sources.values(), *self.images.values())):
             return
         self.sources = {role: x for role, x in self.sources.items() if x in layers}
@@ -162,60 +167,62 @@ class EditedLayer:
     @property
     def by_hand(self) -> NDArray[np.intp]:
         """The flat indices of the voxels that the user chose, which no later stroke spreads to."""
-        return self._hand[self.state]
+        return self._hand_work[self.state]
 
     def snapshot(self) -> NDArray[Any]:
-        """The voxels as of the last `notice`. They are never modified, so any thread may read."""
+        """The voxels as of the last `sync`. They are never modified, so any thread may read."""
         return self._last
 
     def add_hand_work(self, flat: NDArray[np.intp], state: Hashable) -> None:
-        """Add what was chosen in an earlier sitting, which ended in this `state`."""
-        if state in self._hand:
-            for each in self._hand if state == self.first else [state]:
-                self._hand[each] = np.union1d(self._hand[each], flat)
+        """Add what was chosen in earlier work, which ended in this `state`."""
+        if state in self._hand_work:
+            for each in self._hand_work if state == self.first else [state]:
+                self._hand_work[each] = np.union1d(self._hand_work[each], flat)
 
-    def notice(self) -> bool:
+    def sync(self) -> bool:
         """Follow what napari's tools, an undo or a script did. True if the voxels changed."""
         data, last = self.layer.data, self._last
         if self.replaced or same_voxels(data, last):
             return False
         state = checksum(data)
         if data is not self._array:
-            self._array, self._hand[state] = data, np.empty(0, np.intp)
-        elif state not in self._hand:
-            self._record(Change.between(last, data), state, plain=True)
+            self._array, self._hand_work[state] = data, np.empty(0, np.intp)
+        elif state not in self._hand_work:
+            self._record(LabelChange.between(last, data), state, plain=True)
         self.state, self._last = state, data.copy(order="K")
         return True
 
-    def apply(self, change: Change, *, plain: bool = False) -> None:
+    def apply(self, change: LabelChange, *, plain: bool = False) -> None:
         """Make one step of the undo history. Voxels that were painted meanwhile stay."""
-        self.notice()
+        self.sync()
         still = self.layer.data[change.voxels] == change.before
         self.layer.data_setitem(tuple(at[still] for at in change.voxels), change.values[still])
-        self.settle(change, plain=plain)
+        self.record_painted(change, plain=plain)
 
-    def settle(self, change: Change, *, plain: bool) -> None:
+    def record_painted(self, change: LabelChange, *, plain: bool) -> None:
         """Record a change that is already in the layer."""
         state = checksum(self.layer.data)
         self._record(change, state, plain=plain)
         self.state, self._last = state, self.layer.data.copy(order="K")
 
-    def setting(self, voxels: Voxels, value: int) -> Change:
+    def setting(self, voxels: Voxels, value: int) -> LabelChange:
         """The change that gives some voxels one value, by hand."""
         before = self._last[voxels]
-        return Change(voxels, before, np.full_like(before, value), voxels)
+        return LabelChange(voxels, before, np.full_like(before, value), voxels)
 
-    def _record(self, change: Change, state: Hashable, *, plain: bool) -> None:
+    def _record(self, change: LabelChange, state: Hashable, *, plain: bool) -> None:
         chosen = np.ravel_multi_index(change.by_hand, self._last.shape)
         hand = np.union1d(self.by_hand, chosen)
-        self._hand.pop(state, None)
-        self._hand[state] = hand
-        if len(self._hand) > _STATES_KEPT:
-            del self._hand[next(iter(self._hand))]
+        self._hand_work.pop(state, None)
+        self._hand_work[state] = hand
+        if len(self._hand_work) > _STATES_KEPT:
+            del self._hand_work[next(iter(self._hand_work))]
         if plain and len(np.unique(change.values)) == 1:
             self._painted.append(change)
 
-    def filling(self, axis: int, value: int | None, band: Band | None) -> Callable[[], Change]:
+    def filling(
+        self, axis: int, value: int | None, band: IntensityRange | None
+    ) -> Callable[[], LabelChange]:
         """Work that joins the slices across `axis` that were painted since the last fill.
 
         It fills with `value`, or else the one painted last, over only the labels that it covered.
@@ -236,7 +243,7 @@ class EditedLayer:
             raise InputError("Paint two slices of this plane with one brush, leaving a gap.")
         self._painted = []
 
-        def work() -> Change:
+        def work() -> LabelChange:
             shapes = np.zeros(labels.shape, bool)
             for each in flat:
                 shapes[each.voxels] = labels[each.voxels] == value
@@ -247,13 +254,13 @@ class EditedLayer:
             shapes[box] &= np.isin(labels[box], np.concatenate([each.before for each in flat]))
             if band:
                 shapes[box] &= band.holds(box)
-            return Change.between(labels, np.where(shapes, labels.dtype.type(value), labels))
+            return LabelChange.between(labels, np.where(shapes, labels.dtype.type(value), labels))
 
         return work
 
     def read_scan(self) -> Scan:
-        """The scan, which stays the same object so that it is studied only once."""
-        with self._studying:
+        """The scan, which stays the same object so that it is prepared only once."""
+        with self._scan_lock:
             if self.scan is None:
                 if not self.sources:
                     raise InputError(
@@ -263,28 +270,28 @@ class EditedLayer:
                 self.scan = ScanCache().read(self.sources).scan
             return self.scan
 
-    def study(self) -> None:
-        """Make the first guided stroke as quick as the rest."""
+    def precompute(self) -> None:
+        """Compute what guided strokes need, so that the first is as quick as the rest."""
         from napari_brainseg.api.refine import prepare_refining
 
         scan = self.read_scan()
-        with self._studying:
+        with self._scan_lock:
             prepare_refining(scan, self.legend.kind, model=self.model)
 
-    def refining(self, stroke: Stroke) -> Callable[[], Change]:
+    def refining(self, stroke: BrushStroke) -> Callable[[], LabelChange]:
         """Work that follows a guided stroke, from the labels as they are now."""
         labels, hand = self._last, self.by_hand
 
-        def work() -> Change:
+        def work() -> LabelChange:
             scan, voxels = self.read_scan(), stroke.voxels(labels.shape, self.spacing)
             strokes = np.zeros(labels.shape, np.min_scalar_type(stroke.tool.code))
             strokes[voxels] = stroke.tool.code
             keep = np.zeros(labels.shape, np.uint8)
             keep.flat[hand] = 1
             given = [self.as_result(each) for each in (labels, strokes, keep)]
-            with self._studying:
+            with self._scan_lock:
                 result = bs.refine(given[0], scan, given[1], keep=given[2], model=self.model)
-            return Change.between(labels, labels_on(result, self.grid), voxels)
+            return LabelChange.between(labels, labels_on(result, self.grid), voxels)
 
         return work
 
@@ -296,7 +303,7 @@ class EditedLayer:
 
     def saving(self, write: Callable[[NDArray[Any]], Any]) -> Callable[[], None]:
         """Work that calls `write` with the voxels as they are now, and marks them as saved."""
-        self.notice()
+        self.sync()
         labels, state = self._last, self.state
 
         def work() -> None:
@@ -310,7 +317,7 @@ def _paths_to_open(image: Any) -> list[str]:
     """What to open to get a layer again. Any file of a DICOM series opens all of it."""
     if opened := opened_from(image):
         return [str(opened)]
-    files = [Path(each) for each in paths_of(image)]
+    files = [Path(each) for each in layer_paths(image)]
     if files and is_dicom(files[0]):
         files = list({each.parent: each for each in files}.values())
     return list(map(str, files))

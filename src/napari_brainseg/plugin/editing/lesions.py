@@ -1,6 +1,7 @@
-"""The separate lesions of some labels: their sizes, and where to look at each."""
+"""What the editor lists of some labels: their sizes, and where each lesion is."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy
@@ -9,12 +10,55 @@ from napari_brainseg.api.result import Result
 from napari_brainseg.core.arrays import Mask
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.evaluate.overlap import values_in
+from napari_brainseg.files.legend import plain_name, unnamed
 from napari_brainseg.measures.labelling import Labelling, box_around
-from napari_brainseg.measures.sizes import describe, has_diameter
+from napari_brainseg.measures.sizes import describe, has_diameter, sizes
 from napari_brainseg.plugin.editing.brushes import Voxels
-from napari_brainseg.plugin.summaries import Line, Summary, summarise
 
 _MOST_LISTED = 200
+_NOUNS = {"tumour": "tumour", "lesions": "lesion", "tissue": "tissue", "mask": "brain"}
+_NOUNS |= {"clusters": "cluster"}
+_MOST_LINES = 6
+
+
+class SizeLine(NamedTuple):
+    """A region's size, with its value if it is one label."""
+
+    text: str
+    label: int | None = None
+
+
+class SizeSummary(NamedTuple):
+    headline: str
+    lines: list[SizeLine]
+
+
+def _title_of(row: Mapping[str, Any], result: Result) -> str:
+    if (region := row["region"]).isdigit():
+        return result.names.get(int(region), unnamed(int(region)))
+    return plain_name(region)
+
+
+def _summarise(result: Result) -> SizeSummary:
+    """The total size, then each region's, or else that nothing was found."""
+    total, *regions = sizes(result)
+    noun = _NOUNS.get(result.kind, "outline")
+    if not total["voxels"]:
+        return SizeSummary(f"No {noun} was found.", [])
+    title = noun.capitalize()
+    if result.kind == "lesions":
+        count = len(regions) - 1
+        title = f"{count} lesion{'s' * (count != 1)}"
+        regions = []  # The editor lists them.
+    if result.kind in ("tumour", "mask"):
+        regions = regions[1:]  # The first is the total again.
+    lines = [
+        SizeLine(f"{_title_of(row, result)}: {describe(row)}", row["label"]) for row in regions
+    ]
+    lines.sort(key=lambda line: line.label is None)
+    if len(lines) > _MOST_LINES:
+        lines[_MOST_LINES - 1 :] = [SizeLine(f"Evaluate lists all {len(lines)}.")]
+    return SizeSummary(f"{title}: {describe(total)}", lines)
 
 
 class Lesion(NamedTuple):
@@ -42,28 +86,30 @@ class Lesion(NamedTuple):
         return bool(((inner >= 0) & (inner < self.mask.shape)).all() and self.mask[*inner])
 
 
-class Measures(NamedTuple):
+class LabelMeasures(NamedTuple):
     """All that the editor shows of some labels. `values` are those that they hold.
 
     Tissues and clusters are not `listed` as lesions.
     """
 
-    summary: Summary
+    summary: SizeSummary
     lesions: list[Lesion]
     values: list[int]
     listed: bool
 
 
-def measures_of(result: Result) -> Measures:
+def measures_of(result: Result) -> LabelMeasures:
     """Labels that cannot be measured as their kind can still be edited, so that is no fault."""
     try:
-        summary = summarise(result)
+        summary = _summarise(result)
     except InputError as error:
-        summary = Summary("", [Line(str(error))])
+        summary = SizeSummary("", [SizeLine(str(error))])
     box = box_around(result.labels)
     values = values_in(result.labels[box])
     listed = has_diameter(result.kind)
-    return Measures(summary, _lesions_in(result, box) if listed and values else [], values, listed)
+    return LabelMeasures(
+        summary, _lesions_in(result, box) if listed and values else [], values, listed
+    )
 
 
 def _lesions_in(result: Result, box: tuple[slice, ...]) -> list[Lesion]:

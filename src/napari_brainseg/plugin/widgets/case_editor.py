@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from napari_brainseg.cohort.batch.records import LABELS
 from napari_brainseg.layers.adding import remove
 from napari_brainseg.layers.placement import from_viewer, to_viewer
-from napari_brainseg.plugin.editing.cases import CaseLayers, Loaded
-from napari_brainseg.plugin.editing.edited_layer import Change, EditedLayer
+from napari_brainseg.plugin.editing.cases import CaseLayers, LoadedCase
+from napari_brainseg.plugin.editing.edited_layer import EditedLayer, LabelChange
 from napari_brainseg.plugin.widgets.editor.editor import Editor
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ class CaseEditor:
         self.layers.uncover()
         self._editor.open(self.labels)
 
-    def show(self, review: "Review", loaded: Loaded | None) -> Iterator[None]:
+    def show(self, review: "Review", loaded: LoadedCase | None) -> Iterator[None]:
         """Replace the last case, which must be saved, and keep the contrast and the zoom."""
         editor, store = self._editor, self._editor.store
         role, zoomed = editor.display.role, editor.display.zoomed if self.edit else 1
@@ -86,10 +86,10 @@ class CaseEditor:
         editor.tools.finish()
         if edit is None or case is None:
             return
-        edit.notice()
+        edit.sync()
         if (new := self._other_outline) is None:
             return
-        new.notice()
+        new.sync()
         wanted = new.touched or (accepting and new.layer.visible)
         alike = (new.legend, new.grid.shape) == (edit.legend, edit.grid.shape)
         if wanted and alike and editor.store.save_now(edit):
@@ -97,7 +97,7 @@ class CaseEditor:
             self._remove(new)
             editor.open(edit.layer)
             by_hand = np.unravel_index(new.by_hand, new.grid.shape)
-            editor.tools.apply(Change.between(edit.snapshot(), new.snapshot(), by_hand))
+            editor.tools.apply(LabelChange.between(edit.snapshot(), new.snapshot(), by_hand))
 
     def discard(self) -> None:
         """Drop all unsaved work on the case, which must then be read again."""
@@ -114,7 +114,7 @@ class CaseEditor:
             self.bring_into_view()
             nowhere = tuple(np.empty((self.labels.ndim, 0), np.intp))
             turned = to_viewer(self.case.result.grid, labels)
-            self._editor.tools.apply(Change.between(self.edit.snapshot(), turned, nowhere))
+            self._editor.tools.apply(LabelChange.between(self.edit.snapshot(), turned, nowhere))
 
     @property
     def _other_outline(self) -> EditedLayer | None:

@@ -24,18 +24,18 @@ from napari_brainseg.plugin.default_layers import (
 )
 from napari_brainseg.plugin.inputs import result_from_layer
 from napari_brainseg.plugin.widgets.choosers import CheckList, LayerChooser
+from napari_brainseg.plugin.widgets.cluster_buttons import ClusterButtons
 from napari_brainseg.plugin.widgets.controls import (
     ITALIC,
     Form,
     Text,
     button,
     checkbox,
-    folded,
+    collapsible,
     row,
 )
 from napari_brainseg.plugin.widgets.export import Export
 from napari_brainseg.plugin.widgets.forms import ClusterCount, Picker, shared_options
-from napari_brainseg.plugin.widgets.legend import Legend
 from napari_brainseg.plugin.widgets.optional import OptionalLayers
 from napari_brainseg.plugin.widgets.panel import Panel
 from napari_brainseg.plugin.widgets.plots import PlotView
@@ -62,7 +62,7 @@ class ClusterWidget(Panel):
         self.slice_only = checkbox("This slice only", "Cluster the slice in view.")
         self.paint = button("Paint", "Paint examples, one label for each class.", self._paint)
         self.sweep = button(_SWEEP, "Plot how well each number of clusters fits.", self._sweep)
-        self.legend = Legend()
+        self.legend = ClusterButtons()
         self.plots = PlotView(self.viewer)
         self.export = Export(self.outputs)
         self.memberships = OptionalLayers(
@@ -77,7 +77,7 @@ class ClusterWidget(Panel):
         self.runner.buttons.insertWidget(1, self.sweep)
         self.export.lost.connect(self._forget)
         self.image.changed.connect(self._follow_image)
-        self.legend.chosen.connect(self.lift)
+        self.legend.chosen.connect(self.extract_cluster)
         self.lay_out(
             Form(
                 ("Image", self.image),
@@ -88,7 +88,7 @@ class ClusterWidget(Panel):
                 ("Clusters", self.n_clusters),
             ),
             self.method.summary,
-            folded("Options", self.method.options, self.shared),
+            collapsible("Options", self.method.options, self.shared),
             row(self.slice_only, self.memberships),
             self.runner,
             self.legend,
@@ -125,7 +125,7 @@ class ClusterWidget(Panel):
 
         self.start(call.layers, work, self._show)
 
-    def lift(self, number: int) -> None:
+    def extract_cluster(self, number: int) -> None:
         """Add one cluster as a mask, and leave the clusters selected for the next click."""
         clusters, key = self.export.layer, (self.export.layer.unique_id, "mask", number)
 
@@ -156,7 +156,7 @@ class ClusterWidget(Panel):
         self.export.offer(completed, layer)
         self.legend.offer(completed.output.names)
         self.notes.say(completed.output.notes)
-        self.plots.offer(figures.plots_of(completed.scan, completed.output))
+        self.plots.offer(figures.cluster_plots(completed.scan, completed.output))
         self.memberships.refresh()
 
     def _sweep(self) -> None:
@@ -188,7 +188,7 @@ class ClusterWidget(Panel):
         self.slice_only.setEnabled(image is not None and image.ndim >= 3)
 
     def _on_press(self, viewer: Any, event: Any) -> Iterator[None]:
-        """A click on the selected clusters lifts one. A drag still pans."""
+        """A click on the selected clusters adds that one as a mask. A drag still pans."""
         layer = self.export.layer
         if layer is None or layer != viewer.layers.selection.active or event.button != 1:
             return
@@ -196,7 +196,7 @@ class ClusterWidget(Panel):
         clicked = event.type == "mouse_release" and viewer.dims.ndisplay == 2
         idle = layer.mode == "pan_zoom" and layer.visible and not self.runner.busy
         if clicked and idle and (number := layer.get_value(event.position, world=True)):
-            self.lift(int(number))
+            self.extract_cluster(int(number))
 
     def _forget(self) -> None:
         self.export.offer(None)

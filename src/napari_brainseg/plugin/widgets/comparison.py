@@ -6,27 +6,29 @@ from typing import Any
 
 from qtpy.QtCore import QUrl
 from qtpy.QtGui import QDesktopServices
-from qtpy.QtWidgets import QFileDialog, QHBoxLayout, QSpinBox, QTabWidget
+from qtpy.QtWidgets import QHBoxLayout, QSpinBox, QTabWidget
 
 import napari_brainseg as bs
 from napari_brainseg.core.cluster import METHODS
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.evaluate.regions import KINDS
 from napari_brainseg.core.pipelines import PIPELINES
-from napari_brainseg.plugin.figures import Plot
+from napari_brainseg.plugin.figures import DrawPlot
 from napari_brainseg.plugin.widgets.choosers import CheckList
 from napari_brainseg.plugin.widgets.controls import (
     AMBER,
+    SHEETS,
     Dropdown,
     Form,
     Text,
+    TextField,
     ask_where_to_save,
+    browse,
     button,
     checkbox,
-    first_few,
-    folded,
+    collapsible,
     row,
-    text_field,
+    shortened,
 )
 from napari_brainseg.plugin.widgets.forms import ClusterCount
 from napari_brainseg.plugin.widgets.panel import Panel
@@ -44,16 +46,16 @@ class ComparisonWidget(Panel):
 
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer, "Compare")
-        self.cases = text_field("A folder or sheet of cases", "The cases, with their truths.")
-        self.report = text_field(
-            "None, so nothing is kept", "With a report, a stopped run resumes."
-        )
+        self.cases = TextField("A folder or sheet of cases", "The cases, with their truths.")
+        self.report = TextField("None, so nothing is kept", "With a report, a stopped run resumes.")
         self._offered: dict[Any, str] = {name: name for name in (*PIPELINES, *METHODS)}
         self.methods = CheckList("What to run on every case.", most_rows=5)
         self.methods.offer(((name, name) for name in self._offered), _TICKED_AT_FIRST)
         self.everything = checkbox("All", "Every method, and each pipeline that suits the truths.")
-        self.add_model = button("Model…", "Add a taught model or a recipe.", self._ask_model)
-        self.add_labels = button("Labels…", "Add a folder of another tool's.", self._ask_labels)
+        self.add_model = browse(
+            "Model…", "Add a taught model or a recipe.", self._add, "*.model *.json"
+        )
+        self.add_labels = browse("Labels…", "Add a folder of another tool's.", self._add)
         self.n_clusters = ClusterCount()
         self.seeds = QSpinBox()
         self.seeds.setRange(1, 99)
@@ -61,8 +63,8 @@ class ComparisonWidget(Panel):
         self.seeds.setToolTip("How many seeds each entry runs with.")
         self.within = Dropdown(_WITHIN, "Where to work, for a case that has no mask of its own.")
         self.kind = Dropdown(["auto", *KINDS], "What the truths show.")
-        self.numbering = text_field("As the truths", "That of another tool's labels.")
-        self.truth_labels = text_field(
+        self.numbering = TextField("As the truths", "That of another tool's labels.")
+        self.truth_labels = TextField(
             "BraTS, or the data set's", "Such as 1=oedema,2=core,3=enhancing"
         )
         self.overwrite = checkbox("Replace another report", "Its finished runs are kept.")
@@ -70,8 +72,10 @@ class ComparisonWidget(Panel):
         self.remarks = Text(accent=AMBER)
         self.table = MetricsTable("summary.csv")
         self.plots = PlotView(self.viewer)
-        self.choose_folder = button("Folder…", "Choose a folder of cases.", self._ask_folder)
-        self.choose_sheet = button("Sheet…", "Choose a CSV or Excel sheet.", self._ask_sheet)
+        self.choose_folder = browse("Folder…", "Choose a folder of cases.", self._take_cases)
+        self.choose_sheet = browse(
+            "Sheet…", "Choose a CSV or Excel sheet.", self._take_cases, SHEETS
+        )
         self.choose_report = button("Choose…", "Say where the page goes.", self._ask_report)
         self._written: Path | None = None
 
@@ -88,7 +92,7 @@ class ComparisonWidget(Panel):
             ("Numbering", self.numbering),
             ("Truth labels", self.truth_labels),
         )
-        self.options = folded("Options", options, self.overwrite)
+        self.options = collapsible("Options", options, self.overwrite)
         self.lay_out(
             _stretched(row(self.cases, self.choose_folder, self.choose_sheet)),
             self.methods,
@@ -105,7 +109,7 @@ class ComparisonWidget(Panel):
         methods = self.methods.ticked
         if self.everything.isChecked():
             methods = ["all", *(each for each in methods if isinstance(each, Path))]
-        report = self.report.text().strip() or None
+        report = self.report.value
         work = partial(
             _compare,
             self.cases.text().strip(),
@@ -114,61 +118,46 @@ class ComparisonWidget(Panel):
             seeds=self.seeds.value(),
             within=_WITHIN[self.within.currentText()],
             kind=self.kind.currentText() if self.kind.currentIndex() else None,
-            numbering=self.numbering.text().strip() or None,
-            truth_labels=self.truth_labels.text().strip() or None,
+            numbering=self.numbering.value,
+            truth_labels=self.truth_labels.value,
             report=report,
             overwrite=self.overwrite.isChecked(),
         )
         self.start([], work, partial(self._show, report))
 
-    def _show(self, report: str | None, made: tuple[Any, dict[str, Plot]]) -> None:
+    def _show(self, report: str | None, made: tuple[Any, dict[str, DrawPlot]]) -> None:
         comparison, plots = made
         self.table.show_rows(comparison.brief())
         self.results.setCurrentWidget(self.plots)  # `offer` shows them, whichever tab is in front.
         self.plots.offer(plots)
         self.results.setCurrentWidget(self.table)
-        self.remarks.say([*first_few(comparison.faults(), _MOST_FAULTS), *comparison.notes])
+        self.remarks.say([*shortened(comparison.faults(), _MOST_FAULTS), *comparison.notes])
         self._written = None if report is None else Path(report).expanduser().absolute()
         self.open_report.setVisible(report is not None)
         self.overwrite.setChecked(False)
 
-    def _ask_folder(self) -> None:
-        self._take_cases(QFileDialog.getExistingDirectory(self, "A folder of cases"))
-
-    def _ask_sheet(self) -> None:
-        chosen = QFileDialog.getOpenFileName(self, "A sheet of cases", "", "*.csv *.tsv *.xlsx")
-        self._take_cases(chosen[0])
-
     def _take_cases(self, path: str) -> None:
-        if path:
-            self.cases.setText(path)
-            self.report.setText(str(Path(path).parent / f"{Path(path).stem}_comparison.html"))
-            self.overwrite.setChecked(False)
+        self.cases.setText(path)
+        self.report.setText(str(Path(path).parent / f"{Path(path).stem}_comparison.html"))
+        self.overwrite.setChecked(False)
 
     def _ask_report(self) -> None:
-        suggestion = Path(self.report.text().strip() or "comparison.html")
+        suggestion = Path(self.report.value or "comparison.html")
         if path := ask_where_to_save(self, suggestion, [".html"]):
             self.report.setText(str(path))
             self.overwrite.setChecked(path.exists())
 
-    def _ask_model(self) -> None:
-        self._add(QFileDialog.getOpenFileName(self, "A model or recipe", "", "*.model *.json")[0])
-
-    def _ask_labels(self) -> None:
-        self._add(QFileDialog.getExistingDirectory(self, "A folder of another tool's labels"))
-
     def _add(self, chosen: str) -> None:
-        if chosen:
-            path = Path(chosen)
-            self._offered = {path: path.name} | self._offered
-            entries = [(text, value) for value, text in self._offered.items()]
-            self.methods.offer(entries, [path, *self.methods.ticked])
+        path = Path(chosen)
+        self._offered = {path: path.name} | self._offered
+        entries = [(text, value) for value, text in self._offered.items()]
+        self.methods.offer(entries, [path, *self.methods.ticked])
 
     def _open_report(self) -> None:
         QDesktopServices.openUrl(QUrl.fromLocalFile(str(self._written)))
 
 
-def _compare(cases: str, **options: Any) -> tuple[Any, dict[str, Plot]]:
+def _compare(cases: str, **options: Any) -> tuple[Any, dict[str, DrawPlot]]:
     """The comparison, and its plots by their tabs' titles."""
     from napari_brainseg.cohort.compare.outputs import plots_of
 

@@ -29,6 +29,7 @@ HEADLINE, ITALIC = "font-size: 15px; font-weight: bold;", "font-style: italic;"
 TOGGLE_STYLE = (
     "QPushButton { padding: 3px 4px; } QPushButton:checked { background: #3f6fd1; color: white; }"
 )
+SHEETS = "*.csv *.tsv *.xlsx"
 _LABEL_WIDTH = 84
 _SWATCH = 10
 
@@ -89,10 +90,31 @@ def checkbox(text: str, tip: str) -> QCheckBox:
     return made
 
 
-def text_field(placeholder: str, tip: str) -> QLineEdit:
-    made = QLineEdit()
-    made.setPlaceholderText(placeholder)
-    made.setToolTip(tip)
+class TextField(QLineEdit):
+    """A line of text whose placeholder says what an empty one means."""
+
+    def __init__(self, placeholder: str, tip: str) -> None:
+        super().__init__()
+        self.setPlaceholderText(placeholder)
+        self.setToolTip(tip)
+
+    @property
+    def value(self) -> str | None:
+        return self.text().strip() or None
+
+
+def browse(text: str, tip: str, chosen: Callable[[str], object], pattern: str = "") -> QPushButton:
+    """A button that passes on the path of a file that matches `pattern`, or else of a folder."""
+
+    def ask() -> None:
+        if pattern:
+            path = QFileDialog.getOpenFileName(made, tip, "", pattern)[0]
+        else:
+            path = QFileDialog.getExistingDirectory(made, tip)
+        if path:
+            chosen(path)
+
+    made = button(text, tip, ask)
     return made
 
 
@@ -107,7 +129,7 @@ def with_swatch(text: str, colour: str) -> str:
     return f'<span style="color: {colour}">■</span> {escape(text)}'
 
 
-def first_few(lines: Sequence[str], most: int) -> list[str]:
+def shortened(lines: Sequence[str], most: int) -> list[str]:
     """The first lines, and how many more there are."""
     return [*lines[:most], *[f"And {len(lines) - most} more."] * (len(lines) > most)]
 
@@ -173,7 +195,7 @@ class Form(QWidget):
         self.rows.addRow(label, field)
 
 
-def folded(title: str, *widgets: QWidget) -> QCollapsible:
+def collapsible(title: str, *widgets: QWidget) -> QCollapsible:
     """A section that starts closed."""
     # superqt's own arrows are black in napari's dark theme.
     section = QCollapsible(f"▸ {title}", expandedIcon=" ", collapsedIcon=" ")

@@ -12,9 +12,9 @@ import napari_brainseg as bs
 from napari_brainseg.core.doubts import doubts_in
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.layers.adding import remove
-from napari_brainseg.layers.placement import matrix_of, placement_of
+from napari_brainseg.layers.placement import layer_indices
 from napari_brainseg.layers.reading import record_in
-from napari_brainseg.layers.viewing import PLANES, show_plane
+from napari_brainseg.layers.viewing import PLANES, show_core_index, show_plane
 from napari_brainseg.plugin import default_layers
 from napari_brainseg.plugin.widgets.choosers import ContrastChooser, LayerChooser
 from napari_brainseg.plugin.widgets.controls import (
@@ -24,9 +24,9 @@ from napari_brainseg.plugin.widgets.controls import (
     Dropdown,
     Form,
     Text,
+    TextField,
     checkbox,
-    folded,
-    text_field,
+    collapsible,
 )
 from napari_brainseg.plugin.widgets.export import Saver, suggested_path
 from napari_brainseg.plugin.widgets.label_watcher import LabelWatcher
@@ -59,7 +59,7 @@ class DescribeWidget(Panel):
         )
         self.contrasts = ContrastChooser()
         self.kind = Dropdown(["auto", "tumour", "lesions"], "How to read the labels.")
-        self.numbering = text_field(
+        self.numbering = TextField(
             "BraTS, or as the labels",
             "Another numbering: decathlon, or 1=oedema,2=core,3=enhancing",
         )
@@ -94,7 +94,7 @@ class DescribeWidget(Panel):
         self.lay_out(
             Form(("Labels", self.labels)),
             self.contrasts,
-            folded("Options", options, self.corrected),
+            collapsible("Options", options, self.corrected),
             self.lines,
             self.runner,
             self.headline,
@@ -120,11 +120,11 @@ class DescribeWidget(Panel):
         self.contrasts.refresh(layers)
 
     def detach(self) -> None:
-        self._watcher.watch(None)
+        self._watcher.watch()
 
     def _asked(self) -> tuple[Any, Mapping[str, Any], dict[str, Any]]:
         kind = self.kind.currentText() if self.kind.currentIndex() else None
-        options = {"kind": kind, "numbering": self.numbering.text().strip() or None}
+        options = {"kind": kind, "numbering": self.numbering.value}
         return self.labels.layer, self.contrasts.sources, options
 
     def _scan(self, labels: Any, sources: Mapping[str, Any]) -> "Scan":
@@ -194,7 +194,7 @@ class DescribeWidget(Panel):
 
     def _forget(self) -> None:
         self.runner.cancel()
-        self._watcher.watch(None)
+        self._watcher.watch()
         self._described, self._lines = None, []
         for text in (self.headline, self.summary, self.doubts, self.notes):
             text.say("")
@@ -211,29 +211,24 @@ class DescribeWidget(Panel):
         self._go_to(int(self.table.frame["lesion"].iloc[index.row()]))
 
     def _go_to(self, lesion: int) -> None:
-        from napari_brainseg.plugin.lesion_layers import heart_of
+        from napari_brainseg.plugin.lesion_layers import centre_of
 
         if self._described:
-            self._show_point(heart_of(self._described, lesion))
+            self._show_point(centre_of(self._described, lesion))
 
     def _go_to_midline(self) -> None:
-        from napari_brainseg.plugin.lesion_layers import in_layer
-
         if self._described and (shift := self._described.shift):
-            self._show_point(in_layer(self._described, shift.line[1]))
+            self._show_point(shift.line[1])
 
     def _show_point(self, index: Any) -> None:
-        """Move the sliders there, in the plane that holds the lines."""
-        from napari_brainseg.plugin.lesion_layers import in_layer
-
-        if self._described is None or len(index) < 3:
+        """Move the sliders to a core index, in the plane that holds the lines."""
+        if self._described is None or len((grid := self._described.grid).shape) < 3:
             return
-        described, dims = self._described, self.viewer.dims
-        step = in_layer(described, np.eye(3)[described.axial]) - in_layer(described, np.zeros(3))
-        across = int(np.abs(step).argmax())
+        start, end = layer_indices(grid, np.array([np.zeros(3), np.eye(3)[self._described.axial]]))
+        across, dims = int(np.abs(end - start).argmax()), self.viewer.dims
         if dims.ndisplay == 2 and dims.order[-3] != dims.ndim - 3 + across:
             show_plane(self.viewer, list(PLANES)[across], self.labels.layer)
-        dims.set_point(range(-3, 0), (matrix_of(placement_of(described.grid)) @ [*index, 1])[:3])
+        show_core_index(self.viewer, grid, index)
 
     def _report(self) -> None:
         self._save("report.html")

@@ -12,14 +12,14 @@ from qtpy.QtWidgets import QFileDialog
 from napari_brainseg.api.result import Result, result_layer
 from napari_brainseg.core.evaluate.regions import TUMOUR_PARTS
 from napari_brainseg.layers.adding import LayerData, add, warm_up
-from napari_brainseg.layers.reading import grid_of, paths_of
+from napari_brainseg.layers.reading import grid_of, layer_paths
 from napari_brainseg.layers.viewing import show_largest_slice
 from napari_brainseg.plugin import reader
 from napari_brainseg.plugin.editing.brushes import ADD
 from napari_brainseg.plugin.editing.edited_layer import EditedLayer
 from napari_brainseg.plugin.widgets.choosers import ContrastChooser
-from napari_brainseg.plugin.widgets.controls import button, folded
-from napari_brainseg.plugin.widgets.editor.controls import EditingPanel
+from napari_brainseg.plugin.widgets.controls import button, collapsible
+from napari_brainseg.plugin.widgets.panel import EditingPanel
 
 
 class EditWidget(EditingPanel):
@@ -33,7 +33,7 @@ class EditWidget(EditingPanel):
         self.runner.buttons.insertWidget(1, self.new)
         self.contrasts.picked.connect(lambda: self.editor.use_scan(self.contrasts.sources))
         self.editor.state.changed.connect(self._show_scan)
-        self.lay_out(self.runner, folded("Its scan", self.contrasts), self.controls)
+        self.lay_out(self.runner, collapsible("Its scan", self.contrasts), self.controls)
 
     def refresh(self, layers: list[Any]) -> None:
         super().refresh(layers)
@@ -68,7 +68,7 @@ class EditWidget(EditingPanel):
         names = TUMOUR_PARTS if "t1ce" in sources and len(sources) > 1 else {1: "tumour"}
         empty = Result(np.zeros(grid.shape, np.uint8), grid, "tumour", names, lead.name)
         # Its scan's files say whose it is, when a review moves on.
-        empty = replace(empty, paths=tuple(map(Path, paths_of(lead))))
+        empty = replace(empty, paths=tuple(map(Path, layer_paths(lead))))
 
         def done(new: LayerData) -> Iterator[None]:
             with self.editor.state.not_following():

@@ -15,14 +15,14 @@ from napari_brainseg.layers.reading import grids_in
 from napari_brainseg.plugin import default_layers
 from napari_brainseg.plugin.api_calls import ApiCall
 from napari_brainseg.plugin.evaluation import (
-    Comparison,
+    ComparisonOutput,
     Evaluation,
-    compare,
     evaluate_layer,
     merged_features,
+    run_comparison,
 )
 from napari_brainseg.plugin.widgets.choosers import CheckList, ContrastChooser, LayerChooser
-from napari_brainseg.plugin.widgets.controls import Dropdown, Form, checkbox, folded, text_field
+from napari_brainseg.plugin.widgets.controls import Dropdown, Form, TextField, checkbox, collapsible
 from napari_brainseg.plugin.widgets.export import Saver, suggested_path
 from napari_brainseg.plugin.widgets.forms import ClusterCount
 from napari_brainseg.plugin.widgets.panel import Panel
@@ -47,11 +47,11 @@ class EvaluateWidget(Panel):
             default_layers.is_image, "Gives texture and validity.", guess=self._guess_image
         )
         self.kind = Dropdown(["auto", *KINDS], "How to read the labels. Results know their kind.")
-        self.numbering = text_field(
+        self.numbering = TextField(
             "BraTS, or as named",
             "The labels' numbering: decathlon, brats2024, or 1=oedema,2=core,3=enhancing,4=cavity",
         )
-        self.truth_labels = text_field(
+        self.truth_labels = TextField(
             "BraTS, or as the labels",
             "Another numbering: decathlon, or 1=oedema,2=core,3=enhancing",
         )
@@ -75,7 +75,7 @@ class EvaluateWidget(Panel):
         self.labels.picked.connect(self._guess_again)
         self.image.picked.connect(self._guess_again)
         self.truth.changed.connect(self._follow_truth)
-        self.compare_section = folded(
+        self.compare_section = collapsible(
             "Compare methods",
             self.contrasts,
             Form(("Methods", self.methods), ("Clusters", self.n_clusters)),
@@ -129,8 +129,11 @@ class EvaluateWidget(Panel):
 
     def _scoring(self) -> dict[str, Any]:
         kind = self.kind.currentText() if self.kind.currentIndex() else None
-        fields = {"numbering": self.numbering, "truth_labels": self.truth_labels}
-        return {"kind": kind} | {name: each.text().strip() or None for name, each in fields.items()}
+        return {
+            "kind": kind,
+            "numbering": self.numbering.value,
+            "truth_labels": self.truth_labels.value,
+        }
 
     def _show(self, labels: Any, evaluation: Evaluation) -> Iterator[None]:
         self.table.gather(evaluation.rows)
@@ -154,12 +157,12 @@ class EvaluateWidget(Panel):
         }
         call = ApiCall("compare", self.contrasts.sources, options, {"truth": self.truth.layer})
 
-        def done(comparison: Comparison) -> None:
+        def done(comparison: ComparisonOutput) -> None:
             self._comparison = comparison
             self.table.gather(comparison.rows)
             self.save_report.setEnabled(True)
 
-        self.start(call.layers, partial(compare, call, self.scans), done)
+        self.start(call.layers, partial(run_comparison, call, self.scans), done)
 
     def _report(self) -> None:
         lead = self.contrasts.lead

@@ -12,11 +12,11 @@ from qtpy.QtWidgets import QApplication, QPushButton, QWidget
 
 from napari_brainseg.files.names import stem
 from napari_brainseg.files.writing import IMAGE_ENDINGS, LABEL_ENDINGS, LEGEND_TABLES
-from napari_brainseg.layers.reading import grid_of, paths_of
+from napari_brainseg.layers.reading import grid_of, layer_paths
 from napari_brainseg.plugin import scripts, writer
 from napari_brainseg.plugin.api_calls import CompletedCall
 from napari_brainseg.plugin.default_layers import opened_from
-from napari_brainseg.plugin.outputs import Outputs
+from napari_brainseg.plugin.outputs import OutputLayers
 from napari_brainseg.plugin.widgets.controls import Text, ask_where_to_save, button, row, stack
 from napari_brainseg.plugin.widgets.runner import Background
 
@@ -58,7 +58,7 @@ class Saver(QWidget):
 
 def suggested_path(layer: Any, name: str) -> Path:
     """A file among those of the patient that `layer` shows, or else in the working folder."""
-    files = paths_of(layer)
+    files = layer_paths(layer)
     origin = opened_from(layer) or (Path(files[0]) if files else Path.cwd())
     return (origin if origin.is_dir() else origin.parent) / re.sub(r"[^\w.+-]+", "_", name)
 
@@ -78,7 +78,7 @@ class Export(Saver):
 
     lost = Signal()
 
-    def __init__(self, outputs: Outputs) -> None:
+    def __init__(self, outputs: OutputLayers) -> None:
         super().__init__()
         self.save_layer = self.add("Save…", "Save the layer on the scan's own grid.", self._save)
         self.copy_script = self.add("Copy as script", "Python that makes it again.", self._script)

@@ -3,22 +3,20 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from itertools import zip_longest
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from qtpy.QtCore import QModelIndex, Qt
-from qtpy.QtWidgets import QFileDialog, QTabWidget, QWidget
+from qtpy.QtWidgets import QTabWidget, QWidget
 
 import napari_brainseg as bs
 from napari_brainseg.api.result import result_layer
 from napari_brainseg.core.evaluate.regions import CHANGE
 from napari_brainseg.files.writing import LABEL_ENDINGS
 from napari_brainseg.layers.adding import LayerData
-from napari_brainseg.layers.placement import matrix_of, placement_of, shown
-from napari_brainseg.layers.viewing import largest_slices
+from napari_brainseg.layers.viewing import largest_slices, show_core_index
 from napari_brainseg.plugin.editing.edited_layer import EditedLayer, is_editable
-from napari_brainseg.plugin.figures import Plot
+from napari_brainseg.plugin.figures import DrawPlot
 from napari_brainseg.plugin.widgets.controls import (
     AMBER,
     HEADLINE,
@@ -26,11 +24,11 @@ from napari_brainseg.plugin.widgets.controls import (
     Dropdown,
     Form,
     Text,
-    button,
+    TextField,
+    browse,
     checkbox,
-    folded,
+    collapsible,
     row,
-    text_field,
     with_swatch,
 )
 from napari_brainseg.plugin.widgets.export import Saver, suggested_path
@@ -49,20 +47,19 @@ if TYPE_CHECKING:
 _FIRST_COLUMNS = ["lesion", "region", "visit", "change_percent", "error_percent", "status"]
 
 
-class _Shown(NamedTuple):
-    """A change with all that showing it takes, so that none is left for the main thread."""
+class _FollowOutput(NamedTuple):
+    """A change with its text, table, plot and layers, which are made off the main thread."""
 
     change: "Change"
     words: list[str]
     table: Any
-    curve: Plot
+    curve: DrawPlot
     outlines: list[LayerData]
     changed: LayerData
     panes: list[LayerData]
-    heart: tuple[int, ...]
 
 
-def _to_show(change: "Change") -> _Shown:
+def _to_show(change: "Change") -> _FollowOutput:
     from napari_brainseg.api.change import change_layer
     from napari_brainseg.measures.change_table import ALL
     from napari_brainseg.measures.change_words import change_in_words
@@ -71,7 +68,7 @@ def _to_show(change: "Change") -> _Shown:
     table = change.table
     totals = table[table["lesion"] == ALL]
     outlines = [result_layer(each.labels.result) for each in change.followed]
-    return _Shown(
+    return _FollowOutput(
         change,
         change_in_words(change),
         table[[*_FIRST_COLUMNS, *table.columns.drop(_FIRST_COLUMNS)]],
@@ -82,7 +79,6 @@ def _to_show(change: "Change") -> _Shown:
         ],
         change_layer(change).with_keywords(visible=False),
         panes_of(change),
-        change.heart,
     )
 
 
@@ -93,8 +89,8 @@ class FollowWidget(Panel):
         super().__init__(napari_viewer)
         self.visits = VisitChooser()
         self.pipeline = Dropdown(["tumour", "lesions"], "What to follow.")
-        self.model = text_field("The built-in one", "The file of a taught model.")
-        self.numbering = text_field(
+        self.model = TextField("The built-in one", "The file of a taught model.")
+        self.numbering = TextField(
             "BraTS, or as the labels", "That of the corrected labels: 1=oedema,2=core,3=enhancing"
         )
         self.insist = checkbox("Insist", "Go on even if the visits look like different patients.")
@@ -120,21 +116,22 @@ class FollowWidget(Panel):
         self.view = SideBySide(self.viewer)
         self.change: Change | None = None
         self._panes: list[LayerData] = []
-        self._watchers: list[LabelWatcher] = []
+        self._watcher = LabelWatcher(self)
         self._arranger = Background(self)
 
         self._arranger.failed.connect(self.runner.error.say)
+        self._watcher.edited.connect(self._outdate)
         self.visits.changed.connect(self._forget)
         self.side_by_side.toggled.connect(self._arrange)
         self.table.view.clicked.connect(self._go_to_lesion)
-        browse = button("…", "Choose a taught model.", self._choose_model)
-        options = Form(("Model", row(self.model, browse)), ("Numbering", self.numbering))
-        self.setup = folded("Visits", self.visits)
+        choose = browse("…", "Choose a taught model.", self.model.setText, "*.model")
+        options = Form(("Model", row(self.model, choose)), ("Numbering", self.numbering))
+        self.setup = collapsible("Visits", self.visits)
         self.setup.expand(animate=False)
         self.lay_out(
             self.setup,
             Form(("Find", row(self.pipeline, self.side_by_side))),
-            folded("Options", options, self.insist),
+            collapsible("Options", options, self.insist),
             self.runner,
             self.headline,
             self.summary,
@@ -170,10 +167,6 @@ class FollowWidget(Panel):
         for form in self.visits.forms:
             form.scans.clear()
 
-    def _choose_model(self) -> None:
-        if name := QFileDialog.getOpenFileName(self, "Choose a model", "", "*.model")[0]:
-            self.model.setText(name)
-
     @staticmethod
     def _key(form: Any) -> tuple[Any, ...]:
         return "visit", form.contrasts.lead.unique_id
@@ -193,19 +186,19 @@ class FollowWidget(Panel):
         labels = [form.labels.layer for form in forms]
         options: dict[str, Any] = {
             "pipeline": self.pipeline.currentText(),
-            "model": self.model.text().strip() or None,
-            "numbering": self.numbering.text().strip() or None,
+            "model": self.model.value,
+            "numbering": self.numbering.value,
             "insist": self.insist.isChecked(),
         }
 
-        def work() -> _Shown:
+        def work() -> _FollowOutput:
             scans = [cache.read(sources).scan for cache, sources in chosen]
             return _to_show(bs.follow(*scans, labels=labels, **options))
 
         self._forget()
         self.start([*labels, *(x for _, each in chosen for x in each.values())], work, self._show)
 
-    def _show(self, found: _Shown) -> Iterator[None]:
+    def _show(self, found: _FollowOutput) -> Iterator[None]:
         change, (headline, *rest), outlines = found.change, found.words, []
         self._arranger.cancel()
         self.visits.reorder([visit.given_at for visit in change.followed])
@@ -226,7 +219,7 @@ class FollowWidget(Panel):
         with self.editor.state.not_following():
             self.outputs.place(("change",), found.changed)
         self.change, self._panes = change, found.panes
-        self._watch(outlines)
+        self._watcher.watch(*outlines)
         yield
         self.headline.say(headline)
         self.summary.say(rest)
@@ -237,19 +230,12 @@ class FollowWidget(Panel):
         self.key.say(" &nbsp; ".join(swatches))
         self.table.show_rows(found.table)
         self.curve.offer({"Volume": found.curve})
-        for part in (self.saver, self.results):
-            part.show()
+        self.saver.show()
+        self.results.show()
         self.setup.collapse(animate=False)
         yield
-        self._go_to(found.heart)
+        self._go_to(change.heart)
         self._arrange()
-
-    def _watch(self, outlines: list[Any]) -> None:
-        while len(self._watchers) < len(outlines):
-            self._watchers.append(watcher := LabelWatcher(self))
-            watcher.edited.connect(self._outdate)
-        for watcher, layer in zip_longest(self._watchers, outlines):
-            watcher.watch(layer)
 
     def _arrange(self) -> None:
         """Show or hide the panes from the next turn: the layer list may be in mid-change now."""
@@ -261,7 +247,7 @@ class FollowWidget(Panel):
 
     def _forget(self) -> None:
         self.runner.cancel()
-        self._watch([])
+        self._watcher.watch()
         self.change, self._panes = None, []
         for text in (self.headline, self.summary, self.doubts, self.key, self.notes):
             text.say("")
@@ -293,10 +279,7 @@ class FollowWidget(Panel):
     def _go_to(self, voxel: Any) -> None:
         """Move the sliders to a core index of the last visit."""
         if self.change is not None:
-            grid = self.change.grid
-            to_layer = np.linalg.solve(shown(grid).affine, grid.core_affine)
-            point = matrix_of(placement_of(grid)) @ to_layer @ [*voxel, 1]
-            self.viewer.dims.set_point(range(-3, 0), point[:3])
+            show_core_index(self.viewer, self.change.grid, voxel)
 
     def _report(self) -> None:
         self._save("change.html", [".html"], bs.write_report)

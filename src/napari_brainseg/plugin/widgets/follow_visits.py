@@ -3,14 +3,14 @@
 from typing import Any
 
 from qtpy.QtCore import Signal
-from qtpy.QtWidgets import QTabWidget, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QTabWidget, QWidget
 
 from napari_brainseg.files.names import is_truth_name
-from napari_brainseg.layers.reading import history_of, paths_of
+from napari_brainseg.layers.reading import history_of, layer_paths
 from napari_brainseg.plugin import default_layers
 from napari_brainseg.plugin.inputs import ScanCache
 from napari_brainseg.plugin.widgets.choosers import ContrastChooser, LayerChooser
-from napari_brainseg.plugin.widgets.controls import Form, button, row
+from napari_brainseg.plugin.widgets.controls import Form, button, row, stack
 
 _FEWEST = 2
 
@@ -36,11 +36,9 @@ class VisitForm(QWidget):
             "Corrected labels. They stay as they are, and carry to the other visits.",
         )
         self.scans = ScanCache()
-        layout = QVBoxLayout(self)
+        layout = stack(self, self.contrasts, Form(("Corrected", self.labels)))
         layout.setContentsMargins(2, 4, 2, 2)
         layout.setSpacing(3)
-        layout.addWidget(self.contrasts)
-        layout.addWidget(Form(("Corrected", self.labels)))
 
 
 class VisitChooser(QTabWidget):
@@ -71,7 +69,7 @@ class VisitChooser(QTabWidget):
     def refresh(self, layers: list[Any]) -> None:
         before, self._layers = self._chosen(), layers
         # A review puts the next patient into the same layers.
-        refilled = {x for x, paths in self._paths.items() if paths != paths_of(x)}
+        refilled = {x for x, paths in self._paths.items() if paths != layer_paths(x)}
         self._by_user &= any(map(default_layers.is_image, layers))
         guessed = [] if self._by_user else guess_visits(layers)
         self._resize(self.count() if self._by_user else max(len(guessed), _FEWEST))
@@ -85,7 +83,7 @@ class VisitChooser(QTabWidget):
             sources = form.contrasts.sources
             if at >= len(before) or sources != before[at] or refilled & {*sources.values()}:
                 form.labels.choose(None)
-        self._paths = {x: paths_of(x) for each in self._chosen() for x in each.values()}
+        self._paths = {x: layer_paths(x) for each in self._chosen() for x in each.values()}
         if refilled or self._chosen() != before:
             self.changed.emit()
 

@@ -6,11 +6,11 @@ from typing import Any
 
 from magicgui import widgets
 from qtpy.QtCore import Signal
-from qtpy.QtWidgets import QSpinBox, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QSpinBox, QWidget
 
 from napari_brainseg.api.preparation import SEED
 from napari_brainseg.core.options import Option, Table, options_of
-from napari_brainseg.plugin.widgets.controls import Dropdown, Form, caption, checkbox, row
+from napari_brainseg.plugin.widgets.controls import Dropdown, Form, caption, checkbox, row, stack
 
 # magicgui's fields stop at 0 and about 1000 unless they are told otherwise.
 _NO_LIMIT = 2**31 - 1
@@ -86,14 +86,13 @@ class Pages(QWidget):
         super().__init__()
         self._forms: dict[str, OptionsForm] = {}
         self._shown = ""
-        self._layout = QVBoxLayout(self)
-        self._layout.setContentsMargins(0, 0, 0, 0)
+        self._layout = stack(self)
 
     @property
     def form(self) -> OptionsForm:
         return self._forms[self._shown]
 
-    def turn_to(self, name: str, options: Mapping[str, Option]) -> None:
+    def show_form(self, name: str, options: Mapping[str, Option]) -> None:
         if name not in self._forms:
             self._forms[name] = OptionsForm(options)
             self._forms[name].changed.connect(self.changed)
@@ -122,7 +121,7 @@ class Picker(Dropdown):
     def _follow(self) -> None:
         name = self.currentText()
         self.summary.setText(self._table.summary(name))
-        self.options.turn_to(name, self._table.options(name))
+        self.options.show_form(name, self._table.options(name))
 
 
 class ClusterCount(QWidget):

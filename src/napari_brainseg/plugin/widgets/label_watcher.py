@@ -26,24 +26,22 @@ class LabelWatcher(QObject):
 
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
-        self.layer: Any = None
-        self._seen: Hashable = None
+        self._checksums: dict[Any, Hashable] = {}
         self._links = Links(self)
         self._timer = delay(self, SETTLE_MS, self._compare)
 
-    def watch(self, layer: Any) -> None:
-        """Start afresh on a layer, or on none."""
+    def watch(self, *layers: Any) -> None:
+        """Start afresh on the Labels among these layers."""
         self._links.clear()
         self._timer.stop()
-        self.layer = layer
-        if isinstance(layer, Labels):
-            self._seen = checksum(layer.data)
+        self._checksums = {x: checksum(x.data) for x in layers if isinstance(x, Labels)}
+        for layer in self._checksums:
             self._links.add(voxel_events(layer), self._on_event)
 
     def _on_event(self, event: Any) -> None:
         self._timer.start()
 
     def _compare(self) -> None:
-        if (now := checksum(self.layer.data)) != self._seen:
-            self._seen = now
+        if (now := {x: checksum(x.data) for x in self._checksums}) != self._checksums:
+            self._checksums = now
             self.edited.emit()

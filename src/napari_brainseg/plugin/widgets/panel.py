@@ -13,18 +13,18 @@ from qtpy.QtWidgets import (
     QWidget,
 )
 
-from napari_brainseg.layers.reading import paths_of
+from napari_brainseg.layers.reading import layer_paths
 from napari_brainseg.plugin.default_layers import belong_together
 from napari_brainseg.plugin.inputs import ScanCache
-from napari_brainseg.plugin.outputs import Outputs
+from napari_brainseg.plugin.outputs import OutputLayers
 from napari_brainseg.plugin.widgets.canvas import postpone_drawing, select_canvas
 from napari_brainseg.plugin.widgets.controls import delay, stack
+from napari_brainseg.plugin.widgets.editor.controls import EditorControls
 from napari_brainseg.plugin.widgets.editor.editor import Editor
 from napari_brainseg.plugin.widgets.links import Links
 from napari_brainseg.plugin.widgets.runner import Background, Runner
 
 _SIZE = QSize(340, 640)
-_LEAST_WIDTH = 300
 
 
 class Panel(QWidget):
@@ -37,21 +37,22 @@ class Panel(QWidget):
     """
 
     superseded = Signal()  # Any work that follows from the last run is no longer wanted.
+    least_width = 300
     image: Any = None  # The chooser of the image, in a panel that has just one.
 
     def __init__(self, viewer: Any, action: str = "Run") -> None:
         super().__init__()
         # napari's proxy wraps what `selection.active` and indexing give: compare those with ==.
         self.viewer = viewer
-        self.editor = Editor.serving(viewer, self)
+        self.editor = Editor.of(viewer, self)
         self.scans = ScanCache()
-        self.outputs = Outputs(self.viewer)
+        self.outputs = OutputLayers(self.viewer)
         self.links = Links(self)
         self.runner = Runner(action)
-        self.runner.button.clicked.connect(self._on_run)
+        self.runner.button.clicked.connect(self.run)
         self._reading: dict[Any, Any] = {}
         self._open = False
-        self._appearing = delay(self, 0, self.follow_view)
+        self._appearing = delay(self, 0, self.on_visibility_change)
         self._dock: QDockWidget | None = None
         self._image_files: Any = None
 
@@ -71,7 +72,7 @@ class Panel(QWidget):
         self.scroll_area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.scroll_area.setWidget(self.content)
         stack(self, self.scroll_area)
-        self.setMinimumWidth(_LEAST_WIDTH)
+        self.setMinimumWidth(self.least_width)
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
         self._set_open(True)
 
@@ -100,7 +101,7 @@ class Panel(QWidget):
     ) -> None:
         """Start work that reads `layers`. Removing one of them cancels it."""
         self.superseded.emit()
-        self._reading = {layer: paths_of(layer) for layer in layers if layer is not None}
+        self._reading = {layer: layer_paths(layer) for layer in layers if layer is not None}
         self.runner.start(work, done)
 
     def sizeHint(self) -> QSize:
@@ -130,9 +131,9 @@ class Panel(QWidget):
     def _on_tab(self) -> None:
         self._appearing.start()
 
-    def follow_view(self) -> None:
-        """Follow the panel into view, or out of it."""
-        self.editor.notice_panel(self)
+    def on_visibility_change(self) -> None:
+        """Tell the editor that the panel has come into view, or left it."""
+        self.editor.update_panel(self)
 
     def _set_open(self, is_open: bool) -> None:
         if is_open == self._open:
@@ -156,9 +157,6 @@ class Panel(QWidget):
         self.detach()
         self.editor.leave(id(self))
 
-    def _on_run(self) -> None:
-        self.run()
-
     def _after_insertion(self, event: Any) -> None:
         postpone_drawing(self)
 
@@ -168,7 +166,7 @@ class Panel(QWidget):
     def _on_layers(self, event: Any = None) -> None:
         layers = list(self.viewer.layers)
         # A review puts the next patient into the same layers.
-        if any(x not in layers or paths_of(x) != files for x, files in self._reading.items()):
+        if any(x not in layers or layer_paths(x) != files for x, files in self._reading.items()):
             if self.runner.busy:
                 self.runner.cancel()
                 self.runner.stage.say("Cancelled, because a layer that it read was removed.")
@@ -178,9 +176,22 @@ class Panel(QWidget):
         before = self.image.layer if self.image is not None else None
         self.refresh(layers)
         now, files = self.image.layer if self.image is not None else None, self._image_files
-        self._image_files = None if now is None else (now.unique_id, paths_of(now))
+        self._image_files = None if now is None else (now.unique_id, layer_paths(now))
         refilled = (
             now is not None and files and files[0] == now.unique_id and files != self._image_files
         )
         if refilled or (before is not None and not belong_together(before, now)):
             self.forget_patient()
+
+
+class EditingPanel(Panel):
+    """A panel that also lays out the editor's `controls`."""
+
+    least_width = 370
+
+    def __init__(self, viewer: Any, action: str = "Run") -> None:
+        super().__init__(viewer, action)
+        self.controls = EditorControls(self.editor, self.start)
+
+    def refresh(self, layers: list[Any]) -> None:
+        self.controls.refresh()

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from qtpy.QtGui import QImage, QPixmap
 from qtpy.QtWidgets import QSizePolicy, QTabBar, QWidget
 
-from napari_brainseg.plugin.figures import Plot, render
+from napari_brainseg.plugin.figures import DrawPlot, render
 from napari_brainseg.plugin.widgets.controls import caption, delay, stack
 from napari_brainseg.plugin.widgets.runner import Background
 
@@ -24,7 +24,7 @@ class PlotView(QWidget):
     def __init__(self, viewer: Any) -> None:
         super().__init__()
         self._viewer = viewer
-        self._plots: dict[str, Plot] = {}
+        self._plots: dict[str, DrawPlot] = {}
         self._drawn_width = 0
         self.tabs = QTabBar()
         self.tabs.setDrawBase(False)
@@ -40,10 +40,10 @@ class PlotView(QWidget):
         self.hide()
 
     @property
-    def plots(self) -> Mapping[str, Plot]:
+    def plots(self) -> Mapping[str, DrawPlot]:
         return self._plots
 
-    def offer(self, plots: Mapping[str, Plot], front: str = "") -> None:
+    def offer(self, plots: Mapping[str, DrawPlot], front: str = "") -> None:
         """Replace the plots, and bring the one named `front` or else the first into view."""
         self._plots = dict(plots)
         self.tabs.blockSignals(True)
@@ -63,8 +63,8 @@ class PlotView(QWidget):
             return
         plot = list(self._plots.values())[self.tabs.currentIndex()]
         self._drawn_width = self._width()
-        ink = get_theme(self._viewer.theme).text.as_hex()
-        work = partial(render, plot, (self._drawn_width, _HEIGHT), ink, self.devicePixelRatioF())
+        colour = get_theme(self._viewer.theme).text.as_hex()
+        work = partial(render, plot, (self._drawn_width, _HEIGHT), colour, self.devicePixelRatioF())
         self._background.start(work, self._show)
 
     def resizeEvent(self, event: Any) -> None:

@@ -136,7 +136,7 @@ class PreprocessWidget(Panel):
         name = self.step.currentData()
         self.summary.setText(STEPS[name].help)
         self.summary.setVisible(name != DENOISE)
-        self.values.turn_to(name, STEPS[name].options)
+        self.values.show_form(name, STEPS[name].options)
         for part in (self._filter_row, self.filter.summary, self.filter.options):
             part.setVisible(name == DENOISE)
         self._target_row.setVisible(name == ALIGN)

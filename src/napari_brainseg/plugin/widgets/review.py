@@ -16,14 +16,22 @@ from napari_brainseg.cohort.batch.records import LABELS, REDO
 from napari_brainseg.cohort.batch.verdicts import login_name
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.plugin.editing.brushes import LOOK
-from napari_brainseg.plugin.editing.cases import CaseReader, Loaded, result_or_fault
+from napari_brainseg.plugin.editing.cases import CaseReader, LoadedCase, result_or_error
 from napari_brainseg.plugin.widgets.canvas import in_view
 from napari_brainseg.plugin.widgets.case_editor import CaseEditor
 from napari_brainseg.plugin.widgets.case_list import CaseList, is_waiting
-from napari_brainseg.plugin.widgets.controls import AMBER, ITALIC, Text, button, delay, folded, row
+from napari_brainseg.plugin.widgets.controls import (
+    AMBER,
+    ITALIC,
+    Text,
+    button,
+    collapsible,
+    delay,
+    row,
+)
 from napari_brainseg.plugin.widgets.data_sets import DataSetExport
-from napari_brainseg.plugin.widgets.editor.controls import EditingPanel
 from napari_brainseg.plugin.widgets.editor.keys import Action, Keys
+from napari_brainseg.plugin.widgets.panel import EditingPanel
 from napari_brainseg.plugin.widgets.runner import Background
 from napari_brainseg.plugin.widgets.teach import TeachFromReview
 
@@ -102,7 +110,7 @@ class ReviewWidget(EditingPanel):
             self.controls,
             self.doubts,
             self.teach,
-            folded(
+            collapsible(
                 "Export, discard and notes",
                 self.data_set,
                 self.revert_button,
@@ -117,8 +125,8 @@ class ReviewWidget(EditingPanel):
     def attach(self) -> None:
         self.links.add([self.viewer.layers.events.removed], self._after_removal)
 
-    def follow_view(self) -> None:
-        super().follow_view()
+    def on_visibility_change(self) -> None:
+        super().on_visibility_change()
         self._keys.bind([self.viewer] if self._open and in_view(self) else [])
 
     def detach(self) -> None:
@@ -202,7 +210,7 @@ class ReviewWidget(EditingPanel):
             self.shown.bring_into_view()
             self.runner.error.say("Other layers were in view. This is the case: judge it again.")
             return
-        self.editor.stop_studying()
+        self.editor.stop_precomputing()
         store.save(edit, self)
         state, self._judging = edit.state, True
 
@@ -236,7 +244,7 @@ class ReviewWidget(EditingPanel):
         if index == self._row:
             self._stay()
             return
-        self.editor.stop_studying()
+        self.editor.stop_precomputing()
         if self._pause.isActive():
             self._pause.start()  # Rewriting the table would slow the reading of the case.
         self.shown.collect_work()
@@ -253,7 +261,7 @@ class ReviewWidget(EditingPanel):
         assert self.review is not None
         reading = self._reader.take(self.review, index)
         # A fault is handed on, so that the last case's layers go before it is told.
-        outcome = partial(result_or_fault, reading)
+        outcome = partial(result_or_error, reading)
         if reading.done() and self.shown.layers.can_refill(outcome()):
             self.runner.cancel()
             self.runner.error.say("")
@@ -267,14 +275,14 @@ class ReviewWidget(EditingPanel):
             self.cases.setCurrentRow(self._row)
         self._show_state()
 
-    def _show(self, index: int, loaded: Loaded | BaseException | None) -> Iterator[None]:
+    def _show(self, index: int, loaded: LoadedCase | BaseException | None) -> Iterator[None]:
         assert self.review is not None
         # The last case could still be painted while this one was read.
         if not self.shown.save():
             self._stay()
             return
         self._row = -1
-        yield from self.shown.show(self.review, loaded if isinstance(loaded, Loaded) else None)
+        yield from self.shown.show(self.review, loaded if isinstance(loaded, LoadedCase) else None)
         self._row = index
         self._show_state()
         if isinstance(loaded, BaseException):

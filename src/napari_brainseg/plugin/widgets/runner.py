@@ -10,7 +10,7 @@ from typing import Any
 from qtpy.QtCore import QCoreApplication, QObject, QTimer, Signal
 from qtpy.QtWidgets import QProgressBar, QPushButton, QWidget
 
-from napari_brainseg.plugin.tasks import Task, explain
+from napari_brainseg.plugin.tasks import CancellableTask, explain
 from napari_brainseg.plugin.widgets.controls import RED, Text, row, stack
 from napari_brainseg.plugin.widgets.links import when_destroyed
 
@@ -22,7 +22,7 @@ _REPORT_SECONDS = 0.8
 _HALF_WAY_SECONDS = 3
 
 
-def _cancel_all(tasks: list[Task]) -> None:
+def _cancel_all(tasks: list[CancellableTask]) -> None:
     while tasks:
         tasks.pop().cancel()
 
@@ -51,7 +51,7 @@ class Background(QObject):
         super().__init__(parent)
         self._stoppable = stoppable
         self._executor = ThreadPoolExecutor(1, "brainseg")
-        self._tasks: list[Task] = []
+        self._tasks: list[CancellableTask] = []
         self._steps: Iterator[None] | None = None
         self._timer = QTimer(self)
         self._timer.timeout.connect(self._advance)
@@ -69,7 +69,7 @@ class Background(QObject):
         If `done` is a generator, the window gets a turn at each ``yield``.
         """
         self.cancel()
-        task = Task(work, self._executor)
+        task = CancellableTask(work, self._executor)
         if self._stoppable:
             self._tasks.append(task)
         self._steps = self._follow(task, done)
@@ -91,7 +91,7 @@ class Background(QObject):
             self._timer.stop()
             self.busy_changed.emit(False)
 
-    def _follow(self, task: Task, done: Callable[[Any], Any]) -> Iterator[None]:
+    def _follow(self, task: CancellableTask, done: Callable[[Any], Any]) -> Iterator[None]:
         started = reported = time.monotonic()
         while not task.future.done():
             if time.monotonic() - reported > _REPORT_SECONDS:

@@ -10,13 +10,13 @@ import napari_brainseg as bs
 from napari_brainseg.api.result import Result, result_layer
 from napari_brainseg.core.pipelines import PIPELINES
 from napari_brainseg.layers.adding import LayerData, add, warm_up
-from napari_brainseg.layers.reading import paths_of
+from napari_brainseg.layers.reading import layer_paths
 from napari_brainseg.layers.viewing import fit_into_view, show_largest_slice, show_voxel
 from napari_brainseg.plugin import reader
 from napari_brainseg.plugin.api_calls import ApiCall, CompletedCall
 from napari_brainseg.plugin.default_layers import guess_scan, has_voxels
 from napari_brainseg.plugin.editing.edited_layer import EditedLayer
-from napari_brainseg.plugin.editing.lesions import Measures, measures_of
+from napari_brainseg.plugin.editing.lesions import LabelMeasures, measures_of
 from napari_brainseg.plugin.optional_layers import probability_layers, stage_layers
 from napari_brainseg.plugin.widgets.choosers import ContrastChooser, LayerChooser
 from napari_brainseg.plugin.widgets.controls import (
@@ -24,21 +24,22 @@ from napari_brainseg.plugin.widgets.controls import (
     ITALIC,
     Form,
     Text,
+    TextField,
+    browse,
     button,
-    folded,
+    collapsible,
     row,
-    text_field,
 )
-from napari_brainseg.plugin.widgets.editor.controls import EditingPanel
 from napari_brainseg.plugin.widgets.export import Export
 from napari_brainseg.plugin.widgets.forms import Picker, shared_options
 from napari_brainseg.plugin.widgets.optional import OptionalLayers
+from napari_brainseg.plugin.widgets.panel import EditingPanel
 
 
-class _Outline(NamedTuple):
+class _SegmentOutput(NamedTuple):
     completed: CompletedCall
     layer: LayerData
-    measures: Measures
+    measures: LabelMeasures
 
 
 def _title_of(call: ApiCall) -> str:
@@ -53,11 +54,13 @@ class SegmentWidget(EditingPanel):
         self.setAcceptDrops(True)
         self.contrasts = ContrastChooser()
         self.pipeline = Picker(PIPELINES, "tumour")
-        self.model = text_field(
+        self.model = TextField(
             "The built-in one", "A taught model's file, which takes the pipeline's place."
         )
         self.model.setClearButtonEnabled(True)
-        self.choose_model = button("Choose…", "Choose a taught model's file.", self._ask_model)
+        self.choose_model = browse(
+            "Choose…", "Choose a taught model's file.", self.model.setText, "*.model;;*"
+        )
         self.mask_chooser = LayerChooser(
             has_voxels, "Trusted as the brain. By default it is found."
         )
@@ -78,19 +81,21 @@ class SegmentWidget(EditingPanel):
         self.contrasts.changed.connect(self._follow_lead)
         self.model.textChanged.connect(self._follow_model)
         inputs = Form(("Brain mask", self.mask_chooser), ("Strokes", self.strokes))
-        self.setup = folded(
+        self.setup = collapsible(
             "Scans and pipeline",
             self.contrasts,
             Form(("Pipeline", self.pipeline), ("Model", row(self.model, self.choose_model))),
             self.pipeline.summary,
-            folded("Options", self.pipeline.options, inputs, self.shared),
+            collapsible("Options", self.pipeline.options, inputs, self.shared),
             Form(("Also add", row(self.probability, self.stages))),
         )
         self.setup.expand(False)
         self.lay_out(
             row(
                 button("Open files…", "Open scans. You can also drop them here.", self._ask_files),
-                button("Open folder…", "Open a DICOM study or series.", self._ask_folder),
+                browse(
+                    "Open folder…", "Open a DICOM study or series.", lambda path: self.open([path])
+                ),
             ),
             self.setup,
             self.runner,
@@ -111,17 +116,17 @@ class SegmentWidget(EditingPanel):
 
     def run(self) -> None:
         options = {"pipeline": self.pipeline.currentText(), **self.pipeline.values()}
-        if model := self.model.text().strip():
+        if model := self.model.value:
             options = {"model": model}
         inputs = {"mask": self.mask_chooser.layer, "strokes": self.strokes.layer}
         call = ApiCall("segment", self.contrasts.sources, options | self.shared.values(), inputs)
         scans = self.scans
 
-        def work() -> _Outline:
+        def work() -> _SegmentOutput:
             completed = call.execute(scans)
             layer = result_layer(completed.output)
             layer = layer.with_keywords(name=f"{call.lead.name} {_title_of(call)}")
-            return _Outline(completed, layer, measures_of(completed.output))
+            return _SegmentOutput(completed, layer, measures_of(completed.output))
 
         self.start(call.layers, work, self._show)
 
@@ -165,19 +170,11 @@ class SegmentWidget(EditingPanel):
     def _ask_files(self) -> None:
         self.open(QFileDialog.getOpenFileNames(self, "Open scans")[0])
 
-    def _ask_model(self) -> None:
-        if path := QFileDialog.getOpenFileName(self, "A taught model", "", "*.model;;*")[0]:
-            self.model.setText(path)
-
     def _follow_model(self, path: str) -> None:
         for part in (self.pipeline, self.pipeline.summary, self.pipeline.options):
             part.setEnabled(not path.strip())
 
-    def _ask_folder(self) -> None:
-        if folder := QFileDialog.getExistingDirectory(self, "Open a DICOM folder"):
-            self.open([folder])
-
-    def _show(self, outline: _Outline) -> Iterator[None]:
+    def _show(self, outline: _SegmentOutput) -> Iterator[None]:
         completed, call, editor = outline.completed, outline.completed.call, self.editor
         key = (call.lead.unique_id, _title_of(call))
         editor.tools.finish()
@@ -215,7 +212,7 @@ class SegmentWidget(EditingPanel):
     def _follow_lead(self) -> None:
         layer = self.contrasts.lead
         # A review puts the next patient into the same layers.
-        lead = None if layer is None else (layer.unique_id, paths_of(layer))
+        lead = None if layer is None else (layer.unique_id, layer_paths(layer))
         if self._lead not in (None, lead):
             # They were made for another image, perhaps another patient's.
             self.mask_chooser.reset()

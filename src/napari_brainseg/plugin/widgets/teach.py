@@ -7,21 +7,22 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from qtpy.QtCore import Signal
-from qtpy.QtWidgets import QFileDialog, QWidget
+from qtpy.QtWidgets import QWidget
 
 from napari_brainseg.plugin.widgets.controls import (
     AMBER,
+    SHEETS,
     Dropdown,
     Form,
     Text,
-    button,
+    TextField,
+    browse,
     caption,
     checkbox,
-    first_few,
-    folded,
+    collapsible,
     row,
+    shortened,
     stack,
-    text_field,
 )
 from napari_brainseg.plugin.widgets.export import Saver
 from napari_brainseg.plugin.widgets.panel import Panel
@@ -55,7 +56,7 @@ class ModelCard(QWidget):
         """Show a model, which is suggested to be saved in `folder`."""
         self.model, self._folder = model, folder
         self.summary.say(str(model))
-        self.notes.say(first_few(notes, _MOST_NOTES))
+        self.notes.say(shortened(notes, _MOST_NOTES))
         self.saver.message.say("")
         self.show()
 
@@ -122,19 +123,21 @@ class TeachWidget(Panel):
 
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer, "Teach")
-        self.cases = text_field("A folder or sheet", "Scans with truths, or a batch's output.")
-        self.names = text_field(
+        self.cases = TextField("A folder or sheet", "Scans with truths, or a batch's output.")
+        self.names = TextField(
             "1=lesion,2=infarct", "What the values mean, if the files do not say."
         )
-        self.contrasts = text_field("all that are shared", "Those to learn from, such as flair,t1.")
+        self.contrasts = TextField("all that are shared", "Those to learn from, such as flair,t1.")
         self.outlines = Dropdown(_OUTLINES, "Whether the slices without labels count as empty.")
         self.pipeline = Dropdown(_PIPELINES, "The built-in answer to start from and compare with.")
         self.place = Dropdown(_PLACES, "Where the labels lie: a structure, or lesions.")
         self.insist = checkbox("Insist", "Go on if an image contradicts its stated contrast.")
         self.card = ModelCard()
         choose = row(
-            button("Folder…", "Cases with truths, or a batch's output.", self._choose_folder),
-            button("Sheet…", "A CSV or Excel sheet with a column truth.", self._choose_sheet),
+            browse("Folder…", "Cases with truths, or a batch's output.", self.cases.setText),
+            browse(
+                "Sheet…", "A CSV or Excel sheet with a column truth.", self.cases.setText, SHEETS
+            ),
         )
         options = Form(
             ("Contrasts", self.contrasts), ("Start from", self.pipeline), ("Place", self.place)
@@ -147,26 +150,18 @@ class TeachWidget(Panel):
                 ("Names", self.names),
                 ("Outlines", self.outlines),
             ),
-            folded("Options", options, self.insist),
+            collapsible("Options", options, self.insist),
             self.runner,
             self.card,
         )
 
-    def _choose_folder(self) -> None:
-        if folder := QFileDialog.getExistingDirectory(self, "The cases to teach from"):
-            self.cases.setText(folder)
-
-    def _choose_sheet(self) -> None:
-        if sheet := QFileDialog.getOpenFileName(self, "The cases", "", "*.csv *.tsv *.xlsx")[0]:
-            self.cases.setText(sheet)
-
     def run(self) -> None:
-        if not (cases := self.cases.text().strip()):
+        if not (cases := self.cases.value):
             self.runner.error.say("Choose a folder or sheet of cases first.")
             return
         options: dict[str, Any] = {
-            "names": self.names.text().strip() or None,
-            "contrasts": self.contrasts.text().strip() or None,
+            "names": self.names.value,
+            "contrasts": self.contrasts.value,
             "sparse": _OUTLINES[self.outlines.currentText()],
             "pipeline": self.pipeline.currentText(),
             "structure": _PLACES[self.place.currentText()],

@@ -67,7 +67,7 @@ def actions_of(display: Display, tools: Tools, save: Callable[..., None]) -> dic
             "Delete the lesion under the crosshair or, on a speck, all the specks.",
             tools.delete_lesion,
         ),
-        Action("Hide", "H", "Hide the outline, or show it again.", display.peek),
+        Action("Hide", "H", "Hide the outline, or show it again.", display.toggle_outline),
         Action("Edge", "U", "Draw only the outline's edge.", display.toggle_contour),
         Action("Contrast", "C", "Show the next contrast.", display.next_contrast),
         Action("Side by side", "S", "Show the other contrasts too.", display.toggle_contrasts),

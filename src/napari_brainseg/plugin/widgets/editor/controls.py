@@ -1,5 +1,6 @@
 """The editor's controls, which several panels show alike."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from napari_brainseg.measures.sizes import confidence_in_words
 from napari_brainseg.plugin.editing.backups import Backup
 from napari_brainseg.plugin.editing.brushes import ADD, BORDER, DRAWING, ERASE, LOOK, REMOVE, Tool
 from napari_brainseg.plugin.editing.edited_layer import EditedLayer, is_editable
-from napari_brainseg.plugin.summaries import Line
+from napari_brainseg.plugin.editing.lesions import SizeLine
 from napari_brainseg.plugin.widgets.choosers import LayerChooser
 from napari_brainseg.plugin.widgets.controls import (
     AMBER,
@@ -34,15 +35,14 @@ from napari_brainseg.plugin.widgets.controls import (
     swatch,
     with_swatch,
 )
+from napari_brainseg.plugin.widgets.editor.editor import Editor
 from napari_brainseg.plugin.widgets.editor.recovery import recover
 from napari_brainseg.plugin.widgets.editor.tools import BRUSH_MM
-from napari_brainseg.plugin.widgets.panel import Panel
 
 _TOOLS = {"Look": LOOK, "Add": ADD, "Remove": REMOVE, "Border": BORDER, "Erase": ERASE}
 _SWITCHES = ("Hide", "Edge", "3D", "3 planes", "Side by side", "Within range")
 _PLAIN = ("Contrast", "Plane", "Fill between", "Undo", "Redo", "Save", "as…", "Next", "Delete")
 _MOST_BRUSHES, _BRUSHES_IN_A_ROW, _LONGEST_NAME = 9, 3, 18
-_LEAST_WIDTH = 370
 _LESION_ROWS = 3
 
 
@@ -53,13 +53,13 @@ def _column(owner: QWidget, *parts: QWidget | QLayout) -> None:
 class EditorControls(QWidget):
     """The sizes, lesions, views and tools of the layer that is being edited.
 
-    `buttons` are keyed by their action's text, and `brushes` by their label.
+    `buttons` are keyed by their action's text, and `brushes` by their label. `start` runs
+    work in the background, as `Panel.start` does.
     """
 
-    def __init__(self, panel: Panel) -> None:
+    def __init__(self, editor: Editor, start: Callable[..., None]) -> None:
         super().__init__()
-        self._panel, self.editor = panel, panel.editor
-        editor, actions = self.editor, self.editor.actions
+        self.editor, self._start, actions = editor, start, editor.actions
         self.buttons = {
             text: actions[text].button(checkable=text not in _PLAIN)
             for text in (*_TOOLS, *_SWITCHES, *_PLAIN)
@@ -91,7 +91,7 @@ class EditorControls(QWidget):
         self._brush_grid.setSpacing(4)
         self._offered: Any = None
         self._listed: Any = None
-        self._banded: Any = None
+        self._range_image: Any = None
 
         self.layer.picked.connect(self._pick)
         self.lesions.itemClicked.connect(self._jump)
@@ -139,11 +139,11 @@ class EditorControls(QWidget):
         if edit is not None:
             self.layer.refresh(editor.viewer.layers)
             self.layer.choose(edit.layer)
-            self._show_findings(edit)
+            self._show_measures(edit)
             self._show_tools(edit)
             self._show_band()
 
-    def _show_findings(self, edit: EditedLayer) -> None:
+    def _show_measures(self, edit: EditedLayer) -> None:
         measures, result = self.editor.lesions.measures, edit.result
         self.buttons["Save"].setText("Save" if edit.path else "Save…")
         state = "unsaved" if edit.unsaved else "saved" if edit.path_stamp else "unchanged"
@@ -152,7 +152,7 @@ class EditorControls(QWidget):
         self.headline.say(measures.summary.headline if measures else "…")
         lines = measures.summary.lines if measures else []
         self.regions.say("<br>".join(_markup(line, edit.layer) for line in lines))
-        # The model's confidence was in the outline as it drew it.
+        # The confidence holds only for the outline before any correction.
         if result is None or result.confidence is None:
             self.confidence.say("")
         else:
@@ -185,8 +185,10 @@ class EditorControls(QWidget):
         for text, tool in _TOOLS.items():
             buttons[text].setChecked(editor.tools.current == tool and edit.layer.mode == "pan_zoom")
         for value, brush in self.brushes.items():
-            naparis = edit.layer.mode in DRAWING - {"erase"} and edit.layer.selected_label == value
-            brush.setChecked(naparis or editor.tools.current == Tool("paint", value))
+            in_napari = (
+                edit.layer.mode in DRAWING - {"erase"} and edit.layer.selected_label == value
+            )
+            brush.setChecked(in_napari or editor.tools.current == Tool("paint", value))
         on = (
             not edit.layer.visible,
             edit.layer.contour > 0,
@@ -230,11 +232,11 @@ class EditorControls(QWidget):
         self.band_text.say(f"{band.title} {band.low:.4g} to {band.high:.4g}" if band else "")
         if band:
             with QSignalBlocker(self.band):
-                if band.image is not self._banded:
+                if band.image is not self._range_image:
                     ends = float(np.nanmin(band.image)), float(np.nanmax(band.image))
                     self.band.setRange(*np.nan_to_num(ends).tolist())
                 self.band.setValue((band.low, band.high))
-        self._banded = band.image if band else None
+        self._range_image = band.image if band else None
 
     def _pick(self) -> None:
         layer = self.layer.layer
@@ -252,7 +254,7 @@ class EditorControls(QWidget):
 
     def _recover(self) -> None:
         if backup := self._backup:
-            self._panel.start([], *recover(self.editor, backup))
+            self._start([], *recover(self.editor, backup))
 
     def _discard(self) -> None:
         if backup := self._backup:
@@ -263,21 +265,6 @@ def _colour_of(label: int, layer: Any) -> str:
     return QColor.fromRgbF(*map(float, layer.get_color(label)[:3])).name()
 
 
-def _markup(line: Line, layer: Any) -> str:
+def _markup(line: SizeLine, layer: Any) -> str:
     colour = _colour_of(line.label, layer) if line.label else "transparent"
     return with_swatch(line.text, colour)
-
-
-class EditingPanel(Panel):
-    """A panel that lays out `controls`, which work the viewer's `editor`."""
-
-    def __init__(self, viewer: Any, action: str = "Run") -> None:
-        super().__init__(viewer, action)
-        self.controls = EditorControls(self)
-
-    def lay_out(self, *parts: QWidget | QLayout, stretch: QWidget | None = None) -> None:
-        super().lay_out(*parts, stretch=stretch)
-        self.setMinimumWidth(_LEAST_WIDTH)
-
-    def refresh(self, layers: list[Any]) -> None:
-        self.controls.refresh()

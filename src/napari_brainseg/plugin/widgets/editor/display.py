@@ -19,18 +19,18 @@ from napari_brainseg.layers.viewing import (
     show_voxel,
     voxel_shown,
 )
-from napari_brainseg.plugin.editing.contrasts import head_box, show_only, title_of
+from napari_brainseg.plugin.editing.contrasts import contrast_title, head_box, show_only
 from napari_brainseg.plugin.editing.edited_layer import EditedLayer
 from napari_brainseg.plugin.side_letters import SideLetters
 from napari_brainseg.plugin.widgets.editor.lesion_list import LesionList
 from napari_brainseg.plugin.widgets.editor.state import EditorState
 from napari_brainseg.plugin.widgets.links import Links
 
-_ZOOMED_IN = 1.1
+_ZOOMED_IN = 1.1  # Beyond this the view is centred on the crosshair. Not tuned.
 # A layer's box is much larger than the head when it is seen from a corner.
 _ZOOM_3D = 1.7
 # From above, in front and to one side.
-_LOOKING, _UP = (0.6, 0.7, 0.4), (-1, 0, 0)
+_VIEW_DIRECTION, _UP = (0.6, 0.7, 0.4), (-1, 0, 0)
 
 
 class Display(QObject):
@@ -44,8 +44,8 @@ class Display(QObject):
         Whether the other planes are shown under the canvas, or the other contrasts in their place.
     head : (2, N) ndarray
         The corners of the box of voxels that holds the head.
-    peeking : bool
-        Whether the user has hidden the outline for a moment.
+    hiding : bool
+        True while Hide is changing the outline's visibility.
     """
 
     moved = Signal()
@@ -53,7 +53,7 @@ class Display(QObject):
     def __init__(self, state: EditorState, lesions: LesionList) -> None:
         super().__init__(state)
         self._state, self._lesions, self.viewer = state, lesions, state.viewer
-        self.planes, self.contrasts, self.peeking = True, False, False
+        self.planes, self.contrasts, self.hiding = True, False, False
         self.canvas: Any = None
         self.images: dict[str, Any] = {}
         self.head = np.zeros((2, 3), int)
@@ -75,7 +75,7 @@ class Display(QObject):
             self._links.clear()
             self._sides.hide()
 
-    def abandon(self) -> None:
+    def disconnect_all(self) -> None:
         self._links.clear()
         self._layer_links.clear()
         self.canvas = None
@@ -86,7 +86,7 @@ class Display(QObject):
             self.canvas.setFocus()
 
     def follow(self) -> None:
-        """Turn to the editor's layer, and to those of its images that share its voxels."""
+        """Connect to the edited layer, and to those of its images that share its voxels."""
         self._layer_links.clear()
         self.images = {}
         if edit := self._state.edit:
@@ -95,8 +95,8 @@ class Display(QObject):
                 plain = image.ndim == edit.layer.ndim and not image.multiscale
                 if plain and coincide(placement_of(grid_of(image)), place):
                     self.images[role] = image
-                    looks = image.events.contrast_limits, image.events.gamma
-                    self._layer_links.add(looks, self.redraw)
+                    windowing = image.events.contrast_limits, image.events.gamma
+                    self._layer_links.add(windowing, self.redraw)
                     self._layer_links.add([image.events.visible], self._on_view)
             whole = np.array([(0,) * edit.layer.ndim, edit.grid.shape])
             self.head = whole if self.image is None else head_box(self.image)
@@ -136,7 +136,7 @@ class Display(QObject):
 
     @property
     def title(self) -> str:
-        return title_of(role, self.images[role]) if (role := self.role) else ""
+        return contrast_title(role, self.images[role]) if (role := self.role) else ""
 
     @property
     def canvas_title(self) -> str:
@@ -248,11 +248,11 @@ class Display(QObject):
             across = dims.not_displayed[-1]
             dims.set_current_step(across, dims.current_step[across] + steps)
 
-    def peek(self) -> None:
+    def toggle_outline(self) -> None:
         if edit := self._state.edit:
-            self.peeking = True
+            self.hiding = True
             edit.layer.visible = not edit.layer.visible
-            self.peeking = False
+            self.hiding = False
 
     def toggle_contour(self) -> None:
         if (edit := self._state.edit) and self.viewer.dims.ndisplay == 2:
@@ -281,11 +281,11 @@ class Display(QObject):
                     image.depiction = "plane"
                     image.plane = {"position": voxel, "normal": np.eye(3)[axis or 0]}
                 dims.ndisplay = 3
-                looking, up = (
+                direction, up = (
                     np.take(each, np.subtract(dims.displayed, dims.ndim))
-                    for each in (_LOOKING, _UP)
+                    for each in (_VIEW_DIRECTION, _UP)
                 )
-                self.viewer.scene.camera.set_view_direction(tuple(looking), tuple(up))
+                self.viewer.scene.camera.set_view_direction(tuple(direction), tuple(up))
             else:
                 dims.ndisplay = 2
             fit_into_view(self.viewer, edit.layer)

@@ -13,11 +13,10 @@ from napari_brainseg.core.errors import InputError
 from napari_brainseg.layers.reading import grid_of
 from napari_brainseg.plugin.default_layers import guess_scan, has_voxels, lies_beside
 from napari_brainseg.plugin.editing import backups
-from napari_brainseg.plugin.editing.brushes import DRAWING, LOOK, Tool
+from napari_brainseg.plugin.editing.brushes import DRAWING, LOOK
 from napari_brainseg.plugin.editing.contrasts import aligned_layers, fit_onto
 from napari_brainseg.plugin.editing.edited_layer import EditedLayer, is_editable
-from napari_brainseg.plugin.editing.lesions import Measures
-from napari_brainseg.plugin.editing.own_scan import place_above_images
+from napari_brainseg.plugin.editing.lesions import LabelMeasures
 from napari_brainseg.plugin.inputs import Sources
 from napari_brainseg.plugin.widgets.canvas import canvas_of
 from napari_brainseg.plugin.widgets.controls import delay
@@ -35,8 +34,8 @@ from napari_brainseg.plugin.widgets.label_watcher import SETTLE_MS, voxel_events
 from napari_brainseg.plugin.widgets.links import Links, when_destroyed
 from napari_brainseg.plugin.widgets.runner import Background
 
-# A case that is accepted at a glance is not worth studying.
-_STUDY_AFTER_MS = 400
+# Guided strokes are prepared only after this long, as a case may be accepted at once.
+_PRECOMPUTE_AFTER_MS = 400
 
 
 class Editor(QObject):
@@ -48,38 +47,38 @@ class Editor(QObject):
     _of_viewer: ClassVar[dict[int, "Editor"]] = {}
 
     @classmethod
-    def serving(cls, viewer: Any, panel: QWidget) -> "Editor":
+    def of(cls, viewer: Any, panel: QWidget) -> "Editor":
         """The viewer's editor, which lasts as long as its window does or else as its panels do."""
         # A viewer's hash is its identity, and is the same through napari's proxies.
         editor = cls._of_viewer.get(hash(viewer)) or cls(viewer)
         cls._of_viewer[hash(viewer)] = editor
-        editor._served += 1
-        when_destroyed(panel, partial(editor._lose, id(panel)))
+        editor._panel_count += 1
+        when_destroyed(panel, partial(editor._on_panel_destroyed, id(panel)))
         return editor
 
     def __init__(self, viewer: Any) -> None:
         super().__init__(QCoreApplication.instance())
-        self._served = 0
+        self._panel_count = 0
         self.viewer = viewer
         self.state = state = EditorState(self, viewer)
-        when_destroyed(self, self.abandon)
+        when_destroyed(self, self.disconnect_all)
         self.store = EditStore(self, viewer)
         self.lesions = LesionList(state)
         self.display = Display(state, self.lesions)
         self.guard = ScanGuard(state, self.display, self.store.edits)
-        self.tools = Tools(state, self.display, self.lesions, self.guard, self.notice)
+        self.tools = Tools(state, self.display, self.lesions, self.guard, self.sync)
         self.actions = actions_of(self.display, self.tools, self.save)
         self.overlay: CanvasOverlay | None = None
         self.panes: Panes | None = None
         self._keys = Keys(self.actions.values())
         self._help = StatusHelp(viewer, self.actions.values())
         self._links, self._layer_links = Links(self), Links(self)
-        self._settling = delay(self, SETTLE_MS, self.notice)
-        self._resting = delay(self, _STUDY_AFTER_MS, self._study)
+        self._sync_timer = delay(self, SETTLE_MS, self.sync)
+        self._precompute_timer = delay(self, _PRECOMPUTE_AFTER_MS, self._precompute)
         self._reader = Background(self)
         for source in (self._reader, self.store):
             source.failed.connect(self.state.say)
-        # The controls may be out of view by then, or have turned to other labels.
+        # The controls may be out of view by then, or show other labels.
         self.store.failed.connect(show_error)
         self.store.changed.connect(self.state.changed)
         state.edited.connect(self._after_change)
@@ -121,34 +120,34 @@ class Editor(QObject):
             if any(edit.unsaved for edit in self.store.edits.values()):
                 self._links.add([self.viewer.layers.events.removing], self._before_removal)
 
-    def _lose(self, panel_id: int) -> None:
-        self._served -= 1
+    def _on_panel_destroyed(self, panel_id: int) -> None:
+        self._panel_count -= 1
         if self._of_viewer.get(hash(self.viewer)) is self:
             # With no canvas found, Qt may be deleting one that the side letters would draw on.
             if self.display.canvas is None:
-                self.display.abandon()
+                self.display.disconnect_all()
             self.leave(panel_id)
-            if not (self._served or self.display.canvas):
-                self.abandon()
+            if not (self._panel_count or self.display.canvas):
+                self.disconnect_all()
                 self.deleteLater()
 
-    def abandon(self) -> None:
-        """Touch nothing more, as when Qt is deleting the window piece by piece."""
+    def disconnect_all(self) -> None:
+        """Disconnect from everything, since Qt is deleting the window."""
         self.state.panels.clear()
         self._links.clear()
         self._layer_links.clear()
-        self.display.abandon()
+        self.display.disconnect_all()
         self.state.edit = self.overlay = None
         if self._of_viewer.get(hash(self.viewer)) is self:
             del self._of_viewer[hash(self.viewer)]
 
-    def notice_panel(self, panel: QWidget) -> None:
-        """Follow a panel into view or out of it, and find its window."""
+    def update_panel(self, panel: QWidget) -> None:
+        """Update the keys and views for a panel that was shown or hidden, and find its window."""
         if id(panel) not in self.state.panels:
             return
         if self.display.canvas is None and (canvas := canvas_of(panel)):
             self.display.canvas = canvas
-            when_destroyed(canvas, self.abandon)
+            when_destroyed(canvas, self.disconnect_all)
             # Unsaved work is guarded for as long as the window lasts.
             self.setParent(canvas.window())
             canvas.window().installEventFilter(self.store)
@@ -159,13 +158,14 @@ class Editor(QObject):
         self._bind_keys()
         self.lesions.measure()
         self._prepare()
+        self.state.changed.emit()
 
     def open(
-        self, layer: Any, edit: EditedLayer | None = None, measures: Measures | None = None
+        self, layer: Any, edit: EditedLayer | None = None, measures: LabelMeasures | None = None
     ) -> None:
-        """Turn to a layer, or to none. A new `edit` of it replaces any that there is."""
+        """Edit a layer, or none. A new `edit` of it replaces any that there is."""
         self.tools.finish()
-        if self.edit and self.edit.notice():  # A last stroke of napari's may not have settled.
+        if self.edit and self.edit.sync():  # A last stroke of napari's may not be synced yet.
             self.store.back_up_soon()
         known = None if layer is None else self.store.edits.get(layer.unique_id)
         if known and (edit or known.replaced):
@@ -174,36 +174,27 @@ class Editor(QObject):
         if layer is not None:
             edit = edit or known or self._edit_of(layer)
             self.store.edits[layer.unique_id] = edit
-            edit.notice()
+            edit.sync()
             if known and edit is known:
                 edit.keep_only(list(self.viewer.layers))
                 if not edit.sources:
                     edit.use(self._scan_for(layer))
         self._reader.cancel()
-        self._resting.stop()
-        self._settling.stop()
+        self._precompute_timer.stop()
+        self._sync_timer.stop()
         self.state.edit, self.state.message = edit, ""
         self.lesions.reset(measures)
         self._layer_links.clear()
         if edit:
             self._layer_links.add(voxel_events(edit.layer), self._on_voxels)
-            looks = edit.layer.events.mode, edit.layer.events.selected_label
-            self._layer_links.add(looks, self._on_mode)
-            named = edit.legend.names
-            if (
-                self.tools.current.action == "paint"
-                and named
-                and self.tools.current.value not in (0, *named)
-            ):
-                self.tools.current = Tool("paint", min(named))
-            self.tools.share_part()
-        self._follow_images()
+            tool_events = edit.layer.events.mode, edit.layer.events.selected_label
+            self._layer_links.add(tool_events, self._on_mode)
+            self.tools.fit_to(edit)
         self.lesions.measure()
-        self._prepare()
-        self.state.changed.emit()
+        self._on_scan_change()
 
     def _guard_brush(self, event: Any) -> None:
-        """Taking one of napari's tools shows the scan, and covering the scan puts the tool down."""
+        """Choosing a napari tool shows the labels' scan, and covering the scan ends painting."""
         if event.type not in ("mode", "paint", "visible", "inserted", "reordered", "active"):
             return
         layers = self.viewer.layers
@@ -213,19 +204,17 @@ class Editor(QObject):
         if event.type in ("mode", "paint"):
             if self.edit is None or active != self.edit.layer:
                 self.open(active)
-                self._settling.start()
+                self._sync_timer.start()
             if not active.visible:
                 active.visible = True
             if event.type == "mode":
                 self.guard.show_scan(raising=True)
-        elif not self.viewer.canvas.grid.enabled and (
-            place_above_images(list(layers), active) or self.guard.is_over_another_scan(active)
-        ):
+        elif self.guard.is_hidden(active):
             active.mode = "pan_zoom"
 
-    def stop_studying(self) -> None:
+    def stop_precomputing(self) -> None:
         """Leave the processor to other work, as when the labels are about to go."""
-        self._resting.stop()
+        self._precompute_timer.stop()
         if self.edit and self.edit.prepared:
             self._reader.cancel()
 
@@ -234,9 +223,7 @@ class Editor(QObject):
         if (edit := self.edit) and sources != edit.sources:
             self.tools.finish()
             edit.use(sources)
-            self._follow_images()
-            self._prepare()
-            self.state.changed.emit()
+            self._on_scan_change()
 
     def _edit_of(self, layer: Any) -> EditedLayer:
         sources = guess_scan(self.viewer.layers, layer)
@@ -249,10 +236,14 @@ class Editor(QObject):
         shapes = [grid_of(each).shape for each in found.values()]
         return found if grid_of(layer).shape in shapes else {}
 
+    def _on_scan_change(self) -> None:
+        self._follow_images()
+        self._prepare()
+
     def _follow_images(self) -> None:
         self._bind_keys()
         self.display.follow()
-        self.tools.limit(self.tools.band is not None)
+        self.tools.limit(self.tools.band is not None)  # This also refreshes the controls.
 
     def _bind_keys(self) -> None:
         """The keys are the editor's only while its controls can be seen."""
@@ -273,8 +264,8 @@ class Editor(QObject):
     def _on_selection(self, event: Any) -> None:
         layer = event.value
         # A hidden mask is opened too if it is another patient's, as `show_scan` hides those.
-        heeded = self.state.following and is_editable(layer) and layer in self.viewer.layers
-        if heeded and (layer.visible or self.guard.is_over_another_scan(layer)):
+        wanted = self.state.following and is_editable(layer) and layer in self.viewer.layers
+        if wanted and (layer.visible or self.guard.is_over_another_scan(layer)):
             if not self.edit or layer != self.edit.layer:
                 self.open(layer)
             self.guard.show_scan()
@@ -291,7 +282,7 @@ class Editor(QObject):
         others = [each for each in self.viewer.layers if is_editable(each) and each.visible]
         if layer.visible and not own:
             self.open(layer)
-        elif own and others and not (layer.visible or self.display.peeking):
+        elif own and others and not (layer.visible or self.display.hiding):
             self.open(others[-1])
 
     def _on_layers(self, event: Any) -> None:
@@ -303,9 +294,7 @@ class Editor(QObject):
         if any(each not in layers for each in (*edit.sources.values(), *edit.images.values())):
             self.tools.finish()
             edit.keep_only(layers)
-            self._follow_images()
-            self._prepare()
-            self.state.changed.emit()
+            self._on_scan_change()
         elif event.type == "inserted" and not is_editable(event.value):
             if edit.sources and (edit.result or edit.write):
                 return
@@ -329,19 +318,18 @@ class Editor(QObject):
             self.store.release(edit)
 
     def _prepare(self) -> None:
-        """Read the scan, show its contrasts as they were aligned, and recall earlier hand work."""
+        """Read the scan, show its contrasts as they were aligned, and load earlier hand work."""
         if (edit := self.edit) is None or not self.state.on_screen:
             return
-        self.state.changed.emit()  # This docks the panes.
         if edit.prepared:
-            self._resting.start()
+            self._precompute_timer.start()
             return
-        recall, sources = backups.recalling(edit), edit.sources
+        load_hand_work, sources = backups.loading_hand_work(edit), edit.sources
         # A cohort's case is shown from its scan, and so is aligned already.
         unaligned = sources and not edit.write
 
         def work() -> Any:
-            return recall(), aligned_layers(edit.read_scan(), sources) if unaligned else {}
+            return load_hand_work(), aligned_layers(edit.read_scan(), sources) if unaligned else {}
 
         def done(found: Any) -> Iterator[None]:
             edit.add_hand_work(*found[0])
@@ -351,20 +339,20 @@ class Editor(QObject):
             edit.prepared = True
             if found[1]:
                 self._follow_images()
-            self._resting.start()
+            self._precompute_timer.start()
 
         self._reader.start(work, done)
 
-    def _study(self) -> None:
+    def _precompute(self) -> None:
         def work(edit: EditedLayer) -> None:
             with suppress(InputError):  # A guided stroke will say so, and others need no scan.
-                edit.study()
+                edit.precompute()
 
         if self.edit and self.edit.sources:
             self._reader.start(partial(work, self.edit), lambda _: None)
 
     def _on_voxels(self, event: Any) -> None:
-        self._settling.start()
+        self._sync_timer.start()
 
     def _on_mode(self, event: Any) -> None:
         if self.edit and self.edit.layer.mode != "pan_zoom":
@@ -372,13 +360,13 @@ class Editor(QObject):
         self._bind_keys()
         self.state.changed.emit()
 
-    def notice(self) -> None:
+    def sync(self) -> None:
         """Follow what napari's tools, an undo or a script did to the layer."""
         if (edit := self.edit) is None or self.tools.stroke:
             return
         if edit.replaced:
             self.open(edit.layer)
-        elif edit.notice() or self.lesions.outdated:
+        elif edit.sync() or self.lesions.outdated:
             self._after_change()
 
     def _after_change(self) -> None:

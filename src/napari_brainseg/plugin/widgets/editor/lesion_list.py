@@ -8,7 +8,7 @@ from qtpy.QtCore import QObject
 from napari_brainseg.layers.viewing import voxel_shown
 from napari_brainseg.plugin.editing.brushes import Voxels
 from napari_brainseg.plugin.editing.edited_layer import EditedLayer
-from napari_brainseg.plugin.editing.lesions import Measures, measures_of
+from napari_brainseg.plugin.editing.lesions import LabelMeasures, measures_of
 from napari_brainseg.plugin.widgets.editor.state import EditorState
 from napari_brainseg.plugin.widgets.runner import Background
 
@@ -19,12 +19,12 @@ class LesionList(QObject):
     def __init__(self, state: EditorState) -> None:
         super().__init__(state)
         self._state = state
-        self.measures: Measures | None = None
+        self.measures: LabelMeasures | None = None
         self._measured: Hashable = None
         self._measurer = Background(self)
         self._measurer.failed.connect(state.say)
 
-    def reset(self, measures: Measures | None) -> None:
+    def reset(self, measures: LabelMeasures | None) -> None:
         """Start on the editor's new layer, with its measures if they are known."""
         self._measurer.cancel()
         edit = self._state.edit
@@ -43,7 +43,7 @@ class LesionList(QObject):
             work = partial(measures_of, edit.as_result(edit.snapshot()))
             self._measurer.start(work, partial(self._keep, edit.state))
 
-    def _keep(self, measured: Hashable, measures: Measures) -> None:
+    def _keep(self, measured: Hashable, measures: LabelMeasures) -> None:
         self.measures, self._measured = measures, measured
         self._state.changed.emit()
 

@@ -7,25 +7,31 @@ layers, and so a second undo history.
 from typing import Any, TypeAlias
 
 import numpy as np
+import skimage
 from numpy.typing import NDArray
 from qtpy.QtCore import QEvent, QSize, Qt
 from qtpy.QtGui import QColor, QPainter, QTransform
 from qtpy.QtWidgets import QSizePolicy, QWidget
 
 from napari_brainseg.layers.viewing import axes_shown, ends_of
-from napari_brainseg.plugin.editing.contrasts import title_of
+from napari_brainseg.plugin.editing.contrasts import contrast_title
 from napari_brainseg.plugin.widgets.canvas import window_of
 from napari_brainseg.plugin.widgets.controls import row
 from napari_brainseg.plugin.widgets.editor.display import Display
-from napari_brainseg.plugin.widgets.editor.slice_view import MARK, MOUSE_EVENTS, Frame, SliceView
+from napari_brainseg.plugin.widgets.editor.slice_view import (
+    MARK,
+    MOUSE_EVENTS,
+    SliceFrame,
+    SliceView,
+)
 from napari_brainseg.plugin.widgets.editor.state import EditorState
 from napari_brainseg.plugin.widgets.editor.tools import Tools
 
 # A pane's axes down and across, and its contrast.
-_View: TypeAlias = tuple[tuple[int, int], str | None]
+_PaneKey: TypeAlias = tuple[tuple[int, int], str | None]
 
 _PLANES = (1, 2), (0, 2), (0, 1)
-_SHARE = 0.32  # Of the window's height.
+_HEIGHT_SHARE = 0.32  # Of the window's height.
 _CORNERS = {
     Qt.Corner.BottomLeftCorner: Qt.DockWidgetArea.LeftDockWidgetArea,
     Qt.Corner.BottomRightCorner: Qt.DockWidgetArea.RightDockWidgetArea,
@@ -51,7 +57,7 @@ class Pane(SliceView):
         self.setAttribute(Qt.WidgetAttribute.WA_OpaquePaintEvent)
         self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Expanding)
 
-    def frame(self) -> Frame | None:
+    def frame(self) -> SliceFrame | None:
         """It shows the head, and zooms about the crosshair."""
         edit = self.state.edit
         if edit is None or max(self.axes) >= edit.layer.ndim:
@@ -66,7 +72,7 @@ class Pane(SliceView):
         margin = np.minimum(room / np.abs(step), high - low) / 2
         centre = np.clip(np.take(voxel, flat), low + margin - 0.5, high - margin - 0.5)
         screen = QTransform(step[0], 0, 0, step[1], *(room / 2 - centre * step))
-        return Frame(*self.axes, voxel, screen)
+        return SliceFrame(*self.axes, voxel, screen)
 
     def paintEvent(self, event: Any) -> None:
         painter = QPainter(self)
@@ -77,7 +83,9 @@ class Pane(SliceView):
                 frame.draw(painter, _grey(frame.cut(image.data), image), smooth=True)
             if edit.layer.visible:
                 frame.draw(painter, _coloured(frame.cut(edit.layer.data), edit.layer))
-            self.draw_marks(painter, frame, title_of(role, image) if self.role and image else "")
+            self.draw_marks(
+                painter, frame, contrast_title(role, image) if self.role and image else ""
+            )
             if edit.grid.oriented:
                 letters = ends_of(edit.grid, frame.columns, rising=frame.screen.m11() > 0)
                 painter.setPen(MARK)
@@ -111,9 +119,7 @@ def _grey(pixels: NDArray[Any], image: Any) -> NDArray[np.uint8]:
 def _coloured(labels: NDArray[Any], layer: Any) -> NDArray[np.uint8]:
     drawn = labels != 0
     if layer.contour:
-        padded = np.pad(labels, 1)
-        beside = padded[:-2, 1:-1], padded[2:, 1:-1], padded[1:-1, :-2], padded[1:-1, 2:]
-        drawn &= np.any([each != labels for each in beside], axis=0)
+        drawn &= skimage.segmentation.find_boundaries(labels, mode="inner")
     values, index = np.unique(labels[drawn], return_inverse=True)
     colours = np.reshape([layer.get_color(value) for value in values], (-1, 4))
     picture = np.zeros((*labels.shape, 4), np.uint8)
@@ -127,7 +133,7 @@ class Panes(QWidget):
     def __init__(self, state: EditorState, display: Display, tools: Tools) -> None:
         super().__init__()
         self._state, self._display, self._tools = state, display, tools
-        self.panes: dict[_View, Pane] = {}
+        self.panes: dict[_PaneKey, Pane] = {}
         self._corners: dict[Qt.Corner, Qt.DockWidgetArea] = {}
         self._sized = False
         self._row = row()
@@ -135,7 +141,7 @@ class Panes(QWidget):
         self.setLayout(self._row)
         state.changed.connect(self.arrange)
 
-    def _wanted(self) -> list[_View]:
+    def _wanted(self) -> list[_PaneKey]:
         display, edit = self._display, self._state.edit
         if edit and display.side_by_side:
             axes = axes_shown(self._state.viewer, edit.layer) or _PLANES[0]
@@ -172,7 +178,7 @@ class Panes(QWidget):
         if dock is not None:
             dock.setVisible(shown)
             if shown and not self._sized:
-                height = round(window.height() * _SHARE)
+                height = round(window.height() * _HEIGHT_SHARE)
                 window.resizeDocks([dock], [height], Qt.Orientation.Vertical)
                 self._sized = True
             # The canvas takes its new size now, and goes on showing as much of the head.

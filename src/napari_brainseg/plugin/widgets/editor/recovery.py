@@ -16,7 +16,7 @@ from napari_brainseg.layers.reading import grid_of
 from napari_brainseg.plugin import reader
 from napari_brainseg.plugin.default_layers import SCAN, guess_scan, is_image, scan_led_by
 from napari_brainseg.plugin.editing.backups import Backup
-from napari_brainseg.plugin.editing.edited_layer import Change, EditedLayer
+from napari_brainseg.plugin.editing.edited_layer import EditedLayer, LabelChange
 from napari_brainseg.plugin.widgets.editor.editor import Editor
 
 
@@ -42,7 +42,7 @@ def recover(editor: Editor, backup: Backup) -> tuple[Callable[[], Any], Callable
         names = {int(value): name for value, name in about["names"].items()}
         legend, edit, image = Legend.of(about["kind"], names), editor.edit, lead()
         editor.tools.finish()
-        editor.notice()
+        editor.sync()
         same = edit and backup.is_on_scan_of(edit) and edit.legend.names == legend.names
         if edit is None or not same or edit.unsaved:
             grid = grid_of(image) if image else _own_grid(backup, edit if same else None)
@@ -58,7 +58,7 @@ def recover(editor: Editor, backup: Backup) -> tuple[Callable[[], Any], Callable
                 edit.use(guess_scan(viewer.layers, added) if edit.scan_digest else {})
         editor.open(edit.layer, None if edit is editor.edit else edit)
         by_hand = np.unravel_index(hand, labels.shape)
-        editor.tools.apply(Change.between(edit.snapshot(), labels, by_hand))
+        editor.tools.apply(LabelChange.between(edit.snapshot(), labels, by_hand))
         if len(places := by_hand[0]):
             editor.display.point_at([at[len(places) // 2] for at in by_hand])
         editor.store.take_over(backup, edit)

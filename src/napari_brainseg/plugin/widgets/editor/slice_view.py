@@ -27,18 +27,20 @@ from napari_brainseg.plugin.widgets.editor.tools import Tools
 
 MARK = QColor("#ffb000")
 _CROSSHAIR = QColor(86, 180, 233, 190)
-_INK = {"add": QColor(255, 64, 255, 200), "remove": QColor(0, 229, 255, 200)}
-_BORDER_INK = QColor(255, 255, 255, 200)
+_STROKE_COLOURS = {"add": QColor(255, 64, 255, 200), "remove": QColor(0, 229, 255, 200)}
+_BORDER_COLOUR = QColor(255, 255, 255, 200)
 _BEHIND_TITLE = QColor(0, 0, 0, 170)
-_BAND_TINT = (255, 64, 255, 50)
+_RANGE_TINT = (255, 64, 255, 50)
 _GAP = 12
 _NOTCH = 120
 _ZOOM_PER_NOTCH = 1.15
 _CLICK_PIXELS = 4
+_CURSOR_PIXELS = 4, 250  # The least and greatest width of the brush's outline.
+_HALF_VOXEL = 0.51  # With room for rounding.
 _BUTTON, _KEY, _EVENT = Qt.MouseButton, Qt.KeyboardModifier, QEvent.Type
 
 
-class Frame(NamedTuple):
+class SliceFrame(NamedTuple):
     """A slice of the edited layer through a `voxel`. `screen` maps its (column, row) to pixels."""
 
     rows: int
@@ -84,30 +86,30 @@ class SliceView(QWidget):
     ) -> None:
         super().__init__(parent)
         self.state, self.display, self.tools = state, display, tools
-        self._held: Frame | None = None
+        self._held: SliceFrame | None = None
         self._wheel = 0
         self._cursor: tuple[int, QPixmap] | None = None
         state.changed.connect(self._redraw)
         display.moved.connect(self._redraw)
 
-    def frame(self) -> Frame | None:
+    def frame(self) -> SliceFrame | None:
         raise NotImplementedError
 
     def _redraw(self) -> None:
         self.update()
 
-    def _pixels_per_unit(self, frame: Frame) -> float:
+    def _pixels_per_unit(self, frame: SliceFrame) -> float:
         assert self.state.edit is not None
         step = np.hypot(frame.screen.m11(), frame.screen.m12())
         return float(step / self.state.edit.spacing[frame.columns])
 
-    def draw_marks(self, painter: QPainter, frame: Frame, contrast: str) -> None:
+    def draw_marks(self, painter: QPainter, frame: SliceFrame, contrast: str) -> None:
         tools, edit = self.tools, self.state.edit
         assert edit is not None
         limited = edit.layer.visible and tools.current.action == "paint"
         if tools.band and limited and contrast in ("", self.display.title):
             band = tools.band._replace(image=frame.cut(tools.band.image))
-            frame.draw(painter, np.multiply.outer(band.holds(...), np.array(_BAND_TINT, np.uint8)))
+            frame.draw(painter, np.multiply.outer(band.holds(...), np.array(_RANGE_TINT, np.uint8)))
         if self.display.three_planes and edit.layer.visible:
             painter.setPen(_CROSSHAIR)
             centre, far = frame.place_of(frame.voxel), self.width() + self.height()
@@ -117,7 +119,7 @@ class SliceView(QWidget):
         for stroke in filter(None, [tools.stroke, *(each.stroke for each in tools.queue)]):
             if stroke.tool.action != "paint" and stroke.lies_in(frame.axis, frame.voxel):
                 width = 2 * stroke.radius * self._pixels_per_unit(frame)
-                pen = QPen(_INK.get(stroke.tool.action, _BORDER_INK), width)
+                pen = QPen(_STROKE_COLOURS.get(stroke.tool.action, _BORDER_COLOUR), width)
                 pen.setCapStyle(Qt.PenCapStyle.RoundCap)
                 pen.setJoinStyle(Qt.PenJoinStyle.RoundJoin)
                 painter.setPen(pen)
@@ -148,7 +150,7 @@ class SliceView(QWidget):
             if painting and (left or right) and event.modifiers() == _KEY.NoModifier:
                 self._held = frame
                 tools.press(point, frame.axis, opposite=right)
-            elif left and self.points(event):
+            elif left and self.drags_crosshair(event):
                 self._held = frame
                 self.display.point_at(point)
         elif kind == _EVENT.MouseMove and tools.stroke and self._held:
@@ -157,7 +159,7 @@ class SliceView(QWidget):
             self.display.point_at(point)
         return self._held is not None
 
-    def points(self, event: Any) -> bool:
+    def drags_crosshair(self, event: Any) -> bool:
         """Whether a press that starts no stroke is to drag the crosshair."""
         return True
 
@@ -172,7 +174,7 @@ class SliceView(QWidget):
             self._wheel -= notches * _NOTCH
             self.display.page(axis, -notches)
 
-    def _show_cursor(self, target: QWidget, frame: Frame | None) -> None:
+    def _show_cursor(self, target: QWidget, frame: SliceFrame | None) -> None:
         """The brush's outline is the cursor, so that moving it redraws nothing."""
         ours = self._cursor and target.cursor().pixmap().cacheKey() == self._cursor[1].cacheKey()
         if frame is None or self.state.edit is None:
@@ -180,7 +182,7 @@ class SliceView(QWidget):
                 target.unsetCursor()
             return
         length = self.tools.size_mm * self.state.edit.millimetre
-        width = int(np.clip(length * self._pixels_per_unit(frame), 4, 250))
+        width = int(np.clip(length * self._pixels_per_unit(frame), *_CURSOR_PIXELS))
         if not (ours and self._cursor and self._cursor[0] == width):
             self._cursor = width, _ring(width)
             target.setCursor(QCursor(self._cursor[1]))
@@ -219,7 +221,7 @@ class CanvasOverlay(SliceView):
         self.setVisible(active)
         self._show_cursor(self.canvas, None)
 
-    def frame(self) -> Frame | None:
+    def frame(self) -> SliceFrame | None:
         viewer, edit = self.state.viewer, self.state.edit
         if (
             edit is None
@@ -233,9 +235,12 @@ class CanvasOverlay(SliceView):
         )
         flat = [axes[1], axes[0]]
         steps = [*(right - origin)[flat], *(down - origin)[flat], *origin[flat]]
-        frame = Frame(*axes, self.display.crosshair, QTransform(*steps).inverted()[0])
+        frame = SliceFrame(*axes, self.display.crosshair, QTransform(*steps).inverted()[0])
         # Another layer may reach beyond this one's last slice.
-        beyond = frame.axis is not None and abs(origin[frame.axis] - frame.voxel[frame.axis]) > 0.51
+        beyond = (
+            frame.axis is not None
+            and abs(origin[frame.axis] - frame.voxel[frame.axis]) > _HALF_VOXEL
+        )
         return None if beyond else frame
 
     def paintEvent(self, event: Any) -> None:
@@ -244,7 +249,7 @@ class CanvasOverlay(SliceView):
             self.draw_marks(painter, frame, self.display.canvas_title)
             painter.end()
 
-    def points(self, event: Any) -> bool:
+    def drags_crosshair(self, event: Any) -> bool:
         return event.modifiers() == _KEY.ShiftModifier and self.tools.has_pointer
 
     def eventFilter(self, target: Any, event: Any) -> bool:

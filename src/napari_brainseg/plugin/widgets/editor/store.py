@@ -78,7 +78,7 @@ class EditStore(QObject):
     def save(self, edit: EditedLayer, parent: QWidget | None, *, elsewhere: bool = False) -> None:
         """Start to write what the layer shows. It asks where, the first time or if `elsewhere`."""
         path, write = edit.path, None if elsewhere else edit.write
-        edit.notice()
+        edit.sync()
         if write and not edit.unsaved:  # Saving a cohort's case also gives a verdict on it.
             return
         # Another program's change to the file is not replaced unasked.
@@ -96,11 +96,11 @@ class EditStore(QObject):
         if path.suffix.lower() in LEGEND_TABLES or (edit.write and not write):
             self.submit(partial(to_file, edit.snapshot()), fault=fault)
             return
-        work, remember = edit.saving(write or to_file), backups.remembering(edit)
+        work, store_hand_work = edit.saving(write or to_file), backups.storing_hand_work(edit)
 
         def done(_: None) -> None:
             edit.path, edit.path_stamp = path, _stamp(path)
-            self.submit(remember, fault="The labels are saved, but not which are hand work.")
+            self.submit(store_hand_work, fault="The labels are saved, but not which are hand work.")
             self.back_up()
             self.changed.emit()
 
@@ -110,7 +110,7 @@ class EditStore(QObject):
         """Save any change, and return whether none is left unsaved."""
         if any(future is self._last_save for future, _, _ in self._jobs):
             self.wait()
-        edit.notice()
+        edit.sync()
         if edit.unsaved:
             self.save(edit, parent)
             self.wait()
@@ -131,7 +131,7 @@ class EditStore(QObject):
 
     def release(self, edit: EditedLayer, *, discard: bool = False) -> None:
         """Let go of an edit. Unless that is to `discard` it, unsaved work stays on offer."""
-        edit.notice()
+        edit.sync()
         if discard:
             edit.saved = edit.state
         elif edit.write:
@@ -171,7 +171,7 @@ class EditStore(QObject):
         self.closing.emit()
         self.wait()
         for edit in list(self.edits.values()):
-            edit.notice()
+            edit.sync()
             if not edit.unsaved or (edit.write and self.save_now(edit)):
                 continue
             answer = QMessageBox.question(
@@ -184,7 +184,7 @@ class EditStore(QObject):
             if answer == _BUTTONS.Discard:
                 # It stays unsaved, since napari may still be told not to close.
                 self._backed_up[edit.id] = edit.state
-                self.submit(partial(backups.discard, edit))
+                self.submit(partial(backups.delete_backup, edit))
             elif answer != _BUTTONS.Save or not self.save_now(edit, window):
                 return False
         self.wait()

@@ -1,4 +1,4 @@
-"""The tool in the user's hand, and the changes that its strokes make."""
+"""The chosen tool, and the changes that its strokes make."""
 
 from collections import deque
 from collections.abc import Callable
@@ -13,8 +13,8 @@ from napari_brainseg.core.arrays import Image
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.files.legend import plain_name, unnamed
 from napari_brainseg.layers.viewing import axes_shown
-from napari_brainseg.plugin.editing.brushes import BORDER, LOOK, Band, Stroke, Tool
-from napari_brainseg.plugin.editing.edited_layer import Change, EditedLayer
+from napari_brainseg.plugin.editing.brushes import BORDER, LOOK, BrushStroke, IntensityRange, Tool
+from napari_brainseg.plugin.editing.edited_layer import EditedLayer, LabelChange
 from napari_brainseg.plugin.tasks import explain
 from napari_brainseg.plugin.widgets.controls import delay
 from napari_brainseg.plugin.widgets.editor.display import Display
@@ -24,13 +24,15 @@ from napari_brainseg.plugin.widgets.editor.state import EditorState
 from napari_brainseg.plugin.widgets.runner import Background
 
 BRUSH_MM = 1, 40
+# The intensity range starts at these percentiles of the labelled voxels. Not tuned.
+_RANGE_PERCENTILES = 2, 99.5
 
 
 class Queued(NamedTuple):
     """A change that takes a while. `begin` gives its work, once the earlier ones are made."""
 
-    begin: Callable[[], Callable[[], Change]]
-    stroke: Stroke | None = None
+    begin: Callable[[], Callable[[], LabelChange]]
+    stroke: BrushStroke | None = None
 
 
 class Tools(QObject):
@@ -39,10 +41,10 @@ class Tools(QObject):
     Attributes
     ----------
     current : Tool
-    stroke : Stroke, optional
+    stroke : BrushStroke, optional
         The drag that is under way.
     queue : deque of Queued
-    band : Band, optional
+    band : IntensityRange, optional
     """
 
     def __init__(
@@ -51,16 +53,16 @@ class Tools(QObject):
         display: Display,
         lesions: LesionList,
         guard: ScanGuard,
-        notice: Callable[[], None],
+        sync: Callable[[], None],
     ) -> None:
-        """`notice` brings the editor up to date with the layer's voxels."""
+        """`sync` brings the editor up to date with the layer's voxels."""
         super().__init__(state)
         self._state, self._display, self._lesions = state, display, lesions
-        self._guard, self._notice = guard, notice
+        self._guard, self._sync = guard, sync
         self.current, self.size_mm, self.panning = LOOK, 4, False
-        self.stroke: Stroke | None = None
+        self.stroke: BrushStroke | None = None
         self.queue: deque[Queued] = deque()
-        self.band: Band | None = None
+        self.band: IntensityRange | None = None
         self._history = ExitStack()
         self._waiting: deque[Callable[[bool], object]] = deque()
         self._failed = False
@@ -86,21 +88,24 @@ class Tools(QObject):
         return {value: names.get(value, unnamed(value)) for value in values}
 
     def take(self, tool: Tool) -> None:
-        """Put a tool in the user's hand, in place of any of napari's."""
+        """Choose a tool, in place of any of napari's."""
         self.current, self._state.message = tool, ""
         if edit := self._state.edit:
             self._state.viewer.layers.selection.active = edit.layer
             edit.layer.mode = "pan_zoom"
             self._display.focus()
-            self.share_part()
+            if tool.action == "paint" and tool.value:
+                edit.layer.selected_label = tool.value  # For napari's brush, fill and polygon.
             if tool != LOOK:
                 self._guard.show_scan(raising=True)
         self._state.changed.emit()
 
-    def share_part(self) -> None:
-        """Give napari's own brush, fill and polygon the part that is chosen here."""
-        if self._state.edit and self.current.action == "paint" and self.current.value:
-            self._state.edit.layer.selected_label = self.current.value
+    def fit_to(self, edit: EditedLayer) -> None:
+        """Keep a plain brush to a value that the labels name, and give napari's tools the same."""
+        if self.current.action == "paint" and self.current.value:
+            if (names := edit.legend.names) and self.current.value not in names:
+                self.current = Tool("paint", min(names))
+            edit.layer.selected_label = self.current.value
 
     def take_brush(self, number: int) -> None:
         """The plain brush at this place in the row, from 1."""
@@ -119,14 +124,13 @@ class Tools(QObject):
         """Keep plain brushes to a range of the shown contrast: at first, that of the labels."""
         image, edit, self.band = self._display.image, self._state.edit, None
         if limited and edit and image is not None:
-            labels, pixels = edit.snapshot(), np.asarray(image.data)
-            inside = (
-                pixels[labels == self.current.value] if self.current.value else pixels[labels != 0]
-            )
+            labels, pixels, value = edit.snapshot(), np.asarray(image.data), self.current.value
+            inside = pixels[labels == value if value else labels != 0]
             inside = inside[np.isfinite(inside)]
-            low, high = image.contrast_limits
-            ends = np.percentile(inside, [2, 99.5]) if inside.size else ((low + high) / 2, high)
-            self.band = Band(pixels, float(ends[0]), float(ends[1]), self._display.title)
+            black, white = image.contrast_limits
+            brighter = (black + white) / 2, white
+            low, high = np.percentile(inside, _RANGE_PERCENTILES) if inside.size else brighter
+            self.band = IntensityRange(pixels, float(low), float(high), self._display.title)
         self._state.changed.emit()
 
     def set_band(self, ends: tuple[float, float]) -> None:
@@ -137,7 +141,7 @@ class Tools(QObject):
     def press(self, point: Image, axis: int | None, *, opposite: bool = False) -> None:
         """Start a stroke at a point of the layer, in the slice across `axis`."""
         self.release()
-        if self._guard.show_scan(raising=True):  # The stroke was aimed at another picture.
+        if self._guard.show_scan(raising=True):  # The stroke was aimed at another scan.
             self._state.say(self._state.message or "These labels were out of view. Draw again.")
             return
         if (edit := self._edit_in_view()) is None:
@@ -153,7 +157,7 @@ class Tools(QObject):
                 return
         if tool.action == "paint":
             self._history.enter_context(edit.layer.block_history())
-        self.stroke = Stroke(tool, axis, self.size_mm * edit.millimetre / 2)
+        self.stroke = BrushStroke(tool, axis, self.size_mm * edit.millimetre / 2)
         self.drag(point)
 
     def drag(self, point: Image) -> None:
@@ -173,7 +177,7 @@ class Tools(QObject):
             return
         self._state.message = ""
         if stroke.tool.action == "paint":
-            edit.settle(edit.setting(voxels, stroke.tool.value), plain=True)
+            edit.record_painted(edit.setting(voxels, stroke.tool.value), plain=True)
             self._state.edited.emit()
         else:
             self._enqueue(Queued(partial(edit.refining, stroke), stroke))
@@ -186,10 +190,10 @@ class Tools(QObject):
             if not edit.layer.visible:
                 edit.layer.visible = True
             self._guard.show_scan()
-            self._notice()
+            self._sync()
         return self._state.edit
 
-    def apply(self, change: Change) -> None:
+    def apply(self, change: LabelChange) -> None:
         """Make a change as one step of the layer's undo history."""
         if edit := self._edit_in_view():
             edit.apply(change)
@@ -205,7 +209,7 @@ class Tools(QObject):
             self._state.message = ""
             self.apply(edit.setting(voxels, 0))
 
-    def _under(self, stroke: Stroke, first: int = 0) -> Any:
+    def _under(self, stroke: BrushStroke, first: int = 0) -> Any:
         assert self._state.edit is not None
         voxels = stroke.voxels(self._state.edit.grid.shape, self._state.edit.spacing, first=first)
         if self.band is None or stroke.tool.action != "paint":
@@ -226,7 +230,7 @@ class Tools(QObject):
             self._idle.start()
         self._state.changed.emit()
 
-    def _apply_next(self, change: Change) -> None:
+    def _apply_next(self, change: LabelChange) -> None:
         self.queue.popleft()
         self.apply(change)
         self._advance()
@@ -288,10 +292,10 @@ class Tools(QObject):
             self._state.changed.emit()
         elif edit := self._edit_in_view():
             edit.layer.undo()
-            self._notice()
+            self._sync()
 
     def redo(self) -> None:
         self.finish()
         if edit := self._edit_in_view():
             edit.layer.redo()
-            self._notice()
+            self._sync()

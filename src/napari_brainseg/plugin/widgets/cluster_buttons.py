@@ -11,7 +11,7 @@ from napari_brainseg.render.colours import label_colours
 _COLUMNS = 6
 
 
-class Legend(QWidget):
+class ClusterButtons(QWidget):
     chosen = Signal(int)
 
     def __init__(self) -> None:
