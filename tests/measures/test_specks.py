@@ -88,7 +88,7 @@ def test_an_outline_loses_specks_and_keeps_what_is_evident():
     mass, metastasis, nodule = ball((25, 30, 30), 40), ball((70, 20, 20), 5), ball((15, 30, 30), 5)
     stray, fleck = ball((70, 50, 40), 7), ball((25, 42, 30), 5)
     clean = np.where(metastasis | nodule | ball((30, 25, 30), 14), 3, mass).astype(np.uint8)
-    specked = np.where(fleck, 3, clean | stray).astype(np.uint8)
+    specked = np.where(fleck | ball((53, 30, 30), 5), 3, clean | stray).astype(np.uint8)
     enhancing = np.where(nodule, 0.99, 0.8 * (specked == 3))
     np.testing.assert_array_equal(without_specks(specked, enhancing, MM), clean)
 

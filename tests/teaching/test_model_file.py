@@ -199,6 +199,7 @@ def test_the_rules_of_a_stored_version_never_change():
         "share_of_largest": 0.1,
         "share_of_lesion": 0.02,
         "certain_enhancement": 0.98,
+        "fringe_mm": 10.0,
     }
     assert asdict(rules.VERSIONS[2]) == second
     assert asdict(rules.VERSIONS[1]) == second | {"drops_specks": False}

@@ -36,6 +36,8 @@ class Rules:
     share_of_largest: float = 0.1
     share_of_lesion: float = 0.02
     certain_enhancement: float = 0.98
+    # Vessels and flecks of a mass's own rim enhance too. They were seen up to 7 mm from it.
+    fringe_mm: float = 10.0
 
     def least_voxels(self, shape: tuple[int, ...], spacing: Spacing) -> float:
         """The size below which a piece is a speck. A single voxel always is."""

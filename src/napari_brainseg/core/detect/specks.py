@@ -6,7 +6,7 @@ from napari_brainseg.core.arrays import Image, Labels, Mask, Spacing
 from napari_brainseg.core.detect.rules import CURRENT, Rules
 from napari_brainseg.core.evaluate.lesions import volume_in_voxels
 from napari_brainseg.core.evaluate.overlap import pieces_of
-from napari_brainseg.core.ndimage.morphology import bounding_box
+from napari_brainseg.core.ndimage.morphology import bounding_box, dilate
 
 
 def drop_small_pieces(labels: Labels, voxels: float) -> None:
@@ -48,12 +48,18 @@ def without_specks(
     evident: Mask = np.zeros(len(levels), bool)
     if enhancing is not None:
         evident = (enhancing[tumour] > rules.certain_enhancement) & (levels == 3)
+    masses = np.zeros(nesting.shape, bool)
+    masses[tumour] = lesion_sizes >= large / rules.share_of_largest
+    fringe = dilate(masses, rules.fringe_mm, spacing)[tumour]
+    beside_a_mass = (np.bincount(lesions, fringe) > 0)[lesions]
     for level in range(int(levels.max(initial=0)), 0, -1):
         pieces = pieces_of(nesting >= level)[0][tumour] if level > 1 else lesions
         sizes = np.bincount(pieces)[pieces]
         share = rules.share_of_lesion if level > 1 else rules.share_of_largest
         enough = share * (lesion_sizes if level > 1 else sizes.max())
         has_evidence = (np.bincount(pieces, evident) > 0)[pieces]
+        if level == 1:
+            has_evidence &= ~beside_a_mass
         evident = has_evidence | (sizes >= np.minimum(enough, large))
         evident &= (sizes >= least) & (pieces > 0)
         levels[(pieces > 0) & ~evident] = level - 1
