@@ -69,7 +69,9 @@ def test_the_silhouette_alone_gives_the_heads_size(skull):
     assert np.cbrt(np.linalg.det(pose)) == pytest.approx(truth, rel=0.04)
 
 
-@pytest.mark.parametrize("corner", [None, (1, 1, 1), (-1, -1, 1), (1, 1, -1)], ids=str)
+@pytest.mark.parametrize(
+    "corner", [None, (1, 1, 1), (-1, -1, 1), (1, 1, -1), (-1, -1, -1)], ids=str
+)
 def test_a_brain_that_lacks_a_corner_is_not_whole(corner):
     head, image = upright(), upright().images["t1"]
     if corner:

@@ -26,8 +26,8 @@ def is_whole(head: Head) -> bool:
     def find() -> bool:
         anatomy, seen = anatomy_of(head), np.zeros_like(head.lead, bool)
         for image in head.images.values():
-            blank = constant_background(image)
-            seen |= True if blank is None else image != blank
+            # Padding in one corner is too little to show as the background.
+            seen |= image != (constant_background(image) or 0)
         flat = _end_area(anatomy.brain & seen, anatomy.to_template) > _WIDEST_END_MM2
         return not flat and _share_out_of_view(seen, anatomy.to_template) <= _MOST_UNSEEN
 
