@@ -9,7 +9,7 @@ import pytest
 from napari.components import ViewerModel
 
 import napari_brainseg as bs
-from napari_brainseg.cohort.batch.lesion_table import lesion_rows
+from napari_brainseg.cohort.batch.case_rows import lesion_rows
 from napari_brainseg.core.doubts import Doubt
 from napari_brainseg.layers.viewing import sides
 

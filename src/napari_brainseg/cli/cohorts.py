@@ -152,13 +152,13 @@ def export(**asked: Any) -> None:
     nnU-Net gets only the corrected and accepted cases. The exit status is 1 if a case could not be
     read.
     """
-    from napari_brainseg.cohort.cases import first_few
+    from napari_brainseg.cohort.cases import abridged_list
 
     with printing.working():
         frame = bs.export(**asked)
     done = frame["status"] == "exported"
     for (status, cause), names in frame[~done].groupby(["status", "cause"])["case"]:
-        said = f"{status.capitalize()}: {first_few(list(names))}. {cause}"
+        said = f"{status.capitalize()}: {abridged_list(list(names))}. {cause}"
         click.echo(said, err=status == "failed")
     counts = ", ".join(f"{count} {each}" for each, count in Counter(frame["labels"][done]).items())
     click.echo(f"Exported {done.sum()} of {len(frame)} cases: {counts}.")

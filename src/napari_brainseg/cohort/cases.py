@@ -163,7 +163,7 @@ def with_distinct_folders(
     return named
 
 
-def first_few(names: Sequence[str], most: int = 5) -> str:
+def abridged_list(names: Sequence[str], most: int = 5) -> str:
     """Such as "a, b and 7 more"."""
     more = f" and {len(names) - most} more" if len(names) > most else ""
     return ", ".join(names[:most]) + more

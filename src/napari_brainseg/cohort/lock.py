@@ -16,10 +16,8 @@ class Busy(InputError):
 
 
 @contextmanager
-def locked(output: Path, *, create: bool = False, timeout: float = 0) -> Iterator[None]:
+def locked(output: Path, *, timeout: float = 0) -> Iterator[None]:
     """Lock the folder within `timeout` seconds, or raise `Busy`. A killed process frees it."""
-    if create:
-        output.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
         try:
             stack.enter_context(FileLock(output / LOCK, timeout=timeout))

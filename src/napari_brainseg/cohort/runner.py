@@ -2,13 +2,15 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
 from napari_brainseg import __version__
 from napari_brainseg.cohort import workers as dask_workers
+from napari_brainseg.cohort.lock import check_writable, locked
 from napari_brainseg.cohort.progress import progress_bar
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.progress import announce
@@ -21,15 +23,29 @@ class CohortRunner:
 
     def __init__(self, workers: Any = None, scheduler: Any = None, progress: bool = True) -> None:
         self.local_count = dask_workers.local_count(workers, scheduler)
-        self.scheduler, self._progress = scheduler, progress
+        self._scheduler, self._progress = scheduler, progress
         self._joined: dask_workers.Workers | None = None
 
     @contextmanager
-    def connected(self) -> Iterator[None]:
-        """Join any scheduler. Enter this first, so that a wrong address changes no file."""
-        remote = self.scheduler is not None
-        with dask_workers.joined(self.scheduler) if remote else nullcontext() as self._joined:
-            yield
+    def working_in(self, output: Path | None) -> Iterator[Path]:
+        """Create and lock the folder for the workers' results, or with None a temporary one.
+
+        Any scheduler is joined first, so that a wrong address changes no file.
+        """
+        if output is None and self._scheduler is not None:
+            raise InputError(
+                "A scheduler's workers need a folder that they share. "
+                "Give an output or, for a comparison, a report."
+            )
+        with ExitStack() as stack:
+            if self._scheduler is not None and self._joined is None:
+                self._joined = stack.enter_context(dask_workers.joined(self._scheduler))
+                stack.callback(setattr, self, "_joined", None)
+            folder = output or Path(stack.enter_context(TemporaryDirectory(prefix="brainseg-")))
+            check_writable(folder)
+            folder.mkdir(parents=True, exist_ok=True)
+            with locked(folder):
+                yield folder
 
     def run(
         self,

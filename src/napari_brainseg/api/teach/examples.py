@@ -12,7 +12,7 @@ from napari_brainseg.api.teach.training_set import Example
 from napari_brainseg.cohort.batch.one_case import labelled_case
 from napari_brainseg.cohort.batch.outcomes import outcome_of
 from napari_brainseg.cohort.batch.records import LABELS, Index, Record
-from napari_brainseg.cohort.cases import Case, first_few
+from napari_brainseg.cohort.cases import Case, abridged_list
 from napari_brainseg.cohort.layouts.search import absolute, find_cases
 from napari_brainseg.cohort.reading import read_case, with_mask_settled
 from napari_brainseg.core.errors import InputError
@@ -78,4 +78,4 @@ def _reviewed(output: Path, index: Index) -> tuple[list[Example], list[str]]:
 
 
 def _left_out(names: Sequence[str], why: str) -> list[str]:
-    return [f"Left out ({why}): {first_few(names)}."] if names else []
+    return [f"Left out ({why}): {abridged_list(names)}."] if names else []

@@ -13,7 +13,12 @@ from napari_brainseg.api.result import Result
 from napari_brainseg.api.scan import Scan
 from napari_brainseg.cohort import digests
 from napari_brainseg.cohort.batch import copies, extra_images
-from napari_brainseg.cohort.batch.lesion_table import lesion_rows
+from napari_brainseg.cohort.batch.case_rows import (
+    json_rows,
+    lesion_rows,
+    truth_numbering,
+    with_scores,
+)
 from napari_brainseg.cohort.batch.records import (
     AUTOMATIC,
     LABELS,
@@ -27,7 +32,6 @@ from napari_brainseg.cohort.batch.records import (
     outputs_in,
     pipeline_of,
 )
-from napari_brainseg.cohort.batch.scoring import json_rows, truth_numbering, with_scores
 from napari_brainseg.cohort.cases import Case
 from napari_brainseg.cohort.manifest import Manifest, keep_if_edited, keep_in, write_bytes
 from napari_brainseg.cohort.reading import read_case, with_mask_settled

@@ -21,8 +21,7 @@ from napari_brainseg.cohort.batch.one_case import run_case
 from napari_brainseg.cohort.batch.output_folder import prepare_output
 from napari_brainseg.cohort.batch.records import Index, IndexEntry, Job, Record, outputs_in
 from napari_brainseg.cohort.batch.table import write_tables
-from napari_brainseg.cohort.cases import Case, Cohort, LeftOut, first_few
-from napari_brainseg.cohort.lock import check_writable, locked
+from napari_brainseg.cohort.cases import Case, Cohort, LeftOut, abridged_list
 from napari_brainseg.cohort.runner import CohortRunner
 from napari_brainseg.cohort.workers import cause_of_failure
 from napari_brainseg.core.cluster import METHODS
@@ -79,9 +78,8 @@ def run_batch(
 
     `sources` are the cohort's folder or sheet, and then any other input. `cohort` is emptied.
     """
-    check_writable(folder)
     source = sources[0]
-    with runner.connected(), locked(folder, create=True):
+    with runner.working_in(folder):
         matching = match_results(cohort.cases, stored_in(folder), source)
         if unknown := sorted(redo - {case.name for case in matching.cases}):
             raise InputError(f"There is no case {unknown[0]!r} to redo. --dry-run lists the names.")
@@ -114,7 +112,7 @@ def run_batch(
 
 def unclaimed_in_words(unclaimed: Sequence[LeftOut]) -> str:
     """The first few results that no case claims."""
-    named = first_few([f"{folder} ({what})" for folder, what in unclaimed], _MOST_NAMED)
+    named = abridged_list([f"{folder} ({what})" for folder, what in unclaimed], _MOST_NAMED)
     return f"No case claims these results, which are kept but not in the table: {named}."
 
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import pandas as pd
 
+from napari_brainseg.cohort.batch.case_rows import DESCRIBED, holds_lesions
 from napari_brainseg.cohort.batch.copies import edited_labels_in
-from napari_brainseg.cohort.batch.lesion_table import DESCRIBED, holds_lesions
 from napari_brainseg.cohort.batch.outcomes import Outcome, outcome_of
 from napari_brainseg.cohort.batch.records import Index, pipeline_of
 from napari_brainseg.cohort.batch.report import MEASURES, write_batch_report

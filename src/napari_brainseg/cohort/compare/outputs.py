@@ -30,7 +30,7 @@ LATEX = "summary.tex"
 _PLOTS = ("scores", "tests", "times", "sweep")
 _FILES = (SUMMARY, RUNS, TESTS, CLAIMS, LATEX, *(f"{name}.pdf" for name in _PLOTS))
 # Hidden, so that no search for cases takes its pictures for scans.
-_RUNS_FOLDER = ".runs"
+RUNS_FOLDER = ".runs"
 _WORST_SHOWN = 4
 _MOST_LISTED = 200
 
@@ -90,7 +90,7 @@ class ComparisonFiles:
     @property
     def runs_folder(self) -> Path:
         """For the finished runs."""
-        return self.folder / _RUNS_FOLDER
+        return self.folder / RUNS_FOLDER
 
     def write(
         self, comparison: ComparisonTable, runs: Sequence[Run], findings: Findings | None

@@ -2,20 +2,17 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
 from functools import partial
 from itertools import groupby
 from math import ceil
 from os import PathLike
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from napari_brainseg.cohort.cases import LeftOut
 from napari_brainseg.cohort.compare.one_run import CaseRuns, Run, failed_row, run_task, runs_in
-from napari_brainseg.cohort.compare.outputs import ComparisonFiles, Findings
+from napari_brainseg.cohort.compare.outputs import RUNS_FOLDER, ComparisonFiles, Findings
 from napari_brainseg.cohort.compare.plan import Plan
 from napari_brainseg.cohort.compare.table import ComparisonTable
-from napari_brainseg.cohort.lock import locked
 from napari_brainseg.cohort.runner import CohortRunner
 from napari_brainseg.cohort.truth_numbering import MIXED_NUMBERING, ambiguous_truths
 from napari_brainseg.cohort.workers import KilledWorker, cause_of_failure
@@ -32,17 +29,10 @@ def run_comparison(
     findings_from: Callable[[ComparisonTable], Findings] | None = None,
 ) -> ComparisonTable:
     """Do the runs that are missing, and write the report, with an experiment's findings if any."""
-    if report is None and runner.scheduler is not None:
-        raise InputError("A cluster's workers need a folder to share. Give a report to write.")
     outputs = None if report is None else ComparisonFiles.checked(report, plan, overwrite=overwrite)
     runs = list(runs_in(plan))
-    with runner.connected(), ExitStack() as stack:
-        if outputs:
-            folder = outputs.runs_folder
-            folder.mkdir(parents=True, exist_ok=True)
-            stack.enter_context(locked(outputs.folder))
-        else:
-            folder = Path(stack.enter_context(TemporaryDirectory(prefix="brainseg-")))
+    with runner.working_in(outputs.folder if outputs else None) as root:
+        (folder := root / RUNS_FOLDER).mkdir(exist_ok=True)
         faults = _run_missing(runs, plan, folder, runner)
         markings = {run.case.name: run.marking_in(folder) for run in runs}
         for name in sorted(ambiguous_truths(markings)):

@@ -1,11 +1,10 @@
 """Following every subject of a cohort, on Dask."""
 
 import json
-import tempfile
 from base64 import b64encode
 from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from os import PathLike
@@ -23,17 +22,17 @@ from napari_brainseg.api.visits.order import (
     order_of,
 )
 from napari_brainseg.api.visits.patient import follow_patient
+from napari_brainseg.cohort.batch.case_rows import json_rows
 from napari_brainseg.cohort.batch.one_case import labelled_case
 from napari_brainseg.cohort.batch.outcomes import outcome_of
 from napari_brainseg.cohort.batch.output_folder import OtherResults
 from napari_brainseg.cohort.batch.records import LABELS, RECORD, Index, IndexEntry, Record
 from napari_brainseg.cohort.batch.run import job_of, run_batch
-from napari_brainseg.cohort.batch.scoring import json_rows
 from napari_brainseg.cohort.cases import CHANGES, FOLLOWED, INDEX, REPORT, SUBJECTS, Case, Cohort
 from napari_brainseg.cohort.digests import digest_of, times_of
 from napari_brainseg.cohort.follow.record import FollowRecord
 from napari_brainseg.cohort.layouts.search import absolute, find_cases
-from napari_brainseg.cohort.lock import check_writable, locked
+from napari_brainseg.cohort.lock import check_writable
 from napari_brainseg.cohort.manifest import Manifest, write_json
 from napari_brainseg.cohort.runner import CohortRunner
 from napari_brainseg.cohort.workers import cause_of_failure
@@ -82,12 +81,9 @@ def follow_cohort(
     source = absolute(cases)
     index = Index.load(source) if source.is_dir() else None
     cohort = _checked_cohort(source, index, options, output)
-    if output is None and runner.scheduler is not None:
-        raise InputError("A scheduler's workers need a folder that they share. Give an output.")
-    with ExitStack() as stack:
-        folder = absolute(output or stack.enter_context(tempfile.TemporaryDirectory()))
-        _check_output(folder, source, overwrite)
-        stack.enter_context(locked(folder, create=True))
+    if output:
+        _check_output(absolute(output), source, overwrite)
+    with runner.working_in(absolute(output) if output else None) as folder:
         record = replace(FollowRecord.of(folder), source=str(source))
         record.save(folder)
         unordered = _fail_unordered(cohort, source)
@@ -103,8 +99,7 @@ def follow_cohort(
             subject.failure = cause_of_failure(error) if error else ""
 
         work = partial(_follow, cases=results, output=folder, insist=options["insist"])
-        with runner.connected():
-            runner.run(work, waiting, folder, on_end)
+        runner.run(work, waiting, folder, on_end)
         current = {folded(str(folder / each.folder)) for each in subjects if each.followed}
         for file in list(folder.glob(f"{SUBJECTS}/*/{FOLLOWED}")):
             if folded(str(file.parent)) not in current:

@@ -1,6 +1,7 @@
-"""A case's rows of the table: its measures and, against a truth, its scores."""
+"""A case's rows of the tables: its measures, its scores against a truth, and its lesions."""
 
 from collections.abc import Mapping
+from math import isnan
 from typing import Any
 
 from napari_brainseg.api.evaluate import evaluate
@@ -8,6 +9,7 @@ from napari_brainseg.api.result import Result
 from napari_brainseg.api.scan import Scan
 from napari_brainseg.cohort.cases import Case
 from napari_brainseg.cohort.reading import scored_voxels
+from napari_brainseg.core.doubts import doubts_in
 from napari_brainseg.core.evaluate.regions import numbering_in
 from napari_brainseg.core.head import Kind
 from napari_brainseg.files.legend import Legend
@@ -15,6 +17,7 @@ from napari_brainseg.measures.labelling import Labelling
 from napari_brainseg.render.origin import is_copy, is_unedited
 
 Row = dict[str, Any]
+DESCRIBED = ("tumour", "lesions")
 
 
 def json_rows(frame: Any) -> list[Row]:
@@ -62,3 +65,26 @@ def _joined(scores: list[Row], measured: list[Row], *, clustered: bool) -> list[
             else row
         )
     return rows + list(rest.values())
+
+
+def holds_lesions(kind: str | None, names: Mapping[int, str]) -> bool:
+    """Whether labels are described. A taught model's several labels may be any structures."""
+    return kind in DESCRIBED or (kind == "taught" and len(names) == 1)
+
+
+def lesion_rows(result: Result, scan: Scan) -> list[Row]:
+    """The rows of `describe`, ready for a record. Tissues and clusters have none."""
+    if not holds_lesions(result.kind, result.names) or not result.labels.any():
+        return []
+    from napari_brainseg.api.describe import description_of
+
+    described = description_of(result, scan)
+    # These are about the sides and places, so they outlast a correction of the outline.
+    doubts = " ".join(doubts_in(described.notes))
+    return [
+        {
+            name: None if isinstance(cell, float) and isnan(cell) else cell
+            for name, cell in (row | {"doubts": doubts}).items()
+        }
+        for row in described.rows
+    ]
