@@ -15,7 +15,7 @@ import numpy as np
 from PIL import Image
 
 from napari_brainseg.cohort.compare.experiments import run_experiment
-from napari_brainseg.cohort.compare.outputs import plots_of
+from napari_brainseg.cohort.compare.outputs import summary_plots
 from napari_brainseg.render.plots import as_png
 
 IMAGES = Path(__file__).parent / "images"
@@ -82,7 +82,7 @@ def main(data: Path, work: Path, names: list[str]) -> None:
             table, findings = run_experiment(name, work / cohort, report, seeds=seeds)
             for each in (table.brief(), findings.claims):
                 print(f"{report.stem}\n{each.round(3).to_string(index=False)}\n")
-            if plot := (plots_of(table) | findings.plots).get(FIGURES.get((name, cohort), "")):
+            if plot := (summary_plots(table) | findings.plots).get(FIGURES.get((name, cohort), "")):
                 (IMAGES / f"{name}.png").write_bytes(as_png(*plot))
 
 

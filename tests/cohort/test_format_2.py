@@ -58,7 +58,7 @@ def test_an_export_is_replaced_only_while_it_is_unedited(study):
 
 
 def test_a_comparisons_edits_are_told_from_its_own_files(study, monkeypatch):
-    monkeypatch.setattr(outputs, "plots_of", lambda comparison: {})
+    monkeypatch.setattr(outputs, "summary_plots", lambda comparison: {})
     (study / "report_files/summary.tex").write_text("mine")
     options = {"methods": "kmeans", "n_clusters": 2, "seeds": 1, "within": "image"}
     bs.compare(study / "cases", report=study / "report.html", overwrite=True, **options)

@@ -20,5 +20,5 @@ def cases(tmp_path, monkeypatch):
 @pytest.fixture
 def quick(monkeypatch, pool):
     """Plots and intervals take longer than a small comparison, and most tests look at neither."""
-    monkeypatch.setattr(outputs, "plots_of", lambda comparison: {})
+    monkeypatch.setattr(outputs, "summary_plots", lambda comparison: {})
     monkeypatch.setattr(statistics, "RESAMPLES", 20)

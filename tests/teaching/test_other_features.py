@@ -64,7 +64,7 @@ def test_the_page_holds_neither_a_model_nor_its_folder(tmp_path):
 
 
 def test_the_command_compares_a_cohort_on_a_scheduler(tmp_path, scheduler, whole_dice, monkeypatch):
-    monkeypatch.setattr(outputs, "plots_of", lambda comparison: {})
+    monkeypatch.setattr(outputs, "summary_plots", lambda comparison: {})
     monkeypatch.chdir(tmp_path)
     lessons.cohort(tmp_path / "cases", [UNSEEN])
     lessons.model().save("ours.model")

@@ -43,7 +43,7 @@ from napari_brainseg.files.scans.labels import labels_on
 
 
 @dataclass
-class Opened:
+class OpenedCase:
     """A case as it was read. `digest` is that of its labels' file when last read or written.
 
     `voxels` is the digest of the values that were written, which saves reading them again.
@@ -108,15 +108,15 @@ class Review:
                 return replace(outcome, status="corrected", doubts=[], confidence=None)
         return outcome
 
-    def open(self, outcome: Outcome) -> Opened | None:
+    def open(self, outcome: Outcome) -> OpenedCase | None:
         """Read a case's scan and its labels as they are now, if it has any."""
         folder = self.output / outcome.folder
         record, digest = Record.load(folder), digests.digest_of_file(folder / LABELS)
         if record is None or not digest:
             return None
-        return Opened(folder, *one_case.labelled_case(record, folder), digest, record.run)
+        return OpenedCase(folder, *one_case.labelled_case(record, folder), digest, record.run)
 
-    def save(self, case: Opened, corrected: Result) -> None:
+    def save(self, case: OpenedCase, corrected: Result) -> None:
         """Replace the case's labels, with no verdict. `refresh` then measures them.
 
         The automatic labels and any earlier correction are kept beside them.
@@ -147,14 +147,14 @@ class Review:
             case.voxels = digests.digest_of_voxels(corrected)
         self._update_status(case)
 
-    def judge(self, case: Opened, *, rejected: bool) -> None:
+    def judge(self, case: OpenedCase, *, rejected: bool) -> None:
         """Accept or reject the case's labels as they were last read or saved."""
         run = replace(case.run, labels=case.digest, voxels=case.voxels) if case.voxels else case.run
         give_verdict(case.folder, run, case.digest, self.reviewer, rejected=rejected)
         case.own_draft = False
         self._update_status(case)
 
-    def _update_status(self, case: Opened) -> None:
+    def _update_status(self, case: OpenedCase) -> None:
         checked = review_status_of(case.folder, case.run, case.digest)
         with self._listing:
             self._judged[case.folder.name] = checked

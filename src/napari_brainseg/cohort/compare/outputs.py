@@ -97,7 +97,7 @@ class ComparisonFiles:
     ) -> None:
         """Write the tables, the plots and the page."""
         announce("Writing the report")
-        drawn = plots_of(comparison) | (findings.plots if findings else {})
+        drawn = summary_plots(comparison) | (findings.plots if findings else {})
         tables = {SUMMARY: comparison, RUNS: comparison.runs, TESTS: comparison.tests}
         tables |= {CLAIMS: findings.claims} if findings else {}
         contents = {f"{name}.pdf": plots.saved_as("pdf", *plot) for name, plot in drawn.items()}
@@ -180,7 +180,7 @@ class ComparisonFiles:
         }
 
 
-def plots_of(comparison: ComparisonTable, most: int | None = None) -> dict[str, Plot]:
+def summary_plots(comparison: ComparisonTable, most: int | None = None) -> dict[str, Plot]:
     """The scores, tests and times of all the entries or the `most` best, with the best on top."""
     metric, runs = comparison.metric, comparison.runs
     order, title = statistics.best_first(runs, metric)[:most], statistics.metric_named(metric).title

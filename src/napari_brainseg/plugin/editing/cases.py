@@ -21,13 +21,13 @@ from napari_brainseg.plugin.tasks import CancellableTask
 
 if TYPE_CHECKING:
     from napari_brainseg.cohort.batch.outcomes import Outcome
-    from napari_brainseg.cohort.review import Opened, Review
+    from napari_brainseg.cohort.review import OpenedCase, Review
 
 
 class LoadedCase(NamedTuple):
     """A case with its layers and measures, which are made off the main thread."""
 
-    case: "Opened"
+    case: "OpenedCase"
     images: dict[str, LayerData]
     labels: LayerData
     measures: LabelMeasures

@@ -15,7 +15,7 @@ from napari_brainseg.plugin.editing.edited_layer import EditedLayer, LabelChange
 from napari_brainseg.plugin.widgets.editor.editor import Editor
 
 if TYPE_CHECKING:
-    from napari_brainseg.cohort.review import Opened, Review
+    from napari_brainseg.cohort.review import OpenedCase, Review
 
 
 class CaseEditor:
@@ -24,7 +24,7 @@ class CaseEditor:
     def __init__(self, editor: Editor, warn: Callable[[str], None]) -> None:
         self._editor, self._warn = editor, warn
         self.layers = CaseLayers(editor.viewer)
-        self.case: Opened | None = None
+        self.case: OpenedCase | None = None
         self.edit: EditedLayer | None = None
 
     @property

@@ -159,14 +159,14 @@ class ComparisonWidget(Panel):
 
 def _compare(cases: str, **options: Any) -> tuple[Any, dict[str, DrawPlot]]:
     """The comparison, and its plots by their tabs' titles."""
-    from napari_brainseg.cohort.compare.outputs import plots_of
+    from napari_brainseg.cohort.compare.outputs import summary_plots
 
     if not cases:
         raise InputError("No cases are chosen. Choose a folder or a sheet of them.")
     if not options["methods"]:
         raise InputError("No method is ticked. Tick the pipelines and methods to compare.")
     comparison: Any = bs.compare(cases, progress=False, **options)
-    plots = plots_of(comparison, most=_MOST_PLOTTED)
+    plots = summary_plots(comparison, most=_MOST_PLOTTED)
     return comparison, {name.capitalize(): plot.draw for name, plot in plots.items()}
 
 
