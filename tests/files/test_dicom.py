@@ -16,8 +16,8 @@ from scipy.spatial.transform import Rotation
 
 import napari_brainseg as bs
 from napari_brainseg.files.formats import holds_dicom
+from napari_brainseg.files.scans.assembling import read_all
 from napari_brainseg.files.scans.labels import labels_on
-from napari_brainseg.files.scans.series import read_all
 from napari_brainseg.files.writing import write_labels
 
 RAMP = np.arange(64, dtype=np.uint16).reshape(8, 8)

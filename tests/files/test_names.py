@@ -3,7 +3,7 @@ import pytest
 from napari_brainseg.files.acquisition import Acquisition
 from napari_brainseg.files.formats import is_image_path
 from napari_brainseg.files.names import contrast_from_name, is_truth_name
-from napari_brainseg.files.patients import Named, group
+from napari_brainseg.files.patients import NamedImage, group
 
 NAMES = {
     "flair": [
@@ -170,6 +170,8 @@ def test_only_a_negated_agent_overrules_the_header():
 )
 def test_both_t1s_go_with_their_patients_flair(t1s):
     names = [f"{patient}_{end}" for patient in ("P1", "P2") for end in ("FLAIR", *t1s)]
-    groups = group([Named(name, name, contrast_from_name(name)) for name in names], shared=True)
+    groups = group(
+        [NamedImage(name, name, contrast_from_name(name)) for name in names], shared=True
+    )
     found = {each.name: [image.contrast for image in each.images] for each in groups}
     assert found == {"P1": ["flair", "t1", "t1ce"], "P2": ["flair", "t1", "t1ce"]}

@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 
 import napari_brainseg as bs
 from napari_brainseg.files.loading import check_size
-from napari_brainseg.files.scans.series import read_all
+from napari_brainseg.files.scans.assembling import read_all
 
 VOXELS = np.random.default_rng(0).uniform(1, 100, (16, 14, 12)).astype(np.float32)
 OBLIQUE = nib.affines.from_matvec(

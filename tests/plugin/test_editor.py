@@ -14,7 +14,7 @@ from phantoms import ball, dice
 from scipy import ndimage as ndi
 
 import napari_brainseg as bs
-from napari_brainseg.files.terminology import coded
+from napari_brainseg.files.legend import snomed_codes
 from napari_brainseg.plugin.editing.brushes import ADD, BORDER, ERASE, BrushStroke, Tool
 from napari_brainseg.plugin.widgets.edit import EditWidget
 from napari_brainseg.plugin.widgets.segment import SegmentWidget
@@ -291,7 +291,7 @@ def test_a_core_is_not_called_necrotic_even_in_an_older_file(qtbot, viewer, widg
     assert widget.controls.brushes[1].text() == "Non-enhancing core"
     assert "non-enhancing core: 3.2 mL" in widget.controls.regions.text()
     assert bs.evaluate(old, slabs()[1], truth_labels=names)["dice"].min() == 1
-    assert [coded(x)[1][1] for x in (names[1], "necrosis")] == ["Neoplasm", "Necrosis"]
+    assert [snomed_codes(x)[1][1] for x in (names[1], "necrosis")] == ["Neoplasm", "Necrosis"]
 
 
 def test_a_moved_contrast_is_shown_as_it_was_segmented(qtbot, viewer, dock, tmp_path):

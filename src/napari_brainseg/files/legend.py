@@ -7,11 +7,30 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from napari_brainseg.core.evaluate.label_names import part_named
 from napari_brainseg.core.evaluate.regions import KINDS, TUMOUR_PARTS, kind_named, parts_named
 from napari_brainseg.core.head import Kind
 from napari_brainseg.render.colours import label_colours
 
 PROGRAM = "napari-brainseg"
+# The SNOMED CT codes by which DICOM and 3D Slicer say what a segment is (PS3.16 CID 7150).
+Concept = tuple[str, str]  # code and meaning
+
+BRAIN: Concept = ("12738006", "Brain")
+_TISSUE = ("85756007", "Tissue")
+_ABNORMAL = ("49755003", "Morphologically Abnormal Structure")
+_ANATOMY = ("91723000", "Anatomical Structure")
+_CODES = {
+    "necrotic": (_ABNORMAL, ("6574001", "Necrosis")),
+    "oedema": (_ABNORMAL, ("79654002", "Edema")),
+    "enhancing": (_ABNORMAL, ("108369006", "Neoplasm")),
+    "tumour": (_ABNORMAL, ("108369006", "Neoplasm")),
+    "lesions": (_ABNORMAL, ("52988006", "Lesion")),
+    "csf": (_ANATOMY, ("65216001", "Cerebrospinal fluid")),
+    "grey": (_ANATOMY, ("389081007", "Gray matter")),
+    "white": (_ANATOMY, ("389080008", "White matter")),
+    "brain": (_ANATOMY, BRAIN),
+}
 
 
 @dataclass(frozen=True)
@@ -33,7 +52,10 @@ class Legend:
 
     def covering(self, values: Iterable[int]) -> "Legend":
         """This legend with a name and colour for each of `values` too."""
-        names = {value: self.names.get(value, unnamed(value)) for value in {*values, *self.names}}
+        names = {
+            value: self.names.get(value, placeholder_name(value))
+            for value in {*values, *self.names}
+        }
         names = dict(sorted(names.items()))
         return Legend(self.kind, names, label_colours(self.kind, names) | dict(self.colours))
 
@@ -58,7 +80,7 @@ class Legend:
             return None
 
 
-def unnamed(value: int) -> str:
+def placeholder_name(value: int) -> str:
     """The name of an unnamed label, for formats that require one."""
     return f"label {value}"
 
@@ -102,3 +124,16 @@ def slicer_table(legend: Legend) -> str:
         red, green, blue = rgb_of(legend.colours[value])
         lines.append(f"{value} {'_'.join(name.split())} {red} {green} {blue} 255")
     return "\n".join(lines) + "\n"
+
+
+def snomed_codes(name: str) -> tuple[Concept, Concept]:
+    """The category and type of a segment with this name."""
+    part = part_named(name)
+    # A core that does not enhance may be solid tumour.
+    if part == "necrotic" and "enhancing" in name.lower():
+        part = "tumour"
+    return _CODES.get(part or "", (_TISSUE, _TISSUE))
+
+
+def is_abnormal(name: str) -> bool:
+    return snomed_codes(name)[0] == _ABNORMAL

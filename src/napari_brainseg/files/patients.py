@@ -9,7 +9,7 @@ from itertools import combinations
 from pathlib import Path
 from typing import Generic, TypeVar
 
-from napari_brainseg.files.formats import FORMATS, ending_of
+from napari_brainseg.files.formats import dicom_fields
 from napari_brainseg.files.name_words import NameWords, is_other_image, is_visit_folder, words_in
 from napari_brainseg.files.names import contrast_from_name, is_processed_name, says_no_agent
 
@@ -24,7 +24,7 @@ _GROUP_KEYS: tuple[Callable[[NameWords], Hashable], ...] = (
 
 
 @dataclass(frozen=True, eq=False)
-class Named(Generic[T]):
+class NamedImage(Generic[T]):
     """An image's file or layer, with its name (without an ending) and its contrast, if known."""
 
     source: T
@@ -38,23 +38,23 @@ class Named(Generic[T]):
 
 
 @dataclass
-class Group(Generic[T]):
+class ImageGroup(Generic[T]):
     """The images of one patient and visit.
 
     Attributes
     ----------
-    images : list of Named
+    images : list of NamedImage
         One for each contrast, unless nothing tells which of two to take. An image of unknown
         contrast is alone.
-    spare : list of (Named, str)
+    spare : list of (NamedImage, str)
         The patient's other images, each with why it is not used.
     """
 
-    images: list[Named[T]]
-    spare: list[tuple[Named[T], str]] = field(default_factory=list)
+    images: list[NamedImage[T]]
+    spare: list[tuple[NamedImage[T], str]] = field(default_factory=list)
 
     @property
-    def repeated(self) -> list[Named[T]]:
+    def repeated(self) -> list[NamedImage[T]]:
         """The images that have the same contrast as another."""
         counts = Counter(image.contrast for image in self.images)
         return [image for image in self.images if counts[image.contrast] > 1]
@@ -81,7 +81,7 @@ class Group(Generic[T]):
         return "".join(kept).strip("_-. ")
 
 
-def group(images: Sequence[Named[T]], *, shared: bool = False) -> list[Group[T]]:
+def group(images: Sequence[NamedImage[T]], *, shared: bool = False) -> list[ImageGroup[T]]:
     """Sort one folder's images by patient and visit.
 
     In a folder that is `shared` by patients, only names that start alike go together. In any
@@ -95,7 +95,7 @@ def group(images: Sequence[Named[T]], *, shared: bool = False) -> list[Group[T]]
     sole = None if shared else groups[0] if len(groups) == 1 else by_words.get(())
     unnamed = [image for image in images if not image.contrast]
     originals = {each.words.key: each for each in unnamed if not is_processed_name(each.name)}
-    alone = {image: Group([image]) for image in unnamed}
+    alone = {image: ImageGroup([image]) for image in unnamed}
     for image in unnamed:
         words = image.words
         starts = (words.patient[:count] + words.visit for count in range(len(words.patient), 0, -1))
@@ -115,14 +115,14 @@ def group(images: Sequence[Named[T]], *, shared: bool = False) -> list[Group[T]]
     return [*groups, *alone.values()]
 
 
-def _groups(images: list[Named[T]], level: int, shared: bool) -> Iterator[Group[T]]:
+def _groups(images: list[NamedImage[T]], level: int, shared: bool) -> Iterator[ImageGroup[T]]:
     last = level == len(_GROUP_KEYS)
     if (last or not shared) and (one := _single_group(images)):
         yield one
     elif last and len({image.contrast for image in images}) == 1:
-        yield from (Group([image]) for image in images)
+        yield from (ImageGroup([image]) for image in images)
     elif last:
-        yield Group(images)
+        yield ImageGroup(images)
     else:
         parts = defaultdict(list)
         for image in images:
@@ -131,10 +131,10 @@ def _groups(images: list[Named[T]], level: int, shared: bool) -> Iterator[Group[
             yield from _groups(part, level + 1, shared and not (level and part[0].words.lead))
 
 
-def _single_group(images: list[Named[T]]) -> Group[T] | None:
+def _single_group(images: list[NamedImage[T]]) -> ImageGroup[T] | None:
     if len(images) > _MOST_FILES:
         return None
-    chosen: dict[str | None, Named[T]] = {}
+    chosen: dict[str | None, NamedImage[T]] = {}
     spare = []
     for image in sorted(images, key=_preference):
         first = chosen.setdefault(image.contrast, image)
@@ -149,19 +149,19 @@ def _single_group(images: list[Named[T]]) -> Group[T] | None:
         return None
     if any(apart(one.words, other.words) for one, other in combinations(taken, 2)):
         return None
-    return Group(taken, spare)
+    return ImageGroup(taken, spare)
 
 
-def _preference(image: Named[T]) -> tuple[bool, bool, int]:
+def _preference(image: NamedImage[T]) -> tuple[bool, bool, int]:
     """A sorting key that puts first the likeliest image of a contrast."""
     return is_processed_name(image.name), not _is_native(image), len(image.words.technique)
 
 
-def _is_native(image: Named[T]) -> bool:
+def _is_native(image: NamedImage[T]) -> bool:
     return image.contrast == "t1" and says_no_agent(image.name)
 
 
-def _is_copy(image: Named[T], original: Named[T]) -> bool:
+def _is_copy(image: NamedImage[T], original: NamedImage[T]) -> bool:
     ours, theirs = image.words, original.words
     if is_processed_name(image.name) and not is_processed_name(original.name):
         return set(ours.key) <= set(theirs.key) and ours.visit == theirs.visit
@@ -169,7 +169,7 @@ def _is_copy(image: Named[T], original: Named[T]) -> bool:
     return not image.picture and ours.key == theirs.key and plainer
 
 
-def _copy_of(original: Named[T]) -> str:
+def _copy_of(original: NamedImage[T]) -> str:
     return f"{original.name} was taken instead"
 
 
@@ -270,19 +270,6 @@ def without_visit(folder: Path, name: str) -> str:
     return rest if contrast_from_name(rest) else name
 
 
-def is_picture(path: Path) -> bool:
-    """Whether a file is named as a picture, and not as a volume or as DICOM."""
-    return FORMATS.get(ending_of(path)) == "picture"
-
-
-def study_of(path: Path) -> str:
-    """A DICOM file's study UID, or nothing if it cannot be read; its case then fails by itself."""
-    import pydicom
-
-    try:
-        header = pydicom.dcmread(
-            path, stop_before_pixels=True, force=True, specific_tags=["StudyInstanceUID"]
-        )
-        return str(header.get("StudyInstanceUID", ""))
-    except Exception:
-        return ""
+def study_uid(path: Path) -> str:
+    """A DICOM file's study UID, or an empty string if it cannot be read."""
+    return dicom_fields(path, ["StudyInstanceUID"]).get("StudyInstanceUID", "")

@@ -13,7 +13,7 @@ from napari.layers import Image, Labels
 
 from napari_brainseg.core.head import CONTRASTS
 from napari_brainseg.files import patients
-from napari_brainseg.files.formats import files_in, is_dicom, is_image_path
+from napari_brainseg.files.formats import files_in, is_dicom, is_image_path, is_picture
 from napari_brainseg.files.name_words import names_no_truth, words_in, words_of_truth
 from napari_brainseg.files.names import contrast_from_name, is_truth_name, stem
 from napari_brainseg.layers.copying import digest_of_image
@@ -92,7 +92,7 @@ def is_named_after(child: Any, parent: Any) -> bool:
     return bool(re.match(rf"{re.escape(parent.name)} (?!\[\d+\])", child.name))
 
 
-def _same_patient(scans: Sequence[Any], held: Mapping[Any, str]) -> list[patients.Named[Any]]:
+def _same_patient(scans: Sequence[Any], held: Mapping[Any, str]) -> list[patients.NamedImage[Any]]:
     """The scans that belong with the first, by the rule that finds a cohort's cases."""
     alike = [layer for layer in scans if (layer.ndim == 2) == (scans[0].ndim == 2)]
     placed = [_placed(layer, held.get(layer)) for layer in alike]
@@ -106,12 +106,12 @@ def _same_patient(scans: Sequence[Any], held: Mapping[Any, str]) -> list[patient
     return images[:1]
 
 
-def _is_twin(image: patients.Named[Any], group: patients.Group[Any]) -> bool:
+def _is_twin(image: patients.NamedImage[Any], group: patients.ImageGroup[Any]) -> bool:
     """Whether an image is in the group, or is one of them opened again."""
     return any((image.name, image.contrast) == (x.name, x.contrast) for x in group.images)
 
 
-def _placed(layer: Any, held: str | None = None) -> tuple[Hashable, patients.Named[Any]]:
+def _placed(layer: Any, held: str | None = None) -> tuple[Hashable, patients.NamedImage[Any]]:
     """Where a layer's patient is kept, and how the layer is named there."""
     path, name, contrast = opened_from(layer), _name(layer), contrast_of(layer)
     if not contrast and held in CONTRASTS:
@@ -121,7 +121,7 @@ def _placed(layer: Any, held: str | None = None) -> tuple[Hashable, patients.Nam
     if path and files and (study := _study_of(layer, files[0])) is not None:
         # The series of a study lie in one folder or in neighbouring ones, under any names.
         near = folder if _is_study(layer) else Path(files[0]).parent.parent
-        return (study, near), patients.Named(layer, "", contrast)
+        return (study, near), patients.NamedImage(layer, "", contrast)
     if path and folder and (stated := _contrast_of_folder(folder)):
         name = patients.name_within(folder, name, alone=len(_images_in(folder)) == 1)
         folder, contrast = folder.parent, contrast or stated
@@ -129,13 +129,13 @@ def _placed(layer: Any, held: str | None = None) -> tuple[Hashable, patients.Nam
         name, contrast = plain, contrast_from_name(plain)
     elif contrast and not contrast_from_name(name):
         name = re.sub(r"_\d{4}$", "", name)  # nnU-Net numbers a case's channels.
-    return folder, patients.Named(layer, name, contrast, bool(path and patients.is_picture(path)))
+    return folder, patients.NamedImage(layer, name, contrast, bool(path and is_picture(path)))
 
 
 def _study_of(layer: Any, file: str) -> str | None:
     """None unless the file is DICOM. It is read once, since every change of layers asks again."""
     if (known := _studies.get(layer)) is None or known[0] != file:
-        known = _studies[layer] = file, patients.study_of(Path(file)) if is_dicom(file) else None
+        known = _studies[layer] = file, patients.study_uid(Path(file)) if is_dicom(file) else None
     return known[1]
 
 

@@ -72,7 +72,7 @@ def notes_of(layers: "Sequence[LayerData]") -> list[str]:
 
 
 def _layers_of(group: Sequence[str | PathLike[str]]) -> "list[LayerData]":
-    from napari_brainseg.files.scans.series import read_all
+    from napari_brainseg.files.scans.assembling import read_all
     from napari_brainseg.plugin.scripts import with_origin
 
     path = Path(group[0]).expanduser().resolve()

@@ -65,13 +65,13 @@ def save(
 
 def _on_open_dicom(labels: Any, own: Grid, layers: list[Any]) -> tuple[Any, Grid]:
     """Labels from another format on the topmost open DICOM series that has the same voxels."""
-    from napari_brainseg.files.dicom.referencing import study_of
+    from napari_brainseg.files.dicom.referencing import study_identity
 
-    if study_of(own) is not None:
+    if study_identity(own) is not None:
         return labels, own
     found = []
     for grid in grids_in(layers):
-        if own.oriented and (study := study_of(grid)) is not None:
+        if own.oriented and (study := study_identity(grid)) is not None:
             with suppress(InputError):
                 opened = LabelImage(labels, own, Legend())
                 found.append((study, labels_on(labels, grid, opened=opened), grid))

@@ -23,7 +23,7 @@ from napari_brainseg.core.teach.presets import ADJUSTMENT, STRUCTURE, choose_pre
 from napari_brainseg.core.teach.selection import select_decision
 from napari_brainseg.core.teach.stored import Metadata, TaughtModel
 from napari_brainseg.core.threads import one_blas_thread
-from napari_brainseg.files.legend import unnamed
+from napari_brainseg.files.legend import placeholder_name
 
 _SAME_TUMOUR_DICE = 0.5  # above this, the labels are the pipeline's tumour; set by hand
 
@@ -102,7 +102,7 @@ def _legend(
     if not stated and len(values) == 3:
         stated = {value: TUMOUR_PARTS[part] for part, value in tumour.items()}
         stated = stated if len(stated) == len(values) else {}
-    names = {value: stated.get(value, unnamed(value)) for value in values}
+    names = {value: stated.get(value, placeholder_name(value)) for value in values}
     parts = parts_named(names)
     kind = kind_named(parts)
     if kind in ("tumour", "lesions", "tissue"):

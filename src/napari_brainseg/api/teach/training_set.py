@@ -29,7 +29,7 @@ from napari_brainseg.core.teach.selection import SLICE_PIPELINE, built_in_dice, 
 from napari_brainseg.core.teach.sparse import drawn_slices, looks_sparse
 from napari_brainseg.core.teach.stored import MOST_LABELS, VERSION, fingerprints_of
 from napari_brainseg.core.teach.training_case import TrainingCase
-from napari_brainseg.files.legend import unnamed
+from napari_brainseg.files.legend import placeholder_name
 from napari_brainseg.files.scans.labels import labels_on, open_labels
 from napari_brainseg.render.origin import is_unedited
 
@@ -160,7 +160,7 @@ class TrainingSet:
         opened = open_labels(source, "labels", like=scan.grid)
         labels = scan.grid.to_core(labels_on(source, scan.grid, "label image", opened))
         labels = labels.view(np.uint8) if labels.dtype == bool else labels
-        stated = {v: n for v, n in opened.legend.names.items() if n != unnamed(v)}
+        stated = {v: n for v, n in opened.legend.names.items() if n != placeholder_name(v)}
         names = {**stated, **example.names, **self.options.names}
         values, annotated = values_in(labels), None
         if len({*values, *self.values}) > MOST_LABELS or min(values, default=0) < 0:

@@ -8,7 +8,7 @@ from napari_brainseg.api.read import read
 from napari_brainseg.cohort.layouts.nnunet import DESCRIPTION
 from napari_brainseg.cohort.layouts.search import absolute, find_cases
 from napari_brainseg.core.errors import InputError
-from napari_brainseg.files.patients import is_picture
+from napari_brainseg.files.formats import is_picture
 from napari_brainseg.files.scans.sources import is_path
 
 _OF_SCAN = ("truth", "mask", "strokes", "channel_axis")

@@ -14,6 +14,7 @@ from napari_brainseg.cohort.layouts.truths import Truths, is_truth_folder, is_un
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.files import patients
 from napari_brainseg.files.acquisition import acquisition_from_sidecars
+from napari_brainseg.files.formats import is_picture
 from napari_brainseg.files.labels import are_structures
 from napari_brainseg.files.name_words import NameWords, is_visit_folder, subject_and_visit, words_in
 from napari_brainseg.files.names import contrast_from_name, stem
@@ -88,14 +89,14 @@ class _FolderSearch:
     ) -> Iterator[tuple[Case, NameWords]]:
         faults: dict[Path, str] = {}
 
-        def named(file: Path, name: str, stated: str | None = None) -> patients.Named[Path]:
+        def named(file: Path, name: str, stated: str | None = None) -> patients.NamedImage[Path]:
             try:
                 contrast = acquisition_from_sidecars(file).contrast(name, name_first=True)
             except InputError as error:
                 contrast, faults[file] = contrast_from_name(name), str(error)
             if contrast != "t1ce" or stated != "t1":
                 contrast = stated or contrast
-            return patients.Named(file, name, contrast, patients.is_picture(file))
+            return patients.NamedImage(file, name, contrast, is_picture(file))
 
         images = [
             named(file, patients.without_visit(folder.path, stem(file))) for file in folder.scans
@@ -215,7 +216,7 @@ def _joined(*parts: str) -> str:
 def _studies_among(files: Sequence[Path]) -> Iterator[tuple[Case, NameWords]]:
     studies = defaultdict(list)
     for file in files:
-        studies[patients.study_of(file) or file].append(file)
+        studies[patients.study_uid(file) or file].append(file)
     for study in studies.values():
         name = stem(study[0])
         yield Case(name, {}, study=tuple(study), subject=name), words_in(name, roles=False)
@@ -241,7 +242,7 @@ def _contrast_folders(folder: Folder, shared: bool) -> dict[Folder, str]:
 
     def only_wraps(each: Folder) -> bool:
         # Each of many pictures is a case, or a slice: the same number does not make a pair.
-        pictures = any(map(patients.is_picture, each.scans)) and (shared or len(each.scans) > 1)
+        pictures = any(map(is_picture, each.scans)) and (shared or len(each.scans) > 1)
         return not (pictures or each.truths or each.dicom or each.folders)
 
     wrappers = [each for each in folder.folders if each.path in contrasts and only_wraps(each)]

@@ -17,7 +17,7 @@ from napari_brainseg.files.formats import (
 )
 from napari_brainseg.files.name_words import names_no_truth
 from napari_brainseg.files.names import is_truth_name, stem
-from napari_brainseg.files.patients import study_of
+from napari_brainseg.files.patients import study_uid
 
 _SYSTEM_FILES = {"__macosx", "thumbs.db", "desktop.ini", "dicomdir"}
 
@@ -52,7 +52,9 @@ class Folder:
     def own_studies(self) -> set[str]:
         """The studies of three of its DICOM files: enough to show a mix of studies."""
         files = self.dicom
-        return set(map(study_of, {files[0], files[len(files) // 2], files[-1]})) if files else set()
+        return (
+            set(map(study_uid, {files[0], files[len(files) // 2], files[-1]})) if files else set()
+        )
 
 
 def in_natural_order(path: Path) -> list[str]:

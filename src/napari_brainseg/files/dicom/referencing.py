@@ -50,7 +50,7 @@ def source_of(grid: Grid, path: object) -> DicomSource:
     return origin
 
 
-def study_of(grid: Grid) -> tuple[str, ...] | None:
+def study_identity(grid: Grid) -> tuple[str, ...] | None:
     """The study UID, patient ID and name behind a grid, or None if it is not from DICOM."""
     origin = (grid.stored[0] if grid.stored else grid).source
     if not isinstance(origin, DicomSource):
@@ -68,7 +68,7 @@ def planes_of(labels: Labels, grid: Grid) -> tuple[Labels, NDArray[np.float64]]:
 
 
 @contextmanager
-def quietly() -> Iterator[None]:
+def without_warnings() -> Iterator[None]:
     """Silence highdicom and pydicom, whose warnings may quote the patient's name."""
     with _settings_lock, ignoring(), pydicom.config.disable_value_validation():
         yield

@@ -40,7 +40,7 @@ def read_rtstruct(path: Path, grids: Sequence[Grid] = ()) -> ImageData:
     With no grid, their series is looked for beside the file. Where there is a tumour, a plan's
     margins and organs at risk are left out.
     """
-    with reading(path, "an RT Structure Set"), referencing.quietly():
+    with reading(path, "an RT Structure Set"), referencing.without_warnings():
         file = pydicom.dcmread(path, force=True)
         regions = {int(roi.ROINumber): roi for roi in file.StructureSetROISequence}
         drawn = {int(each.ReferencedROINumber): each for each in file.ROIContourSequence}

@@ -23,7 +23,7 @@ _STEPS = ((0, 1), (1, 0), (0, -1), (-1, 0))
 
 def write_rtstruct(path: Path, labels: Labels, grid: Grid, legend: Legend) -> None:
     """Write one region per label, whose contours enclose exactly its voxels."""
-    with referencing.quietly():
+    with referencing.without_warnings():
         file = _structure_set(labels, grid, legend.covering([] if legend.names else [1]), path)
         file.file_meta = FileMetaDataset()
         # With explicit types, a contour could hold at most 64 kB.

@@ -16,13 +16,21 @@ from napari_brainseg import __version__
 from napari_brainseg.core.arrays import Labels
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.grid import Grid
-from napari_brainseg.files import terminology
 from napari_brainseg.files.dicom import referencing
 from napari_brainseg.files.dicom.frames import DicomFrame, text_of
 from napari_brainseg.files.dicom.pixels import intensities
 from napari_brainseg.files.dicom.stacks import DicomSource, affine_of, by_position, stacked_affine
 from napari_brainseg.files.labels import labels_from_segments
-from napari_brainseg.files.legend import PROGRAM, Legend, hex_of, rgb_of, unnamed
+from napari_brainseg.files.legend import (
+    BRAIN,
+    PROGRAM,
+    Legend,
+    hex_of,
+    is_abnormal,
+    placeholder_name,
+    rgb_of,
+    snomed_codes,
+)
 from napari_brainseg.files.loading import ImageData, check_size, reading
 
 _MOST_SEGMENTS = 32  # Each has a frame for every slice, so this bounds the file. Set by hand.
@@ -32,7 +40,7 @@ _RENUMBERED = "Label value "
 
 def write_seg(path: Path, labels: Labels, grid: Grid, legend: Legend) -> None:
     """Write one binary segment per label, with a frame for every slice of the source."""
-    with referencing.quietly():
+    with referencing.without_warnings():
         _segmentation(labels, grid, referencing.source_of(grid, path), legend).save_as(path)
 
 
@@ -76,8 +84,7 @@ def _segment(number: int, value: int, legend: Legend) -> Any:
 
     name = legend.names[value]
     category, kind, brain = (
-        Code(code, "SCT", meaning)
-        for code, meaning in (*terminology.coded(name), terminology.BRAIN)
+        Code(code, "SCT", meaning) for code, meaning in (*snomed_codes(name), BRAIN)
     )
     segment = hd.seg.SegmentDescription(
         number,
@@ -88,7 +95,7 @@ def _segment(number: int, value: int, legend: Legend) -> Any:
         hd.AlgorithmIdentificationSequence(
             PROGRAM, Code("123110", "DCM", "Artificial Intelligence"), __version__
         ),
-        anatomic_regions=[brain] if terminology.is_abnormal(name) else None,
+        anatomic_regions=[brain] if is_abnormal(name) else None,
         display_color=hd.color.CIELabColor.from_rgb(*rgb_of(legend.colours[value])),
     )
     if number != value:
@@ -180,7 +187,7 @@ def _legend_of(file: pydicom.Dataset, values: Mapping[int, int]) -> Legend:
     for segment in file.get("SegmentSequence", ()):
         number, name = int(segment.SegmentNumber), str(segment.get("SegmentLabel") or "")
         number = values.get(number, number)
-        if name not in ("", unnamed(number)):
+        if name not in ("", placeholder_name(number)):
             names[number] = name
         if lab := segment.get("RecommendedDisplayCIELabValue"):
             colours[number] = hex_of(CIELabColor.from_dicom_value(lab).to_rgb(clip=True))
@@ -212,7 +219,7 @@ def read_seg(frames: Sequence[DicomFrame], name: str) -> ImageData:
         affine = stacked_affine(first, corners, slots)
     ordered = [(slot, frame) for slot, group in zip(slots, groups, strict=True) for frame in group]
     planes = intensities([frame for _, frame in ordered], labels=True)
-    with reading(first.path, "DICOM SEG"), referencing.quietly():
+    with reading(first.path, "DICOM SEG"), referencing.without_warnings():
         values = _renumbered(first.file)
         legend = _legend_of(first.file, values)
     voxels = defaultdict(list)

@@ -1,9 +1,10 @@
-"""Picking the images of each source, and naming and joining them as one scan."""
+"""Picking the images of each source, and joining them as one scan or as one per series."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count
+from os import PathLike
 from typing import Any
 
 from numpy.typing import NDArray
@@ -148,3 +149,31 @@ def read_only(image: NDArray[Any]) -> NDArray[Any]:
     view = image.view()
     view.flags.writeable = False
     return view
+
+
+def read_all(path: str | PathLike[str] | Sequence[str | PathLike[str]]) -> list[Scan]:
+    """One unaligned scan for each series of a study, or volume of a 4D file.
+
+    `path` may also list DICOM files. Why a series could not be read is noted on the first scan.
+    """
+    series_read, faults, scans = [], [], []
+    for choice in choices_in(path, outlines=True):
+        try:
+            stored = loaded(choice)
+            notes = (*stored.notes, *choice.acquisition.against(choice.title))
+            series_read.append((choice, replace(stored, notes=notes)))
+        except InputError as error:
+            faults.append(str(error))
+    names = [stored.name for _, stored in series_read]
+    for choice, stored in series_read:
+        series = [f"series {choice.number}"] * (names.count(stored.name) > 1)
+        for number, part in enumerate(images_of(choice, stored), 1):
+            told_apart = part.contrast if series or len(stored.images) > 1 else None
+            volume = told_apart or (str(number) if len(stored.images) > 1 else "")
+            name = " ".join([stored.name, *series, volume]).strip()
+            images = {part.contrast or "image": read_only(part.image)}
+            scan = Scan(images, stored.grid, name, stored.notes)
+            scans.append(replace(scan, paths=stored.paths, legend=stored.legend))
+    if not scans:
+        raise InputError("\n".join(faults))
+    return [replace(scans[0], notes=(*faults, *scans[0].notes)), *scans[1:]]

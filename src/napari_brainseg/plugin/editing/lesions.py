@@ -10,7 +10,7 @@ from napari_brainseg.api.result import Result
 from napari_brainseg.core.arrays import Mask
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.evaluate.overlap import values_in
-from napari_brainseg.files.legend import plain_name, unnamed
+from napari_brainseg.files.legend import placeholder_name, plain_name
 from napari_brainseg.measures.labelling import Labelling, box_around
 from napari_brainseg.measures.sizes import describe, has_diameter, sizes
 from napari_brainseg.plugin.editing.brushes import Voxels
@@ -35,7 +35,7 @@ class SizeSummary(NamedTuple):
 
 def _title_of(row: Mapping[str, Any], result: Result) -> str:
     if (region := row["region"]).isdigit():
-        return result.names.get(int(region), unnamed(int(region)))
+        return result.names.get(int(region), placeholder_name(int(region)))
     return plain_name(region)
 
 

@@ -11,7 +11,7 @@ from qtpy.QtCore import QObject
 
 from napari_brainseg.core.arrays import Image
 from napari_brainseg.core.errors import InputError
-from napari_brainseg.files.legend import plain_name, unnamed
+from napari_brainseg.files.legend import placeholder_name, plain_name
 from napari_brainseg.layers.viewing import axes_shown
 from napari_brainseg.plugin.editing.brushes import BORDER, LOOK, BrushStroke, IntensityRange, Tool
 from napari_brainseg.plugin.editing.edited_layer import EditedLayer, LabelChange
@@ -85,7 +85,7 @@ class Tools(QObject):
             return {}
         names = {value: plain_name(name) for value, name in edit.legend.names.items()}
         values = sorted({*names, *(measures.values if measures else ())} or {1})
-        return {value: names.get(value, unnamed(value)) for value in values}
+        return {value: names.get(value, placeholder_name(value)) for value in values}
 
     def take(self, tool: Tool) -> None:
         """Choose a tool, in place of any of napari's."""
