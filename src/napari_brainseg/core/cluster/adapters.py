@@ -2,7 +2,7 @@
 
 import inspect
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -44,8 +44,11 @@ class Adapter:
         return self.solve(problem, **options)
 
 
-def adapt(source: Any) -> Adapter:
-    """The method for a scikit-learn clusterer, its class, or a function."""
+def adapt(source: Any, known: Collection[str] = ()) -> Adapter:
+    """The method for a scikit-learn clusterer, its class, or a function.
+
+    `known` names the other methods, for the message if it is none of those.
+    """
     if hasattr(source, "fit_predict") and hasattr(source, "get_params"):
         if not isinstance(source, type):
             return _of_estimator(source)
@@ -54,10 +57,9 @@ def adapt(source: Any) -> Adapter:
         return replace(adapter, traits=replace(adapter.traits, default_k=None))
     if callable(source) and not isinstance(source, type):
         return _of_function(source)
-    from napari_brainseg.core.cluster import METHODS
-
+    names = f"one of {', '.join(known)}, " if known else ""
     raise InputError(
-        f"{source!r} is no method: method must be one of {', '.join(METHODS)}, a scikit-learn "
+        f"{source!r} is no method: method must be {names}a scikit-learn "
         "clusterer, or a function from points to labels."
     )
 

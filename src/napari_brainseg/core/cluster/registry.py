@@ -76,7 +76,7 @@ class Methods(Table):
             return choice
         from napari_brainseg.core.cluster.adapters import adapt
 
-        adapter = adapt(choice)
+        adapter = adapt(choice, self)
         return Supplied(adapter.name, adapter)
 
     def summary(self, name: str) -> str:
