@@ -175,6 +175,32 @@ def test_dates_that_are_given():
         by_names(list("abc"), stated=stated_dates("2024-05-01,,2024-01-01", 3), listed=GIVEN)
 
 
+@pytest.mark.parametrize(
+    ("headers", "given", "days", "shown"),
+    [
+        ("2023-12-31,2024-03-01", None, (0, 61), False),
+        ("2023-12-31,2024-03-01", "2020-02-01,2020-02-11", (0, 10), True),
+        ("2023-12-31,2024-03-01", "2020-02-01,", (0, 61), False),
+        ("2023-12-31,", None, None, False),
+        ("2024-03-01,2024-03-01", None, None, False),
+        ("2024-03-01,2024-03-01", "2024-03-01,2024-03-01", (0, 0), True),
+        ("2023-01-01,2024-01-01", None, None, False),
+        ("2024-01-10,2024-02-10,2024-03-10", "2024-01-10,2024-01-20,", None, False),
+    ],
+)
+def test_the_days_between_visits(tmp_path, headers, given, days, shown):
+    files = []
+    for at, day in enumerate(headers.split(",")):
+        save(slabs()[0], file := tmp_path / f"{at}.nii")
+        file.with_suffix(".json").write_text(json.dumps({"AcquisitionDateTime": day}))
+        files.append([file])
+    known = {"stated": stated_dates(given, len(files)), "listed": GIVEN}
+    order = order_of([""] * len(files), files, **known)
+    assert (order.days, bool(order.shown_dates)) == (days, shown)
+    asked = order_of([""] * len(files), files, show_dates=True, **known)
+    assert bool(asked.shown_dates) == bool(days)
+
+
 def test_the_names_of_one_patients_visits_come_from_their_paths(tmp_path):
     def order(*paths):
         files = [[tmp_path / "2020-01-01" / path] for path in paths]
@@ -230,6 +256,7 @@ def test_dicom_studies_given_latest_first(tmp_path):
     assert done.exit_code == 0, done.output
     assert "Check: The order of the visits follows the dates in their headers" in done.output
     assert pd.read_csv(out / "change.csv")["change_percent"][1] > 40
+    assert " in 99 days" in done.output
     for file in ("change.csv", "report.html"):
         text = (out / file).read_text("utf-8")
         assert not any(day in text for day in ("20190419", "2019-04-19"))
@@ -237,11 +264,12 @@ def test_dicom_studies_given_latest_first(tmp_path):
     mine = bs.segment(late).labels
     change = bs.follow(late, early, labels=[mine, None])
     assert np.array_equal(change.after.labels, mine)
-    assert [each.day for each in change.followed] == [date(2019, 1, 10), date(2019, 4, 19)]
+    assert (change.days, change.dates) == ((0, 99), None)
     with pytest.raises(bs.InputError, match="could mean either"):
         bs.follow(late, early, labels={"before": mine})
     change = bs.follow(late, early, dates=["2020-01-01", "2020-02-01"])
     assert totals(change, "whole")["change_percent"][2] < -30
+    assert totals(change, "whole")["date"].tolist() == ["2020-01-01", "2020-02-01"]
     assert "differs from the dates in their headers" in change.doubts[0]
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import date
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -68,6 +69,16 @@ class Change:
     def after(self) -> Result:
         """The last visit's labels."""
         return self.visits[-1]
+
+    @property
+    def days(self) -> tuple[int, ...] | None:
+        """Each visit's days from the first, if they all have a date."""
+        return tuple(each.days for each in self.followed if each.days is not None) or None
+
+    @property
+    def dates(self) -> tuple[date, ...] | None:
+        """Each visit's date, if you gave them or asked for them with ``show_dates``."""
+        return tuple(each.day for each in self.followed if each.day) or None
 
     @property
     def grid(self) -> Grid:

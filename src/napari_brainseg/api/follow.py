@@ -13,6 +13,7 @@ def follow(
     *visits: Any,
     pipeline: str = "tumour",
     dates: Any = None,
+    show_dates: bool = False,
     labels: Any = None,
     model: Any = None,
     numbering: str | Mapping[Any, Any] | None = None,
@@ -40,7 +41,10 @@ def follow(
         ``tumour`` or ``lesions``, as in `segment`. A batch's output keeps its own.
     dates : list of str or date, optional
         Each visit's date, such as ``"2024-01-10"``. By default they come from BIDS tables, DICOM
-        headers, sidecars or names. No output holds them.
+        headers, sidecars or names. They give the table its days and rates of growth.
+    show_dates : bool
+        Whether outputs may hold dates that were not given in `dates` or a sheet. These can
+        identify a patient, so by default only the days between the visits are shown.
     labels : list, dict, or one visit's labels, optional
         Corrected or another tool's labels: a list with None for the visits that have none, a dict
         by visit (from 0, or ``"before"`` and ``"after"``), or the first visit's alone. They are
@@ -118,4 +122,5 @@ def follow(
             "An output, workers and a scheduler are for a cohort. For one patient, use the "
             "change's save and table, and write_report."
         )
-    return follow_patient(visits, dates=dates, labels=labels, numbering=numbering, **options)
+    options |= {"dates": dates, "show_dates": show_dates}
+    return follow_patient(visits, labels=labels, numbering=numbering, **options)

@@ -85,6 +85,7 @@ def report(
 @click.option(
     "--dates", metavar="D,D", help="Each visit's date, as YYYY-MM-DD.  [default the scans' own]"
 )
+@click.option("--show-dates", is_flag=True, help="Show the headers' dates, not only the days.")
 @file("--model", help="A taught model.")
 @file(
     "--labels",

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from math import inf, isnan, nan
+from math import inf, isnan, log2, nan
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,6 +47,7 @@ _MEASURABLE_ML, _MEASURABLE_MM2 = 0.5, 100.0  # a ball and a square 10 mm wide
 _ENLARGING = 1.5
 # No percentage is given for a rise by more than this factor from an unmeasurable size. Set by hand.
 _MOST_FROM_SMALL = 3.0
+DAYS_PER_MONTH = 365.25 / 12
 
 
 class _Size(NamedTuple):
@@ -116,12 +117,14 @@ class _TimeSeries:
 
     `apart` and `unseen` hold, for each step between visits, the share of the lesions that was
     outlined apart and that lay out of view. `measurable` is the least measurable volume.
+    `days` are each visit's from the first, or NaN.
     """
 
     sizes: Sequence[_Size]
     apart: Sequence[float]
     unseen: Sequence[float]
     measurable: float
+    days: Sequence[float]
 
     def enlarged(self, visit: int) -> bool:
         """Whether the volume has risen clearly, and beyond its error, since the visit before."""
@@ -135,6 +138,16 @@ class _TimeSeries:
         was = self.sizes[then].volume
         error += _OF_CHANGE * abs(self.sizes[now].volume - was)
         return 100 * error / was if was else nan
+
+    def _rates(self, visit: int, unit: str) -> dict[str, float]:
+        """The growth since the visit before. Only a rise beyond its error has a doubling time."""
+        then, now = (self.sizes[at].volume for at in (visit - 1, visit))
+        days = self.days[visit] - self.days[visit - 1] or nan
+        rose = _percent(now, then, self.measurable) > self._error(visit - 1, visit)
+        return {
+            f"growth_{unit}_per_month": (now - then) / days * DAYS_PER_MONTH,
+            "doubling_days": days / log2(now / then) if rose else nan,
+        }
 
     def columns(self, visit: int, unit: str, *, minor: bool) -> dict[str, Any]:
         size = self.sizes[visit]
@@ -151,7 +164,7 @@ class _TimeSeries:
         first, least = earlier[0], min(earlier, key=lambda at: self.sizes[at].volume)
         baseline, nadir = self.sizes[first], self.sizes[least]
         least_product = min(self.sizes[at].product for at in earlier)
-        row |= {
+        row |= self._rates(visit, unit) | {
             f"change_{unit}": size.volume - baseline.volume,
             "product_percent": _percent(size.product, baseline.product, _MEASURABLE_MM2),
             "product_nadir_percent": _percent(size.product, least_product, _MEASURABLE_MM2),
@@ -175,10 +188,12 @@ class _TimeSeries:
         return row
 
 
-def _columns(unit: str, *, rano: bool) -> list[str]:
-    names = ["lesion", "region", "visit", "name", "ids", "status", f"volume_{unit}"]
+def _columns(unit: str, *, rano: bool, dated: bool) -> list[str]:
+    names = ["lesion", "region", "visit", "name", *["date"] * dated, "days"]
+    names += ["ids", "status", f"volume_{unit}"]
     names += [f"change_{unit}", "change_percent", "error_percent"]
-    names += ["nadir_percent", "nadir_error_percent", "long_mm", "perpendicular_mm", "product_mm2"]
+    names += ["nadir_percent", "nadir_error_percent", f"growth_{unit}_per_month", "doubling_days"]
+    names += ["long_mm", "perpendicular_mm", "product_mm2"]
     names += ["product_percent", "product_error_percent", "product_nadir_percent"]
     return names + ["measurable", "volume_threshold", "product_threshold"] * rano
 
@@ -192,6 +207,7 @@ class _RowBuilder:
         self.unit = "ml" if self.sized else "px"
         # Voxels of no stated size are taken to be 1 mm wide.
         self.measurable = _MEASURABLE_ML * (1 if self.sized else 1000)
+        self.days = [nan if visit.days is None else visit.days for visit in visits]
         self.sizes = in_parallel(lambda visit: _sizes(visit, rano=self.rano), self.visits)
         self.wholes = [next(iter(sizes.values())) for sizes in self.sizes]
         self.tracks = tracks_of([len(each) for each in self.wholes], self.links)
@@ -267,7 +283,7 @@ class _RowBuilder:
                 else _Size()
                 for at in visits
             ]
-            series = _TimeSeries(sizes, apart, unseen, self.measurable)
+            series = _TimeSeries(sizes, apart, unseen, self.measurable, self.days)
             for at, visit in enumerate(self.visits):
                 status = self._with_growth(statuses[at], series, at)
                 ids = "" if lesion == ALL else "+".join(map(str, self._lesions_at(joined, at)))
@@ -276,6 +292,8 @@ class _RowBuilder:
                     "region": region,
                     "visit": at + 1,
                     "name": visit.scan.name,
+                    "date": str(visit.day),
+                    "days": self.days[at],
                     "ids": ids,
                     "status": status if lesion != ALL or status == OUT_OF_VIEW else "",
                     **series.columns(at, self.unit, minor=region == "whole" and self.shows_oedema),
@@ -290,7 +308,8 @@ def change_table(
     rows = list(builder.rows(ALL, builder.tracks))
     for number, track in enumerate(filter(builder.is_lesion, builder.tracks), 1):
         rows += builder.rows(str(number), [track])
-    frame = pd.DataFrame(rows, columns=_columns(builder.unit, rano=builder.rano))
+    columns = _columns(builder.unit, rano=builder.rano, dated=bool(visits[0].day))
+    frame = pd.DataFrame(rows, columns=columns)
     words = frame.filter(like="threshold").columns
     frame[words] = frame[words].astype(object).fillna("")
     return frame

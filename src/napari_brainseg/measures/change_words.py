@@ -59,6 +59,21 @@ def _region_in_words(rows: list[dict[Any, Any]], *, main: bool = False) -> str:
     return said + (f" ({nadir} from the smallest)" if main and nadir not in ("", change) else "")
 
 
+def _days(count: float) -> str:
+    return f"{count:,.0f} day{'s' * (round(count) != 1)}"
+
+
+def _growth_in_words(rows: list[dict[Any, Any]]) -> str:
+    """The rates between the last two visits, such as "+1.2 mL a month over 90 days"."""
+    last, unit = rows[-1], "ml" if "volume_ml" in rows[-1] else "px"
+    if isnan(rate := last[f"growth_{unit}_per_month"]):
+        return ""
+    size = "−" * (rate < 0) + "+" * (rate > 0) + describe({f"volume_{unit}": abs(rate)})
+    said = f"{size} a month over the {_days(last['days'] - rows[-2]['days'])} since the visit before"
+    doubling = last["doubling_days"]
+    return said if isnan(doubling) else f"{said}; doubling time {_days(doubling)}"
+
+
 def _threshold_in_words(crossed: str, limits: Thresholds) -> str:
     return {
         "increase": f"up by {limits.increase}% or more from the smallest",
@@ -76,11 +91,16 @@ def change_in_words(change: Change) -> list[str]:
         region: rows.to_dict("records") for region, rows in totals.groupby("region", sort=False)
     }
     last = courses[main][-1]
+    growth = _growth_in_words(courses[main])
     said = [_region_in_words(courses.pop(main), main=True)]
+    if change.days:
+        said[0] += f" in {_days(change.days[-1])}"
     # Empty labels have every region, though no contrast may show it.
     sizes = totals.filter(regex="^volume_(ml|px)$").iloc[:, 0].groupby(totals["region"])
     unseen = sizes.apply(lambda each: each.isna().any() and not each.any())
     said += [f"{_region_in_words(rows)}." for name, rows in courses.items() if not unseen[name]]
+    if growth:
+        said.append(f"Growth ({REGION_NAMES[main].lower()}): {growth}.")
 
     lesions = table[(table["lesion"] != ALL) & (table["region"] == main)]
     latest = lesions[lesions["visit"] == last["visit"]]

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from datetime import date
 
 import numpy as np
@@ -110,8 +110,10 @@ class FollowedVisit:
         The rigid motion from the last visit's core indices to this one's.
     given_at : int
         Its place among the visits as they were given, from 0.
+    days : int, optional
+        From the first visit, if every visit has a date.
     day : date, optional
-        Set if every visit has a date. It can identify the patient, so no output may hold it.
+        Its date, if the user gave it or asked for it to be shown.
     """
 
     scan: Scan
@@ -119,4 +121,5 @@ class FollowedVisit:
     axial: int
     from_last: Matrix
     given_at: int
-    day: date | None = field(repr=False)
+    days: int | None
+    day: date | None

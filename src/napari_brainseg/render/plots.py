@@ -155,13 +155,14 @@ def pareto_front(axes: Axes, archive: Sequence[Mapping[str, Any]]) -> None:
 
 
 def volume_curve(axes: Axes, totals: "pd.DataFrame") -> None:
-    """Each region's volume over the visits. A bar is the error of the change from baseline."""
+    """Each region's volume by day, or else by visit. A bar is the error of the change."""
+    dated = totals["days"].max() > 0
     column, unit = ("volume_ml", "mL") if "volume_ml" in totals else ("volume_px", "voxels")
     for region, rows in totals.dropna(subset=column).groupby("region", sort=False):
         colour, dashes = _LINES[str(region)]
         errors = rows["error_percent"].fillna(0) / 100 * rows[column].iloc[0]
         axes.errorbar(
-            rows["visit"],
+            rows["days" if dated else "visit"],
             rows[column],
             errors,
             color=colour,
@@ -174,8 +175,11 @@ def volume_curve(axes: Axes, totals: "pd.DataFrame") -> None:
             label=region,
         )
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    axes.set(xlabel="Visit", ylabel=f"Volume ({unit})", ylim=(0, axes.get_ylim()[1] * 1.05))
-    axes.set_xlim(0.8, totals["visit"].max() + 0.2)
+    axes.set(ylabel=f"Volume ({unit})", ylim=(0, axes.get_ylim()[1] * 1.05))
+    if dated:
+        axes.set_xlabel("Days from the first visit")
+    else:
+        axes.set(xlabel="Visit", xlim=(0.8, totals["visit"].max() + 0.2))
     above: dict[str, Any] = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "borderaxespad": 0}
     axes.legend(ncols=3, frameon=False, fontsize="small", columnspacing=1, **above)
     tidy(axes)

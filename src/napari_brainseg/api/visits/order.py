@@ -43,14 +43,28 @@ class VisitOrder:
     places : tuple of int
         Each visit's place among those given, the earliest first.
     dates : tuple of date, optional
-        In that order, if one source dates every visit. They must reach no output.
+        In that order, if one source dates every visit. They can identify the patient.
     doubts : tuple of Doubt
         Each source that contradicts this order. They hold no date and no name.
+    show_dates : bool
+        Whether outputs may hold the dates, as they may if the user gave them. Otherwise they hold
+        only the `days`.
     """
 
     places: tuple[int, ...]
     dates: tuple[date, ...] | None = field(default=None, repr=False)
     doubts: tuple[Doubt, ...] = ()
+    show_dates: bool = False
+
+    @property
+    def days(self) -> tuple[int, ...] | None:
+        """Each visit's days from the first."""
+        return tuple((day - self.dates[0]).days for day in self.dates) if self.dates else None
+
+    @property
+    def shown_dates(self) -> tuple[date, ...] | None:
+        """The dates, if outputs may hold them."""
+        return self.dates if self.show_dates else None
 
 
 class _OrderSource(NamedTuple):
@@ -66,6 +80,7 @@ def order_of(
     *,
     stated: Sequence[Readings] = (),
     listed: str | None = None,
+    show_dates: bool = False,
 ) -> VisitOrder:
     """Put visits in order: by their dates, then as they were listed, then by their names.
 
@@ -78,6 +93,8 @@ def order_of(
         The dates that the user gave, from `stated_dates` or `dates_in_columns`.
     listed : {GIVEN, ROWS}, optional
         How the user put the visits in their present order, if they did.
+    show_dates : bool
+        Whether outputs may hold dates that the user did not give.
 
     Raises
     ------
@@ -126,9 +143,26 @@ def order_of(
     if stated and listed and not all(map(_day, filter(None, stated))):
         by_dates = all(sources[0].precedes(*pair) for pair in before)
         doubts += [Doubt(_TWO_WAYS)] * (not by_dates)
-    days = ([_day(each[at]) for at in order] for each in dated.values())
-    known = next((tuple(filter(None, each)) for each in days if all(each)), None)
-    return VisitOrder(tuple(order), known, tuple(doubts))
+    sources = [[_day(each[at]) for at in order] for each in dated.values()]
+    # Without a listing, the stated dates are the columns of a BIDS table.
+    given = bool(listed) and all(sources[0])
+    return VisitOrder(tuple(order), _dates_of_all(sources), tuple(doubts), show_dates or given)
+
+
+def _dates_of_all(sources: Sequence[Sequence[date | None]]) -> tuple[date, ...] | None:
+    """The dates of the first source that has them all, unless their intervals cannot be trusted.
+
+    Each source holds the visits in order. The first source is the user's.
+    """
+    for rank, source in enumerate(sources):
+        dates = tuple(filter(None, source))
+        # Anonymisers give every scan one date, or keep only the year.
+        hidden = len(set(dates)) == 1 or all((day.month, day.day) == (1, 1) for day in dates)
+        if len(dates) < len(source) or (rank and hidden):
+            continue
+        shifts = {own - day for own, day in zip(sources[0], dates, strict=True) if own}
+        return dates if len(shifts) <= 1 and list(dates) == sorted(dates) else None
+    return None
 
 
 def _conflict(winner: str, loser: str, order: Sequence[int], listed: str | None) -> Doubt:

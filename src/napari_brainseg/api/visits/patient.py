@@ -54,6 +54,7 @@ def follow_patient(
     *,
     pipeline: str = "tumour",
     dates: Any = None,
+    show_dates: bool = False,
     labels: Any = None,
     model: Any = None,
     numbering: str | Mapping[Any, Any] | None = None,
@@ -80,7 +81,7 @@ def follow_patient(
     starts = [*automatic, *[None] * len(scans)]
     if order is None:
         files = [scan.paths for scan in scans]
-        order = order_of(names_in_paths(files), files, stated=days, listed=GIVEN)
+        order = order_of(names_in_paths(files), files, stated=days, listed=GIVEN, show_dates=show_dates)
         _check_ends(labels, order)
         scans, theirs, starts = (_sorted(order, each) for each in (scans, theirs, starts))
     given = [_given(each, scan) for each, scan in zip(theirs, scans, strict=True)]
@@ -125,7 +126,8 @@ def follow_patient(
     for at in reversed(range(len(scans))):
         from_last = backwards[at] @ from_last if at < len(steps) else from_last
         done = _with_step(read[at], len(scans), at)
-        when = order.places[at], order.dates[at] if order.dates else None
+        days_in = order.days[at] if order.days else None
+        when = order.places[at], days_in, order.shown_dates[at] if order.shown_dates else None
         followed.insert(0, FollowedVisit(scans[at], done, visits[at].axial, from_last, *when))
     for number, each in enumerate(read, 1):
         # Labels that were given do not carry their scan's doubts.
