@@ -18,6 +18,7 @@ CASES = ["a1", "a2", "a3", "b1", "b2"]
 def follow(tmp_path, pool, plain_report, monkeypatch):
     def change(scans, **options):
         table = pd.DataFrame({"lesion": "all", "name": "", "visit": range(1, len(scans) + 1)})
+        table["days"] = options["order"].days
         return SimpleNamespace(table=table, doubts=[])
 
     def files(change, title):
@@ -83,6 +84,24 @@ def test_files_of_dropped_visits_and_subjects_go_but_edits_stay(tmp_path, follow
         "visit-2.txt",
     ]
     assert [path.read_text() for path in changes.rglob("edited-*")] == ["mine", "mine"]
+
+
+def test_the_sheets_columns_are_kept_and_a_new_date_is_followed(tmp_path, follow):
+    def listed(last, arm):
+        days = {"a1": "2024-01-10", "a2": last, "b1": "2024-05-01", "b2": "2024-05-11"}
+        rows = [f"{x},{x[0]},{x[1]},{x}.nii.gz,{day},{arm},7\n" for x, day in days.items()]
+        (tmp_path / "cases.csv").write_text(
+            "".join(["case,subject,visit,t1,date,arm,days\n", *rows])
+        )
+        return follow(), pd.read_csv(tmp_path / "changes/changes.csv")
+
+    (tmp_path / "a3.nii.gz").unlink()
+    assert listed("2024-02-10", "A")[1]["days"].tolist() == [0, 31, 0, 10]
+    ran, table = listed("2024-02-20", "A")
+    assert (ran, table["days"].tolist()) == (["a2", "a"], [0, 41, 0, 10])
+    assert listed("2024-02-20", "A")[0] == []
+    table = listed("2024-02-20", "B")[1]
+    assert table[["date", "arm", "sheet_days"]].iloc[1].tolist() == ["2024-02-20", "B", 7]
 
 
 def test_overwrite_replaces_another_pipelines_results(tmp_path, follow):

@@ -290,7 +290,12 @@ def test_a_cohort_is_put_in_order_before_it_is_segmented(tmp_path, pool, plain_r
     rows = pd.read_csv(out / "changes.csv").query("lesion == 'all' and region == 'whole'")
     assert rows["visit_name"].tolist() == ["ses-2", "ses-1"]
     assert rows["change_percent"].iloc[1] > 40
+    assert rows["days"].tolist() == [0, 90]
     assert not any(b"2019-0" in file.read_bytes() for file in out.rglob("*.*"))
+
+    (tmp_path / "trial/b/ses-1/flair.json").write_text('{"AcquisitionDateTime": "2019-04-27"}')
+    rows = bs.follow(tmp_path / "trial", output=out, show_dates=True).query("visit == 2")
+    assert rows[["date", "days"]].iloc[0].tolist() == ["2019-04-27", 100]
 
 
 def test_a_sheets_rows_and_dates_order_a_batchs_subjects(tmp_path, out, pool, plain_report):

@@ -106,6 +106,15 @@ def test_dates_move_the_tabs(qtbot, viewer, dock, tmp_path):
     assert widget.visits.tabText(0) == "Visit 1"
     assert ", +" in widget.headline.text()
     assert "follows the dates" in widget.doubts.text()
+    assert " in 100 days" in widget.headline.text()
+    assert "date" not in widget.table.frame
+    for form, day in zip(widget.visits.forms, ("2020-01-01", "2020-01-31"), strict=True):
+        qtbot.keyClicks(form.date, day)
+    assert widget.change is None
     click(qtbot, widget)
+    assert widget.table.frame[["date", "days"]].iloc[1].tolist() == ["2020-01-31", 30]
     assert ", +" in widget.headline.text()
     assert "follows the dates" not in widget.doubts.text()
+    viewer.layers.clear()
+    settle(qtbot, widget)
+    assert [form.date.text() for form in widget.visits.forms] == ["", ""]

@@ -116,7 +116,7 @@ def follow(
                 "correct its cases in the batch's output."
             )
         runner = CohortRunner(workers, scheduler, progress)
-        return follow_cohort(visits[0], output, overwrite, runner, options)
+        return follow_cohort(visits[0], output, overwrite, runner, options, show_dates=show_dates)
     if not (output is None and workers is None and scheduler is None):
         raise InputError(
             "An output, workers and a scheduler are for a cohort. For one patient, use the "

@@ -69,7 +69,9 @@ def _growth_in_words(rows: list[dict[Any, Any]]) -> str:
     if isnan(rate := last[f"growth_{unit}_per_month"]):
         return ""
     size = "−" * (rate < 0) + "+" * (rate > 0) + describe({f"volume_{unit}": abs(rate)})
-    said = f"{size} a month over the {_days(last['days'] - rows[-2]['days'])} since the visit before"
+    said = (
+        f"{size} a month over the {_days(last['days'] - rows[-2]['days'])} since the visit before"
+    )
     doubling = last["doubling_days"]
     return said if isnan(doubling) else f"{said}; doubling time {_days(doubling)}"
 

@@ -143,10 +143,10 @@ def order_of(
     if stated and listed and not all(map(_day, filter(None, stated))):
         by_dates = all(sources[0].precedes(*pair) for pair in before)
         doubts += [Doubt(_TWO_WAYS)] * (not by_dates)
-    sources = [[_day(each[at]) for at in order] for each in dated.values()]
+    by_source = [[_day(each[at]) for at in order] for each in dated.values()]
     # Without a listing, the stated dates are the columns of a BIDS table.
-    given = bool(listed) and all(sources[0])
-    return VisitOrder(tuple(order), _dates_of_all(sources), tuple(doubts), show_dates or given)
+    given = bool(listed) and all(by_source[0])
+    return VisitOrder(tuple(order), _dates_of_all(by_source), tuple(doubts), show_dates or given)
 
 
 def _dates_of_all(sources: Sequence[Sequence[date | None]]) -> tuple[date, ...] | None:

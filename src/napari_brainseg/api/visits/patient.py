@@ -81,7 +81,9 @@ def follow_patient(
     starts = [*automatic, *[None] * len(scans)]
     if order is None:
         files = [scan.paths for scan in scans]
-        order = order_of(names_in_paths(files), files, stated=days, listed=GIVEN, show_dates=show_dates)
+        order = order_of(
+            names_in_paths(files), files, stated=days, listed=GIVEN, show_dates=show_dates
+        )
         _check_ends(labels, order)
         scans, theirs, starts = (_sorted(order, each) for each in (scans, theirs, starts))
     given = [_given(each, scan) for each, scan in zip(theirs, scans, strict=True)]

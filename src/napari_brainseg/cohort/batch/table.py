@@ -2,6 +2,7 @@
 
 import re
 import sys
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ import pandas as pd
 from napari_brainseg.cohort.batch.case_rows import DESCRIBED, holds_lesions
 from napari_brainseg.cohort.batch.copies import edited_labels_in
 from napari_brainseg.cohort.batch.outcomes import Outcome, outcome_of
-from napari_brainseg.cohort.batch.records import Index, pipeline_of
+from napari_brainseg.cohort.batch.records import Index, IndexEntry, pipeline_of
 from napari_brainseg.cohort.batch.report import MEASURES, write_batch_report
 from napari_brainseg.cohort.cases import LESIONS, METRICS, REPORT
 from napari_brainseg.cohort.manifest import FileWriter, Manifest
@@ -37,7 +38,7 @@ def write_tables(index: Index, output: Path) -> pd.DataFrame:
         for entry in index.entries:
             entry.ambiguous_truth = entry.name in ambiguous
         outcomes, frame, lesions = _read(index, output)
-    frame = _tidied(_with_users_columns(_with_clusters_named(frame, outcomes), index))
+    frame = _tidied(with_users_columns(_with_clusters_named(frame, outcomes), index.entries))
     copies = (file for entry in index.entries for file in edited_labels_in(output / entry.folder))
     index.edited = [file.relative_to(output).as_posix() for file in copies]
 
@@ -113,12 +114,12 @@ def _with_clusters_named(frame: pd.DataFrame, outcomes: list[Outcome]) -> pd.Dat
     return frame.assign(region=frame["region"].mask(own, "cluster " + frame["region"]))
 
 
-def _with_users_columns(frame: pd.DataFrame, index: Index) -> pd.DataFrame:
+def with_users_columns(frame: pd.DataFrame, entries: Sequence[IndexEntry]) -> pd.DataFrame:
     """Add what the sheet says of each case, under a title that is none of ours."""
-    if not any(entry.columns for entry in index.entries):
+    if not any(entry.columns for entry in entries):
         return frame
-    stated = pd.DataFrame([entry.columns for entry in index.entries], dtype=object).fillna("")
-    stated.index = pd.Index([entry.name for entry in index.entries])
+    stated = pd.DataFrame([entry.columns for entry in entries], dtype=object).fillna("")
+    stated.index = pd.Index([entry.name for entry in entries])
     added: dict[str, pd.Series] = {}
     for title, cells in stated.items():
         name = str(title)

@@ -28,6 +28,7 @@ from napari_brainseg.cohort.batch.outcomes import outcome_of
 from napari_brainseg.cohort.batch.output_folder import OtherResults
 from napari_brainseg.cohort.batch.records import LABELS, RECORD, Index, IndexEntry, Record
 from napari_brainseg.cohort.batch.run import job_of, run_batch
+from napari_brainseg.cohort.batch.table import with_users_columns
 from napari_brainseg.cohort.cases import CHANGES, FOLLOWED, INDEX, REPORT, SUBJECTS, Case, Cohort
 from napari_brainseg.cohort.digests import digest_of, times_of
 from napari_brainseg.cohort.follow.record import FollowRecord
@@ -76,6 +77,8 @@ def follow_cohort(
     overwrite: bool,
     runner: CohortRunner,
     options: Mapping[str, Any],
+    *,
+    show_dates: bool = False,
 ) -> pd.DataFrame:
     """As `follow`. `options` holds its keywords for labelling."""
     source = absolute(cases)
@@ -90,7 +93,7 @@ def follow_cohort(
         results = source if index else folder / _CASES
         if index is None:
             _label(cohort, source, results, runner, options, overwrite=overwrite)
-        subjects = _subjects(results, unordered)
+        subjects = _subjects(results, unordered, show_dates=show_dates)
         for each in subjects:
             each.resume_key = _resume_key(each, results, options["insist"])
         waiting = deque(each for each in subjects if each.followed and not _is_done(each, folder))
@@ -104,7 +107,7 @@ def follow_cohort(
         for file in list(folder.glob(f"{SUBJECTS}/*/{FOLLOWED}")):
             if folded(str(file.parent)) not in current:
                 _remove_files(file.parent)
-        frame = _table(subjects, folder)
+        frame = _table(subjects, folder, Index.required(results), show_dates=show_dates)
         page = partial(_write_page, subjects, folder, source.name)
         files = {CHANGES: partial(write_table, frame), REPORT: page}
         Manifest(folder, record.files).write(files, inputs=[source])
@@ -205,7 +208,9 @@ def _fail_unordered(cohort: Cohort, source: Path) -> dict[str, str]:
     return causes
 
 
-def _subjects(cases: Path, unordered: Mapping[str, str]) -> list[Subject]:
+def _subjects(
+    cases: Path, unordered: Mapping[str, str], *, show_dates: bool = False
+) -> list[Subject]:
     index = Index.required(cases)
     dates, listed = _dates_of(index.entries), _listed(Path(index.source))
     subjects, taken = [], set()
@@ -236,6 +241,7 @@ def _subjects(cases: Path, unordered: Mapping[str, str]) -> list[Subject]:
                 [record.case.images if record else () for record in records],
                 stated=[dates[entry.name] for entry in subject.visits],
                 listed=listed,
+                show_dates=show_dates,
             )
             subject.visits = [subject.visits[at] for at in subject.order.places]
         except InputError as error:
@@ -244,14 +250,16 @@ def _subjects(cases: Path, unordered: Mapping[str, str]) -> list[Subject]:
 
 
 def _resume_key(subject: Subject, cases: Path, insist: bool) -> str:
-    """What changes with the visits' scans, labels and options. No scan is read for it."""
+    """What changes with the visits' scans, labels, dates and options. No scan is read for it."""
     paths = [cases / entry.folder / name for entry in subject.visits for name in (RECORD, LABELS)]
     for entry in subject.visits:
         if record := Record.load(cases / entry.folder):
             paths += record.case.paths
-    doubts = subject.order.doubts if subject.order else ()
+    order = subject.order or VisitOrder(())
+    # A digest of hidden dates would give them away, since there are few to try.
+    time = [str(order.days), str(order.shown_dates), *order.doubts]
     # The paths are in the order of the visits.
-    return digest_of([subject.name, times_of(paths), insist, __version__, *doubts])
+    return digest_of([subject.name, times_of(paths), insist, __version__, *time])
 
 
 def _is_done(subject: Subject, output: Path) -> bool:
@@ -338,11 +346,22 @@ def _rows(subject: Subject, output: Path) -> Iterator[dict[str, Any]]:
         yield about(entry) | {"status": LEFT_OUT, "cause": why}
 
 
-def _table(subjects: list[Subject], output: Path) -> pd.DataFrame:
+def _table(
+    subjects: list[Subject], output: Path, index: Index, *, show_dates: bool
+) -> pd.DataFrame:
     rows = [row for subject in subjects for row in _rows(subject, output)]
     columns = {column: None for row in sorted(rows, key=len, reverse=True) for column in row}
     frame = pd.DataFrame(rows, columns=list(columns))
-    return frame.astype({"visit": "Int64"}) if "visit" in frame else frame
+    if "visit" in frame:
+        frame = frame.astype({"visit": "Int64"})
+    entries = index.entries
+    if not (show_dates or _listed(Path(index.source))):
+        # A BIDS table's times come from the scanner, and not from the user.
+        for entry in entries:
+            entry.columns.pop("acq_time", None)
+    elif any("date" in each.columns for each in entries):
+        frame = frame.drop(columns="date", errors="ignore")  # The sheet's own takes its place.
+    return with_users_columns(frame, entries) if "case" in frame else frame
 
 
 def _write_page(

@@ -94,6 +94,9 @@ class FollowWidget(Panel):
             "BraTS, or as the labels", "That of the corrected labels: 1=oedema,2=core,3=enhancing"
         )
         self.insist = checkbox("Insist", "Go on even if the visits look like different patients.")
+        self.show_dates = checkbox(
+            "Show dates", "Put the scans' own dates in the table and report, not only the days."
+        )
         self.side_by_side = checkbox(
             "Side by side", "Untick to see each visit on its own grid, and to correct it."
         )
@@ -131,7 +134,7 @@ class FollowWidget(Panel):
         self.lay_out(
             self.setup,
             Form(("Find", row(self.pipeline, self.side_by_side))),
-            collapsible("Options", options, self.insist),
+            collapsible("Options", options, self.insist, self.show_dates),
             self.runner,
             self.headline,
             self.summary,
@@ -189,6 +192,8 @@ class FollowWidget(Panel):
             "model": self.model.value,
             "numbering": self.numbering.value,
             "insist": self.insist.isChecked(),
+            "dates": [form.date.text() for form in forms],
+            "show_dates": self.show_dates.isChecked(),
         }
 
         def work() -> _FollowOutput:

@@ -10,7 +10,7 @@ from napari_brainseg.layers.reading import history_of, layer_paths
 from napari_brainseg.plugin import default_layers
 from napari_brainseg.plugin.inputs import ScanCache
 from napari_brainseg.plugin.widgets.choosers import ContrastChooser, LayerChooser
-from napari_brainseg.plugin.widgets.controls import Form, button, row, stack
+from napari_brainseg.plugin.widgets.controls import Form, TextField, button, row, stack
 
 _FEWEST = 2
 
@@ -26,7 +26,7 @@ def guess_visits(layers: list[Any]) -> list[dict[str, Any]]:
 
 
 class VisitForm(QWidget):
-    """One visit's contrasts, and any labels of the user's."""
+    """One visit's contrasts, and any date and labels of the user's."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -35,8 +35,11 @@ class VisitForm(QWidget):
             default_layers.has_voxels,
             "Corrected labels. They stay as they are, and carry to the other visits.",
         )
+        self.date = TextField(
+            "The scan's own", "The visit's date, as YYYY-MM-DD. Dates give the rates of growth."
+        )
         self.scans = ScanCache()
-        layout = stack(self, self.contrasts, Form(("Corrected", self.labels)))
+        layout = stack(self, self.contrasts, Form(("Date", self.date), ("Corrected", self.labels)))
         layout.setContentsMargins(2, 4, 2, 2)
         layout.setSpacing(3)
 
@@ -83,6 +86,10 @@ class VisitChooser(QTabWidget):
             sources = form.contrasts.sources
             if at >= len(before) or sources != before[at] or refilled & {*sources.values()}:
                 form.labels.choose(None)
+            # A date stays while contrasts are added or removed, but not for another scan.
+            earlier = {*before[at].values()} if at < len(before) else set()
+            if earlier and not earlier & {*sources.values()} - refilled:
+                form.date.clear()
         self._paths = {x: layer_paths(x) for each in self._chosen() for x in each.values()}
         if refilled or self._chosen() != before:
             self.changed.emit()
@@ -106,6 +113,7 @@ class VisitChooser(QTabWidget):
         while self.count() < count:
             self.addTab(form := VisitForm(), "")
             form.contrasts.changed.connect(self._on_pick)
+            form.date.textEdited.connect(lambda _: self.changed.emit())
         for at in range(count):
             self.setTabText(at, f"Visit {at + 1}")
         self.drop.setEnabled(count > _FEWEST)
