@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 
 def brain_of(head: Head, mask: Mask | None = None) -> Mask:
-    """The brain in a slice or volume: `mask` if there is one, or else found once per head.
+    """The (M, N[, P]) brain of a slice or volume: `mask` if given, or else found once per head.
 
     Raises
     ------
@@ -45,7 +45,7 @@ def working_grid_of(head: Head, mask: Mask | None = None) -> "WorkingGrid":
 
 
 def remarks_on_brain(head: Head, mask: Mask | None) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """The notes and doubts that came of finding the brain."""
+    """The notes and doubts from finding the brain."""
     if mask is not None or head.lead.ndim == 2:
         return (), ()
     from napari_brainseg.core.anatomy.volume import anatomy_of

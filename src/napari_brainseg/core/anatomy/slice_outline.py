@@ -23,10 +23,21 @@ from napari_brainseg.core.ndimage.smoothing import gaussian, resample
 PREVIEW_PIXELS = 200
 PIXEL = (1.0, 1.0)
 WHITE = 0.9
+# Bars: how far out they lie, their least brightness, and their 10th percentile over their 90th.
+_BAR_PLACE, _BAR_LEVEL, _BAR_EVENNESS = 0.4, 0.15, 0.93
+_BORDER_PLACE, _BORDER_EVENNESS = 0.85, 0.7
+_FOREGROUND = 0.25  # of the way from air to tissue
+_LEAST_SMOOTH_VARIANCE = 0.3  # the share of the variance that is left after a blur
+_FAINT, _LEAST_SOLID = 0.15, 0.1  # of the tissue's level; the share of the head that is brighter
+# Each pair is the share of the outline that the frame cuts off, and the outline's solidity.
+_NO_BACKGROUND, _NOT_ROUND = (0.7, 0.87), (0.42, 0.9)
+_GREY_CORNER, _DARK_CORNER = 0.45, 0.25  # of the tissue's level, and of white
+# Edge strength over the tissue's level. The folds and skull of real slices reach 0.12 or more.
+_LEAST_EDGES, _LEAST_EDGES_IF_CUT, _CUT = 0.025, 0.08, 0.2
 
 
 @dataclass(frozen=True, eq=False)
-class Outline:
+class HeadOutline:
     """The head on the slice's grid, the grey level of air, and what shows that it is no head."""
 
     inside: Mask
@@ -34,7 +45,7 @@ class Outline:
     fault: str | None
 
 
-def outline_of_head(head: Head) -> Outline:
+def outline_of_head(head: Head) -> HeadOutline:
     """`head_outline` of the lead contrast, found once per head."""
     return head.remember("head outline", lambda: head_outline(lead_on_dark(head), head.spacing))
 
@@ -48,7 +59,7 @@ def check_is_head(head: Head) -> None:
         )
 
 
-def head_outline(image: Image, spacing: Spacing) -> Outline:
+def head_outline(image: Image, spacing: Spacing) -> HeadOutline:
     """Find the largest solid object. Of `spacing`, only the pixels' proportions matter."""
     extent = np.multiply(image.shape, spacing)
     shape = np.maximum(np.rint(extent * PREVIEW_PIXELS / extent.max()), 4).astype(int)
@@ -64,10 +75,10 @@ def head_outline(image: Image, spacing: Spacing) -> Outline:
     tissue = max(_bright_median(values), min(_bright_median(middle), 2 * _bright_median(values)))
     # Some scanners amplify the noise towards the corners.
     noise = min(1.3 * _corners(smooth * picture)[1], 0.5 * tissue)
-    solid = picture & (smooth > max(air + 0.25 * (tissue - air), noise))
+    solid = picture & (smooth > max(air + _FOREGROUND * (tissue - air), noise))
     filled = fill_holes(closing(np.pad(solid, 4), 2, PIXEL))
     inside = largest_component(opening(filled, 5, PIXEL))[4:-4, 4:-4]
-    return Outline(
+    return HeadOutline(
         inside=resample(inside, image.shape) > 0.5,
         air=float(air * top + image.min()),
         fault=_fault(preview, tissue, inside, bars),
@@ -75,44 +86,45 @@ def head_outline(image: Image, spacing: Spacing) -> Outline:
 
 
 def _bars(preview: Image) -> Mask:
-    """Even stripes that run along a whole side of the picture."""
+    """Uniform stripes that run along a whole side of the picture."""
     bars = np.zeros(preview.shape, bool)
     for lines, marked in ((preview, bars), (preview.T, bars.T)):
         low, high = np.percentile(lines, (10, 90), axis=1)
         outwards = np.abs(np.linspace(-1, 1, len(lines)))
-        # Away from the very edge, a line through a tightly cropped brain is fairly even too.
-        evenness = np.where(outwards > 0.85, 0.7, 0.93)
-        marked[(outwards > 0.4) & (low > 0.15) & (low > evenness * high)] = True
+        # Away from the very edge, a line through a tightly cropped brain is fairly uniform too.
+        evenness = np.where(outwards > _BORDER_PLACE, _BORDER_EVENNESS, _BAR_EVENNESS)
+        marked[(outwards > _BAR_PLACE) & (low > _BAR_LEVEL) & (low > evenness * high)] = True
     return bars
 
 
 def _paper(preview: Image) -> Mask:
-    """The white ground of a head that was cut out for print."""
+    """The white background of a head that was cut out for print."""
     white, _ = ndi.label(preview > WHITE)
     corners = white[[1, 1, -2, -2], [1, -2, 1, -2]]
     return np.isin(white, corners[corners > 0]) & (np.count_nonzero(corners) >= 3)
 
 
 def _fault(preview: Image, tissue: float, inside: Mask, bars: Mask) -> str | None:
-    """Why this is plainly no head. Real slices are often cropped or framed, so the bar is low."""
+    """Why this is no head. The tests are lenient, as real slices are often cropped or framed."""
     if not inside.any():
         return "it holds no solid object"
-    if gaussian(preview, 2, PIXEL).var() < 0.3 * preview.var():
+    if gaussian(preview, 2, PIXEL).var() < _LEAST_SMOOTH_VARIANCE * preview.var():
         return "it holds only noise or fine texture"
-    if opening(inside & (preview > 0.15 * tissue), 3, PIXEL).sum() < 0.1 * inside.sum():
+    if opening(inside & (preview > _FAINT * tissue), 3, PIXEL).sum() < _LEAST_SOLID * inside.sum():
         return "it holds only thin lines"
     edge = inside & ~ndi.binary_erosion(inside)
     cut_off = np.mean(~ndi.binary_erosion(~bars, iterations=3)[edge])
     solidity = inside.sum() / skimage.morphology.convex_hull_image(inside).sum()
     corner = _corners(preview)[1]
-    if max(0.45 * tissue, 0.25) < corner < WHITE and (cut_off > 0.7 or solidity < 0.87):
+    grey = max(_GREY_CORNER * tissue, _DARK_CORNER) < corner < WHITE
+    if grey and (cut_off > _NO_BACKGROUND[0] or solidity < _NO_BACKGROUND[1]):
         return "it has no dark background"
-    if cut_off > 0.42 and solidity < 0.9:
+    if cut_off > _NOT_ROUND[0] and solidity < _NOT_ROUND[1]:
         return "it holds no rounded object"
-    # The folds, ventricles and skull of real slices reach 0.12 or more.
     edges = np.abs(gaussian(preview, 1.5, PIXEL) - gaussian(preview, 4, PIXEL))
     within = edges[erode(inside, 10, PIXEL)]
-    if within.size and np.percentile(within, 97) < (0.08 if cut_off > 0.2 else 0.025) * tissue:
+    least = _LEAST_EDGES_IF_CUT if cut_off > _CUT else _LEAST_EDGES
+    if within.size and np.percentile(within, 97) < least * tissue:
         return "it has no inner structure"
     return None
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage as ndi
 
-from napari_brainseg.core.anatomy.slice_view import View
+from napari_brainseg.core.anatomy.slice_view import HeadCrop
 from napari_brainseg.core.arrays import Image, Mask, Spacing
 
 _MARGIN = 0.02  # of the head's length, on each side
@@ -19,7 +19,7 @@ _WHITE_PERCENTILE = 99.7
 class Square:
     """A `view` of the head with square pixels, in the middle of `side` × `side` of them."""
 
-    view: View
+    view: HeadCrop
     side: int
 
     @classmethod
@@ -35,7 +35,7 @@ class Square:
         extent = np.multiply(head[box].shape, spacing)
         # Even sizes leave equal borders, so that a flip moves nothing.
         shape = 2 * np.maximum(np.rint(extent / extent.max() * side / 2), 1).astype(int)
-        return cls(View(head.shape, box, tuple(shape.tolist())), side)
+        return cls(HeadCrop(head.shape, box, tuple(shape.tolist())), side)
 
     @property
     def _middle(self) -> tuple[slice, ...]:

@@ -7,43 +7,43 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage as ndi
 
-from napari_brainseg.core.anatomy.silhouette import on_dark_background
 from napari_brainseg.core.arrays import Image, Mask
 from napari_brainseg.core.head import Head
 from napari_brainseg.core.ndimage.histogram import constant_background
 from napari_brainseg.core.ndimage.smoothing import resample
+from napari_brainseg.core.registration.silhouette import on_dark_background
 
 MM = (1.0, 1.0)
-# A stated or estimated pixel size that makes the head shorter or longer than this is not believed.
+# A stated or estimated pixel size that makes the head shorter or longer than this is corrected.
 SHORTEST_HEAD_MM, LONGEST_HEAD_MM = 130.0, 260.0
-MARGIN = 0.04
+MARGIN = 0.04  # of the head's length
 
 
 @dataclass(frozen=True, eq=False)
-class View:
-    """A box round the head, resampled to pixels of about 1 mm."""
+class HeadCrop:
+    """A box around the head, resampled to pixels of about 1 mm."""
 
     source_shape: tuple[int, ...]
     box: tuple[slice, ...]
     shape: tuple[int, ...]
 
     def take(self, image: NDArray[Any]) -> Image:
-        """Bring an image from the slice's grid into the view."""
+        """Bring an image from the slice's grid into the crop."""
         return resample(image[self.box], self.shape)
 
     def give(self, image: NDArray[Any], outside: float = 0) -> Image:
-        """Put an image of the view back on the slice's grid."""
+        """Put an image of the crop back on the slice's grid."""
         whole = np.full(self.source_shape, outside, np.float32)
         whole[self.box] = resample(image, whole[self.box].shape)
         return whole
 
 
-def view_of(head: Head, region: Mask) -> View:
-    """The view that holds `region`, which is the head or its brain, with a small margin."""
+def crop_of(head: Head, region: Mask) -> HeadCrop:
+    """The crop that holds `region`, which is the head or its brain, with a small margin."""
     (tight,) = ndi.find_objects(region.view(np.uint8))
     spacing = np.array(head.spacing)
     length = max(spacing * [side.stop - side.start for side in tight])
-    # A small region in a picture of a believable size is just that.
+    # The picture's size is tested, not the region's: a slice near the vertex shows a small head.
     too_small = SHORTEST_HEAD_MM / max(spacing * region.shape)
     spacing = spacing * min(max(too_small, 1), LONGEST_HEAD_MM / length)
     margins = np.ceil(MARGIN * length / np.array(head.spacing)).astype(int)
@@ -52,7 +52,7 @@ def view_of(head: Head, region: Mask) -> View:
         for side, margin, size in zip(tight, margins, region.shape, strict=True)
     )
     shape = np.maximum(np.rint(region[box].shape * spacing), 2).astype(int)
-    return View(region.shape, box, tuple(shape.tolist()))
+    return HeadCrop(region.shape, box, tuple(shape.tolist()))
 
 
 def lead_on_dark(head: Head) -> Image:

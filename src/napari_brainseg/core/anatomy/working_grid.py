@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_brainseg.core.anatomy.slice_midline import find_mirror
-from napari_brainseg.core.anatomy.slice_view import MM, lead_on_dark, view_of
+from napari_brainseg.core.anatomy.slice_view import MM, crop_of, lead_on_dark
 from napari_brainseg.core.arrays import Box, Image, Mask, Spacing
 from napari_brainseg.core.head import Head
 from napari_brainseg.core.ndimage.histogram import peak
@@ -151,7 +151,7 @@ def volume_grid(brain: Mask, to_template: Image) -> WorkingGrid:
 
 def slice_grid(head: Head, brain: Mask) -> WorkingGrid:
     """The working grid of a slice. With no template, white matter is taken to lie deep."""
-    view, lead = view_of(head, brain), lead_on_dark(head)
+    view, lead = crop_of(head, brain), lead_on_dark(head)
     cover, image = view.take(brain), view.take(lead - lead.min())
     inside = cover >= min(0.5, cover.max())
     midline = find_mirror(image / (peak(image[inside])[0] or 1), inside)

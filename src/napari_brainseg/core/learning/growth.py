@@ -34,7 +34,7 @@ def growth_maps(grid: WorkingGrid, flair: Image, abnormal: Image) -> dict[str, I
         if not seeds.any() or healthy.sum() < grid.brain.sum() / 10:
             return {}
         even = (flair - _shading(flair, healthy)) * grid.brain
-        usual = mean_within(even.clip(-1, 2.5), healthy, 5, spacing, doubt=0.05)
+        usual = mean_within(even.clip(-1, 2.5), healthy, 5, spacing, eps=0.05)
         excess = gaussian(even, STEP_MM / 2, spacing) - _MIRROR_WEIGHT * grid.mirrored(usual)
         level = _EDGE_BASE + _EDGE_SHARE * max(float(np.median(excess[region])), 0)
         box = bounding_box(region, _REACH, spacing)

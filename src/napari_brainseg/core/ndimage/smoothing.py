@@ -84,10 +84,10 @@ def gaussian(image: NDArray[Any], sigma: float, spacing: Spacing, mode: str = "r
 
 
 def mean_within(
-    image: NDArray[Any], mask: Mask | Image, sigma: float, spacing: Spacing, *, doubt: float = 1e-6
+    image: NDArray[Any], mask: Mask | Image, sigma: float, spacing: Spacing, *, eps: float = 1e-6
 ) -> Image:
-    """A Gaussian mean of the mask's voxels. It falls to 0 where they weigh less than `doubt`."""
-    return gaussian(image * mask, sigma, spacing) / (gaussian(mask, sigma, spacing) + doubt)
+    """A Gaussian mean of the mask's voxels. It falls to 0 where they weigh less than `eps`."""
+    return gaussian(image * mask, sigma, spacing) / (gaussian(mask, sigma, spacing) + eps)
 
 
 @lru_cache(maxsize=128)

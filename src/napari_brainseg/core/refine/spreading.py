@@ -159,7 +159,7 @@ def propagate(
     if len(edge.index):
         edge.wrong.put(edge.index, expit(network(edge.features)[0]))
     window, free = edge.window, has_values(labels[edge.window.box], stroke.editable)
-    smooth = mean_within(edge.wrong, window.fitted(free), _SMOOTH_MM, window.spacing, doubt=1e-3)
+    smooth = mean_within(edge.wrong, window.fitted(free), _SMOOTH_MM, window.spacing, eps=1e-3)
     smooth -= _FAR_PENALTY * window.enlarged(
         around.padded(np.minimum(around.distance / _FAR_MM, 1))
     )

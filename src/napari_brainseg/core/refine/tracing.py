@@ -8,7 +8,7 @@ from scipy.special import softmax
 from skimage.morphology import reconstruction
 
 from napari_brainseg.core.anatomy.slice_polar import Rays, ring_chances
-from napari_brainseg.core.anatomy.slice_view import View
+from napari_brainseg.core.anatomy.slice_view import HeadCrop
 from napari_brainseg.core.arrays import Image, Mask, Seed
 from napari_brainseg.core.detect.slice_edge import grey_likeness, split
 from napari_brainseg.core.head import Head
@@ -60,7 +60,9 @@ def trace(
     box = bounding_box(field, 2 * max(head.spacing), head.spacing)
     extent = np.multiply(field[box].shape, head.spacing)
     step = np.sqrt(extent.prod()) / FIELD_PIXELS
-    view = View(field.shape, box, tuple(np.maximum(np.rint(extent / step), 3).astype(int).tolist()))
+    view = HeadCrop(
+        field.shape, box, tuple(np.maximum(np.rint(extent / step), 3).astype(int).tolist())
+    )
     cover = view.take(mark)
     marked = cover >= cover.max() / 2
     within = (view.take(field) > 0.5) | marked
