@@ -115,16 +115,25 @@ def significance(images: Image, stable: Mask, spacing: Spacing) -> Image:
     return difference / np.sqrt(np.float32(flat + _LEAST_NOISE**2) + np.float32(slope) * edges)
 
 
-def local_significance(images: Image, tissue: Mask, healthy: Mask, spacing: Spacing) -> Image:
+def above_surroundings(image: Image, weights: Image | Mask, spacing: Spacing) -> Image:
+    """An image less its weighted mean nearby."""
+    total, weight = (gaussian(x, _LOCAL_MM, spacing) for x in (image * weights, weights))
+    return image - total / (weight + 0.05)
+
+
+def local_significance(
+    images: Image, tissue: Mask, healthy: Mask, spacing: Spacing, coarseness: float = 1
+) -> Image:
     """As `significance`, within `tissue` and against the `healthy` part of it nearby.
 
     Two scanners' contrast differs from place to place, by more than a faint new lesion does.
+    `coarseness` multiplies the errors of sampling, which grow with the slices' thickness.
     """
     difference, index = images[1] - images[0], _subsample(healthy)
     weights = healthy * _robust_weights(difference, index)
-    total, weight = (gaussian(x, _LOCAL_MM, spacing) for x in (difference * weights, weights))
-    difference = gaussian((difference - total / (weight + 0.05)) * tissue, _BLUR_MM, spacing)
+    difference = gaussian(above_surroundings(difference, weights, spacing) * tissue, _BLUR_MM, spacing)
     noise = MAD_TO_SIGMA * np.median(np.abs(difference.take(index)))
     # Two grids sample a lesion that both show differently, by a share of its brightness.
     lasting = gaussian(np.maximum(images.min(axis=0), 0), _BLUR_MM, spacing) * _SAMPLING_ERROR
-    return difference * tissue / np.hypot(np.float32(max(noise, _LEAST_LOCAL_NOISE)), lasting)
+    noise = np.float32(max(noise, coarseness * _LEAST_LOCAL_NOISE))
+    return difference * tissue / np.hypot(noise, np.float32(coarseness) * lasting)

@@ -10,7 +10,7 @@ import numpy as np
 from napari_brainseg.core.arrays import Image, Mask
 from napari_brainseg.core.longitudinal.common_space import WATER_BRIGHT, CommonSpace, resized
 from napari_brainseg.core.longitudinal.intensities import matched, significance
-from napari_brainseg.core.longitudinal.spots import nodules_in, only_in_one, spots_in
+from napari_brainseg.core.longitudinal.spots import nodules_in, only_in_one, plaques_in
 from napari_brainseg.core.ndimage.morphology import bounding_box, dilate, touching
 from napari_brainseg.core.ndimage.smoothing import gaussian
 from napari_brainseg.core.registration.optical_flow import flow_between, warp_halfway
@@ -132,8 +132,8 @@ def compare_visits(
     shown = next((name for name in bright_on if search and name in space.contrasts), None)
     if shown:
         both = images[:, space.contrasts.index(shown)]
-        find = partial(nodules_in, thickness=space.thickness) if masses else spots_in
-        spots = find(both, lesions, space.brain, spacing)
+        find = nodules_in if masses else plaques_in
+        spots = find(both, lesions, space.brain, spacing, space.thickness)
     changed = spots[0] | spots[1]
     if masses or not shown:
         scores = [significance(each, stable, spacing) for each in images.swapaxes(0, 1)]

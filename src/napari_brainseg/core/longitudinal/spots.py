@@ -7,7 +7,7 @@ from scipy import ndimage as ndi
 
 from napari_brainseg.core.arrays import Image, Mask, Spacing
 from napari_brainseg.core.evaluate.overlap import pieces_of
-from napari_brainseg.core.longitudinal.intensities import local_significance
+from napari_brainseg.core.longitudinal.intensities import above_surroundings, local_significance
 from napari_brainseg.core.ndimage.morphology import (
     bounding_box,
     dilate,
@@ -15,6 +15,7 @@ from napari_brainseg.core.ndimage.morphology import (
     touching,
     voxel_radii,
 )
+from napari_brainseg.core.ndimage.smoothing import gaussian
 
 
 class _SpotCriteria(NamedTuple):
@@ -28,14 +29,23 @@ class _SpotCriteria(NamedTuple):
         How far inside the brain it lies.
     width_mm : float
         That of a ball of its volume.
+    contrast : float, optional
+        A rise above the healthy tissue nearby that will do in place of `brightness`.
+    tissue_share : float
+        How much of its surroundings is tissue and not CSF.
     """
 
     brightness: float
     depth_mm: float
     width_mm: float
+    contrast: float | None = None
+    tissue_share: float = 0
 
 
-_PLAQUE = _SpotCriteria(1.5, 3.0, 3.0)
+# The brainstem and deep white matter are dark on FLAIR, so a plaque there is bright only beside
+# them. The septum and the choroid plexus lie in CSF. Set by hand on benchmarks/new_lesions.py.
+_PLAQUE = _SpotCriteria(1.5, 3.0, 3.0, contrast=1.2, tissue_share=0.9)
+_THIN_SLICE_MM = 3.0  # The thresholds were set on slices of about this thickness.
 # The meninges enhance too.
 _NODULE = _SpotCriteria(3.0, 4.0, 4.5)
 
@@ -52,29 +62,47 @@ _FAINTER = 0.4  # the most of its brightness that the other visit may show
 _ABNORMAL, _HALF_HEIGHT = 1.0, 0.5
 
 
-def spots_in(
-    images: Image, lesions: Mask, brain: Mask, spacing: Spacing, criteria: _SpotCriteria = _PLAQUE
+def _spots(
+    images: Image,
+    lesions: Mask,
+    brain: Mask,
+    spacing: Spacing,
+    criteria: _SpotCriteria,
+    coarseness: float = 1,
 ) -> Mask:
-    """For each of two matched images, the lesion tissue that is brighter than in the other.
-
-    `images`, the outlined `lesions` and the answer are (2, M, N, P).
-    """
     tissue = erode(brain, criteria.depth_mm, spacing) & (images.min(axis=0) > _FLUID)
     healthy = tissue & ~dilate(lesions[0] | lesions[1], _CLEAR_MM, spacing)
     spots = np.zeros_like(lesions)
     if not healthy.any():
         return spots
-    rise = local_significance(_match_lesion_contrast(images, lesions), tissue, healthy, spacing)
+    alike = _match_lesion_contrast(images, lesions)
+    rise = local_significance(alike, tissue, healthy, spacing, coarseness)
     reach = 2 * np.array(voxel_radii(_PEAK_MM, spacing)) + 1
+    enclosed = gaussian(tissue, _CLEAR_MM, spacing) >= criteria.tissue_share
     for spot, image, outlined, z in zip(spots, images, lesions, (-rise, rise), strict=True):
-        starts = (outlined & (z > _START_INSIDE)) | ((z > _START) & (image > criteria.brightness))
+        bright, raised = image > criteria.brightness, image > 0
+        if criteria.contrast:
+            contrast = above_surroundings(image, healthy, spacing) / criteria.contrast
+            bright, raised = bright | (contrast > 1), raised | (contrast > _OF_PEAK)
+        starts = (outlined & (z > _START_INSIDE)) | ((z > _START) & bright & enclosed)
         if starts.any():
-            possible = (outlined & (z > _END_INSIDE)) | ((z > _END) & (image > 0))
+            possible = (outlined & (z > _END_INSIDE)) | ((z > _END) & raised)
             found = touching(possible & (z > _OF_PEAK * ndi.maximum_filter(z, reach)), starts)
             pieces, _ = pieces_of(found)
             sizes = np.bincount(pieces.ravel()) * np.prod(spacing)
             spot[:] = found & (sizes >= np.pi / 6 * criteria.width_mm**3)[pieces]
     return spots
+
+
+def plaques_in(
+    images: Image, lesions: Mask, brain: Mask, spacing: Spacing, thickness: float
+) -> Mask:
+    """For each of two matched images, the lesion tissue that is brighter than in the other.
+
+    `images`, the outlined `lesions` and the answer are (2, M, N, P). `thickness` is that of the
+    thickest slices, in mm.
+    """
+    return _spots(images, lesions, brain, spacing, _PLAQUE, max(thickness / _THIN_SLICE_MM, 1))
 
 
 def _match_lesion_contrast(images: Image, lesions: Mask) -> Image:
@@ -103,13 +131,13 @@ def only_in_one(images: Image) -> Mask:
 def nodules_in(
     images: Image, lesions: Mask, brain: Mask, spacing: Spacing, thickness: float
 ) -> Mask:
-    """As `spots_in`, but only the round ones, away from any outline, that the other image lacks.
+    """As `plaques_in`, but only the round ones, away from any outline, that the other image lacks.
 
     A vessel enhances differently at each visit too, but it is long, and both show it.
     A nodule must be twice the slices' `thickness`, since one visit's slices can miss a vessel.
     """
     criteria = _NODULE._replace(width_mm=max(_NODULE.width_mm, 2 * thickness))
-    spots = spots_in(images, lesions, brain, spacing, criteria)
+    spots = _spots(images, lesions, brain, spacing, criteria)
     near = dilate(lesions[0] | lesions[1], _APART_MM, spacing)
     for spot, own, other in zip(spots, images, images[::-1], strict=True):
         pieces, count = pieces_of(spot)
