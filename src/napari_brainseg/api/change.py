@@ -107,6 +107,16 @@ class Change:
 
         return change_table(self.followed, self.links, self.kind)
 
+    @cached_property
+    def resection(self) -> "pd.DataFrame":
+        """For each region, its volume before and after surgery, and the extent of resection.
+
+        It has no rows unless a visit's labels hold a cavity where the visit before had tumour.
+        """
+        from napari_brainseg.measures.resection import resection_table
+
+        return resection_table(self.followed, self.table)
+
     def save(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
         """Write `labels` on the last visit's grid, in the format that the ending names."""
         from napari_brainseg.files.writing import write_labels

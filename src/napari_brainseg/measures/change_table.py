@@ -81,6 +81,13 @@ def _sizes(visit: FollowedVisit, *, rano: bool) -> dict[str, list[_Size]]:
     return sizes
 
 
+def _cavity_volume(visit: FollowedVisit) -> float:
+    result, values = visit.labels.result, visit.labels.cavity
+    voxels = int(np.count_nonzero(select(result.labels, values)))
+    (volume,) = Labelling(result.labels, result.grid, None, {}).extent(voxels).values()
+    return volume if values else nan
+
+
 def _summed(sizes: Sequence[_Size], targets: Sequence[_Size], *, sized: bool) -> _Size:
     """Several lesions as one. The diameters are the largest's, and the product the `targets`'."""
     largest = max(sizes, key=lambda size: size.volume, default=_Size())
@@ -310,6 +317,12 @@ def change_table(
         rows += builder.rows(str(number), [track])
     columns = _columns(builder.unit, rano=builder.rano, dated=bool(visits[0].day))
     frame = pd.DataFrame(rows, columns=columns)
+    if any(visit.labels.cavity for visit in visits):
+        cavities = frame["visit"].map(dict(enumerate(map(_cavity_volume, visits), 1)))
+        frame[f"cavity_{builder.unit}"] = cavities.where(frame["lesion"] == ALL)
+    # What a surgeon removed says nothing of the tumour's growth.
+    resected = frame["visit"].isin([at for at, visit in enumerate(visits, 1) if visit.resected])
+    frame.loc[resected, [f"growth_{builder.unit}_per_month", "doubling_days"]] = nan
     words = frame.filter(like="threshold").columns
     frame[words] = frame[words].astype(object).fillna("")
     return frame

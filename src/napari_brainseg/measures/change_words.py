@@ -1,13 +1,14 @@
 """A change in sentences, the same on the command line, in the widget and on the page."""
 
 from collections.abc import Mapping
-from math import isnan
+from math import floor, isnan
 from typing import Any
 
 import pandas as pd
 
 from napari_brainseg.api.change import Change
 from napari_brainseg.measures.change_table import ALL, PRODUCT, VOLUME, Thresholds
+from napari_brainseg.measures.resection import NON_ENHANCING
 from napari_brainseg.measures.sizes import describe
 
 CAVEAT = "This is a measurement of size, not a clinical response."
@@ -76,6 +77,38 @@ def _growth_in_words(rows: list[dict[Any, Any]]) -> str:
     return said if isnan(doubling) else f"{said}; doubling time {_days(doubling)}"
 
 
+def resection_in_words(resection: pd.DataFrame) -> str:
+    """The extent of resection, what is left and the cavity. Empty if there was no resection."""
+    if resection.empty:
+        return ""
+    unit = "ml" if "cavity_ml" in resection else "px"
+    rows = {row["region"]: row for row in resection.to_dict("records")}
+    first, said = next(iter(rows.values())), []
+
+    def size(row: Mapping[Any, Any], name: str) -> str:
+        return describe({f"volume_{unit}": row[f"{name}_{unit}"]})
+
+    parts = [name for name in ("enhancing", NON_ENHANCING) if name in rows] or list(rows)
+    for region in parts:
+        row = rows[region]
+        if row[f"before_{unit}"] or row[f"residual_{unit}"]:
+            # Rounded down, so that 100% means that nothing is left.
+            percent = row["resected_percent"]
+            extent = "" if isnan(percent) else f", {floor(percent + 1e-6)}% resected"
+            name = "tumour core" if region == "core" else f"{region} tumour"
+            said.append(f"{name} {size(row, 'residual')} (of {size(row, 'before')}{extent})")
+    return (
+        f"After the resection, at visit {first['visit']}: residual {' and '.join(said)}. "
+        f"The cavity measures {size(first, 'cavity')}."
+    )
+
+
+def _count_in_words(statuses: "pd.Series[str]") -> str:
+    """The headline for white-matter lesions."""
+    count = int(statuses.str.contains("new|enlarging").sum())
+    return f"{count or 'No'} new or enlarging lesion{'s' * (count != 1)}"
+
+
 def _threshold_in_words(crossed: str, limits: Thresholds) -> str:
     return {
         "increase": f"up by {limits.increase}% or more from the smallest",
@@ -101,6 +134,8 @@ def change_in_words(change: Change) -> list[str]:
     sizes = totals.filter(regex="^volume_(ml|px)$").iloc[:, 0].groupby(totals["region"])
     unseen = sizes.apply(lambda each: each.isna().any() and not each.any())
     said += [f"{_region_in_words(rows)}." for name, rows in courses.items() if not unseen[name]]
+    if resection := resection_in_words(change.resection):
+        said.append(resection)
     if growth:
         said.append(f"Growth ({REGION_NAMES[main].lower()}): {growth}.")
 
@@ -110,7 +145,10 @@ def change_in_words(change: Change) -> list[str]:
     if (latest["status"] != "").all():
         events = ", ".join(f"{count} {event}" for event, count in counts.items() if count)
         said.append(f"Lesions since the visit before: {events or 'none new or gone'}.")
-        if active := latest["status"].str.contains("new|enlarging").sum():
+        if change.after.kind == "lesions":
+            since = " since the visit before" * (len(change.followed) > 2)
+            said[:1] = _count_in_words(latest["status"]) + since, f"{said[0]}."
+        elif active := latest["status"].str.contains("new|enlarging").sum():
             said[0] += f"; {active} new or enlarging"
     if last.get("volume_threshold"):
         if product := percent_in_words(last["product_percent"], last["product_error_percent"]):

@@ -10,6 +10,7 @@ import numpy as np
 from napari_brainseg.api.result import Result
 from napari_brainseg.api.scan import Scan
 from napari_brainseg.core.arrays import Spacing
+from napari_brainseg.core.evaluate.label_names import CAVITY
 from napari_brainseg.core.evaluate.overlap import select, values_in
 from napari_brainseg.core.evaluate.regions import Values, regions_of
 from napari_brainseg.core.head import Kind
@@ -28,6 +29,7 @@ class VisitLabels:
 
     `stated` is a user's numbering. `given` labels are the user's, and are never changed.
     `classes` are the values of a taught model's several kinds of lesion, which lie side by side.
+    `cavity` holds the values in the labels that mean a resection cavity.
     """
 
     result: Result
@@ -36,6 +38,7 @@ class VisitLabels:
     stated: Mapping[int, str]
     given: bool
     classes: Values = ()
+    cavity: Values = ()
 
     @classmethod
     def of(
@@ -51,7 +54,9 @@ class VisitLabels:
         del regions["foreground"]
         values, *inner = regions.values()
         classes = () if inner or given or len(values) < 2 else values
-        return cls(result, meanings, regions, stated, given, classes)
+        named = {value for value, part in labelling.known(kind).items() if part == CAVITY}
+        cavity = tuple(sorted(named.intersection(values_in(result.labels)))) if named else ()
+        return cls(result, meanings, regions, stated, given, classes, cavity)
 
     def in_classes(self, classes: Values) -> "VisitLabels":
         """A user's labels in the model's classes, unless they are a mask or hold other values."""
@@ -73,7 +78,8 @@ class VisitLabels:
         probability = to_core(maps[0]) if maps is not None and len(maps) == 1 else None
         confidence = max(1.0 if result.confidence is None else result.confidence, _LEAST_CONFIDENCE)
         classes = labels if self.classes else None
-        return Outline(masks, spacing, probability, confidence, self.given, classes)
+        cavity = select(labels, self.cavity) if self.cavity else None
+        return Outline(masks, spacing, probability, confidence, self.given, classes, cavity)
 
     def redrawn(self, outline: Outline) -> "VisitLabels":
         """These labels with another outline, unless they are the user's."""
@@ -86,6 +92,8 @@ class VisitLabels:
                 labels[outline.regions[name]] = own[0]
         if outline.classes is not None:
             np.copyto(labels, outline.classes, where=outline.mask & (outline.classes != 0))
+        if outline.cavity is not None:
+            np.copyto(labels, old.grid.to_core(old.labels), where=outline.cavity & ~outline.mask)
         # The count and the probabilities were those of the visit's own outline.
         notes = [note for note in old.notes if not _COUNT.fullmatch(note)]
         result = replace(
@@ -114,6 +122,8 @@ class FollowedVisit:
         From the first visit, if every visit has a date.
     day : date, optional
         Its date, if the user gave it or asked for it to be shown.
+    resected : bool
+        Whether the tumour was resected since the visit before.
     """
 
     scan: Scan
@@ -123,3 +133,4 @@ class FollowedVisit:
     given_at: int
     days: int | None
     day: date | None
+    resected: bool = False

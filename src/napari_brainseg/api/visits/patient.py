@@ -31,6 +31,7 @@ from napari_brainseg.core.longitudinal.common_space import WATER_BRIGHT
 from napari_brainseg.core.longitudinal.consensus import agreed
 from napari_brainseg.core.longitudinal.outline import Outline, shared_masks
 from napari_brainseg.core.longitudinal.registered import Registered
+from napari_brainseg.core.longitudinal.resection import across_resection
 from napari_brainseg.core.longitudinal.tracks import Link, link
 from napari_brainseg.core.longitudinal.visit import Visit
 from napari_brainseg.core.pipelines import PIPELINES
@@ -110,7 +111,10 @@ def follow_patient(
             notes += _notes_on_pair(both, first + 1, scans[first : second + 1], insist)
             backwards.append(both.backwards)
         ends = outlines[first], outlines[second]
-        pairs.append(both.compared(*ends, masses=masses, search=model is None))
+        pair = both.compared(*ends, masses=masses, search=model is None)
+        if masses and all(each.cavity is None for each in outlines[: first + 1]):
+            pair = across_resection(pair, both.space, *ends)
+        pairs.append(pair)
     speck = np.pi / 6 * options.get("min_diameter", _LEAST_DIAMETER_MM[kind]) ** 3
     alone, outlines = outlines, agreed(outlines, pairs[: len(steps)], speck)
     notes += _lost_outline_doubts(alone, outlines)
@@ -130,7 +134,9 @@ def follow_patient(
         done = _with_step(read[at], len(scans), at)
         days_in = order.days[at] if order.days else None
         when = order.places[at], days_in, order.shown_dates[at] if order.shown_dates else None
-        followed.insert(0, FollowedVisit(scans[at], done, visits[at].axial, from_last, *when))
+        resected = at > 0 and pairs[at - 1].resected
+        visit = FollowedVisit(scans[at], done, visits[at].axial, from_last, *when, resected)
+        followed.insert(0, visit)
     for number, each in enumerate(read, 1):
         # Labels that were given do not carry their scan's doubts.
         doubts = dict.fromkeys([*scans[number - 1].doubts, *each.result.doubts])

@@ -39,6 +39,8 @@ class Outline:
         Whether it is the user's, which never changes and overrules automatic ones.
     classes : (M, N, P) ndarray of int, optional
         Labels that lie side by side, as a taught model's do. They count only within `mask`.
+    cavity : (M, N, P) ndarray of bool, optional
+        A resection cavity, which is no part of any region. None if the labels hold none.
     """
 
     regions: Mapping[str, Mask]
@@ -47,6 +49,7 @@ class Outline:
     confidence: float = 1.0
     given: bool = False
     classes: Labels | None = None
+    cavity: Mask | None = None
 
     @property
     def mask(self) -> Mask:

@@ -54,6 +54,8 @@ class Pair:
     distinct : (2, M, N, P) ndarray, optional
         Within each visit's outline: 1 where the other visit shows nothing like it, 0 where it
         does, and NaN beyond its view. None unless masses were compared.
+    resected : bool
+        Whether a tumour was resected between the visits.
     """
 
     to_visits: Matrix
@@ -62,6 +64,7 @@ class Pair:
     spots: Mask
     enhancing: bool = False
     distinct: Image | None = None
+    resected: bool = False
 
     def halfway(self, side: int, points: Image) -> tuple[Image, Image]:
         """Where a visit's points lie on this grid, and half their flow towards the other visit."""
