@@ -292,9 +292,10 @@ def test_a_tiny_lesion_that_grows_is_enlarging_and_has_no_percentage(pipeline):
     assert sorted(rows.index) == ["enlarging", "matched"]
     assert rows.loc["enlarging"].filter(like="percent").isna().all()
     assert rows.loc["enlarging", "change_ml"] == pytest.approx(2.6, abs=0.2)
-    headline, events, *_ = change_in_words(change)
-    assert headline.endswith("; 1 new or enlarging")
-    assert "1 enlarging" in events
+    headline, *rest = change_in_words(change)
+    ending = "1 new or enlarging lesion" if pipeline == "lesions" else "; 1 new or enlarging"
+    assert headline.endswith(ending)
+    assert "Lesions since the visit before: 1 enlarging." in rest
 
 
 @pytest.mark.parametrize("divided", [True, False])

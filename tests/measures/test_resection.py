@@ -31,7 +31,9 @@ def operated(tilt=(6, -4, 5), residual=True):
 def test_the_extent_of_resection_from_two_outlines():
     (scan, truth), (later, labels) = visit(), operated()
     dates = ["2024-01-10", "2024-01-12"]
-    change = bs.follow(scan, later, labels=[truth.labels, labels], numbering="brats2024", dates=dates)
+    change = bs.follow(
+        scan, later, labels=[truth.labels, labels], numbering="brats2024", dates=dates
+    )
     rows = change.resection.set_index("region")
     for region, values in {"enhancing": [3], "non-enhancing": [1, 2], "core": [1, 3]}.items():
         before, left = (np.isin(each, values).sum() * VOXEL_ML for each in (truth.labels, labels))
@@ -46,16 +48,24 @@ def test_the_extent_of_resection_from_two_outlines():
 def test_a_cavity_stays_and_takes_no_tumour_from_the_visit_before(given):
     (scan, truth), (later, labels) = visit(), operated(residual=False)
     named = bs.Result(labels, later.grid, "tumour", TUMOUR_PARTS | {4: "resection cavity"})
-    change = follow_patient([scan, later], labels=[None, named if given else None], automatic=[truth, named])
+    change = follow_patient(
+        [scan, later], labels=[None, named if given else None], automatic=[truth, named]
+    )
     core = change.resection.set_index("region").loc["core"]
-    assert core["before_ml"] == pytest.approx(np.isin(truth.labels, (1, 3)).sum() * VOXEL_ML, rel=0.02)
+    assert core["before_ml"] == pytest.approx(
+        np.isin(truth.labels, (1, 3)).sum() * VOXEL_ML, rel=0.02
+    )
     assert core["resected_percent"] == 100
     assert np.array_equal(change.after.labels == 4, labels == 4)
 
 
 def test_a_cavity_that_was_there_before_is_no_resection():
     (scan, first), (later, labels) = operated((0, 0, 0)), operated()
-    mistaken = bs.Result(np.where(first == 4, np.uint8(1), first), scan.grid, "tumour", TUMOUR_PARTS)
-    change = follow_patient([scan, later], labels=[None, labels], automatic=[mistaken], numbering="brats2024")
+    mistaken = bs.Result(
+        np.where(first == 4, np.uint8(1), first), scan.grid, "tumour", TUMOUR_PARTS
+    )
+    change = follow_patient(
+        [scan, later], labels=[None, labels], automatic=[mistaken], numbering="brats2024"
+    )
     assert change.resection.empty
     assert totals(change, "whole")["cavity_ml"][2] == pytest.approx(np.sum(labels == 4) * VOXEL_ML)

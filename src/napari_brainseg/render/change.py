@@ -158,5 +158,7 @@ def change_files(change: Change, **options: Any) -> Iterator[tuple[str, Callable
         yield f"visit-{number}.nii.gz", replace(visit, paths=change.paths).save
     yield "change.nii.gz", change.save
     yield "change.csv", partial(write_table, change.table, inputs=change.paths)
+    if not change.resection.empty:
+        yield "resection.csv", partial(write_table, change.resection, inputs=change.paths)
     report = change_report(change, **options)
     yield "report.html", partial(write_patient_page, report=report, inputs=change.paths)

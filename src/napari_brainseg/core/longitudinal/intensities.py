@@ -131,7 +131,9 @@ def local_significance(
     """
     difference, index = images[1] - images[0], _subsample(healthy)
     weights = healthy * _robust_weights(difference, index)
-    difference = gaussian(above_surroundings(difference, weights, spacing) * tissue, _BLUR_MM, spacing)
+    difference = gaussian(
+        above_surroundings(difference, weights, spacing) * tissue, _BLUR_MM, spacing
+    )
     noise = MAD_TO_SIGMA * np.median(np.abs(difference.take(index)))
     # Two grids sample a lesion that both show differently, by a share of its brightness.
     lasting = gaussian(np.maximum(images.min(axis=0), 0), _BLUR_MM, spacing) * _SAMPLING_ERROR
