@@ -5,11 +5,7 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from napari_brainseg.api.preparation import (
-    INSIST,
-    result_of,
-    with_input_notes,
-)
+from napari_brainseg.api.preparation import INSIST, result_of, with_input_notes
 from napari_brainseg.api.read import as_scan
 from napari_brainseg.api.result import Result
 from napari_brainseg.core.head import Segmentation

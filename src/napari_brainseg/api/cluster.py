@@ -8,13 +8,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 
 from napari_brainseg.api.brain_mask import brain_mask
-from napari_brainseg.api.preparation import (
-    mask_on,
-    result_of,
-    seed_of,
-    spacing_of,
-    strokes_on,
-)
+from napari_brainseg.api.preparation import mask_on, result_of, seed_of, spacing_of, strokes_on
 from napari_brainseg.api.read import as_scan
 from napari_brainseg.api.result import Result
 from napari_brainseg.api.scan import Scan
