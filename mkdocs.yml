@@ -61,6 +61,7 @@ nav:
       - lesion-wise.md
       - lesions.md
       - follow.md
+      - response.md
       - report.md
       - compare.md
       - compare-cohort.md

@@ -19,7 +19,7 @@ def follow(tmp_path, pool, plain_report, monkeypatch):
     def change(scans, **options):
         table = pd.DataFrame({"lesion": "all", "name": "", "visit": range(1, len(scans) + 1)})
         table["days"] = options["order"].days
-        return SimpleNamespace(table=table, doubts=[])
+        return SimpleNamespace(table=table, response=table, doubts=[])
 
     def files(change, title):
         for visit in change.table["visit"]:

@@ -226,7 +226,7 @@ def test_the_command(tmp_path):
     assert done.output.startswith("Whole tumour: ")
     assert {path.name for path in out.iterdir()} == {
         *("visit-1.nii.gz", "visit-2.nii.gz", "change.nii.gz", "change.csv", "report.html"),
-        "followed.json",
+        *("response.csv", "nodules.csv", "followed.json"),
     }
     saved, mine = (
         nib.load(path).get_fdata() for path in (out / "visit-2.nii.gz", tmp_path / "b.nii")

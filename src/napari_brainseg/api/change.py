@@ -1,7 +1,7 @@
 """How one patient's lesions changed from visit to visit."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cached_property
 from os import PathLike
@@ -20,11 +20,13 @@ from napari_brainseg.core.evaluate.overlap import select
 from napari_brainseg.core.evaluate.regions import CHANGE
 from napari_brainseg.core.grid import Grid
 from napari_brainseg.core.head import Kind
+from napari_brainseg.core.longitudinal.pair import Pair
 from napari_brainseg.core.longitudinal.tracks import Link
 from napari_brainseg.core.registration.sampling import (
     resample_affine,
 )
 from napari_brainseg.layers.adding import LayerData, add, labels_layer, with_legend
+from napari_brainseg.measures.criteria import Assessment
 from napari_brainseg.measures.visit_labels import FollowedVisit
 from napari_brainseg.render.colours import label_colours
 
@@ -54,6 +56,8 @@ class Change:
     notes: tuple[str, ...]
     followed: Sequence[FollowedVisit]
     links: Sequence[Link]
+    pairs: Sequence[Pair]
+    assessment: Assessment = field(default_factory=Assessment)
 
     @property
     def visits(self) -> tuple[Result, ...]:
@@ -116,6 +120,42 @@ class Change:
         from napari_brainseg.measures.resection import resection_table
 
         return resection_table(self.followed, self.table)
+
+    @property
+    def assessed(self) -> bool:
+        """Whether response criteria apply: to a tumour, or where they were asked for."""
+        return self.grid.sized and (self.kind == "tumour" or self.assessment.criteria is not None)
+
+    @property
+    def response(self) -> "pd.DataFrame":
+        """One row per visit, with its ``imaging_response`` and the ``reason``.
+
+        The response is CR, PR, MR, SD or PD, or else empty. Steroids, clinical status and
+        confirmation are not weighed.
+        """
+        return self._response_tables[0]
+
+    @property
+    def nodules(self) -> "pd.DataFrame":
+        """What `response` rests on: one row per nodule or rim, and visit from the baseline on."""
+        return self._response_tables[1]
+
+    @cached_property
+    def _response_tables(self) -> "tuple[pd.DataFrame, pd.DataFrame]":
+        from napari_brainseg.measures.nodule_tracks import VisitSeries
+        from napari_brainseg.measures.response import response_tables
+
+        series = VisitSeries(self.followed, self.pairs, self.assessment, self.assessed)
+        return response_tables(series)
+
+    def reassess(self, **choices: Any) -> "Change":
+        """The same outlines with other choices for the `response`.
+
+        They are `follow`'s ``criteria``, ``baseline``, ``targets``, ``plane`` and ``region``.
+        """
+        change = replace(self, assessment=replace(self.assessment, **choices))
+        _ = change.response  # A wrong baseline or target is refused here.
+        return change
 
     def save(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
         """Write `labels` on the last visit's grid, in the format that the ending names."""

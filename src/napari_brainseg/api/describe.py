@@ -8,6 +8,7 @@ from napari_brainseg.api.preparation import prepare
 from napari_brainseg.api.read import as_scan
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.evaluate.regions import check_kind, parse_numbering
+from napari_brainseg.measures.criteria import PLANES, check_choice
 from napari_brainseg.measures.labelling import Labelling
 from napari_brainseg.measures.lesions import Description, describe_lesions
 
@@ -22,6 +23,8 @@ def describe(
     kind: str | None = None,
     numbering: str | Mapping[Any, Any] | None = None,
     spacing: Sequence[float] | None = None,
+    nodules: bool = False,
+    plane: str = "axial",
 ) -> "pd.DataFrame":
     """Say how large each lesion is, by volume and by RANO's diameters, and where it lies.
 
@@ -37,6 +40,10 @@ def describe(
         As in `evaluate`.
     spacing : sequence of float, optional
         The voxel size in mm, for arrays and pictures.
+    nodules : bool
+        Give one row per enhancing nodule or rim instead, as RANO counts a tumour's lesions.
+    plane : {"axial", "best"}
+        Measure each nodule in the axial plane, or in that of the three where it is largest.
 
     Returns
     -------
@@ -55,7 +62,10 @@ def describe(
     >>> bs.describe(truth, scan).loc[0, ["lesion", "lesions"]].tolist()
     [1, 1]
     """
-    return description_of(labels, scan, kind=kind, numbering=numbering, spacing=spacing).table()
+    found = description_of(
+        labels, scan, kind=kind, numbering=numbering, spacing=spacing, plane=plane
+    )
+    return found.nodule_table() if nodules else found.table()
 
 
 def description_of(
@@ -65,13 +75,17 @@ def description_of(
     kind: str | None = None,
     numbering: str | Mapping[Any, Any] | None = None,
     spacing: Sequence[float] | None = None,
+    plane: str = "axial",
 ) -> Description:
     """As `describe`, with all that a report or a layer draws."""
+    check_choice("plane", plane, PLANES)
     asked, stated = check_kind(kind), parse_numbering(numbering)
     if scan is None:
-        return describe_lesions(Labelling.of(labels, spacing), asked, stated, None)
+        return describe_lesions(Labelling.of(labels, spacing), asked, stated, None, plane)
     scan = as_scan(scan, spacing=spacing)
     if scan.legend:
         raise InputError(f"{scan.name!r} holds labels, not a scan. Give the labels, then the scan.")
-    found = describe_lesions(Labelling.on(labels, scan.grid), asked, stated, prepare(scan).head)
+    found = describe_lesions(
+        Labelling.on(labels, scan.grid), asked, stated, prepare(scan).head, plane
+    )
     return replace(found, notes=(*found.notes, *scan.doubts))

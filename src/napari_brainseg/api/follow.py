@@ -7,6 +7,7 @@ from typing import Any
 from napari_brainseg.api.visits.patient import follow_patient
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.files.scans.sources import are_dicom_files, is_path
+from napari_brainseg.measures.criteria import Assessment
 
 
 def follow(
@@ -17,6 +18,11 @@ def follow(
     labels: Any = None,
     model: Any = None,
     numbering: str | Mapping[Any, Any] | None = None,
+    criteria: str | None = None,
+    baseline: int | str | None = None,
+    targets: Sequence[int] | None = None,
+    plane: str = "axial",
+    region: str | None = None,
     spacing: Sequence[float] | None = None,
     insist: bool = False,
     output: str | PathLike[str] | None = None,
@@ -53,6 +59,19 @@ def follow(
         A taught model, as in `segment`.
     numbering : str or mapping, optional
         That of `labels`, as in `describe`.
+    criteria : {"rano", "rano-volume", "rano-bm"}, optional
+        For `Change.response`: RANO 2.0 by diameters, which is a tumour's default, or by volume;
+        or RANO-BM, for metastases.
+    baseline : int or str, optional
+        The response's baseline: a visit's name, or its place from 0 as in `labels`. A cohort's
+        is a name. By default it is the first visit, or the second if that follows a resection.
+    targets : list of int, optional
+        The target lesions, by their numbers at baseline in `Change.nodules`. By default they are
+        the three largest that are measurable, or five metastases.
+    plane : {"axial", "best"}
+        Measure each nodule in the axial plane, or in that of the three where it is largest.
+    region : {"enhancing", "whole"}, optional
+        What the response measures. By default it is the whole only if the tumour does not enhance.
     spacing : sequence of float, optional
         The voxel size in mm, for arrays.
     insist : bool
@@ -85,7 +104,7 @@ def follow(
 
     References
     ----------
-    The table's thresholds are RANO 2.0's, as in https://github.com/cai4cai/rano2.0-assist.
+    The thresholds are RANO 2.0's, as in https://github.com/cai4cai/rano2.0-assist.
 
     Examples
     --------
@@ -101,6 +120,7 @@ def follow(
     if len(visits) == 1 and isinstance(visits[0], list | tuple) and not are_dicom_files(visits[0]):
         visits = tuple(visits[0])
     options |= {"pipeline": pipeline, "model": model, "spacing": spacing, "insist": insist}
+    assessment = Assessment(criteria, baseline, targets, plane, region)
     if len(visits) == 1 and is_path(visits[0]):
         from napari_brainseg.cohort.follow.run import follow_cohort
         from napari_brainseg.cohort.runner import CohortRunner
@@ -116,11 +136,13 @@ def follow(
                 "correct its cases in the batch's output."
             )
         runner = CohortRunner(workers, scheduler, progress)
-        return follow_cohort(visits[0], output, overwrite, runner, options, show_dates=show_dates)
+        return follow_cohort(
+            visits[0], output, overwrite, runner, options, assessment, show_dates=show_dates
+        )
     if not (output is None and workers is None and scheduler is None):
         raise InputError(
             "An output, workers and a scheduler are for a cohort. For one patient, use the "
             "change's save and table, and write_report."
         )
-    options |= {"dates": dates, "show_dates": show_dates}
+    options |= {"dates": dates, "show_dates": show_dates, "assessment": assessment}
     return follow_patient(visits, labels=labels, numbering=numbering, **options)

@@ -10,6 +10,9 @@ import napari_brainseg as bs
 from napari_brainseg.cli import flags, printing
 from napari_brainseg.cli.flags import PATH, ScanFlags, file
 from napari_brainseg.cli.outputs import TABLE_ENDINGS, OutputFiles, Writer
+from napari_brainseg.measures.criteria import CRITERIA, PLANES, REGIONS, parse_targets
+
+_PLANE_HELP = "Of the tables' diameters: axial, or the best of three.  [default axial]"
 
 
 @click.command()
@@ -23,6 +26,8 @@ from napari_brainseg.cli.outputs import TABLE_ENDINGS, OutputFiles, Writer
 @file("-o", "--output", help="The report: one HTML page.")
 @file("--picture", help="A PNG for a slide.")
 @file("--table", help="Save the table of lesions as CSV.")
+@file("--nodules", help="Save the table of nodules, as RANO measures them, as CSV.")
+@click.option("--plane", type=click.Choice(PLANES), default="axial", help=_PLANE_HELP)
 @flags.overwrite
 def report(
     source: ScanFlags,
@@ -35,6 +40,8 @@ def report(
     output: Path | None,
     picture: Path | None,
     table: Path | None,
+    nodules: Path | None,
+    plane: str,
     overwrite: bool,
 ) -> None:
     """Say where each lesion is and how it measures, on one page."""
@@ -47,6 +54,7 @@ def report(
     outputs.reserve(output, (".html", ".htm"))
     outputs.reserve(picture, (".png",))
     outputs.reserve(table, TABLE_ENDINGS)
+    outputs.reserve(nodules, TABLE_ENDINGS)
     with printing.working():
         scan = source.read()[0]
         outputs.check_against(scan.paths, scan.grid, ())
@@ -57,7 +65,10 @@ def report(
         )
         outputs.add(output, partial(write_patient_page, report=report))
         outputs.add(picture, partial(write_slide, report=report))
+        if plane != "axial":  # The page draws the axial diameters.
+            described = description_of(outline, scan, kind=kind, numbering=numbering, plane=plane)
         outputs.add_table(table, described.table())
+        outputs.add_table(nodules, described.nodule_table())
         outputs.write()
     click.echo(f"{scan.name}: {report.summary[0]}")
     captions = list(report.captions.values())
@@ -96,6 +107,32 @@ def report(
 @flags.numbering
 @click.option("--corrected", is_flag=True, help="State that a person drew or corrected --labels.")
 @click.option(
+    "--criteria",
+    type=click.Choice(list(CRITERIA)),
+    help="For the response: by diameters, by volume, or for metastases.  [default rano]",
+)
+@click.option(
+    "--baseline",
+    metavar="VISIT",
+    help="The response's baseline: a number from 1, or a name. A cohort's is a name.  [default 1]",
+)
+@click.option(
+    "--targets",
+    metavar="N,N",
+    help="The target lesions, by their numbers at baseline in nodules.csv.  [default the largest]",
+)
+@click.option(
+    "--plane",
+    type=click.Choice(PLANES),
+    default="axial",
+    help="Of the response's diameters: axial, or the best of three.  [default axial]",
+)
+@click.option(
+    "--region",
+    type=click.Choice(REGIONS),
+    help="What the response measures.  [default enhancing, if the tumour enhances]",
+)
+@click.option(
     "--title", metavar="TEXT", help="The report's heading.  [default the last scan's name]"
 )
 @flags.spacing
@@ -124,6 +161,11 @@ def follow(
     if not labels and (corrected or options["numbering"]):
         raise bs.InputError("--corrected and --numbering describe a file. Give it as --labels.")
     given = _by_visit(labels, len(visits))
+    options["targets"] = parse_targets(options["targets"])
+    if len(visits) > 1 and (number := options["baseline"] or "").isdecimal():
+        if not 1 <= int(number) <= len(visits):
+            raise bs.InputError(f"--baseline {number} is no visit. Give 1 to {len(visits)}.")
+        options["baseline"] = int(number) - 1
     if len(visits) == 1:
         if output is None or title:
             raise bs.InputError(
@@ -180,7 +222,7 @@ def _by_visit(labels: tuple[Path, ...], count: int) -> dict[int, Path]:
 
 
 def _print_followed_cohort(table: Any, output: Path) -> None:
-    from napari_brainseg.cohort.cases import CHANGES, REPORT
+    from napari_brainseg.cohort.cases import CHANGES, REPORT, RESPONSE
     from napari_brainseg.cohort.follow.run import FAILED, LEFT_OUT
 
     followed = table.loc[table["cause"] == "", "subject"].nunique()
@@ -191,7 +233,7 @@ def _print_followed_cohort(table: Any, output: Path) -> None:
     for row in table[table["status"].isin([FAILED, LEFT_OUT])].to_dict("records"):
         what = row["subject"] if row["status"] == FAILED else row["case"]
         click.echo(f"{row['status'].capitalize()}: {what}. {row['cause']}")
-    for name in (CHANGES, REPORT):
+    for name in (CHANGES, RESPONSE, REPORT):
         printing.wrote(output / name)
     if not followed or (table["status"] == FAILED).any():
         raise click.exceptions.Exit(1)

@@ -17,6 +17,7 @@ INDEX, METRICS, REPORT, LOCK = "cohort.json", "metrics.csv", "report.html", "coh
 LESIONS, EARLIER = "lesions.csv", "earlier"
 # In the output of `follow`.
 CHANGES, FOLLOWED, SUBJECTS = "changes.csv", "followed.json", "subjects"
+RESPONSE = "response.csv"
 
 # The key in `Case.scans` of a file or folder whose contrast `read` works out by itself.
 UNNAMED = "scan"

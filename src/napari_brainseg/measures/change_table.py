@@ -1,8 +1,8 @@
 """The table of a change: sizes at each visit, their change, its error, and RANO's thresholds."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from math import inf, isnan, log2, nan
+from dataclasses import dataclass, replace
+from math import hypot, inf, isnan, log2, nan
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,39 +10,29 @@ import pandas as pd
 from scipy import ndimage as ndi
 
 from napari_brainseg.core.arrays import Image
+from napari_brainseg.core.evaluate.nodules import MEASURABLE_ML, MEASURABLE_MM
 from napari_brainseg.core.evaluate.overlap import select
 from napari_brainseg.core.head import Kind
 from napari_brainseg.core.longitudinal.common_space import WATER_BRIGHT
-from napari_brainseg.core.longitudinal.tracks import Link, tracks_of
+from napari_brainseg.core.longitudinal.tracks import MOST_UNSEEN, Link, tracks_of
 from napari_brainseg.core.progress import announce
 from napari_brainseg.core.threads import in_parallel
+from napari_brainseg.measures.criteria import PRODUCT, VOLUME, Criteria
 from napari_brainseg.measures.labelling import Labelling
 from napari_brainseg.measures.lesions import Sizer
 from napari_brainseg.measures.visit_labels import FollowedVisit
 
 ALL = "all"
 OUT_OF_VIEW = "out of view"
-MOST_UNSEEN = 0.05  # the share of a lesion that may lie outside the other scan; set by hand
 _REGIONS = ("lesions", "whole", "core", "enhancing")
 
 # The error in a change of volume is a share of the voxels on the lesion's surface, by whether the
 # visits were outlined together or apart, and a share of the change itself, which tends to read low.
 # benchmarks/change_errors.py counts how often it holds the truth.
 _ERROR_TOGETHER, _ERROR_APART, _OF_CHANGE = 0.2, 0.6, 0.2
-# The relative error of a product of diameters, which changes with the head's tilt.
+# The relative error of an automatic outline's product of diameters, which changes with the head's tilt.
 _PRODUCT_ERROR = 0.3
-
-
-class Thresholds(NamedTuple):
-    """RANO 2.0's, in per cent. The `minor` decrease is for tumour that does not enhance."""
-
-    increase: float
-    decrease: float
-    minor: float
-
-
-VOLUME, PRODUCT = Thresholds(40, 65, 40), Thresholds(25, 50, 25)
-_MEASURABLE_ML, _MEASURABLE_MM2 = 0.5, 100.0  # a ball and a square 10 mm wide
+_MEASURABLE_MM2 = MEASURABLE_MM**2
 # Trials in multiple sclerosis commonly call a plaque enlarging from half as large again.
 _ENLARGING = 1.5
 # No percentage is given for a rise by more than this factor from an unmeasurable size. Set by hand.
@@ -51,7 +41,10 @@ DAYS_PER_MONTH = 365.25 / 12
 
 
 class _Size(NamedTuple):
-    """One region of some lesions at one visit. `surface` is the volume of its outer voxels."""
+    """One region of some lesions at one visit. `surface` is the volume of its outer voxels.
+
+    `product_error` is what the voxel size leaves uncertain in a user's labels, and otherwise NaN.
+    """
 
     volume: float = nan
     surface: float = nan
@@ -59,6 +52,7 @@ class _Size(NamedTuple):
     perpendicular: float = nan
     product: float = nan
     measurable: bool = False
+    product_error: float = nan
 
 
 def _sizes(visit: FollowedVisit, *, rano: bool) -> dict[str, list[_Size]]:
@@ -68,15 +62,22 @@ def _sizes(visit: FollowedVisit, *, rano: bool) -> dict[str, list[_Size]]:
     sizer, (voxel,) = Sizer(labelling, {}, visit.axial, rano), labelling.extent(1).values()
     labels, lesions = map(result.grid.to_core, (result.labels, result.lesions_and_specks.ids))
     sizes: dict[str, list[_Size]] = {region: [] for region in regions}
+    enhancing = "enhancing" if "enhancing" in regions else list(regions)[-1]
+    contrasted = enhancing == "enhancing" or "t1ce" in visit.scan.images
+    slack = (
+        np.delete(result.grid.core_spacing, visit.axial).max() / 2 if visit.labels.given else nan
+    )
     for lesion, box in enumerate(ndi.find_objects(lesions), 1):
         for region, values in regions.items():
+            sizer = replace(sizer, enhances=contrasted and region == enhancing)
             announce("Measuring the change")
             mask = select(labels[box], values) & (lesions[box] == lesion)
             count, row = np.count_nonzero(mask), sizer.columns(mask.view(np.uint8))[0]
             surface = count - np.count_nonzero(ndi.binary_erosion(mask))
             lengths = row["long_mm"], row["perpendicular_mm"], row["product_mm2"]
+            error = slack * np.nansum(lengths[:2])
             sizes[region].append(
-                _Size(count * voxel, surface * voxel, *lengths, bool(row["measurable"]))
+                _Size(count * voxel, surface * voxel, *lengths, bool(row["measurable"]), error)
             )
     return sizes
 
@@ -98,6 +99,7 @@ def _summed(sizes: Sequence[_Size], targets: Sequence[_Size], *, sized: bool) ->
         largest.perpendicular,
         float(np.nansum([size.product for size in targets])) if sized else nan,
         any(size.measurable for size in sizes),
+        hypot(*(size.product_error for size in targets)),
     )
 
 
@@ -107,7 +109,7 @@ def _percent(now: float, then: float, measurable: float = 0) -> float:
     return 100 * (now / then - 1) if then > 0 and not steep else nan
 
 
-def crossed(now: float, baseline: float, nadir: float, limits: Thresholds, minor: bool) -> str:
+def crossed(now: float, baseline: float, nadir: float, limits: Criteria, minor: bool) -> str:
     """The threshold that a size crosses. Growth from the nadir goes before a fall from baseline."""
     # The tolerance keeps a change of exactly the threshold from falling short of it by rounding.
     if now > 0 and now >= nadir * (1 + limits.increase / 100) - 1e-9:
@@ -115,7 +117,7 @@ def crossed(now: float, baseline: float, nadir: float, limits: Thresholds, minor
     fall = -_percent(now, baseline) + 1e-9
     if fall >= limits.decrease:
         return "decrease"
-    return "minor decrease" if minor and fall >= limits.minor else "none"
+    return "minor decrease" if minor and limits.minor and fall >= limits.minor else "none"
 
 
 @dataclass(frozen=True)
@@ -176,17 +178,19 @@ class _TimeSeries:
             "product_percent": _percent(size.product, baseline.product, _MEASURABLE_MM2),
             "product_nadir_percent": _percent(size.product, least_product, _MEASURABLE_MM2),
         }
-        for name, error, then in (("change", "error", first), ("nadir", "nadir_error", least)):
+        for name, of_error, then in (("change", "error", first), ("nadir", "nadir_error", least)):
             percent = _percent(size.volume, self.sizes[then].volume, self.measurable)
             row[f"{name}_percent"] = percent
-            row[f"{error}_percent"] = nan if isnan(percent) else self._error(then, visit)
+            row[f"{of_error}_percent"] = nan if isnan(percent) else self._error(then, visit)
         if size.product > 0 and not isnan(row["product_percent"]):
-            mean = (size.product + baseline.product) / 2
-            row["product_error_percent"] = 100 * _PRODUCT_ERROR * mean / baseline.product
+            ratio = size.product / baseline.product
+            error = hypot(size.product_error, ratio * baseline.product_error) / baseline.product
+            error = _PRODUCT_ERROR * (1 + ratio) / 2 if isnan(error) else error
+            row["product_error_percent"] = 100 * error
         if unit == "ml":
             row["volume_threshold"] = row["product_threshold"] = "not measurable"
             # What is too small to measure has not increased, however small it once was.
-            if (large := size.volume >= _MEASURABLE_ML) or baseline.volume >= _MEASURABLE_ML:
+            if (large := size.volume >= MEASURABLE_ML) or baseline.volume >= MEASURABLE_ML:
                 volumes = size.volume, baseline.volume, nadir.volume if large else inf
                 row["volume_threshold"] = crossed(*volumes, VOLUME, minor)
             if size.measurable or baseline.measurable:
@@ -213,7 +217,7 @@ class _RowBuilder:
         self.rano, self.sized = kind == "tumour", visits[-1].labels.result.grid.sized
         self.unit = "ml" if self.sized else "px"
         # Voxels of no stated size are taken to be 1 mm wide.
-        self.measurable = _MEASURABLE_ML * (1 if self.sized else 1000)
+        self.measurable = MEASURABLE_ML * (1 if self.sized else 1000)
         self.days = [nan if visit.days is None else visit.days for visit in visits]
         self.sizes = in_parallel(lambda visit: _sizes(visit, rano=self.rano), self.visits)
         self.wholes = [next(iter(sizes.values())) for sizes in self.sizes]

@@ -7,11 +7,11 @@ from typing import Any
 import pandas as pd
 
 from napari_brainseg.api.change import Change
-from napari_brainseg.measures.change_table import ALL, PRODUCT, VOLUME, Thresholds
+from napari_brainseg.measures.change_table import ALL
 from napari_brainseg.measures.resection import NON_ENHANCING
+from napari_brainseg.measures.response import CAVEAT, RESPONSE_NAMES
 from napari_brainseg.measures.sizes import describe
 
-CAVEAT = "This is a measurement of size, not a clinical response."
 REGION_NAMES = {
     "lesions": "Lesions",
     "whole": "Whole tumour",
@@ -109,13 +109,13 @@ def _count_in_words(statuses: "pd.Series[str]") -> str:
     return f"{count or 'No'} new or enlarging lesion{'s' * (count != 1)}"
 
 
-def _threshold_in_words(crossed: str, limits: Thresholds) -> str:
-    return {
-        "increase": f"up by {limits.increase}% or more from the smallest",
-        "decrease": f"down by {limits.decrease}% or more from baseline",
-        "minor decrease": f"down by {limits.minor}% or more from baseline (minor)",
-        "none": "no threshold crossed",
-    }.get(crossed, crossed)
+def response_in_words(change: Change) -> str:
+    """The last visit's imaging response, its reason and its limits."""
+    row = change.response.iloc[-1]
+    if not (response := row["imaging_response"]):
+        return f"Imaging response ({row['criteria']}): none. {row['reason']} {CAVEAT}"
+    named = f"{RESPONSE_NAMES[response].lower()} ({response})"
+    return f"Imaging response ({row['criteria']}): {named}. {row['reason']} {CAVEAT}"
 
 
 def change_in_words(change: Change) -> list[str]:
@@ -144,20 +144,14 @@ def change_in_words(change: Change) -> list[str]:
     counts = {event: int(latest["status"].str.contains(event).sum()) for event in _EVENTS}
     if (latest["status"] != "").all():
         events = ", ".join(f"{count} {event}" for event, count in counts.items() if count)
-        said.append(f"Lesions since the visit before: {events or 'none new or gone'}.")
+        # A new nodule may lie within an old lesion, and the response then names it.
+        if events or not change.response["new_measurable"].fillna(0).iloc[-1]:
+            said.append(f"Lesions since the visit before: {events or 'none new or gone'}.")
         if change.after.kind == "lesions":
             since = " since the visit before" * (len(change.followed) > 2)
             said[:1] = _count_in_words(latest["status"]) + since, f"{said[0]}."
         elif active := latest["status"].str.contains("new|enlarging").sum():
             said[0] += f"; {active} new or enlarging"
-    if last.get("volume_threshold"):
-        if product := percent_in_words(last["product_percent"], last["product_error_percent"]):
-            said.append(f"Sum of products of diameters: {last['product_mm2']:,.0f} mm², {product}.")
-        new = ((latest["status"] == "new") & latest["measurable"]).any()
-        said.append(
-            f"RANO 2.0 sizes ({REGION_NAMES[main].lower()}). "
-            f"Volume: {_threshold_in_words(last['volume_threshold'], VOLUME)}. "
-            f"Diameters: {_threshold_in_words(last['product_threshold'], PRODUCT)}. "
-            f"{'A new lesion is measurable. ' * bool(new)}{CAVEAT}"
-        )
+    if change.assessed:
+        said.append(response_in_words(change))
     return said

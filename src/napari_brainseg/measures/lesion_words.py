@@ -1,9 +1,10 @@
 """The lesion table in sentences, the same on the command line, in the widget and on the page."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from math import isnan, nan
 from typing import Any
 
+from napari_brainseg.measures.criteria import PRODUCT
 from napari_brainseg.measures.lesions import Description
 from napari_brainseg.measures.places import UNKNOWN
 from napari_brainseg.measures.sizes import describe, size_column
@@ -34,8 +35,24 @@ def lesion_in_words(row: dict[str, Any]) -> str:
     if across and any(name.startswith("enhancing") for name in row):
         across = f"enhancing {across}"
     measurable = {True: "measurable", False: "not measurable", None: ""}[row["measurable"]]
-    said = (place, _size(row), core, across or "no enhancement", measurable)
+    said = (place, _size(row), core, across or "no enhancement", across and measurable)
     return f"Lesion {row['lesion']}: {', '.join(filter(None, said))}"
+
+
+def _nodules_in_words(nodules: Sequence[Mapping[str, Any]]) -> str:
+    """How many are measurable, and the diameters of those that would be the targets."""
+    measurable = sorted((x for x in nodules if x["measurable"]), key=lambda x: -x["product_mm2"])
+    if not measurable:
+        rim = any(each["rim"] for each in nodules)
+        return "Measurable by RANO: none." + " A rim without a nodule is not measurable." * rim
+    targets = measurable[: PRODUCT.most_targets]
+    where = " on FLAIR or T2" * (targets[0]["region"] == "whole")
+    largest = f"the {len(targets)} largest " * (len(measurable) > len(targets))
+    return (
+        f"Measurable by RANO{where}: {len(measurable)} "
+        f"({largest}{', '.join(map(diameters_in_words, targets))}). "
+        f"Sum of products of diameters: {sum(each['product_mm2'] for each in targets):,.0f} mm²."
+    )
 
 
 def patient_in_words(description: Description) -> list[str]:
@@ -44,9 +61,7 @@ def patient_in_words(description: Description) -> list[str]:
     count, total_size = len(rows), _size(description.total)
     said = [f"{count} lesion{'s' * (count > 1)}, {total_size}" if rows else "No lesion"]
     if rows and rows[0]["measurable"] is not None:
-        products = [row["product_mm2"] for row in rows if row["measurable"]]
-        total = f". Sum of products of diameters: {sum(products):,.0f} mm²"
-        said.append(f"Measurable by RANO: {len(products) or 'none'}{total * bool(products)}.")
+        said.append(_nodules_in_words(description.nodules))
     if description.kind == "lesions" and rows and rows[0]["lobe"] != UNKNOWN:
         locations = [row["location"] for row in rows]
         counts = (f"{locations.count(name)} {name}" for name in sorted(set(locations)))

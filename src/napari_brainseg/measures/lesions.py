@@ -1,7 +1,7 @@
 """The lesion table: each lesion's size, RANO diameters and place."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from math import nan
 from typing import TYPE_CHECKING, Any
 
@@ -10,15 +10,25 @@ from nibabel.affines import apply_affine
 from scipy import ndimage as ndi
 
 from napari_brainseg.core.anatomy.volume import anatomy_of
-from napari_brainseg.core.arrays import Image, Labels, Mask
+from napari_brainseg.core.arrays import Labels, Mask
 from napari_brainseg.core.doubts import Doubt, doubts_in
 from napari_brainseg.core.errors import InputError
-from napari_brainseg.core.evaluate.diameters import Diameters, diameters
+from napari_brainseg.core.evaluate.diameters import Diameters
 from napari_brainseg.core.evaluate.lesions import lesions_of
+from napari_brainseg.core.evaluate.nodules import (
+    MEASURABLE_ML,
+    Nodule,
+    Reading,
+    diameters_across,
+    find_nodules,
+    read_nodule,
+)
 from napari_brainseg.core.evaluate.overlap import select
 from napari_brainseg.core.grid import Grid
 from napari_brainseg.core.head import Head, Kind
+from napari_brainseg.core.longitudinal.common_space import WATER_BRIGHT
 from napari_brainseg.core.progress import announce
+from napari_brainseg.measures.criteria import axes_of
 from napari_brainseg.measures.labelling import Labelling
 from napari_brainseg.measures.places import UNKNOWN, Places, Shift, middle_of, side_of
 from napari_brainseg.measures.sizes import describe
@@ -27,7 +37,10 @@ if TYPE_CHECKING:
     import pandas as pd
 
 PARTS = ("necrotic", "oedema", "enhancing")
-_MEASURABLE_MM = 10.0
+_NODULE_COLUMNS = (
+    *("nodule", "lesion", "region", "rim", "measurable", "plane"),
+    *("long_mm", "perpendicular_mm", "product_mm2", "volume_ml"),
+)
 _FEWEST_ACROSS = 20  # voxels; a whole head in fewer has them a centimetre wide
 _NOWHERE = {
     "side": UNKNOWN,
@@ -52,7 +65,8 @@ class Description:
     meanings : mapping of int to str
         Each value's part, or else the kind.
     columns : tuple of str
-    rows : list of dict
+    rows, nodules : list of dict
+        One for each lesion, and one for each nodule or rim.
     total : mapping of str to float
         The size of all lesions and specks, by the columns' names.
     diameters : mapping of int to Diameters
@@ -73,6 +87,7 @@ class Description:
     meanings: Mapping[int, str]
     columns: tuple[str, ...]
     rows: list[dict[str, Any]]
+    nodules: list[dict[str, Any]]
     total: Mapping[str, float]
     diameters: Mapping[int, Diameters]
     shift: Shift | None
@@ -90,9 +105,22 @@ class Description:
         frame.attrs |= {"total": dict(self.total), "notes": self.notes}
         return frame.astype({"measurable": "boolean"})
 
+    def nodule_table(self) -> "pd.DataFrame":
+        """What `describe` returns for the nodules."""
+        import pandas as pd
+
+        frame = pd.DataFrame(self.nodules, columns=list(_NODULE_COLUMNS))
+        frame["doubts"] = " ".join(doubts_in(self.notes))
+        frame.attrs = {"notes": self.notes}
+        return frame
+
 
 def describe_lesions(
-    labelling: Labelling, kind: Kind | None, stated: Mapping[int, str], head: Head | None
+    labelling: Labelling,
+    kind: Kind | None,
+    stated: Mapping[int, str],
+    head: Head | None,
+    plane: str = "axial",
 ) -> Description:
     """Describe labels that lie on the grid of `head`. `stated` is a user's numbering."""
     announce("Describing the lesions")
@@ -126,7 +154,11 @@ def describe_lesions(
         notes.append("The labels have no parts, so all of a lesion counts as enhancing.")
     elif "tumour" in meanings.values() and "enhancing" not in meanings.values():
         notes.append("The labels have no enhancing part, so the diameters are the tumour's.")
-    sizer = Sizer(labelling, meanings if divided else {}, axial, rano=read_as == "tumour")
+    enhances = "enhancing" in meanings.values() or not images or "t1ce" in images
+    parts = meanings if divided else {}
+    sizer = Sizer(labelling, parts, axial, read_as == "tumour", enhances, plane)
+    nodules = sizer.nodules(labels)
+    owners = [_owner(nodule, lesions) for nodule, _ in nodules]
     shift = places.shift() if places else None
 
     boxes = ndi.find_objects(lesions)
@@ -140,9 +172,10 @@ def describe_lesions(
     for lesion, box in enumerate(boxes, 1):
         announce("Describing the lesions")
         mask, corner = lesions[box] == lesion, np.array([side.start for side in box])
-        size, found = sizer.columns(labels[box] * mask)
+        own = [each for (_, each), of in zip(nodules, owners, strict=True) if of == lesion]
+        size, found = sizer.columns(labels[box] * mask, own)
         if found:
-            lines[lesion] = found._replace(ends=found.ends + corner)
+            lines[lesion] = found if own else found._replace(ends=found.ends + corner)
         voxels, place = np.argwhere(mask) + corner, _NOWHERE
         if places:
             place = places.columns(voxels, np.argwhere(mask & ~ndi.binary_erosion(mask)) + corner)
@@ -161,6 +194,7 @@ def describe_lesions(
         meanings,
         tuple(names),
         [{name: row[name] for name in names} for row in rows],
+        _nodule_rows(sizer, nodules, labels, lesions, images),
         total,
         lines,
         shift,
@@ -168,6 +202,38 @@ def describe_lesions(
         sided,
         tuple(notes),
     )
+
+
+def _owner(nodule: Nodule, lesions: Labels) -> int:
+    return int(np.bincount(lesions[nodule.box][nodule.mask]).argmax())
+
+
+def _nodule_rows(
+    sizer: "Sizer",
+    nodules: Sequence[tuple[Nodule, Reading]],
+    labels: Labels,
+    lesions: Labels,
+    contrasts: Collection[str],
+) -> list[dict[str, Any]]:
+    """The enhancing nodules or, of a tumour that hardly enhances, the lesions on FLAIR or T2."""
+    extent, planes = sizer.labelling.extent, axes_of(sizer.plane, sizer.axial)
+    if sizer.judged and sizer.parts and (not contrasts or {*contrasts} & {*WATER_BRIGHT}):
+        volume = extent(sum(nodule.voxels for nodule, _ in nodules))["volume_ml"]
+        if volume < MEASURABLE_ML and not any(reading.measurable for _, reading in nodules):
+            sizer = replace(sizer, parts={}, enhances=False)
+            nodules = sizer.nodules(labels)
+    return [
+        {
+            "nodule": number,
+            "lesion": _owner(nodule, lesions),
+            "region": "enhancing" if sizer.enhances else "whole",
+            "rim": nodule.rim,
+            "plane": planes[reading.axis],
+            **reading.columns(),
+            **extent(nodule.voxels),
+        }
+        for number, (nodule, reading) in enumerate(nodules, 1)
+    ]
 
 
 def _places(head: Head | None, grid: Grid, lesions: Mask) -> tuple[Places | None, list[str]]:
@@ -191,16 +257,40 @@ def _places(head: Head | None, grid: Grid, lesions: Mask) -> tuple[Places | None
 
 @dataclass(frozen=True)
 class Sizer:
-    """Gives a lesion's columns of size. `parts` is empty for labels that have none."""
+    """Gives a lesion's columns of size. `parts` is empty for labels that have none.
+
+    Unless it `enhances`, a lesion is measured whole, and is not divided into nodules and rims.
+    """
 
     labelling: Labelling
     parts: Mapping[int, str]
     axial: int
     rano: bool
+    enhances: bool = True
+    plane: str = "axial"
 
-    def columns(self, labels: Labels) -> tuple[dict[str, Any], Diameters | None]:
-        """From one lesion's labels, cut to its box."""
-        grid, extent = self.labelling.grid, self.labelling.extent
+    @property
+    def judged(self) -> bool:
+        """Whether RANO's sizes apply."""
+        grid = self.labelling.grid
+        return self.rano and grid.sized and not grid.slice_shape
+
+    def nodules(self, labels: Labels) -> list[tuple[Nodule, Reading]]:
+        """Those of any labels, largest first, with their diameters."""
+        if not self.judged:
+            return []
+        grid, axes = self.labelling.grid, list(axes_of(self.plane, self.axial))
+        found = find_nodules(self._measured(labels), grid.core_spacing, enhancing=self.enhances)
+        return [(nodule, read_nodule(nodule, grid.core_affine, axes)) for nodule in found]
+
+    def columns(
+        self, labels: Labels, readings: Sequence[Reading] | None = None
+    ) -> tuple[dict[str, Any], Diameters | None]:
+        """From one lesion's labels, cut to its box, and its nodules' `readings` if they are known.
+
+        The diameters are those of the largest nodule, and of a measurable one if there is any.
+        """
+        extent = self.labelling.extent
         row: dict[str, Any] = {"volume_ml": nan, **extent(int(np.count_nonzero(labels)))}
         for part in PARTS if self.parts else ():
             sizes = extent(int(np.count_nonzero(self._mask(labels, part))))
@@ -208,18 +298,14 @@ class Sizer:
                 sizes = dict.fromkeys(sizes, nan)  # It may lie within what is only called tumour.
             row |= {f"{part}_{name.partition('_')[2]}": size for name, size in sizes.items()}
 
-        target = "enhancing" if "enhancing" in self.parts.values() else "tumour"
-        enhancing = self._mask(labels, target) if self.parts else labels != 0
-        judged = self.rano and grid.sized and not grid.slice_shape
-        # The slack is for a header's rounding.
-        least = max(_MEASURABLE_MM, 2 * grid.core_spacing[self.axial]) - 1e-3 if judged else 0
-        found = self._diameters(enhancing, least)
+        enhancing = self._measured(labels)
+        if readings is None:
+            readings = [reading for _, reading in self.nodules(labels)]
+        leading = max(readings, key=lambda each: (each.measurable, each.product), default=None)
+        found = leading.diameters if leading else self._diameters(enhancing)
         row |= {"long_mm": nan, "perpendicular_mm": nan} | self._lengths("", found)
         row["product_mm2"] = row["long_mm"] * row["perpendicular_mm"]
-        row["measurable"] = None
-        if judged:
-            twice = (np.diff(np.unique(enhancing.nonzero()[self.axial])) == 1).any()
-            row["measurable"] = bool(found and found.perpendicular >= least and twice)
+        row["measurable"] = any(each.measurable for each in readings) if self.judged else None
         if self.parts:
             core = enhancing | self._mask(labels, "necrotic")
             row |= self._lengths("core_", self._diameters(core))
@@ -228,12 +314,13 @@ class Sizer:
     def _mask(self, labels: Labels, part: str) -> Mask:
         return select(labels, [value for value, name in self.parts.items() if name == part])
 
-    def _diameters(self, mask: Mask, width: float = 0) -> Diameters | None:
-        order = [*(axis for axis in range(3) if axis != self.axial), self.axial]
+    def _measured(self, labels: Labels) -> Mask:
+        part = "enhancing" if "enhancing" in self.parts.values() else "tumour"
+        return self._mask(labels, part) if self.parts else labels != 0
+
+    def _diameters(self, mask: Mask) -> Diameters | None:
         grid = self.labelling.grid
-        steps: Image = grid.core_affine[:3, order[:2]].T if grid.sized else np.eye(2)
-        found = diameters(mask.transpose(order), steps=steps, width=width)
-        return found and found._replace(ends=found.ends[..., np.argsort(order)])
+        return diameters_across(mask, grid.core_affine if grid.sized else np.eye(4), self.axial)
 
     def _lengths(self, prefix: str, found: Diameters | None) -> dict[str, float]:
         unit = self.labelling.unit

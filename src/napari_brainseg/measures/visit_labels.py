@@ -65,6 +65,16 @@ class VisitLabels:
         fits = self.given and several and values <= {*classes}
         return replace(self, classes=classes) if fits else self
 
+    def in_parts(self, parts: Mapping[int, str]) -> "VisitLabels":
+        """A user's labels of one unnamed value, read as the `parts` of their other visits.
+
+        Only oedema may be left after treatment. A lone 1 stays a mask of the whole.
+        """
+        values = {*self.meanings}
+        lone = self.given and not self.result.names and len(values) == 1 and values != {1}
+        fits = lone and values <= {*parts}
+        return VisitLabels.of(self.result, "tumour", parts, given=True) if fits else self
+
     def as_core(self) -> "VisitLabels":
         """These labels, which have no parts, taken to leave the oedema out."""
         return replace(self, regions={"core": self.regions["whole"]})
@@ -124,6 +134,10 @@ class FollowedVisit:
         Its date, if the user gave it or asked for it to be shown.
     resected : bool
         Whether the tumour was resected since the visit before.
+    doubted : bool
+        Whether there is a doubt about its outline.
+    comparable : bool
+        False if there is a doubt about its comparison with the visit before.
     """
 
     scan: Scan
@@ -134,3 +148,5 @@ class FollowedVisit:
     days: int | None
     day: date | None
     resected: bool = False
+    doubted: bool = False
+    comparable: bool = True

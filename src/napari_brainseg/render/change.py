@@ -160,5 +160,8 @@ def change_files(change: Change, **options: Any) -> Iterator[tuple[str, Callable
     yield "change.csv", partial(write_table, change.table, inputs=change.paths)
     if not change.resection.empty:
         yield "resection.csv", partial(write_table, change.resection, inputs=change.paths)
+    if change.assessed:
+        yield "response.csv", partial(write_table, change.response, inputs=change.paths)
+        yield "nodules.csv", partial(write_table, change.nodules, inputs=change.paths)
     report = change_report(change, **options)
     yield "report.html", partial(write_patient_page, report=report, inputs=change.paths)

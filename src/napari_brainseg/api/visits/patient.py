@@ -22,7 +22,7 @@ from napari_brainseg.api.visits.order import (
     stated_dates,
 )
 from napari_brainseg.core.anatomy.volume import anatomy_of
-from napari_brainseg.core.doubts import Doubt
+from napari_brainseg.core.doubts import Doubt, doubts_in
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.evaluate.regions import parse_numbering
 from napari_brainseg.core.head import Kind
@@ -32,13 +32,13 @@ from napari_brainseg.core.longitudinal.consensus import agreed
 from napari_brainseg.core.longitudinal.outline import Outline, shared_masks
 from napari_brainseg.core.longitudinal.registered import Registered
 from napari_brainseg.core.longitudinal.resection import across_resection
-from napari_brainseg.core.longitudinal.tracks import Link, link
+from napari_brainseg.core.longitudinal.tracks import MOST_UNSEEN, Link, link
 from napari_brainseg.core.longitudinal.visit import Visit
 from napari_brainseg.core.pipelines import PIPELINES
 from napari_brainseg.core.threads import in_parallel, one_blas_thread
 from napari_brainseg.files.names import SPELLING
 from napari_brainseg.files.scans.labels import labels_on, open_labels
-from napari_brainseg.measures.change_table import MOST_UNSEEN
+from napari_brainseg.measures.criteria import Assessment
 from napari_brainseg.measures.labelling import Labelling, check_one_numbering
 from napari_brainseg.measures.visit_labels import FollowedVisit, VisitLabels
 from napari_brainseg.render.origin import recorded
@@ -63,6 +63,7 @@ def follow_patient(
     insist: bool = False,
     automatic: Sequence[Result | None] = (),
     order: VisitOrder | None = None,
+    assessment: Assessment | None = None,
     **options: Any,
 ) -> Change:
     """As `follow`.
@@ -87,6 +88,8 @@ def follow_patient(
         )
         _check_ends(labels, order)
         scans, theirs, starts = (_sorted(order, each) for each in (scans, theirs, starts))
+    assessment = assessment or Assessment()
+    assessment.baseline_among([scan.name for scan in scans], order.places)
     given = [_given(each, scan) for each, scan in zip(theirs, scans, strict=True)]
     taught = model is not None or any(start and start.kind != "tumour" for start in starts)
     undivided = taught or pipeline == "lesions"
@@ -104,11 +107,14 @@ def follow_patient(
 
     # Consecutive visits are outlined together, and the last is also set against the first.
     steps, masses = list(pairwise(range(len(scans)))), kind == "tumour"
-    pairs, backwards = [], []
+    pairs, backwards, comparable = [], [], [True]
     for first, second in dict.fromkeys([*steps, (0, len(scans) - 1)]):
         both = Registered.of(visits[first], visits[second], masses=masses)
         if (first, second) in steps:
-            notes += _notes_on_pair(both, first + 1, scans[first : second + 1], insist)
+            said = _notes_on_pair(both, first + 1, scans[first : second + 1], insist)
+            notes += said
+            theirs_both = given[first] is not None and given[second] is not None
+            comparable.append(both.one_patient and (theirs_both or not doubts_in(said)))
             backwards.append(both.backwards)
         ends = outlines[first], outlines[second]
         pair = both.compared(*ends, masses=masses, search=model is None)
@@ -117,7 +123,8 @@ def follow_patient(
         pairs.append(pair)
     speck = np.pi / 6 * options.get("min_diameter", _LEAST_DIAMETER_MM[kind]) ** 3
     alone, outlines = outlines, agreed(outlines, pairs[: len(steps)], speck)
-    notes += _lost_outline_doubts(alone, outlines)
+    lost = _lost_outline_doubts(alone, outlines)
+    notes += lost.values()
     read = [each.redrawn(outline) for each, outline in zip(read, outlines, strict=True)]
 
     drawn = [each.result for each in read]
@@ -136,12 +143,15 @@ def follow_patient(
         when = order.places[at], days_in, order.shown_dates[at] if order.shown_dates else None
         resected = at > 0 and pairs[at - 1].resected
         visit = FollowedVisit(scans[at], done, visits[at].axial, from_last, *when, resected)
-        followed.insert(0, visit)
+        doubted = at in lost or bool(done.result.doubts or (scans[at].doubts and not done.given))
+        followed.insert(0, replace(visit, doubted=doubted, comparable=comparable[at]))
     for number, each in enumerate(read, 1):
         # Labels that were given do not carry their scan's doubts.
         doubts = dict.fromkeys([*scans[number - 1].doubts, *each.result.doubts])
         notes += [Doubt(f"Visit {number}: {doubt}") for doubt in doubts]
-    return Change(scans[-1].grid.from_core(changed), kind, tuple(notes), followed, links)
+    changed = scans[-1].grid.from_core(changed)
+    change = Change(changed, kind, tuple(notes), followed, links, pairs[: len(steps)], assessment)
+    return change if assessment.targets is None else change.reassess()
 
 
 def _sorted(order: VisitOrder, given: Sequence[Any]) -> list[Any]:
@@ -281,6 +291,10 @@ def _read(
         else VisitLabels.of(result, kind, {}, given=False)
         for result, own in zip(results, given, strict=True)
     ]
+    parts = {
+        v: part for x in read if x.given and "core" in x.regions for v, part in x.meanings.items()
+    }
+    read = [each.in_parts(parts) for each in read]
     classes = max((each.classes for each in read), key=len)
     read = [each.in_classes(classes) for each in read]
     # In T1ce alone an outline leaves the oedema out, so it is set against the others' core.
@@ -320,16 +334,16 @@ def _notes_on_pair(both: Registered, number: int, scans: Sequence[Scan], insist:
     return said
 
 
-def _lost_outline_doubts(alone: Sequence[Outline], together: Sequence[Outline]) -> list[str]:
+def _lost_outline_doubts(alone: Sequence[Outline], together: Sequence[Outline]) -> dict[int, str]:
     """A doubt for each visit that lost most of its outline to a user's labels of another."""
-    return [
-        Doubt(
-            f"Most of what was outlined at visit {number} was left out, since the labels given "
+    return {
+        at: Doubt(
+            f"Most of what was outlined at visit {at + 1} was left out, since the labels given "
             "leave it out. Check that no lesion is missing."
         )
-        for number, (was, now) in enumerate(zip(alone, together, strict=True), 1)
+        for at, (was, now) in enumerate(zip(alone, together, strict=True))
         if any(each.given for each in alone) and now.mask.sum() < _LEAST_KEPT_SHARE * was.mask.sum()
-    ]
+    }
 
 
 def _out_of_view(links: Sequence[Link]) -> list[str]:

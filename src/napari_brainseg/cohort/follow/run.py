@@ -29,7 +29,16 @@ from napari_brainseg.cohort.batch.output_folder import OtherResults
 from napari_brainseg.cohort.batch.records import LABELS, RECORD, Index, IndexEntry, Record
 from napari_brainseg.cohort.batch.run import job_of, run_batch
 from napari_brainseg.cohort.batch.table import with_users_columns
-from napari_brainseg.cohort.cases import CHANGES, FOLLOWED, INDEX, REPORT, SUBJECTS, Case, Cohort
+from napari_brainseg.cohort.cases import (
+    CHANGES,
+    FOLLOWED,
+    INDEX,
+    REPORT,
+    RESPONSE,
+    SUBJECTS,
+    Case,
+    Cohort,
+)
 from napari_brainseg.cohort.digests import digest_of, times_of
 from napari_brainseg.cohort.follow.record import FollowRecord
 from napari_brainseg.cohort.layouts.search import absolute, find_cases
@@ -43,6 +52,7 @@ from napari_brainseg.files.formats import is_dicom, is_image_path
 from napari_brainseg.files.tables import write_table
 from napari_brainseg.measures.change_table import ALL
 from napari_brainseg.measures.change_words import change_in_words
+from napari_brainseg.measures.criteria import Assessment
 from napari_brainseg.render.change import change_files
 from napari_brainseg.render.origin import CORRECTED
 from napari_brainseg.render.page import environment, write_page
@@ -65,6 +75,7 @@ class Subject:
     failure: str = ""
     resume_key: str = ""
     order: VisitOrder | None = None
+    assessment: Assessment = field(default_factory=Assessment)
 
     @property
     def followed(self) -> bool:
@@ -77,10 +88,15 @@ def follow_cohort(
     overwrite: bool,
     runner: CohortRunner,
     options: Mapping[str, Any],
+    assessment: Assessment,
     *,
     show_dates: bool = False,
 ) -> pd.DataFrame:
     """As `follow`. `options` holds its keywords for labelling."""
+    if assessment.targets is not None:
+        raise InputError("Targets are one patient's nodules. Follow that subject's visits alone.")
+    if not isinstance(assessment.baseline, str | None):
+        raise InputError("A cohort's baseline is a visit's name, since a subject may lack a visit.")
     source = absolute(cases)
     index = Index.load(source) if source.is_dir() else None
     cohort = _checked_cohort(source, index, options, output)
@@ -95,6 +111,7 @@ def follow_cohort(
             _label(cohort, source, results, runner, options, overwrite=overwrite)
         subjects = _subjects(results, unordered, show_dates=show_dates)
         for each in subjects:
+            _assess(each, assessment)
             each.resume_key = _resume_key(each, results, options["insist"])
         waiting = deque(each for each in subjects if each.followed and not _is_done(each, folder))
 
@@ -107,9 +124,11 @@ def follow_cohort(
         for file in list(folder.glob(f"{SUBJECTS}/*/{FOLLOWED}")):
             if folded(str(file.parent)) not in current:
                 _remove_files(file.parent)
-        frame = _table(subjects, folder, Index.required(results), show_dates=show_dates)
+        table = partial(_table, subjects, folder, Index.required(results), show_dates=show_dates)
+        frame = table("rows")
         page = partial(_write_page, subjects, folder, source.name)
         files = {CHANGES: partial(write_table, frame), REPORT: page}
+        files[RESPONSE] = partial(write_table, table("response"))
         Manifest(folder, record.files).write(files, inputs=[source])
         record.save(folder)
         return frame
@@ -249,6 +268,18 @@ def _subjects(
     return subjects
 
 
+def _assess(subject: Subject, assessment: Assessment) -> None:
+    """Give a subject the choices for its response, with the place of the baseline that is named."""
+    subject.assessment = assessment
+    if isinstance(name := assessment.baseline, str) and subject.followed and subject.order:
+        names = [entry.visit.removeprefix("ses-") for entry in subject.visits]
+        if (name := name.removeprefix("ses-")) in names:
+            place = subject.order.places[names.index(name)]
+            subject.assessment = replace(assessment, baseline=place)
+        else:
+            subject.failure = f"The baseline {name!r} is not among its visits: {', '.join(names)}."
+
+
 def _resume_key(subject: Subject, cases: Path, insist: bool) -> str:
     """What changes with the visits' scans, labels, dates and options. No scan is read for it."""
     paths = [cases / entry.folder / name for entry in subject.visits for name in (RECORD, LABELS)]
@@ -259,7 +290,9 @@ def _resume_key(subject: Subject, cases: Path, insist: bool) -> str:
     # A digest of hidden dates would give them away, since there are few to try.
     time = [str(order.days), str(order.shown_dates), *order.doubts]
     # The paths are in the order of the visits.
-    return digest_of([subject.name, times_of(paths), insist, __version__, *time])
+    return digest_of(
+        [subject.name, times_of(paths), insist, __version__, repr(subject.assessment), *time]
+    )
 
 
 def _is_done(subject: Subject, output: Path) -> bool:
@@ -299,6 +332,7 @@ def _follow(subject: Subject, *, cases: Path, output: Path, insist: bool) -> Non
         labels=[r if fixed else None for r, fixed in zip(results, corrected, strict=True)],
         automatic=[replace(result, backdrop=None) for result in results],
         order=subject.order,
+        assessment=subject.assessment,
         model=options.get("model"),
         insist=insist or bool(options.get("insist")),
         **{name: options[name] for name in sized},
@@ -310,6 +344,7 @@ def _follow(subject: Subject, *, cases: Path, output: Path, insist: bool) -> Non
         "doubts": change.doubts,
         "corrected": corrected,
         "rows": json_rows(change.table),
+        "response": json_rows(change.response),
         "curve": b64encode(curve).decode(),
     }
     files = dict(change_files(change, title=subject.name))
@@ -330,12 +365,12 @@ def _summary_of(subject: Subject, output: Path) -> dict[str, Any] | None:
     return dict(json.loads((output / subject.folder / _SUMMARY).read_text("utf-8")))
 
 
-def _rows(subject: Subject, output: Path) -> Iterator[dict[str, Any]]:
+def _rows(subject: Subject, output: Path, table: str) -> Iterator[dict[str, Any]]:
     def about(entry: IndexEntry) -> dict[str, Any]:
         return {"subject": subject.name, "case": entry.name, "visit_name": entry.visit}
 
     if found := _summary_of(subject, output):
-        for row in found["rows"]:
+        for row in found[table]:
             del row["name"]
             at = row["visit"] - 1
             trust = {"corrected": found["corrected"][at], "doubts": " ".join(found["doubts"])}
@@ -347,9 +382,9 @@ def _rows(subject: Subject, output: Path) -> Iterator[dict[str, Any]]:
 
 
 def _table(
-    subjects: list[Subject], output: Path, index: Index, *, show_dates: bool
+    subjects: list[Subject], output: Path, index: Index, table: str, *, show_dates: bool
 ) -> pd.DataFrame:
-    rows = [row for subject in subjects for row in _rows(subject, output)]
+    rows = [row for subject in subjects for row in _rows(subject, output, table)]
     columns = {column: None for row in sorted(rows, key=len, reverse=True) for column in row}
     frame = pd.DataFrame(rows, columns=list(columns))
     if "visit" in frame:

@@ -16,6 +16,7 @@ from napari_brainseg.core.registration.sampling import (
     voxels_in,
 )
 
+MOST_UNSEEN = 0.05  # of a lesion may lie beyond another visit's view. Set by hand.
 _NEIGHBOURS = np.vstack([np.eye(3), -np.eye(3)]).astype(np.float32)[..., None]
 
 
@@ -58,13 +59,20 @@ def touched(labels: NDArray[Any], points: Image) -> NDArray[Any]:
     return found
 
 
-def link(lesions: Sequence[Labels], pair: Pair) -> Link:
-    """Match two visits' lesions, each numbered from 1 on its own (M, N, P) grid."""
+def link(lesions: Sequence[Labels], *pairs: Pair) -> Link:
+    """Match two visits' lesions, each numbered from 1 on its own (M, N, P) grid.
+
+    The `pairs` lead from the first visit to the second, through any visits between them.
+    """
     matches: set[tuple[int, int]] = set()
     changed, unseen = [], []
     for side, (own, other) in enumerate((lesions, lesions[::-1])):
         inside = own > 0
-        ids, (places, same) = own[inside], pair.across(side, voxels_in(inside))
+        ids, places = own[inside], voxels_in(inside)
+        same = np.ones(len(ids), bool)
+        for pair in reversed(pairs) if side else pairs:
+            places, alike = pair.across(side, places)
+            same &= alike
         seen = in_bounds(places, other.shape)
         met = sample_nearest(other, places) * seen
         # A small lesion can miss its own image by a voxel.
