@@ -24,7 +24,7 @@ REGIONS = {"whole": 1, "enhancing": 3}
 LEAST_ML, THICK_MM = 1.0, 5.0
 
 
-def _truth(case: Path) -> np.ndarray:
+def truth_of(case: Path) -> np.ndarray:
     grid = bs.read(case / "truth.nii.gz").grid
     return grid.to_core(labels_on(case / "truth.nii.gz", grid))
 
@@ -62,7 +62,7 @@ def simulated(data: Path) -> Table:
     found, rng = defaultdict(list), np.random.default_rng(0)
     for case in sorted((data / "glioma").iterdir())[1::3]:
         scan, same = upright(read_case(case)), dict.fromkeys(REGIONS, 1.0)
-        grown, ratios = _grown(scan, _truth(case), rng.choice((-1, 1)) * rng.uniform(0.08, 0.2))
+        grown, ratios = _grown(scan, truth_of(case), rng.choice((-1, 1)) * rng.uniform(0.08, 0.2))
         moved = rescanned(scan, rng)[0]
         visits = {
             "Moved": (moved, same),
@@ -114,7 +114,7 @@ def treated(data: Path) -> Table:
         scans = _visits_of(case)
         change, apart = bs.follow(*scans), [bs.segment(scan).labels > 0 for scan in scans]
         truths = [
-            ndi.binary_fill_holes(_truth(case / visit) > 0, np.ones((3, 3, 1)))
+            ndi.binary_fill_holes(truth_of(case / visit) > 0, np.ones((3, 3, 1)))
             for visit in ("before", "after")
         ]
         carried = bs.follow(*scans, labels=scans[0].grid.from_core(truths[0]))
