@@ -4,6 +4,8 @@ import numpy as np
 
 from napari_brainseg.core.arrays import Labels, Mask, Spacing
 from napari_brainseg.core.longitudinal.pair import Pair
+from napari_brainseg.core.longitudinal.spots import PLAQUE_WIDTH_MM
+from napari_brainseg.core.longitudinal.tracks import touched
 from napari_brainseg.core.ndimage.morphology import dilate
 from napari_brainseg.core.registration.sampling import (
     in_bounds,
@@ -42,3 +44,16 @@ def change_map(
     labels = np.zeros(after.shape, np.uint8)
     labels[near] = np.select([then & now, now, then], [_BOTH, _GAINED, _LOST])
     return labels
+
+
+def extended_plaques(before: Mask, lesions: Labels, spacing: Spacing, pair: Pair) -> frozenset[int]:
+    """The later visit's `lesions` in which the difference shows a plaque beyond the earlier outline.
+
+    A confluent lesion can gain a whole plaque and little volume, as its other parts shrink.
+    `lesions` are ids on a grid whose `spacing` is in mm.
+    """
+    points = voxels_in(lesions > 0)
+    brighter = sample_nearest(pair.spots[1], pair.halfway(1, points)[0])
+    gained = brighter & ~touched(before, pair.across(1, points)[0])
+    volumes = np.bincount(lesions[lesions > 0], gained) * np.prod(spacing)
+    return frozenset(np.flatnonzero(volumes >= np.pi / 6 * PLAQUE_WIDTH_MM**3).tolist())

@@ -42,9 +42,10 @@ class _SpotCriteria(NamedTuple):
     tissue_share: float = 0
 
 
+PLAQUE_WIDTH_MM = 3.0  # the least that the McDonald criteria count
 # The brainstem and deep white matter are dark on FLAIR, so a plaque there is bright only beside
 # them. The septum and the choroid plexus lie in CSF. Set by hand on benchmarks/new_lesions.py.
-_PLAQUE = _SpotCriteria(1.5, 3.0, 3.0, contrast=1.2, tissue_share=0.9)
+_PLAQUE = _SpotCriteria(1.5, 3.0, PLAQUE_WIDTH_MM, contrast=1.2, tissue_share=0.9)
 _THIN_SLICE_MM = 3.0  # The thresholds were set on slices of about this thickness.
 # The meninges enhance too.
 _NODULE = _SpotCriteria(3.0, 4.0, 4.5)
