@@ -142,6 +142,21 @@ def test_a_new_plaque_among_old_ones():
     assert "volume_threshold" not in change.table
 
 
+def test_a_large_lesion_that_gains_a_plaque_is_enlarging():
+    scan = sample_of(generate_head(contrasts=["flair"], tumours=())).scan
+    old, new = (
+        ball(scan.grid.shape, at, size, scan.grid.spacing)
+        for at, size in (((62, 100, 112), 10), ((62, 112, 112), 5))
+    )
+    masks = [old, old | new, old | new]
+    scans = [painted(scan, mask, flair=1.8) for mask in masks]
+    change = bs.follow(*scans, labels=[np.uint8(mask) for mask in masks], pipeline="lesions")
+    rows = change.table.query("lesion == '1'")
+    assert rows["status"].tolist() == ["baseline", "enlarging", "matched"]
+    assert rows["change_percent"].max() < 20
+    assert change_in_words(change)[0] == "No new or enlarging lesions since the visit before"
+
+
 def test_a_lesion_that_is_out_of_view_has_no_change():
     scan, truth = visit()
     top = int(np.argwhere(truth.labels)[:, 2].mean())

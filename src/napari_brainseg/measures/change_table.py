@@ -30,7 +30,7 @@ _REGIONS = ("lesions", "whole", "core", "enhancing")
 # visits were outlined together or apart, and a share of the change itself, which tends to read low.
 # benchmarks/change_errors.py counts how often it holds the truth.
 _ERROR_TOGETHER, _ERROR_APART, _OF_CHANGE = 0.2, 0.6, 0.2
-# The relative error of an automatic outline's product of diameters, which changes with the head's tilt.
+# The relative error of an automatic outline's product of diameters, as the head's tilt changes.
 _PRODUCT_ERROR = 0.3
 _MEASURABLE_MM2 = MEASURABLE_MM**2
 # Trials in multiple sclerosis commonly call a plaque enlarging from half as large again.
@@ -254,12 +254,13 @@ class _RowBuilder:
         before, after = (self._lesions_at(track, at) or track[at] for at in (step, step + 1))
         return ", ".join(link.events(before, after)) or ("matched" if after else "absent")
 
-    def _with_growth(self, status: str, series: _TimeSeries, visit: int) -> str:
+    def _with_growth(self, status: str, series: _TimeSeries, visit: int, ids: list[int]) -> str:
         """A status with "enlarging" where it applies. RANO's thresholds judge a larger tumour."""
         if status not in ("matched", "merged", "split", "merged, split"):
             return status
         judged = self.rano and series.sizes[visit - 1].volume >= self.measurable
-        if judged or not series.enlarged(visit):
+        extended = self.visits[visit].extended.intersection(ids)
+        if judged or not (extended or series.enlarged(visit)):
             return status
         return "enlarging" if status == "matched" else f"enlarging, {status}"
 
@@ -296,7 +297,7 @@ class _RowBuilder:
             ]
             series = _TimeSeries(sizes, apart, unseen, self.measurable, self.days)
             for at, visit in enumerate(self.visits):
-                status = self._with_growth(statuses[at], series, at)
+                status = self._with_growth(statuses[at], series, at, joined[at])
                 ids = "" if lesion == ALL else "+".join(map(str, self._lesions_at(joined, at)))
                 yield {
                     "lesion": lesion,

@@ -1,7 +1,7 @@
 """A change in sentences, the same on the command line, in the widget and on the page."""
 
 from collections.abc import Mapping
-from math import floor, isnan
+from math import isnan
 from typing import Any
 
 import pandas as pd
@@ -92,9 +92,8 @@ def resection_in_words(resection: pd.DataFrame) -> str:
     for region in parts:
         row = rows[region]
         if row[f"before_{unit}"] or row[f"residual_{unit}"]:
-            # Rounded down, so that 100% means that nothing is left.
-            percent = row["resected_percent"]
-            extent = "" if isnan(percent) else f", {floor(percent + 1e-6)}% resected"
+            percent, most = row["resected_percent"], 99 if row[f"residual_{unit}"] else 100
+            extent = "" if isnan(percent) else f", {min(percent, most):.0f}% resected"
             name = "tumour core" if region == "core" else f"{region} tumour"
             said.append(f"{name} {size(row, 'residual')} (of {size(row, 'before')}{extent})")
     return (

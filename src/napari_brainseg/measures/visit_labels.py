@@ -138,6 +138,8 @@ class FollowedVisit:
         Whether there is a doubt about its outline.
     comparable : bool
         False if there is a doubt about its comparison with the visit before.
+    extended : frozenset of int
+        The ids of the white-matter lesions that have gained a plaque since the visit before.
     """
 
     scan: Scan
@@ -150,3 +152,4 @@ class FollowedVisit:
     resected: bool = False
     doubted: bool = False
     comparable: bool = True
+    extended: frozenset[int] = frozenset()

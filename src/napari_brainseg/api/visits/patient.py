@@ -26,7 +26,7 @@ from napari_brainseg.core.doubts import Doubt, doubts_in
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.evaluate.regions import parse_numbering
 from napari_brainseg.core.head import Kind
-from napari_brainseg.core.longitudinal.change_map import change_map
+from napari_brainseg.core.longitudinal.change_map import change_map, extended_plaques
 from napari_brainseg.core.longitudinal.common_space import WATER_BRIGHT
 from napari_brainseg.core.longitudinal.consensus import agreed
 from napari_brainseg.core.longitudinal.outline import Outline, shared_masks
@@ -143,6 +143,10 @@ def follow_patient(
         when = order.places[at], days_in, order.shown_dates[at] if order.shown_dates else None
         resected = at > 0 and pairs[at - 1].resected
         visit = FollowedVisit(scans[at], done, visits[at].axial, from_last, *when, resected)
+        if at and not masses:
+            before, step = outlines[at - 1].mask, pairs[at - 1]
+            extended = extended_plaques(before, lesions[at], visits[at].spacing, step)
+            visit = replace(visit, extended=extended)
         doubted = at in lost or bool(done.result.doubts or (scans[at].doubts and not done.given))
         followed.insert(0, replace(visit, doubted=doubted, comparable=comparable[at]))
     for number, each in enumerate(read, 1):

@@ -47,7 +47,7 @@ def change_map(
 
 
 def extended_plaques(before: Mask, lesions: Labels, spacing: Spacing, pair: Pair) -> frozenset[int]:
-    """The later visit's `lesions` in which the difference shows a plaque beyond the earlier outline.
+    """The later visit's `lesions` where the difference shows a plaque beyond the old outline.
 
     A confluent lesion can gain a whole plaque and little volume, as its other parts shrink.
     `lesions` are ids on a grid whose `spacing` is in mm.
