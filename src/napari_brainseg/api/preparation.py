@@ -193,6 +193,7 @@ def result_of(
         names=found.names,
         name=scan.name,
         stages=Stages(found.stages, scan.grid),
+        captions=found.captions,
         notes=(*(note for note in (*scan.notes, *found.notes) if note not in doubts), *doubts),
         doubts=doubts,
         details=found.details,

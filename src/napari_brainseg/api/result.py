@@ -79,6 +79,8 @@ class Result:
         The voxels that strokes have covered, which `refine` leaves as they are.
     checksum : optional
         That of the labels as they were made, which shows whether they have been changed since.
+    captions : mapping of str to str
+        For each of the `stages`, a sentence that says what it did.
     """
 
     labels: Labels
@@ -97,6 +99,7 @@ class Result:
     backdrop: NDArray[Any] | None = None
     by_hand: Mask | None = None
     checksum: Hashable = None
+    captions: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "confidence", capped(self.confidence, self.doubts))

@@ -75,6 +75,8 @@ class Segmentation:
         axis of 1. It is called only if the user asks.
     stages : mapping of str to callable
         Each builds one intermediate image, likewise.
+    captions : mapping of str to str
+        For each stage, a sentence that says what it did.
     notes : tuple of str
         Sentences that say what was assumed.
     doubts : tuple of str
@@ -93,6 +95,7 @@ class Segmentation:
     names: Mapping[int, str]
     probabilities: Callable[[], Image] | None = None
     stages: Mapping[str, Callable[[], NDArray[Any]]] = field(default_factory=dict)
+    captions: Mapping[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     doubts: tuple[str, ...] = ()
     details: Mapping[str, Any] = field(default_factory=dict)
