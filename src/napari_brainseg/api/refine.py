@@ -14,7 +14,7 @@ from napari_brainseg.core.arrays import Labels, Mask
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.evaluate.label_names import CAVITY
 from napari_brainseg.core.evaluate.overlap import select, values_in
-from napari_brainseg.core.evaluate.regions import check_kind
+from napari_brainseg.core.evaluate.regions import check_kind, set_apart
 from napari_brainseg.core.head import Kind, Segmentation
 from napari_brainseg.core.threads import one_blas_thread
 from napari_brainseg.files.legend import Legend
@@ -103,7 +103,8 @@ def refine(
     else:
         known = given.known(kind) if kind in ("tumour", "lesions") else {}
         cavities = [value for value, part in known.items() if part == CAVITY]
-        parts = {value: name for value, name in names.items() if value not in cavities}
+        cavities += set_apart(given.kind, given.names) if known else []
+        parts = {v: known.get(v, name) for v, name in names.items() if v not in cavities}
         correct = refiner_for(head, kind, parts, brain, model)
         if cavities:
             after = _correct_beside_cavity(correct, before, painted, by_hand, cavities)

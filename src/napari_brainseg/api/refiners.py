@@ -35,7 +35,7 @@ def refiner_for(
     head: Head, kind: Kind, names: Mapping[int, str], mask: Mask | None, model: Any = None
 ) -> Refiner:
     """What corrects labels of this kind, whose values have these names."""
-    values = {part: value for value, part in parts_named(names).items()}
+    values = {part: value for value, part in reversed(parts_named(names).items())}
     parts = {
         nesting: values[part] for nesting, part in enumerate(_FROM_OUTSIDE_IN, 1) if part in values
     }

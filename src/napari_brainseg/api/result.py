@@ -79,6 +79,8 @@ class Result:
         The voxels that strokes have covered, which `refine` leaves as they are.
     checksum : optional
         That of the labels as they were made, which shows whether they have been changed since.
+    colours : mapping of int to str
+        The ``#rrggbb`` colours of any labels that are not to have their usual ones.
     captions : mapping of str to str
         For each of the `stages`, a sentence that says what it did.
     """
@@ -99,6 +101,7 @@ class Result:
     backdrop: NDArray[Any] | None = None
     by_hand: Mask | None = None
     checksum: Hashable = None
+    colours: Mapping[int, str] = field(default_factory=dict)
     captions: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -136,6 +139,8 @@ class Result:
             self.grid,
             kind=self.kind,
             names=self.names,
+            colours=self.colours,
+            doubts=self.doubts,
             overwrite=overwrite,
             inputs=self.paths,
         )
@@ -152,7 +157,9 @@ class Result:
         # NIfTI has no type for booleans, and few programs read 64-bit integers.
         wide = self.labels.dtype == bool or self.labels.dtype.itemsize == 8
         labels = self.labels.astype(np.int32) if wide else self.labels
-        return to_nibabel({"labels": labels}, self.grid, Legend.of(self.kind, self.names))
+        return to_nibabel(
+            {"labels": labels}, self.grid, Legend.of(self.kind, self.names, self.colours)
+        )
 
     def _repr_png_(self) -> bytes:
         from napari_brainseg.render.previews import preview_png
@@ -185,9 +192,12 @@ def result_layer(result: Result) -> LayerData:
         f"{result.name} {result.kind}",
         kind=result.kind,
         names=dict(result.names),
+        colours=dict(result.colours),
+        doubts=result.doubts,
         confidence=result.confidence,
         **record_of(result),
     )
     # A report tells from this whether a person has painted on the layer since.
     layer.keywords["metadata"]["checksum"] = checksum(layer.data)
-    return with_legend(layer, result.names, label_colours(result.kind, result.names))
+    colours = label_colours(result.kind, result.names) | dict(result.colours)
+    return with_legend(layer, result.names, colours)

@@ -1,5 +1,6 @@
 """NRRD and MetaImage, read by SimpleITK, and 3D Slicer's segmentations, which are NRRD files."""
 
+import json
 import math
 import re
 from collections.abc import Mapping, Sequence
@@ -37,6 +38,7 @@ _SIZE_FIELDS = {"spacedirections", "spacings", "elementspacing", "elementsize"}
 _DIRECTION_FIELDS = {"transformmatrix", "orientation", "rotation"}
 _ANATOMICAL = re.compile(r"(?i)(left|right)-|(LPS|RAS|LAS)T?$")
 # Slicer keeps a segment's tags when it saves the file again, and drops other fields.
+_DOUBTS_FIELD = "brainseg_doubts"
 _KIND_TAG = "BrainSeg.Kind"
 _SLICER_CONTEXTS = (
     "Segmentation category and type - DICOM master list",
@@ -230,6 +232,8 @@ def _segment_fields(legend: Legend, shape: Sequence[int]) -> dict[str, str]:
         "Segmentation_ContainedRepresentationNames": "Binary labelmap|",
         "Segmentation_ReferenceImageExtentOffset": "0 0 0",
     }
+    if legend.doubts:
+        fields[_DOUBTS_FIELD] = quote(json.dumps(legend.doubts))
     for index, (value, name) in enumerate(legend.names.items()):
         codes = "~".join(f"SCT^{code}^{meaning}" for code, meaning in snomed_codes(name))
         tags = f"TerminologyEntry:{_SLICER_CONTEXTS[0]}~{codes}~^^~{_SLICER_CONTEXTS[1]}~^^~^^|"
@@ -277,6 +281,7 @@ def _read_segments(
         kind and kind[1],
         {number: name for number, name in names if name not in ("", placeholder_name(number))},
         {n: hex_of(255 * np.array(text.split(), float)[[0, 1, 2]]) for n, text in colours if text},
+        json.loads(fields.get(_DOUBTS_FIELD, "[]")),
     )
     grid = replace(grid, cropped=grid.oriented)
     if grid.oriented and (reference := _reference_grid(fields)):

@@ -3,10 +3,11 @@
 import json
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from napari_brainseg.core.doubts import Doubt
 from napari_brainseg.core.evaluate.label_names import part_named
 from napari_brainseg.core.evaluate.regions import KINDS, TUMOUR_PARTS, kind_named, parts_named
 from napari_brainseg.core.head import Kind
@@ -35,20 +36,29 @@ _CODES = {
 
 @dataclass(frozen=True)
 class Legend:
-    """The kind of some labels, and each value's name and ``#rrggbb`` colour, as far as known."""
+    """The kind of some labels, and each value's name and ``#rrggbb`` colour, as far as known.
+
+    `doubts` are the reasons to check them that were given when they were made.
+    """
 
     kind: Kind | None = None
     names: Mapping[int, str] = field(default_factory=dict)
     colours: Mapping[int, str] = field(default_factory=dict)
+    doubts: tuple[str, ...] = field(default=(), compare=False)
 
     @classmethod
     def of(
-        cls, kind: Any, names: Mapping[int, str], colours: Mapping[int, str] | None = None
+        cls,
+        kind: Any,
+        names: Mapping[int, str],
+        colours: Mapping[int, str] | None = None,
+        doubts: Iterable[str] = (),
     ) -> "Legend":
         """A legend whose kind, unless it is stated, follows from its names."""
         names = {int(value): str(name) for value, name in names.items() if int(value)}
         kind = kind if kind in KINDS else kind_named(parts_named(names))
-        return cls(kind, names, label_colours(kind, names) | dict(colours or {}))
+        colours = label_colours(kind, names) | dict(colours or {})
+        return cls(kind, names, colours, tuple(Doubt(each) for each in doubts if each))
 
     def covering(self, values: Iterable[int]) -> "Legend":
         """This legend with a name and colour for each of `values` too."""
@@ -57,14 +67,16 @@ class Legend:
             for value in {*values, *self.names}
         }
         names = dict(sorted(names.items()))
-        return Legend(self.kind, names, label_colours(self.kind, names) | dict(self.colours))
+        colours = label_colours(self.kind, names) | dict(self.colours)
+        return replace(self, names=names, colours=colours)
 
     def to_json(self) -> str:
         labels = [
             {"value": value, "name": name, "colour": self.colours[value]}
             for value, name in self.names.items()
         ]
-        return json.dumps({"format": f"{PROGRAM} labels", "kind": self.kind, "labels": labels})
+        stored = {"format": f"{PROGRAM} labels", "kind": self.kind, "labels": labels}
+        return json.dumps(stored | ({"doubts": self.doubts} if self.doubts else {}))
 
     @classmethod
     def from_json(cls, text: str | bytes) -> "Legend | None":
@@ -75,7 +87,7 @@ class Legend:
                 return None
             names = {each["value"]: each["name"] for each in stored["labels"]}
             colours = {each["value"]: hex_of(rgb_of(each["colour"])) for each in stored["labels"]}
-            return cls.of(stored["kind"], names, colours)
+            return cls.of(stored["kind"], names, colours, stored.get("doubts", ()))
         except (ValueError, TypeError, LookupError, RecursionError):
             return None
 

@@ -82,11 +82,12 @@ def write_labels(
     kind: Kind | None = None,
     names: Mapping[int, str] | None = None,
     colours: Mapping[int, str] | None = None,
+    doubts: Iterable[str] = (),
     overwrite: bool = False,
     inputs: Iterable[Location] = (),
 ) -> None:
-    """Write labels on `grid`, in the smallest integer type, with their kind, names and colours."""
-    legend = Legend.of(kind, names or {}, colours)
+    """Write labels on `grid`, in the smallest integer type, with all that their legend holds."""
+    legend = Legend.of(kind, names or {}, colours, doubts)
     if table := LEGEND_TABLES.get(Path(path).suffix.lower()):
         with writing_whole(path, overwrite=overwrite, inputs=inputs) as temporary:
             temporary.write_text(table(_full_legend(legend, labels)), "utf-8")

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_brainseg.core.grid import Grid
+from napari_brainseg.files.names import contrast_from_name
 from napari_brainseg.layers.copying import checksum, copy_of
 from napari_brainseg.layers.placement import (
     TRANSFORM_KEYS,
@@ -19,11 +20,9 @@ from napari_brainseg.layers.placement import (
     to_viewer,
 )
 from napari_brainseg.layers.reading import grid_of
+from napari_brainseg.layers.windows import first_window
 
 LABEL_OPACITY = 0.4
-# A few very bright voxels would otherwise leave the brain dark. Not tuned.
-_WHITE_PERCENTILE = 99.9
-_VOXELS_FOR_CONTRAST = 100_000
 _UNNAMED_LABEL_COLOUR = "#cc79a7"
 
 
@@ -86,7 +85,8 @@ def refill(layer: Any, new: LayerData) -> None:
     old, metadata = dict(layer.metadata), new.keywords["metadata"]
     now, wanted = placement_of(grid_of(layer)), placement_of(metadata["grid"])
     layer.metadata = old | metadata
-    keys = ["colormap", "features"] * (old.get("names") != metadata.get("names"))
+    renamed = any(old.get(key) != metadata.get(key) for key in ("names", "colours"))
+    keys = ["colormap", "features"] * renamed
     if not coincide(now, wanted) or now["units"] != wanted.get("units", now["units"]):
         keys += [key for key in TRANSFORM_KEYS if not np.array_equal(now[key], wanted.get(key, ()))]
     if new.kind == "labels" and layer.features.shape[1] > 2:
@@ -107,7 +107,8 @@ def refill(layer: Any, new: LayerData) -> None:
 def image_layer(image: NDArray[Any], grid: Grid, name: str, **metadata: Any) -> LayerData:
     """A copy of an array on `grid` as an Image layer."""
     data = copy_of(to_viewer(grid, image))
-    keywords = {"rgb": False, "contrast_limits": _contrast_limits(data)}
+    contrast = metadata.get("contrast") or contrast_from_name(name)
+    keywords = {"rgb": False, "contrast_limits": first_window(data, contrast)}
     return LayerData(data, _keywords(grid, name, metadata) | keywords, "image")
 
 
@@ -147,15 +148,3 @@ def record_of(made: Recorded) -> dict[str, Any]:
         "notes": list(made.notes),
         "paths": [str(path) for path in made.paths],
     }
-
-
-def _contrast_limits(image: NDArray[Any]) -> tuple[float, float]:
-    stride = int(np.ceil((image.size / _VOXELS_FOR_CONTRAST) ** (1 / image.ndim)))
-    some = image[(slice(None, None, stride),) * image.ndim].astype(np.float64)
-    some = some[np.isfinite(some)]
-    if some.size == 0:
-        return 0.0, 1.0
-    black, white = some.min(), np.percentile(some, _WHITE_PERCENTILE, method="higher")
-    if white == black:
-        white = max(some.max(), black + 1)
-    return float(black), float(white)

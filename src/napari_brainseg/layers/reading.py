@@ -86,7 +86,9 @@ def legend_in(metadata: Mapping[str, Any]) -> Legend | None:
     """What a layer's values mean, if this package made the layer and knew."""
     if "names" not in (known := record_in(metadata)):
         return None
-    return Legend.of(known.get("kind"), known["names"], known.get("colours"))
+    return Legend.of(
+        known.get("kind"), known["names"], known.get("colours"), known.get("doubts", ())
+    )
 
 
 def grid_in(metadata: Mapping[str, Any]) -> Grid | None:

@@ -56,7 +56,7 @@ def region_rows(
         size = size_of(region.mask, labelling, kind)
         yield size
         voxels = size["voxels"]
-        if volumes:
+        if volumes and region.name in ("foreground", "csf", "grey", "white"):
             yield (partial := volumes.columns(region.name))
             ((column, voxel),) = labelling.extent(1).items()
             voxels = partial[column] / voxel

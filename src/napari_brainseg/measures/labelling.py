@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from napari_brainseg.core.arrays import Image, Labels
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.evaluate.arrangement import contradiction
-from napari_brainseg.core.evaluate.label_names import part_named
+from napari_brainseg.core.evaluate.label_names import BACKGROUND, part_named
 from napari_brainseg.core.evaluate.overlap import select, values_in
 from napari_brainseg.core.evaluate.regions import (
     NO_REGION,
@@ -20,6 +20,7 @@ from napari_brainseg.core.evaluate.regions import (
     numbering,
     numbering_in,
     parse_numbering,
+    set_apart,
 )
 from napari_brainseg.core.grid import Grid
 from napari_brainseg.core.head import Kind
@@ -81,7 +82,8 @@ class Labelling:
             return dict(self.stated)
         if "taught" in (kind, self.kind) and kind != "tumour":
             return dict(self.names) if kind == "taught" else {}
-        named = numbering_in(self.names, kind)
+        apart = set_apart(self.kind, self.names) if kind == self.kind else []
+        named = numbering_in({**self.names, **dict.fromkeys(apart, BACKGROUND)}, kind)
         # The names of one kind of labels say nothing about the parts of another.
         if kind in ("tumour", "tissue"):
             return named if self.kind in (None, kind) or kind_named(named) == kind else {}

@@ -11,6 +11,7 @@ from napari_brainseg.api.result import Result
 from napari_brainseg.core.arrays import Mask
 from napari_brainseg.core.doubts import DOUBTED_CONFIDENCE
 from napari_brainseg.core.evaluate.distance import longest_diameter
+from napari_brainseg.core.evaluate.label_names import BACKGROUND, part_named, split_name
 from napari_brainseg.core.evaluate.lesions import find_lesions
 from napari_brainseg.core.evaluate.overlap import pieces_of, select, values_in
 from napari_brainseg.core.evaluate.regions import Values, check_kind, regions_of
@@ -53,8 +54,25 @@ def regions_in(labelling: Labelling, kind: Kind | None) -> Iterator[Region]:
     for name, values in groups.items():
         label = values[0] if owners.get(values) == name != "foreground" else None
         yield Region(name, label, mask_of(values), box)
+    if kind == labelling.kind and not labelling.stated:
+        for value in _own_labels(labelling):
+            yield Region(labelling.names[value], value, mask_of((value,)), box)
     if kind == "lesions":
         yield from _lesions(labelling, groups["foreground"])
+
+
+def _own_labels(labelling: Labelling) -> list[int]:
+    """The values with names of the user's that no region measures alone."""
+    if labelling.kind in (None, "clusters", "taught"):
+        return []
+    known = labelling.known(labelling.kind)
+    parts = list(known.values())
+    return [
+        value
+        for value, part in known.items()
+        if (part == BACKGROUND or parts.count(part) > 1)
+        and (split_name(name := labelling.names[value])[1] or not part_named(name))
+    ]
 
 
 def _lesions(labelling: Labelling, values: Values) -> Iterator[Region]:
@@ -117,7 +135,7 @@ def sizes(
         from napari_brainseg.measures.tissue_volumes import fractions_of
 
         if (fractions := fractions_of(labels)) is not None:
-            for row in (row for row in table if row["label"]):
+            for row in (row for row in table if 0 < (row["label"] or 0) <= len(fractions)):
                 row |= labelling.extent(fractions[row["label"] - 1].sum(dtype=float))
     return table
 

@@ -39,7 +39,7 @@ from napari_brainseg.cohort.truth_numbering import marking_of
 from napari_brainseg.core.doubts import Doubt
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.files.atomic import temporaries_in, writing_whole
-from napari_brainseg.files.scans.labels import labels_on
+from napari_brainseg.files.scans.labels import labels_on, open_labels
 from napari_brainseg.measures.labelling import Labelling
 from napari_brainseg.render.origin import CORRECTED
 from napari_brainseg.render.overlays import overlay_png
@@ -184,7 +184,8 @@ def saved_labels(record: Record, folder: Path, scan: Scan) -> tuple[Scan, Result
     """The labels as they are on disk, and the scan on their grid."""
     run = record.run
     scan = scan_under(run.history, scan, mask=record.case.mask)
-    labels = labels_on(folder / LABELS, scan.grid, role="label image")
+    opened = open_labels(folder / LABELS, like=scan.grid)
+    labels = labels_on(folder / LABELS, scan.grid, "label image", opened)
     doubts, history = tuple(map(Doubt, run.doubts)), tuple(run.history)
     notes = tuple(Doubt(note) if note in doubts else note for note in run.notes)
     result = Result(labels, scan.grid, run.kind, run.names, scan.name, history=history)
@@ -192,6 +193,8 @@ def saved_labels(record: Record, folder: Path, scan: Scan) -> tuple[Scan, Result
         result = replace(result, confidence=run.confidence)
     else:
         notes += (CORRECTED,)
+        if (legend := opened.legend).kind == run.kind:  # Labels may have been added or renamed.
+            result = replace(result, names=legend.names or run.names, colours=legend.colours)
     return scan, replace(result, notes=notes, doubts=doubts, paths=tuple(record.case.paths))
 
 

@@ -51,6 +51,28 @@ _NAMES = {
 }
 # What a data set labels beside the parts of a kind.
 _BESIDE = {"csf": r"skull|scalp|bone", "lesions": r"other"}
+# What follows a name, in brackets, where the name alone would not say what the label counts as.
+COUNTS_AS = {
+    "necrotic": "non-enhancing core",
+    "oedema": "oedema",
+    "enhancing": "enhancing",
+    "tumour": "tumour",
+    CAVITY: "resection cavity",
+    "lesions": "lesion",
+    "csf": "CSF",
+    "grey": "grey matter",
+    "white": "white matter",
+    "brain": "brain",
+    BACKGROUND: "separate",
+}
+
+
+def split_name(name: str) -> tuple[str, str | None]:
+    """A name without any brackets from `COUNTS_AS`, and the part that those state."""
+    for part, words in COUNTS_AS.items():
+        if name.endswith(brackets := f" ({words})"):
+            return name.removesuffix(brackets), part
+    return name, None
 
 
 def _plain(text: str) -> str:
@@ -68,6 +90,8 @@ def part_named(name: str) -> str | None:
     >>> [part_named(name) for name in ("Ödem", "tumor_mask", "Resection cavity", "Segment_1")]
     ['oedema', 'tumour', 'cavity', None]
     """
+    if stated := split_name(name)[1]:
+        return stated
     # "label 0" is what stands for no name, and not for the background.
     said = _plain(name) if name.strip() == "0" or not _plain(name).isdigit() else ""
     return next((part for part, (usual, _) in _NAMES.items() if re.fullmatch(usual, said)), None)

@@ -8,9 +8,9 @@ import scipy
 from numpy.typing import NDArray
 
 from napari_brainseg.core.arrays import Labels, Mask, Spacing
-from napari_brainseg.core.evaluate.label_names import part_named
+from napari_brainseg.core.evaluate.label_names import BACKGROUND, part_named
 from napari_brainseg.core.evaluate.overlap import pieces_of, select
-from napari_brainseg.core.evaluate.regions import NO_REGION
+from napari_brainseg.core.evaluate.regions import NO_REGION, set_apart
 from napari_brainseg.core.head import Kind
 from napari_brainseg.core.ndimage.morphology import bounding_box, dilate, voxel_radii
 
@@ -110,6 +110,7 @@ def lesions_of(
 ) -> Lesions:
     """`find_lesions` for (M, N[, P]) labels of a `kind`, with `spacing` in mm and value `names`."""
     parts = {value: part_named(name) for value, name in names.items() if kind != "taught"}
+    parts |= dict.fromkeys(set_apart(kind, names), BACKGROUND)
     enhancing = [value for value in parts if parts[value] == "enhancing"]
     inside = labels != 0
     if left_out := [value for value in parts if parts[value] in NO_REGION]:

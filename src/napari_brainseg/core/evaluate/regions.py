@@ -156,6 +156,32 @@ def numbering_in(names: Mapping[int, str], kind: Kind | None) -> dict[int, str]:
     return {value: part or names[value].removeprefix("rest of ") for value, part in parts.items()}
 
 
+def is_named(name: str) -> bool:
+    """Whether a label's name says anything, as ``Segment_1`` does not."""
+    return name != PAINTED and not _PLACEHOLDER.fullmatch(name)
+
+
+def part_of(kind: Kind, name: str) -> str:
+    """What a label with a name of the user's counts as. `BACKGROUND` is no part of the kind."""
+    return part_among(name, _parts(kind)) or BACKGROUND
+
+
+def set_apart(kind: Kind | None, names: Mapping[int, str]) -> list[int]:
+    """The values that stand beside the parts of a `kind`, under names that are none of them.
+
+    Examples
+    --------
+    >>> set_apart("tumour", {1: "necrosis", 2: "label 2", 5: "Haemorrhage"})
+    [5]
+    """
+    if kind is None or not _parts(kind):
+        return []
+    parts = {value: part_of(kind, name) for value, name in names.items() if is_named(name)}
+    if {*parts.values()} <= {*NO_REGION}:  # Whatever is outlined is the lesion, under any name.
+        return []
+    return [value for value, part in parts.items() if part == BACKGROUND]
+
+
 def is_usual(kind: Kind | None, meanings: Mapping[int, str]) -> bool:
     """Whether the values mean what they would without names."""
     usual = _NUMBERINGS.get(kind or "")

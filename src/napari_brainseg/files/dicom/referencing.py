@@ -119,3 +119,8 @@ def _valid(header: pydicom.Dataset, keyword: str) -> str | None:
 def long_string(name: str) -> str:
     """A name as DICOM's type LO can hold it."""
     return " ".join(name.replace("\\", "/").split()).encode()[:64].decode(errors="ignore")
+
+
+def short_text(lines: Sequence[str]) -> str:
+    """Lines as DICOM's type ST can hold them."""
+    return "\r\n".join(lines).encode()[:1024].decode(errors="ignore")

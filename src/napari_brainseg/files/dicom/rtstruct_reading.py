@@ -55,6 +55,7 @@ def read_rtstruct(path: Path, grids: Sequence[Grid] = ()) -> ImageData:
             file.get("StructureSetLabel") if ours else None,
             {values[number]: names[number] for number in kept if names[number]},
             {values[number]: hex_of(rgb) for number, rgb in colours.items() if rgb},
+            str(file.get("StructureSetDescription") or "").splitlines() if ours else (),
         )
         frames = {str(roi.get("ReferencedFrameOfReferenceUID") or "") for roi in regions.values()}
         series = {

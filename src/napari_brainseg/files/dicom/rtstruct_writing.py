@@ -102,6 +102,8 @@ def _structure_set(labels: Labels, grid: Grid, legend: Legend, path: Path) -> Da
         ROIContourSequence=[],
         RTROIObservationsSequence=[],
     )
+    if legend.doubts:
+        file.StructureSetDescription = referencing.short_text(legend.doubts)
     for value, name in legend.names.items():
         contours = _contours(planes, value, affine, images)
         file.StructureSetROISequence.append(

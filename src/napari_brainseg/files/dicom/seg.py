@@ -75,6 +75,8 @@ def _segmentation(
         specific_character_set="ISO_IR 192",  # UTF-8
     )
     _refer_to_sources(file, [(sources[path], frame) for path, frame in origin.planes])
+    if legend.doubts:
+        file.ImageComments = referencing.short_text(legend.doubts)
     return file
 
 
@@ -191,8 +193,10 @@ def _legend_of(file: pydicom.Dataset, values: Mapping[int, int]) -> Legend:
             names[number] = name
         if lab := segment.get("RecommendedDisplayCIELabValue"):
             colours[number] = hex_of(CIELabColor.from_dicom_value(lab).to_rgb(clip=True))
-    ours = text_of(file, "Manufacturer") == PROGRAM
-    return Legend.of(text_of(file, "ContentLabel").lower() if ours else None, names, colours)
+    if text_of(file, "Manufacturer") != PROGRAM:
+        return Legend.of(None, names, colours)
+    doubts = str(file.get("ImageComments") or "").splitlines()
+    return Legend.of(text_of(file, "ContentLabel").lower(), names, colours, doubts)
 
 
 def read_seg(frames: Sequence[DicomFrame], name: str) -> ImageData:
