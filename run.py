@@ -91,8 +91,9 @@ def demo() -> None:
 def test(arguments: list[str]) -> None:
     install_python_packages("test")
     browser = [] if shutil.which("chromium") else ["chromium"]
+    latex = [] if shutil.which("pdflatex") else ["texlive-latex-recommended"]  # has booktabs
     install_system_packages(
-        [*QT_LIBRARIES, "dicom3tools", "plastimatch", "xauth", "xvfb", *browser]
+        [*QT_LIBRARIES, "dicom3tools", "plastimatch", "xauth", "xvfb", *browser, *latex]
     )
     display = [] if HAS_DISPLAY else ["xvfb-run", "-a", "-s", "-screen 0 1600x1000x24"]
     run(*display, PYTHON, "-m", "pytest", *arguments)

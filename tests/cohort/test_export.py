@@ -322,8 +322,9 @@ def test_only_what_an_export_wrote_is_removed(run, out, data):
     assert not (data / "sub-p1").exists()
 
 
-def test_no_subject_is_on_both_sides_of_a_fold(run, tmp_path, out, data):
-    for at, case in enumerate(["anna/visit1", "anna/visit2", "bob/visit1", "cara/visit1"]):
+@pytest.mark.parametrize("second", ["anna/visit2", "dan/visit1"])
+def test_no_subject_is_on_both_sides_of_a_fold(run, tmp_path, out, data, second):
+    for at, case in enumerate(["anna/visit1", second, "bob/visit1", "cara/visit1"]):
         save(slabs(at)[0], tmp_path / "visits" / case / "t1.nii.gz")
     run(tmp_path / "visits")
     bs.export(out, data, "nnunet", unreviewed=True)

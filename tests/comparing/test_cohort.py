@@ -261,15 +261,14 @@ def test_the_command_writes_the_page_and_its_files(cases, tool, tmp_path, pool):
     assert "tool failed on p2" in result.stderr
     page, files = (tmp_path / "r.html").read_text("utf-8"), tmp_path / "r_files"
     assert "<b>" not in page
-    assert page.count('alt="Plot of') == 3
+    assert page.count('alt="Plot of') == 4
     assert re.findall(r'alt="Overlay of tool on (\w+)"', page) == ["p1", "p0"]
     assert all((files / name).exists() for name in re.findall(r'href="\./r_files/(.*?)"', page))
     assert (files / "scores.pdf").read_bytes().startswith(b"%PDF")
     assert list(pd.read_csv(files / "summary.csv")["failed"]) == [0, 0, 1]
     assert len(pd.read_csv(files / "tests.csv")) == 3
-    rows = [line for line in (files / "summary.tex").read_text().splitlines() if " & " in line]
-    assert {line.count(" & ") for line in rows} == {7}
-    assert rows[1].startswith(r"\textless{}b\textgreater{}50\%\_\&\textbackslash{}input\{x\} & 1.0")
+    escaped = r"\textless{}b\textgreater{}50\%\_\allowbreak{}\&\textbackslash{}input\{x\}"
+    assert escaped in (files / "summary.tex").read_text()
 
 
 def test_a_path_may_hold_a_colon():

@@ -38,6 +38,8 @@ def compare(
     rng: int = 0,
     seeds: int | None = None,
     metric: str | None = None,
+    reference: str | None = None,
+    by: str | None = None,
     workers: int | None = None,
     scheduler: Any = None,
     progress: bool = True,
@@ -89,6 +91,12 @@ def compare(
     metric : str, optional
         For a cohort, the column to rank and test by. The default is ``dice`` where there are
         truths, and ``detection_accuracy`` for folders of ``yes`` and ``no``.
+    reference : str, optional
+        For a cohort, the entry to test against each of the others, by its title or path. By
+        default every pair is tested, which needs a larger correction.
+    by : str, optional
+        For a cohort, a column of its sheet to split the cases by, such as ``"site"``. A quantity,
+        such as age, is split at its median.
     workers, scheduler, progress
         For a cohort, as in `batch`.
 
@@ -97,7 +105,8 @@ def compare(
     DataFrame
         One row per entry. On one scan, an entry that failed has the `status` "failed" and its
         `error`. A cohort's table also has the attributes ``runs`` (a row per case, entry and
-        seed), ``tests`` (a row per pair of entries) and ``left_out``, and the method ``latex()``.
+        seed), ``tests`` (a row per pair of entries), ``agreement`` (of volumes, a row per entry
+        and region), ``groups``, ``group_tests`` and ``left_out``, and the method ``latex()``.
 
     Raises
     ------
@@ -107,7 +116,8 @@ def compare(
     References
     ----------
     The tests are `scipy.stats.wilcoxon`, with Holm's correction for their number. The intervals
-    are Gaffke's (2005), for the mean of a bounded score.
+    are Gaffke's (2005), for the mean of a bounded score. The ICC is McGraw and Wong's (1996)
+    ICC(A,1), and the limits of agreement are Bland and Altman's (1986).
 
     Examples
     --------
@@ -119,6 +129,7 @@ def compare(
     choices, within = methods_as_list(methods), WITHIN.check(within)
     images = {"truth": truth, "mask": mask, "strokes": strokes}
     running = {"seeds": seeds, "metric": metric, "workers": workers, "scheduler": scheduler}
+    running |= {"reference": reference, "by": by}
     if is_cohort(scan, images | running | {"series": series, "channel_axis": channel_axis}):
         from napari_brainseg.cohort.compare.plan import plan_comparison
         from napari_brainseg.cohort.compare.run import run_comparison
@@ -137,6 +148,8 @@ def compare(
             rng=rng,
             seeds=seeds,
             metric=metric,
+            reference=reference,
+            by=by,
         )
         return run_comparison(
             plan, report, CohortRunner(workers, scheduler, progress), overwrite=overwrite

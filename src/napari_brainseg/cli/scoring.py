@@ -129,6 +129,8 @@ cohort_flags = flags.together(
 @flags.numbering
 @flags.truth_labels
 @click.option("--metric", metavar="NAME", help="What to rank and test a cohort by.  [default dice]")
+@click.option("--reference", metavar="ENTRY", help="Test this one against each of the others.")
+@click.option("--by", metavar="COLUMN", help="Also split a cohort by a column of its sheet.")
 @cohort_flags
 @file("-o", "--output", help="The report: one HTML page, and for a cohort a folder beside it.")
 @file("--table", help="Save the whole table as CSV.")
@@ -155,7 +157,7 @@ def compare(
         )
         outputs.add_table(table, frame)
         outputs.write()
-        incomplete = print_comparison(frame, output)
+        incomplete = print_comparison(frame, output, agreement=True)
         outputs.print_written()
         raise click.exceptions.Exit(int(incomplete))
 
@@ -173,11 +175,17 @@ def compare(
     outputs.print_written()
 
 
-def print_comparison(comparison: Any, report: Path | None) -> bool:
+def print_comparison(comparison: Any, report: Path | None, *, agreement: bool = False) -> bool:
     """Say how a cohort's comparison went, and return whether any run or case is missing."""
     from napari_brainseg.cohort.compare.outputs import folder_of
 
     printing.table(comparison.brief())
+    if comparison.by is not None:
+        click.echo()
+        printing.table(comparison.brief_groups())
+    if agreement and len(comparison.agreement):
+        click.echo()
+        printing.table(comparison.agreement.drop(columns=["cases", "bias_low", "bias_high"]))
     printing.remarks(comparison.notes, ())
     faults = comparison.faults()
     for fault in faults[: printing.MOST_LISTED]:

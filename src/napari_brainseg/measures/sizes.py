@@ -19,7 +19,7 @@ from napari_brainseg.core.head import Kind
 from napari_brainseg.core.threads import in_parallel
 from napari_brainseg.measures.labelling import Labelling, box_around
 
-_UNITS = {"volume_ml": "mL", "area_mm2": "mm²", "volume_px": "voxels", "area_px": "pixels"}
+UNITS = {"volume_ml": "mL", "area_mm2": "mm²", "volume_px": "voxels", "area_px": "pixels"}
 
 
 class Region(NamedTuple):
@@ -142,16 +142,16 @@ def sizes(
 
 def size_column(row: Mapping[str, Any]) -> str:
     """The column that a lesion's size goes by: its area if it has one, or else its volume."""
-    return next(column for column in reversed(_UNITS) if column in row)
+    return next(column for column in reversed(UNITS) if column in row)
 
 
 def describe(row: Mapping[str, Any]) -> str:
     """One row of `sizes` in words, such as "12.3 mL, 41 mm across"."""
-    column = next(column for column in _UNITS if column in row)
+    column = next(column for column in UNITS if column in row)
     size = row[column]
     digits = 0 if column.endswith("px") or size >= 100 else 1 if size >= 1 else 2
     said = [f"{size:,.{digits}f}" if size == 0 or size >= 0.01 else f"{size:.1g}"]
-    said[0] += f" {_UNITS[column]}"
+    said[0] += f" {UNITS[column]}"
     for unit in ("mm", "px"):
         if across := row.get(f"diameter_{unit}"):
             said.append(f"{across:.0f} {unit} across")

@@ -23,6 +23,7 @@ from napari_brainseg.core.errors import cause_of
 from napari_brainseg.core.evaluate.lesionwise import PENALTY_MM
 from napari_brainseg.core.evaluate.truths import classes_in
 from napari_brainseg.measures.labelling import Labelling
+from napari_brainseg.measures.sizes import size_column
 from napari_brainseg.render.comparison import Attempt
 from napari_brainseg.render.overlays import overlay_png
 
@@ -79,7 +80,8 @@ def runs_in(plan: Plan) -> Iterator[Run]:
     """Every run, case by case."""
     identities = [_identity(entry) for entry in plan.entries]
     for case in plan.cases:
-        key = tokenize(f"[{case.as_key()}, {times_of(case.paths)}, {plan.settings.as_key()}]")
+        inputs = replace(case, columns={}).as_key()  # A new column in the sheet repeats no run.
+        key = tokenize(f"[{inputs}, {times_of(case.paths)}, {plan.settings.as_key()}]")
         for entry, identity in zip(plan.entries, identities, strict=True):
             problem = ""
             if entry.labels:
@@ -142,6 +144,17 @@ def failed_row(cause: str) -> Row:
     return {"status": "failed", "error": cause, "expected": None}
 
 
+def _by_region(scores: Sequence[Row], row: Row) -> Row:
+    """The HD95 and both sides' size of each region whose Dice is in the `row`."""
+    size = size_column(scores[0])
+    return {
+        f"{column}_{region['region']}": region[column]
+        for region in scores
+        for column in ("hd95_mm", "hd95_px", size, f"truth_{size}")
+        if column in region and f"dice_{region['region']}" in row
+    }
+
+
 def _outcome(run: Run, setup: ScanSetup) -> tuple[Row, bytes | None]:
     attempt = Attempt(run.entry.title, error=run.problem)
     if not run.problem:
@@ -149,7 +162,9 @@ def _outcome(run: Run, setup: ScanSetup) -> tuple[Row, bytes | None]:
     if (result := attempt.result) is None:
         return failed_row(attempt.error), None
     row = setup.row(attempt) | {"error": attempt.error}
-    for column in row.keys() & {"hd95_mm", "hd95_px"}:
+    if attempt.regions is not None:
+        row |= _by_region(attempt.regions.to_dict("records"), row)
+    for column in [column for column in row if column.startswith("hd95_")]:
         # With one side empty there is no distance, and leaving it out would reward a miss.
         row[column] = PENALTY_MM if np.isnan(row[column]) else row[column]
     if result.kind in ("tumour", "lesions"):

@@ -11,6 +11,7 @@ import pandas as pd
 from dask.tokenize import tokenize
 
 from napari_brainseg.cohort.compare import statistics
+from napari_brainseg.cohort.compare.agreement import paired_sizes
 from napari_brainseg.cohort.compare.one_run import Run
 from napari_brainseg.cohort.compare.plan import Plan
 from napari_brainseg.cohort.compare.table import ComparisonTable
@@ -26,13 +27,17 @@ from napari_brainseg.render.comparison_plots import Plot
 from napari_brainseg.render.page import environment, write_page
 
 SUMMARY, RUNS, TESTS, CLAIMS = "summary.csv", "runs.csv", "tests.csv", "claims.csv"
+AGREEMENT, GROUPS, GROUP_TESTS = "agreement.csv", "groups.csv", "group_tests.csv"
 LATEX = "summary.tex"
-_PLOTS = ("scores", "tests", "times", "sweep")
-_FILES = (SUMMARY, RUNS, TESTS, CLAIMS, LATEX, *(f"{name}.pdf" for name in _PLOTS))
+_TABLES = (SUMMARY, RUNS, TESTS, CLAIMS, AGREEMENT, GROUPS, GROUP_TESTS)
+_PLOTS = ("scores", "tests", "times", "agreement", "groups", "sweep")
+_FILES = (*_TABLES, LATEX, *(f"{name}.pdf" for name in _PLOTS))
 # Hidden, so that no search for cases takes its pictures for scans.
 RUNS_FOLDER = ".runs"
 _WORST_SHOWN = 4
 _MOST_LISTED = 200
+# More would not fit a page. The tables have them all.
+_MOST_ENTRIES, _MOST_REGIONS, _MOST_GROUPS = 6, 4, 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,6 +104,9 @@ class ComparisonFiles:
         announce("Writing the report")
         drawn = summary_plots(comparison) | (findings.plots if findings else {})
         tables = {SUMMARY: comparison, RUNS: comparison.runs, TESTS: comparison.tests}
+        further = comparison.agreement, comparison.groups, comparison.group_tests
+        names = AGREEMENT, GROUPS, GROUP_TESTS
+        tables |= {name: x for name, x in zip(names, further, strict=True) if len(x)}
         tables |= {CLAIMS: findings.claims} if findings else {}
         contents = {f"{name}.pdf": plots.saved_as("pdf", *plot) for name, plot in drawn.items()}
         contents[LATEX] = comparison.latex().encode(errors="replace")
@@ -132,7 +140,9 @@ class ComparisonFiles:
         """One token for each entry and seed, so that a longer list holds a shorter one's."""
         plan = self.plan
         shared = f"[{plan.source!r}, {plan.settings.as_key()}, {plan.metric!r}]"
-        return {
+        shared += "" if plan.reference is None else repr(plan.reference)
+        split = set() if plan.groups is None else {tokenize(shared, plan.groups.name)}
+        return split | {
             tokenize(shared, entry.title, repr(entry.recipe), seed)
             for entry in plan.entries
             for seed in plan.seeds
@@ -156,6 +166,11 @@ class ComparisonFiles:
             "summary": comparison.brief(),
             "others": others.loc[:, ~others.columns.str.endswith(("_low", "_high"))],
             "tests": comparison.tests,
+            "reference": comparison.reference,
+            "agreement": comparison.agreement,
+            "by": comparison.by,
+            "groups": comparison.brief_groups(),
+            "group_tests": comparison.group_tests,
             "worst": self._worst(comparison, runs),
             "failures": failures.head(_MOST_LISTED),
             "failed": len(failures),
@@ -181,17 +196,46 @@ class ComparisonFiles:
 
 
 def summary_plots(comparison: ComparisonTable, most: int | None = None) -> dict[str, Plot]:
-    """The scores, tests and times of all the entries or the `most` best, with the best on top."""
+    """The plots of all the entries or the `most` best, with the best on top."""
     metric, runs = comparison.metric, comparison.runs
-    order, title = statistics.best_first(runs, metric)[:most], statistics.metric_named(metric).title
+    order, title = _best(comparison, most), statistics.metric_named(metric).title
     summary, scores = comparison.set_index("method").loc[order], statistics.by_subject(runs, metric)
     means = summary[[metric, f"{metric}_low", f"{metric}_high"]]
     size = 6.4, 0.9 + 0.3 * len(order)
     drawn = {"scores": Plot(partial(comparison_plots.scores, scores[order], means, title), size)}
-    if len(order) > 1:
-        pairs = comparison.tests[comparison.tests["against"].isin(order)]
+    pairs = comparison.tests[comparison.tests["against"].isin(order)]
+    if len(pairs) and comparison.reference is None:
         draw = partial(comparison_plots.tests, pairs, order, statistics.LEVEL)
         drawn["tests"] = Plot(draw, (max(6.4, 2.5 + 0.32 * len(order)), size[1] + 0.4))
+    elif len(pairs):
+        gains = -scores[pairs["against"]].sub(scores[comparison.reference], axis=0)
+        label = f"{title}: {comparison.reference} minus each"
+        drawn["tests"] = Plot(partial(comparison_plots.differences, gains, pairs, label), size)
     if "seconds" in summary and len(times := summary["seconds"].dropna()):
         drawn["times"] = Plot(partial(comparison_plots.times, times), size)
+    few = _best(comparison, _MOST_ENTRIES)
+    regions = comparison.agreement["region"].unique()[:_MOST_REGIONS]
+    shown = comparison.agreement[comparison.agreement["method"].isin(few)]
+    if len(shown := shown[shown["region"].isin(regions)]):
+        drawn["agreement"] = agreement_plot(comparison, shown)
+    if comparison.by is not None:
+        groups = comparison.groups[comparison.groups["method"].isin(few)]
+        largest = groups.groupby("group", sort=False)["subjects"].max().nlargest(_MOST_GROUPS)
+        groups = groups[groups["group"].isin(largest.index)]
+        draw = partial(comparison_plots.groups, groups, metric, title)
+        drawn["groups"] = Plot(draw, (6.4, 1.3 + len(largest) * (0.25 + 0.1 * len(few))))
     return drawn
+
+
+def agreement_plot(comparison: ComparisonTable, rows: pd.DataFrame) -> Plot:
+    """A Bland-Altman plot for each of these rows of the comparison's `agreement`."""
+    sizes = dict(paired_sizes(comparison.runs))
+    panels = [(row, sizes[row.method, row.region, row.unit]) for row in rows.itertuples()]
+    return comparison_plots.bland_altman_grid(panels)
+
+
+def _best(comparison: ComparisonTable, most: int | None) -> list[str]:
+    """The `most` best entries in order. The reference is always one of them."""
+    order = statistics.best_first(comparison.runs, comparison.metric)
+    kept = sorted(order, key=lambda method: method != comparison.reference)[:most]
+    return [method for method in order if method in kept]

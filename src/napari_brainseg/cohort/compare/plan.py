@@ -7,6 +7,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from napari_brainseg import __version__
 from napari_brainseg.api.comparison.entries import (
     ComparisonEntry,
@@ -18,6 +20,7 @@ from napari_brainseg.api.comparison.one_scan import ScanSetup, first_kind, needs
 from napari_brainseg.api.preparation import seed_of
 from napari_brainseg.api.scan import Scan
 from napari_brainseg.cohort.cases import Case, LeftOut
+from napari_brainseg.cohort.compare.groups import groups_of
 from napari_brainseg.cohort.compare.label_folders import files_by_case
 from napari_brainseg.cohort.compare.statistics import check_metric
 from napari_brainseg.cohort.layouts.search import absolute, find_cases
@@ -88,6 +91,10 @@ class Plan:
         For each entry that is a folder of labels, by its title, as `files_by_case` gives.
     notes : list of str
         What was assumed.
+    reference : str, optional
+        The title of the entry that the others are tested against.
+    groups : Series, optional
+        As `groups_of` gives.
     """
 
     source: Path
@@ -99,6 +106,8 @@ class Plan:
     settings: CaseSettings
     metric: str | None
     notes: list[str]
+    reference: str | None = None
+    groups: pd.Series | None = None
 
     @property
     def inputs(self) -> list[Path]:
@@ -123,6 +132,8 @@ def plan_comparison(
     rng: int = 0,
     seeds: int | None = None,
     metric: str | None = None,
+    reference: str | None = None,
+    by: str | None = None,
 ) -> Plan:
     """The plan for a list of methods. The arguments are those of `compare`."""
     first = seed_of(rng)
@@ -136,6 +147,7 @@ def plan_comparison(
     if files := [folder for folder in folders if not folder.is_dir()]:
         raise InputError(f"{files[0]} holds one scan's labels. For a cohort, give their folder.")
     cases, left_out = _cases_in(source, folders)
+    groups = None if by is None else groups_of(cases, by)
     scored, judged = bool(cases[0].truth), cases[0].expected is not None
 
     shown, notes = settings.kind, list[str]()
@@ -157,9 +169,28 @@ def plan_comparison(
     if united := scored and needs_merging(shown, entries):
         notes.append("All labels were scored as one region, since a built-in pipeline lacks them.")
     settings = replace(settings, kind=shown, within=within, united=united)
-    return Plan(
+    plan = Plan(
         absolute(source), cases, left_out, entries, label_files, repeated, settings, metric, notes
     )
+    title = None if reference is None else _title_of(str(reference), entries)
+    return replace(plan, reference=title, groups=groups)
+
+
+def _title_of(reference: str, entries: Sequence[ComparisonEntry]) -> str:
+    """The entry that has this title, or else the only one with this method, file or folder."""
+    titles = [entry.title for entry in entries]
+    if reference in titles:
+        return reference
+    fitting = [
+        entry.title
+        for entry in entries
+        if entry.title.startswith(f"{reference} (") or absolute(reference) in entry.paths
+    ]
+    if len(fitting) != 1:
+        raise InputError(
+            f"The reference {reference!r} must name one entry. Choose from {'; '.join(titles)}."
+        )
+    return fitting[0]
 
 
 def _cases_in(

@@ -44,7 +44,7 @@ def run_comparison(
         if not runs:
             raise InputError(f"No case could be read. {left_out[-1].what}: {left_out[-1].why}")
         rows = [(run, run.row_in(folder) or failed_row("Its record was lost.")) for run in runs]
-        comparison = ComparisonTable.of(rows, plan.metric, left_out, plan.notes)
+        comparison = ComparisonTable.of(rows, plan, left_out)
         if outputs:
             outputs.write(comparison, runs, findings_from(comparison) if findings_from else None)
     return comparison

@@ -12,7 +12,7 @@ from napari_brainseg.files.formats import is_picture
 from napari_brainseg.files.scans.sources import is_path
 
 _OF_SCAN = ("truth", "mask", "strokes", "channel_axis")
-_OF_COHORT = ("seeds", "metric", "workers", "scheduler")
+_OF_COHORT = ("seeds", "metric", "reference", "by", "workers", "scheduler")
 _SHEETS = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls", ".ods")
 
 

@@ -15,11 +15,13 @@ from scipy import stats
 
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.evaluate.lesionwise import PENALTY_MM
+from napari_brainseg.measures.sizes import UNITS
 from napari_brainseg.render.origin import CAUTIONS
 
 LEVEL = 0.05
 RESAMPLES = 9999  # as in scipy.stats.bootstrap
 DETECTION = "detection_accuracy"
+BY_REGION = ("dice", "hd95_mm", "hd95_px")  # each also has a column such as dice_core
 _MOST_FOR_EXACT_TEST = 13  # as in SciPy, where ranks tie
 _DIGITS = 9  # beyond these, a difference is rounding
 # For a score without bounds, they are put this many ranges beyond its values. In simulation, the
@@ -67,13 +69,26 @@ _WITHOUT_TRUTH = (DETECTION, "psnr_db", "mse", "xie_beni", "seconds")
 
 def metric_named(column: str) -> Metric:
     """What one of the `scores_in` the runs measures."""
-    return _METRICS.get(column) or Metric(f"Dice, {column.removeprefix('dice_')}", True, 0)
+    if column in _METRICS:
+        return _METRICS[column]
+    score = next(score for score in BY_REGION if column.startswith(f"{score}_"))
+    region = column.removeprefix(f"{score}_")
+    return _METRICS[score]._replace(title=f"{_METRICS[score].title}, {region}")
+
+
+def regions_in(runs: pd.DataFrame) -> list[str]:
+    """The regions that any run was scored on."""
+    return [column.removeprefix("dice_") for column in runs if column.startswith("dice_")]
+
+
+def _is_by_region(column: str) -> bool:
+    return column.startswith(tuple(f"{score}_" for score in BY_REGION))
 
 
 def check_metric(metric: str | None, *, scored: bool) -> None:
     """Refuse a `metric` that no run could have."""
-    known = [*_METRICS, "dice_<region>"] if scored else _WITHOUT_TRUTH
-    if metric is None or metric in known or (scored and str(metric).startswith("dice_")):
+    known = [*_METRICS, *(f"{score}_<region>" for score in BY_REGION)] if scored else _WITHOUT_TRUTH
+    if metric is None or metric in known or (scored and _is_by_region(str(metric))):
         return
     why = "" if scored else " without truths"
     raise InputError(f"There is no metric {metric!r}{why}. Choose from {', '.join(known)}.")
@@ -81,7 +96,7 @@ def check_metric(metric: str | None, *, scored: bool) -> None:
 
 def scores_in(runs: pd.DataFrame) -> list[str]:
     """The columns of the runs that are scores, in the order of preference."""
-    columns = [*_METRICS, *(column for column in runs if column.startswith("dice_"))]
+    columns = [*_METRICS, *filter(_is_by_region, runs)]
     return [column for column in columns if column in runs and runs[column].notna().any()]
 
 
@@ -97,21 +112,27 @@ def default_metric(runs: pd.DataFrame) -> str:
 def with_failures_counted(runs: pd.DataFrame) -> pd.DataFrame:
     """Give each failed run the worst possible score, or where there is none the worst seen."""
     runs, failed = runs.copy(), runs["status"] != "ok"
-    never_ran = failed.groupby(runs["method"]).transform("all")
-    none_ran = failed.groupby(runs["case"]).transform("all")
     for column in scores_in(runs):
         if column == "seconds":
             continue
         measure, values = metric_named(column), runs[column].astype(float)
         worst = values.min() if measure.higher_is_better else values.max()
-        # A method that never gives a tumour's core, say, has no score there to lose.
-        applies = (values.notna().groupby(runs["method"]).transform("any") | never_ran) & (
-            values.notna().groupby(runs["case"]).transform("any") | none_ran
-        )
-        runs[column] = values.mask(
-            failed & applies, worst if measure.failed is None else measure.failed
-        )
+        worst = worst if measure.failed is None else measure.failed
+        runs[column] = values.mask(failed & applies_to(runs, column), worst)
     return runs
+
+
+def applies_to(runs: pd.DataFrame, column: str) -> pd.Series:
+    """Which runs would have a value in this column, had none of them failed.
+
+    A method that never gives a tumour's core, say, has no score there to lose.
+    """
+    given, failed = runs[column].notna(), runs["status"] != "ok"
+    of_method, of_case = (
+        given.groupby(runs[key]).transform("any") | failed.groupby(runs[key]).transform("all")
+        for key in ("method", "case")
+    )
+    return of_method & of_case
 
 
 def by_subject(runs: pd.DataFrame, column: str) -> pd.DataFrame:
@@ -192,20 +213,28 @@ def best_first(runs: pd.DataFrame, metric: str) -> list[str]:
     ).index.tolist()
 
 
-def pairwise_tests(runs: pd.DataFrame, metric: str) -> pd.DataFrame:
-    """One row for each pair of entries, with the one of the better mean first."""
+def pairwise_tests(runs: pd.DataFrame, metric: str, reference: str | None = None) -> pd.DataFrame:
+    """One row for each pair of entries, with the one of the better mean first.
+
+    With a `reference`, only its own pairs are tested and corrected for, and it comes first.
+    """
     table, measure = by_subject(runs, metric), metric_named(metric)
+    pairs = list(combinations(order := best_first(runs, metric), 2))
+    if reference is not None:
+        pairs = [(reference, other) for other in order if other != reference and reference in order]
     rows = [
         {"method": first, "against": second, **paired(table, first, second, measure)}
-        for first, second in combinations(best_first(runs, metric), 2)
+        for first, second in pairs
     ]
     tests = pd.DataFrame(rows or None, columns=None if rows else ["method", "against", "p"])
     return tests.assign(p_holm=holm(tests["p"].to_numpy(float)))
 
 
-def summary_of(runs: pd.DataFrame, tests: pd.DataFrame, metric: str) -> pd.DataFrame:
-    """One row for each entry, in the order given."""
-    high, best = metric_named(metric).higher_is_better, best_first(runs, metric)[0]
+def summary_of(
+    runs: pd.DataFrame, tests: pd.DataFrame, metric: str, reference: str | None = None
+) -> pd.DataFrame:
+    """One row for each entry, in the order given. Its p is against `reference`, or the best."""
+    high, rival = metric_named(metric).higher_is_better, reference or best_first(runs, metric)[0]
     methods, scores = runs.groupby("method", sort=False), by_subject(runs, metric)
     seeds = runs.groupby(["method", "case"], sort=False)[metric]
 
@@ -221,9 +250,10 @@ def summary_of(runs: pd.DataFrame, tests: pd.DataFrame, metric: str) -> pd.DataF
     worst = runs.assign(worst=seeds.transform("min" if high else "max"))
     columns = mean_with_interval(metric) | {
         "rank": ranked.rank(axis=1, ascending=not high).mean(),
-        "p_holm": tests[tests["method"] == best].set_index("against")["p_holm"],
+        "p_holm": tests[tests["method"] == rival].set_index("against")["p_holm"],
         "seed_sd": seeds.std().groupby("method").mean(),
         "worst_seed": by_subject(worst, "worst").mean(),
+        "subjects": scores.count(),
         "cases": methods["case"].nunique(),
         "failed": runs["case"].where(failed).groupby(runs["method"]).nunique(),
     }
@@ -236,7 +266,7 @@ def summary_of(runs: pd.DataFrame, tests: pd.DataFrame, metric: str) -> pd.DataF
         columns[column] = flagged.groupby(runs["method"]).nunique()
     if DETECTION in runs:
         columns |= _detections(runs)
-    for column in runs.columns[runs.columns.str.fullmatch("clusters|(volume|area)_.*")]:
+    for column in runs.columns.intersection(["clusters", *UNITS]):
         columns[column] = by_subject(runs, column).mean()
     return pd.DataFrame(columns, index=pd.Index(scores.columns, name="method")).reset_index()
 

@@ -1,24 +1,20 @@
 """The table that a comparison over a cohort gives."""
 
-import re
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import pandas as pd
 
-from napari_brainseg.cohort.cases import LeftOut
+from napari_brainseg.cohort.cases import LeftOut, abridged_list
 from napari_brainseg.cohort.compare import statistics
+from napari_brainseg.cohort.compare.agreement import volume_agreement
+from napari_brainseg.cohort.compare.groups import split
+from napari_brainseg.cohort.compare.latex import latex_of
 from napari_brainseg.cohort.compare.one_run import Row, Run
+from napari_brainseg.cohort.compare.plan import Plan
 from napari_brainseg.cohort.compare.statistics import DETECTION
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.render.origin import CAUTIONS, cautions_in
-
-_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-_LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
-_LATEX |= {sign: f"\\{sign}" for sign in "&%$#_{}"}
-# After a row's end or a rule, LaTeX would take these for an argument.
-_LATEX |= {sign: f"{{{sign}}}" for sign in "[]*"}
-_IN_LATEX = ("dice", "hd95_mm", "hd95_px", DETECTION)
 
 
 class ComparisonTable(pd.DataFrame):
@@ -28,41 +24,65 @@ class ComparisonTable(pd.DataFrame):
     ----------
     metric : str
         The column that ranks and tests go by.
+    reference, by : str or None
+        The entry that the others were tested against, and the column that splits the cases.
     runs : DataFrame
         One row per case, entry and seed.
     tests : DataFrame
-        One row per pair of entries.
+        One row per pair of entries that was tested.
+    agreement : DataFrame
+        One row per entry and region: how well its volumes agree with the truths'.
+    groups, group_tests : DataFrame
+        The table and the tests within each `group` of cases. Empty without `by`.
     left_out : DataFrame
         The cases that no entry was scored on, each with its `cause`.
     notes : list of str
         What was assumed, and what limits the statistics.
     """
 
-    _metadata: ClassVar[list[str]] = ["metric", "runs", "tests", "left_out", "notes"]
+    _metadata: ClassVar[list[str]] = [
+        *("metric", "reference", "by", "runs", "tests", "agreement"),
+        *("groups", "group_tests", "left_out", "notes"),
+    ]
     metric: str
+    reference: str | None
+    by: str | None
     runs: pd.DataFrame
     tests: pd.DataFrame
+    agreement: pd.DataFrame
+    groups: pd.DataFrame
+    group_tests: pd.DataFrame
     left_out: pd.DataFrame
     notes: list[str]
 
     @classmethod
     def of(
-        cls,
-        rows: Sequence[tuple[Run, Row]],
-        metric: str | None,
-        left_out: Sequence[LeftOut],
-        notes: Sequence[str],
+        cls, rows: Sequence[tuple[Run, Row]], plan: Plan, left_out: Sequence[LeftOut]
     ) -> "ComparisonTable":
         """The statistics of the finished runs."""
-        runs = statistics.with_failures_counted(_table_of(rows))
-        metric = metric or statistics.default_metric(runs)
+        runs, reference = statistics.with_failures_counted(_table_of(rows)), plan.reference
+        metric = plan.metric or statistics.default_metric(runs)
         if metric not in (scores := statistics.scores_in(runs)):
             raise InputError(f"No run has the metric {metric}. Choose from {', '.join(scores)}.")
-        tests = statistics.pairwise_tests(runs, metric)
-        made = cls(statistics.summary_of(runs, tests, metric))
-        made.metric, made.runs, made.tests = metric, runs, tests
+        if reference is not None and reference not in statistics.best_first(runs, metric):
+            raise InputError(f"{reference} has no {metric}. Choose another reference or metric.")
+        tests = statistics.pairwise_tests(runs, metric, reference)
+        made = cls(statistics.summary_of(runs, tests, metric, reference))
+        made.metric, made.reference, made.runs, made.tests = metric, reference, runs, tests
+        made.agreement = volume_agreement(runs, made.best_first()["method"])
         made.left_out = pd.DataFrame(left_out, columns=["case", "cause"])
-        made.notes = [*notes, *cautions_in(runs), *_caveats(runs, len(tests))]
+        made.notes = [*plan.notes, *cautions_in(runs), *_caveats(runs, len(tests))]
+        made.by, made.groups, made.group_tests = None, pd.DataFrame(), pd.DataFrame()
+        if plan.groups is not None:
+            made.by = plan.groups.name
+            runs.insert(2, "group", plan.groups[runs["case"]].array)
+            made.groups, made.group_tests = split(runs, metric, reference)
+            sizes = made.groups.groupby("group", sort=False)["subjects"].max()
+            if few := [x for x, size in sizes.items() if _too_few(size, len(made.group_tests))]:
+                made.notes.append(
+                    f"Too few subjects for any test to reach p < {statistics.LEVEL} where "
+                    f"{made.by} is {abridged_list(few)}."
+                )
         return made
 
     def best_first(self) -> pd.DataFrame:
@@ -76,6 +96,11 @@ class ComparisonTable(pd.DataFrame):
         main += ["p_holm", "seed_sd", "worst_seed", "failed", "seconds", *CAUTIONS]
         return self.best_first().filter(dict.fromkeys(main))
 
+    def brief_groups(self) -> pd.DataFrame:
+        """The main columns of `groups`."""
+        main = ["group", "method", "subjects", *self.brief().columns[1:6], "failed"]
+        return self.groups.filter(main).rename(columns={"group": f"by {self.by}"})
+
     def faults(self) -> list[str]:
         """A sentence for each case that an entry failed on, and each that was left out."""
         said = [f"{r.method} failed on {r.case}: {r.error}" for r in self.failures().itertuples()]
@@ -87,23 +112,8 @@ class ComparisonTable(pd.DataFrame):
         return failed[["method", "case", "error"]]
 
     def latex(self) -> str:
-        """The main columns as a ``tabular``, which needs the package booktabs."""
-        scores = [name for name in dict.fromkeys((self.metric, *_IN_LATEX)) if name in self]
-        timed = "seconds" in self and self.metric != "seconds"
-        titles = [f"{statistics.metric_named(name).title} [95% CI]" for name in scores]
-        titles = ["Method", *titles, "Rank", "p (Holm)", "Seed SD", "Failed", *["Seconds"] * timed]
-        lines = []
-        for row in self.best_first().to_dict("records"):
-            marks = [f"{name.replace('_', ' ')}: {row[name]}" for name in CAUTIONS if row.get(name)]
-            title = row["method"] + "".join(f" ({mark} of {row['cases']})" for mark in marks)
-            cells = [_escaped(title), *(_with_interval(row, name) for name in scores)]
-            p = "$<$0.001" if row["p_holm"] < 0.001 else _figure(row["p_holm"])
-            cells += [_figure(row["rank"], 2), p, _figure(row["seed_sd"]), str(row["failed"])]
-            lines.append(cells + ([_figure(row["seconds"], 2)] if timed else []))
-        head, *body = (" & ".join(cells) + r" \\" for cells in [map(_escaped, titles), *lines])
-        begin = rf"\begin{{tabular}}{{l{'r' * (len(titles) - 1)}}}"
-        rest = [r"\toprule", head, r"\midrule", *body, r"\bottomrule", r"\end{tabular}", ""]
-        return "\n".join([r"% Needs \usepackage{booktabs}.", begin, *rest])
+        """The tables for a paper, with captions. They need the package booktabs."""
+        return latex_of(self)
 
 
 def _table_of(rows: Sequence[tuple[Run, Row]]) -> pd.DataFrame:
@@ -127,6 +137,11 @@ def _table_of(rows: Sequence[tuple[Run, Row]]) -> pd.DataFrame:
     return runs[[*runs.columns.drop("error"), "error"]]
 
 
+def _too_few(subjects: int, tests: int) -> bool:
+    """Whether even a win on every subject would not survive the correction."""
+    return tests * 2.0 ** (1 - subjects) >= statistics.LEVEL
+
+
 def _caveats(runs: pd.DataFrame, pairs: int) -> list[str]:
     """What a reader of the statistics must know."""
     cases, subjects, notes = runs["case"].nunique(), runs["subject"].nunique(), []
@@ -135,7 +150,7 @@ def _caveats(runs: pd.DataFrame, pairs: int) -> list[str]:
             f"The {cases} cases are of {subjects} subjects. Each subject counts once, "
             "with the mean of its cases."
         )
-    if pairs and pairs * 2.0 ** (1 - subjects) >= statistics.LEVEL:
+    if _too_few(subjects, pairs):
         notes.append(
             f"Too few subjects ({subjects}) for any of the tests ({pairs}) to reach "
             f"p < {statistics.LEVEL}. Add cases, or compare fewer methods."
@@ -144,18 +159,3 @@ def _caveats(runs: pd.DataFrame, pairs: int) -> list[str]:
         shown = ", ".join(runs.dropna(subset="revealed_voxels")["method"].unique())
         notes.append(f"Shown a part of each truth, and scored for overlap on the rest: {shown}.")
     return notes
-
-
-def _escaped(text: str) -> str:
-    plain = re.sub(r"[\s\x00-\x1f\x7f]+", " ", text)
-    return "".join(_LATEX.get(sign, sign) for sign in plain)
-
-
-def _figure(value: Any, digits: int = 3) -> str:
-    return "--" if pd.isna(value) else f"{value:.{digits}f}"
-
-
-def _with_interval(row: Row, column: str) -> str:
-    digits = 1 if row[column] >= 2 or "hd95" in column else 3
-    mean, low, high = (_figure(row[column + end], digits) for end in ("", "_low", "_high"))
-    return mean if low == "--" else f"{mean} [{low}, {high}]"

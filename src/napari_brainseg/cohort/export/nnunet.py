@@ -134,17 +134,14 @@ class NnUNet:
 
 def _splits_by_subject(items: Sequence[ExportCase]) -> list[dict[str, list[str]]]:
     """nnU-Net's own folds are by case, and would validate on patients that it was trained on."""
-    subjects = Counter(item.entry.patient for item in items)
-    if not 1 < len(subjects) < len(items):
+    from sklearn.model_selection import GroupKFold
+
+    names, subjects = np.array([i.name for i in items]), [i.entry.patient for i in items]
+    if (folds := min(_FOLDS, len(set(subjects)))) < 2:
         return []
-    folds = min(_FOLDS, len(subjects))
-    fold_of = {subject: at % folds for at, (subject, _) in enumerate(subjects.most_common())}
     return [
-        {
-            "train": [item.name for item in items if fold_of[item.entry.patient] != fold],
-            "val": [item.name for item in items if fold_of[item.entry.patient] == fold],
-        }
-        for fold in range(folds)
+        {"train": names[train].tolist(), "val": names[val].tolist()}
+        for train, val in GroupKFold(folds).split(names, groups=subjects)
     ]
 
 

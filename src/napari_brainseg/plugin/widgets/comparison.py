@@ -37,8 +37,11 @@ from napari_brainseg.plugin.widgets.table import MetricsTable
 
 _TICKED_AT_FIRST = ["tumour", "cluster-contour", "fcm"]
 _WITHIN = {"the brain": "brain", "the truth's brain": "truth", "the whole head": "image"}
+_EVERY_PAIR = "every pair"
 _MOST_FAULTS = 2
 _MOST_PLOTTED = 8  # A panel has no room for more rows.
+_OF_AGREEMENT = ["method", "region", "icc", "bias", "lower_limit", "upper_limit", "unit"]
+_OF_AGREEMENT += ["icc_low", "icc_high", "bias_low", "bias_high", "subjects", "failed"]
 
 
 class ComparisonWidget(Panel):
@@ -61,6 +64,8 @@ class ComparisonWidget(Panel):
         self.seeds.setRange(1, 99)
         self.seeds.setValue(3)
         self.seeds.setToolTip("How many seeds each entry runs with.")
+        self.reference = Dropdown(tip="Test one entry against each of the others.")
+        self.by = TextField("Nothing", "A column of the sheet to split the cases by, such as site.")
         self.within = Dropdown(_WITHIN, "Where to work, for a case that has no mask of its own.")
         self.kind = Dropdown(["auto", *KINDS], "What the truths show.")
         self.numbering = TextField("As the truths", "That of another tool's labels.")
@@ -71,6 +76,9 @@ class ComparisonWidget(Panel):
         self.open_report = button("Open report", "Show it in the browser.", self._open_report)
         self.remarks = Text(accent=AMBER)
         self.table = MetricsTable("summary.csv")
+        self.agreement = MetricsTable("agreement.csv")
+        self.agreement.view.setToolTip("Double-click a row for its Bland-Altman plot.")
+        self.groups = MetricsTable("groups.csv")
         self.plots = PlotView(self.viewer)
         self.choose_folder = browse("Folder…", "Choose a folder of cases.", self._take_cases)
         self.choose_sheet = browse(
@@ -78,10 +86,17 @@ class ComparisonWidget(Panel):
         )
         self.choose_report = button("Choose…", "Say where the page goes.", self._ask_report)
         self._written: Path | None = None
+        self._comparison: Any = None
 
         self.results = QTabWidget()
         self.results.addTab(self.table, "Table")
+        self.results.addTab(self.agreement, "Volumes")
+        self.results.addTab(self.groups, "Groups")
         self.results.addTab(self.plots, "Plots")
+        self._show_tabs()
+        self.agreement.view.doubleClicked.connect(self._plot_agreement)
+        self.methods.itemChanged.connect(self._offer_references)
+        self._offer_references()
         self.runner.buttons.addWidget(self.open_report)
         self.open_report.hide()
         options = Form(
@@ -97,7 +112,11 @@ class ComparisonWidget(Panel):
             _stretched(row(self.cases, self.choose_folder, self.choose_sheet)),
             self.methods,
             row(self.everything, self.add_model, self.add_labels),
-            Form(("Report", _stretched(row(self.report, self.choose_report)))),
+            Form(
+                ("Test", self.reference),
+                ("Split by", self.by),
+                ("Report", _stretched(row(self.report, self.choose_report))),
+            ),
             self.options,
             self.runner,
             self.remarks,
@@ -116,6 +135,8 @@ class ComparisonWidget(Panel):
             methods=methods,
             n_clusters=self.n_clusters.value,
             seeds=self.seeds.value(),
+            reference=self.reference.currentData(),
+            by=self.by.value,
             within=_WITHIN[self.within.currentText()],
             kind=self.kind.currentText() if self.kind.currentIndex() else None,
             numbering=self.numbering.value,
@@ -127,7 +148,11 @@ class ComparisonWidget(Panel):
 
     def _show(self, report: str | None, made: tuple[Any, dict[str, DrawPlot]]) -> None:
         comparison, plots = made
+        self._comparison = comparison
         self.table.show_rows(comparison.brief())
+        self.agreement.show_rows(comparison.agreement.filter(_OF_AGREEMENT))
+        self.groups.show_rows(comparison.brief_groups())
+        self._show_tabs()
         self.results.setCurrentWidget(self.plots)  # `offer` shows them, whichever tab is in front.
         self.plots.offer(plots)
         self.results.setCurrentWidget(self.table)
@@ -135,6 +160,26 @@ class ComparisonWidget(Panel):
         self._written = None if report is None else Path(report).expanduser().absolute()
         self.open_report.setVisible(report is not None)
         self.overwrite.setChecked(False)
+
+    def _show_tabs(self) -> None:
+        for table in (self.agreement, self.groups):
+            self.results.setTabVisible(self.results.indexOf(table), table.model.rowCount() > 0)
+
+    def _plot_agreement(self, cell: Any) -> None:
+        from napari_brainseg.cohort.compare.outputs import agreement_plot
+
+        rows = self._comparison.agreement.loc[self.agreement.frame.index[[cell.row()]]]
+        plot = agreement_plot(self._comparison, rows).draw
+        self.results.setCurrentWidget(self.plots)
+        self.plots.offer({**self.plots.plots, "Volumes": plot}, "Volumes")
+
+    def _offer_references(self) -> None:
+        chosen = self.reference.currentData()
+        self.reference.clear()
+        self.reference.addItem(_EVERY_PAIR)
+        for entry in self.methods.ticked:
+            self.reference.addItem(f"{self._offered[entry]} against the rest", str(entry))
+        self.reference.setCurrentIndex(max(self.reference.findData(chosen), 0) if chosen else 0)
 
     def _take_cases(self, path: str) -> None:
         self.cases.setText(path)
@@ -152,6 +197,7 @@ class ComparisonWidget(Panel):
         self._offered = {path: path.name} | self._offered
         entries = [(text, value) for value, text in self._offered.items()]
         self.methods.offer(entries, [path, *self.methods.ticked])
+        self._offer_references()
 
     def _open_report(self) -> None:
         QDesktopServices.openUrl(QUrl.fromLocalFile(str(self._written)))
@@ -159,7 +205,7 @@ class ComparisonWidget(Panel):
 
 def _compare(cases: str, **options: Any) -> tuple[Any, dict[str, DrawPlot]]:
     """The comparison, and its plots by their tabs' titles."""
-    from napari_brainseg.cohort.compare.outputs import summary_plots
+    from napari_brainseg.cohort.compare.outputs import agreement_plot, summary_plots
 
     if not cases:
         raise InputError("No cases are chosen. Choose a folder or a sheet of them.")
@@ -167,6 +213,9 @@ def _compare(cases: str, **options: Any) -> tuple[Any, dict[str, DrawPlot]]:
         raise InputError("No method is ticked. Tick the pipelines and methods to compare.")
     comparison: Any = bs.compare(cases, progress=False, **options)
     plots = summary_plots(comparison, most=_MOST_PLOTTED)
+    if plots.pop("agreement", None):
+        # A panel has room for one of them.
+        plots["volumes"] = agreement_plot(comparison, comparison.agreement[:1])
     return comparison, {name.capitalize(): plot.draw for name, plot in plots.items()}
 
 
