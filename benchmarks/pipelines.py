@@ -16,7 +16,6 @@ from napari_brainseg.api.preparation import prepare
 from napari_brainseg.core.evaluate.overlap import image_level
 from napari_brainseg.core.papers.brain import Brain
 from napari_brainseg.core.papers.regions.rule import LEAST_DIAMETER_MM, LEAST_EVIDENCE
-from napari_brainseg.core.papers.result import paper_result
 from napari_brainseg.core.phantom.head import generate_head
 
 PIPELINES = ("amsom-texture", "cluster-contour", "hkmfsrt", "gradient-growing", "tumour")
@@ -32,7 +31,7 @@ def _by_rule(scan: bs.Scan) -> np.ndarray:
     brain = Brain.of(head, None)
     z = brain.z(brain.filtered("median")[0])
     tumour = brain.select_tumour(brain.mask, z, LEAST_EVIDENCE, LEAST_DIAMETER_MM)
-    return scan.grid.from_core(paper_result(head, brain, tumour, {}).labels > 0)
+    return scan.grid.from_core(brain.result(head, tumour, {}).labels > 0)
 
 
 def _thresholded(scan: bs.Scan) -> np.ndarray:

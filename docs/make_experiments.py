@@ -3,53 +3,86 @@
 python docs/make_experiments.py DATA WORK [NAME ...]
 
 DATA is the folder of real scans that docs/accuracy.md describes. WORK gets the cohorts and the
-reports, and a second call resumes there.
+reports, and a second call resumes there. A NAME is an experiment's, or "beside" for the table
+with the `tumour` pipeline.
 """
 
 import shutil
 import sys
+import zlib
+from functools import partial
+from itertools import groupby
 from pathlib import Path
 
 import nibabel as nib
 import numpy as np
+import pandas as pd
 from PIL import Image
 
-from napari_brainseg.cohort.compare.experiments import run_experiment
+import napari_brainseg as bs
+from napari_brainseg.cohort.compare import statistics
+from napari_brainseg.cohort.compare.experiments import DEFAULT_FORM, run_experiment
 from napari_brainseg.cohort.compare.outputs import summary_plots
+from napari_brainseg.core.phantom.head import generate_head
 from napari_brainseg.render.plots import as_png
 
 IMAGES = Path(__file__).parent / "images"
-# Each experiment's cohorts, with the number of seeds on each.
+TUMOURS = ("flair", "t1ce", "outlined")
 RUNS = {
-    "saha": {"brainweb": 5, "t1-pd": 10},
-    "rao": {"slices": 3, "pictures": 1},
-    "kumar": {"slices": 3},
-    "simaiya": {"slices": 3, "pictures": 1},
+    "rao": (*TUMOURS, "yes-no"),
+    "kumar": TUMOURS,
+    "simaiya": (*TUMOURS, "yes-no"),
+    "survey": TUMOURS,
+    "saha": ("generated", "brainweb"),
+    "saha-ms": ("generated-ms", "real-ms"),
+    "saha-lesions": ("lesions",),
 }
-FIGURES = {("saha", "brainweb"): "scores"}
-NOISE, GLIAL = 0.03, 8
-PLANES = np.linspace(0.25, 0.75, 10)  # of the way up the brain
+PROPOSED = {
+    "rao": "adaptive-kmeans",
+    "kumar": "amsom-fkm",
+    "simaiya": "hybrid",
+    "survey": "growing",
+}
+FIGURES = {("saha-ms", "generated-ms"): "scores", ("rao", "flair"): "sweep"}
+GENERATED_HEADS, LESION = 10, 4
+REAL_MS = {"msseg": "normal/ms_msseg16/*.nii.gz", "ljubljana": "skull/ljubljana_04_*/*.nii.gz"}
 
 
 def voxels(path: Path) -> np.ndarray:
-    return np.asarray(nib.load(path).dataobj).squeeze()
+    return np.asarray(nib.as_closest_canonical(nib.load(path)).dataobj).squeeze()
 
 
-def save(folder: Path, **pictures: np.ndarray) -> None:
+def save_slice(folder: Path, by: np.ndarray, truth: np.ndarray, **images: np.ndarray) -> None:
+    """The axial slice with most of `by`, as 8-bit pictures."""
     folder.mkdir(parents=True)
-    for name, picture in pictures.items():
-        Image.fromarray(np.rot90(picture).round().astype(np.uint8)).save(folder / f"{name}.png")
+    index = by.sum(axis=(0, 1)).argmax()
+    planes = {name: image[..., index].astype(float).clip(0) for name, image in images.items()}
+    planes = {name: 255 * plane / plane.max() for name, plane in planes.items()}
+    for name, plane in (planes | {"truth": truth[..., index] * 1}).items():
+        Image.fromarray(np.rot90(plane).round().astype(np.uint8)).save(folder / f"{name}.png")
 
 
-def slices(data: Path, folder: Path) -> None:
-    """Each head's slice with the most tumour, as a picture of no stated contrast or size."""
-    for case in sorted((data / "head").iterdir()):
-        flair, truth = voxels(case / "flair.nii.gz"), voxels(case / "truth.nii.gz") > 0
-        index = truth.sum(axis=(0, 1)).argmax()
-        save(folder / case.name, image=flair[..., index], truth=truth[..., index])
+def largest_slices(source: str, data: Path, folder: Path) -> None:
+    for case in sorted((data / source).iterdir()):
+        truth = voxels(case / "truth.nii.gz") > 0
+        save_slice(folder / case.name, truth, truth, image=voxels(case / "flair.nii.gz"))
 
 
-def pictures(data: Path, folder: Path) -> None:
+def t1ce(data: Path, folder: Path) -> None:
+    """Each patient's slice with the most tumour, as a picture of no stated contrast."""
+    cases = sorted((data / "slice").iterdir())
+    for patient, own in groupby(cases, lambda case: case.name.partition("_")[0]):
+        case = max(own, key=lambda each: np.count_nonzero(Image.open(each / "truth.png")))
+        (folder / patient).mkdir(parents=True)
+        shutil.copyfile(case / "t1ce.png", folder / patient / "image.png")
+        shutil.copyfile(case / "truth.png", folder / patient / "truth.png")
+
+
+def outlined(data: Path, folder: Path) -> None:
+    shutil.copytree(data / "outlined", folder, copy_function=shutil.copyfile)
+
+
+def yes_no(data: Path, folder: Path) -> None:
     for image in sorted(data.glob("detect/*/image.*")):
         answer, number = image.parent.name.split("_")
         (folder / answer).mkdir(parents=True, exist_ok=True)
@@ -57,34 +90,83 @@ def pictures(data: Path, folder: Path) -> None:
 
 
 def brainweb(data: Path, folder: Path) -> None:
-    """Ten planes of the T1, with Rician noise. Glial matter counts as grey."""
-    t1, truth = voxels(data / "brainweb/t1.nii.gz"), voxels(data / "brainweb/truth.nii.gz")
-    truth = np.where(truth == GLIAL, 2, truth * (truth <= 3))
-    noise = np.random.default_rng(0).normal(0, NOISE * np.median(t1[truth == 3]), (2, *t1.shape))
-    t1 = np.hypot(t1 + noise[0], noise[1])
-    for index in np.quantile(np.flatnonzero(truth.any(axis=(0, 1))), PLANES).astype(int):
-        save(folder / f"z{index}", t1=255 * t1[..., index] / t1.max(), truth=truth[..., index])
-
-
-def t1_pd(data: Path, folder: Path) -> None:
     (folder / "slice").mkdir(parents=True)
     for name in ("t1", "pd", "truth"):
         shutil.copyfile(data / f"brainweb/slice_{name}.png", folder / f"slice/{name}.png")
 
 
-def main(data: Path, work: Path, names: list[str]) -> None:
-    makers = {"slices": slices, "pictures": pictures, "brainweb": brainweb, "t1-pd": t1_pd}
-    for name in names or RUNS:
-        for cohort, seeds in RUNS[name].items():
-            if not (work / cohort).exists():
-                makers[cohort](data, work / cohort)
-            report = work / f"{name}-{cohort}.html"
-            table, findings = run_experiment(name, work / cohort, report, seeds=seeds)
-            for each in (table.brief(), findings.claims):
-                print(f"{report.stem}\n{each.round(3).to_string(index=False)}\n")
-            if plot := (summary_plots(table) | findings.plots).get(FIGURES.get((name, cohort), "")):
-                (IMAGES / f"{name}.png").write_bytes(as_png(*plot))
+def generated(lesions: int, _: Path, folder: Path) -> None:
+    """Heads with the paper's contrasts, noise and bias."""
+    like_the_paper = {"contrasts": ("t1", "t2", "pd"), "noise": 0.03, "bias": 0.2, "tumours": ()}
+    for seed in range(GENERATED_HEADS):
+        head = generate_head(spacing=(1, 1, 1.5), lesions=lesions, rng=seed, **like_the_paper)
+        truth = np.where(head.lesions, LESION, head.tissue)
+        by = head.lesions > 0 if lesions else head.brain
+        save_slice(folder / f"head{seed}", by, truth, **head.images)
+
+
+def real_ms(data: Path, folder: Path) -> None:
+    """Nobody has labelled these heads, so the `tissue` and `lesions` pipelines do."""
+    for name, pattern in REAL_MS.items():
+        files = {path.name.partition(".")[0]: path for path in sorted(data.glob(pattern))}
+        scan = bs.read(
+            **{contrast: path for contrast, path in files.items() if contrast != "truth"}
+        )
+        lesions = scan.grid.to_core(bs.segment(scan, "lesions").labels > 0)
+        truth = np.where(lesions, LESION, scan.grid.to_core(bs.segment(scan, "tissue").labels))
+        images = {contrast: scan.grid.to_core(image) for contrast, image in scan.images.items()}
+        save_slice(folder / name, lesions, truth, **images)
+
+
+COHORTS = {
+    "flair": partial(largest_slices, "head"),
+    "t1ce": t1ce,
+    "outlined": outlined,
+    "yes-no": yes_no,
+    "generated": partial(generated, 0),
+    "brainweb": brainweb,
+    "generated-ms": partial(generated, 20),
+    "real-ms": real_ms,
+    "lesions": partial(largest_slices, "lesions"),
+}
+
+
+def experiment(name: str, data: Path, work: Path) -> None:
+    for cohort in RUNS[name]:
+        if not (work / cohort).exists():
+            COHORTS[cohort](data, work / cohort)
+        report = work / f"{name}-{cohort}.html"
+        table, findings = run_experiment(name, work / cohort, report, tumour=False, overwrite=True)
+        for each in (table.brief(), findings.claims):
+            print(f"{report.stem}\n{each.round(3).to_string(index=False)}\n", flush=True)
+        if plot := (summary_plots(table) | findings.plots).get(FIGURES.get((name, cohort), "")):
+            (IMAGES / f"{name}.png").write_bytes(as_png(*plot))
+
+
+def beside(work: Path) -> None:
+    """Each paper's method and `tumour`, on the patients that its network was not fitted to."""
+    for cohort in TUMOURS:
+        unseen = work / f"{cohort}-unseen"
+        for case in (work / cohort).iterdir():
+            # The same fifth as training/slices holds out.
+            held_out = cohort == "outlined" or zlib.crc32(case.name.encode()) % 5 == 0
+            if held_out and not (unseen / case.name).exists():
+                shutil.copytree(case, unseen / case.name)
+        ours = bs.compare(unseen, methods=["tumour"], kind="tumour", seeds=1)
+        scores = statistics.by_subject(ours.runs, "dice")
+        for name, entry in PROPOSED.items():
+            runs = pd.read_csv(work / f"{name}-{cohort}_files/runs.csv")
+            for form in ("", DEFAULT_FORM):
+                scores[name + form] = statistics.by_subject(runs, "dice")[entry + form]
+        for name, dice in scores.items():
+            low, high = statistics.interval(dice.to_numpy(float), (0, 1))
+            print(f"{cohort} ({dice.count()}) {name}: {dice.mean():.2f} [{low:.2f}, {high:.2f}]")
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3:])
+    data, work = map(Path, sys.argv[1:3])
+    for name in sys.argv[3:] or [*RUNS, "beside"]:
+        if name == "beside":
+            beside(work)
+        else:
+            experiment(name, data, work)

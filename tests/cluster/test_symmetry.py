@@ -152,3 +152,12 @@ def test_a_thin_tail_does_not_draw_a_centre_from_the_tissues(seed):
     points[:40] = np.linspace([48, 220], [10, 130], 40)
     labels = fit(points, "fuzzy-vgaps", 3, rng=seed).predict(points)
     assert np.mean(labels == classes) > 0.99
+
+
+def test_as_published_the_examples_do_not_set_the_number_of_clusters():
+    points, truth = blobs(count=3000)
+    # Five classes are painted on three blobs: two of them are single points.
+    known = revealed(truth + 1)
+    known[:2] = 4, 5
+    assert len(fit(points, "semi-mrimoo", known=known, steps=3).centres) == 5
+    assert len(fit(points, "semi-mrimoo", known=known, steps=3, as_published=True).centres) == 3

@@ -205,3 +205,17 @@ def test_a_taught_model_outlines_and_then_guides_the_strokes(qtbot, viewer, dock
     editor.tools.release()
     settle(qtbot, widget)
     assert np.count_nonzero(layer.data) < before
+
+
+def test_the_published_form_switches_our_options_off(qtbot, viewer, dock, sample):
+    image = viewer.add_image(sample.scan.images["flair"][..., 40].T, name="flair", scale=(2, 2))
+    widget = dock(SegmentWidget)
+    choose(widget.pipeline, "cluster-contour")
+    fields = widget.pipeline.options.form.fields
+    fields["least_evidence"].value, fields["as_published"].value = 50, True
+    assert fields["method"].enabled
+    assert not fields["least_evidence"].enabled
+    click(qtbot, widget)
+    expected = bs.segment(image, "cluster-contour", as_published=True).labels
+    assert expected.any()
+    np.testing.assert_array_equal(viewer.layers["flair cluster-contour"].data, expected)

@@ -332,6 +332,8 @@ def checked_options(step: str, given: Mapping[str, Any]) -> dict[str, Any]:
         else:
             known = ", ".join([*declared, *plain]) or "none"
             raise InputError(f"{chosen or step} has no option {name!r}. Its options: {known}.")
+    if table is not None and chosen and checked.get("as_published"):
+        table.settings(chosen, {k: checked[k] for k in checked.keys() & table.options(chosen)})
     return checked
 
 

@@ -59,7 +59,8 @@ def segment(
         Go on even if the image or its header plainly contradicts the stated contrast, the voxel
         size, or its being an MRI. The refusal then becomes one of the result's doubts.
     **options
-        The pipeline's own, such as ``method=`` for its clustering engine.
+        The pipeline's own, such as ``method=`` for its clustering engine. A paper's pipeline takes
+        ``as_published=True``, which runs that paper's steps and none of ours.
 
     Returns
     -------

@@ -99,7 +99,11 @@ def entries(text: str) -> list[tuple[str, dict[str, str]]]:
 
 
 cohort_flags = flags.together(
-    click.option("--seeds", metavar="N", help="For a cohort, seeds per entry.  [default 3]"),
+    click.option(
+        "--seeds",
+        metavar="N",
+        help="For a cohort, seeds per entry.  [default 3; 1 in an experiment]",
+    ),
     flags.workers,
     flags.scheduler,
     click.option("--progress/--no-progress", default=True, help="Show a cohort's progress bar."),
@@ -268,19 +272,23 @@ def _print_runs(frame: "pd.DataFrame") -> None:
 @flags.spacing
 @flags.truth_labels
 @cohort_flags
+@click.option("--tumour/--no-tumour", default=True, help="Also run the default tumour pipeline.")
 @file("-o", "--output", help="The report: one HTML page, and a folder of tables beside it.")
 @flags.overwrite
 def experiment(name: str, cases: Path, output: Path | None, **asked: Any) -> None:
     """Repeat a paper's experiment on your cases, and test its claims.
 
     \b
-    saha     semi-mrimoo, shown 10% of the truth, against four baselines
-    rao      cluster-contour with its three engines, and k from 2 to 10
-    kumar    amsom-texture with each of its engines
-    simaiya  hkmfsrt with all its inputs, against k-means
+    saha          semi-mrimoo, shown 10% of the truth, against four baselines
+    saha-ms       the same on brains with lesions, as a fourth class
+    saha-lesions  the same where only the lesions are labelled
+    rao           cluster-contour with its three engines, and k from 2 to 10
+    kumar         amsom-texture with four engines
+    simaiya       hkmfsrt against k-means
+    survey        gradient-growing against k-means
 
-    For saha the cases need truths of tissue. For the others they need truths of tumours, or folders
-    named yes and no. It resumes and exits as compare does.
+    Each runs as published and in its default form, with one seed unless --seeds is given. The last
+    four need truths of tumours, or folders named yes and no. It resumes and exits as compare does.
     """
     from napari_brainseg.cohort.compare.experiments import run_experiment
 

@@ -22,6 +22,7 @@ class Option:
     """What a user may set. `options_of` fills in the name, type and default.
 
     An option whose default is None may be left unset; its `kind` is the type of a set value.
+    One that is `ours` belongs to a step that we added to a paper. ``as_published`` leaves it out.
     """
 
     help: str
@@ -29,6 +30,7 @@ class Option:
     above: float | None = None
     most: float | None = None
     choices: Collection[str] = ()
+    ours: bool = False
     name: str = ""
     kind: Any = None
     default: Any = None
@@ -141,12 +143,18 @@ class Table(Mapping[str, Callable[..., Any]]):
         return options_of(self[name])
 
     def settings(self, name: str, given: Mapping[str, Any]) -> dict[str, Any]:
-        """Every option of the entry: those `given`, checked, and the defaults of the rest."""
+        """Every option that applies: those `given`, checked, and the defaults of the rest."""
         options = self.options(name)
         if unknown := [key for key in given if key not in options]:
             known = f"Its options are {', '.join(options)}." if options else "It has none."
             raise InputError(f"The {self.noun} {name} has no option {unknown[0]!r}. {known}")
-        return {
+        values = {
             key: option.check(given[key]) if key in given else option.default
             for key, option in options.items()
         }
+        for key, option in options.items():
+            if option.ours and values.get("as_published") and values.pop(key) != option.default:
+                raise InputError(
+                    f"{name} as published has no option {key!r}. Leave out one or the other."
+                )
+        return values

@@ -137,17 +137,18 @@ def times(seconds: pd.Series, figure: Figure) -> None:
 
 
 def against_k(
-    swept: pd.DataFrame, levels: Mapping[str, float], name: str, title: str, figure: Figure
+    curves: Mapping[str, pd.DataFrame], levels: Mapping[str, float], title: str, figure: Figure
 ) -> None:
-    """The curve of (mean, low, high) by k that is called `name`, and others' `levels`."""
+    """Up to two named curves of (mean, low, high) by k, and other entries' `levels`."""
     axes = figure.add_subplot()
-    mean, low, high = swept.to_numpy(float).T
-    axes.fill_between(swept.index, low, high, color=colour_number(6), alpha=0.2, lw=0)
-    axes.plot(swept.index, mean, ".-", color=colour_number(6), label=f"{name}, with 95% interval")
+    for (name, curve), colour in zip(curves.items(), (colour_number(6), "grey"), strict=False):
+        mean, low, high = curve.to_numpy(float).T
+        axes.fill_between(curve.index, low, high, color=colour, alpha=0.2, lw=0)
+        axes.plot(curve.index, mean, ".-", color=colour, label=name)
     for at, (label, level) in enumerate(levels.items(), 2):
         # Dashes of unlike lengths keep two equal levels in view.
         axes.axhline(level, dashes=(12 / at**2, 2), color=colour_number(at), label=label)
-    axes.set(xlabel="Clusters, k", ylabel=title)
+    axes.set(xlabel="Clusters, k", ylabel=f"{title}, with 95% interval")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     figure.legend(loc="outside upper center", ncols=3, frameon=False, fontsize="small")
     tidy(axes)

@@ -1,44 +1,37 @@
-"""The experiments of four papers, each a comparison with the claims that it tests."""
+"""The papers' experiments, each a comparison with the claims that it tests."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
-from math import isnan, nan
 from os import PathLike
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from napari_brainseg.cohort.compare import statistics
+from napari_brainseg.cohort.compare.claims import RULES, TRUE_K, Claim, verdicts_on
 from napari_brainseg.cohort.compare.outputs import Findings
 from napari_brainseg.cohort.compare.plan import plan_comparison
 from napari_brainseg.cohort.compare.run import run_comparison
-from napari_brainseg.cohort.compare.statistics import DETECTION, LEVEL
+from napari_brainseg.cohort.compare.statistics import DETECTION
 from napari_brainseg.cohort.compare.table import ComparisonTable
 from napari_brainseg.cohort.runner import CohortRunner
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.head import Kind
 from napari_brainseg.render.comparison_plots import Plot, against_k
 
-HOLDS, CONTRADICTED, NOT_SHOWN, NOT_TESTED = "holds", "contradicted", "not shown", "not tested"
-_VERDICTS = (
-    f"A claim between two entries holds or is contradicted if its Wilcoxon test, corrected for the "
-    f"number of such claims, gives p < {LEVEL}. A figure holds if the mean reaches it, and is "
-    "contradicted if the whole 95% interval falls short. Anything else is not shown."
+DEFAULT_FORM = " (default)"
+_FORMS = (
+    "Claims are judged on the published forms. An entry marked (default) is the same method with "
+    "our own steps added. Every other p in this report belongs to another family: all pairs of "
+    "entries."
+)
+_BESIDE = (
+    "The papers' entries share one brain mask. The entry tumour is the default pipeline, which was "
+    "fitted to public scans, and scores too well on any of those."
 )
 
-
-@dataclass(frozen=True)
-class Claim:
-    """That an `entry` beats a `rival`, which is another entry's title or a figure.
-
-    With no `metric`, it goes by the comparison's own.
-    """
-
-    entry: str
-    rival: str | float
-    metric: str | None = None
+Entries = dict[str, tuple[str, dict[str, Any]]]
 
 
 @dataclass(frozen=True)
@@ -49,50 +42,85 @@ class Experiment:
     ----------
     kind : str
         What the truths must show.
-    within : str
+    within : str, optional
         As in `compare`.
     swept : str
         The method whose entries, titled ``<swept>, k=<k>``, make a curve.
+    classes : int, optional
+        The true number of clusters.
     """
 
     title: str
     kind: Kind
-    within: str
-    entries: dict[str, tuple[str, dict[str, Any]]]
+    within: str | None
+    entries: Entries
     claims: Sequence[Claim]
     notes: Sequence[str] = ()
     swept: str = ""
+    classes: int | None = None
 
 
-_SAHA_BASELINES = ("fcm", "em", "mcmoclust", "fuzzy-vgaps")
+def _of_pipeline(
+    title: str,
+    pipeline: str,
+    options: Mapping[str, dict[str, Any]],
+    claims: Sequence[Claim],
+    notes: Sequence[str] = (),
+    swept: str = "",
+) -> Experiment:
+    """Each entry as published, those that a claim names in the default form too, and `tumour`."""
+    named = {side for claim in claims for side in (claim.entry, claim.rival)}
+    entries = {name: (pipeline, own | {"as_published": True}) for name, own in options.items()}
+    entries |= {name + DEFAULT_FORM: (pipeline, options[name]) for name in options if name in named}
+    entries["tumour"] = "tumour", {}
+    return Experiment(title, "tumour", None, entries, claims, [*notes, _BESIDE], swept)
+
+
+def _of_saha(title: str, kind: Kind, k: int) -> Experiment:
+    """As published, the three searches find the number of clusters. FCM and EM are given `k`."""
+    # MCMOClust's examples only choose among the solutions that it has found without them.
+    searches: dict[str, dict[str, Any]] = {"semi-mrimoo": {}, "mcmoclust": {"reveal": 0.1}}
+    entries: Entries = {
+        name: (name, own | {"as_published": True}) for name, own in searches.items()
+    }
+    entries["fuzzy-vgaps"] = "fuzzy-vgaps", {"n_clusters": "auto"}
+    entries |= {name: (name, {"n_clusters": k}) for name in ("fcm", "em")}
+    rivals = list(entries)[1:]
+    for name, own in [*searches.items(), ("fuzzy-vgaps", {})]:
+        entries[name + DEFAULT_FORM] = name, own | {"n_clusters": k}
+    claims = [Claim("semi-mrimoo", rival, "dice", "overlap") for rival in rivals]
+    notes = [f"FCM, EM and the default forms are given k={k}."]
+    if kind == "lesions":  # Such a truth says nothing of the other classes, or of their number.
+        return Experiment(title, kind, "brain", entries, claims, notes)
+    claims += [Claim("semi-mrimoo", rival, "minkowski", "partitions") for rival in rivals]
+    notes += [
+        "The paper says that it finds k, which is taken to mean in half of the cases or more."
+    ]
+    claims += [Claim("semi-mrimoo", 0.5, TRUE_K)]
+    return Experiment(title, kind, "truth", entries, claims, notes, classes=k)
+
+
 _KUMAR_BASELINES = ("fcm", "fkm", "som-fkm")
+_KUMAR_FAMILIES = {"outlines": None, "accuracy": "overall_accuracy", "PSNR": "psnr_db"}
 _RAO_ENGINES = [("adaptive-kmeans", None), ("fcm", 5), *(("kmeans", k) for k in range(2, 11))]
 
 EXPERIMENTS = {
-    "saha": Experiment(
-        "Saha's experiment",
-        "tissue",
-        "truth",
-        {name: (name, {"n_clusters": 3}) for name in ("semi-mrimoo", *_SAHA_BASELINES)}
-        # Its examples only choose among the solutions that it has found without them.
-        | {"mcmoclust": ("mcmoclust", {"n_clusters": 3, "reveal": 0.1})},
-        [Claim("semi-mrimoo", rival, "minkowski") for rival in _SAHA_BASELINES]
-        + [Claim("semi-mrimoo", rival, "dice") for rival in _SAHA_BASELINES],
-    ),
-    "rao": Experiment(
+    "saha": _of_saha("Saha's experiment on normal brains", "tissue", 3),
+    "saha-ms": _of_saha("Saha's experiment on brains with lesions", "taught", 4),
+    "saha-lesions": _of_saha("Saha's experiment, scored on lesions alone", "lesions", 4),
+    "rao": _of_pipeline(
         "Rao's experiment",
-        "tumour",
-        "brain",
+        "cluster-contour",
         {
-            f"{name}, k={k}" if k else name: ("cluster-contour", {"method": name, "n_clusters": k})
+            f"{name}, k={k}" if k else name: {"method": name, "n_clusters": k}
             for name, k in _RAO_ENGINES
         },
         [
-            Claim("adaptive-kmeans", "fcm, k=5"),
-            Claim("adaptive-kmeans", "kmeans, k=5"),
-            Claim("fcm, k=5", "kmeans, k=5"),
-            Claim("kmeans, k=5", "kmeans, k=2"),
-            Claim("kmeans, k=5", "kmeans, k=8"),
+            Claim("adaptive-kmeans", "fcm, k=5", family="engines"),
+            Claim("adaptive-kmeans", "kmeans, k=5", family="engines"),
+            Claim("fcm, k=5", "kmeans, k=5", family="engines"),
+            Claim("kmeans, k=5", "kmeans, k=2", family="values of k"),
+            Claim("kmeans, k=5", "kmeans, k=8", family="values of k"),
             Claim("kmeans, k=5", 0.7, DETECTION),
             Claim("adaptive-kmeans", 13 / 15, DETECTION),
         ],
@@ -102,37 +130,41 @@ EXPERIMENTS = {
         ],
         swept="kmeans",
     ),
-    "kumar": Experiment(
+    "kumar": _of_pipeline(
         "Kumar's experiment",
-        "tumour",
-        "brain",
-        {
-            name: ("amsom-texture", {"method": name})
-            for name in ("amsom-fkm", "amsom", *_KUMAR_BASELINES)
-        },
-        [Claim("amsom-fkm", rival) for rival in _KUMAR_BASELINES]
-        + [Claim("amsom-fkm", rival, "psnr_db") for rival in _KUMAR_BASELINES]
-        + [Claim("amsom-fkm", 68.16, "psnr_db"), Claim("amsom-fkm", 0.968, "jaccard")],
-        ["The Jaccard index stands for the paper's similarity, which it does not define."],
-    ),
-    "simaiya": Experiment(
-        "Simaiya's experiment",
-        "tumour",
-        "brain",
-        {
-            "four inputs": ("hkmfsrt", {"inputs": "all"}),
-            "two inputs": ("hkmfsrt", {"inputs": "plain"}),
-            "kmeans": ("hkmfsrt", {"baseline": True}),
-        },
+        "amsom-texture",
+        {name: {"method": name} for name in ("amsom-fkm", *_KUMAR_BASELINES)},
         [
-            Claim("four inputs", "kmeans"),
-            Claim("four inputs", "two inputs"),
-            Claim("four inputs", 1347 / 1521, DETECTION),
+            *(
+                Claim("amsom-fkm", rival, metric, family)
+                for family, metric in _KUMAR_FAMILIES.items()
+                for rival in _KUMAR_BASELINES
+            ),
+            Claim("amsom-fkm", 0.8911, "overall_accuracy"),
+            Claim("amsom-fkm", 0.968, "jaccard"),
+            Claim("amsom-fkm", 68.16, "psnr_db"),
         ],
+        [
+            "The paper defines neither its similarity nor its accuracy. The Jaccard index stands "
+            "for the first, and the share of pixels that are right for the second. Tumours are "
+            "small, so even an empty outline has a high accuracy."
+        ],
+    ),
+    "simaiya": _of_pipeline(
+        "Simaiya's experiment",
+        "hkmfsrt",
+        {"hybrid": {}, "kmeans": {"baseline": True}},
+        [Claim("hybrid", "kmeans", family="baseline"), Claim("hybrid", 1347 / 1521, DETECTION)],
         [
             "The paper prints an accuracy of 88.9%, but its own counts are 1,347 right of 1,521, "
             "which is 88.56%."
         ],
+    ),
+    "survey": _of_pipeline(
+        "The survey's experiment",
+        "gradient-growing",
+        {"growing": {}, "kmeans": {"baseline": True}},
+        [Claim("growing", "kmeans", family="baseline")],
     ),
 }
 
@@ -142,29 +174,43 @@ def run_experiment(
     cases: str | PathLike[str],
     report: str | PathLike[str] | None = None,
     *,
+    tumour: bool = True,
+    seeds: int = 1,
     overwrite: bool = False,
     workers: int | None = None,
     scheduler: Any = None,
     progress: bool = True,
     **options: Any,
 ) -> tuple[ComparisonTable, Findings]:
-    """Repeat one of the `EXPERIMENTS` on a cohort. The arguments are those of `compare`."""
+    """Repeat one of the `EXPERIMENTS` on a cohort, with the `tumour` pipeline beside it or not.
+
+    The other arguments are those of `compare`.
+    """
     if name not in EXPERIMENTS:
         raise InputError(f"There is no experiment {name!r}. Choose from {', '.join(EXPERIMENTS)}.")
     experiment = EXPERIMENTS[name]
-    choices = [(each, own | {"name": title}) for title, (each, own) in experiment.entries.items()]
+    choices = [
+        (each, own | {"name": title})
+        for title, (each, own) in experiment.entries.items()
+        if tumour or each != "tumour"
+    ]
     plan = plan_comparison(
-        cases, choices, kind=experiment.kind, within=experiment.within, **options
+        cases, choices, kind=experiment.kind, within=experiment.within, seeds=seeds, **options
     )
     if not plan.cases[0].truth and plan.cases[0].expected is None:
         raise InputError(
             f"No case in {cases} has a truth, or lies in a folder named yes or no. "
             "An experiment needs one or the other."
         )
+    # The skull is removed once for all of a paper's entries. `tumour` also looks beside the brain.
+    entries = [replace(each, needs_brain_mask=each.title != "tumour") for each in plan.entries]
     findings_from = partial(findings_of, experiment)
-    runner = CohortRunner(workers, scheduler, progress)
     comparison = run_comparison(
-        plan, report, runner, overwrite=overwrite, findings_from=findings_from
+        replace(plan, entries=entries),
+        report,
+        CohortRunner(workers, scheduler, progress),
+        overwrite=overwrite,
+        findings_from=findings_from,
     )
     return comparison, findings_from(comparison)
 
@@ -172,46 +218,23 @@ def run_experiment(
 def findings_of(experiment: Experiment, comparison: ComparisonTable) -> Findings:
     """The verdict on each claim, and any curve."""
     plots = {"sweep": _curve(experiment.swept, comparison)} if experiment.swept else {}
-    claims = verdicts_on(experiment.claims, comparison.runs, comparison.metric)
-    return Findings(experiment.title, claims, [_VERDICTS, *experiment.notes], plots)
-
-
-def verdicts_on(claims: Sequence[Claim], runs: pd.DataFrame, metric: str) -> pd.DataFrame:
-    """One row per claim. Its `value` is the mean difference from a rival entry, or the mean."""
-    table = pd.DataFrame([_claim_row(claim, runs, claim.metric or metric) for claim in claims])
-    table = table.reindex(columns=["claim", "measure", "verdict", "value", "low", "high", "p"])
-    tested = table["p"].notna()
-    table.loc[tested, "p"] = statistics.holm(table.loc[tested, "p"].to_numpy())
-    table.loc[table["p"] >= LEVEL, "verdict"] = NOT_SHOWN
-    return table.rename(columns={"p": "p_holm"})
-
-
-def _claim_row(claim: Claim, runs: pd.DataFrame, metric: str) -> dict[str, Any]:
-    """A claim's row, with the verdict that it gets if its test is significant."""
-    measure, rival = statistics.metric_named(metric), claim.rival
-    said = f"beats {rival}" if isinstance(rival, str) else f"reaches {rival:.4g}"
-    row = {"claim": f"{claim.entry} {said}", "measure": measure.title, "verdict": NOT_TESTED}
-    if metric not in statistics.scores_in(runs):
-        return row
-    scores, sign = statistics.by_subject(runs, metric), 1 if measure.higher_is_better else -1
-    if isinstance(rival, str):
-        pair = statistics.paired(scores, claim.entry, rival, measure)
-        value, low, high = (pair[f"difference{end}"] for end in ("", "_low", "_high"))
-        p, verdict = pair["p"], HOLDS if pair["rank_biserial"] > 0 else CONTRADICTED
-    else:
-        value, p = scores[claim.entry].mean(), nan
-        low, high = statistics.interval(scores[claim.entry].to_numpy(float), measure.bounds)
-        short = (sign * (np.array([low, high]) - rival) < 0).all()
-        verdict = HOLDS if sign * (value - rival) >= 0 else CONTRADICTED if short else NOT_SHOWN
-    if isnan(value):
-        return row
-    return row | {"verdict": verdict, "value": value, "low": low, "high": high, "p": p}
+    runs = comparison.runs
+    if experiment.classes:
+        runs = runs.assign(**{TRUE_K: runs["clusters"].eq(experiment.classes).astype(float)})
+    claims = verdicts_on(experiment.claims, runs, comparison.metric)
+    return Findings(experiment.title, claims, [RULES, _FORMS, *experiment.notes], plots)
 
 
 def _curve(swept: str, comparison: ComparisonTable) -> Plot:
     metric, table = comparison.metric, comparison.set_index("method")
-    on_curve = table.index.str.startswith(f"{swept}, k=")
-    curve = table.loc[on_curve, [metric, f"{metric}_low", f"{metric}_high"]]
-    curve = curve.rename(index=lambda title: int(title.rpartition("=")[2]))
-    levels, title = table.loc[~on_curve, metric].to_dict(), statistics.metric_named(metric).title
-    return Plot(partial(against_k, curve, levels, swept, title), (6.4, 3.2))
+    k = pd.to_numeric(table.index.str.extract(rf"^{swept}, k=(\d+)", expand=False))
+    default = table.index.str.endswith(DEFAULT_FORM)
+    scores = table[[metric, f"{metric}_low", f"{metric}_high"]].set_axis(k)
+    curves = {
+        f"{swept}, as published": scores[k.notna() & ~default],
+        f"{swept}, default form": scores[k.notna() & default],
+    }
+    levels = table.loc[k.isna() & ~default, metric].to_dict()
+    return Plot(
+        partial(against_k, curves, levels, statistics.metric_named(metric).title), (6.4, 3.4)
+    )

@@ -185,6 +185,11 @@ def holm(p: NDArray[Any]) -> NDArray[Any]:
     return corrected
 
 
+def too_few(subjects: int, tests: int) -> bool:
+    """Whether even a win on every subject would not survive the correction."""
+    return tests * 2.0 ** (1 - subjects) >= LEVEL
+
+
 def paired(table: pd.DataFrame, first: str, second: str, measure: Metric) -> dict[str, Any]:
     """The paired comparison of `first` with `second` in a table from `by_subject`."""
     differences = (table[first] - table[second]).dropna().to_numpy(float)

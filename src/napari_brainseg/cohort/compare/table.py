@@ -12,7 +12,7 @@ from napari_brainseg.cohort.compare.groups import split
 from napari_brainseg.cohort.compare.latex import latex_of
 from napari_brainseg.cohort.compare.one_run import Row, Run
 from napari_brainseg.cohort.compare.plan import Plan
-from napari_brainseg.cohort.compare.statistics import DETECTION
+from napari_brainseg.cohort.compare.statistics import DETECTION, too_few
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.render.origin import CAUTIONS, cautions_in
 
@@ -78,7 +78,7 @@ class ComparisonTable(pd.DataFrame):
             runs.insert(2, "group", plan.groups[runs["case"]].array)
             made.groups, made.group_tests = split(runs, metric, reference)
             sizes = made.groups.groupby("group", sort=False)["subjects"].max()
-            if few := [x for x, size in sizes.items() if _too_few(size, len(made.group_tests))]:
+            if few := [x for x, size in sizes.items() if too_few(size, len(made.group_tests))]:
                 made.notes.append(
                     f"Too few subjects for any test to reach p < {statistics.LEVEL} where "
                     f"{made.by} is {abridged_list(few)}."
@@ -137,11 +137,6 @@ def _table_of(rows: Sequence[tuple[Run, Row]]) -> pd.DataFrame:
     return runs[[*runs.columns.drop("error"), "error"]]
 
 
-def _too_few(subjects: int, tests: int) -> bool:
-    """Whether even a win on every subject would not survive the correction."""
-    return tests * 2.0 ** (1 - subjects) >= statistics.LEVEL
-
-
 def _caveats(runs: pd.DataFrame, pairs: int) -> list[str]:
     """What a reader of the statistics must know."""
     cases, subjects, notes = runs["case"].nunique(), runs["subject"].nunique(), []
@@ -150,7 +145,7 @@ def _caveats(runs: pd.DataFrame, pairs: int) -> list[str]:
             f"The {cases} cases are of {subjects} subjects. Each subject counts once, "
             "with the mean of its cases."
         )
-    if _too_few(subjects, pairs):
+    if too_few(subjects, pairs):
         notes.append(
             f"Too few subjects ({subjects}) for any of the tests ({pairs}) to reach "
             f"p < {statistics.LEVEL}. Add cases, or compare fewer methods."

@@ -88,7 +88,8 @@ def fit(
     >>> model.predict(np.array([3, 9])).tolist()
     [0, 1]
     """
-    run = partial(METHODS[method], **METHODS.settings(method, options))
+    settings = METHODS.settings(method, options)
+    run = partial(METHODS[method], **settings)
     traits = traits_of(METHODS[method])
     points = as_rows(points)
     examples = None if known is None else _examples(points, known)
@@ -100,7 +101,7 @@ def fit(
         )
     if start is not None:
         start = as_rows(start)
-    elif examples is not None:
+    elif examples is not None and not settings.get("as_published"):
         start = cluster_means(*examples)
     choices = _choices(n_clusters, 0 if start is None else len(start), traits)
 

@@ -38,17 +38,34 @@ Steps = Annotated[
     ),
 ]
 SubCentres = Annotated[int, Option("Sub-centres per cluster.", 1, most=10)]
+# `fit` acts on this option, by giving the problem no start.
+AsPublished = Annotated[
+    bool,
+    Option("As in the paper, let the examples set neither the number of clusters nor the start."),
+]
 
 
 @Traits(finds_k=True, needs_known=True, most_points=SYMMETRY_SIZE)
-def semi_mrimoo(problem: Problem, *, steps: Steps = None, sub_centres: SubCentres = 3) -> Clusters:
+def semi_mrimoo(
+    problem: Problem,
+    *,
+    as_published: AsPublished = False,
+    steps: Steps = None,
+    sub_centres: SubCentres = 3,
+) -> Clusters:
     """Semi-MriMOO: trade symmetry and compactness against painted examples (Saha 2016)."""
     supervised = () if problem.known is None else ("minkowski",)
     return _search(problem, ("sym", "i_index", *supervised), steps, sub_centres)
 
 
 @Traits(finds_k=True, most_points=SYMMETRY_SIZE)
-def mcmoclust(problem: Problem, *, steps: Steps = None, sub_centres: SubCentres = 3) -> Clusters:
+def mcmoclust(
+    problem: Problem,
+    *,
+    as_published: AsPublished = False,
+    steps: Steps = None,
+    sub_centres: SubCentres = 3,
+) -> Clusters:
     """MCMOClust: trade symmetry against compactness (Saha and Bandyopadhyay 2011)."""
     return _search(problem, ("sym", "xie_beni"), steps, sub_centres)
 
@@ -65,7 +82,7 @@ def _search(
     signs = np.array([-1 if name in MAXIMISED else 1 for name in objectives])
     # Examples guide the search only where they are an objective.
     starts = list(_starts(problem, sub_centres))
-    if "minkowski" in objectives:
+    if "minkowski" in objectives and problem.start is not None:
         starts += _guided_starts(problem, starts)
     smallest = min(SMALLEST_CLUSTER, max(_sizes(start, points).min() for start in starts))
 

@@ -1,1 +1,6 @@
-"""The pipelines of four papers, each with its own stages around one shared tumour rule."""
+"""The pipelines of four papers, each in two forms.
+
+The default form ends in our tumour rule, on a `Brain`. The published form has the paper's steps and
+no others, on a `Picture`. Its constants are the paper's or the plainest choice, and must never be
+tuned on real scans: docs/paper-pipelines.md lists them.
+"""

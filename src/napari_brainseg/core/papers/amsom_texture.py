@@ -1,10 +1,11 @@
 """The pipeline of Kumar, Suwalka, Anandaram and Joshi (2025)."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 
-from napari_brainseg.core.arrays import Image, Mask, Seed
+from napari_brainseg.core.arrays import Image, Labels, Mask, Seed
+from napari_brainseg.core.cluster.summary import ONE_CHANNEL_SIZE
 from napari_brainseg.core.evaluate.quantisation import PEAK, mse, psnr
 from napari_brainseg.core.evaluate.texture import (
     robust_unit_range,
@@ -16,17 +17,30 @@ from napari_brainseg.core.filters.windows import nearest_inside
 from napari_brainseg.core.head import Head, Segmentation
 from napari_brainseg.core.ndimage.resampling import in_plane_axes, resample_to
 from napari_brainseg.core.options import Option
-from napari_brainseg.core.papers.brain import Brain, ClusterCount
+from napari_brainseg.core.papers.brain import BRIGHT_CLUSTERS, Brain
+from napari_brainseg.core.papers.picture import (
+    BRIGHTEST_OBJECT,
+    AsPublished,
+    ClusterCount,
+    Picture,
+    brightest_object,
+)
 from napari_brainseg.core.papers.regions.rule import (
     LEAST_DIAMETER_MM,
     LEAST_EVIDENCE,
     LeastDiameter,
     LeastEvidence,
 )
-from napari_brainseg.core.papers.result import paper_result
+from napari_brainseg.core.papers.result import published_result
 from napari_brainseg.core.progress import announce
 
-TILE_MM, COMPONENTS = 8.0, 3  # a texture tile's side, and the principal components kept; by hand
+TILE = 8.0  # a texture tile's side, in mm or as published in pixels; not tuned
+COMPONENTS = 3  # the principal components that the default form keeps; set by hand
+
+_DENOISED = "Non-local means averaged the pixels whose surroundings look alike."
+_COMPONENT = "The 22 texture features of each tile were reduced to three, and this is the first."
+_FEATURES = "Each pixel was given the 22 texture features of its tile. This map is their mean."
+_BOTH = "intensity and texture"
 
 
 def amsom_texture(
@@ -34,52 +48,105 @@ def amsom_texture(
     *,
     mask: Mask | None = None,
     rng: Seed = 0,
+    as_published: AsPublished = False,
     method: Annotated[
         Literal["amsom-fkm", "amsom", "som-fkm", "fkm", "fcm"], Option("The clustering method.")
     ] = "amsom-fkm",
     n_clusters: ClusterCount = 3,
     texture_weight: Annotated[
-        float, Option("The variance of texture, as a share of that of intensity.", 0, most=10)
+        float,
+        Option("The variance of texture, as a share of that of intensity.", 0, most=10, ours=True),
     ] = 0.1,
     least_evidence: LeastEvidence = LEAST_EVIDENCE,
     least_diameter: LeastDiameter = LEAST_DIAMETER_MM,
 ) -> Segmentation:
     """Kumar 2025: an adaptive moving self-organising map clusters intensity and texture."""
+    if as_published:
+        return _as_published(head, mask, method, n_clusters, rng)
     brain = Brain.of(head, mask)
     denoised = brain.filtered("nl-means")
-    points, levels = brain.points(denoised), unit_range(denoised[0], brain.mask)
-    stages: dict[str, np.ndarray] = {"denoised": denoised[0]}
-    if texture_weight and (components := _texture_components(levels, brain)):
-        texture = np.column_stack([component[brain.mask] for component in components])
-        texture *= np.sqrt(texture_weight * points[:, 0].var() / texture.var(axis=0).sum())
-        points, stages["texture"] = np.hstack([points, texture]), components[0]
+    lead, points = denoised[0], brain.points(denoised)
+    stages = brain.first_stage | {"denoised": brain.stage(lead, _DENOISED)}
+    if texture_weight and (tiles := _tiles(lead, brain)):
+        directions = np.linalg.svd(tiles.features[tiles.valid], full_matrices=False).Vh[:COMPONENTS]
+        components = [tiles.on_voxels(tiles.features @ each) for each in directions]
+        points = _joined(points, [each[brain.mask] for each in components], texture_weight)
+        stages["texture"] = brain.stage(components[0], _COMPONENT)
     clusters, model = brain.clustered(points, method, n_clusters, rng)
     candidates = brain.bright(clusters, model)
-    tumour = brain.select_tumour(candidates, brain.z(denoised[0]), least_evidence, least_diameter)
-    stages |= {"clusters": clusters, "candidates": candidates}
-    regions = {"brain": brain.mask, "tumour": tumour} if tumour.any() else {"brain": brain.mask}
-    robust = robust_unit_range(denoised[0], brain.mask)
-    features = {name: texture_features(robust, region) for name, region in regions.items()}
-    error = mse(PEAK * levels[brain.mask], clusters[brain.mask])
-    details = {"texture": features, "mse": error, "psnr_db": psnr(error)}
-    return paper_result(head, brain, tumour, stages, details)
+    tumour = brain.select_tumour(candidates, brain.z(lead), least_evidence, least_diameter)
+    by = _BOTH if "texture" in stages else "intensity"
+    stages["clusters"] = brain.cluster_stage(clusters, method, by)
+    stages["candidates"] = brain.stage(candidates, BRIGHT_CLUSTERS)
+    return brain.result(head, tumour, stages, _details(lead, brain.mask, clusters, tumour))
 
 
-def _texture_components(levels: Image, brain: Brain) -> list[Image]:
-    """The principal components of the in-plane tiles' 22 features, interpolated to voxels."""
+def _as_published(
+    head: Head, mask: Mask | None, method: str, n_clusters: int, rng: Seed
+) -> Segmentation:
+    picture = Picture.as_published(head, mask, resize="to")
+    (lead,) = picture.filtered("nl-means")
+    points = picture.points([unit_range(lead, picture.mask)])
+    said = f"The picture was resized to 256 × 256. {_DENOISED}"
+    stages = picture.first_stage | {"denoised": picture.stage(lead, said)}
+    if tiles := _tiles(lead, picture):
+        features = [tiles.on_voxels(each)[picture.mask] for each in tiles.features.T]
+        # The paper gives no weights, so the features together count as much as the intensity.
+        points = _joined(points, features, weight=1)
+        stages["texture"] = picture.stage(tiles.on_voxels(tiles.features.mean(axis=1)), _FEATURES)
+    # With 23 features, the usual summary for several channels would take most of a second.
+    clusters, _ = picture.clustered(points, method, n_clusters, rng, sample=ONE_CHANNEL_SIZE)
+    tumour = brightest_object(clusters)
+    stages["clusters"] = picture.cluster_stage(clusters, method, _BOTH if tiles else "intensity")
+    stages["brightest object"] = picture.stage(tumour, BRIGHTEST_OBJECT)
+    details = _details(lead, picture.mask, clusters, tumour)
+    return published_result(head, picture, tumour, stages, details)
+
+
+class _Tiles(NamedTuple):
+    """The (n, F) standardised texture features of n tiles. Only the `valid` ones have any."""
+
+    features: Image
+    valid: Mask
+    nearest_valid: tuple[Labels, ...]
+    voxels: tuple[int, ...]
+
+    def on_voxels(self, values: Image) -> Image:
+        """One value for each tile, interpolated."""
+        counts = np.broadcast(*self.nearest_valid).shape
+        return resample_to(values.reshape(counts)[self.nearest_valid], self.voxels)
+
+
+def _tiles(image: Image, picture: Picture) -> _Tiles | None:
+    """The in-plane tiles' features, but for those that do not vary. None if none does."""
     announce("Measuring texture")
-    shape, counts = brain.mask.shape, list(brain.mask.shape)
-    for axis in in_plane_axes(brain.spacing):
-        side = max(TILE_MM / brain.spacing[axis], 2)
+    shape, counts = picture.mask.shape, list(picture.mask.shape)
+    for axis in in_plane_axes(picture.spacing):
+        side = max(TILE / picture.spacing[axis], 2)
         counts[axis] = max(round(shape[axis] / side), 1)
     numbers = np.arange(1, np.prod(counts) + 1, dtype=np.int32).reshape(counts)
-    features = tile_features(levels, brain.mask, resample_to(numbers, shape, labels=True))
-    valid = np.isfinite(features).all(axis=1)
+    levels = unit_range(image, picture.mask)
+    features = tile_features(levels, picture.mask, resample_to(numbers, shape, labels=True))
+    valid = np.asarray(np.isfinite(features).all(axis=1))
     if valid.sum() < 2 or not (varying := features[valid].std(axis=0) > 1e-9).any():
-        return []
+        return None
     features = features[:, varying]
     standard = (features - features[valid].mean(axis=0)) / features[valid].std(axis=0)
-    directions = np.linalg.svd(standard[valid], full_matrices=False).Vh[:COMPONENTS]
-    steps = tuple(np.multiply(brain.spacing, shape) / counts)
-    nearest = nearest_inside(valid.reshape(counts), steps)
-    return [resample_to((standard @ each).reshape(counts)[nearest], shape) for each in directions]
+    steps = tuple(np.multiply(picture.spacing, shape) / counts)
+    return _Tiles(standard, valid, nearest_inside(valid.reshape(counts), steps), shape)
+
+
+def _joined(points: Image, columns: list[Image], weight: float) -> Image:
+    """The points with further columns, whose total variance is `weight` times the lead's."""
+    texture = np.column_stack(columns)
+    texture *= np.sqrt(weight * points[:, 0].var() / texture.var(axis=0).sum())
+    return np.hstack([points, texture])
+
+
+def _details(image: Image, brain: Mask, clusters: Labels, tumour: Mask) -> dict[str, Any]:
+    """What the paper tabulates for each image."""
+    regions = {"brain": brain, "tumour": tumour} if tumour.any() else {"brain": brain}
+    robust = robust_unit_range(image, brain)
+    features = {name: texture_features(robust, region) for name, region in regions.items()}
+    error = mse(PEAK * unit_range(image, brain)[brain], clusters[brain])
+    return {"texture": features, "mse": error, "psnr_db": psnr(error)}

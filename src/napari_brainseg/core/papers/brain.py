@@ -1,69 +1,41 @@
-"""A paper pipeline's input: the brain without its skull, at most 256 voxels a side."""
+"""The default forms' input, with the steps that we add to every paper's."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
 from functools import cached_property
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from napari_brainseg.core.anatomy.brain import brain_of, remarks_on_brain
-from napari_brainseg.core.arrays import Image, Labels, Mask, Seed, Spacing
-from napari_brainseg.core.cluster.fitting import Count, TooFewValuesError, fit
+from napari_brainseg.core.arrays import Image, Labels, Mask, Spacing
 from napari_brainseg.core.cluster.model import ClusterModel
-from napari_brainseg.core.cluster.voxels import to_image, to_points
-from napari_brainseg.core.errors import InputError
-from napari_brainseg.core.filters import FILTERS
 from napari_brainseg.core.filters.normalise import intensity_range
 from napari_brainseg.core.filters.windows import nearest_inside
-from napari_brainseg.core.head import Head
+from napari_brainseg.core.head import Head, Segmentation
 from napari_brainseg.core.ndimage.histogram import no_signal, peak
 from napari_brainseg.core.ndimage.morphology import bounding_box
 from napari_brainseg.core.ndimage.resampling import in_plane_axes, resample_to
-from napari_brainseg.core.options import Option
+from napari_brainseg.core.papers.picture import SIDE, Picture, Stage, require_contrast
 from napari_brainseg.core.papers.regions.asymmetry import mirror_axis
+from napari_brainseg.core.papers.regions.bays import fill_bays
 from napari_brainseg.core.papers.regions.rule import tumour_rule
+from napari_brainseg.core.papers.result import paper_result
 from napari_brainseg.core.progress import announce
 
-MOST_PIXELS = 256  # along a side, as in Kumar's resizing
 FINEST_VOXEL_MM = 0.9  # This and the values below were set by hand.
-# Against the lead contrast's 1. At equal weights the clusters follow tissue and not tumour.
-OTHER_CONTRASTS_WEIGHT = 0.3
 BRIGHT_Z = 1.2  # the least `Brain.z` of a bright cluster's centre
 CSF_ON_T1 = 0.45  # of the commonest tissue's signal
 
-ClusterCount = Annotated[int, Option("The number of clusters.", least=2, most=10)]
+NEGATED = "A tumour is dark on T1, so the image was negated, with its CSF left out."
+BRIGHT_CLUSTERS = "The clusters that are well above normal tissue in brightness were kept."
+SEED_BY_RULE = "Our tumour rule, which is not the paper's, chose the thickest and brightest object."
 
 
-@dataclass(frozen=True, eq=False)
-class Brain:
-    """The box around a brain, shrunk if it is large.
+class Brain(Picture):
+    """The box around a brain, at most 256 voxels a side, with its `spacing` in mm.
 
-    Attributes
-    ----------
-    images : list of ndarray
-        Each contrast on a scale of about 0 to 1, and continued outwards beyond `mask`. The first
-        is the lead, negated if need be so that a tumour is bright.
-    mask : ndarray of bool
-    spacing : tuple of float
-    whole : ndarray of bool
-        The brain on the head's grid.
-    box : tuple of slice
-        Where the images lie on that grid.
-    negated : bool
-    notes, doubts : tuple of str
-        Those of the skull removal.
+    It has every contrast. The lead is negated if need be, so that a tumour is bright.
     """
-
-    images: list[Image]
-    mask: Mask
-    spacing: Spacing
-    whole: Mask
-    box: tuple[slice, ...]
-    negated: bool
-    notes: tuple[str, ...]
-    doubts: tuple[str, ...]
 
     @classmethod
     def of(cls, head: Head, given: Mask | None, *, thinnest: float = 0) -> "Brain":
@@ -77,19 +49,15 @@ class Brain:
         mask = resample_to(whole[box], shape, labels=True)
         inside = nearest_inside(whole[box], head.spacing)
         images = [resample_to(image[box][inside], shape) for image in head.images.values()]
-        if not mask.any() or not np.ptp(images[0][mask]):
-            raise InputError(
-                "The image is constant inside the brain mask, so there is nothing to outline. "
-                "Check that the mask covers the brain in this image."
-            )
+        require_contrast(images[0], mask)
+        notes, doubts = remarks_on_brain(head, given)
         # A picture that is only judged to be T1 is as likely to be enhanced.
-        negated = head.contrast == "t1" and not head.judged
-        if negated:
-            images[0] = _negated_without_csf(images[0], mask)
+        if head.contrast == "t1" and not head.judged:
+            images[0], notes = _negated_without_csf(images[0], mask), (*notes, NEGATED)
         for index, image in enumerate(images):
             low, span = intensity_range(image, mask=mask)
             images[index] = (image - low) / span
-        return cls(images, mask, spacing, whole, box, negated, *remarks_on_brain(head, given))
+        return cls(images, mask, spacing, whole, box, notes, doubts)
 
     @cached_property
     def peak(self) -> tuple[float, float]:
@@ -113,31 +81,6 @@ class Brain:
         mode, width = self.peak
         return (lead - mode) / width
 
-    def filtered(self, name: str, images: Sequence[Image] | None = None) -> list[Image]:
-        """Each contrast, or each of `images`, through one of `FILTERS` with its defaults."""
-        mask = self.mask if name in ("nl-means", "perona-malik") else None
-        return [
-            FILTERS[name](image, spacing=self.spacing, mask=mask) for image in images or self.images
-        ]
-
-    def points(self, images: Sequence[Image]) -> Image:
-        """The brain's voxels as (n, D), with the lead contrast weighing most."""
-        weights = np.full(len(images), OTHER_CONTRASTS_WEIGHT, np.float32)
-        weights[0] = 1
-        return to_points(images, self.mask) * weights
-
-    def clustered(
-        self, points: Image, method: str, n_clusters: Count, rng: Seed
-    ) -> tuple[Labels, ClusterModel]:
-        """An image of the clusters of the brain's `points`, numbered from 1, and their model."""
-        try:
-            model = fit(points, method, n_clusters, scale=False, rng=rng)
-        except TooFewValuesError:  # as in a drawing, or a small mask that a filter has flattened
-            model = fit(
-                points, method, max(len(np.unique(points, axis=0)), 2), scale=False, rng=rng
-            )
-        return self.unmasked(model.predict(points) + 1), model
-
     def bright(self, clusters: Labels, model: ClusterModel) -> Mask:
         """The clusters that are well above the commonest tissue, and always the brightest."""
         levels = self.z(model.centres[:, 0])
@@ -157,24 +100,21 @@ class Brain:
             skull_test=skull_test,
         )
 
-    def unmasked(self, values: NDArray[Any]) -> NDArray[Any]:
-        """An image with one of `values` on each of the brain's voxels."""
-        return to_image(values, self.mask, self.mask.shape)
-
-    def restored(self, image: NDArray[Any]) -> NDArray[Any]:
-        """An image, mask or labels back on the head's grid, and 0 outside the brain."""
-        inside = self.whole[self.box]
-        if image.dtype == bool:
-            part = resample_to(image, inside.shape) > 0.5
-        else:
-            part = resample_to(image, inside.shape, labels=image.dtype.kind != "f")
-        out = np.zeros(self.whole.shape, part.dtype)
-        np.copyto(out[self.box], part, where=inside)
-        return out
+    def result(
+        self,
+        head: Head,
+        tumour: Mask,
+        stages: Mapping[str, Stage],
+        details: Mapping[str, Any] | None = None,
+    ) -> Segmentation:
+        """The pipeline's result, with the hollows that its `tumour` nearly encloses filled."""
+        found = self.restored(fill_bays(tumour, mask=self.mask, spacing=self.spacing))
+        last = "The outline was drawn around what our tumour rule kept, and any dark core in it."
+        return paper_result(head, self, found, stages, last, details)
 
 
 def _working_shape(shape: tuple[int, ...], spacing: Spacing, thinnest: float) -> list[int]:
-    sizes = np.minimum(shape, MOST_PIXELS)
+    sizes = np.minimum(shape, SIDE)
     if len(shape) == 3:
         finest = np.full(3, max(thinnest, FINEST_VOXEL_MM))
         finest[list(in_plane_axes(spacing))] = FINEST_VOXEL_MM

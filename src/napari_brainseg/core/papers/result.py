@@ -1,57 +1,68 @@
 """A paper pipeline's outline and stages, as a result on the head's grid."""
 
 from collections.abc import Mapping
-from functools import partial
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from napari_brainseg.core.arrays import Labels, Mask
 from napari_brainseg.core.head import Head, Segmentation, Summary
-from napari_brainseg.core.papers.brain import Brain
-from napari_brainseg.core.papers.regions.bays import fill_bays
+from napari_brainseg.core.papers.picture import Picture, Stage
 from napari_brainseg.core.papers.regions.objects import boundary
 
-NEGATED = "A tumour is dark on T1, so the image was negated, with its CSF left out."
 NOT_FLAIR = (
     "This pipeline outlines what is brightest, which suits FLAIR. On other contrasts it can "
     "take CSF, cortex, fat or vessels for tumour."
+)
+FOR_STUDY = (
+    "The published form is for studying the paper. It outlines something in nearly every "
+    "picture, even a healthy one."
 )
 
 
 def paper_result(
     head: Head,
-    brain: Brain,
-    tumour: Mask,
-    stages: Mapping[str, NDArray[Any]],
+    picture: Picture,
+    found: Mask,
+    stages: Mapping[str, Stage],
+    last: str,
     details: Mapping[str, Any] | None = None,
 ) -> Segmentation:
-    """The result of a pipeline whose `tumour` and `stages` lie on the grid of `brain`."""
-    found = brain.restored(fill_bays(tumour, mask=brain.mask, spacing=brain.spacing))
+    """The result for a tumour `found` on the head's grid. `last` is its boundary's caption."""
 
     def summary(labels: Labels) -> Summary:
         size = int(np.count_nonzero(labels))
         return () if size else ("No tumour was found.",), {
             "found": size > 0,
             "percent_of_image": 100 * size / labels.size,
-            "percent_of_brain": 100 * size / int(np.count_nonzero(brain.whole)),
+            "percent_of_brain": 100 * size / int(np.count_nonzero(picture.whole)),
         }
 
-    shown = {"skull removed": brain.images[0], **stages}
+    last = last if found.any() else "Nothing was left to outline."
+    stages = {**stages, "boundary": Stage(lambda: boundary(found).view(np.uint8), last)}
     return Segmentation(
         found.view(np.uint8),
         "tumour",
         {1: "tumour"},
-        stages={name: partial(_stage, brain, image) for name, image in shown.items()}
-        | {"boundary": lambda: boundary(found).view(np.uint8)},
-        notes=(*brain.notes, *[NEGATED] * brain.negated),
-        doubts=(*brain.doubts, *([NOT_FLAIR] if found.any() and head.contrast != "flair" else [])),
+        stages={name: stage.build for name, stage in stages.items()},
+        captions={name: stage.caption for name, stage in stages.items()},
+        notes=picture.notes,
+        doubts=(*picture.doubts, *[NOT_FLAIR] * (bool(found.any()) and head.contrast != "flair")),
         details=details or {},
         summary=summary,
     )
 
 
-def _stage(brain: Brain, image: NDArray[Any]) -> NDArray[Any]:
-    restored = brain.restored(image)
-    return restored.view(np.uint8) if restored.dtype == bool else restored
+def published_result(
+    head: Head,
+    picture: Picture,
+    tumour: Mask,
+    stages: Mapping[str, Stage],
+    details: Mapping[str, Any] | None = None,
+) -> Segmentation:
+    """The result of a published form, whose `tumour` has the picture's shape and stays as it is."""
+    found = picture.restored(tumour)
+    last = f"The tumour's edge was traced. It encloses {100 * found.mean():.2g}% of the image."
+    result = paper_result(head, picture, found, stages, last, details)
+    return replace(result, doubts=(*result.doubts, FOR_STUDY)) if found.any() else result

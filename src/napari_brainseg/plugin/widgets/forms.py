@@ -54,6 +54,7 @@ class OptionsForm(Form):
         self.fields = {name: field_for(option) for name, option in options.items()}
         self._untouched = {name: field.value for name, field in self.fields.items()}
         self._defaults = {name: option.default for name, option in options.items()}
+        self._ours = [name for name, option in options.items() if option.ours]
         for name, field in self.fields.items():
             option = options[name]
             plain = option.choices or option.kind not in (int, float)
@@ -67,9 +68,12 @@ class OptionsForm(Form):
         return {
             name: self._defaults[name] if field.value == self._untouched[name] else _given(field)
             for name, field in self.fields.items()
+            if not (name in self._ours and self.fields["as_published"].value)
         }
 
     def _emit_changed(self) -> None:
+        for name in self._ours:
+            self.fields[name].enabled = not self.fields["as_published"].value
         self.changed.emit()
 
 

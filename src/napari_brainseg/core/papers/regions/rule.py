@@ -18,10 +18,10 @@ from napari_brainseg.core.progress import announce
 
 LeastEvidence = Annotated[
     float,
-    Option("The least radius in mm times z. Lower finds fainter tumours.", 0, most=200),
+    Option("The least radius in mm times z. Lower finds fainter tumours.", 0, most=200, ours=True),
 ]
 LeastDiameter = Annotated[
-    float, Option("The smallest tumour to report, in mm across.", 0, most=100)
+    float, Option("The smallest tumour to report, in mm across.", 0, most=100, ours=True)
 ]
 
 # These values were set by hand, on the two sets that docs/paper-pipelines.md scores.
