@@ -47,6 +47,13 @@ def click(qtbot, widget, button=None):
     assert not (error := widget.runner.error.text()), error
 
 
+def click_point(qtbot, widget, plots, number):
+    """Click where a plot says that one of its points is."""
+    place = QPointF(*plots.clickable[number]).toPoint()
+    QTest.mouseClick(plots.picture, Qt.MouseButton.LeftButton, pos=place)
+    settle(qtbot, widget)
+
+
 def choose(dropdown, text):
     assert dropdown.findText(text) >= 0
     dropdown.setCurrentText(text)

@@ -57,6 +57,6 @@ def test_a_plot_is_inked_without_matplotlibs_global_style():
         figure.subplots().set_title("Volume")
         seen.append(settings()["matplotlib"])
 
-    pixels = render(plot, (200, 150), "#ff0000")
+    pixels = render(plot, (200, 150), "#ff0000").pixels
     assert seen == [before["matplotlib"]]
     assert np.unique(pixels[pixels[..., 3] > 128][:, :3], axis=0).tolist() == [[255, 0, 0]]

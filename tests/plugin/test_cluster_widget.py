@@ -1,7 +1,7 @@
 import dask.array as da
 import numpy as np
 import pytest
-from driving import PLUGIN, choose, click, labels_in, settle, slabs, write_nifti
+from driving import PLUGIN, choose, click, click_point, labels_in, settle, slabs, write_nifti
 from napari.components import ViewerModel
 from napari.utils._test_utils import read_only_mouse_event
 from napari.utils.interactions import mouse_press_callbacks, mouse_release_callbacks
@@ -145,7 +145,9 @@ def test_the_sweep_and_the_pareto_front_are_plotted(qtbot, widget):
     click(qtbot, widget)
     widget.plots.tabs.setCurrentIndex(1)
     settle(qtbot, widget)
-    assert not widget.plots.picture.pixmap().isNull()
+    click_point(qtbot, widget, widget.plots, 0)
+    assert widget.export.layer.metadata["history"][-1]["options"]["solution"] == 0
+    assert widget.plots.front == "Pareto front"
     choose(widget.method, "kmeans")
     click(qtbot, widget, widget.sweep)
     assert list(widget.plots.plots) == ["Histogram", "Pareto front", "Sweep over k"]

@@ -40,6 +40,7 @@ def test_labels_are_named_integers_on_the_input_grid(pipeline, case):
     assert result.labels.dtype == np.uint8
     assert set(np.unique(result.labels)) <= {0, *result.names}
     assert all(stage.shape == case.brain.shape for stage in result.stages.values())
+    assert all(result.captions[name].endswith(".") for name in result.stages)
     if result.probabilities is not None:
         assert result.probabilities.shape[1:] == case.brain.shape
         assert 0 <= result.probabilities.min() <= result.probabilities.max() <= 1 + 1e-6

@@ -1,7 +1,7 @@
 """One click of Run: a function of the API, called on layers."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from numpy.typing import NDArray
@@ -49,6 +49,9 @@ class ApiCall:
     @property
     def lead(self) -> Any:
         return next(iter(self.sources.values()))
+
+    def with_options(self, **options: Any) -> "ApiCall":
+        return replace(self, options={**self.options, **options})
 
     def execute(self, scans: ScanCache) -> "CompletedCall":
         reading = scans.read(self.sources)

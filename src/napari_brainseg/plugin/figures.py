@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from threading import Lock
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,12 +20,19 @@ _DOTS_PER_INCH = 80
 _drawing = Lock()  # Matplotlib is not safe on two threads at once.
 
 
-def render(
-    plot: DrawPlot, size: tuple[int, int], colour: str, zoom: float = 1.0
-) -> NDArray[np.uint8]:
-    """RGBA pixels on a transparent background, `zoom` times the (width, height) of `size`."""
+class Rendered(NamedTuple):
+    """RGBA pixels, and the (n, 2) places of any points to click, from the top left of its size."""
+
+    pixels: NDArray[np.uint8]
+    clickable: NDArray[np.float64]
+
+
+def render(plot: DrawPlot, size: tuple[int, int], colour: str, zoom: float = 1.0) -> Rendered:
+    """A plot on a transparent background, `zoom` times the (width, height) of `size`."""
     from matplotlib.backends.backend_agg import FigureCanvasAgg
     from matplotlib.figure import Figure
+
+    from napari_brainseg.render.cluster_plots import CLICKABLE
 
     with _drawing:
         inches = size[0] / _DOTS_PER_INCH, size[1] / _DOTS_PER_INCH
@@ -34,7 +41,10 @@ def render(
         _recolour(figure, colour)
         canvas = FigureCanvasAgg(figure)
         canvas.draw()
-        return np.array(canvas.buffer_rgba())
+        lines: list[Any] = figure.findobj(lambda part: part.get_gid() == CLICKABLE)
+        places = [line.get_transform().transform(line.get_xydata()) / zoom for line in lines]
+        clickable = np.vstack([np.empty((0, 2)), *places]) * (1, -1) + (0, size[1])
+        return Rendered(np.array(canvas.buffer_rgba()), clickable)
 
 
 def _recolour(figure: "Figure", colour: str) -> None:
@@ -59,21 +69,29 @@ def _recolour(figure: "Figure", colour: str) -> None:
             part.set_color(colour)
 
 
-def cluster_plots(scan: Scan, clusters: Result) -> dict[str, DrawPlot]:
-    """The histogram by cluster, and the Pareto front where the method keeps one."""
+def cluster_plots(scan: Scan, result: Result) -> dict[str, DrawPlot]:
+    """Those that suit a clustering, or a pipeline's clusters. It loads Matplotlib."""
+    from napari_brainseg.render.cluster_plots import cluster_histogram, lattice, pareto_front
+
+    image, details = next(iter(scan.images.values())), result.details
 
     def histogram(figure: "Figure") -> None:
-        from napari_brainseg.render import plots
+        if result.kind == "clusters":
+            centres = details["centres"][:, 0]
+            cluster_histogram(figure, image, result.labels, centres, result.probabilities)
+        else:
+            cluster_histogram(figure, image, result.stages["clusters"])
 
-        plots.histogram(figure.subplots(), next(iter(scan.images.values())), clusters.labels)
+    def front(figure: "Figure") -> None:
+        pareto_front(axes := figure.subplots(), details["archive"])
+        axes.set_title("Click a solution to see its labels", fontsize="medium")
 
-    def pareto_front(figure: "Figure") -> None:
-        from napari_brainseg.render import plots
-
-        plots.pareto_front(figure.subplots(), clusters.details["archive"])
-
-    found: dict[str, DrawPlot] = {"Histogram": histogram}
-    return found | {"Pareto front": pareto_front} if "archive" in clusters.details else found
+    offered: dict[str, tuple[DrawPlot, bool]] = {
+        "Histogram": (histogram, result.kind == "clusters" or "clusters" in result.stages),
+        "Lattice": (lambda figure: lattice(figure.subplots(), details), "edges" in details),
+        "Pareto front": (front, "archive" in details),
+    }
+    return {title: plot for title, (plot, suits) in offered.items() if suits}
 
 
 def sweep_plot(frame: "pd.DataFrame") -> DrawPlot:

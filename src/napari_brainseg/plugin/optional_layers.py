@@ -28,7 +28,7 @@ def probability_layers(result: Result) -> Iterator[tuple[str, LayerData]]:
     word = "membership" if result.kind == "clusters" else "probability"
     titles = [word] if len(maps) == 1 else [f"{name} {word}" for name in result.names.values()]
     for title, probability in zip(titles, maps, strict=True):
-        layer = _aid(result, probability, title)
+        layer = aid_layer(result, probability, title)
         looks = {"colormap": "inferno", "contrast_limits": (0, 1), "blending": "additive"}
         yield title, layer.with_keywords(visible=len(maps) == 1, **looks)
 
@@ -38,10 +38,11 @@ def stage_layers(result: Result) -> Iterator[tuple[str, LayerData]]:
     for number, name in enumerate(result.stages, 1):
         announce(f"Drawing the stage {name}")
         title = f"stage {number}: {name}"
-        yield title, _aid(result, result.stages[name], title).with_keywords(visible=False)
+        yield title, aid_layer(result, result.stages[name], title).with_keywords(visible=False)
 
 
-def _aid(result: Result, array: NDArray[np.generic], title: str) -> LayerData:
+def aid_layer(result: Result, array: NDArray[np.generic], title: str) -> LayerData:
+    """An image on a result's grid that no widget takes for a scan or an outline."""
     build = image_layer if array.dtype.kind == "f" else labels_layer
     return build(array, result.grid, title, **{AID: title}, **record_of(result)).with_checksum()
 

@@ -13,6 +13,7 @@ from napari_brainseg.api.scan import Scan
 from napari_brainseg.core.arrays import Labels, Mask
 from napari_brainseg.core.progress import announce
 from napari_brainseg.render import plots
+from napari_brainseg.render.cluster_plots import pareto_front
 from napari_brainseg.render.colours import label_colours
 from napari_brainseg.render.origin import cautions_in
 from napari_brainseg.render.overlays import overlay_png
@@ -104,7 +105,7 @@ def _card(run: Attempt, scan: Scan, image: NDArray[Any], truth: Labels | None) -
             figure.add_subplot(), image, result.labels, kind=result.kind
         )
     if archive := result.details.get("archive"):
-        drawn["Pareto front"] = lambda figure: plots.pareto_front(figure.add_subplot(), archive)
+        drawn["Pareto front"] = lambda figure: pareto_front(figure.add_subplot(), archive)
     notes = [note for note in result.notes if note not in scan.notes]
     if run.revealed is not None:
         notes.append(f"It was shown {run.revealed.sum():,} true labels, and scored on the rest.")

@@ -44,16 +44,31 @@ def overlay_png(
     arrays = [grid.to_core(each) for each in (truth, labels) if each is not None]
     axis = 2 if grid.oriented or grid.slice_shape else int(np.argmax(grid.core_spacing))
     plane = Plane(grid, axis, largest_slice(axis, *arrays), grid.oriented)
-    colours, outlined = (
-        label_colours(kind, values_in(plane.cut(arrays[-1]))),
-        kind not in _FILLED_ONLY,
-    )
+    true = None if truth is None else arrays[0]
+    rgb = overlay(plane, grid.to_core(image), arrays[-1], kind=kind, size=size, truth=true)
+    file = BytesIO()
+    Image.fromarray(rgb).save(file, "PNG", compress_level=3)
+    return file.getvalue()
+
+
+def overlay(
+    plane: Plane,
+    image: NDArray[Any],
+    labels: Labels,
+    *,
+    size: int,
+    kind: str | None = None,
+    truth: Labels | None = None,
+    window: tuple[float, float] | None = None,
+) -> NDArray[np.uint8]:
+    """The (rows, columns, 3) pixels of any plane, for arrays that have the core's axes."""
+    colours, outlined = label_colours(kind, values_in(plane.cut(labels))), kind not in _FILLED_ONLY
     opacity = _OUTLINED_OPACITY if outlined else _FILLED_OPACITY
     rgb = plane.draw(
-        grid.to_core(image), arrays[-1], colours, size=size, opacity=opacity, outlined=outlined
+        image, labels, colours, size=size, opacity=opacity, outlined=outlined, window=window
     )
     if truth is not None:
-        rgb[find_boundaries(plane.resized(plane.cut(arrays[0]), size) != 0, mode="outer")] = 255
+        rgb[find_boundaries(plane.resized(plane.cut(truth), size) != 0, mode="outer")] = 255
 
     picture = Image.fromarray(rgb)
     if plane.upright:
@@ -62,6 +77,4 @@ def overlay_png(
             plane.sides, (3, picture.width - 3), ("lt", "rt"), strict=True
         ):
             pen.text((x, 3), letter, "white", anchor=anchor, font_size=max(size // 24, 10))
-    file = BytesIO()
-    picture.save(file, "PNG", compress_level=3)
-    return file.getvalue()
+    return np.asarray(picture)

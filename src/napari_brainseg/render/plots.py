@@ -22,7 +22,7 @@ _MOST_VOXELS = 400_000
 _TOP_PERCENTILE = 99.95  # Brighter voxels would squeeze a histogram to the left. Not tuned.
 _MOST_IN_LEGEND = 10
 # Each measure's title, and whether high is good.
-_MEASURES = {
+MEASURES = {
     "dice": ("Dice", True),
     "overall_accuracy": ("Accuracy", True),
     "xie_beni": ("Xie-Beni", False),
@@ -66,6 +66,7 @@ def histogram(
     *,
     kind: str = "clusters",
     names: Mapping[int, str] | None = None,
+    legend: bool = True,
 ) -> None:
     """The labelled voxels' intensities, stacked and coloured by label."""
     inside = (labels != 0) & np.isfinite(image)
@@ -89,7 +90,7 @@ def histogram(
         name = (names or {}).get(value, str(value))
         axes.stairs(above, edges, baseline=below, fill=True, color=colour, label=name)
         below = above
-    if len(colours) <= _MOST_IN_LEGEND:
+    if legend and len(colours) <= _MOST_IN_LEGEND:
         axes.legend(frameon=False, fontsize="small")
 
 
@@ -124,7 +125,7 @@ def sweep_curves(figure: Figure, frame: "pd.DataFrame") -> None:
     columns = [name for name in _SWEPT if name in frame and frame[name].notna().any()]
     rows = -(-len(columns) // 2)
     for number, column in enumerate(columns, 1):
-        axes, (title, high) = figure.add_subplot(rows, 2, number), _MEASURES[column]
+        axes, (title, high) = figure.add_subplot(rows, 2, number), MEASURES[column]
         axes.plot(frame["k"], frame[column], ".-", color=colour_number(6))
         if high is not None:
             best = frame.loc[frame[column].idxmax() if high else frame[column].idxmin()]
@@ -134,24 +135,6 @@ def sweep_curves(figure: Figure, frame: "pd.DataFrame") -> None:
         axes.set_xlabel("Clusters, k" if number > len(columns) - 2 else "")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         tidy(axes)
-
-
-def pareto_front(axes: Axes, archive: Sequence[Mapping[str, Any]]) -> None:
-    """The first and last objectives of a result's ``details["archive"]``, coloured by k."""
-    across, *_, up = (name for name in _MEASURES if name in archive[0])
-    for k in sorted({member["n_clusters"] for member in archive}):
-        points = [(each[across], each[up]) for each in archive if each["n_clusters"] == k]
-        axes.plot(*np.transpose(points), "o", ms=4, color=colour_number(k), label=f"k = {k}")
-    chosen = next(member for member in archive if member["chosen"])
-    ring: dict[str, Any] = {"ms": 11, "mfc": "none", "color": axes.xaxis.label.get_color()}
-    axes.plot(chosen[across], chosen[up], "o", label="chosen", **ring)
-    for axis, name in ((axes.xaxis, across), (axes.yaxis, up)):
-        title, high = _MEASURES[name]
-        axis.set_label_text(f"{title} ({'high' if high else 'low'} is good)")
-    axes.margins(0.1)
-    # A frame keeps the legend's dots from passing for members.
-    axes.legend(fontsize="small", framealpha=0.5)
-    tidy(axes)
 
 
 def volume_curve(axes: Axes, totals: "pd.DataFrame") -> None:

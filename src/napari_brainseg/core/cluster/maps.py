@@ -81,6 +81,7 @@ def _group(
         # On an image with few grey levels, fewer units than clusters may have been hit.
         prototypes[hits.argmin()] = problem.points[distances.argmax()]
     details = {"prototypes": prototypes, "positions": units.positions, "hits": hits, **changes}
+    details["edges"] = np.argwhere(np.triu(units.edges))
     used, weights = prototypes[hits > 0], hits[hits > 0].astype(np.float64)
     start = problem.start
     if start is None:

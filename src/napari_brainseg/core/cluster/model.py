@@ -51,7 +51,10 @@ class ClusterModel:
     @property
     def details(self) -> dict[str, Any]:
         """The centres, and the method's own diagnostics."""
-        return {"centres": self.centres, **self._in_input_units(self._clusters.details)}
+        details = {"centres": self.centres, **self._in_input_units(self._clusters.details)}
+        if "prototypes" in details:
+            details["unit_clusters"] = self.predict(details["prototypes"])
+        return details
 
     def predict(self, points: NDArray[Any]) -> NDArray[np.uint8]:
         """The cluster of each of the finite (n, D) points."""

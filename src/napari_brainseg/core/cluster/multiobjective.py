@@ -12,6 +12,7 @@ from napari_brainseg.core.cluster.lloyd import best_kmeans, nearest
 from napari_brainseg.core.cluster.mutation import mutate
 from napari_brainseg.core.cluster.problem import Clusters, Problem, Traits
 from napari_brainseg.core.cluster.summary import SYMMETRY_SIZE
+from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.evaluate.validity import (
     Points,
     Symmetry,
@@ -38,6 +39,10 @@ Steps = Annotated[
     ),
 ]
 SubCentres = Annotated[int, Option("Sub-centres per cluster.", 1, most=10)]
+Solution = Annotated[
+    int | None,
+    Option("Which row of the Pareto archive to take, from 0. Unset, the method chooses.", 0),
+]
 # `fit` acts on this option, by giving the problem no start.
 AsPublished = Annotated[
     bool,
@@ -52,10 +57,11 @@ def semi_mrimoo(
     as_published: AsPublished = False,
     steps: Steps = None,
     sub_centres: SubCentres = 3,
+    solution: Solution = None,
 ) -> Clusters:
     """Semi-MriMOO: trade symmetry and compactness against painted examples (Saha 2016)."""
     supervised = () if problem.known is None else ("minkowski",)
-    return _search(problem, ("sym", "i_index", *supervised), steps, sub_centres)
+    return _search(problem, ("sym", "i_index", *supervised), steps, sub_centres, solution)
 
 
 @Traits(finds_k=True, most_points=SYMMETRY_SIZE)
@@ -65,9 +71,10 @@ def mcmoclust(
     as_published: AsPublished = False,
     steps: Steps = None,
     sub_centres: SubCentres = 3,
+    solution: Solution = None,
 ) -> Clusters:
     """MCMOClust: trade symmetry against compactness (Saha and Bandyopadhyay 2011)."""
-    return _search(problem, ("sym", "xie_beni"), steps, sub_centres)
+    return _search(problem, ("sym", "xie_beni"), steps, sub_centres, solution)
 
 
 def assign(solution: Points, points: Points) -> Labels:
@@ -76,7 +83,11 @@ def assign(solution: Points, points: Points) -> Labels:
 
 
 def _search(
-    problem: Problem, objectives: tuple[str, ...], steps: int | None, sub_centres: int
+    problem: Problem,
+    objectives: tuple[str, ...],
+    steps: int | None,
+    sub_centres: int,
+    row: int | None,
 ) -> Clusters:
     points, symmetry = problem.points, Symmetry(problem.points)
     signs = np.array([-1 if name in MAXIMISED else 1 for name in objectives])
@@ -103,7 +114,10 @@ def _search(
     steps = steps or (FIXED_STEPS if len(problem.choices) == 1 else FREE_STEPS)
     anneal(archive, lambda solution: scored(mutate(solution, problem)), steps, problem.rng)
 
-    chosen = _choose(archive, problem)
+    members = sorted(archive.members, key=lambda member: member.costs.tolist())
+    if row is not None and row >= len(members):
+        raise InputError(f"solution must be from 0 to {len(members) - 1} here, not {row}.")
+    chosen = _choose(archive, problem) if row is None else members[row]
     rows = [
         {
             "n_clusters": len(member.solution),
@@ -111,7 +125,7 @@ def _search(
             "chosen": member is chosen,
             "centres": np.unique(_centres(member.solution, points), axis=0),
         }
-        for member in sorted(archive.members, key=lambda member: member.costs.tolist())
+        for member in members
     ]
     return Clusters(
         _centres(chosen.solution, points),

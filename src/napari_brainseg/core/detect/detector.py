@@ -12,6 +12,7 @@ from napari_brainseg.core.anatomy.working_grid import Window
 from napari_brainseg.core.arrays import Image, Labels, Mask, Seed
 from napari_brainseg.core.detect import METHOD
 from napari_brainseg.core.detect.candidates import Candidates, Pieces, search
+from napari_brainseg.core.detect.captions import IN_VOLUME
 from napari_brainseg.core.detect.confidence import assess, quality_features
 from napari_brainseg.core.detect.outline import best_dice_mask, border_of, clustered_outline
 from napari_brainseg.core.detect.rules import CURRENT, Rules
@@ -145,6 +146,7 @@ def detect(
             "signal": lambda: grid.enlarged(pieces.regions[0]),
             "rough outline": lambda: (grid.enlarged(kept[0]) > 0.5).astype(np.uint8),
         },
+        captions=IN_VOLUME,
         notes=notes,
         doubts=(*doubts, *own_doubts),
         confidence=confidence,

@@ -11,6 +11,7 @@ from napari_brainseg.core.anatomy.slice_outline import check_is_head
 from napari_brainseg.core.anatomy.volume import mask_key
 from napari_brainseg.core.arrays import Image, Labels, Mask, Seed
 from napari_brainseg.core.detect import METHOD
+from napari_brainseg.core.detect.captions import IN_SLICE
 from napari_brainseg.core.detect.confidence import assess
 from napari_brainseg.core.detect.slice_edge import grey_likeness, split
 from napari_brainseg.core.detect.slice_network import WEIGHTS, predict
@@ -66,6 +67,7 @@ def detect_in_slice(head: Head, mask: Mask | None, method: str, rng: Seed) -> Se
             "signal": lambda: found.regions[0],
             "rough outline": lambda: (found.regions[0] > 0.5).astype(np.uint8),
         },
+        captions=IN_SLICE,
         doubts=doubts,
         confidence=confidence,
     )

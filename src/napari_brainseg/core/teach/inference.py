@@ -12,6 +12,7 @@ from scipy.special import expit
 from napari_brainseg.core.anatomy.brain import remarks_on_brain, working_grid_of
 from napari_brainseg.core.anatomy.volume import mask_key
 from napari_brainseg.core.arrays import Image, Mask
+from napari_brainseg.core.detect.captions import BRAIN
 from napari_brainseg.core.detect.rules import VERSIONS
 from napari_brainseg.core.detect.specks import drop_small_pieces
 from napari_brainseg.core.head import Head, Segmentation
@@ -104,6 +105,10 @@ def _apply(head: Head, model: TaughtModel, mask: Mask | None) -> Segmentation:
         stages={
             "brain": lambda: grid.fine_brain.astype(np.uint8),
             "signal": lambda: grid.enlarged(proba),
+        },
+        captions={
+            "brain": BRAIN,
+            "signal": "The model gave each voxel a probability of being labelled.",
         },
         notes=notes,
         doubts=(*doubts, *_doubts(meta, confidence, found=bool(labels.any()))),

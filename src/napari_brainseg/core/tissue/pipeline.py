@@ -5,6 +5,7 @@ from functools import partial
 from typing import Annotated, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from napari_brainseg.core.anatomy.brain import brain_of, remarks_on_brain
 from napari_brainseg.core.anatomy.coverage import is_whole
@@ -12,6 +13,7 @@ from napari_brainseg.core.arrays import Mask, Seed
 from napari_brainseg.core.cluster import METHODS
 from napari_brainseg.core.cluster.fitting import fit, needs_known
 from napari_brainseg.core.cluster.model import ClusterModel
+from napari_brainseg.core.detect.captions import BRAIN
 from napari_brainseg.core.head import Head, Segmentation
 from napari_brainseg.core.ndimage.morphology import erode
 from napari_brainseg.core.options import Option
@@ -24,6 +26,17 @@ from napari_brainseg.core.tissue.intensities import intensities_of
 NAMES = {1: "CSF", 2: "grey matter", 3: "white matter"}
 _RIM_MM = 2.0
 _EXAMPLES = 2000  # of each tissue
+
+# By the first word of a stage's name.
+_CAPTIONS = {
+    "brain": BRAIN,
+    "corrected": "The scanner's shading was estimated from the tissues, and divided out.",
+    "lesions": "Any tumour or lesions were set aside, so that they would not pass for a tissue.",
+    "ventricles": "The lateral ventricles were picked out of the fluid, with the atlas as a guide.",
+    "parenchyma": "Grey and white matter were joined.",
+    "intracranial": "The brain and the fluid around it were followed out to the skull.",
+    "hemispheres": "The cerebrum was divided at the midline into its left and right halves.",
+}
 
 
 def tissue(
@@ -102,17 +115,19 @@ def tissue_around(
     labels[found.box][found.inside] = (tissues + 1).take(model.predict(points))
 
     parts = Compartments(head, labels, lesions)
-    stages = {
+    stages: dict[str, Callable[[], NDArray[Any]]] = {
         f"corrected {name}": partial(found.corrected, head, channel)
         for channel, name in enumerate(contrasts)
     }
+    stages = {"brain": lambda: brain.astype(np.uint8), **stages, **parts.stages()}
     centres = (model.centres * classes.scales + classes.zeros)[np.argsort(tissues)]
     return Segmentation(
         labels,
         "tissue",
         NAMES,
         probabilities=parts.fractions,
-        stages={"brain": lambda: brain.astype(np.uint8), **stages, **parts.stages()},
+        stages=stages,
+        captions={name: _CAPTIONS[name.split()[0]] for name in stages},
         notes=notes,
         doubts=doubts,
         details={"contrasts": contrasts, "centres": centres},

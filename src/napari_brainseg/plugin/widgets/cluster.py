@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 from napari.layers import Labels
 
@@ -44,6 +44,8 @@ from napari_brainseg.plugin.widgets.plots import PlotView
 _BRUSH_SHARE = 1 / 48
 _SWEEP = "Sweep over k"
 
+_Clustered: TypeAlias = tuple[CompletedCall, LayerData, dict[str, figures.DrawPlot]]
+
 
 class ClusterWidget(Panel):
     """Cluster voxels by intensity."""
@@ -77,6 +79,7 @@ class ClusterWidget(Panel):
         self.runner.buttons.insertWidget(1, self.sweep)
         self.export.lost.connect(self._forget)
         self.image.changed.connect(self._follow_image)
+        self.plots.picked.connect(self._take_solution)
         self.legend.chosen.connect(self.extract_cluster)
         self.lay_out(
             Form(
@@ -116,12 +119,19 @@ class ClusterWidget(Panel):
         self.channels.untick()
 
     def run(self) -> None:
-        call, scans = self._asked("cluster", n_clusters=self.n_clusters.value), self.scans
+        self._cluster(self._asked("cluster", n_clusters=self.n_clusters.value))
 
-        def work() -> tuple[CompletedCall, LayerData]:
+    def _take_solution(self, solution: int) -> None:
+        self._cluster(self.export.completed.call.with_options(solution=solution))
+
+    def _cluster(self, call: ApiCall) -> None:
+        scans = self.scans
+
+        def work() -> _Clustered:
             completed = call.execute(scans)
             name = f"{completed.scan.name} {call.options['method']}"
-            return completed, result_layer(completed.output).with_keywords(name=name)
+            layer = result_layer(completed.output).with_keywords(name=name)
+            return completed, layer, figures.cluster_plots(completed.scan, completed.output)
 
         self.start(call.layers, work, self._show)
 
@@ -147,8 +157,8 @@ class ClusterWidget(Panel):
         slider = Slider.of(self.viewer) if sliced else None
         return ApiCall(step, sources, options | self.shared.values(), inputs, slider)
 
-    def _show(self, found: tuple[CompletedCall, LayerData]) -> Iterator[None]:
-        completed, new = found
+    def _show(self, found: _Clustered) -> Iterator[None]:
+        completed, new, plots = found
         call = completed.call
         key = (call.lead.unique_id, call.options["method"], completed.cut is None)
         layer = self.outputs.place(key, new, inputs=call.layers, instead_of=self.export.layer)
@@ -156,7 +166,7 @@ class ClusterWidget(Panel):
         self.export.offer(completed, layer)
         self.legend.offer(completed.output.names)
         self.notes.say(completed.output.notes)
-        self.plots.offer(figures.cluster_plots(completed.scan, completed.output))
+        self.plots.offer(plots, self.plots.front)
         self.memberships.refresh()
 
     def _sweep(self) -> None:
