@@ -11,7 +11,6 @@ import shutil
 import sys
 import zlib
 from functools import partial
-from itertools import groupby
 from pathlib import Path
 
 import nibabel as nib
@@ -48,6 +47,11 @@ GENERATED_HEADS, LESION = 10, 4
 REAL_MS = {"msseg": "normal/ms_msseg16/*.nii.gz", "ljubljana": "skull/ljubljana_04_*/*.nii.gz"}
 
 
+def is_unseen(patient: str) -> bool:
+    """Whether it is in the fifth that training/slices holds out from the `tumour` network."""
+    return zlib.crc32(patient.encode()) % 5 == 0
+
+
 def voxels(path: Path) -> np.ndarray:
     return np.asarray(nib.as_closest_canonical(nib.load(path)).dataobj).squeeze()
 
@@ -69,9 +73,10 @@ def largest_slices(source: str, data: Path, folder: Path) -> None:
 
 
 def t1ce(data: Path, folder: Path) -> None:
-    """Each patient's slice with the most tumour, as a picture of no stated contrast."""
-    cases = sorted((data / "slice").iterdir())
-    for patient, own in groupby(cases, lambda case: case.name.partition("_")[0]):
+    """Each unseen patient's slice with the most tumour, as a picture of no stated contrast."""
+    slices = data / "slice"
+    for patient in filter(is_unseen, {case.name.partition("_")[0] for case in slices.iterdir()}):
+        own = sorted(slices.glob(f"{patient}_*"))
         case = max(own, key=lambda each: np.count_nonzero(Image.open(each / "truth.png")))
         (folder / patient).mkdir(parents=True)
         shutil.copyfile(case / "t1ce.png", folder / patient / "image.png")
@@ -148,9 +153,7 @@ def beside(work: Path) -> None:
     for cohort in TUMOURS:
         unseen = work / f"{cohort}-unseen"
         for case in (work / cohort).iterdir():
-            # The same fifth as training/slices holds out.
-            held_out = cohort == "outlined" or zlib.crc32(case.name.encode()) % 5 == 0
-            if held_out and not (unseen / case.name).exists():
+            if (cohort == "outlined" or is_unseen(case.name)) and not (unseen / case.name).exists():
                 shutil.copytree(case, unseen / case.name)
         ours = bs.compare(unseen, methods=["tumour"], kind="tumour", seeds=1)
         scores = statistics.by_subject(ours.runs, "dice")

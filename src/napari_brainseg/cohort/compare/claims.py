@@ -21,6 +21,7 @@ RULES = (
 )
 # A column of the runs: whether a clustering has as many clusters as the truth has classes.
 TRUE_K = "true_k"
+_TRUE_K = Metric("Share with the true number of clusters", True, 0)
 _COLUMNS = ["claim", "measure", "family", "verdict", "subjects", "value", "low", "high", "p_holm"]
 
 
@@ -55,9 +56,7 @@ def verdicts_on(claims: Sequence[Claim], runs: pd.DataFrame, metric: str) -> pd.
 
 def _row(claim: Claim, runs: pd.DataFrame, metric: str) -> dict[str, Any]:
     """A claim's row. A test's has the uncorrected p, and the verdict if that is significant."""
-    measure, rival = statistics.metric_named(metric), claim.rival
-    if metric == TRUE_K:
-        measure = Metric("Share with the true number of clusters", True, 0)
+    measure, rival = _TRUE_K if metric == TRUE_K else statistics.metric_named(metric), claim.rival
     said = f"beats {rival}" if isinstance(rival, str) else f"reaches {rival:.4g}"
     row = {"claim": f"{claim.entry} {said}", "measure": measure.title, "family": claim.family}
     found = None
