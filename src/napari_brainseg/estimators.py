@@ -290,8 +290,10 @@ class SemiMriMOO(_Clusterer):
     """
 
     method = "semi-mrimoo"
+    as_published: bool = False
     steps: int | None = None
     sub_centres: int = 3
+    solution: int | None = None
 
 
 @_estimator
@@ -299,8 +301,10 @@ class MCMOClust(_Clusterer):
     """MCMOClust: trade symmetry against compactness (Saha and Bandyopadhyay 2011)."""
 
     method = "mcmoclust"
+    as_published: bool = False
     steps: int | None = None
     sub_centres: int = 3
+    solution: int | None = None
 
 
 @_estimator
