@@ -57,7 +57,7 @@ def install_system_packages(packages: list[str]) -> None:
         run(*apt, "install", "--yes", "--no-install-recommends", *missing)
 
 
-def install_python_packages(*groups: str) -> None:
+def install_python_packages(*groups: str, extras: str = "all") -> None:
     print("Installing into .venv", flush=True)
     if not shutil.which("uv", path=SCRIPTS):
         venv.create(SCRIPTS.parent, with_pip=True, symlinks=os.name != "nt")
@@ -71,7 +71,7 @@ def install_python_packages(*groups: str) -> None:
         "--python",
         PYTHON,
     ]
-    run(*install, "--editable", ".[all]", *(f"--group={group}" for group in groups))
+    run(*install, "--editable", f".[{extras}]", *(f"--group={group}" for group in groups))
     run(PYTHON, "-m", "compileall", "-q", "src")  # An editable install compiles nothing.
 
 
@@ -89,7 +89,7 @@ def demo() -> None:
 
 
 def test(arguments: list[str]) -> None:
-    install_python_packages("test")
+    install_python_packages("test", extras="all,radiomics")
     browser = [] if shutil.which("chromium") else ["chromium"]
     latex = [] if shutil.which("pdflatex") else ["texlive-latex-recommended"]  # has booktabs
     install_system_packages(

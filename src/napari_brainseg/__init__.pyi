@@ -12,6 +12,7 @@ from .api.follow import follow as follow
 from .api.measure import measure as measure
 from .api.model import Model as Model
 from .api.preprocess import preprocess as preprocess
+from .api.radiomics import radiomics as radiomics
 from .api.read import read as read
 from .api.recipe import Recipe as Recipe
 from .api.refine import refine as refine

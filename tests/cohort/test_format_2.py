@@ -41,7 +41,11 @@ def test_a_batch_resumes_without_labelling_anything(study, monkeypatch):
     assert statuses(frame) == {"p0": "ok", "p1": "corrected"}
     assert list(frame["review"].unique()) == ["accepted", "corrected"]
     after = contents(study / "out")
-    assert after.keys() ^ before.keys() == {"p0/automated.nii.gz"}
+    assert after.keys() ^ before.keys() == {
+        "p0/automated.nii.gz",
+        "cases.csv",
+        "cases_dictionary.csv",
+    }
     assert after["p1/labels.nii.gz"] == before["p1/labels.nii.gz"]
 
 

@@ -106,7 +106,7 @@ def test_a_correction_outlives_every_mishap(run, cases, out, mishap):
     np.testing.assert_array_equal(load(out / "p1/labels.nii.gz"), corrected)
 
 
-@pytest.mark.parametrize("stop_at", range(1, 13))
+@pytest.mark.parametrize("stop_at", range(1, 15))
 def test_an_interrupt_before_any_rename_loses_nothing(run, cases, out, monkeypatch, stop_at):
     for name in ("p1", "p2"):
         shutil.rmtree(cases / name)
@@ -122,8 +122,8 @@ def test_an_interrupt_before_any_rename_loses_nothing(run, cases, out, monkeypat
     monkeypatch.setattr(Path, "replace", interrupted)
     with pytest.raises(KeyboardInterrupt):
         run()
-    # The first four copy the old tables and save the index; until then the old run stands.
-    assert statuses(pd.read_csv(out / "metrics.csv")) == {"p0": "pending" if stop_at > 4 else "ok"}
+    # The first six copy the old tables and save the index; until then the old run stands.
+    assert statuses(pd.read_csv(out / "metrics.csv")) == {"p0": "pending" if stop_at > 6 else "ok"}
     assert statuses(run()) == {"p0": "ok"}
     np.testing.assert_array_equal(load(out / "p0/labels.nii.gz"), slabs(0)[1])
     np.testing.assert_array_equal(load(next(out.glob("earlier/*/p0/labels.nii.gz"))), first)

@@ -14,9 +14,9 @@ from napari_brainseg.api.comparison.entries import ComparisonEntry
 from napari_brainseg.cli import brainseg
 from napari_brainseg.cli.scoring import entries
 from napari_brainseg.cohort.cases import Case
-from napari_brainseg.cohort.compare.label_folders import files_by_case
 from napari_brainseg.cohort.compare.plan import plan_comparison
 from napari_brainseg.cohort.compare.sources import is_cohort
+from napari_brainseg.cohort.layouts.label_folders import files_by_case
 from napari_brainseg.core.cluster import METHODS
 from napari_brainseg.core.progress import listening
 

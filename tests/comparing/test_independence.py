@@ -110,7 +110,7 @@ def test_no_table_or_page_holds_a_machine_path(tmp_path, cases):
     assert (len(table.failures()), len(table.left_out)) == (2, 1)
     bs.batch(cases, tmp_path / "out", method="kmeans", progress=False)
     shared = [path for path in tmp_path.rglob("*") if path.suffix in (".csv", ".html", ".tex")]
-    assert len(shared) == 8
+    assert len(shared) == 10
     assert not [path for path in shared if tmp_path.name in path.read_text("utf-8")]
 
 

@@ -9,6 +9,7 @@ from napari_brainseg.api.scan import Scan
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.files.labels import could_be_labels
 from napari_brainseg.files.scans.assembling import read_only
+from napari_brainseg.files.scans.maps import with_maps_of
 
 _MOST_LABELS = 12  # No scan has so few values. Set by hand.
 
@@ -47,11 +48,13 @@ def align(scan: Any, to: Any) -> Scan:
     images, notes, _ = aligned(
         [fixed.name, *moving.images], [reference, *moving.images.values()], grids
     )
-    return replace(
+    moved = replace(
         moving,
+        maps={},
         images=dict(zip(moving.images, map(read_only, images[1:]), strict=True)),
         grid=fixed.grid,
         notes=(*moving.notes, *notes),
         history=history_with(moving, "align", {}, {"to": to}),
         paths=(*moving.paths, *fixed.paths),
     )
+    return with_maps_of(moved, moving)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -11,9 +12,11 @@ from napari_brainseg.cohort.batch import extra_images
 from napari_brainseg.cohort.batch.identity import Matching, match_results, stored_in
 from napari_brainseg.cohort.batch.run import job_of, run_batch
 from napari_brainseg.cohort.cases import LeftOut
-from napari_brainseg.cohort.layouts.search import absolute, find_cases
+from napari_brainseg.cohort.layouts.additions import TRUTH, find_study
+from napari_brainseg.cohort.layouts.search import absolute
 from napari_brainseg.cohort.runner import CohortRunner
 from napari_brainseg.core.errors import InputError
+from napari_brainseg.files.scans.maps import check_map_name
 
 
 def batch(
@@ -24,6 +27,11 @@ def batch(
     method: Any = None,
     model: Any = None,
     recipe: Recipe | str | PathLike[str] | None = None,
+    labels: str | PathLike[str] | None = None,
+    numbering: Mapping[Any, Any] | str | None = None,
+    maps: str | Collection[str] = (),
+    radiomics: bool | Mapping[str, Any] = False,
+    clinical: str | PathLike[str] | None = None,
     workers: int | None = None,
     scheduler: Any = None,
     overwrite: bool = False,
@@ -49,7 +57,7 @@ def batch(
         A folder of patients' folders, DICOM studies or pictures; a BIDS, nnU-Net or Decathlon
         data set; or a CSV or Excel sheet with the columns ``case``, the contrasts and ``truth``.
     output : path
-        The folder for ``<case>/labels.nii.gz``, ``metrics.csv`` and ``report.html``.
+        The folder for ``<case>/labels.nii.gz``, ``cases.csv``, ``metrics.csv`` and ``report.html``.
     pipeline : str, optional
         As in `segment`. The default is ``tumour``.
     method : str, scikit-learn clusterer or function, optional
@@ -58,6 +66,17 @@ def batch(
         As in `segment`. The workers are sent it, and another model makes every case out of date.
     recipe : Recipe or path, optional
         Saved steps, in place of a pipeline or method.
+    labels : "truth" or path, optional
+        Segment nothing, and measure the cases' truths, or a folder of files named after the cases.
+    numbering : str or mapping, optional
+        That of `labels`, as in `evaluate`. The batch's copy of them gets our own numbering.
+    maps : str or list of str
+        The names of quantitative maps to measure, such as ``adc``. Each is a column of the sheet,
+        or a word in the name of a case's file or DICOM series.
+    radiomics : bool or mapping
+        Whether to write ``radiomics.csv``. A mapping holds settings of `radiomics`.
+    clinical : path, optional
+        A CSV or Excel sheet with a row per subject or visit, whose columns join the tables.
     workers : int, optional
         The size of the local cluster. By default one per core, as far as memory allows.
     scheduler : str or Dask cluster, optional
@@ -79,7 +98,7 @@ def batch(
     series, spacing
         As in `read`, for every case.
     kind, truth_labels
-        As in `evaluate`.
+        As in `evaluate`. `kind` also says what `labels` outline, if they do not say so themselves.
     **options
         Those of `segment` or `cluster`, such as ``n_clusters=`` and ``rng=``.
 
@@ -101,12 +120,18 @@ def batch(
     """
     keep = extra_images.parse_keep(keep)
     options |= {"series": series, "spacing": spacing, "kind": kind, "truth_labels": truth_labels}
+    given = None if labels is None else TRUTH if labels == TRUTH else absolute(labels)
+    options |= {"given": "" if given is None else TRUTH if given == TRUTH else "folder"}
+    options |= {"numbering": numbering, "radiomics": radiomics}
+    names, sheet = _map_names(maps), None if clinical is None else absolute(clinical)
     job = job_of(pipeline, method=method, model=model, recipe=recipe, insist=insist, **options)
     runner = CohortRunner(workers, scheduler, progress)
     source, folder = absolute(cases), None if output is None else absolute(output)
     if folder and folder.resolve() == source.resolve():
         raise InputError(f"{output} holds the cases. Choose another folder for the results.")
-    cohort = find_cases(cases, output=folder)
+    if folder and isinstance(given, Path) and folder.resolve() == given.resolve():
+        raise InputError(f"{labels} holds the labels. Choose another folder for the results.")
+    cohort = find_study(cases, folder, labels=given, maps=names, clinical=sheet)
     if dry_run:
         matching = match_results(cohort.cases, stored_in(folder) if folder else [], source)
         return _listing(matching, cohort.left_out)
@@ -115,9 +140,25 @@ def batch(
     if not cohort.cases:
         first = "".join(f" Left out: {what} ({why})." for what, why in cohort.left_out[:3])
         raise InputError(f"No case was found in {cases}.{first} Give a folder or table of scans.")
-    paths = [source, *(absolute(x) for x in (recipe, model) if isinstance(x, str | PathLike))]
+    paths = [
+        source,
+        *(absolute(x) for x in (recipe, model, sheet) if isinstance(x, str | PathLike)),
+    ]
     redo = frozenset([redo] if isinstance(redo, str) else map(str, redo))
     return run_batch(cohort, paths, folder, job, runner, overwrite=overwrite, redo=redo, keep=keep)
+
+
+def _map_names(maps: str | Collection[str]) -> list[str]:
+    if isinstance(maps, Mapping):
+        raise InputError(
+            'A batch finds each case\'s maps by their names, as in maps=["adc", "cbv"].'
+        )
+    words = (
+        word
+        for each in ([maps] if isinstance(maps, str) else maps)
+        for word in str(each).split(",")
+    )
+    return list(dict.fromkeys(check_map_name(word) for word in words if word.strip()))
 
 
 def _listing(matching: Matching, left_out: Sequence[LeftOut]) -> pd.DataFrame:

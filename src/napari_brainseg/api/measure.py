@@ -33,7 +33,7 @@ def measure(
     labels : Result, path, array or napari layer
     scan : Scan, path, array or napari layer, optional
         Adds each contrast's mean and the 22 texture features; for clusters and tissues also MSE,
-        PSNR and the validity indices.
+        PSNR and the validity indices. Each of its `maps` adds a mean, a median and a coverage.
     kind, numbering : optional
         As in `evaluate`.
     contrast : str, optional

@@ -22,6 +22,7 @@ from napari_brainseg.core.progress import announce
 from napari_brainseg.core.threads import one_blas_thread
 from napari_brainseg.files.loading import check_size
 from napari_brainseg.files.scans.assembling import read_only
+from napari_brainseg.files.scans.maps import with_maps_of
 
 _NORMALISERS = {"zscore": zscore, "rescale": rescale}
 
@@ -136,7 +137,7 @@ def preprocess(
         if steps["super_resolve"]:
             image = _super_resolved(image, scan.grid.core_spacing)
         images[name] = read_only(grid.from_core(resample_to(image, shape)))
-    return replace(
+    done = replace(
         scan,
         images=images,
         grid=grid,
@@ -144,6 +145,7 @@ def preprocess(
         history=preparation.history_with(scan, "preprocess", steps | settings, {"mask": mask}),
         paths=preparation.paths_with(scan, {"mask": mask}),
     )
+    return done if grid is scan.grid else with_maps_of(replace(done, maps={}), scan)
 
 
 def _brain(scan: Scan) -> Mask:

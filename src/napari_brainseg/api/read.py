@@ -1,6 +1,6 @@
 """Reading scans from paths, arrays and layers."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 from typing import Any
@@ -10,6 +10,7 @@ from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.threads import in_parallel
 from napari_brainseg.files.choosing import Series
 from napari_brainseg.files.scans.assembling import images_in, scan_of
+from napari_brainseg.files.scans.maps import with_maps, with_maps_of
 from napari_brainseg.files.scans.sources import are_dicom_files, is_path
 
 
@@ -21,6 +22,7 @@ def read(
     t1: Any = None,
     t1ce: Any = None,
     pd: Any = None,
+    maps: Mapping[str, Any] | None = None,
     series: Series | None = None,
     spacing: Sequence[float] | None = None,
     channel_axis: int | None = None,
@@ -37,6 +39,9 @@ def read(
         if possible. A path may be a DICOM study, one file of a series, or a folder of slices.
     flair, t2, t1, t1ce, pd : path, array, napari layer, nibabel image or Scan
         One image of that contrast each.
+    maps : mapping of str to path, array, napari layer or nibabel image, optional
+        Quantitative maps by name, such as ``{"adc": "adc.nii.gz"}``. They are registered as the
+        contrasts are, and `measure` and `radiomics` report them. They are never used to outline.
     series : int, list of int, dict or str, optional
         Which series of a study, or volumes of a 4D file (from 1), to take from `source`:
         ``3``, ``{"flair": 3, "t1ce": 5}`` or ``"flair=3,t1ce=5"``.
@@ -75,7 +80,12 @@ def read(
     zipped = all(map(_is_zipped_nifti, (*(each for each, _ in given), *unnamed)))
     parts = list(chain.from_iterable(in_parallel(list, sources) if zipped else sources))
     parts.sort(key=lambda part: part.contrast != "flair")
-    return scan_of(parts, spacing)
+    scan = scan_of(parts, spacing)
+    for each in unnamed:
+        scan = (
+            with_maps_of(scan, as_scan(each, spacing=spacing)) if isinstance(each, Scan) else scan
+        )
+    return scan if maps is None else with_maps(scan, maps, spacing)
 
 
 def _is_zipped_nifti(source: Any) -> bool:

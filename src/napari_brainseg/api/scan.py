@@ -1,7 +1,7 @@
 """A scan: one or more contrasts on one grid."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -39,6 +39,9 @@ class Scan:
         The keys of `images` that came from a name or header, and that the pixels may overrule.
     legend : Legend, optional
         Set if an image is labels and not a scan.
+    maps : mapping of str to ndarray
+        Quantitative maps such as ADC, of `grid.shape`, and NaN where they have no value. They are
+        measured, and never used to outline. `save` and `add_to` leave them out.
     """
 
     images: Mapping[str, NDArray[Any]]
@@ -49,6 +52,7 @@ class Scan:
     paths: tuple[Path, ...] = ()
     guessed: frozenset[str] = frozenset()
     legend: Legend | None = None
+    maps: Mapping[str, NDArray[Any]] = field(default_factory=dict)
 
     @property
     def doubts(self) -> tuple[Doubt, ...]:
@@ -91,7 +95,7 @@ class Scan:
         return preview_png(f"{self.name}: {self.grid}", self.grid, self.images, doubts=self.doubts)
 
     def __repr__(self) -> str:
-        return f"<Scan: {', '.join(self.images)} of {self.name!r}, {self.grid}>"
+        return f"<Scan: {', '.join([*self.images, *self.maps])} of {self.name!r}, {self.grid}>"
 
 
 def scan_layers(scan: Scan) -> list[LayerData]:

@@ -60,6 +60,7 @@ class _Commands(click.Group):
         running.preprocess,
         scoring.evaluate,
         scoring.measure,
+        scoring.radiomics,
         reporting.report,
         reporting.follow,
         scoring.compare,

@@ -14,6 +14,7 @@ from napari_brainseg.cli.declared import ChoiceFlag, DeclaredCommand
 from napari_brainseg.cli.flags import PATH, file, given
 from napari_brainseg.cli.outputs import TABLE_ENDINGS, OutputFiles
 from napari_brainseg.core.cluster import METHODS
+from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.pipelines import PIPELINES
 
 if TYPE_CHECKING:
@@ -30,6 +31,13 @@ if TYPE_CHECKING:
 @click.option("--method", metavar="NAME", help="Cluster with this; with --pipeline, its engine.")
 @flags.model
 @flags.recipe
+@click.option("--labels", metavar="truth|FOLDER", help="Measure these labels, and segment nothing.")
+@flags.numbering
+@click.option("--maps", metavar="A,B", multiple=True, help="Also measure these maps: adc,cbv.")
+@click.option("--radiomics", is_flag=True, help="Also write radiomics.csv, with IBSI's features.")
+@click.option("--voxel-mm", metavar="MM", help="The voxel size for radiomics.  [default 1]")
+@click.option("--bins", metavar="N", help="The grey levels for radiomics.  [default 32]")
+@file("--clinical", help="A sheet with a row per subject or visit, to join to the tables.")
 @flags.clusters
 @flags.seed
 @flags.series
@@ -38,7 +46,7 @@ if TYPE_CHECKING:
 @flags.truth_labels
 @flags.workers
 @flags.scheduler
-@file("-o", "--output", metavar="FOLDER", help="For the labels, metrics.csv and report.html.")
+@file("-o", "--output", metavar="FOLDER", help="For the labels, tables and report.html.")
 @click.option(
     "--keep",
     metavar="A,B",
@@ -62,6 +70,10 @@ def batch(options: dict[str, Any], **asked: Any) -> None:
     """
     from napari_brainseg.cohort.batch.run import UnclaimedResults
 
+    if settings := given(voxel_mm=asked.pop("voxel_mm"), bins=asked.pop("bins")):
+        if not asked["radiomics"]:
+            raise InputError("--voxel-mm and --bins are settings of --radiomics. Give that too.")
+        asked["radiomics"] = settings
     with warnings.catch_warnings(action="ignore", category=UnclaimedResults):  # Printed below.
         frame = bs.batch(**given(**asked), **options)
     if asked["dry_run"]:
@@ -91,7 +103,14 @@ def _print_outcome(frame: "pd.DataFrame", output: Path) -> bool:
     from napari_brainseg.cohort.batch.records import Index
     from napari_brainseg.cohort.batch.report import confusion
     from napari_brainseg.cohort.batch.run import unclaimed_in_words
-    from napari_brainseg.cohort.cases import LESIONS, METRICS, REPORT
+    from napari_brainseg.cohort.cases import (
+        CASES,
+        CASES_BESIDE_SHEET,
+        LESIONS,
+        METRICS,
+        RADIOMICS,
+        REPORT,
+    )
     from napari_brainseg.render.page import number
 
     cases = frame[["case", "status", "cause", "doubts"]].drop_duplicates("case")
@@ -114,10 +133,9 @@ def _print_outcome(frame: "pd.DataFrame", output: Path) -> bool:
         ]))  # fmt: skip
         scores = ("accuracy", "sensitivity", "specificity", "precision")
         click.echo(", ".join(f"{score} {number(matrix[score])}" for score in scores))
-    printing.wrote(output / METRICS)
-    if index and LESIONS in index.tables:
-        printing.wrote(output / LESIONS)
-    printing.wrote(output / REPORT)
+    for name in (CASES, CASES_BESIDE_SHEET, METRICS, LESIONS, RADIOMICS, REPORT):
+        if index and name in index.tables:
+            printing.wrote(output / name)
     return not bad.empty
 
 

@@ -1,6 +1,8 @@
 """The commands that give a table of measures or scores."""
 
+import json
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,13 +14,33 @@ from napari_brainseg.cli.declared import ChoiceFlag, DeclaredCommand
 from napari_brainseg.cli.flags import PATH, ScanFlags, file, given
 from napari_brainseg.cli.outputs import TABLE_ENDINGS, OutputFiles
 from napari_brainseg.core.cluster import METHODS
+from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.pipelines import PIPELINES
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from napari_brainseg.api.scan import Scan
+
 _table = file("-o", "--output", help="Save the whole table as CSV.")
 _counted = file("--mask", help="Only the voxels inside it count.")
+
+
+def named_file(text: str) -> tuple[str, Path]:
+    name, _, path = text.partition("=")
+    if not path:
+        raise ValueError(f"{text!r} is no map with its name. Write it as adc=adc.nii.gz.")
+    return name, Path(path).expanduser()
+
+
+_maps = click.option(
+    "--map",
+    "maps",
+    type=named_file,
+    multiple=True,
+    metavar="NAME=FILE",
+    help="A map to measure too, such as adc=adc.nii.gz. Repeatable.",
+)
 # Columns that are saved but not printed.
 _DETAIL = (
     "dice_.*|jaccard|sensitivity|precision|overall_accuracy|minkowski|scored_on|error"
@@ -64,22 +86,78 @@ def evaluate(
 @flags.numbering
 @click.option("--contrast", metavar="NAME", help="Whose texture to take.  [default the first]")
 @file("--mask", help="The brain, for each region's share of it.")
+@_maps
 @_table
 @flags.overwrite
-def measure(source: ScanFlags, output: Path | None, overwrite: bool, **asked: Any) -> None:
+def measure(
+    source: ScanFlags,
+    maps: Sequence[tuple[str, Path]],
+    output: Path | None,
+    overwrite: bool,
+    **asked: Any,
+) -> None:
     """Give each region's size, place and texture.
 
     Texture needs SCAN.
     """
-    outputs = OutputFiles([*source.files.values(), *asked.values()], overwrite)
+    outputs = OutputFiles(
+        [*source.files.values(), *dict(maps).values(), *asked.values()], overwrite
+    )
     outputs.reserve(output, TABLE_ENDINGS)
     with printing.working():
-        scan = source.read()[0] if source.files or source.sample else None
+        scan = _read(source, maps) if source.files or source.sample or maps else None
         frame = bs.measure(scan=scan, spacing=source.spacing, **asked)
     outputs.add_table(output, frame)
     outputs.write()
     printing.table(frame, transposed=True)
+    if scan and maps:
+        printing.remarks(scan.notes, scan.doubts)
     outputs.print_written()
+
+
+@click.command(cls=DeclaredCommand, shared="napari_brainseg:radiomics")
+@flags.source
+@file("--labels", required=True, help="The regions.")
+@flags.kind
+@flags.numbering
+@file("--mask", help="The brain, to normalise by.  [default found in the scan]")
+@_maps
+@file("-o", "--output", required=True, help="The CSV. Its settings go beside it, as JSON.")
+@flags.overwrite
+def radiomics(
+    source: ScanFlags,
+    maps: Sequence[tuple[str, Path]],
+    output: Path,
+    overwrite: bool,
+    options: dict[str, Any],
+    **asked: Any,
+) -> None:
+    """Give IBSI's features for each region and contrast."""
+    outputs = OutputFiles(
+        [*source.files.values(), *dict(maps).values(), *asked.values()], overwrite
+    )
+    outputs.reserve(output, TABLE_ENDINGS)
+    outputs.reserve(record := output.with_name(f"{output.stem}_settings.json"), (".json",))
+    with printing.working():
+        scan = _read(source, maps)
+        frame = bs.radiomics(scan=scan, spacing=source.spacing, **asked, **options)
+    outputs.add_table(output, frame)
+    outputs.add_bytes(record, json.dumps(frame.attrs, indent=1).encode())
+    outputs.write()
+    regions, images = (", ".join(frame[name].unique()) for name in ("region", "contrast"))
+    click.echo(f"{len(frame.attrs['features'])} features of {regions}, in {images}.")
+    doubted = frame[frame["doubts"] != ""].groupby("doubts", sort=False)["region"].unique()
+    doubts = [f"{', '.join(regions)}: {doubt}" for doubt, regions in doubted.items()]
+    printing.remarks([note for note in scan.notes if note not in scan.doubts] + doubts, doubts)
+    outputs.print_written()
+
+
+def _read(source: ScanFlags, maps: Sequence[tuple[str, Path]]) -> "Scan":
+    from napari_brainseg.files.scans.maps import with_maps
+
+    if len(dict(maps)) < len(maps):
+        raise InputError("Two maps have the same name. Give each map once.")
+    return with_maps(source.read()[0], dict(maps), source.spacing)
 
 
 def entries(text: str) -> list[tuple[str, dict[str, str]]]:

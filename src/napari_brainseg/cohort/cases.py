@@ -15,12 +15,16 @@ from napari_brainseg.files.formats import ending_of
 
 INDEX, METRICS, REPORT, LOCK = "cohort.json", "metrics.csv", "report.html", "cohort.lock"
 LESIONS, EARLIER = "lesions.csv", "earlier"
+CASES, CASES_DICTIONARY = "cases.csv", "cases_dictionary.csv"
+CASES_BESIDE_SHEET = "cases_measured.csv"  # where the user's own sheet is called cases.csv
+RADIOMICS, RADIOMICS_DICTIONARY = "radiomics.csv", "radiomics_dictionary.csv"
 # In the output of `follow`.
 CHANGES, FOLLOWED, SUBJECTS = "changes.csv", "followed.json", "subjects"
 RESPONSE = "response.csv"
 
 # The key in `Case.scans` of a file or folder whose contrast `read` works out by itself.
 UNNAMED = "scan"
+MAP = "map "  # how a map's role starts in `Case.inputs`
 
 _LONGEST_FOLDER = 200  # bytes; file systems allow 255
 
@@ -56,6 +60,10 @@ class Case:
         What else the user's sheet says of the case.
     more_truths : tuple of Path
         If each structure of the truth has a mask file to itself, those after the first.
+    labels : tuple of Path
+        The file, or one mask file per structure, that is measured in place of segmenting.
+    maps : mapping of str to Path
+        Quantitative maps by name: a file, or the DICOM study that may hold one.
     """
 
     name: str
@@ -74,6 +82,8 @@ class Case:
     unsure: Literal["", "mask", "truth"] = ""
     columns: Mapping[str, str] = field(default_factory=dict)
     more_truths: tuple[Path, ...] = ()
+    labels: tuple[Path, ...] = ()
+    maps: Mapping[str, Path] = field(default_factory=dict)
 
     @property
     def folder(self) -> str:
@@ -87,7 +97,10 @@ class Case:
         single = {**self.scans, "mask": self.mask, "strokes": self.strokes}
         study = {"study": self.study} if self.study else {}
         truths = {"truth": (self.truth, *self.more_truths)} if self.truth else {}
-        return study | {role: (path,) for role, path in single.items() if path} | truths
+        given = {"labels": self.labels} if self.labels else {}
+        maps = {f"{MAP}{name}": (path,) for name, path in self.maps.items()}
+        files = {role: (path,) for role, path in single.items() if path}
+        return study | files | truths | given | maps
 
     @property
     def true_labels(self) -> Path | tuple[Path, ...] | None:
@@ -110,8 +123,9 @@ class Case:
         return self.subject or self.name
 
     def as_key(self) -> dict[str, Any]:
-        """Its fields, for a resume key. Stored keys lack `more_truths` where there are none."""
-        return {name: x for name, x in asdict(self).items() if x or name != "more_truths"}
+        """Its fields, for a resume key. Stored keys lack the last three if they are empty."""
+        later = ("more_truths", "labels", "maps")
+        return {name: x for name, x in asdict(self).items() if x or name not in later}
 
 
 class LeftOut(NamedTuple):
@@ -154,6 +168,7 @@ def with_distinct_folders(
         for case in cases
     ]
     reserved = [*reserved, INDEX, METRICS, LESIONS, REPORT, LOCK, EARLIER]
+    reserved += [CASES, CASES_DICTIONARY, CASES_BESIDE_SHEET, RADIOMICS, RADIOMICS_DICTIONARY]
     rename: Callable[[Case], str]
     for rename in (ending, digest):
         taken = Counter(map(folded, [*(case.folder for case in named), *reserved]))

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from napari_brainseg.cohort.cases import Case
+from napari_brainseg.cohort.cases import MAP, Case
 from napari_brainseg.files.formats import companions, files_in, outline_format
 
 
@@ -45,18 +45,25 @@ def digests_of_inputs(case: Case) -> dict[str, str]:
     digests = {"volumes": digest_of(case.volumes)} if case.volumes else {}
     # In stored records, a structure set within a study's folder counts as part of that study.
     truths = [file for file in case.inputs.get("truth", ()) if outline_format(file) != "rtstruct"]
+    beside = {*truths, *case.maps.values()} - {*case.images}
     for role, paths in case.inputs.items():
-        if role == "truth":
+        if role == "truth" or role.startswith(MAP):
             continue
-        # The truth may lie inside a DICOM study's folder.
-        each = [digest_of_file(file) for file in _files(paths) if file not in truths]
+        # The truth, given labels or a map may lie inside a DICOM study's folder.
+        others = () if role == "labels" else {*beside, *case.labels}
+        each = [digest_of_file(file) for file in _files(paths) if file not in others]
         digests[role] = each[0] if len(each) == 1 else digest_of(each)
     return digests
 
 
+def digests_of_maps(case: Case) -> dict[str, list[str]]:
+    """By name, the content of each map."""
+    return {name: list(map(digest_of_file, _files([path]))) for name, path in case.maps.items()}
+
+
 def scans_among(digests: Mapping[str, str]) -> frozenset[str]:
     """Those of `digests_of_inputs` that stand for images, whichever contrast each was taken for."""
-    others = ("mask", "strokes", "volumes")
+    others = ("mask", "strokes", "volumes", "labels")
     return frozenset(digest for role, digest in digests.items() if digest and role not in others)
 
 

@@ -14,6 +14,7 @@ from napari_brainseg.core.arrays import Labels, Mask
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.evaluate.label_names import IGNORE
 from napari_brainseg.files.scans.labels import labels_on
+from napari_brainseg.files.scans.maps import holds_map, with_maps
 
 # As shares of the brain, set by hand: a hemisphere is a half, and the largest tumours a quarter.
 _LEAST_MASK_SHARE, _BRAIN_MASK_SHARE = 0.35, 0.75
@@ -31,6 +32,14 @@ def read_case(case: Case, options: Mapping[str, Any]) -> Scan:
     scan = read(source, **contrasts, **reading)
     guessed = scan.guessed.union(contrasts if case.guessed else ())
     return replace(scan, name=case.name, guessed=guessed)
+
+
+def with_maps_of_case(scan: Scan, case: Case, options: Mapping[str, Any]) -> Scan:
+    """The scan with the case's maps. A study that has no series of a map's name gives none."""
+    maps = {
+        n: path for n, path in case.maps.items() if path not in case.images or holds_map(path, n)
+    }
+    return with_maps(scan, maps, options.get("spacing")) if maps else scan
 
 
 def scored_voxels(truth: Labels, case: Case) -> Mask | None:

@@ -23,6 +23,11 @@ MIXED_NUMBERING = (
     "it is a resection cavity, as in BraTS 2024, state the numbering as brats2024. If both are "
     "enhancing tumour, state it as brats. The option is truth_labels= (--truth-labels)."
 )
+MIXED_LABELS = (
+    "These labels hold a 4 and others hold a 3, and the scans do not show that the 4 enhances. If "
+    "it is a resection cavity, as in BraTS 2024, state the numbering as brats2024. If both are "
+    "enhancing tumour, state it as brats. The option is numbering= (--numbering)."
+)
 # The 4's median over that of the tissue around the tumour. In 26 experts' outlines from BraTS, it
 # was at least 0.85 in T1ce and 1.14 in FLAIR. Fluid has about 0.5.
 _LEAST_RATIO: dict[Marking, float] = {"4 in t1ce": 0.8, "4 in flair": 1.05}

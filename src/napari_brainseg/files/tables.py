@@ -1,9 +1,12 @@
 """Tables that a spreadsheet opens as they were written."""
 
+import codecs
 import re
+import shutil
 from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import TYPE_CHECKING, Any
 
 from napari_brainseg.files.atomic import writing_whole
@@ -44,16 +47,31 @@ def write_table(
     inputs: Iterable[str | PathLike[str]] = (),
 ) -> None:
     """Write a table as CSV, or with tabs if the name ends in ``.tsv``."""
-    sep = "\t" if Path(path).suffix.lower() == ".tsv" else ","
-    words = (cells for _, cells in frame.select_dtypes(exclude=["number", "bool"]).items())
-    plain = all(str(cell).isascii() for cells in (frame.columns, *words) for cell in cells)
-    # Excel takes a file without the mark for its own code page; other readers trip over the mark.
-    encoding, header = "utf-8" if plain else "utf-8-sig", table_text(frame.iloc[:0], sep)
+    starts = range(0, len(frame) or 1, _ROWS_AT_ONCE)
+    parts = (frame.iloc[start : start + _ROWS_AT_ONCE] for start in starts)
+    write_table_in_parts(parts, path, overwrite=overwrite, inputs=inputs)
+
+
+def write_table_in_parts(
+    parts: Iterable["pd.DataFrame"],
+    path: str | PathLike[str],
+    *,
+    overwrite: bool = False,
+    inputs: Iterable[str | PathLike[str]] = (),
+) -> None:
+    """As `write_table`, for a table that comes as several with the same columns."""
+    sep, plain = "\t" if Path(path).suffix.lower() == ".tsv" else ",", True
     with (
         writing_whole(path, overwrite=overwrite, inputs=inputs) as temporary,
-        temporary.open("w", encoding=encoding, errors="backslashreplace", newline="") as file,
+        TemporaryFile(dir=temporary.parent) as body,
+        temporary.open("wb") as file,
     ):
-        file.write(header)
-        for start in range(0, len(frame), _ROWS_AT_ONCE):
-            rows = frame.iloc[start : start + _ROWS_AT_ONCE]
-            file.write(table_text(rows, sep).removeprefix(header))
+        for number, part in enumerate(parts):
+            text = table_text(part, sep)
+            plain &= text.isascii()
+            text = text.removeprefix(table_text(part.iloc[:0], sep)) if number else text
+            body.write(text.encode(errors="backslashreplace"))
+        # Excel takes a file without the mark for its own code page; other readers trip over it.
+        file.write(b"" if plain else codecs.BOM_UTF8)
+        body.seek(0)
+        shutil.copyfileobj(body, file)

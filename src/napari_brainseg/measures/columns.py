@@ -69,6 +69,8 @@ def region_rows(
         yield _place(region, grid)
         if images:
             yield _appearance(region, images, contrast)
+        for name, image in scan.maps.items() if scan else ():
+            yield _map_values(name, image[region.box][region.mask])
 
     regions, measured = list(regions_in(labelling, kind)), {}
     for region in regions:
@@ -109,6 +111,16 @@ def _appearance(
         if name == contrast:
             texture = texture_features(robust_unit_range(image, usable), usable)
     return row | {"texture_of": contrast} | texture
+
+
+def _map_values(name: str, values: NDArray[Any]) -> dict[str, float]:
+    """A map's mean and median in a region, and the share of the region that they stand for."""
+    known = values[np.isfinite(values)].astype(float)
+    return {
+        f"mean_{name}": float(known.mean()) if known.size else nan,
+        f"median_{name}": float(np.median(known)) if known.size else nan,
+        f"coverage_{name}": known.size / values.size if values.size else nan,
+    }
 
 
 def partition_quality(

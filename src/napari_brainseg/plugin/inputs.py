@@ -82,7 +82,7 @@ def one_slice(scan: Scan, axis: int, index: int) -> Scan:
         for name, image in scan.images.items()
     }
     grid = placement.sliced(scan.grid, axis, index)
-    return replace(scan, images=images, grid=grid, name=f"{scan.name} slice {index}")
+    return replace(scan, images=images, maps={}, grid=grid, name=f"{scan.name} slice {index}")
 
 
 def result_from_layer(layer: Any) -> Result:

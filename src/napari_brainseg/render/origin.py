@@ -24,6 +24,7 @@ CAUTIONS = {
     "unedited_truth": "The truth is this program's own unedited output, so the score shows "
     "agreement, not accuracy.",
 }
+_OUTLINING = ("segment", "cluster", "refine")
 _UNEDITED = "Outlined automatically, and not corrected by a person."
 
 
@@ -64,7 +65,8 @@ def is_unedited(labels: Any) -> bool:
     path = Path(labels).expanduser()
     with suppress(OSError, ValueError, LookupError, TypeError):
         run = json.loads(path.with_name("record.json").read_bytes())["run"]
-        return run["labels"] == hashlib.sha256(path.read_bytes()).hexdigest()
+        ours = any(step["step"] in _OUTLINING for step in run["history"])
+        return ours and run["labels"] == hashlib.sha256(path.read_bytes()).hexdigest()
     return False
 
 
@@ -102,7 +104,7 @@ def origin_of(labels: Any, *, corrected: bool = False) -> Authorship:
     known = recorded(labels)
     notes, history = known["notes"], known["history"]
     corrected |= CORRECTED in notes
-    steps = [step for step in history if step["step"] in ("segment", "cluster", "refine")]
+    steps = [step for step in history if step["step"] in _OUTLINING]
     if corrected:
         return Authorship(
             "Outlined automatically, then corrected by a person."

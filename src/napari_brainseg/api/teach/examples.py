@@ -66,7 +66,8 @@ def _reviewed(output: Path, index: Index) -> tuple[list[Example], list[str]]:
         review = outcome_of(entry, output)[0].review
         if review in CHECKED and (record := Record.load(folder)):
             patient, reader = entry.patient, partial(read, record, folder)
-            examples.append(Example(entry.name, patient, reader, unedited=review == "accepted"))
+            unedited = review == "accepted" and not record.job.given
+            examples.append(Example(entry.name, patient, reader, unedited=unedited))
         else:
             others.append(entry.name)
     if not examples:

@@ -85,6 +85,8 @@ def _is_unseen(entry: IndexEntry, folder: Path) -> bool:
 def _relabel(entry: IndexEntry, folder: Path, model: Model) -> None:
     if (record := Record.load(folder / entry.folder)) is None:
         return
+    if record.job.given:
+        raise InputError("Its labels were given, and a model does not replace them.")
     last = record.job.steps[-1]["options"]
     options = {"model": model} | ({"insist": True} if last.get("insist") else {})
     steps = [*steps_under(record.job.steps), {"step": "segment", "options": options}]

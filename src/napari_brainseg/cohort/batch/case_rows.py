@@ -5,6 +5,7 @@ from math import isnan
 from typing import Any
 
 from napari_brainseg.api.evaluate import evaluate
+from napari_brainseg.api.measure import measure
 from napari_brainseg.api.result import Result
 from napari_brainseg.api.scan import Scan
 from napari_brainseg.cohort.cases import Case
@@ -23,6 +24,15 @@ DESCRIBED = ("tumour", "lesions")
 def json_rows(frame: Any) -> list[Row]:
     """A table's rows, with None for what is missing."""
     return frame.astype(object).where(frame.notna(), None).to_dict("records")
+
+
+def measured_rows(result: Result, scan: Scan, *, given: bool) -> list[Row]:
+    """The rows of `measure`. `given` labels are another tool's, though they have our numbering."""
+    if given and result.kind == "tissue":
+        # What our own tissue labels leave out is a lesion; theirs may leave out anything.
+        theirs = Scan({"labels": result.labels}, result.grid, legend=Legend(None, result.names))
+        return json_rows(measure(theirs, scan, kind="tissue"))
+    return json_rows(measure(result, scan))
 
 
 def truth_numbering(result: Result, case: Case, scoring: Mapping[str, Any]) -> tuple[Kind, Any]:

@@ -7,20 +7,22 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from napari_brainseg.api.measure import measure
 from napari_brainseg.api.recipe import Recipe, scan_under
 from napari_brainseg.api.result import Result
 from napari_brainseg.api.scan import Scan
 from napari_brainseg.cohort import digests
 from napari_brainseg.cohort.batch import copies, extra_images
 from napari_brainseg.cohort.batch.case_rows import (
-    json_rows,
     lesion_rows,
+    measured_rows,
     truth_numbering,
     with_scores,
 )
+from napari_brainseg.cohort.batch.given_labels import given_result
+from napari_brainseg.cohort.batch.radiomics import NOT_COMPUTED, compute_radiomics
 from napari_brainseg.cohort.batch.records import (
     AUTOMATIC,
+    GIVEN,
     LABELS,
     NOT_SCORED,
     RECORD,
@@ -34,7 +36,7 @@ from napari_brainseg.cohort.batch.records import (
 )
 from napari_brainseg.cohort.cases import Case
 from napari_brainseg.cohort.manifest import Manifest, keep_if_edited, keep_in, write_bytes
-from napari_brainseg.cohort.reading import read_case, with_mask_settled
+from napari_brainseg.cohort.reading import read_case, with_maps_of_case, with_mask_settled
 from napari_brainseg.cohort.truth_numbering import marking_of
 from napari_brainseg.core.doubts import Doubt
 from napari_brainseg.core.errors import InputError
@@ -45,6 +47,7 @@ from napari_brainseg.render.origin import CORRECTED
 from napari_brainseg.render.overlays import overlay_png
 
 THUMBNAIL_PIXELS = 224
+_NO_MAPS = "The labels were measured, but without the maps."
 _REMEDY = f"It was kept. {REDO}"
 
 
@@ -65,12 +68,11 @@ def run_case(
     folder, forced = output / found.folder, found.name in redo
     times = digests.times_of(found.paths)
     scan = read_case(found, job.reading)
-    segments = job.steps[-1]["step"] == "segment"
+    segments = job.steps[-1]["step"] in ("segment", GIVEN)
     strips = any("mask" in step["inputs"] for step in job.steps[:-1])
     case = with_mask_settled(found, scan, segments=segments, strips=strips)
     inputs, present = digests.digests_of_inputs(case), digests.digest_of_file(folder / LABELS)
-    recipe = Recipe.from_history(job.steps)
-    label = cache(partial(recipe.run, scan, mask=case.mask, strokes=case.strokes))
+    label = cache(partial(_labelled, case, scan, job))
     damaged = (folder / RECORD).exists() and not Record.load(folder, damaged_ok=True)
     if present and damaged and _holds_only(folder / LABELS, label()):
         (folder / LABELS).unlink()  # They are automatic, and are written again with a new record.
@@ -93,12 +95,18 @@ def run_case(
                 Manifest(folder, files).remove(inputs=found.paths)
         _put_in_place(result, Record(case, job, run, replacing=present), folder)
     copies.keep_automatic(folder, run.labels)
-    done, output_times = measure_case(Record(case, job, run), folder, scan)
+    done, output_times = measure_case(Record(case, job, run), folder, scan, radiomics=True)
     done.stamp = job.resume_key(found, times + output_times)
     done.save(folder)
     if extra_images.still_to_write(run, folder, keep):
         extra_images.write_kept(done, folder, scan, label, keep)
         done.save(folder)
+
+
+def _labelled(case: Case, scan: Scan, job: Job) -> Result:
+    if job.given:
+        return given_result(case, scan, job)
+    return Recipe.from_history(job.steps).run(scan, mask=case.mask, strokes=case.strokes)
 
 
 def _holds_only(path: Path, result: Result) -> bool:
@@ -163,6 +171,7 @@ def _run_of(result: Result, inputs: dict[str, str], job: Job, seconds: float) ->
         found=bool(result.labels.any()),
         seconds=round(seconds, 3),
         confidence=None if result.confidence is None else float(result.confidence),
+        marking=result.details["marking"] if job.given else "",
     )
 
 
@@ -206,13 +215,16 @@ def labelled_case(record: Record, folder: Path) -> tuple[Scan, Result]:
     return saved_labels(record, folder, scan)
 
 
-def measure_case(record: Record, folder: Path, scan: Scan) -> tuple[Record, list[Any]]:
+def measure_case(
+    record: Record, folder: Path, scan: Scan, *, radiomics: bool = False
+) -> tuple[Record, list[Any]]:
     """Measure and draw the labels on disk, which may have been corrected.
 
-    It gives the completed record, and the times of the files that this describes.
+    It gives the completed record, and the times of the files that this describes. Any
+    `radiomics` of the job take too long for a review to wait, so they must be asked for.
     """
     case, run = record.case, record.run
-    times = digests.times_of([folder / LABELS])
+    times, digest = digests.times_of([folder / LABELS]), digests.digest_of_file(folder / LABELS)
     scan, result = saved_labels(record, folder, scan)
     corrected = CORRECTED in result.notes
     done = Record(case, record.job, run, "corrected" if corrected else "ok")
@@ -223,7 +235,13 @@ def measure_case(record: Record, folder: Path, scan: Scan) -> tuple[Record, list
             f"This mask was corrected by hand before the version or the options changed. {_REMEDY}"
         )
 
-    done.rows, truth = json_rows(measure(result, scan)), None
+    mapped, truth = scan, None
+    try:
+        mapped = with_maps_of_case(scan, case, record.job.reading)
+        done.doubts += [doubt for doubt in mapped.doubts if doubt not in scan.doubts]
+    except InputError as error:
+        done.status, done.cause = "failed", f"{_NO_MAPS} {error}"
+    done.rows = measured_rows(result, mapped, given=bool(record.job.given))
     done.lesions = lesion_rows(result, scan)
     if case.truth:
         try:
@@ -235,6 +253,12 @@ def measure_case(record: Record, folder: Path, scan: Scan) -> tuple[Record, list
             done.rows = with_scores(result, done.rows, case, true, scan, record.job.scoring)
         except InputError as error:
             done.status, done.cause = "failed", f"{NOT_SCORED} {error}"
+    if radiomics and record.job.radiomics:
+        try:
+            compute_radiomics(record, folder, mapped, result, digest)
+            done.radiomics = True
+        except InputError as error:
+            done.status, done.cause = "failed", f"{done.cause} {NOT_COMPUTED} {error}".strip()
 
     lead = next(iter(scan.images.values()))
     picture = overlay_png(

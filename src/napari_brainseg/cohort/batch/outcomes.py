@@ -46,6 +46,8 @@ class Outcome:
         Whether the labels were changed in a review, and have no verdict yet.
     marking : str
         As in `Record`.
+    radiomics : bool
+        As in `Record`.
     """
 
     name: str
@@ -67,6 +69,7 @@ class Outcome:
     reviewed_at: str = ""
     draft: bool = False
     marking: str = ""
+    radiomics: bool = False
 
     def __post_init__(self) -> None:
         self.confidence = capped(self.confidence, self.doubts)
@@ -159,4 +162,5 @@ def outcome_of(entry: IndexEntry, output: Path) -> tuple[Outcome, list[dict[str,
         reviewed_at=checked.reviewed_at,
         draft=checked.draft,
         marking=record.marking,
+        radiomics=record.radiomics,
     ), record.rows

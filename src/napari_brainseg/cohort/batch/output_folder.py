@@ -16,8 +16,20 @@ from napari_brainseg.cohort.batch.records import (
     outputs_in,
     pipeline_of,
 )
-from napari_brainseg.cohort.cases import EARLIER, INDEX, LESIONS, METRICS, REPORT, Case
-from napari_brainseg.cohort.manifest import keep_if_edited, keep_in
+from napari_brainseg.cohort.cases import (
+    CASES,
+    CASES_BESIDE_SHEET,
+    CASES_DICTIONARY,
+    EARLIER,
+    INDEX,
+    LESIONS,
+    METRICS,
+    RADIOMICS,
+    RADIOMICS_DICTIONARY,
+    REPORT,
+    Case,
+)
+from napari_brainseg.cohort.manifest import Manifest, keep_if_edited, keep_in
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.files.atomic import check_destination, folded
 
@@ -44,6 +56,8 @@ def prepare_output(
     # The records say all that an index does, so a damaged one beside them is made anew.
     if (earlier := Index.load(output, damaged_ok=overwrite or bool(stored))) is None:
         keep_if_edited(output / INDEX, None)
+    if earlier and any(path.resolve() == (output / CASES).resolve() for path in sources):
+        earlier.tables.pop(CASES, None)  # The user's sheet has taken the place of our table.
     for name in (METRICS, REPORT):
         check_destination(output / name, overwrite=overwrite or bool(earlier or stored))
     same_source = bool(earlier and earlier.source == str(sources[0]))
@@ -61,7 +75,8 @@ def prepare_output(
         dropped = {entry.name for entry in earlier.entries} - {case.name for case in matching.cases}
         if dropped or earlier.job != job or not same_source:
             run = pipeline_of(earlier.job.steps), earlier.job.digest
-            tables = (output / name for name in (INDEX, METRICS, LESIONS, REPORT))
+            names = {INDEX, METRICS, LESIONS, REPORT, *earlier.tables}
+            tables = map(Manifest(output, {}).path, sorted(names))
             keep_in(copies.folder_for_run(output, *run), tables)
     for case in matching.cases:
         results = matching.results.get(case.name)
@@ -83,7 +98,8 @@ def _move(folder: Path, target: Path) -> None:
 
 
 def _check_inputs(output: Path, cases: Sequence[Case], sources: Iterable[Path]) -> None:
-    own = [output / name for name in (INDEX, METRICS, LESIONS, REPORT)]
+    own = [output / name for name in (INDEX, METRICS, LESIONS, REPORT, RADIOMICS)]
+    own += [output / name for name in (CASES_DICTIONARY, CASES_BESIDE_SHEET, RADIOMICS_DICTIONARY)]
     folders = (output / case.folder for case in cases)
     files = ((each / RECORD, each / AUTOMATIC, *outputs_in(each)) for each in folders)
     written = chain(chain.from_iterable(files), own)

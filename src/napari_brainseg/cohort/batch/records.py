@@ -15,6 +15,7 @@ from napari_brainseg.core.head import Kind
 LABELS, RECORD, THUMBNAIL = "labels.nii.gz", "record.json", "thumbnail.png"
 # A copy of the automatic labels. A search for cases takes no file of this name for a truth.
 AUTOMATIC = "automated.nii.gz"
+GIVEN = "given-labels"  # the only step of a job that segments nothing
 NOT_SCORED = "The labels were saved, but not scored."
 REDO = "To label this case anew, name it with --redo (redo= in Python); a copy is kept."
 
@@ -40,17 +41,26 @@ class Job:
     Attributes
     ----------
     steps : list of dict
-        A recipe's steps.
+        A recipe's steps, or one that is `GIVEN`.
     reading, scoring : dict
         Keywords for `read` and for `evaluate`.
     software : str
         The version of this package.
+    radiomics : dict, optional
+        The settings of `radiomics`, if they were asked for.
     """
 
     steps: list[dict[str, Any]]
     reading: dict[str, Any]
     scoring: dict[str, Any]
     software: str
+    radiomics: dict[str, Any] | None = None
+
+    @property
+    def given(self) -> str:
+        """Where the labels come from: "truth" or "folder". Empty if they are made here."""
+        last = self.steps[-1]
+        return str(last["options"]["source"]) if last["step"] == GIVEN else ""
 
     @property
     def digest(self) -> str:
@@ -63,7 +73,8 @@ class Job:
 
     def resume_key(self, case: Case, times: list[Any]) -> str:
         """A record's `stamp`. `times` is `times_of` the case's inputs and then its outputs."""
-        return digest_of([case.as_key(), asdict(self), times])
+        job = {name: x for name, x in asdict(self).items() if x is not None}
+        return digest_of([case.as_key(), job, times])
 
 
 @dataclass
@@ -86,6 +97,8 @@ class LabellingRun:
         The SHA-256 of the labels themselves, which saving them again does not change.
     kept : dict
         For each kind of further image that was asked for, the digests of its `Manifest`.
+    marking : str
+        How labels that were given mark enhancing tumour, to check them against the other cases'.
     """
 
     inputs: dict[str, str]
@@ -101,6 +114,7 @@ class LabellingRun:
     confidence: float | None = None
     voxels: str = ""
     kept: dict[str, dict[str, str]] = field(default_factory=dict)
+    marking: Marking = ""
 
 
 @dataclass
@@ -122,6 +136,8 @@ class Record(VersionedFile):
         How the truth marks enhancing tumour, to check it against the other cases' truths.
     unscored_rows : list of dict
         The `rows` without scores, if that check could fail.
+    radiomics : bool
+        Whether the features beside it were computed for this job and these inputs.
     """
 
     file: ClassVar[str] = RECORD
@@ -140,6 +156,7 @@ class Record(VersionedFile):
     lesions: list[dict[str, Any]] | None = None
     marking: Marking = ""
     unscored_rows: list[dict[str, Any]] = field(default_factory=list)
+    radiomics: bool = False
 
 
 @dataclass

@@ -9,9 +9,10 @@ from typing import Any, get_args
 
 import pandas as pd
 
+from napari_brainseg.cohort.batch.case_table import case_table_name
 from napari_brainseg.cohort.batch.outcomes import GROUPS, Outcome
 from napari_brainseg.cohort.batch.records import THUMBNAIL, Index, ReviewState
-from napari_brainseg.cohort.cases import LESIONS, METRICS
+from napari_brainseg.cohort.cases import LESIONS, METRICS, RADIOMICS
 from napari_brainseg.core.evaluate.overlap import image_level
 from napari_brainseg.render.colours import SEVERAL, label_colours
 from napari_brainseg.render.origin import cautions_in
@@ -80,6 +81,10 @@ def write_batch_report(
         has_confidence=any(outcome.confidence is not None for outcome in outcomes),
         steps=json.dumps(index.job.steps, indent=1),
         metrics=METRICS,
+        case_table=case_table_name(index, path.parent),
+        given=index.job.given,
+        radiomics=index.job.radiomics,
+        radiomics_table=RADIOMICS,
         thumbnail=THUMBNAIL,
     )
 

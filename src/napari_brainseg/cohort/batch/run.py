@@ -3,7 +3,7 @@
 import json
 import warnings
 from collections import deque
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from importlib import import_module
@@ -13,16 +13,19 @@ from typing import Any
 import pandas as pd
 
 from napari_brainseg import __version__
+from napari_brainseg.api.radiomics import settings_of
 from napari_brainseg.api.recipe import Recipe
 from napari_brainseg.cohort import digests
 from napari_brainseg.cohort.batch import extra_images
 from napari_brainseg.cohort.batch.identity import Matching, StoredResult, match_results, stored_in
 from napari_brainseg.cohort.batch.one_case import run_case
 from napari_brainseg.cohort.batch.output_folder import prepare_output
-from napari_brainseg.cohort.batch.records import Index, IndexEntry, Job, Record, outputs_in
+from napari_brainseg.cohort.batch.radiomics import has_radiomics
+from napari_brainseg.cohort.batch.records import GIVEN, Index, IndexEntry, Job, Record, outputs_in
 from napari_brainseg.cohort.batch.table import write_tables
 from napari_brainseg.cohort.cases import Case, Cohort, LeftOut, abridged_list
 from napari_brainseg.cohort.runner import CohortRunner
+from napari_brainseg.cohort.truth_numbering import MIXED_LABELS, ambiguous_truths
 from napari_brainseg.cohort.workers import cause_of_failure
 from napari_brainseg.core.cluster import METHODS
 from napari_brainseg.core.cluster.registry import Supplied
@@ -47,15 +50,34 @@ def job_of(
     spacing: Sequence[float] | None = None,
     kind: str | None = None,
     truth_labels: Any = None,
+    given: str = "",
+    numbering: Any = None,
+    radiomics: bool | Mapping[str, Any] = False,
     **options: Any,
 ) -> Job:
-    """What is done to every case, from the arguments of `batch`."""
-    chosen = _recipe_for(pipeline, method, model, recipe, options)
-    steps = (chosen.insisting() if insist else chosen).steps
+    """What is done to every case, from the arguments of `batch`.
+
+    `given` says where the labels come from, as in `Job`.
+    """
+    steps: Sequence[dict[str, Any]]
+    if given:
+        work = {"pipeline": pipeline, "method": method, "model": model, "recipe": recipe} | options
+        steps = [
+            _given_step(
+                given, kind, numbering or (truth_labels if given == "truth" else None), insist, work
+            )
+        ]
+    elif numbering is not None:
+        raise InputError("A numbering is that of given labels. For a truth's, use truth_labels.")
+    else:
+        chosen = _recipe_for(pipeline, method, model, recipe, options)
+        steps = (chosen.insisting() if insist else chosen).steps
     scoring = {"kind": check_kind(kind), "truth_labels": parse_numbering(truth_labels) or None}
     asked = [steps, {"series": series, "spacing": spacing}, scoring, __version__]
     # As a record will hold it, so that the two can be compared.
     job = Job(*json.loads(json.dumps(asked, default=lambda value: pd.Series(value).tolist())))
+    if radiomics or isinstance(radiomics, Mapping):
+        job.radiomics = settings_of(radiomics if isinstance(radiomics, Mapping) else {}).as_record()
     if isinstance(supplied := steps[-1]["options"].get("method"), Supplied):
         job.steps[-1]["options"]["method"] = _with_digest(supplied)
     if taught := steps[-1]["options"].get("model"):
@@ -103,6 +125,8 @@ def run_batch(
         try:
             runner.run(work, waiting, folder, on_end, finished=len(entries) - len(waiting))
         finally:
+            if job.given:
+                _fail_ambiguous_labels(index, folder)
             # Also after an interrupt, so that the table never shows an earlier run's results.
             frame = write_tables(index, folder)
     if index.unclaimed:
@@ -114,6 +138,32 @@ def unclaimed_in_words(unclaimed: Sequence[LeftOut]) -> str:
     """The first few results that no case claims."""
     named = abridged_list([f"{folder} ({what})" for folder, what in unclaimed], _MOST_NAMED)
     return f"No case claims these results, which are kept but not in the table: {named}."
+
+
+def _given_step(
+    source: str, kind: str | None, numbering: Any, insist: bool, work: Mapping[str, Any]
+) -> dict[str, Any]:
+    if unused := [name for name, value in work.items() if value is not None]:
+        raise InputError(
+            f"Labels that are given are measured as they are, so {unused[0]} cannot change them. "
+            "Leave it out. To say what they outline, give their kind."
+        )
+    options: dict[str, Any] = {"source": source, "kind": check_kind(kind)}
+    options |= {"numbering": parse_numbering(numbering) or None} | (
+        {"insist": True} if insist else {}
+    )
+    return {"step": GIVEN, "options": options, "inputs": [], "version": __version__}
+
+
+def _fail_ambiguous_labels(index: Index, output: Path) -> None:
+    """Fail the cases whose 4 may be a cavity, going by the other cases' labels."""
+    markings = {}
+    for entry in (entry for entry in index.entries if not entry.status):
+        if record := Record.load(output / entry.folder, damaged_ok=True):
+            markings[entry.name] = record.run.marking
+    ambiguous = ambiguous_truths(markings)
+    for entry in (entry for entry in index.entries if entry.name in ambiguous):
+        entry.status, entry.cause = "failed", MIXED_LABELS
 
 
 def _with_digest(method: Supplied) -> Supplied:
@@ -159,6 +209,7 @@ def _entries(
         stored = None if case.name in forced else matching.results.get(case.name)
         done = _is_done(case, job, stored, overwrite=overwrite)
         done = done and _has_all(output / case.folder, keep)
+        done = done and (not job.radiomics or has_radiomics(output / case.folder))
         entry = IndexEntry(case.name, case.folder, None, case.problem, case.subject, case.visit)
         entry.status = "failed" if case.problem else None if done else "pending"
         entry.columns = dict(case.columns)

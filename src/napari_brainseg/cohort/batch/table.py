@@ -10,11 +10,20 @@ from typing import Any
 import pandas as pd
 
 from napari_brainseg.cohort.batch.case_rows import DESCRIBED, holds_lesions
+from napari_brainseg.cohort.batch.case_table import CaseTable, case_table_name
 from napari_brainseg.cohort.batch.copies import edited_labels_in
 from napari_brainseg.cohort.batch.outcomes import Outcome, outcome_of
+from napari_brainseg.cohort.batch.radiomics import RadiomicsTable
 from napari_brainseg.cohort.batch.records import Index, IndexEntry, pipeline_of
 from napari_brainseg.cohort.batch.report import MEASURES, write_batch_report
-from napari_brainseg.cohort.cases import LESIONS, METRICS, REPORT
+from napari_brainseg.cohort.cases import (
+    CASES_DICTIONARY,
+    LESIONS,
+    METRICS,
+    RADIOMICS,
+    RADIOMICS_DICTIONARY,
+    REPORT,
+)
 from napari_brainseg.cohort.manifest import FileWriter, Manifest
 from napari_brainseg.cohort.truth_numbering import ambiguous_truths
 from napari_brainseg.files.tables import write_table
@@ -32,12 +41,13 @@ _CASES_AT_ONCE = 100  # A row takes ten times the memory as a dict that it does 
 
 def write_tables(index: Index, output: Path) -> pd.DataFrame:
     """Write the tables, the report and the index, and return the main table."""
-    outcomes, frame, lesions = _read(index, output)
+    by_case = CaseTable()
+    outcomes, frame, lesions, cases = _read(index, output, by_case)
     ambiguous = ambiguous_truths({each.name: each.marking for each in outcomes})
     if ambiguous != {entry.name for entry in index.entries if entry.ambiguous_truth}:
         for entry in index.entries:
             entry.ambiguous_truth = entry.name in ambiguous
-        outcomes, frame, lesions = _read(index, output)
+        outcomes, frame, lesions, cases = _read(index, output, by_case := CaseTable())
     frame = _tidied(with_users_columns(_with_clusters_named(frame, outcomes), index.entries))
     copies = (file for entry in index.entries for file in edited_labels_in(output / entry.folder))
     index.edited = [file.relative_to(output).as_posix() for file in copies]
@@ -45,6 +55,12 @@ def write_tables(index: Index, output: Path) -> pd.DataFrame:
     described = pipeline_of(index.job.steps) in DESCRIBED
     described |= any(holds_lesions(each.kind, each.names) for each in outcomes)
     files: dict[str, FileWriter] = {METRICS: partial(write_table, frame)}
+    cases = by_case.arranged(with_users_columns(cases, index.entries))
+    files[case_table_name(index, output)] = partial(write_table, cases)
+    files[CASES_DICTIONARY] = partial(write_table, by_case.dictionary(cases))
+    if index.job.radiomics:
+        features = RadiomicsTable(index.entries, outcomes, output)
+        files |= {RADIOMICS: features.write, RADIOMICS_DICTIONARY: features.write_dictionary}
     if described:
         lesions = lesions if len(lesions) else pd.DataFrame(columns=_LESION_COLUMNS)
         files[LESIONS] = partial(write_table, lesions)
@@ -56,8 +72,11 @@ def write_tables(index: Index, output: Path) -> pd.DataFrame:
     return frame
 
 
-def _read(index: Index, output: Path) -> tuple[list[Outcome], pd.DataFrame, pd.DataFrame]:
-    """Each case's outcome, the table of measures, and the table of lesions."""
+def _read(
+    index: Index, output: Path, by_case: CaseTable
+) -> tuple[list[Outcome], pd.DataFrame, pd.DataFrame, pd.DataFrame]:
+    """Each case's outcome, and the tables of measures, of lesions and of cases."""
+    case_parts, case_rows = [], []
     outcomes, measure_parts, lesion_parts = list[Outcome](), [], []
     rows, lesion_rows = list[dict[str, Any]](), list[dict[str, Any]]()
     for number, entry in enumerate(index.entries, 1):
@@ -71,6 +90,7 @@ def _read(index: Index, output: Path) -> tuple[list[Outcome], pd.DataFrame, pd.D
             last |= {"expected": _answer(outcome.expected), "found": _answer(outcome.found)}
         for row in measures or [{"region": "foreground"}]:
             rows.append(first | state | row | last)
+        case_rows.append(by_case.row(entry, outcome, measures))
         if outcome.lesions:
             for row in outcome.lesions:
                 lesion_rows.append(
@@ -86,8 +106,10 @@ def _read(index: Index, output: Path) -> tuple[list[Outcome], pd.DataFrame, pd.D
             # Without the copy, a column of text keeps all the rows' Python objects alive.
             measure_parts.append(pd.DataFrame(rows).copy())
             lesion_parts.append(pd.DataFrame(lesion_rows).copy())
-            rows, lesion_rows = [], []
-    return outcomes, _concatenated(measure_parts), _concatenated(lesion_parts)
+            case_parts.append(pd.DataFrame(case_rows).copy())
+            rows, lesion_rows, case_rows = [], [], []
+    measured, lesions, cases = map(_concatenated, (measure_parts, lesion_parts, case_parts))
+    return outcomes, measured, lesions, cases
 
 
 def _concatenated(parts: list[pd.DataFrame]) -> pd.DataFrame:

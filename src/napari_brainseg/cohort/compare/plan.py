@@ -21,8 +21,8 @@ from napari_brainseg.api.preparation import seed_of
 from napari_brainseg.api.scan import Scan
 from napari_brainseg.cohort.cases import Case, LeftOut
 from napari_brainseg.cohort.compare.groups import groups_of
-from napari_brainseg.cohort.compare.label_folders import files_by_case
 from napari_brainseg.cohort.compare.statistics import check_metric
+from napari_brainseg.cohort.layouts.label_folders import files_by_case
 from napari_brainseg.cohort.layouts.search import absolute, find_cases
 from napari_brainseg.cohort.reading import read_case, scored_voxels, with_mask_settled
 from napari_brainseg.core.errors import InputError

@@ -37,7 +37,7 @@ _COARSE_MM = 3.0  # the voxel size at which a skull is sought; not tuned
 _README = """\
 # {title}
 
-Labels made by {program} {version}, with the aligned contrasts that they lie on. They are for
+Labels exported by {program} {version}, with the aligned contrasts that they lie on. They are for
 research, not diagnosis. Each label file's desc entity says whether a person has checked it: see
 descriptions.tsv.
 """
@@ -133,6 +133,8 @@ def _about_labels(item: ExportCase) -> dict[str, Any]:
     assert item.record is not None
     run = item.record.run
     about = {"Description": REVIEWS[item.review], "Manual": item.review == "corrected"}
+    if item.review == "truth":
+        del about["Manual"]  # Nothing says who drew a truth.
     about |= {"Case": item.entry.name, "Steps": run.history}
     if item.review != "corrected":
         about |= {"Doubts": run.doubts}

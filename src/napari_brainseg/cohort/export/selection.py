@@ -15,9 +15,10 @@ from napari_brainseg.core.errors import InputError
 
 # "automated" is also the word by which a search for cases knows that a file is no truth.
 REVIEWS = {
-    "corrected": "Automatic labels that a person has changed.",
+    "corrected": "Labels that a person has changed.",
     "accepted": "Automatic labels that a person has checked and left as they were.",
     "automated": "Automatic labels that nobody has checked.",
+    "truth": "The true labels that came with the scans.",
 }
 
 
@@ -97,5 +98,7 @@ def _set_review(item: ExportCase, *, accepted: bool) -> None:
         elif draft:
             item.review = ""
             item.leave_out("Its labels were changed but not judged. Accept them in a review.")
+        elif record.job.given == "truth" and review != "corrected":
+            item.review = "truth"
         elif review == "unseen":
             item.review = "accepted" if accepted else "automated"

@@ -313,7 +313,7 @@ def _remove_files(folder: Path) -> None:
 
 def _follow(subject: Subject, *, cases: Path, output: Path, insist: bool) -> None:
     """Write one subject's files. This runs on a worker."""
-    scans, results, options = [], [], {}
+    scans, results, options, given = [], [], {}, False
     for entry in subject.visits:
         if (record := Record.load(cases / entry.folder)) is None:
             raise InputError(f"A worker cannot see {cases / entry.folder}. Check that it is there.")
@@ -321,15 +321,18 @@ def _follow(subject: Subject, *, cases: Path, output: Path, insist: bool) -> Non
             scan, result = labelled_case(record, cases / entry.folder)
         except InputError as error:
             raise InputError(f"{entry.name}: {error}") from error
-        options = record.job.steps[-1]["options"]
+        options, given = record.job.steps[-1]["options"], bool(record.job.given)
         scans.append(scan)
         results.append(result)
     corrected = [CORRECTED in result.notes for result in results]
     # The size of the smallest lesion also applies when the visits are outlined together.
-    sized = ("pipeline", "min_diameter") if "min_diameter" in options else ()
+    sized: tuple[str, ...] = ("pipeline", "min_diameter") if "min_diameter" in options else ()
+    if given:
+        pipeline = "lesions" if results[0].kind == "taught" else results[0].kind
+        options, sized = options | {"pipeline": pipeline}, ("pipeline",)
     change = follow_patient(
         scans,
-        labels=[r if fixed else None for r, fixed in zip(results, corrected, strict=True)],
+        labels=[r if fixed or given else None for r, fixed in zip(results, corrected, strict=True)],
         automatic=[replace(result, backdrop=None) for result in results],
         order=subject.order,
         assessment=subject.assessment,

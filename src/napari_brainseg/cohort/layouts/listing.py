@@ -1,7 +1,7 @@
 """A folder's contents, sorted by what they hold."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -63,7 +63,11 @@ def in_natural_order(path: Path) -> list[str]:
 
 
 def list_tree(
-    path: Path, output: Path | None, left_out: list[LeftOut], above: tuple[Path, ...] = ()
+    path: Path,
+    output: Path | None,
+    left_out: list[LeftOut],
+    skip: Callable[[Path], bool] | None = None,
+    above: tuple[Path, ...] = (),
 ) -> Folder:
     """Read a tree of folders, following links, and add to `left_out` those that are not read."""
     folder, real = Folder(path), path.resolve()
@@ -78,13 +82,15 @@ def list_tree(
         if real in above:
             left_out.append(LeftOut(str(path), "it links back to a folder above it"))
             return folder
-        shown = [each for each in entries if not _is_hidden(each)]
+        shown = [each for each in entries if not (_is_hidden(each) or (skip and skip(each)))]
         files = [each for each in shown if not each.is_dir()]
     except OSError as error:
         left_out.append(LeftOut(str(path), f"it cannot be read: {error.strerror}"))
         return folder
     below = (*above, real)
-    folder.folders = [list_tree(each, output, left_out, below) for each in shown if each.is_dir()]
+    folder.folders = [
+        list_tree(each, output, left_out, skip, below) for each in shown if each.is_dir()
+    ]
     _sort_files(folder, files)
     return folder
 

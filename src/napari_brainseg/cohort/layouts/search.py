@@ -1,6 +1,7 @@
 """Finding the cases in a folder or a sheet."""
 
 import os
+from collections.abc import Callable
 from os import PathLike
 from pathlib import Path
 
@@ -18,8 +19,16 @@ def absolute(path: str | PathLike[str]) -> Path:
     return Path(os.path.abspath(Path(path).expanduser()))  # noqa: PTH100
 
 
-def find_cases(source: str | PathLike[str], *, output: Path | None = None) -> Cohort:
-    """The cases in a folder or sheet, each with a folder name of its own. `output` is skipped."""
+def find_cases(
+    source: str | PathLike[str],
+    *,
+    output: Path | None = None,
+    skip: Callable[[Path], bool] | None = None,
+) -> Cohort:
+    """The cases in a folder or sheet, each with a folder name of its own.
+
+    `output` is passed over, as are the files and folders for which `skip` is true.
+    """
     path = absolute(source)
     if not path.exists():
         raise InputError(f"{source} does not exist. Give a folder of cases, or a sheet of paths.")
@@ -27,7 +36,10 @@ def find_cases(source: str | PathLike[str], *, output: Path | None = None) -> Co
         path = path.parent
     if path.is_dir():
         unread: list[LeftOut] = []
-        cohort, root = cases_in_folder(list_tree(path, output and output.resolve(), unread)), path
+        cohort, root = (
+            cases_in_folder(list_tree(path, output and output.resolve(), unread, skip)),
+            path,
+        )
         cohort.left_out[:0] = unread
     elif is_image_path(path) or is_dicom(path):
         raise InputError(f"{source} is one scan. Give a folder of cases, or a sheet of paths.")

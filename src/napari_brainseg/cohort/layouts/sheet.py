@@ -60,14 +60,7 @@ def cases_in_sheet(path: Path) -> Cohort:
         unused = [title for title in others.values() if _file_role(title) == "truth"]
         why = "to score against it, name it 'truth' and fill it with paths"
         cohort.left_out += [LeftOut(f"column {title}", why) for title in unused]
-    stated = {title: [_cell(cells, at) for _, cells in body] for at, title in others.items()}
-    marks = decimal_marks([cell for cells in stated.values() for cell in cells])
-    for title, cells in stated.items():
-        try:
-            stated[title] = with_plain_numbers(cells, marks)
-        except Ambiguous as cell:
-            why = f"{cell} can be read in two ways, so it stays text; write it as 1234 or 1.2340"
-            cohort.left_out.append(LeftOut(f"the numbers of column {title}", why))
+    stated = _plain_columns(others, body, cohort.left_out)
     for index, (line, cells) in enumerate(body):
         row = {role: _cell(cells, at) for role, at in roles.items()}
         _check_nameable(" ".join(row.values()), line, path)
@@ -107,6 +100,47 @@ def cases_in_sheet(path: Path) -> Cohort:
     return cohort
 
 
+def clinical_rows(
+    path: Path, left_out: list[LeftOut]
+) -> list[tuple[int, dict[str, str], dict[str, str]]]:
+    """Each row of a sheet without scans: its line, its names by role, and its other cells."""
+    header, body = _header_and_body(path, scans=False)
+    roles = _name_roles(header, path)
+    others = {at: title for at, title in enumerate(header) if title and at not in roles.values()}
+    if len(set(others.values())) < len(others):
+        raise InputError(f"{path} has two columns of one title. Remove or rename one.")
+    stated, rows = _plain_columns(others, body, left_out), []
+    for index, (line, cells) in enumerate(body):
+        if any(cells[len(header) :]):
+            raise InputError(
+                f"Line {line} of {path} has more cells than the header. "
+                "Put double quotes around text that holds the separator."
+            )
+        names = {role: name for role, at in roles.items() if _is_given(name := _cell(cells, at))}
+        rows.append((line, names, {title: column[index] for title, column in stated.items()}))
+    return rows
+
+
+def path_in_cell(cell: str, folder: Path) -> Path | None:
+    """The file that a cell of a sheet in `folder` names, if it names one."""
+    return _located(cell, folder) if _is_given(cell) else None
+
+
+def _plain_columns(
+    others: dict[int, str], body: Rows, left_out: list[LeftOut]
+) -> dict[str, list[str]]:
+    """The cells of the user's own columns by title, with their numbers written plainly."""
+    stated = {title: [_cell(cells, at) for _, cells in body] for at, title in others.items()}
+    marks = decimal_marks([cell for cells in stated.values() for cell in cells])
+    for title, cells in stated.items():
+        try:
+            stated[title] = with_plain_numbers(cells, marks)
+        except Ambiguous as cell:
+            why = f"{cell} can be read in two ways, so it stays text; write it as 1234 or 1.2340"
+            left_out.append(LeftOut(f"the numbers of column {title}", why))
+    return stated
+
+
 def _named_once(cases: list[Case], lines: list[int], path: Path) -> list[Case]:
     """A name on several lines is a subject's, if their visits differ."""
     counts = Counter(case.name for case in cases)
@@ -124,14 +158,16 @@ def _named_once(cases: list[Case], lines: list[int], path: Path) -> list[Case]:
     return named
 
 
-def _header_and_body(path: Path) -> tuple[list[str], Rows]:
+def _header_and_body(path: Path, *, scans: bool = True) -> tuple[list[str], Rows]:
     """The first worksheet or separator that gives a header. Any title above it is passed over."""
     for table in _tables(path):
         rows = [(line, [_tidy(cell) for cell in cells]) for line, cells in table]
         for at, (_, header) in enumerate(rows):
             named = any(_rank(title, role) for title in header for role in ("case", "subject"))
-            if named and any(_file_role(title) in _SCANS for title in header):
+            if named and (not scans or any(_file_role(title) in _SCANS for title in header)):
                 return header, [row for row in rows[at + 1 :] if any(row[1]) and row[1] != header]
+    if not scans:
+        raise InputError(f"{path} has no header row with the column 'subject' or 'case'. Add one.")
     raise InputError(
         f"{path} has no header row with the column 'case' or 'subject' and any of "
         f"{', '.join(_SCANS)}. Add one, such as: case,flair,t1,truth"
@@ -202,8 +238,8 @@ def _file_role(title: str) -> str | None:
     return contrast_from_name(title) or contrast_from_name(word)
 
 
-def _roles(header: list[str], body: Rows, path: Path) -> dict[str, int]:
-    """The column of each role that has one."""
+def _name_roles(header: list[str], path: Path) -> dict[str, int]:
+    """The columns that name the case, the subject and the visit."""
     roles = {}
     for role in _NAMES:
         titles = [(rank, at) for at, title in enumerate(header) if (rank := _rank(title, role))]
@@ -212,7 +248,12 @@ def _roles(header: list[str], body: Rows, path: Path) -> dict[str, int]:
         # Beside the cases' own column, a bare "id" or "name" could be anything.
         if titles and not ("case" in roles and _word(header[min(titles)[1]]) in ("id", "name")):
             roles[role] = min(titles)[1]
+    return roles
 
+
+def _roles(header: list[str], body: Rows, path: Path) -> dict[str, int]:
+    """The column of each role that has one."""
+    roles = _name_roles(header, path)
     wanted = [_file_role(title) for title in header]
     cells = [
         [cell for _, row in body if _is_given(cell := _cell(row, at))] for at in range(len(header))

@@ -28,6 +28,7 @@ from napari_brainseg.layers.placement import from_viewer, stored_grid, to_viewer
 _USUAL_VIEW_MM, _COARSEST_MM = 240.0, 2.5
 _LONGEST_MOVE_MM, _WIDEST_TURN_DEGREES = 40.0, 30.0  # of a head within its coil
 _FULL_COVERAGE, _LEAST_COVERAGE = 0.95, 0.2  # Below the first is a doubt, the second an error.
+_ALL_KNOWN = 0.999  # of a voxel's weights in an interpolation; the rest is rounding
 _CLEARLY_BETTER = 1.05  # the ratio of similarities at which a header's position is ignored
 
 
@@ -69,6 +70,49 @@ def _aligned(
     notes = [note for _, said in others for note in said]
     joined = replace(lead, others=tuple(transforms[at] for at in sorted(transforms)))
     return [images[0], *(image for image, _ in others)], notes, joined
+
+
+@one_blas_thread()
+def aligned_map(
+    names: Sequence[str], images: Sequence[NDArray[Any]], grids: Sequence[Grid]
+) -> tuple[NDArray[Any], list[str]]:
+    """The second of two images on the first one's grid, NaN beyond its own edge, and notes.
+
+    A map may show too little anatomy to be registered, and then stays where its header puts it.
+    """
+    (lead, grid), image = grids, images[1]
+    name, other = f"The {names[1]} map", f"the {names[0]}"
+    if (same := grid.rearrange(image, lead)) is None:
+        _check_comparable(grid, lead, name, other)
+    else:
+        image, grid = same, lead
+    fixed, moving = _pyramid(images[0], lead), _pyramid(image, grid)
+    motion = np.eye(len(fixed.affine))
+    notes = [f"{name} was resampled onto the grid of {other}."] * (same is None)
+    heads = fixed.could_be_head and moving.could_be_head
+    if heads and (same is None or not seems_aligned(fixed, moving)):
+        fit = register_rigid(fixed, moving)
+        within_coil = fit.shift_mm <= _LONGEST_MOVE_MM and fit.turn_degrees <= _WIDEST_TURN_DEGREES
+        if fit.similarity < (LEAST_SIMILARITY if within_coil else WEAK_SIMILARITY):
+            said = f"{name} could not be registered to {other}, so it lies where its header says."
+            notes.append(Doubt(f"{said} Check that the two are aligned."))
+        else:
+            if fit.shift_mm:
+                motion = fit.motion
+                notes = [f"{name} was registered to {other}: {_motion_in_words(fit)}."]
+            notes += _doubts(fit, name, other)
+    if same is not None and np.array_equal(motion, np.eye(len(motion))):
+        return same, notes
+
+    # A voxel that draws on one with no value has none either.
+    known = np.isfinite(moving.image)
+    values, share = (
+        _resampled(fixed, Pyramid(each, moving.affine), motion)
+        for each in (np.where(known, moving.image, 0), known)
+    )
+    if not (inside := share > _ALL_KNOWN).any():
+        raise InputError(f"{name} lies outside {other}. Check that they show the same head.")
+    return _on(lead, np.where(inside, values, np.float32("nan"))), notes
 
 
 def _on(grid: Grid, image: NDArray[Any]) -> NDArray[Any]:

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from napari_brainseg.cohort.cases import Case
@@ -13,27 +13,24 @@ from napari_brainseg.files.names import is_truth_name, stem
 Words = tuple[str, ...]
 
 
-def files_by_case(folder: Path, cases: Sequence[Case]) -> dict[str, list[Path]]:
+def files_by_case(
+    folder: Path, cases: Sequence[Case], *, but: Path | None = None
+) -> dict[str, list[Path]]:
     """By each case's name, the likeliest files. More than one means that nothing tells them apart.
 
     A file is a case's if its path holds the case's name as whole words, or the name of the case's
     scan or truth where no other case has that. The longest name wins, so ``p1_2`` is not ``p1``.
+    The files in the folder `but` are passed over.
     """
-    owners, found = _owners(cases), defaultdict(list)
-    scans = {image.resolve() for case in cases for image in case.images}
+    found = defaultdict(list)
+    scans = {image.resolve() for case in cases for image in (*case.images, *case.maps.values())}
     truths = {case.truth.resolve() for case in cases if case.truth}
-    for file in files_in(folder):
-        if not is_image_path(file) or file.resolve() in scans:
-            continue
-        words = _words(*file.relative_to(folder).parent.parts, stem(file))
-        spans = [(a, b) for b in range(len(words) + 1) for a in range(b) if words[a:b] in owners]
-        longest = max((b - a for a, b in spans), default=0)
-        spans = [(a, b) for a, b in spans if b - a == longest]
-        if len({owners[words[a:b]] for a, b in spans}) == 1:
-            start, stop = spans[-1]
-            if not _starts_with_number(words[stop:]):
-                rank = file.resolve() in truths, *_label_file_rank(file, words[stop:])
-                found[owners[words[start:stop]]].append((rank, file))
+    images = (file for file in files_in(folder) if is_image_path(file))
+    if but and but.resolve().is_relative_to(folder.resolve()):
+        images = (file for file in images if not file.resolve().is_relative_to(but.resolve()))
+    others = (file for file in images if file.resolve() not in scans)
+    for file, owner, rest in owners_of(others, folder, cases):
+        found[owner].append(((file.resolve() in truths, *_label_file_rank(file, rest)), file))
     if not found:
         raise InputError(
             f"No file in {folder} is named after a case. Name the labels as the cases, such as "
@@ -43,6 +40,22 @@ def files_by_case(folder: Path, cases: Sequence[Case]) -> dict[str, list[Path]]:
         name: [file for rank, file in files if rank == min(files)[0]]
         for name, files in found.items()
     }
+
+
+def owners_of(
+    files: Iterable[Path], folder: Path, cases: Sequence[Case]
+) -> Iterator[tuple[Path, str, Words]]:
+    """Each file below `folder` that names one case, with that case and the words that follow."""
+    owners = _owners(cases)
+    for file in files:
+        words = _words(*file.relative_to(folder).parent.parts, stem(file))
+        spans = [(a, b) for b in range(len(words) + 1) for a in range(b) if words[a:b] in owners]
+        longest = max((b - a for a, b in spans), default=0)
+        spans = [(a, b) for a, b in spans if b - a == longest]
+        if len({owners[words[a:b]] for a, b in spans}) == 1:
+            start, stop = spans[-1]
+            if not _starts_with_number(words[stop:]):
+                yield file, owners[words[start:stop]], words[stop:]
 
 
 def _words(*names: str) -> Words:

@@ -1,0 +1,69 @@
+"""Labels from elsewhere, put into the numbering of our own results."""
+
+from collections.abc import Mapping
+from itertools import count
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_brainseg.core.evaluate.label_names import BACKGROUND, CAVITY
+from napari_brainseg.core.evaluate.overlap import select, values_in
+from napari_brainseg.core.evaluate.regions import TUMOUR_PARTS, kind_spoken_of, numbering_in
+from napari_brainseg.core.head import Kind
+from napari_brainseg.measures.labelling import Labelling
+
+_CAVITY = {CAVITY: (4, "resection cavity")}
+_TUMOUR = dict(zip(("necrotic", "oedema", "enhancing"), TUMOUR_PARTS.items(), strict=True))
+_OURS: dict[Kind, dict[str, tuple[int, str]]] = {
+    "tumour": _TUMOUR | _CAVITY,
+    "lesions": {"lesions": (1, "lesion")} | _CAVITY,
+    "tissue": {"csf": (1, "CSF"), "grey": (2, "grey matter"), "white": (3, "white matter")},
+    "mask": {"brain": (1, "brain")},
+}
+
+
+def kind_of(labelling: Labelling) -> Kind:
+    """What labels say they are. Names that fit no kind are structures, and no names a tumour."""
+    names = labelling.stated or numbering_in(labelling.names, "tissue")
+    named = {*names.values()} - {BACKGROUND}
+    if labelling.kind or not named or all(map(str.isdigit, named)):
+        return labelling.kind or "tumour"
+    return kind_spoken_of(labelling.stated or labelling.names) or "taught"
+
+
+def renumbered(labelling: Labelling, kind: Kind, images: Mapping[str, NDArray[Any]]) -> Labelling:
+    """The labels read as `kind`, with the values and names that our own labels of it have.
+
+    An assumed numbering is checked against the `images`, which lie on the labels' grid.
+    """
+    values = values_in(labelling.labels)
+    if kind in ("tumour", "lesions"):
+        meanings = labelling.as_lesions(kind, images)[1]
+        meanings |= {v: part for v, part in labelling.known(kind).items() if part == CAVITY}
+    else:
+        meanings = labelling.checked(kind, images)
+    meanings = {value: part for value, part in meanings.items() if part != BACKGROUND}
+    if kind not in _OURS:
+        return Labelling(
+            labelling.labels * select(labelling.labels, list(meanings)),
+            labelling.grid,
+            kind,
+            meanings,
+        )
+
+    parts = list(dict.fromkeys(meanings.values()))
+    # Beside an undivided "tumour", a part that nobody drew is unknown, and not empty.
+    complete = "tumour" not in parts
+    ours = {
+        part: own
+        for part, own in _OURS[kind].items()
+        if part in parts or (complete and part != CAVITY)
+    }
+    for part in (part for part in parts if part not in ours):
+        taken = {2, 3, 4, *(value for value, _ in ours.values())}
+        ours[part] = next(value for value in count(1) if value not in taken), part
+    labels = np.zeros(labelling.labels.shape, np.uint8)
+    for part, (own, _) in ours.items():
+        labels[select(labelling.labels, [v for v in values if meanings.get(v) == part])] = own
+    return Labelling(labels, labelling.grid, kind, dict(sorted(ours.values())))
