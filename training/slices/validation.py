@@ -9,16 +9,15 @@ from PIL import Image
 
 import napari_brainseg as bs
 from napari_brainseg.core.arrays import Mask
-from napari_brainseg.core.detect.slices import outline_slice
+from napari_brainseg.core.detect.slices import search_slice
 from napari_brainseg.core.head import Head
 from napari_brainseg.core.learning.fitting import Hyperparameters, Samples, fit_network
 from napari_brainseg.core.learning.networks import Networks
 from training.cases import Source
 from training.slices.batches import IMAGE, TUMOUR
-from training.slices.pictures import SIDE, Picture
+from training.slices.pictures import Picture
 from training.stages import dice
 
-_HEAD_MM = 200
 _MOST_OF_A_SORT = 150  # pictures of one set, with or without a tumour
 _LOGISTIC = Hyperparameters((), 3e5, 3e-3, 64)
 
@@ -30,16 +29,16 @@ def _sample_of(pictures: Sequence[Picture]) -> Iterator[Picture]:
 
 
 def fit_confidence(pictures: Sequence[Picture]) -> Networks:
-    """Logistic regressions for an outline's Dice, and for an empty answer being right."""
-    tables: dict[str, list[Samples]] = {"dice": [], "absence": []}
+    """Logistic regressions for there being no tumour and, where there is one, for the Dice."""
+    absences, scores = [], []
     for picture in _sample_of(pictures):
         image = picture.planes[IMAGE].astype(np.float32)
-        head = Head({picture.contrast: image}, (_HEAD_MM / SIDE,) * 2)
-        found = outline_slice(head, np.ones(image.shape, bool))
-        score = dice(found.nesting > 0, picture.planes[TUMOUR] > 127)
-        name = "dice" if found.nesting.any() else "absence"
-        tables[name].append(Samples(found.quality, np.array([[score]])))
-    return {name: fit_network(rows, _LOGISTIC) for name, rows in tables.items()}
+        (whole, *_), quality = search_slice(Head({picture.contrast: image}, (1.0, 1.0)))
+        score = dice(whole >= whole.max() / 2, picture.planes[TUMOUR] > 127)
+        absences.append(Samples(quality, np.array([[float(not picture.has_tumour)]])))
+        if picture.has_tumour:
+            scores.append(Samples(quality, np.array([[score]])))
+    return {"absence": fit_network(absences, _LOGISTIC), "dice": fit_network(scores, _LOGISTIC)}
 
 
 def _pictures(

@@ -44,11 +44,14 @@ def quality_features(pieces: Pieces, kept: Image, drawn: Image, inside: Mask) ->
 
 
 def assess(
-    quality: Features, networks: Networks, kind: str, *, empty: bool
+    quality: Features, networks: Networks, kind: str, *, empty: bool, prior: float = 1.0
 ) -> tuple[float, tuple[str, ...]]:
-    """A result's confidence and, if that is low, a doubt that names the main cause."""
+    """A result's confidence and, if that is low, a doubt that names the main cause.
+
+    `prior` is the probability of a lesion, if the network's Dice takes it that there is one.
+    """
     network = networks["absence" if empty else "dice"]
-    confidence = float(expit(network(quality))[0, 0])
+    confidence = prior * float(expit(network(quality))[0, 0])
     if confidence >= _TRUSTED[kind]:
         return confidence, ()
     said = "Something may have been missed" if empty else "The outline may be wrong"

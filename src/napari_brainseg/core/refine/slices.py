@@ -4,9 +4,12 @@ import numpy as np
 from scipy import ndimage as ndi
 
 from napari_brainseg.core.arrays import Labels, Mask, Seed, Spacing
+from napari_brainseg.core.detect.slice_network import predict
+from napari_brainseg.core.detect.slices import outlining_contrasts, search_slice
 from napari_brainseg.core.evaluate.overlap import pieces_of
 from napari_brainseg.core.head import Head
 from napari_brainseg.core.ndimage.morphology import depth_of, dilate, erode, touching
+from napari_brainseg.core.ndimage.smoothing import gaussian
 from napari_brainseg.core.progress import announce
 from napari_brainseg.core.refine.strokes import ADD, REMOVE, length_of, loops_of
 from napari_brainseg.core.refine.tracing import trace, trace_unfenced
@@ -15,6 +18,8 @@ _MARGIN_MM = 1.0  # This and the values below were set by hand.
 _EDGE_FOOT = 0.2  # of an edge's height
 _CENTRE_LEVEL, _BODY_LEVEL = 0.8, 0.5  # of an object's greatest depth
 _MAIN_SHARE, _LARGE_MM = 0.75, 15.0  # the main object's least share of the mask, and depth
+_SOME_SIGN = 0.1
+_NETWORK_WEIGHT, _BLEND_LEVEL = 0.7, 0.45  # the best of six choices on 54 T1ce slices
 
 
 def corrected_slice(head: Head, tumour: Mask, strokes: Labels, method: str, rng: Seed) -> Mask:
@@ -25,14 +30,31 @@ def corrected_slice(head: Head, tumour: Mask, strokes: Labels, method: str, rng:
     tumour &= ~_lobes_under(tumour, _widened(head, tumour, healthy), lesion, head.spacing)
     for loop in loops:
         announce("Tracing the marked lesion")
-        tumour |= trace(head, lesion & loop, loop & ~healthy, method, rng)
+        traced = trace(head, lesion & loop, loop & ~healthy, method, rng)
+        tumour |= _with_network(head, traced, lesion & loop, ~loop | healthy)
     marks, count = pieces_of(dilate(lesion & ~fenced, 2, head.spacing))
     for number in range(1, count + 1):
         missed = (marks == number) & lesion & ~dilate(tumour, 2, head.spacing)
         if missed.any():
             announce("Tracing the marked lesion")
-            tumour |= _trimmed(head, trace_unfenced(head, missed, ~healthy, method, rng))
+            traced = _trimmed(head, trace_unfenced(head, missed, ~healthy, method, rng))
+            tumour |= touching(_with_network(head, traced, missed, healthy) | missed, missed)
     return (tumour | lesion) & ~healthy
+
+
+def _with_network(head: Head, traced: Mask, marked: Mask, excluded: Mask) -> Mask:
+    """Weigh a traced outline with the slice network's, which is given the strokes.
+
+    Tracing follows any edge. The network knows only tumours, so it is asked only where it saw some
+    sign of one by itself.
+    """
+    regions, _ = search_slice(head)
+    if regions[0][marked].max() < _SOME_SIGN:
+        return traced
+    guided = [predict(head, name, marked, excluded).tumour for name in outlining_contrasts(head)]
+    soft = gaussian(traced, _MARGIN_MM, head.spacing)
+    blend = _NETWORK_WEIGHT * np.mean(guided, axis=0) + (1 - _NETWORK_WEIGHT) * soft
+    return (blend > _BLEND_LEVEL) & ~excluded
 
 
 def _lobes_under(mask: Mask, rejected: Mask, accepted: Mask, spacing: Spacing) -> Mask:
