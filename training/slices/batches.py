@@ -50,7 +50,7 @@ class Batches:
             *[pool(_STRIPPED, True)] * 3,
             pool(["head"], False),
             pool(_STRIPPED, False),
-            pool(list(others), False),
+            *[pool(list(others), False)] * 2,
         ]
         self.hosts = {
             axis: Pool(pictures, lambda each, axis=axis: each.axis == axis and _has_scalp(each))
@@ -60,7 +60,7 @@ class Batches:
     def __getitem__(self, step: int) -> tuple[Tensor, Tensor, Tensor]:
         """(n, 3, CROP, CROP) inputs, (n, 2, CROP, CROP) truths, and whose parts are labelled."""
         rng = np.random.default_rng(step)
-        extra, host = (self.generated, self.recipe[-2])[step % 2], self.recipe[-1 - step % 3]
+        extra, host = (self.generated, self.recipe[-3])[step % 2], self.recipe[-2 - step % 3]
         drawn = [pool.draw(rng) for pool in (*self.recipe, extra, host)]
         planes = [self._in_a_head(picture, rng) for picture in drawn]
         planes[-1] = _grafted(planes[-1], _planes_of(self.slices.draw(rng)), rng)

@@ -14,7 +14,8 @@ from napari_brainseg.core.anatomy.slice_view import lead_on_dark
 from napari_brainseg.core.arrays import Image, Labels, Mask
 from napari_brainseg.core.detect.slice_network import AIR_PERCENTILE
 from napari_brainseg.core.head import Head
-from training.cases import CORE, ENHANCING, OEDEMA, OTHER, Source
+from training.cases import CORE, ENHANCING, OEDEMA, OTHER, PLAQUE, Source
+from training.slices.synthesis import other_contrasts
 
 SIDE = 224
 AXIAL = 2
@@ -22,6 +23,7 @@ _THICKEST_MM = 3.5  # Cuts across thicker slices look like no real picture.
 _SMALLEST_TUMOUR_MM2 = 100
 _CLEAR_MM = 6  # A cut this far from any tumour counts as free of it.
 _SMALLEST_BRAIN = 0.3  # of the largest cut's area
+_REMAPPED = 0.3  # the share of cuts that are also given in other contrasts
 _CUTS = {AXIAL: 12, 0: 4, 1: 4}  # of each sort, with and without tumour
 
 
@@ -54,6 +56,10 @@ def pictures_of(source: Source, head: Head, truth: Labels) -> list[Picture]:
             images = {name: image.take(index, axis) for name, image in head.images.items()}
             cuts = truth.take(index, axis), brain.take(index, axis)
             pictures += _framed(source, Head(images, spacing), *cuts, axis)
+            if len(images) == 1 and cuts[1].any() and rng.random() < _REMAPPED:
+                plaques = cuts[0] == PLAQUE
+                for name, made in other_contrasts(images, cuts[1], plaques, rng):
+                    pictures += _framed(source, Head({name: made}, spacing), *cuts, axis)
     return pictures
 
 
