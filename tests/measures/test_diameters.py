@@ -112,7 +112,7 @@ def test_what_is_measurable(width, slices, thickness, measurable):
 def test_other_tools_labels():
     labels = np.zeros((30, 30, 8), np.uint8)
     labels[2:22, 2:22, 2:6], labels[4:8, 4:8, 2:6], labels[26:, 26:, 2:6] = 2, 3, 4
-    with pytest.raises(bs.InputError, match="State the numbering"):
+    with pytest.raises(bs.InputError, match="State its numbering"):
         bs.describe(labels)
     table = bs.describe(labels, numbering="4=none", spacing=(1, 1, 1))
     assert table[["volume_ml", "enhancing_ml"]].to_numpy().tolist() == [[1.6, 0.064]]

@@ -193,6 +193,8 @@ def test_the_rules_of_a_stored_version_never_change():
         "most_of_brain": 0.5,
         "hysteresis": (0.2, 0.5),
         "plaque_offset": -0.6,
+        "enhancement": 0.45,
+        "ample_enhancement_mm3": 1000,
         "drops_specks": True,
         "speck_mm3": 10,
         "evident_mm3": 250,
@@ -202,7 +204,7 @@ def test_the_rules_of_a_stored_version_never_change():
         "fringe_mm": 10.0,
     }
     assert asdict(rules.VERSIONS[2]) == second
-    assert asdict(rules.VERSIONS[1]) == second | {"drops_specks": False}
+    assert asdict(rules.VERSIONS[1]) == second | {"enhancement": 0, "drops_specks": False}
 
 
 def test_a_model_runs_the_detector_with_the_rules_of_its_version(monkeypatch):

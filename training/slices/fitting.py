@@ -22,6 +22,8 @@ def fit(pictures: Sequence[Picture], checkpoint: Path, steps: int = STEPS) -> Sl
     """Fit the network, going on from the `checkpoint` if there is one."""
     torch.manual_seed(0)
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    # A processor that only emulates bfloat16 is many times slower in it.
+    halves = device.type == "cuda" or torch.cpu.get_capabilities().get("avx512_bf16", False)
     network = SliceNetwork().to(device, memory_format=torch.channels_last)
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.05, fused=True)
     done, batches = 0, Batches(pictures)
@@ -35,7 +37,7 @@ def fit(pictures: Sequence[Picture], checkpoint: Path, steps: int = STEPS) -> Sl
         share = min(1, (step + 1) / _WARM_UP, (1 - step / steps) / _DECAYING_SHARE)
         optimiser.param_groups[0]["lr"] = _RATE * share
         inputs, truths, has_parts = (each.to(device) for each in batches[step])
-        with torch.autocast(device.type, torch.bfloat16):
+        with torch.autocast(device.type, torch.bfloat16, enabled=halves):
             maps, verdicts = network(inputs.contiguous(memory_format=torch.channels_last))
         optimiser.zero_grad()
         _loss(maps.float(), verdicts.float(), truths, has_parts).backward()

@@ -17,6 +17,7 @@ from napari_brainseg.core.doubts import Doubt
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.grid import Grid
 from napari_brainseg.core.head import CONTRASTS, Head, Segmentation
+from napari_brainseg.core.ndimage.histogram import without_faint_noise
 from napari_brainseg.core.options import Option
 from napari_brainseg.core.threads import in_parallel
 from napari_brainseg.files.names import SPELLING
@@ -120,7 +121,7 @@ def prepare_as(scan: Scan, seen: Mapping[str, str]) -> Prepared:
             keys[contrast] = name
     if not scan.grid.sized:
         notes.append("The scan states no voxel size, so sizes are in pixels.")
-    ordered = {name: voxels.images[keys[name]] for name in CONTRASTS if name in keys}
+    ordered = {n: without_faint_noise(voxels.images[keys[n]]) for n in CONTRASTS if n in keys}
     oriented = scan.grid.oriented and len(spacing) == 3
     head = Head(ordered, spacing, oriented=oriented, judged=bool(unnamed))
     return Prepared(head, voxels.unusable, tuple(notes), tuple(doubts), keys)
@@ -201,6 +202,7 @@ def result_of(
         paths=paths_with(scan, inputs),
         build_probabilities=found.probabilities,
         confidence=found.confidence,
+        part_confidences=found.part_confidences,
         backdrop=next(iter(scan.images.values())),
     )
 

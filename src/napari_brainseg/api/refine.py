@@ -1,6 +1,6 @@
 """Correcting labels with strokes."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,7 +13,7 @@ from napari_brainseg.api.scan import Scan
 from napari_brainseg.core.arrays import Labels, Mask
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.evaluate.label_names import CAVITY
-from napari_brainseg.core.evaluate.overlap import select, values_in
+from napari_brainseg.core.evaluate.overlap import values_in
 from napari_brainseg.core.evaluate.regions import check_kind, set_apart
 from napari_brainseg.core.head import Kind, Segmentation
 from napari_brainseg.core.threads import one_blas_thread
@@ -83,6 +83,7 @@ def refine(
     1
     """
     from napari_brainseg.api.refiners import assumed_names, refiner_for
+    from napari_brainseg.core.refine.cavity import correct_beside_cavity
 
     scan = as_scan(scan, spacing=spacing)
     grid, given = scan.grid, Labelling.on(labels, scan.grid, "labels").numbered(numbering)
@@ -107,7 +108,7 @@ def refine(
         parts = {v: known.get(v, name) for v, name in names.items() if v not in cavities}
         correct = refiner_for(head, kind, parts, brain, model)
         if cavities:
-            after = _correct_beside_cavity(correct, before, painted, by_hand, cavities)
+            after = correct_beside_cavity(correct, before, painted, by_hand, cavities)
         else:
             after = correct(before, painted, by_hand)
         by_hand = painted != 0 if by_hand is None else by_hand | (painted != 0)
@@ -127,27 +128,6 @@ def prepare_refining(scan: Scan, kind: Kind | None = None, *, model: Any = None)
     from napari_brainseg.api.refiners import guide_for
 
     guide_for(_prepared(scan, None).head, kind or "tumour", None, _taught(model))
-
-
-def _correct_beside_cavity(
-    correct: Callable[[Labels, Labels, Mask | None], Labels],
-    labels: Labels,
-    strokes: Labels,
-    keep: Mask | None,
-    values: Sequence[int],
-) -> Labels:
-    """Correct a resection cavity, which has these `values`, and the lesion as separate objects."""
-    from napari_brainseg.core.refine.strokes import NAMED, REMOVE
-
-    drawn_as_cavity = select(strokes, [NAMED + value for value in values])
-    if drawn_as_cavity.any():
-        labels = correct(labels, strokes * drawn_as_cavity, keep)
-        strokes = strokes * ~drawn_as_cavity
-    cavity, removing = select(labels, values), strokes == REMOVE
-    lesion = correct(labels * ~cavity, strokes, keep)
-    if (cavity & removing).any():
-        cavity &= drawn_as_cavity | (correct(labels * cavity, strokes * removing, keep) != 0)
-    return np.where(cavity & (strokes == 0), labels, lesion)
 
 
 def _taught(model: Any) -> Any:

@@ -10,8 +10,7 @@ import numpy as np
 from napari_brainseg.core.anatomy.brain import brain_of
 from napari_brainseg.core.anatomy.volume import mask_key
 from napari_brainseg.core.arrays import Labels, Mask
-from napari_brainseg.core.detect import METHOD
-from napari_brainseg.core.detect.tumour import shows_parts
+from napari_brainseg.core.detect import METHOD, shows_parts
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.evaluate.regions import TUMOUR_PARTS, parts_named
 from napari_brainseg.core.head import Head, Kind, Segmentation

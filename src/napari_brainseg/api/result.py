@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_brainseg.core.arrays import Image, Labels, Mask
-from napari_brainseg.core.doubts import Doubt, capped
+from napari_brainseg.core.doubts import Doubt, capped, confidences_of
 from napari_brainseg.core.grid import Grid
 from napari_brainseg.core.head import Kind
 from napari_brainseg.layers.adding import LayerData, add, labels_layer, record_of, with_legend
@@ -71,8 +71,10 @@ class Result:
         The input files, which `save` never replaces.
     confidence : float or None
         From 0 to 1: the Dice to expect against an expert or, if nothing was found, the chance
-        that there is nothing. At most 0.6 if there is any doubt. None after strokes, and for
+        that there is nothing. At most 0.6 if the whole is doubted. None after strokes, and for
         pipelines with no fitted model.
+    part_confidences : mapping of str to float
+        The rest of `confidences`, before any doubt has lowered them.
     backdrop : ndarray, optional
         The scan's first image, over which a notebook shows the labels. It is not pickled.
     by_hand : ndarray of bool, optional
@@ -98,6 +100,7 @@ class Result:
     paths: tuple[Path, ...] = ()
     build_probabilities: Callable[[], Image] | None = None
     confidence: float | None = None
+    part_confidences: Mapping[str, float] = field(default_factory=dict)
     backdrop: NDArray[Any] | None = None
     by_hand: Mask | None = None
     checksum: Hashable = None
@@ -106,6 +109,14 @@ class Result:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "confidence", capped(self.confidence, self.doubts))
+
+    @property
+    def confidences(self) -> dict[str, float]:
+        """The `confidence` as ``whole`` and, if a tumour is split, of ``core`` and ``enhancing``.
+
+        A part below 0.7 has a doubt that names it. Empty if there is no `confidence`.
+        """
+        return confidences_of(self.confidence, self.part_confidences, self.doubts)
 
     @cached_property
     def lesions(self) -> Labels:
@@ -195,6 +206,7 @@ def result_layer(result: Result) -> LayerData:
         colours=dict(result.colours),
         doubts=result.doubts,
         confidence=result.confidence,
+        confidences=result.confidences,
         **record_of(result),
     )
     # A report tells from this whether a person has painted on the layer since.

@@ -63,10 +63,11 @@ def findings(result: "Result") -> None:
 
 def confidence(result: "Result") -> None:
     """Print the result's confidence, if it has one."""
-    from napari_brainseg.measures.sizes import confidence_in_words
+    from napari_brainseg.measures.sizes import confidence_in_words, part_confidences_in_words
 
     if result.confidence is not None:
-        click.echo(confidence_in_words(result.confidence, empty=not result.labels.any()))
+        whole = confidence_in_words(result.confidence, empty=not result.labels.any())
+        click.echo(f"{whole} {part_confidences_in_words(result.confidences)}".strip())
 
 
 def remarks(notes: Iterable[str], doubts: Iterable[str]) -> None:

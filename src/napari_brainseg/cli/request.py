@@ -164,7 +164,7 @@ def _record_of(result: "Result") -> bytes:
     import numpy as np
     from pydantic_core import to_json
 
-    names = ("kind", "names", "confidence", "notes", "doubts", "history", "details")
+    names = ("kind", "names", "confidence", "confidences", "notes", "doubts", "history", "details")
     record = {name: getattr(result, name) for name in names}
     return to_json(
         record, indent=1, inf_nan_mode="null", fallback=lambda value: np.asarray(value).tolist()

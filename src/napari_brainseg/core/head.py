@@ -86,6 +86,8 @@ class Segmentation:
     confidence : float, optional
         The Dice to expect against an expert or, if the labels are empty, the probability that
         they should be.
+    part_confidences : mapping of str to float
+        The Dice to expect of a tumour's ``core`` and ``enhancing`` part, if it is split.
     summary : callable, optional
         Gives the notes and details that depend on the final labels, such as a count of lesions.
     """
@@ -100,4 +102,5 @@ class Segmentation:
     doubts: tuple[str, ...] = ()
     details: Mapping[str, Any] = field(default_factory=dict)
     confidence: float | None = None
+    part_confidences: Mapping[str, float] = field(default_factory=dict)
     summary: Callable[[Labels], Summary] | None = None

@@ -26,6 +26,7 @@ _CODES = {
     "oedema": (_ABNORMAL, ("79654002", "Edema")),
     "enhancing": (_ABNORMAL, ("108369006", "Neoplasm")),
     "tumour": (_ABNORMAL, ("108369006", "Neoplasm")),
+    "cavity": (_ABNORMAL, ("2483006", "Cavity")),
     "lesions": (_ABNORMAL, ("52988006", "Lesion")),
     "csf": (_ANATOMY, ("65216001", "Cerebrospinal fluid")),
     "grey": (_ANATOMY, ("389081007", "Gray matter")),

@@ -11,7 +11,7 @@ from napari_brainseg.api.result import Result
 from napari_brainseg.core.arrays import Mask
 from napari_brainseg.core.doubts import DOUBTED_CONFIDENCE
 from napari_brainseg.core.evaluate.distance import longest_diameter
-from napari_brainseg.core.evaluate.label_names import BACKGROUND, part_named, split_name
+from napari_brainseg.core.evaluate.label_names import BACKGROUND, CAVITY, part_named, split_name
 from napari_brainseg.core.evaluate.lesions import find_lesions
 from napari_brainseg.core.evaluate.overlap import pieces_of, select, values_in
 from napari_brainseg.core.evaluate.regions import Values, check_kind, regions_of
@@ -43,6 +43,8 @@ def regions_in(labelling: Labelling, kind: Kind | None) -> Iterator[Region]:
     if kind == "tumour" and "core" in groups:
         for part in ("necrotic", "oedema") if "enhancing" in groups else ["oedema"]:
             groups[part] = tuple(value for value in meanings if meanings[value] == part)
+    if cavity := tuple(value for value in meanings if meanings[value] == CAVITY):
+        groups[CAVITY] = cavity
 
     @cache
     def mask_of(values: Values) -> Mask:
@@ -87,6 +89,12 @@ def confidence_in_words(confidence: float, *, empty: bool) -> str:
         return f"Confidence {confidence:.2f}: the most that a result with a doubt is given."
     meaning = "the chance that there is none" if empty else "the Dice to expect against an expert"
     return f"Confidence {confidence:.2f}: {meaning}."
+
+
+def part_confidences_in_words(confidences: Mapping[str, float]) -> str:
+    """The confidence in each of a tumour's parts. Empty if it has none."""
+    said = [f"{name} {value:.2f}" for name, value in confidences.items() if name != "whole"]
+    return f"Of its parts: {', '.join(said)}." if said else ""
 
 
 def has_diameter(kind: Kind | None) -> bool:

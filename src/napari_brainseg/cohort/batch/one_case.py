@@ -171,6 +171,7 @@ def _run_of(result: Result, inputs: dict[str, str], job: Job, seconds: float) ->
         found=bool(result.labels.any()),
         seconds=round(seconds, 3),
         confidence=None if result.confidence is None else float(result.confidence),
+        part_confidences=dict(result.part_confidences),
         marking=result.details["marking"] if job.given else "",
     )
 
@@ -199,7 +200,7 @@ def saved_labels(record: Record, folder: Path, scan: Scan) -> tuple[Scan, Result
     notes = tuple(Doubt(note) if note in doubts else note for note in run.notes)
     result = Result(labels, scan.grid, run.kind, run.names, scan.name, history=history)
     if digests.digest_of_file(folder / LABELS) == run.labels:
-        result = replace(result, confidence=run.confidence)
+        result = replace(result, confidence=run.confidence, part_confidences=run.part_confidences)
     else:
         notes += (CORRECTED,)
         if (legend := opened.legend).kind == run.kind:  # Labels may have been added or renamed.

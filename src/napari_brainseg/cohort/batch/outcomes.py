@@ -16,9 +16,9 @@ from napari_brainseg.cohort.batch.records import (
 from napari_brainseg.cohort.batch.verdicts import ReviewStatus, review_status_of
 from napari_brainseg.cohort.digests import digest_of_file
 from napari_brainseg.cohort.truth_numbering import MIXED_NUMBERING
-from napari_brainseg.core.doubts import capped
+from napari_brainseg.core.doubts import capped, confidences_of
 from napari_brainseg.core.errors import InputError
-from napari_brainseg.measures.sizes import confidence_in_words, describe
+from napari_brainseg.measures.sizes import confidence_in_words, describe, part_confidences_in_words
 
 # Set by hand. Two experts' outlines of a tumour agree at about 0.8.
 POOR_DICE = 0.5
@@ -34,8 +34,8 @@ class Outcome:
         Whether the case lies in a ``yes`` folder, and whether the automatic labels hold anything.
     summary : str
         The foreground's size in words. Empty if there are no current labels.
-    confidence : float, optional
-        That of the automatic labels, while they are not corrected.
+    confidence, part_confidences
+        Those of the automatic labels, while they are not corrected.
     lesions : list of dict, optional
         As in `Record`, until the cohort's table takes them.
     review : {"unseen", "accepted", "corrected", "rejected"}
@@ -63,6 +63,7 @@ class Outcome:
     kind: str | None = None
     names: dict[int, str] = field(default_factory=dict)
     confidence: float | None = None
+    part_confidences: dict[str, float] = field(default_factory=dict)
     lesions: list[dict[str, Any]] | None = field(default_factory=list)
     review: ReviewState = "unseen"
     reviewer: str = ""
@@ -75,6 +76,11 @@ class Outcome:
         self.confidence = capped(self.confidence, self.doubts)
 
     @property
+    def confidences(self) -> dict[str, float]:
+        """As in `Result`."""
+        return confidences_of(self.confidence, self.part_confidences, self.doubts)
+
+    @property
     def group(self) -> str:
         """The status, or "doubtful" for a finished case that a person should check."""
         return "doubtful" if self.doubts and self.status in ("ok", "corrected") else self.status
@@ -84,7 +90,8 @@ class Outcome:
         """With what the number means. Empty if there is none."""
         if self.confidence is None:
             return ""
-        return confidence_in_words(self.confidence, empty=not self.found)
+        whole = confidence_in_words(self.confidence, empty=not self.found)
+        return f"{whole} {part_confidences_in_words(self.confidences)}".strip()
 
     @property
     def review_in_words(self) -> str:
@@ -103,7 +110,7 @@ class Outcome:
     def review_order(self) -> tuple[float, ...]:
         """A sorting key for a review: the least confident first, and those with no labels last."""
         unrated = -inf if self.group == "failed" or (self.status == "ok" and self.doubts) else inf
-        rank = unrated if self.confidence is None else self.confidence
+        rank = min(self.confidences.values(), default=unrated)
         return not self.summary, rank, *self.report_order
 
 
@@ -156,6 +163,7 @@ def outcome_of(entry: IndexEntry, output: Path) -> tuple[Outcome, list[dict[str,
         kind=run.kind,
         names=run.names,
         confidence=record.confidence,
+        part_confidences=run.part_confidences,
         lesions=record.lesions,
         review=checked.review,
         reviewer=checked.reviewer,

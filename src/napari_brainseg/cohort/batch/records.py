@@ -91,8 +91,8 @@ class LabellingRun:
         The SHA-256 of the file that was written.
     found : bool
         Whether anything was labelled.
-    confidence : float, optional
-        That of the automatic labels.
+    confidence, part_confidences
+        Those of the automatic labels, as in `Result`.
     voxels : str
         The SHA-256 of the labels themselves, which saving them again does not change.
     kept : dict
@@ -112,6 +112,7 @@ class LabellingRun:
     found: bool
     seconds: float
     confidence: float | None = None
+    part_confidences: dict[str, float] = field(default_factory=dict)
     voxels: str = ""
     kept: dict[str, dict[str, str]] = field(default_factory=dict)
     marking: Marking = ""

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from napari_brainseg.core.anatomy.slice_midline import find_mirror
 from napari_brainseg.core.anatomy.slice_view import MM, crop_of, lead_on_dark
-from napari_brainseg.core.arrays import Box, Image, Mask, Spacing
+from napari_brainseg.core.arrays import Box, Image, Index, Mask, Spacing
 from napari_brainseg.core.head import Head
 from napari_brainseg.core.ndimage.histogram import peak
 from napari_brainseg.core.ndimage.morphology import bounding_box, depth_of
@@ -20,6 +20,7 @@ from napari_brainseg.core.registration.transforms import cropping, rescaling, vo
 
 STEP_MM = 2.2
 _FINEST_MM = 0.95  # Finer voxels are merged in a `Window`.
+_LARGE_REGION = 15_000  # voxels: more than a slice has, and an eighth of a brain
 _CORTEX_MM = 14.0  # In a slice, white matter is expected below this depth.
 
 
@@ -61,6 +62,17 @@ class WorkingGrid:
     def spacing(self) -> Spacing:
         extent = np.multiply(self.fine_brain[self.box].shape, self.fine_spacing)
         return tuple((extent / self.share.shape).tolist())
+
+    def sample(self, region: Mask) -> Index:
+        """The flat index of a region's voxels or, in a large one, of those on a fixed lattice.
+
+        With every nth voxel instead, one voxel more in the region would change the whole sample.
+        """
+        if np.count_nonzero(region) < _LARGE_REGION:
+            return np.flatnonzero(region)
+        lattice = np.zeros(region.shape, bool)
+        lattice[tuple(slice(size // 2 % 2, None, 2) for size in region.shape)] = True
+        return np.flatnonzero(region & lattice)
 
     def mirrored(self, image: NDArray[Any]) -> NDArray[Any]:
         """What lies at the same place in the other hemisphere."""

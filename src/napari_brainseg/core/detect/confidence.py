@@ -1,15 +1,21 @@
 """How good a result is likely to be, and why it may not be."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy.special import expit
 
-from napari_brainseg.core.arrays import Image, Mask
+from napari_brainseg.core.arrays import Image, Labels, Mask, Spacing
 from napari_brainseg.core.detect.candidates import Pieces
+from napari_brainseg.core.doubts import PART_DOUBTS
+from napari_brainseg.core.evaluate.lesions import volume_in_voxels
 from napari_brainseg.core.learning.features import Features, log_odds
 from napari_brainseg.core.learning.networks import Network, Networks
 
 # Below this confidence a result is doubted. Experts agree less on plaques than on tumours.
 _TRUSTED = {"tumour": 0.75, "lesions": 0.6}
+# An error of about this volume costs a part half its Dice at most, even if it is empty. By hand.
+_SLIGHT_MM3 = 1000.0
 _CAUSES = {
     "edge": "its edge is indistinct",
     "piece": "what was outlined may be something else",
@@ -41,6 +47,19 @@ def quality_features(pieces: Pieces, kept: Image, drawn: Image, inside: Mask) ->
         "missed share": float(true[~accepted].sum() / (true.sum() + 1e-6)) ** 0.5,
         "size": float(np.log(kept.sum())),
     }
+
+
+def part_confidences(parts: Sequence[Image], nesting: Labels, spacing: Spacing) -> dict[str, float]:
+    """The Dice that the probabilities of the core and of enhancement expect of their outlines.
+
+    Nothing is fitted here. There are none if `parts` is empty, or if nothing was outlined.
+    """
+    slight, confidences = volume_in_voxels(_SLIGHT_MM3, nesting.shape, spacing), {}
+    for level, (name, part) in enumerate(zip(PART_DOUBTS, parts, strict=False), 2):
+        inside = nesting >= level
+        hits, sizes = 2 * part[inside].sum(), inside.sum() + part.sum()
+        confidences[name] = float((hits + slight) / (sizes + slight))
+    return confidences if nesting.any() else {}
 
 
 def assess(

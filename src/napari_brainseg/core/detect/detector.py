@@ -1,5 +1,6 @@
 """From a head to its lesions: anatomy, features, search, outline and confidence."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 
@@ -10,14 +11,15 @@ from napari_brainseg.core.anatomy.brain import remarks_on_brain, working_grid_of
 from napari_brainseg.core.anatomy.volume import mask_key
 from napari_brainseg.core.anatomy.working_grid import Window
 from napari_brainseg.core.arrays import Image, Labels, Mask, Seed
-from napari_brainseg.core.detect import METHOD
+from napari_brainseg.core.detect import METHOD, shows_parts
 from napari_brainseg.core.detect.candidates import Candidates, Pieces, search
 from napari_brainseg.core.detect.captions import IN_VOLUME
-from napari_brainseg.core.detect.confidence import assess, quality_features
+from napari_brainseg.core.detect.confidence import assess, part_confidences, quality_features
 from napari_brainseg.core.detect.outline import best_dice_mask, border_of, clustered_outline
 from napari_brainseg.core.detect.rules import CURRENT, Rules
 from napari_brainseg.core.detect.specks import without_specks
 from napari_brainseg.core.errors import InputError
+from napari_brainseg.core.evaluate.lesions import volume_in_voxels
 from napari_brainseg.core.evaluate.overlap import pieces_of
 from napari_brainseg.core.head import Head, Kind, Segmentation
 from napari_brainseg.core.learning.features import Features, log_odds
@@ -36,6 +38,7 @@ class FineOutline:
     probability: Image
     nesting: Labels
     quality: Features
+    part_confidences: Mapping[str, float]
 
     def labels(self) -> Labels:
         whole = np.zeros(self.window.head_shape, np.uint8)
@@ -73,11 +76,18 @@ def outline_of(
         lesions = pieces_of(inside)[0]
     nesting: Labels = inside.astype(np.uint8)
     for number, part in enumerate(parts, 2):
-        nesting[best_dice_mask(part, lesions) & inside] = number
+        within = best_dice_mask(part, lesions) & inside
+        if number == len(fine):
+            ample = volume_in_voxels(rules.ample_enhancement_mm3, part.shape, head.spacing)
+            is_ample = np.bincount(lesions[within], part[within]) > ample
+            within[within] = (part[within] > rules.enhancement) | ~is_ample[lesions[within]]
+        nesting[within] = number
     if parts and rules.drops_specks:
         nesting = without_specks(nesting, parts[-1], head.spacing, rules)
     quality = quality_features(pieces, kept[0], whole, nesting > 0)
-    return FineOutline(border.window, whole, nesting, quality)
+    shown = parts if shows_parts(head.images) else []
+    confidences = part_confidences(shown, nesting, head.spacing)
+    return FineOutline(border.window, whole, nesting, quality, confidences)
 
 
 def run_detector(
@@ -150,6 +160,7 @@ def detect(
         notes=notes,
         doubts=(*doubts, *own_doubts),
         confidence=confidence,
+        part_confidences=outline.part_confidences,
     )
 
 

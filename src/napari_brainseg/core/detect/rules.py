@@ -28,6 +28,10 @@ class Rules:
     hysteresis: tuple[float, float] = (0.2, 0.5)
     # In log odds. The best threshold is half the Dice, which for scattered plaques is about 0.7.
     plaque_offset: float = -0.6
+    # The best threshold for Dice makes enhancement too large. In 45 gliomas this one had no bias.
+    # A lesion with less enhancement than so many mm³ keeps the lower one, so as not to be lost.
+    enhancement: float = 0.45
+    ample_enhancement_mm3: float = 1000.0
     drops_specks: bool = True
     speck_mm3: float = 10.0  # as in `evaluate.lesions`
     # A piece as large as a ball 8 mm wide needs no other evidence. Twice this lost enhancement.
@@ -44,5 +48,5 @@ class Rules:
         return max(volume_in_voxels(self.speck_mm3, shape, spacing), 2)
 
 
-VERSIONS = {1: Rules(drops_specks=False), 2: Rules()}
+VERSIONS = {1: Rules(enhancement=0.0, drops_specks=False), 2: Rules()}
 CURRENT = VERSIONS[2]

@@ -13,7 +13,7 @@ from napari_brainseg.core.anatomy.volume import mask_key
 from napari_brainseg.core.arrays import Image, Labels, Mask, Seed
 from napari_brainseg.core.detect import METHOD
 from napari_brainseg.core.detect.captions import IN_SLICE
-from napari_brainseg.core.detect.confidence import assess
+from napari_brainseg.core.detect.confidence import assess, part_confidences
 from napari_brainseg.core.detect.slice_edge import grey_likeness, split
 from napari_brainseg.core.detect.slice_network import WEIGHTS, predict
 from napari_brainseg.core.detect.specks import without_specks
@@ -72,6 +72,7 @@ def detect_in_slice(head: Head, mask: Mask | None, method: str, rng: Seed) -> Se
         captions=IN_SLICE,
         doubts=doubts,
         confidence=confidence,
+        part_confidences=part_confidences(list(found.regions[1:]), found.nesting, head.spacing),
     )
 
 

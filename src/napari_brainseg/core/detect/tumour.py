@@ -8,7 +8,8 @@ import numpy as np
 
 from napari_brainseg.core.arrays import Mask, Seed
 from napari_brainseg.core.cluster import METHODS
-from napari_brainseg.core.detect import METHOD
+from napari_brainseg.core.detect import METHOD, shows_parts
+from napari_brainseg.core.doubts import doubts_of_parts
 from napari_brainseg.core.evaluate.regions import TUMOUR_PARTS
 from napari_brainseg.core.head import Head, Segmentation
 from napari_brainseg.core.options import Option
@@ -19,11 +20,6 @@ _CAVEATS: dict[tuple[str, ...], tuple[str, ...]] = {
     ("t1",): ("T1 alone shows tumours poorly. Add FLAIR or T2 if you have one.",),
     ("t1ce",): ("In T1ce alone, the outline of a tumour leaves its oedema out.",),
 }
-
-
-def shows_parts(contrasts: Collection[str]) -> bool:
-    """Whether these contrasts tell oedema, core and enhancement apart."""
-    return "t1ce" in contrasts and len(contrasts) > 1
 
 
 def with_tumour_labels(found: Segmentation, contrasts: Collection[str]) -> Segmentation:
@@ -48,13 +44,26 @@ def tumour(
     if head.lead.ndim == 2:
         from napari_brainseg.core.detect.slices import detect_in_slice
 
-        found = detect_in_slice(head, mask, method, rng)
+        found = with_tumour_labels(detect_in_slice(head, mask, method, rng), head.images)
     else:
-        from napari_brainseg.core.detect.detector import detect
-        from napari_brainseg.core.detect.shipped import shipped_model
+        found = _in_volume(head, mask, method, rng)
+    return replace(
+        found,
+        notes=(*found.notes, *_CAVEATS.get(tuple(head.images), ())),
+        doubts=(*found.doubts, *doubts_of_parts(found.part_confidences)),
+    )
 
-        found = detect(
-            head, "tumour", shipped_model("tumour", 3), mask=mask, method=method, rng=rng
-        )
-    notes = (*found.notes, *_CAVEATS.get(tuple(head.images), ()))
-    return replace(with_tumour_labels(found, head.images), notes=notes)
+
+def _in_volume(head: Head, mask: Mask | None, method: str, rng: Seed) -> Segmentation:
+    from napari_brainseg.core.detect.cavity import find_cavities, with_cavities
+    from napari_brainseg.core.detect.detector import detect, run_detector
+    from napari_brainseg.core.detect.shipped import shipped_model
+    from napari_brainseg.core.learning.normalising import by_role
+
+    networks = shipped_model("tumour", 3)
+    found = detect(head, "tumour", networks, mask=mask, method=method, rng=rng)
+    found = with_tumour_labels(found, head.images)
+    pieces, kept, _ = run_detector(head, networks, mask, method, rng)
+    grid, contrasts = pieces.candidates.grid, pieces.candidates.contrasts
+    cavities = find_cavities(by_role(head.images), grid, contrasts, kept[0] > 0.5)
+    return found if cavities is None else with_cavities(found, cavities, head.spacing)

@@ -20,6 +20,7 @@ Values: TypeAlias = tuple[int, ...]
 
 KINDS: tuple[Kind, ...] = get_args(Kind)
 TUMOUR_PARTS = {1: "non-enhancing core", 2: "oedema", 3: "enhancing"}
+CAVITY_VALUE, CAVITY_NAME = 4, "resection cavity"  # as in BraTS 2024
 AGREEMENT = {1: "hit", 2: "miss", 3: "false alarm"}
 CHANGE = {1: "in both", 2: "new or grown", 3: "gone or shrunk"}
 PAINTED = "painted"

@@ -3,7 +3,7 @@
 import numpy as np
 
 from napari_brainseg.core.anatomy.working_grid import STEP_MM, WorkingGrid
-from napari_brainseg.core.arrays import Image, Mask
+from napari_brainseg.core.arrays import Image, Index, Mask
 from napari_brainseg.core.filters.bias import fit_shading
 from napari_brainseg.core.ndimage.morphology import bounding_box, dilate, opening, touching
 from napari_brainseg.core.ndimage.neighbourhoods import enclosed_by
@@ -14,7 +14,6 @@ _MARGINS = (18.0, 9.0)  # kept out of the healthy tissue, in each round
 _REACH = 40.0  # of one round
 _NECK = 3.0
 _MIRROR_WEIGHT = 0.8
-_SAMPLES = 3000
 # The edge's excess is this base plus this share of the lesion's. Experts include faint oedema.
 _EDGE_BASE, _EDGE_SHARE = 0.7, 0.25
 
@@ -33,7 +32,7 @@ def growth_maps(grid: WorkingGrid, flair: Image, abnormal: Image) -> dict[str, I
         healthy = grid.brain & ~dilate(region, margin, spacing)
         if not seeds.any() or healthy.sum() < grid.brain.sum() / 10:
             return {}
-        even = (flair - _shading(flair, healthy)) * grid.brain
+        even = (flair - _shading(flair, grid.sample(healthy))) * grid.brain
         usual = mean_within(even.clip(-1, 2.5), healthy, 5, spacing, eps=0.05)
         excess = gaussian(even, STEP_MM / 2, spacing) - _MIRROR_WEIGHT * grid.mirrored(usual)
         level = _EDGE_BASE + _EDGE_SHARE * max(float(np.median(excess[region])), 0)
@@ -54,9 +53,7 @@ def growth_maps(grid: WorkingGrid, flair: Image, abnormal: Image) -> dict[str, I
     }
 
 
-def _shading(image: Image, healthy: Mask) -> Image:
-    flat = np.flatnonzero(healthy)
-    flat = flat[:: len(flat) // _SAMPLES + 1]
+def _shading(image: Image, flat: Index) -> Image:
     values = image.take(flat)
     shading, terms = fit_shading(values, np.unravel_index(flat, image.shape), image.shape, (2, 2))
     return shading.field(terms, image.shape) + np.median(values - terms @ shading.design)

@@ -15,7 +15,6 @@ from napari_brainseg.core.ndimage.resampling import resample_to
 from napari_brainseg.core.ndimage.smoothing import gaussian
 
 # These values were set by hand and must not change: see `known_features`.
-_SAMPLES = 6000
 _FEWEST_SAMPLES = 100
 _USUAL_SPREAD, _LEAST_SPREAD = 0.12, 0.05  # of white matter's signal
 _CEILING = 6.0
@@ -71,8 +70,7 @@ def normalise(grid: WorkingGrid, original: Image, contrast: str) -> Normalised:
             f"The {contrast} has next to no signal inside the brain. "
             "Check that it is the right file, and that any mask covers the brain."
         )
-    flat = np.flatnonzero(usable)
-    flat = flat[np.linspace(0, len(flat) - 1, min(len(flat), _SAMPLES)).astype(int)]
+    flat = grid.sample(usable)
     flat = _tissue(image, flat[_narrowed(grid.place["csf"].take(flat) < 0.5)], contrast)
     white = flat[_narrowed(grid.place["white"].take(flat) > 0.5)]
     # Except on FLAIR, grey and white matter have a peak each, and the fit must keep to one.
@@ -132,6 +130,12 @@ def _gain(grid: WorkingGrid, image: Image, flat: Index, contrast: str) -> tuple[
 
 def _soft_clipped(image: Image) -> Image:
     return image / np.sqrt(1 + np.square(image / _CEILING))
+
+
+def unclipped(scaled: Image) -> Image:
+    """Values of a `Normalised` image as they were before they levelled off."""
+    scaled = scaled.clip(-0.98 * _CEILING, 0.98 * _CEILING)
+    return scaled / np.sqrt(1 - np.square(scaled / _CEILING))
 
 
 def _narrowed(wanted: Mask) -> Mask:

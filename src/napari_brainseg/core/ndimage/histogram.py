@@ -13,6 +13,9 @@ _BINS = 256
 _ENOUGH_VALUES = 200_000  # for a percentile
 _HALF_HEIGHT_WIDTHS = 2.355  # a Gaussian's full width at half height, in standard deviations
 _CONSTANT_SHARE = 0.25  # of the image's border
+# Gaussian noise stays within 20 times the lower quartile of its size, which is over 6 sigma.
+_NOISE_CEILING = 20
+_FAINT = 0.02  # of the head's level. A scanner's noise reaches several times this.
 _NEGATIVE_PERCENT = 5  # An image with more negative values was centred.
 _SUMMIT = 0.9  # of the highest density; the mode is the centroid of what lies above
 
@@ -61,11 +64,29 @@ def _subsample(values: NDArray[Any]) -> NDArray[Any]:
     return values[:: 1 + values.size // _ENOUGH_VALUES]
 
 
+def _border(image: Image) -> Image:
+    return np.concatenate([np.moveaxis(image, n, 0)[[0, -1]].ravel() for n in range(image.ndim)])
+
+
 def constant_background(image: Image) -> float | None:
     """The one value that fills the space around an (M, N[, P]) head, if there is one."""
-    faces = [np.moveaxis(image, axis, 0)[[0, -1]].ravel() for axis in range(image.ndim)]
-    values, counts = np.unique(np.concatenate(faces), return_counts=True)
+    values, counts = np.unique(_border(image), return_counts=True)
     return float(values[counts.argmax()]) if counts.max() > _CONSTANT_SHARE * counts.sum() else None
+
+
+def without_faint_noise(image: Image) -> Image:
+    """An (M, N[, P]) image whose background is 0, if it held only noise fainter than a scanner's.
+
+    Resampling and conversions leave such noise, which would hide that the skull is gone.
+    """
+    noise = float(np.percentile(np.abs(_border(image)), 100 * _CONSTANT_SHARE))
+    if not noise:
+        return image
+    sample = np.abs(image[(slice(None, None, 4),) * image.ndim])
+    ceiling = _NOISE_CEILING * noise
+    if ceiling > _FAINT * sample[sample >= sample.mean()].mean():
+        return image
+    return image * (np.abs(image) > ceiling)
 
 
 def no_signal(values: NDArray[Any]) -> float:

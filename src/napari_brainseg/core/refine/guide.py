@@ -11,10 +11,10 @@ from napari_brainseg.core.anatomy.brain import working_grid_of
 from napari_brainseg.core.anatomy.volume import mask_key
 from napari_brainseg.core.anatomy.working_grid import WorkingGrid
 from napari_brainseg.core.arrays import Image, Labels, Mask
+from napari_brainseg.core.detect import shows_parts
 from napari_brainseg.core.detect.detector import contrasts_of, run_detector
 from napari_brainseg.core.detect.shipped import shipped_model
 from napari_brainseg.core.detect.slices import outline_slice
-from napari_brainseg.core.detect.tumour import shows_parts
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.head import Head, Kind, Segmentation
 from napari_brainseg.core.learning.normalising import Normalised, by_role

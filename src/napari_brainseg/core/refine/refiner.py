@@ -9,9 +9,11 @@ from napari_brainseg.core.anatomy.brain import remarks_on_brain
 from napari_brainseg.core.arrays import Box, Image, Labels, Mask, Seed
 from napari_brainseg.core.detect import METHOD
 from napari_brainseg.core.detect.shipped import shipped_model
+from napari_brainseg.core.evaluate.regions import CAVITY_NAME, CAVITY_VALUE
 from napari_brainseg.core.head import Head, Segmentation
 from napari_brainseg.core.learning.networks import Networks
 from napari_brainseg.core.progress import announce
+from napari_brainseg.core.refine.cavity import correct_beside_cavity
 from napari_brainseg.core.refine.guide import Guide
 from napari_brainseg.core.refine.lesions import (
     crossed_out,
@@ -202,7 +204,10 @@ def corrected_segmentation(
     # In a slice, a loop says where the lesion is, so a doubted outline elsewhere is dropped.
     if refiner.is_slice_tumour and found.doubts and loops_of(strokes):
         labels = np.zeros_like(labels)
-    labels = refiner(labels, strokes)
+    if found.names.get(CAVITY_VALUE) == CAVITY_NAME:
+        labels = correct_beside_cavity(refiner, labels, strokes, None, [CAVITY_VALUE])
+    else:
+        labels = refiner(labels, strokes)
     if found.probabilities is not None:
         found = replace(found, probabilities=_edited(found, found.probabilities, labels, strokes))
     doubts = remarks_on_brain(refiner.head, mask)[1] if rated else found.doubts
