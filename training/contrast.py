@@ -176,8 +176,12 @@ def refit(cases: Iterable[Path], path: Path | None) -> list[Image]:
     torch.set_num_threads(1)
     layers = fit([each for head in heads_in(cases) for each in examples_of(head, brain_of(head))])
     if path is not None:
-        np.savez_compressed(path, *(each.astype(np.float16) for each in layers))
+        save(layers, path)
     return layers
+
+
+def save(layers: list[Image], path: Path) -> None:
+    np.savez_compressed(path, *(each.astype(np.float16) for each in layers))
 
 
 def main() -> None:

@@ -58,7 +58,7 @@ _LOCAL = r"(?!.*(most|volume|symmetry)$).*"
 _NO_SCANNER = rf"(?!thickness|breadth){_LOCAL}"
 _GROWN = r"grown .*|region 0 (0|4|enclosed)|flair (0|2|relative|lesion)|white|csf"
 _SHAPE_AND_PLACE = r"size|.*odds 0|region 0 (0|4)|white 5|csf 5|depth|aside"
-_CLEAR = ("normal", "ageing", "lesions", "change", "skull", "tissue")
+_CLEAR = ("normal", "ageing", "lesions", "change", "skull", "tissue", "structures")
 
 _CONFIDENCE = {name: Hyperparameters((), 3e5, 3e-3, 64) for name in ("dice", "absence")}
 _TUMOUR = {

@@ -29,7 +29,7 @@ from napari_brainseg.core.learning.fitting import (
     draw_rows,
     fit_network,
 )
-from napari_brainseg.core.learning.networks import Network, Networks
+from napari_brainseg.core.learning.networks import Network, Networks, write_model
 from napari_brainseg.core.learning.normalising import normalise
 from napari_brainseg.core.ndimage.morphology import dilate, touching
 from training.cases import OTHER, PLAQUE, Case
@@ -52,6 +52,12 @@ class Example:
 
     def is_seen_by(self, fit: Fit) -> bool:
         return self.set != "africa" if fit == SITE else self.fold != fit
+
+
+def save_model(model: Networks, path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("wb") as file:
+        write_model(model, file)
 
 
 def store(path: Path, case: Case, *, fine: bool) -> None:

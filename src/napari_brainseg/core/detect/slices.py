@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache, partial
+from pathlib import Path
 
 import numpy as np
 from scipy import ndimage as ndi
@@ -57,7 +58,9 @@ def detect_in_slice(head: Head, mask: Mask | None, method: str, rng: Seed) -> Se
     found = outline_slice(head, mask, method, rng)
     empty = not found.nesting.any()
     prior = 1.0 if empty else _probability_of_tumour(found.quality)
-    confidence, doubts = assess(found.quality, _confidence(), "tumour", empty=empty, prior=prior)
+    confidence, doubts = assess(
+        found.quality, _confidence(CONFIDENCE), "tumour", empty=empty, prior=prior
+    )
     return Segmentation(
         found.nesting.copy(),
         "tumour",
@@ -158,7 +161,7 @@ def _quality(probability: Image, presence: float, agreement: float) -> Features:
 
 
 def _probability_of_tumour(quality: Features) -> float:
-    return float(expit(-_confidence()["absence"](quality).item()))
+    return float(expit(-_confidence(CONFIDENCE)["absence"](quality).item()))
 
 
 def _normalised(head: Head, mask: Mask | None) -> Image:
@@ -170,6 +173,6 @@ def _normalised(head: Head, mask: Mask | None) -> Image:
 
 
 @cache
-def _confidence() -> Networks:
-    with CONFIDENCE.open("rb") as file:
+def _confidence(path: Path) -> Networks:
+    with path.open("rb") as file:
         return read_model(file)
