@@ -170,7 +170,7 @@ def a_cohort(folder: str) -> list[dict[str, Any]]:
     journey.do("Review: open a batch", partial(review.open_folder, out))
     journey.do("Review: Accept", review.accept)
     for text, act in {"Accept": review.accept, "next case": review.forward.click}.items():
-        watched(review.editor.tools.delete_lesion, review)
+        watched(review.editor.actions["Delete"].call, review)
         journey.do(f"Review: {text} after a correction", act)
     journey.tab("Teach").cases.setText(str(out))
     journey.do("Teach: first Teach", journey.widget.runner.button.click)

@@ -226,7 +226,7 @@ def review_steps(folder: str) -> list[dict[str, Any]]:
         return watched(act, None, lambda: review.shown.edit not in (None, last))
 
     def corrected() -> Click:
-        watched(review.editor.tools.delete_lesion)
+        watched(review.editor.actions["Delete"].call)
         return step(review.accept)
 
     steps = {

@@ -59,6 +59,14 @@ def choose(dropdown, text):
     dropdown.setCurrentText(text)
 
 
+def pick(button, text):
+    """Choose an entry of a button's menu."""
+    button.menu().aboutToShow.emit()
+    (entry,) = (each for each in button.menu().actions() if each.text().startswith(text))
+    assert entry.isEnabled()
+    entry.trigger()
+
+
 def entries(dropdown):
     return [dropdown.itemText(at) for at in range(dropdown.count())]
 
@@ -93,6 +101,11 @@ class Hands:
     def click(self, button):
         assert not button.visibleRegion().isEmpty()
         QTest.mouseClick(button, Qt.MouseButton.LeftButton)
+        self.settle()
+
+    def click_row(self, view, row):
+        place = view.visualRect(view.model().index(row, 0)).center()
+        QTest.mouseClick(view.viewport(), Qt.MouseButton.LeftButton, pos=place)
         self.settle()
 
     def place_of(self, voxel, pane=None):

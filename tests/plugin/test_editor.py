@@ -73,7 +73,7 @@ def test_a_brush_covers_what_is_within_its_radius_in_one_slice(ends, spacing, ax
 
 
 def test_a_brush_keeps_to_the_range(widget, layer, draw):
-    widget.controls.buttons["Within range"].click()
+    widget.controls.buttons["Range"].click()
     widget.controls.band.setValue((10, 14))
     draw(Tool("paint", 1), (5, 10, 0), (5, 10, 39))
     assert np.unique(layer.data.nonzero()[2]).tolist() == [10, 11, 12, 13, 14]
@@ -104,25 +104,25 @@ def test_lesions_are_listed_visited_and_deleted(qtbot, viewer, widget, layer):
     layer.data = (large | small).astype(np.uint8)
     settle(qtbot, widget)
     lesions = widget.controls.lesions
-    assert [lesions.item(at).text() for at in range(lesions.count())] == [
+    assert [row.title for row in lesions.rows] == [
         f"Lesion {n}: {mask.sum() / 1000:.2f} mL" for n, mask in enumerate([large, small], 1)
     ]
     viewer.dims.set_point(0, 0)
     click(qtbot, widget, widget.controls.buttons["Delete"])
     assert "Click a lesion" in widget.controls.message.text()
-    lesions.itemClicked.emit(lesions.item(1))
+    lesions.clicked.emit(lesions.model().index(1, 0))
     assert viewer.dims.point == (15, 22, 30)
     click(qtbot, widget, widget.controls.buttons["Delete"])
     np.testing.assert_array_equal(layer.data, large)
-    assert lesions.count() == 1
+    assert len(lesions.rows) == 1
 
     specks = [(2, 25, 35), (18, 3, 3), (18, 3, 30)]
     layer.data_setitem(tuple(np.transpose(specks)), 1)
     settle(qtbot, widget)
-    assert (lesions.count(), lesions.item(1).text()) == (2, "3 specks: 0.003 mL")
+    assert [row.title for row in lesions.rows[1:]] == ["3 specks: 0.003 mL"]
     for speck in specks:
-        lesions.itemClicked.emit(lesions.item(1))
-        assert (viewer.dims.point, lesions.currentRow()) == (speck, 1)
+        lesions.clicked.emit(lesions.model().index(1, 0))
+        assert (viewer.dims.point, lesions.currentIndex().row()) == (speck, 1)
     click(qtbot, widget, widget.controls.buttons["Delete"])
     np.testing.assert_array_equal(layer.data, large)
 
@@ -250,9 +250,7 @@ def test_a_mask_finds_its_own_patient_and_a_new_name(qtbot, viewer, widget, tmp_
     viewer.open(write_nifti(tmp_path / "bob/flair.nii", image), plugin=PLUGIN)
     settle(qtbot, widget)
     assert list(widget.editor.edit.sources.values()) == own
-    assert [each.text() for each in widget.controls.brushes.values()] == [
-        f"Label {n}" for n in "123"
-    ]
+    assert [row.title for row in widget.controls.labels.rows] == [f"Label {n}" for n in "123"]
     mask.with_name("outline_corrected_labels.nii.gz").touch()
     monkeypatch.setattr("qtpy.QtWidgets.QFileDialog.getSaveFileName", lambda *given: (given[2], ""))
     click(qtbot, widget, widget.controls.buttons["Save"])
@@ -288,8 +286,7 @@ def test_a_core_is_not_called_necrotic_even_in_an_older_file(qtbot, viewer, widg
     bs.Result(slabs()[1], grid, "tumour", names).save(old := tmp_path / "labels.nii.gz")
     viewer.open(old, plugin=PLUGIN)
     settle(qtbot, widget)
-    assert widget.controls.brushes[1].text() == "Non-enhancing core"
-    assert "non-enhancing core: 3.2 mL" in widget.controls.regions.text()
+    assert widget.controls.labels.rows[0][:2] == ("Non-enhancing core", "3.2 mL")
     assert bs.evaluate(old, slabs()[1], truth_labels=names)["dice"].min() == 1
     assert [snomed_codes(x)[1][1] for x in (names[1], "necrosis")] == ["Neoplasm", "Necrosis"]
 

@@ -128,10 +128,10 @@ def test_naparis_tools_take_the_chosen_part_and_the_true_keys_are_named(hands):
     layer.visible = True
     hands.settle()
     hands.editor.display.point_at(oedema := np.argwhere(layer.data == 2)[0])
-    hands.click(enhancing := hands.panel.controls.brushes[3])
+    hands.click_row(labels := hands.panel.controls.labels, 2)
     hands.press("F")
     hands.drag(oedema)
-    assert (layer.data[*oedema], enhancing.isChecked()) == (3, True)
+    assert (layer.data[*oedema], labels.currentIndex().row()) == (3, 2)
     assert "P: brush; E: eraser; F: fill" in viewer.help
     viewer.layers.selection.active = viewer.layers[0]
     assert "<" not in viewer.help

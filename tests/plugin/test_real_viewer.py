@@ -60,7 +60,6 @@ def test_outline_correct_save_close_reopen_and_go_on(window, patient, proposed, 
     (layer,) = labels_in(viewer)
     middle, steps = np.array(display.crosshair), [layer.data.copy()]
     assert layer.data[*middle]
-    assert "necrotic" not in segment.controls.regions.text()
 
     # The wheel pages, and a click in any plane moves the others.
     zoom, (coronal, sagittal) = viewer.scene.camera.zoom, segment.editor.panes.panes.values()
@@ -97,7 +96,7 @@ def test_outline_correct_save_close_reopen_and_go_on(window, patient, proposed, 
     steps.append(layer.data.copy())
     hands.press("P")
     hands.drag((display.crosshair[0], 12, 30))
-    assert segment.controls.lesions.count() >= 3
+    assert len(segment.controls.lesions.rows) >= 3
     for step in reversed(steps):
         assert not np.array_equal(layer.data, step)
         hands.press("Ctrl+Z")
@@ -220,7 +219,7 @@ def test_every_tab_fits_a_laptop_screen(window, qtbot):
     assert segment.editor.edit.layer is segment.export.layer
     for button in filter(QPushButton.isVisible, segment.controls.findChildren(QPushButton)):
         assert button.visibleRegion().boundingRect() == button.rect(), button.text()
-        assert button.toolTip().endswith(")") or button.text() == "as…"
+        assert button.toolTip().endswith(")") or button.menu()
 
     outline = segment.export.layer.data.copy()
     hands.press("J", "Delete")

@@ -4,7 +4,17 @@ import lessons
 import nibabel as nib
 import numpy as np
 import pytest
-from driving import PLUGIN, choose, click, entries, labels_in, settle, slabs, write_nifti
+from driving import (
+    PLUGIN,
+    choose,
+    click,
+    entries,
+    labels_in,
+    pick,
+    settle,
+    slabs,
+    write_nifti,
+)
 from napari.components import ViewerModel
 from qtpy.QtCore import QMimeData, QPointF, Qt, QUrl
 from qtpy.QtGui import QDropEvent
@@ -108,7 +118,8 @@ def test_painting_is_measured_kept_and_saved(qtbot, viewer, outlined, flair, tmp
     np.testing.assert_allclose(saved.affine, nib.load(flair).affine)
     np.testing.assert_array_equal(saved.dataobj, np.flip(layer.data).T)
     save_as(flair)
-    click(qtbot, outlined, outlined.controls.buttons["as…"])
+    pick(outlined.controls.save_as, "NIfTI…")
+    settle(qtbot, outlined)
     assert "is an input" in outlined.controls.message.text()
 
     click(qtbot, outlined)

@@ -46,7 +46,6 @@ def findings(result: "Result") -> None:
     lesions = [row for row in regions if row["region"].startswith("lesion ")]
     if result.kind == "lesions":
         title = f"{len(lesions)} {'lesion' if len(lesions) == 1 else 'lesions'}"
-        whole = {key: value for key, value in whole.items() if not key.startswith("diameter")}
         regions = lesions[:MOST_LISTED]
     elif len(result.names) == 1:
         regions = []

@@ -34,6 +34,22 @@ _WRITERS = {
 LABEL_ENDINGS = tuple(_WRITERS)
 # The names and colours alone, for viewers that do not look for them in a NIfTI.
 LEGEND_TABLES = {".txt": itksnap_table, ".label": itksnap_table, ".ctbl": slicer_table}
+FORMAT_NAMES = {
+    ".nii.gz": "NIfTI",
+    ".nii": "NIfTI, uncompressed",
+    ".dcm": "DICOM SEG",
+    ".rtstruct.dcm": "DICOM RTSTRUCT",
+    ".seg.nrrd": "3D Slicer segmentation",
+    ".nrrd": "NRRD",
+    ".png": "PNG picture",
+    **dict.fromkeys((".tif", ".tiff"), "TIFF"),
+    **dict.fromkeys((".txt", ".label"), "ITK-SNAP label descriptions"),
+    ".ctbl": "3D Slicer colour table",
+    ".csv": "CSV table",
+    ".html": "Web page",
+    ".json": "Recipe",
+    ".model": "Taught model",
+}
 
 Location: TypeAlias = str | PathLike[str]
 
@@ -102,7 +118,7 @@ def write_labels(
         raise InputError(f"{path} cannot hold labels from {low} to {high}. End it in .nii.gz.")
     images = {"labels": labels.astype(dtype, copy=False)}
     with writing_whole(path, overwrite=overwrite) as temporary:
-        _write(temporary, _format_of(path), images, grid, legend)
+        _write(temporary, format_ending(path), images, grid, legend)
 
 
 def write_images(
@@ -122,12 +138,12 @@ def write_images(
         _write(temporary, ending_of(path), images, grid, None)
 
 
-def _format_of(path: Location) -> str:
-    """A label file's ending, with the word before it where that names another format."""
+def format_ending(path: Location) -> str:
+    """A file's ending, with the word before it where that names another format."""
     name = Path(path).name.lower()
     if re.search(r"(?<![a-z])(rtstruct|rtss)\.dcm$", name):
         return ".rtstruct.dcm"
-    return ".seg.nrrd" if name.endswith(".seg.nrrd") else ending_of(path)
+    return ".seg.nrrd" if name.endswith(".seg.nrrd") else ending_of(path) or Path(name).suffix
 
 
 def _full_legend(legend: Legend, labels: NDArray[Any]) -> Legend:

@@ -15,6 +15,9 @@ from napari_brainseg.files.legend import Legend
 from napari_brainseg.layers import placement as placing
 from napari_brainseg.layers.copying import copy_of
 
+# The metadata key of the `Legend` of a layer that another program made.
+LEGEND = "brainseg legend"
+
 
 class LayerImage(NamedTuple):
     """A copy of a layer's voxels, with all that the layer knows about them."""
@@ -78,14 +81,14 @@ def from_layer_data(
         tuple(known.get("notes", ())),
         tuple(known.get("history", ())),
         tuple(map(Path, known.get("paths", ()))),
-        legend_in(known),
+        legend_in(state["metadata"]),
     )
 
 
 def legend_in(metadata: Mapping[str, Any]) -> Legend | None:
-    """What a layer's values mean, if this package made the layer and knew."""
+    """What a layer's values mean, if this package made the layer and knew, or named them."""
     if "names" not in (known := record_in(metadata)):
-        return None
+        return metadata.get(LEGEND)
     return Legend.of(
         known.get("kind"), known["names"], known.get("colours"), known.get("doubts", ())
     )

@@ -121,8 +121,13 @@ def describe_lesions(
     stated: Mapping[int, str],
     head: Head | None,
     plane: str = "axial",
+    *,
+    contrasts: Collection[str] = (),
 ) -> Description:
-    """Describe labels that lie on the grid of `head`. `stated` is a user's numbering."""
+    """Describe labels that lie on the grid of `head`. `stated` is a user's numbering.
+
+    With no head, the scan's `contrasts` are enough to give the same sizes.
+    """
     announce("Describing the lesions")
     grid = labelling.grid
     known = kind or labelling.kind
@@ -154,7 +159,8 @@ def describe_lesions(
         notes.append("The labels have no parts, so all of a lesion counts as enhancing.")
     elif "tumour" in meanings.values() and "enhancing" not in meanings.values():
         notes.append("The labels have no enhancing part, so the diameters are the tumour's.")
-    enhances = "enhancing" in meanings.values() or not images or "t1ce" in images
+    contrasts = images or contrasts
+    enhances = "enhancing" in meanings.values() or not contrasts or "t1ce" in contrasts
     parts = meanings if divided else {}
     sizer = Sizer(labelling, parts, axial, read_as == "tumour", enhances, plane)
     nodules = sizer.nodules(labels)
@@ -194,7 +200,7 @@ def describe_lesions(
         meanings,
         tuple(names),
         [{name: row[name] for name in names} for row in rows],
-        _nodule_rows(sizer, nodules, labels, lesions, images),
+        _nodule_rows(sizer, nodules, labels, lesions, contrasts),
         total,
         lines,
         shift,

@@ -153,14 +153,13 @@ def size_column(row: Mapping[str, Any]) -> str:
     return next(column for column in reversed(UNITS) if column in row)
 
 
+def rounded_size(size: float, column: str) -> str:
+    """A volume or area to the digits that it has wherever it is shown."""
+    digits = 0 if column.endswith("px") or abs(size) >= 100 else 1 if abs(size) >= 1 else 2
+    return f"{size:,.{digits}f}" if size == 0 or abs(size) >= 0.01 else f"{size:.1g}"
+
+
 def describe(row: Mapping[str, Any]) -> str:
-    """One row of `sizes` in words, such as "12.3 mL, 41 mm across"."""
-    column = next(column for column in UNITS if column in row)
-    size = row[column]
-    digits = 0 if column.endswith("px") or size >= 100 else 1 if size >= 1 else 2
-    said = [f"{size:,.{digits}f}" if size == 0 or size >= 0.01 else f"{size:.1g}"]
-    said[0] += f" {UNITS[column]}"
-    for unit in ("mm", "px"):
-        if across := row.get(f"diameter_{unit}"):
-            said.append(f"{across:.0f} {unit} across")
-    return ", ".join(said)
+    """The size in a row, such as "12.3 mL"."""
+    column = size_column(row)
+    return f"{rounded_size(row[column], column)} {UNITS[column]}"

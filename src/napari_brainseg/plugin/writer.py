@@ -63,6 +63,13 @@ def save(
     write_images(path, images, image.grid, overwrite=True, inputs=inputs)
 
 
+def has_dicom(grid: Grid, layers: list[Any]) -> bool:
+    """Whether labels on a grid were made on a DICOM series, or have the shape of an open one."""
+    alike = [each for each in grids_in(layers) if sorted(each.shape) == sorted(grid.shape)]
+    files = (each.stored[0] if each.stored else each for each in (grid, *alike))
+    return any(hasattr(each.source, "planes") for each in files)
+
+
 def _on_open_dicom(labels: Any, own: Grid, layers: list[Any]) -> tuple[Any, Grid]:
     """Labels from another format on the topmost open DICOM series that has the same voxels."""
     from napari_brainseg.files.dicom.referencing import study_identity

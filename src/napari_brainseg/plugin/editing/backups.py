@@ -17,7 +17,11 @@ import psutil
 from numpy.typing import NDArray
 
 from napari_brainseg.core.grid import Grid
+from napari_brainseg.core.head import CONTRASTS
 from napari_brainseg.files.atomic import writing_whole
+from napari_brainseg.files.formats import ending_of
+from napari_brainseg.files.legend import Legend
+from napari_brainseg.files.names import stem
 from napari_brainseg.layers.copying import digest_of_image
 from napari_brainseg.layers.placement import placement_of, shown, stored_grid
 from napari_brainseg.layers.reading import grid_of
@@ -67,6 +71,9 @@ def backing_up(edit: EditedLayer) -> Callable[[], None]:
         "case": str(edit.path) if edit.write else "",
         "kind": legend.kind,
         "names": dict(legend.names),
+        "colours": dict(legend.colours),
+        "doubts": legend.doubts,
+        "patient": edit.patient,
     }
     text = json.dumps(about, default=lambda array: array.tolist())
     return partial(_write, path, about=text, labels=labels, by_hand=hand)
@@ -97,7 +104,25 @@ class Backup(NamedTuple):
 
     def __str__(self) -> str:
         when = time.strftime("%d %b, %H:%M", time.localtime(self.about["time"]))
-        return f"Unsaved work on {self.about['name']} was kept ({when})."
+        whose = f" of {self.patient}" if self.patient else ""
+        return f"Unsaved work on the scan{whose} was kept: {self.about['name']}, {when}."
+
+    @property
+    def patient(self) -> str:
+        """As the panel named them, or else by the scan's folder and its file's name."""
+        if self.about.get("patient") or not self.about["open"]:
+            return str(self.about.get("patient", ""))
+        path = Path(self.about["open"][0])
+        names = [path.parent.name, stem(path)] if ending_of(path) else [path.name]
+        return "/".join(name for name in names if name.lower() not in ("", *CONTRASTS))
+
+    @property
+    def legend(self) -> Legend:
+        names, colours = (
+            {int(value): text for value, text in self.about.get(key, {}).items()}
+            for key in ("names", "colours")
+        )
+        return Legend.of(self.about["kind"], names, colours, self.about.get("doubts", ()))
 
     @property
     def grid(self) -> Grid | None:

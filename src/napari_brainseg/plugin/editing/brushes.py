@@ -16,15 +16,25 @@ _LEAST_RADIUS = 0.71
 
 
 class Tool(NamedTuple):
-    """What a drag does. The image guides all but "paint", which sets `value` under the brush."""
+    """What a drag does. The image guides "add", "remove" and "border"."""
 
-    action: Literal["look", "add", "remove", "border", "paint"]
+    action: Literal["look", "window", "ruler", "add", "remove", "border", "paint", "lasso"]
     value: int = 0
+
+    @property
+    def plain(self) -> bool:
+        """Whether it just sets `value`, under the brush or within the loop."""
+        return self.action in ("paint", "lasso")
+
+    @property
+    def draws(self) -> bool:
+        """Whether it changes the labels."""
+        return self.action not in ("look", "window", "ruler")
 
     @property
     def opposite(self) -> "Tool":
         """What the right button does."""
-        return ERASE if self.action == "paint" else ADD if self == REMOVE else REMOVE
+        return Tool(self.action) if self.plain else ADD if self == REMOVE else REMOVE
 
     @property
     def code(self) -> int:
@@ -36,7 +46,7 @@ class Tool(NamedTuple):
 
 
 LOOK, ADD, REMOVE, BORDER = Tool("look"), Tool("add"), Tool("remove"), Tool("border")
-ERASE = Tool("paint")
+WINDOW, RULER, ERASE = Tool("window"), Tool("ruler"), Tool("paint")
 # napari's own tools that change a Labels layer.
 DRAWING = frozenset({"paint", "erase", "fill", "polygon"})
 
@@ -45,13 +55,14 @@ DRAWING = frozenset({"paint", "erase", "fill", "polygon"})
 class BrushStroke:
     """A drag within one slice. `points` are in voxels, and `radius` is in the layer's world.
 
-    `axis` runs through the slice, and is None for a picture.
+    `axis` runs through the slice, and is None for a picture. A `ball` reaches other slices too.
     """
 
     tool: Tool
     axis: int | None
     radius: float
     points: list[Image] = field(default_factory=list)
+    ball: bool = False
 
     def lies_in(self, axis: int | None, voxel: tuple[int, ...]) -> bool:
         """Whether it was drawn in the slice across `axis` through a voxel."""
@@ -59,15 +70,26 @@ class BrushStroke:
 
     def voxels(self, shape: tuple[int, ...], spacing: Spacing, *, first: int = 0) -> Voxels:
         """The voxels that the brush covered from its `first` point on. Some are listed twice."""
+        if self.tool.action == "lasso":
+            return self._enclosed(shape)
         points = self.points[first:]
         pieces = [self._swept(shape, spacing, *ends) for ends in pairwise([points[0], *points])]
         return tuple(np.concatenate(pieces).T)
+
+    def _enclosed(self, shape: tuple[int, ...]) -> Voxels:
+        from skimage.draw import polygon
+
+        flat = [axis for axis in range(len(shape)) if axis != self.axis]
+        inside = list(polygon(*np.transpose(self.points)[flat], np.take(shape, flat)))
+        if self.axis is not None:
+            inside.insert(self.axis, np.full_like(inside[0], self.points[0][self.axis]))
+        return tuple(inside)
 
     def _swept(
         self, shape: tuple[int, ...], spacing: Spacing, start: Image, end: Image
     ) -> NDArray[np.intp]:
         reach = np.maximum(self.radius / np.array(spacing), _LEAST_RADIUS)
-        box = reach * (np.arange(len(shape)) != self.axis)
+        box = reach * ((np.arange(len(shape)) != self.axis) | self.ball)
         low = np.maximum(np.floor(np.minimum(start, end) - box), 0).astype(int)
         high = np.minimum(np.ceil(np.maximum(start, end) + box) + 1, shape).astype(int)
         near = np.indices(tuple(np.maximum(high - low, 0))).reshape(len(shape), -1).T + low

@@ -15,6 +15,7 @@ from napari_brainseg.files.scans.labels import labels_on
 from napari_brainseg.layers.adding import LayerData, image_layer, refill
 from napari_brainseg.layers.placement import coincide, keywords_of, placement_of, to_viewer
 from napari_brainseg.layers.reading import grid_of
+from napari_brainseg.layers.windows import first_window
 from napari_brainseg.plugin.default_layers import AID
 from napari_brainseg.plugin.inputs import Sources
 
@@ -77,6 +78,23 @@ def head_box(image: Any) -> NDArray[np.intp]:
     )
     box = bounding_box(lit, 2, (1.0,) * lit.ndim)
     return np.minimum(np.transpose([(side.start, side.stop) for side in box]) * strides, shape)
+
+
+def dragged_window(limits: tuple[float, float], right: float, down: float) -> tuple[float, float]:
+    """Black and white after a drag. A step right doubles the width; one down darkens by it."""
+    width, level = limits[1] - limits[0], (limits[0] + limits[1]) / 2
+    level += down * width
+    # OpenGL's single precision must still tell black from white.
+    half = max(width * 2**right / 2, abs(level) * 1e-4)
+    return level - half, level + half
+
+
+def reset_window(image: Any, contrast: str | None) -> None:
+    """Give an Image layer the window that it would first be shown in."""
+    if isinstance(image.data, np.ndarray) and not image.rgb:
+        image.contrast_limits = first_window(image.data, contrast)
+    else:
+        image.reset_contrast_limits()
 
 
 def show_only(shown: Any, images: Iterable[Any]) -> None:

@@ -3,6 +3,7 @@
 import secrets
 import threading
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ from napari_brainseg.api.result import Result
 from napari_brainseg.api.scan import Scan
 from napari_brainseg.core.arrays import Spacing
 from napari_brainseg.core.errors import InputError
+from napari_brainseg.core.evaluate.overlap import values_in
 from napari_brainseg.core.ndimage.morphology import bounding_box
 from napari_brainseg.files.formats import is_dicom
 from napari_brainseg.files.legend import Legend
@@ -29,6 +31,8 @@ from napari_brainseg.plugin.editing.brushes import (
     Voxels,
     shapes_between,
 )
+from napari_brainseg.plugin.editing.lines import Line
+from napari_brainseg.plugin.editing.naming import offered, show_legend
 from napari_brainseg.plugin.inputs import ScanCache, Sources
 
 # Twice the steps that napari can undo.
@@ -41,6 +45,11 @@ def is_editable(layer: Any) -> bool:
     """Whether a layer is a slice or volume of labels in memory, and not for display only."""
     plain = isinstance(layer, Labels) and isinstance(layer.data, np.ndarray)
     return plain and layer.ndim <= 3 and AID not in layer.metadata
+
+
+def nowhere(ndim: int) -> Voxels:
+    """No voxels, for a change that is not hand work."""
+    return tuple(np.empty((ndim, 0), np.intp))
 
 
 class LabelChange(NamedTuple):
@@ -63,10 +72,26 @@ class LabelChange(NamedTuple):
         return cls(voxels, old[voxels], new[voxels], voxels if by_hand is None else by_hand)
 
 
+class Annotations(NamedTuple):
+    """What the user can change beside the voxels."""
+
+    legend: Legend
+    rulers: tuple[Line, ...]
+
+
+class _Step(NamedTuple):
+    """A change of annotations, with the `states` of the voxels before and after it."""
+
+    before: Annotations
+    after: Annotations
+    states: tuple[Hashable, Hashable]
+
+
 class EditedLayer:
     """A layer with its scan, its hand work and where it is saved.
 
-    Every change goes into the layer's own undo history, beside those of napari's tools.
+    Every change of voxels goes into the layer's own undo history, beside those of napari's tools.
+    `undo` and `redo` fit the changes of names, colours and rulers in between.
 
     Attributes
     ----------
@@ -76,6 +101,10 @@ class EditedLayer:
         The lead image's files, and what opens each source. They outlast the scan's layers.
     scan_digest : str
         That of the lead image's voxels, or empty.
+    patient : str
+        Whose scan it is, if the panel knows.
+    seek_lesion : bool
+        Whether the view is to go to a lesion once the labels are measured.
     result : Result, optional
         What the layer held at first, if a pipeline made it.
     state : hashable
@@ -97,7 +126,8 @@ class EditedLayer:
     ) -> None:
         self.layer = layer
         self.scan_files, self.scan_openings = files_of(layer), list[str]()
-        self.scan_digest = ""
+        self.scan_digest = self.patient = ""
+        self.seek_lesion = False
         self.use(sources)
         self.scan, self.result, self.model = scan, result, model
         self.id = secrets.token_hex(8)
@@ -112,6 +142,10 @@ class EditedLayer:
         self._hand_work: dict[Hashable, NDArray[np.intp]] = {self.state: np.empty(0, np.intp)}
         self._painted: list[LabelChange] = []
         self._scan_lock = threading.Lock()
+        self.rulers: tuple[Line, ...] = ()
+        self._saved_legend = self.legend
+        self._done: list[_Step] = []
+        self._undone: list[_Step] = []
 
     def use(self, sources: Sources) -> None:
         """Take the scan from other layers."""
@@ -137,7 +171,15 @@ class EditedLayer:
 
     @property
     def legend(self) -> Legend:
-        return legend_in(self.layer.metadata) or Legend()
+        # Another result may have been put into the layer since.
+        if not self.replaced:
+            self._legend = legend_in(self.layer.metadata) or Legend()
+        return self._legend
+
+    @property
+    def doubts(self) -> tuple[str, ...]:
+        """Those of the result, or those that its file has kept."""
+        return self.result.doubts if self.result else self.legend.doubts
 
     @property
     def spacing(self) -> Spacing:
@@ -152,7 +194,10 @@ class EditedLayer:
 
     @property
     def unsaved(self) -> bool:
-        return self.state != self.saved
+        return self.state != self.saved or self.legend != self._saved_legend
+
+    def mark_saved(self) -> None:
+        self.saved, self._saved_legend = self.state, self.legend
 
     @property
     def touched(self) -> bool:
@@ -205,6 +250,47 @@ class EditedLayer:
         self._record(change, state, plain=plain)
         self.state, self._last = state, self.layer.data.copy(order="K")
 
+    def annotate(self, *, voxels: LabelChange | None = None, **changes: Any) -> None:
+        """Set the `legend` or the `rulers`, and perhaps some voxels, as one step to undo."""
+        self.sync()
+        before, state = Annotations(self.legend, self.rulers), self.state
+        if voxels:
+            self.apply(voxels)
+        self._show(after := before._replace(**changes))
+        self._done = [*self._done[-_STATES_KEPT:], _Step(before, after, (state, self.state))]
+        self._undone = []
+
+    def name_cavity(self, value: int) -> None:
+        """Give the cavity that is on offer its name and colour, ahead of its first use."""
+        legend = self.legend
+        values = values_in(self._last) if legend.kind and value not in legend.names else [value]
+        if value not in values and value in (named := offered(legend, values)).names:
+            show_legend(self.layer, named)
+            if self._saved_legend == legend:
+                self._saved_legend = self.legend
+
+    def _show(self, annotations: Annotations) -> None:
+        self.rulers = annotations.rulers
+        if annotations.legend != self.legend:
+            show_legend(self.layer, annotations.legend)
+
+    def undo(self) -> None:
+        step = self._done[-1] if self._done and self._done[-1].states[1] == self.state else None
+        if step:
+            self._undone.append(self._done.pop())
+            self._show(step.before)
+        if step is None or step.states[0] != step.states[1]:
+            self.layer.undo()
+
+    def redo(self) -> None:
+        undone = self._undone
+        step = undone[-1] if undone and undone[-1].states[0] == self.state else None
+        if step:
+            self._done.append(undone.pop())
+            self._show(step.after)
+        if step is None or step.states[0] != step.states[1]:
+            self.layer.redo()
+
     def setting(self, voxels: Voxels, value: int) -> LabelChange:
         """The change that gives some voxels one value, by hand."""
         before = self._last[voxels]
@@ -212,7 +298,7 @@ class EditedLayer:
 
     def _record(self, change: LabelChange, state: Hashable, *, plain: bool) -> None:
         chosen = np.ravel_multi_index(change.by_hand, self._last.shape)
-        hand = np.union1d(self.by_hand, chosen)
+        hand, self._undone = np.union1d(self.by_hand, chosen), []
         self._hand_work.pop(state, None)
         self._hand_work[state] = hand
         if len(self._hand_work) > _STATES_KEPT:
@@ -270,6 +356,16 @@ class EditedLayer:
                 self.scan = ScanCache().read(self.sources).scan
             return self.scan
 
+    def contrasts(self) -> list[str]:
+        """Those that `describe` takes the scan to have. It may have to be read."""
+        from napari_brainseg.api.preparation import prepare
+
+        with suppress(InputError):
+            scan = self.read_scan()
+            with self._scan_lock:
+                return list(prepare(scan).head.images)
+        return []
+
     def precompute(self) -> None:
         """Compute what guided strokes need, so that the first is as quick as the rest."""
         from napari_brainseg.api.refine import prepare_refining
@@ -299,16 +395,17 @@ class EditedLayer:
         """An array of the layer's shape, with the layer's place and meaning."""
         legend = self.legend
         kind: Any = legend.kind
-        return Result(labels, self.grid, kind, legend.names, self.layer.name)
+        name, colours = self.layer.name, legend.colours
+        return Result(labels, self.grid, kind, legend.names, name, colours=colours)
 
     def saving(self, write: Callable[[NDArray[Any]], Any]) -> Callable[[], None]:
         """Work that calls `write` with the voxels as they are now, and marks them as saved."""
         self.sync()
-        labels, state = self._last, self.state
+        labels, state, legend = self._last, self.state, self.legend
 
         def work() -> None:
             write(labels)
-            self.saved = state
+            self.saved, self._saved_legend = state, legend
 
         return work
 

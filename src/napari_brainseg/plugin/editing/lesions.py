@@ -1,7 +1,8 @@
 """What the editor lists of some labels: their sizes, and where each lesion is."""
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Collection
+from contextlib import suppress
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import scipy
@@ -9,68 +10,35 @@ import scipy
 from napari_brainseg.api.result import Result
 from napari_brainseg.core.arrays import Mask
 from napari_brainseg.core.errors import InputError
-from napari_brainseg.core.evaluate.overlap import values_in
-from napari_brainseg.files.legend import placeholder_name, plain_name
+from napari_brainseg.core.evaluate.lesions import Lesions, lesions_of
+from napari_brainseg.core.evaluate.overlap import select, values_in
+from napari_brainseg.core.evaluate.regions import NO_REGION, regions_of
+from napari_brainseg.layers.placement import layer_indices
 from napari_brainseg.measures.labelling import Labelling, box_around
 from napari_brainseg.measures.sizes import describe, has_diameter, sizes
 from napari_brainseg.plugin.editing.brushes import Voxels
+from napari_brainseg.plugin.editing.lines import Line
+
+if TYPE_CHECKING:
+    from napari_brainseg.measures.lesions import Description
 
 _MOST_LISTED = 200
 _NOUNS = {"tumour": "tumour", "lesions": "lesion", "tissue": "tissue", "mask": "brain"}
 _NOUNS |= {"clusters": "cluster"}
-_MOST_LINES = 6
-
-
-class SizeLine(NamedTuple):
-    """A region's size, with its value if it is one label."""
-
-    text: str
-    label: int | None = None
-
-
-class SizeSummary(NamedTuple):
-    headline: str
-    lines: list[SizeLine]
-
-
-def _title_of(row: Mapping[str, Any], result: Result) -> str:
-    if (region := row["region"]).isdigit():
-        return result.names.get(int(region), placeholder_name(int(region)))
-    return plain_name(region)
-
-
-def _summarise(result: Result) -> SizeSummary:
-    """The total size, then each region's, or else that nothing was found."""
-    total, *regions = sizes(result)
-    noun = _NOUNS.get(result.kind, "outline")
-    if not total["voxels"]:
-        return SizeSummary(f"No {noun} was found.", [])
-    title = noun.capitalize()
-    if result.kind == "lesions":
-        count = len(regions) - 1
-        title = f"{count} lesion{'s' * (count != 1)}"
-        regions = []  # The editor lists them.
-    if result.kind in ("tumour", "mask"):
-        regions = regions[1:]  # The first is the total again.
-    lines = [
-        SizeLine(f"{_title_of(row, result)}: {describe(row)}", row["label"]) for row in regions
-    ]
-    lines.sort(key=lambda line: line.label is None)
-    if len(lines) > _MOST_LINES:
-        lines[_MOST_LINES - 1 :] = [SizeLine(f"Evaluate lists all {len(lines)}.")]
-    return SizeSummary(f"{title}: {describe(total)}", lines)
 
 
 class Lesion(NamedTuple):
     """A row of the list: one lesion, or all the specks.
 
-    `middles` has a voxel of each piece, in its largest slice along the first axis.
+    `middles` has a voxel of each piece, in its largest slice along the first axis. The specks
+    have no `number`.
     """
 
     title: str
     middles: list[tuple[int, ...]]
     corner: tuple[int, ...]
     mask: Mask
+    number: int = 0
 
     @property
     def voxels(self) -> Voxels:
@@ -87,34 +55,86 @@ class Lesion(NamedTuple):
 
 
 class LabelMeasures(NamedTuple):
-    """All that the editor shows of some labels. `values` are those that they hold.
+    """All that the editor shows of some labels.
 
-    Tissues and clusters are not `listed` as lesions.
+    `sizes` has that of each value that they hold, in words. The `parts` are the values that make
+    up lesions. Tissues and clusters are not `listed` as lesions.
     """
 
-    summary: SizeSummary
+    headline: str
+    sizes: dict[int, str]
+    parts: list[int]
     lesions: list[Lesion]
-    values: list[int]
     listed: bool
+
+    @property
+    def values(self) -> list[int]:
+        return list(self.sizes)
 
 
 def measures_of(result: Result) -> LabelMeasures:
-    """Labels that cannot be measured as their kind can still be edited, so that is no fault."""
-    try:
-        summary = _summarise(result)
-    except InputError as error:
-        summary = SizeSummary("", [SizeLine(str(error))])
+    """Lesions are those of `describe`. Labels that it would refuse can still be edited."""
+    labelling, kind = Labelling(result.labels, result.grid, result.kind, result.names), result.kind
     box = box_around(result.labels)
-    values = values_in(result.labels[box])
-    listed = has_diameter(result.kind)
-    return LabelMeasures(
-        summary, _lesions_in(result, box) if listed and values else [], values, listed
-    )
+    values = values_in(labels := result.labels[box])
+    voxels = {value: np.count_nonzero(labels == value) for value in values}
+    extents = {value: labelling.extent(count) for value, count in voxels.items()}
+    read_as, meanings = kind, dict.fromkeys(values, "")
+    with suppress(InputError):
+        if kind in (None, "tumour", "lesions"):
+            read_as, meanings = labelling.as_lesions(kind)
+        else:
+            meanings = labelling.meanings(kind, values)
+    parts = [value for value in values if meanings.get(value, NO_REGION[0]) not in NO_REGION]
+    total = labelling.extent(sum(map(voxels.__getitem__, parts)))
+    if kind == "tissue":  # Their volumes count parts of voxels.
+        with suppress(InputError):
+            total, *rows = sizes(result)
+            extents |= {row["label"]: row for row in rows if row["label"] in extents}
+
+    noun, lesions = _NOUNS.get(kind, "outline"), []
+    headline = f"{noun.capitalize()}: {describe(total)}" if parts else f"No {noun} was found."
+    if parts and has_diameter(kind):
+        inside = result.labels
+        if parts != values:
+            inside = inside * select(inside, parts)
+        found = lesions_of(inside, result.grid.spacing, read_as, meanings)
+        lesions = _lesions_in(found, labelling, box)
+        if kind == "lesions":
+            headline = f"{found.count} lesion{'s' * (found.count != 1)}: {describe(total)}"
+        if kind == "tumour" and (core := regions_of(kind, meanings).get("core")):
+            size = labelling.extent(sum(voxels.get(value, 0) for value in core))
+            headline += f", core {describe(size)}"
+    said = {value: describe(extent) for value, extent in extents.items()}
+    return LabelMeasures(headline, said, parts, lesions, has_diameter(kind))
 
 
-def _lesions_in(result: Result, box: tuple[slice, ...]) -> list[Lesion]:
-    labelling = Labelling(result.labels, result.grid, result.kind, result.names)
-    found = result.lesions_and_specks
+def diameters_of(result: Result, contrasts: Collection[str]) -> dict[int, list[Line]]:
+    """Each lesion's diameters, as `describe` gives them on a scan with these contrasts."""
+    from napari_brainseg.measures.lesions import describe_lesions
+
+    # Without a header's directions, only the scan can tell which plane is axial.
+    if result.grid.oriented or result.grid.slice_shape:
+        labelling = Labelling(result.labels, result.grid, result.kind, result.names)
+        with suppress(InputError):
+            return diameter_lines(describe_lesions(labelling, None, {}, None, contrasts=contrasts))
+    return {}
+
+
+def diameter_lines(description: "Description") -> dict[int, list[Line]]:
+    """By lesion, its long diameter, which has the words, and the perpendicular one."""
+    from napari_brainseg.measures.lesion_words import diameters_in_words
+
+    lines = {}
+    for lesion, found in description.diameters.items():
+        row = description.rows[lesion - 1]
+        part = "enhancing " * any(name.startswith("enhancing") for name in row)
+        long, across = (layer_indices(description.grid, ends) for ends in found.ends)
+        lines[lesion] = [Line(long, part + diameters_in_words(row)), Line(across)]
+    return lines
+
+
+def _lesions_in(found: Lesions, labelling: Labelling, box: tuple[slice, ...]) -> list[Lesion]:
     ids = found.ids[box]
     boxes = scipy.ndimage.find_objects(ids)
 
@@ -122,7 +142,8 @@ def _lesions_in(result: Result, box: tuple[slice, ...]) -> list[Lesion]:
         mask = ids[inner := boxes[rank - 1]] == rank
         corner = tuple(a.start + b.start for a, b in zip(box, inner, strict=True))
         title = f"Lesion {rank}: {describe(labelling.extent(int(found.sizes[rank - 1])))}"
-        return Lesion(title, [tuple(np.add(_middle_of(mask), corner).tolist())], corner, mask)
+        middle = tuple(np.add(_middle_of(mask), corner).tolist())
+        return Lesion(title, [middle], corner, mask, rank)
 
     ranks = range(1, len(found.sizes) + 1)
     rows, specks = list(map(lesion, ranks[: found.count][:_MOST_LISTED])), ranks[found.count :]

@@ -11,7 +11,7 @@ from napari_brainseg.cohort.batch.records import LABELS
 from napari_brainseg.layers.adding import remove
 from napari_brainseg.layers.placement import from_viewer, to_viewer
 from napari_brainseg.plugin.editing.cases import CaseLayers, LoadedCase
-from napari_brainseg.plugin.editing.edited_layer import EditedLayer, LabelChange
+from napari_brainseg.plugin.editing.edited_layer import EditedLayer, LabelChange, nowhere
 from napari_brainseg.plugin.widgets.editor.editor import Editor
 
 if TYPE_CHECKING:
@@ -61,7 +61,8 @@ class CaseEditor:
         case, layer, images = loaded.case, self.layers.labels, self.layers.images
 
         def write(labels: NDArray[Any]) -> None:
-            review.save(case, replace(case.result, labels=from_viewer(case.result.grid, labels)))
+            named = replace(case.result, names=edit.legend.names, colours=edit.legend.colours)
+            review.save(case, replace(named, labels=from_viewer(named.grid, labels)))
 
         edit = EditedLayer(layer, images, scan=case.scan, result=case.result, model=loaded.model)
         edit.path, edit.write = case.folder / LABELS, write
@@ -112,9 +113,9 @@ class CaseEditor:
         # The correction is saved first, so that a copy of it is kept.
         if self.edit and self.case and self.save():
             self.bring_into_view()
-            nowhere = tuple(np.empty((self.labels.ndim, 0), np.intp))
+            by_hand = nowhere(self.labels.ndim)
             turned = to_viewer(self.case.result.grid, labels)
-            self._editor.tools.apply(LabelChange.between(self.edit.snapshot(), turned, nowhere))
+            self._editor.tools.apply(LabelChange.between(self.edit.snapshot(), turned, by_hand))
 
     @property
     def _other_outline(self) -> EditedLayer | None:

@@ -1,5 +1,6 @@
 """Small pieces that every widget uses."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from html import escape
 from pathlib import Path
@@ -16,12 +17,15 @@ from qtpy.QtWidgets import (
     QLayout,
     QLineEdit,
     QListWidget,
+    QMenu,
     QPushButton,
     QSizePolicy,
     QVBoxLayout,
     QWidget,
 )
 from superqt import QCollapsible
+
+from napari_brainseg.files.writing import FORMAT_NAMES, format_ending
 
 AMBER, RED = "#e69f00", "#e5484d"
 HEADLINE, ITALIC = "font-size: 15px; font-weight: bold;", "font-style: italic;"
@@ -84,6 +88,17 @@ def button(text: str, tip: str, clicked: Callable[..., object]) -> QPushButton:
     return made
 
 
+def with_menu(made: QPushButton, fill: Callable[[QMenu], None]) -> QPushButton:
+    """Give a button a menu, which is filled afresh each time that it opens."""
+    menu = QMenu(made)
+    menu.setToolTipsVisible(True)
+    menu.aboutToShow.connect(menu.clear)
+    menu.aboutToShow.connect(lambda: fill(menu))
+    made.setMenu(menu)
+    made.setStyleSheet("QPushButton::menu-indicator { width: 0; }")
+    return made
+
+
 def checkbox(text: str, tip: str) -> QCheckBox:
     made = QCheckBox(text)
     made.setToolTip(tip)
@@ -127,6 +142,11 @@ def swatch(colour: str) -> QIcon:
 def with_swatch(text: str, colour: str) -> str:
     """Rich text that starts with a coloured square."""
     return f'<span style="color: {colour}">■</span> {escape(text)}'
+
+
+def capitalised(text: str) -> str:
+    """With a capital first letter, and the rest as it is."""
+    return text[:1].upper() + text[1:]
 
 
 def shortened(lines: Sequence[str], most: int) -> list[str]:
@@ -213,12 +233,29 @@ def collapsible(title: str, *widgets: QWidget) -> QCollapsible:
 def ask_where_to_save(
     parent: QWidget | None, suggestion: Path, endings: Iterable[str]
 ) -> Path | None:
-    """A path with one of the `endings`. The user has agreed to replace any file that it names."""
+    """A path with one of the `endings`. The user has agreed to replace any file that it names.
+
+    Formats are offered by name. One that is chosen from the list decides the ending.
+    """
     endings = tuple(endings)
-    pattern = " ".join(f"*{ending}" for ending in endings)
-    while name := QFileDialog.getSaveFileName(parent, "Save", str(suggestion), pattern)[0]:
-        suggestion = Path(name if name.lower().endswith(endings) else name + endings[0])
+    while True:
+        proposed = format_ending(suggestion)
+        formats: dict[str, list[str]] = {}
+        for ending in sorted(endings, key=lambda each: each != proposed):
+            formats.setdefault(FORMAT_NAMES.get(ending, ending[1:].upper()), []).append(ending)
+        filters = {f"{name} (*{' *'.join(own)})": own for name, own in formats.items()}
+        name, chosen = QFileDialog.getSaveFileName(
+            parent, "Save", str(suggestion), ";;".join(filters)
+        )
+        if not name:
+            return None
+        first = next(iter(filters.values()))
+        wanted = filters.get(chosen, first)
+        suggestion = Path(name)
+        if format_ending(name) not in (endings if wanted is first else wanted):
+            # A dialog that swaps the last ending leaves the ".nii" of ".nii.gz".
+            known = "|".join(map(re.escape, (*endings, ".gz", ".seg", ".rtstruct")))
+            suggestion = Path(re.sub(f"(?i)({known})+$", "", name) + wanted[0])
         # The dialog asked only about the name as it was typed.
         if suggestion == Path(name) or not suggestion.exists():
             return suggestion
-    return None

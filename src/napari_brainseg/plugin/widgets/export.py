@@ -11,7 +11,7 @@ from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QApplication, QPushButton, QWidget
 
 from napari_brainseg.files.names import stem
-from napari_brainseg.files.writing import IMAGE_ENDINGS, LABEL_ENDINGS, LEGEND_TABLES
+from napari_brainseg.files.writing import FORMAT_NAMES, IMAGE_ENDINGS, LABEL_ENDINGS, LEGEND_TABLES
 from napari_brainseg.layers.reading import grid_of, layer_paths
 from napari_brainseg.plugin import scripts, writer
 from napari_brainseg.plugin.api_calls import CompletedCall
@@ -63,14 +63,17 @@ def suggested_path(layer: Any, name: str) -> Path:
     return (origin if origin.is_dir() else origin.parent) / re.sub(r"[^\w.+-]+", "_", name)
 
 
-def layer_endings(layer: Any) -> list[str]:
-    """The endings that a layer can be saved with, the most fitting first."""
-    is_labels = isinstance(layer, Labels)
+def layer_endings(layer: Any, layers: list[Any]) -> list[str]:
+    """The endings that a layer can be saved with beside `layers`, the most fitting first."""
+    is_labels, grid = isinstance(layer, Labels), grid_of(layer)
     # A JPEG's or PNG's user expects a picture back, and only TIFF holds fractions.
-    picture = layer.ndim == 2 and not grid_of(layer).sized
-    ending = (".png" if is_labels else ".tif") if picture else ".nii.gz"
-    others = (*LABEL_ENDINGS, *LEGEND_TABLES) if is_labels else IMAGE_ENDINGS
-    return list(dict.fromkeys([ending, *others]))
+    picture = layer.ndim == 2 and not grid.sized
+    first = (".png" if is_labels else ".tif") if picture else ".nii.gz"
+    known = (*LABEL_ENDINGS, *LEGEND_TABLES) if is_labels else IMAGE_ENDINGS
+    unfit = [".png"] * (grid.slice_shape is None)
+    if is_labels and not writer.has_dicom(grid, layers):
+        unfit += [".dcm", ".rtstruct.dcm"]
+    return list(dict.fromkeys([first, *(x for x in FORMAT_NAMES if x in known and x not in unfit)]))
 
 
 class Export(Saver):
@@ -106,10 +109,10 @@ class Export(Saver):
         data, state, kind = self.layer.as_layer_data_tuple()
         is_labels = kind == "labels"
         name = stem(self.layer.name) + (" labels" if is_labels else "")
-        endings = layer_endings(self.layer)
+        layers = list(self._outputs.viewer.layers)
+        endings = layer_endings(self.layer, layers)
         lead = self.completed.call.lead if self.completed else self.layer
         suggestion = suggested_path(lead, name + endings[0])
-        layers = list(self._outputs.viewer.layers)
         self.save(suggestion, endings, lambda path: writer.save(path, data, state, kind, layers))
 
     def _script(self) -> None:

@@ -1,25 +1,19 @@
 """The editor's controls, which several panels show alike."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from qtpy.QtCore import QSignalBlocker, Qt
-from qtpy.QtGui import QColor
-from qtpy.QtWidgets import (
-    QGridLayout,
-    QLayout,
-    QPushButton,
-    QSpinBox,
-    QWidget,
-)
+from qtpy.QtWidgets import QDoubleSpinBox, QLayout, QMenu, QPushButton, QSpinBox, QWidget
 from superqt import QDoubleRangeSlider
 
+from napari_brainseg.files.writing import FORMAT_NAMES
 from napari_brainseg.measures.sizes import confidence_in_words
 from napari_brainseg.plugin.editing.backups import Backup
-from napari_brainseg.plugin.editing.brushes import ADD, BORDER, DRAWING, ERASE, LOOK, REMOVE, Tool
+from napari_brainseg.plugin.editing.brushes import ERASE
 from napari_brainseg.plugin.editing.edited_layer import EditedLayer, is_editable
-from napari_brainseg.plugin.editing.lesions import SizeLine
 from napari_brainseg.plugin.widgets.choosers import LayerChooser
 from napari_brainseg.plugin.widgets.controls import (
     AMBER,
@@ -27,34 +21,52 @@ from napari_brainseg.plugin.widgets.controls import (
     ITALIC,
     RED,
     TOGGLE_STYLE,
-    CompactList,
+    Dropdown,
     Text,
     button,
+    capitalised,
     row,
     stack,
     swatch,
-    with_swatch,
+    with_menu,
 )
+from napari_brainseg.plugin.widgets.editor.commands import LENGTH_MM, SCOPES
 from napari_brainseg.plugin.widgets.editor.editor import Editor
+from napari_brainseg.plugin.widgets.editor.lists import Row, SizeList
 from napari_brainseg.plugin.widgets.editor.recovery import recover
 from napari_brainseg.plugin.widgets.editor.tools import BRUSH_MM
+from napari_brainseg.plugin.widgets.export import layer_endings
 
-_TOOLS = {"Look": LOOK, "Add": ADD, "Remove": REMOVE, "Border": BORDER, "Erase": ERASE}
-_SWITCHES = ("Hide", "Edge", "3D", "3 planes", "Side by side", "Within range")
-_PLAIN = ("Contrast", "Plane", "Fill between", "Undo", "Redo", "Save", "as…", "Next", "Delete")
-_MOST_BRUSHES, _BRUSHES_IN_A_ROW, _LONGEST_NAME = 9, 3, 18
-_LESION_ROWS = 3
+_TOOLS = ("Look", "Window", "Ruler", "Add", "Remove", "Border", "Brush", "Lasso", "Erase")
+_SWITCHES = ("Hide", "Edge", "Diameters", "3D", "3 planes", "Side by side", "Range", "Ball")
+_PLAIN = (
+    *("Contrast", "Plane", "Fill between", "Undo", "Redo", "Save", "Next", "Delete"),
+    *("New…", "Edit…", "Relabel", "Grow", "Shrink", "Smooth"),
+)
+# Each list shows one more row for so many pixels of a window that is higher than a laptop's.
+_LAPTOP_HEIGHT, _PIXELS_PER_ROW = 768, 50
+_FIELD_WIDTH = 92
 
 
 def _column(owner: QWidget, *parts: QWidget | QLayout) -> None:
     stack(owner, *parts).setSpacing(3)
 
 
+def _length_field(field: Any, limits: tuple[float, float], tip: str) -> Any:
+    field.setRange(*limits)
+    field.setSuffix(" mm")
+    field.setToolTip(tip)
+    field.setAlignment(Qt.AlignmentFlag.AlignCenter)
+    field.setStyleSheet("min-width: 0; padding: 1px 0;")
+    field.setFixedWidth(_FIELD_WIDTH)
+    return field
+
+
 class EditorControls(QWidget):
     """The sizes, lesions, views and tools of the layer that is being edited.
 
-    `buttons` are keyed by their action's text, and `brushes` by their label. `start` runs
-    work in the background, as `Panel.start` does.
+    `buttons` are keyed by their action's text. `start` runs work in the background, as
+    `Panel.start` does.
     """
 
     def __init__(self, editor: Editor, start: Callable[..., None]) -> None:
@@ -64,71 +76,101 @@ class EditorControls(QWidget):
             text: actions[text].button(checkable=text not in _PLAIN)
             for text in (*_TOOLS, *_SWITCHES, *_PLAIN)
         }
-        self.brushes: dict[int, QPushButton] = {}
+        with_menu(self.buttons["Relabel"], self._offer_relabelling).setText("Relabel ▾")
+        for text, arrow in (("Undo", "↶"), ("Redo", "↷")):
+            self.buttons[text].setText(arrow)
+            self.buttons[text].setAccessibleName(text)
+        self.save_as = with_menu(QPushButton("as ▾"), self._offer_formats)
+        self.save_as.setToolTip("Save in a format of your choice, or to another file.")
+        self.over = with_menu(QPushButton(), self._offer_paint_over)
+        self.over.setToolTip("What Brush, Lasso and Erase may paint over.")
         self.layer = LayerChooser(is_editable, "The labels that are being edited.", optional=False)
-        self.headline = Text(HEADLINE)
-        self.regions, self.confidence, self.saved = Text(), Text(), Text(ITALIC)
+        self.headline, self.confidence, self.saved = Text(HEADLINE), Text(), Text(ITALIC)
         self.saved.setWordWrap(False)
         self.saved.setFixedWidth(self.fontMetrics().horizontalAdvance("unchanged") + 12)
-        self.regions.setTextFormat(Qt.TextFormat.RichText)
         self.doubts, self.message = Text(accent=AMBER), Text(accent=RED)
-        self.lesions = CompactList(
-            "Click a lesion to jump to it, or the specks to visit each in turn."
-        )
-        self.width_mm = QSpinBox()
-        self.width_mm.setRange(*BRUSH_MM)
-        self.width_mm.setSuffix(" mm")
-        self.width_mm.setToolTip("The brush's width. ([ and ])")
+        self.labels = SizeList("Click a label to paint with it (1 to 9). Double-click to edit it.")
+        self.lesions = SizeList("Click a lesion or ruler to go to it, or the specks to visit each.")
+        self.width_mm = _length_field(QSpinBox(), BRUSH_MM, "The brush's width. ([ and ])")
         self.width_mm.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.length_mm = _length_field(QDoubleSpinBox(), LENGTH_MM, "How far, in 3D.")
+        self.length_mm.setDecimals(1)
+        self.scope = Dropdown(
+            SCOPES.values(),
+            "What the buttons beside and below this act on. Under the crosshair: the lesion, the "
+            "connected piece of one label, or that label everywhere.",
+        )
         self.band = QDoubleRangeSlider(Qt.Orientation.Horizontal)
-        self.band.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        for part in (self.band, self.scope, self.over, self.save_as):
+            part.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.band_text, self.backup_text = Text(), Text(accent=AMBER)
         self.band_text.setWordWrap(False)
         self.band_text.setMinimumWidth(130)
         self.recover = button("Recover", "Open that work again.", self._recover)
         self.discard = button("Discard", "Delete that work for good.", self._discard)
-        self._brush_grid = QGridLayout()
-        self._brush_grid.setSpacing(4)
-        self._offered: Any = None
-        self._listed: Any = None
         self._range_image: Any = None
 
         self.layer.picked.connect(self._pick)
-        self.lesions.itemClicked.connect(self._jump)
+        self.labels.clicked.connect(lambda index: editor.tools.take_brush(index.row() + 1))
+        self.labels.doubleClicked.connect(self.buttons["Edit…"].click)
+        self.lesions.clicked.connect(self._jump)
         self.width_mm.valueChanged.connect(editor.tools.resize)
+        self.length_mm.valueChanged.connect(partial(setattr, editor.commands, "length_mm"))
+        self.length_mm.editingFinished.connect(editor.display.focus)
+        self.scope.activated.connect(self._set_scope)
         self.band.valueChanged.connect(editor.tools.set_band)
         editor.state.changed.connect(self.refresh)
         editor.display.moved.connect(self._show_lesion)
-
-        def line(*texts: str) -> QLayout:
-            return row(*map(self.buttons.__getitem__, texts))
-
-        top = row(self.layer, self.saved, self.buttons["Save"], self.buttons["as…"])
-        self._lesion_box, self._backup_box, self.body = QWidget(), QWidget(), QWidget()
-        beside = QWidget()
-        _column(beside, self.buttons["Next"], self.buttons["Delete"])
-        self._lesion_box.setLayout(row(self.lesions, beside))
-        _column(self._backup_box, self.backup_text, row(self.recover, self.discard))
-        _column(
-            self.body,
-            top,
-            self.headline,
-            line("Look", "Add", "Remove", "Border", "Erase"),
-            self._brush_grid,
-            row(self.width_mm, *map(self.buttons.__getitem__, ("Within range", "Fill between"))),
-            row(self.band_text, self.band),
-            line("Undo", "Redo", "Hide", "Edge", "3D"),
-            line("Contrast", "Side by side", "Plane", "3 planes"),
-            # What changes in height comes last, so that no button moves under the pointer.
-            self.message,
-            self.doubts,
-            self._lesion_box,
-            self.regions,
-            self.confidence,
-        )
-        _column(self, self._backup_box, self.body)
+        self._lay_out()
         self.setStyleSheet(TOGGLE_STYLE)
         self.refresh()
+
+    def _lay_out(self) -> None:
+        def line(*parts: str | QWidget) -> QLayout:
+            return row(*(self.buttons[x] if isinstance(x, str) else x for x in parts))
+
+        def beside(listed: QWidget, *texts: str) -> QLayout:
+            _column(side := QWidget(), *map(self.buttons.__getitem__, texts))
+            side.setFixedWidth(self.fontMetrics().horizontalAdvance("New…") + 22)
+            both = row(listed, side)
+            both.setAlignment(side, Qt.AlignmentFlag.AlignTop)
+            return both
+
+        for text in ("Relabel", "Delete"):
+            self.buttons[text].setMinimumWidth(_FIELD_WIDTH - 8)
+        self._lesion_box, self._backup_box, self.body = QWidget(), QWidget(), QWidget()
+        self._lesion_box.setLayout(beside(self.lesions, "Next"))
+        _column(self._backup_box, self.backup_text, row(self.recover, self.discard))
+        groups: list[list[QWidget | QLayout]] = [
+            [
+                line(self.layer, self.saved, "Undo", "Redo", "Save", self.save_as),
+                self.headline,
+                self.doubts,
+            ],
+            [
+                line("Look", "Window", "Ruler", "Contrast", "Side by side"),
+                line("Hide", "Edge", "Diameters", "Plane", "3 planes", "3D"),
+            ],
+            [
+                line("Add", "Remove", "Border", "Brush", "Lasso", "Erase"),
+                line(self.width_mm, "Ball", "Range", self.over, "Fill between"),
+                row(self.band_text, self.band),
+                beside(self.labels, "New…", "Edit…"),
+            ],
+            [
+                line(self.scope, "Relabel", "Delete"),
+                line(self.length_mm, "Grow", "Shrink", "Smooth"),
+                # What changes in height comes last, so that no button moves under the pointer.
+                self._lesion_box,
+                self.message,
+                self.confidence,
+            ],
+        ]
+        boxes = [QWidget() for _ in groups]
+        for box, parts in zip(boxes, groups, strict=True):
+            _column(box, *parts)
+        stack(self.body, *boxes).setSpacing(8)
+        _column(self, self._backup_box, self.body)
 
     def refresh(self) -> None:
         editor, edit = self.editor, self.editor.edit
@@ -140,6 +182,7 @@ class EditorControls(QWidget):
             self.layer.refresh(editor.viewer.layers)
             self.layer.choose(edit.layer)
             self._show_measures(edit)
+            self._show_lists(edit)
             self._show_tools(edit)
             self._show_band()
 
@@ -149,9 +192,7 @@ class EditorControls(QWidget):
         state = "unsaved" if edit.unsaved else "saved" if edit.path_stamp else "unchanged"
         self.saved.say("working…" if self.editor.tools.queue else state)
         self.saved.setToolTip(str(edit.path or ""))
-        self.headline.say(measures.summary.headline if measures else "…")
-        lines = measures.summary.lines if measures else []
-        self.regions.say("<br>".join(_markup(line, edit.layer) for line in lines))
+        self.headline.say(measures.headline if measures else "…")
         # The confidence holds only for the outline before any correction.
         if result is None or result.confidence is None:
             self.confidence.say("")
@@ -159,72 +200,111 @@ class EditorControls(QWidget):
             empty = measures is not None and not measures.values
             said = confidence_in_words(result.confidence, empty=empty)
             self.confidence.say("Corrected by hand." if edit.touched else said)
-        self.doubts.say(result.doubts if result else ())
-        if measures is not self._listed:
-            self._listed, lesions = measures, measures.lesions if measures else []
-            self.lesions.clear()
-            self.lesions.addItems([each.title for each in lesions])
-            self.lesions.setFixedHeight(_LESION_ROWS * self.lesions.fontMetrics().height() + 8)
-            self._lesion_box.setVisible(bool(measures and measures.listed))
+        self.doubts.say(edit.doubts)
+
+    def _show_lists(self, edit: EditedLayer) -> None:
+        tools, lesions, window = self.editor.tools, self.editor.lesions, self.window()
+        measures, colours, names = lesions.measures, tools.offer.colours, tools.brushes
+        sizes = measures.sizes if measures else {}
+        more = max((window.height() if window else 0) - _LAPTOP_HEIGHT, 0) // _PIXELS_PER_ROW
+        labels = [Row(capitalised(x), sizes.get(v, ""), colours[v]) for v, x in names.items()]
+        self.labels.show_rows(labels, 3, 5 + more)
+        self.labels.mark(list(names).index(tools.label))
+        rows = [
+            Row(each.title, "".join(line.text for line in lesions.lines_of(at)))
+            for at, each in enumerate(measures.lesions if measures else [])
+        ]
+        rows += [Row(f"Ruler {number}: {x.text}") for number, x in enumerate(edit.rulers, 1)]
+        self.lesions.show_rows(rows, 2, 3 + more)
+        self._lesion_box.setVisible(bool(rows or (measures and measures.listed)))
         self._show_lesion()
 
-    def _jump(self, item: Any) -> None:
-        self.editor.display.go_to_lesion(self.lesions.row(item))
+    def _jump(self, index: Any) -> None:
+        editor, edit = self.editor, self.editor.edit
+        if edit and (ruler := index.row() - len(self.lesions.rows) + len(edit.rulers)) >= 0:
+            editor.display.go_to_line(edit.rulers[ruler])
+        else:
+            editor.display.go_to_lesion(index.row())
 
     def _show_lesion(self) -> None:
-        index = self.editor.lesions.current
-        self.lesions.setCurrentRow(-1 if index is None else index)
+        self.lesions.mark(self.editor.lesions.current)
 
     def _show_tools(self, edit: EditedLayer) -> None:
-        editor, display, buttons = self.editor, self.editor.display, self.buttons
-        names = dict(list(editor.tools.brushes.items())[:_MOST_BRUSHES])
-        offered = {value: (name, _colour_of(value, edit.layer)) for value, name in names.items()}
-        if offered != self._offered:
-            self._offer_brushes(offered)
-            self._offered = offered
-        for text, tool in _TOOLS.items():
-            buttons[text].setChecked(editor.tools.current == tool and edit.layer.mode == "pan_zoom")
-        for value, brush in self.brushes.items():
-            in_napari = (
-                edit.layer.mode in DRAWING - {"erase"} and edit.layer.selected_label == value
-            )
-            brush.setChecked(in_napari or editor.tools.current == Tool("paint", value))
+        editor, buttons = self.editor, self.buttons
+        display, tools, names = editor.display, editor.tools, editor.tools.brushes
+        taken = (
+            "erase" if tools.current == ERASE else tools.current.action.replace("paint", "brush")
+        )
+        for text in _TOOLS:
+            buttons[text].setChecked(text.lower() == taken and edit.layer.mode == "pan_zoom")
         on = (
             not edit.layer.visible,
             edit.layer.contour > 0,
+            display.diameters,
             editor.viewer.dims.ndisplay == 3,
             display.three_planes,
             display.side_by_side,
-            editor.tools.band is not None,
+            tools.band is not None,
+            tools.ball,
         )
         for text, checked in zip(_SWITCHES, on, strict=True):
             buttons[text].setChecked(checked)
-        volume = edit.layer.ndim == 3 and not edit.grid.slice_shape
+        volume, measures = (
+            edit.layer.ndim == 3 and not edit.grid.slice_shape,
+            editor.lesions.measures,
+        )
         needs = {
-            ("3D", "Plane", "3 planes", "Fill between"): volume,
+            ("3D", "Plane", "3 planes", "Fill between", "Ball"): volume,
             ("Contrast", "Side by side"): len(display.images) > 1,
-            ("Within range",): bool(display.images),
+            ("Range", "Window"): bool(display.images),
             ("Border",): len(names) > 1,
+            ("Diameters",): measures is None or measures.listed,
         }
         for texts, met in needs.items():
             for text in texts:
                 buttons[text].setEnabled(met)
-        with QSignalBlocker(self.width_mm):
-            self.width_mm.setValue(editor.tools.size_mm)
+        limited = tools.over is not None
+        self.over.setText(f"Over {('one' if tools.over else 'empty') if limited else 'all'} ▾")
+        self.over.setCheckable(limited)
+        self.over.setChecked(limited)
+        self.scope.setCurrentText(SCOPES[editor.commands.scope])
+        for field, value in (
+            (self.width_mm, tools.size_mm),
+            (self.length_mm, editor.commands.length_mm),
+        ):
+            if field.value() != value:
+                with QSignalBlocker(field):
+                    field.setValue(value)
 
-    def _offer_brushes(self, offered: dict[int, tuple[str, str]]) -> None:
-        for old in self.brushes.values():
-            self._brush_grid.removeWidget(old)
-            old.hide()
-            old.deleteLater()
-        self.brushes = {}
-        for at, (value, (name, colour)) in enumerate(offered.items()):
-            action = self.editor.actions[f"Brush {at + 1}"]
-            text = name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 1]}…"
-            text = (text[:1].upper() + text[1:]).replace("&", "&&")
-            brush = self.brushes[value] = action._replace(text=text).button(checkable=True)
-            brush.setIcon(swatch(colour))
-            self._brush_grid.addWidget(brush, *divmod(at, _BRUSHES_IN_A_ROW))
+    def _set_scope(self, index: int) -> None:
+        self.editor.commands.scope = list(SCOPES)[index]
+
+    def _offer_labels(self, menu: QMenu, chosen: Callable[[int], None], marked: Any = -1) -> None:
+        tools = self.editor.tools
+        colours = tools.offer.colours
+        for value, name in tools.brushes.items():
+            entry = _add(menu, capitalised(name), partial(chosen, value), marked=value == marked)
+            entry.setIcon(swatch(colours[value]))
+
+    def _offer_relabelling(self, menu: QMenu) -> None:
+        self._offer_labels(menu, self.editor.commands.relabel)
+
+    def _offer_paint_over(self, menu: QMenu) -> None:
+        tools = self.editor.tools
+        for text, value in (("All labels", None), ("Only the empty background", 0)):
+            _add(menu, text, partial(tools.paint_over, value), marked=tools.over == value)
+        menu.addSeparator()
+        self._offer_labels(menu, tools.paint_over, tools.over)
+
+    def _offer_formats(self, menu: QMenu) -> None:
+        if (edit := self.editor.edit) is None:
+            return
+        fitting, named = layer_endings(edit.layer, list(self.editor.viewer.layers)), set()
+        for ending, name in FORMAT_NAMES.items():
+            if name not in named and (ending in fitting or ending.endswith(".dcm")):
+                named.add(name)
+                text = f"{name}…" if ending in fitting else f"{name} (needs the scan in DICOM)"
+                _add(menu, text, partial(self.editor.save, ending)).setEnabled(ending in fitting)
 
     def _show_band(self) -> None:
         band = self.editor.tools.band
@@ -261,10 +341,8 @@ class EditorControls(QWidget):
             self.editor.store.drop(backup)
 
 
-def _colour_of(label: int, layer: Any) -> str:
-    return QColor.fromRgbF(*map(float, layer.get_color(label)[:3])).name()
-
-
-def _markup(line: SizeLine, layer: Any) -> str:
-    colour = _colour_of(line.label, layer) if line.label else "transparent"
-    return with_swatch(line.text, colour)
+def _add(menu: QMenu, text: str, call: Callable[[], object], *, marked: bool = False) -> Any:
+    """A menu's entry. An ampersand in a user's name for a label stays one."""
+    entry: Any = menu.addAction(text.replace("&", "&&") + "  ✓" * marked)
+    entry.triggered.connect(lambda: call())
+    return entry

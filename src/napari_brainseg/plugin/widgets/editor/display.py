@@ -13,7 +13,6 @@ from napari_brainseg.layers.reading import grid_of
 from napari_brainseg.layers.viewing import (
     PLANES,
     axes_shown,
-    fit_into_view,
     magnification,
     show_plane,
     show_voxel,
@@ -21,16 +20,13 @@ from napari_brainseg.layers.viewing import (
 )
 from napari_brainseg.plugin.editing.contrasts import contrast_title, head_box, show_only
 from napari_brainseg.plugin.editing.edited_layer import EditedLayer
+from napari_brainseg.plugin.editing.lines import Line
 from napari_brainseg.plugin.side_letters import SideLetters
 from napari_brainseg.plugin.widgets.editor.lesion_list import LesionList
 from napari_brainseg.plugin.widgets.editor.state import EditorState
 from napari_brainseg.plugin.widgets.links import Links
 
 _ZOOMED_IN = 1.1  # Beyond this the view is centred on the crosshair. Not tuned.
-# A layer's box is much larger than the head when it is seen from a corner.
-_ZOOM_3D = 1.7
-# From above, in front and to one side.
-_VIEW_DIRECTION, _UP = (0.6, 0.7, 0.4), (-1, 0, 0)
 
 
 class Display(QObject):
@@ -44,6 +40,8 @@ class Display(QObject):
         Whether the other planes are shown under the canvas, or the other contrasts in their place.
     head : (2, N) ndarray
         The corners of the box of voxels that holds the head.
+    diameters : bool
+        Whether each lesion's are drawn.
     hiding : bool
         True while Hide is changing the outline's visibility.
     """
@@ -54,18 +52,19 @@ class Display(QObject):
         super().__init__(state)
         self._state, self._lesions, self.viewer = state, lesions, state.viewer
         self.planes, self.contrasts, self.hiding = True, False, False
+        self.diameters = False
         self.canvas: Any = None
         self.images: dict[str, Any] = {}
         self.head = np.zeros((2, 3), int)
         self._aligned: dict[Hashable, Hashable] = {}
-        self._flattened: list[Any] = []
         self._sides = SideLetters(self.viewer)
         self._links, self._layer_links = Links(self), Links(self)
+        lesions.measured.connect(self._seek_lesion)
 
     def attach(self) -> None:
         dims, camera = self.viewer.dims.events, self.viewer.scene.camera.events
         self._links.add(self._sides.emitters, self._sides.follow)
-        self._links.add([dims.point, camera.zoom, camera.center], self.redraw)
+        self._links.add([dims.point, camera.zoom, camera.center, camera.angles], self.redraw)
         self._links.add([dims.order, dims.ndisplay], self._on_view)
         self._links.add([self.viewer.canvas.grid.events.enabled], self._on_view)
         self._sides.update()
@@ -102,15 +101,13 @@ class Display(QObject):
             self.head = whole if self.image is None else head_box(self.image)
             events = edit.layer.events
             self._layer_links.add([events.labels_update, events.opacity], self.redraw)
-            self._layer_links.add([events.visible, events.contour, events.name], self._on_view)
+            style = events.visible, events.contour, events.name, events.colormap
+            self._layer_links.add(style, self._on_view)
 
     def redraw(self, event: Any = None) -> None:
         self.moved.emit()
 
     def _on_view(self, event: Any = None) -> None:
-        if self.viewer.dims.ndisplay == 2:
-            while self._flattened:
-                self._flattened.pop().depiction = "volume"
         self._state.changed.emit()
 
     @property
@@ -133,6 +130,9 @@ class Display(QObject):
     @property
     def image(self) -> Any:
         return self.images.get(self.role or "")
+
+    def role_of(self, image: Any) -> str | None:
+        return next((role for role, each in self.images.items() if each is image), None)
 
     @property
     def title(self) -> str:
@@ -227,9 +227,21 @@ class Display(QObject):
         """Go to a lesion by its place in the list, or to the middle of a head that has none."""
         lesions = self._lesions.measures.lesions if self._lesions.measures else []
         if lesions and self._state.edit:
-            self.go_to(lesions[index % len(lesions)].middle_after(self.crosshair), zoomed)
+            index %= len(lesions)
+            lines = self._lesions.lines_of(index) if self.diameters else []
+            middle = lesions[index].middle_after(self.crosshair)
+            self.go_to(lines[0].points.mean(axis=0) if lines else middle, zoomed)
         else:
             self.go_to(self.head.mean(axis=0), zoomed)
+
+    def _seek_lesion(self) -> None:
+        """A mask that was just opened is shown at its largest lesion, unless work has begun."""
+        edit, measures = self._state.edit, self._lesions.measures
+        if edit and measures and edit.seek_lesion:
+            edit.seek_lesion = False
+            idle = not edit.touched and edit.layer.mode == "pan_zoom"
+            if idle and measures.lesions and self._lesions.current is None:
+                self.go_to_lesion()
 
     def go_to_next_lesion(self) -> None:
         self.go_to_lesion(0 if self._lesions.current is None else self._lesions.current + 1)
@@ -268,28 +280,21 @@ class Display(QObject):
         self.contrasts = not self.contrasts
         self._state.changed.emit()
 
-    def toggle_3d(self) -> None:
-        """In 3D, an image is drawn as the slice that was in view, since a whole one hides all."""
-        edit, dims = self._state.edit, self.viewer.dims
-        if edit and edit.layer.ndim == 3:
-            voxel, axis = self.crosshair, self.axis
-            if dims.ndisplay == 2:
-                if edit.layer.contour:
-                    self.toggle_contour()
-                for image in self.images.values():
-                    self._flattened += [image] * (image.depiction == "volume")
-                    image.depiction = "plane"
-                    image.plane = {"position": voxel, "normal": np.eye(3)[axis or 0]}
-                dims.ndisplay = 3
-                direction, up = (
-                    np.take(each, np.subtract(dims.displayed, dims.ndim))
-                    for each in (_VIEW_DIRECTION, _UP)
-                )
-                self.viewer.scene.camera.set_view_direction(tuple(direction), tuple(up))
-            else:
-                dims.ndisplay = 2
-            fit_into_view(self.viewer, edit.layer)
-            self.viewer.scene.camera.zoom *= _ZOOM_3D
-            self.go_to(voxel, 1)
-            edit.layer.opacity = LABEL_OPACITY if dims.ndisplay == 2 else 1
+    def toggle_diameters(self) -> None:
+        """Show or hide them. They lie in one slice, so the view goes there."""
+        self.diameters = not self.diameters
+        if self.diameters and (lines := self._lesions.lines_of(self._lesions.current or 0)):
+            self.go_to_line(lines[0])
         self._state.changed.emit()
+
+    @property
+    def diameter_lines(self) -> list[Line]:
+        shown = self.diameters and self._state.on_screen
+        return [line for lines in self._lesions.diameters.values() for line in lines] * shown
+
+    def go_to_line(self, line: Line) -> None:
+        """Turn to the plane and the slice that a line lies in."""
+        middle = line.points.mean(axis=0)
+        if len(middle) == 3 and not line.lies_in(self.axis, middle):
+            self.turn_to(int(np.ptp(line.points, axis=0).argmin()))
+        self.go_to(middle)

@@ -11,7 +11,7 @@ from qtpy.QtWidgets import QWidget
 
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.layers.reading import grid_of
-from napari_brainseg.plugin.default_layers import guess_scan, has_voxels, lies_beside
+from napari_brainseg.plugin.default_layers import guess_scan, has_voxels, lies_beside, opened_from
 from napari_brainseg.plugin.editing import backups
 from napari_brainseg.plugin.editing.brushes import DRAWING, LOOK
 from napari_brainseg.plugin.editing.contrasts import aligned_layers, fit_onto
@@ -21,6 +21,7 @@ from napari_brainseg.plugin.inputs import Sources
 from napari_brainseg.plugin.widgets.canvas import canvas_of
 from napari_brainseg.plugin.widgets.controls import delay
 from napari_brainseg.plugin.widgets.editor.actions import actions_of
+from napari_brainseg.plugin.widgets.editor.commands import Commands
 from napari_brainseg.plugin.widgets.editor.display import Display
 from napari_brainseg.plugin.widgets.editor.keys import Keys, StatusHelp
 from napari_brainseg.plugin.widgets.editor.lesion_list import LesionList
@@ -30,6 +31,7 @@ from napari_brainseg.plugin.widgets.editor.slice_view import CanvasOverlay
 from napari_brainseg.plugin.widgets.editor.state import EditorState
 from napari_brainseg.plugin.widgets.editor.store import EditStore
 from napari_brainseg.plugin.widgets.editor.tools import Tools
+from napari_brainseg.plugin.widgets.editor.view_3d import View3D
 from napari_brainseg.plugin.widgets.label_watcher import SETTLE_MS, voxel_events
 from napari_brainseg.plugin.widgets.links import Links, when_destroyed
 from napari_brainseg.plugin.widgets.runner import Background
@@ -67,7 +69,11 @@ class Editor(QObject):
         self.display = Display(state, self.lesions)
         self.guard = ScanGuard(state, self.display, self.store.edits)
         self.tools = Tools(state, self.display, self.lesions, self.guard, self.sync)
-        self.actions = actions_of(self.display, self.tools, self.save)
+        self.commands = Commands(state, self.display, self.lesions, self.tools)
+        self.view_3d = View3D(state, self.display, self.tools)
+        self.actions = actions_of(
+            state, self.display, self.view_3d, self.tools, self.commands, self.save
+        )
         self.overlay: CanvasOverlay | None = None
         self.panes: Panes | None = None
         self._keys = Keys(self.actions.values())
@@ -228,7 +234,9 @@ class Editor(QObject):
     def _edit_of(self, layer: Any) -> EditedLayer:
         sources = guess_scan(self.viewer.layers, layer)
         fits = sources and fit_onto(layer, next(iter(sources.values())))
-        return EditedLayer(layer, sources if fits else {})
+        edit = EditedLayer(layer, sources if fits else {})
+        edit.seek_lesion = bool(opened_from(layer))
+        return edit
 
     def _scan_for(self, layer: Any) -> Sources:
         """The scan for labels that are being edited already, and so must keep their voxels."""
@@ -355,6 +363,8 @@ class Editor(QObject):
         self._sync_timer.start()
 
     def _on_mode(self, event: Any) -> None:
+        if self.edit and self.edit.layer.mode in DRAWING:
+            self.edit.name_cavity(self.edit.layer.selected_label)
         if self.edit and self.edit.layer.mode != "pan_zoom":
             self.tools.current = LOOK
         self._bind_keys()
@@ -374,14 +384,12 @@ class Editor(QObject):
         self.lesions.measure()
         self.state.changed.emit()
 
-    def save(self, *, elsewhere: bool = False) -> None:
-        """Save, once the strokes that are under way are made."""
+    def save(self, ending: str = "") -> None:
+        """Save, once the strokes that are under way are made. With an `ending`, it asks where."""
         edit, self.state.message = self.edit, ""
 
         def write(_: bool) -> None:
             if edit and edit in self.store.edits.values():
-                self.store.save(
-                    edit, next(iter(self.state.panels.values()), None), elsewhere=elsewhere
-                )
+                self.store.save(edit, next(iter(self.state.panels.values()), None), ending)
 
         self.tools.when_finished(write)

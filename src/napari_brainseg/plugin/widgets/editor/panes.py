@@ -18,12 +18,8 @@ from napari_brainseg.plugin.editing.contrasts import contrast_title
 from napari_brainseg.plugin.widgets.canvas import window_of
 from napari_brainseg.plugin.widgets.controls import row
 from napari_brainseg.plugin.widgets.editor.display import Display
-from napari_brainseg.plugin.widgets.editor.slice_view import (
-    MARK,
-    MOUSE_EVENTS,
-    SliceFrame,
-    SliceView,
-)
+from napari_brainseg.plugin.widgets.editor.marks import MARK, SliceFrame
+from napari_brainseg.plugin.widgets.editor.slice_view import MOUSE_EVENTS, SliceView
 from napari_brainseg.plugin.widgets.editor.state import EditorState
 from napari_brainseg.plugin.widgets.editor.tools import Tools
 
@@ -57,6 +53,10 @@ class Pane(SliceView):
         self.setAttribute(Qt.WidgetAttribute.WA_OpaquePaintEvent)
         self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Expanding)
 
+    @property
+    def image(self) -> Any:
+        return self.display.images.get(self.role) if self.role else self.display.image
+
     def frame(self) -> SliceFrame | None:
         """It shows the head, and zooms about the crosshair."""
         edit = self.state.edit
@@ -78,14 +78,15 @@ class Pane(SliceView):
         painter = QPainter(self)
         painter.fillRect(self.rect(), QColor("black"))
         if (frame := self.frame()) and (edit := self.state.edit):
-            role = self.role or self.display.role or ""
-            if (image := self.display.images.get(role)) is not None:
+            if (image := self.image) is not None:
                 frame.draw(painter, _grey(frame.cut(image.data), image), smooth=True)
             if edit.layer.visible:
                 frame.draw(painter, _coloured(frame.cut(edit.layer.data), edit.layer))
             self.draw_marks(
-                painter, frame, contrast_title(role, image) if self.role and image else ""
+                painter, frame, contrast_title(self.role, image) if self.role and image else ""
             )
+            if self.role:
+                self.draw_reading(painter, frame)
             if edit.grid.oriented:
                 letters = ends_of(edit.grid, frame.columns, rising=frame.screen.m11() > 0)
                 painter.setPen(MARK)

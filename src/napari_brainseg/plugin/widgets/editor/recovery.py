@@ -9,7 +9,6 @@ from napari.layers import Layer
 
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.grid import Grid
-from napari_brainseg.files.legend import Legend
 from napari_brainseg.layers.adding import LayerData, add, labels_layer, with_legend
 from napari_brainseg.layers.placement import shown
 from napari_brainseg.layers.reading import grid_of
@@ -39,15 +38,14 @@ def recover(editor: Editor, backup: Backup) -> tuple[Callable[[], Any], Callable
             for image in images:
                 add(viewer, image)
                 yield
-        names = {int(value): name for value, name in about["names"].items()}
-        legend, edit, image = Legend.of(about["kind"], names), editor.edit, lead()
+        legend, edit, image = backup.legend, editor.edit, lead()
         editor.tools.finish()
         editor.sync()
-        same = edit and backup.is_on_scan_of(edit) and edit.legend.names == legend.names
+        same = edit and backup.is_on_scan_of(edit) and edit.legend == legend
         if edit is None or not same or edit.unsaved:
             grid = grid_of(image) if image else _own_grid(backup, edit if same else None)
             layer = labels_layer(np.zeros_like(labels), grid, about["name"], **vars(legend))
-            layer = with_legend(layer, names, legend.colours) if names else layer
+            layer = with_legend(layer, legend.names, legend.colours) if legend.names else layer
             with editor.state.not_following():
                 added = add(viewer, layer)
             # A guess by the layer's name could take another patient's "flair".

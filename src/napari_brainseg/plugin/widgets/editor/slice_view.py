@@ -1,81 +1,44 @@
 """The pointer and the marks on a view of one slice, alike on napari's canvas and in a pane."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from qtpy.QtCore import QEvent, QLineF, QPointF, Qt
-from qtpy.QtGui import (
-    QColor,
-    QCursor,
-    QImage,
-    QKeySequence,
-    QPainter,
-    QPen,
-    QPixmap,
-    QPolygonF,
-    QTransform,
-)
+from qtpy.QtGui import QColor, QCursor, QKeySequence, QPainter, QPen, QPixmap, QPolygonF
 from qtpy.QtWidgets import QWidget
 
-from napari_brainseg.core.arrays import Image
-from napari_brainseg.layers.viewing import axes_shown
-from napari_brainseg.plugin.editing.brushes import LOOK
+from napari_brainseg.layers.viewing import ends_of
+from napari_brainseg.plugin.editing.brushes import LOOK, RULER, WINDOW
+from napari_brainseg.plugin.editing.contrasts import dragged_window, reset_window
+from napari_brainseg.plugin.editing.rulers import RulerDrag
 from napari_brainseg.plugin.widgets.editor.display import Display
+from napari_brainseg.plugin.widgets.editor.marks import (
+    SliceFrame,
+    draw_lines,
+    draw_words,
+    frame_on_canvas,
+    lay_over,
+)
 from napari_brainseg.plugin.widgets.editor.state import EditorState
 from napari_brainseg.plugin.widgets.editor.tools import Tools
+from napari_brainseg.render.colours import DIAMETER
 
-MARK = QColor("#ffb000")
+_RULER = QColor("#7fe3ff")
 _CROSSHAIR = QColor(86, 180, 233, 190)
 _STROKE_COLOURS = {"add": QColor(255, 64, 255, 200), "remove": QColor(0, 229, 255, 200)}
 _BORDER_COLOUR = QColor(255, 255, 255, 200)
-_BEHIND_TITLE = QColor(0, 0, 0, 170)
 _RANGE_TINT = (255, 64, 255, 50)
 _GAP = 12
 _NOTCH = 120
 _ZOOM_PER_NOTCH = 1.15
-_CLICK_PIXELS = 4
+_CLICK_PIXELS, _GRIP_PIXELS = 4, 8
+_WINDOW_PIXELS = 300  # A drag this long doubles the window, or moves the level by its width.
+_POINTERS = {"window": Qt.CursorShape.SizeAllCursor}
+_POINTERS |= dict.fromkeys(("ruler", "lasso"), Qt.CursorShape.CrossCursor)
 _CURSOR_PIXELS = 4, 250  # The least and greatest width of the brush's outline.
-_HALF_VOXEL = 0.51  # With room for rounding.
+_LETTERS_AT = 0.47  # Of the canvas's shorter side, from its centre.
+_END_ON = 0.4  # An axis that is foreshortened to less than this gets no letters.
 _BUTTON, _KEY, _EVENT = Qt.MouseButton, Qt.KeyboardModifier, QEvent.Type
-
-
-class SliceFrame(NamedTuple):
-    """A slice of the edited layer through a `voxel`. `screen` maps its (column, row) to pixels."""
-
-    rows: int
-    columns: int
-    voxel: tuple[int, ...]
-    screen: QTransform
-
-    @property
-    def axis(self) -> int | None:
-        return 3 - self.rows - self.columns if len(self.voxel) == 3 else None
-
-    def cut(self, array: Any) -> NDArray[Any]:
-        where = tuple(at if n == self.axis else slice(None) for n, at in enumerate(self.voxel))
-        flat = np.asarray(array[where])
-        return flat if self.rows < self.columns else flat.T
-
-    def place_of(self, voxel: Any) -> QPointF:
-        return self.screen.map(QPointF(voxel[self.columns], voxel[self.rows]))
-
-    def voxel_at(self, place: QPointF) -> Image:
-        point, flat = np.array(self.voxel, float), self.screen.inverted()[0].map(place)
-        point[[self.rows, self.columns]] = flat.y(), flat.x()
-        return point
-
-    def draw(self, painter: QPainter, pixels: NDArray[np.uint8], *, smooth: bool = False) -> None:
-        """Draw a grey or RGBA picture of the slice."""
-        pixels, formats = np.ascontiguousarray(pixels), QImage.Format
-        form = formats.Format_Grayscale8 if pixels.ndim == 2 else formats.Format_RGBA8888
-        data = pixels.tobytes()
-        painter.save()
-        painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform, smooth)
-        painter.setTransform(self.screen, True)
-        picture = QImage(data, pixels.shape[1], pixels.shape[0], pixels.strides[0], form)
-        painter.drawImage(QPointF(-0.5, -0.5), picture)
-        painter.restore()
 
 
 class SliceView(QWidget):
@@ -87,13 +50,21 @@ class SliceView(QWidget):
         super().__init__(parent)
         self.state, self.display, self.tools = state, display, tools
         self._held: SliceFrame | None = None
+        self._windowing: tuple[Any, QPointF, tuple[float, float]] | None = None
+        self._ruler: RulerDrag | None = None
         self._wheel = 0
         self._cursor: tuple[int, QPixmap] | None = None
+        self._pointer: Qt.CursorShape | None = None
         state.changed.connect(self._redraw)
         display.moved.connect(self._redraw)
 
     def frame(self) -> SliceFrame | None:
         raise NotImplementedError
+
+    @property
+    def image(self) -> Any:
+        """The layer of the contrast in this view, or None."""
+        return self.display.image
 
     def _redraw(self) -> None:
         self.update()
@@ -106,7 +77,7 @@ class SliceView(QWidget):
     def draw_marks(self, painter: QPainter, frame: SliceFrame, contrast: str) -> None:
         tools, edit = self.tools, self.state.edit
         assert edit is not None
-        limited = edit.layer.visible and tools.current.action == "paint"
+        limited = edit.layer.visible and tools.current.plain
         if tools.band and limited and contrast in ("", self.display.title):
             band = tools.band._replace(image=frame.cut(tools.band.image))
             frame.draw(painter, np.multiply.outer(band.holds(...), np.array(_RANGE_TINT, np.uint8)))
@@ -118,41 +89,70 @@ class SliceView(QWidget):
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
         for stroke in filter(None, [tools.stroke, *(each.stroke for each in tools.queue)]):
             if stroke.tool.action != "paint" and stroke.lies_in(frame.axis, frame.voxel):
-                width = 2 * stroke.radius * self._pixels_per_unit(frame)
+                loop = stroke.tool.action == "lasso"
+                width = 2 if loop else 2 * stroke.radius * self._pixels_per_unit(frame)
                 pen = QPen(_STROKE_COLOURS.get(stroke.tool.action, _BORDER_COLOUR), width)
                 pen.setCapStyle(Qt.PenCapStyle.RoundCap)
                 pen.setJoinStyle(Qt.PenJoinStyle.RoundJoin)
                 painter.setPen(pen)
                 places = [frame.place_of(point) for point in stroke.points]
-                painter.drawPolyline(QPolygonF([*places, places[-1] + QPointF(0.1, 0)]))
-        painter.setPen(MARK)
-        title = " ".join(filter(None, [self.display.plane_across(frame.axis), contrast]))
-        place = painter.boundingRect(self.rect().adjusted(6, 4, 0, 0), 0, title)
-        painter.fillRect(place, _BEHIND_TITLE)
-        painter.drawText(place, 0, title)
+                painter.drawPolyline(
+                    QPolygonF([*places, places[0 if loop else -1] + QPointF(0.1, 0)])
+                )
+        draw_lines(painter, frame, self.display.diameter_lines, QColor(DIAMETER))
+        draw_lines(painter, frame, self._ruler.lines if self._ruler else edit.rulers, _RULER)
+        if title := " ".join(filter(None, [self.display.plane_across(frame.axis), contrast])):
+            draw_words(painter, QPointF(2, 3), title)
+
+    def draw_reading(self, painter: QPainter, frame: SliceFrame) -> None:
+        """The window and level, and the intensity under the crosshair."""
+        if (image := self.image) is not None and not image.rgb:
+            black, white = image.contrast_limits
+            figures = white - black, (white + black) / 2, float(image.data[frame.voxel])
+            words = "W {}  L {}  Value {}".format(*map(_figure, figures))
+            draw_words(painter, QPointF(2, self.height()), words, QColor("silver"))
 
     def handle(self, event: Any, target: QWidget) -> bool:
         """Act on a mouse event over `target`, and return whether it was the editor's."""
         kind, tools = event.type(), self.tools
         if kind == _EVENT.MouseButtonRelease and self._held:
-            self._held = None
+            if self._ruler and self._ruler.finish():
+                self.state.changed.emit()
+            self._held = self._windowing = self._ruler = None
             tools.release()
             return True
         frame = self._held or self.frame()
-        painting = frame is not None and tools.has_pointer and tools.current != LOOK
+        tool = tools.current if frame is not None and tools.has_pointer else None
         if kind == _EVENT.MouseMove:
-            self._show_cursor(target, frame if painting else None)
-        if frame is None:
+            self._show_cursor(target, frame if tool else None)
+        if frame is None or (edit := self.state.edit) is None:
             return False
         point = frame.voxel_at(event.position())
         if kind in (_EVENT.MouseButtonPress, _EVENT.MouseButtonDblClick):
             left, right = (event.button() == b for b in (_BUTTON.LeftButton, _BUTTON.RightButton))
-            if painting and (left or right) and event.modifiers() == _KEY.NoModifier:
+            tool = tool if (left or right) and event.modifiers() == _KEY.NoModifier else None
+            if (tool == WINDOW or (tool == LOOK and right)) and (image := self.image) is not None:
+                if kind == _EVENT.MouseButtonDblClick:
+                    reset_window(image, self.display.role_of(image))
+                self._held = frame
+                self._windowing = image, event.position(), tuple(image.contrast_limits)
+            elif tool == RULER:
+                self._held, reach = frame, _GRIP_PIXELS / self._pixels_per_unit(frame)
+                self._ruler = RulerDrag(edit, point, frame.axis, reach, removing=right)
+                self.update()
+            elif tool and tool.draws:
                 self._held = frame
                 tools.press(point, frame.axis, opposite=right)
             elif left and self.drags_crosshair(event):
                 self._held = frame
                 self.display.point_at(point)
+        elif kind == _EVENT.MouseMove and self._windowing:
+            image, start, limits = self._windowing
+            moved = (event.position() - start) / _WINDOW_PIXELS
+            image.contrast_limits = dragged_window(limits, moved.x(), moved.y())
+        elif kind == _EVENT.MouseMove and self._ruler:
+            self._ruler.move_to(point)
+            self.update()
         elif kind == _EVENT.MouseMove and tools.stroke and self._held:
             tools.drag(point)
         elif kind == _EVENT.MouseMove and self._held:
@@ -177,15 +177,24 @@ class SliceView(QWidget):
     def _show_cursor(self, target: QWidget, frame: SliceFrame | None) -> None:
         """The brush's outline is the cursor, so that moving it redraws nothing."""
         ours = self._cursor and target.cursor().pixmap().cacheKey() == self._cursor[1].cacheKey()
-        if frame is None or self.state.edit is None:
-            if ours:
+        if frame is None or self.state.edit is None or self.tools.current == LOOK:
+            if ours or self._pointer:
                 target.unsetCursor()
+            self._pointer = None
+            return
+        if pointer := _POINTERS.get(self.tools.current.action):
+            target.setCursor(pointer)
+            self._pointer = pointer
             return
         length = self.tools.size_mm * self.state.edit.millimetre
         width = int(np.clip(length * self._pixels_per_unit(frame), *_CURSOR_PIXELS))
         if not (ours and self._cursor and self._cursor[0] == width):
             self._cursor = width, _ring(width)
             target.setCursor(QCursor(self._cursor[1]))
+
+
+def _figure(value: float) -> str:
+    return f"{value:.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
 def _ring(width: int) -> QPixmap:
@@ -208,9 +217,7 @@ class CanvasOverlay(SliceView):
         self.canvas = display.canvas
         self._pressed: QPointF | None = None
         self._panned: QPointF | None = None
-        self.setAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents)
-        self.setAttribute(Qt.WidgetAttribute.WA_NoSystemBackground)
-        self.setStyleSheet("background: transparent")
+        lay_over(self)
         self.set_active(True)
 
     def set_active(self, active: bool) -> None:
@@ -222,32 +229,33 @@ class CanvasOverlay(SliceView):
         self._show_cursor(self.canvas, None)
 
     def frame(self) -> SliceFrame | None:
-        viewer, edit = self.state.viewer, self.state.edit
-        if (
-            edit is None
-            or viewer.canvas.grid.enabled
-            or not (axes := axes_shown(viewer, edit.layer))
-        ):
-            return None
-        origin, right, down = (
-            edit.layer.world_to_data(viewer.canvas_to_world(pixel))
-            for pixel in ((0, 0), (0, 1), (1, 0))
-        )
-        flat = [axes[1], axes[0]]
-        steps = [*(right - origin)[flat], *(down - origin)[flat], *origin[flat]]
-        frame = SliceFrame(*axes, self.display.crosshair, QTransform(*steps).inverted()[0])
-        # Another layer may reach beyond this one's last slice.
-        beyond = (
-            frame.axis is not None
-            and abs(origin[frame.axis] - frame.voxel[frame.axis]) > _HALF_VOXEL
-        )
-        return None if beyond else frame
+        edit = self.state.edit
+        return frame_on_canvas(self.state.viewer, edit.layer) if edit else None
 
     def paintEvent(self, event: Any) -> None:
+        painter = QPainter(self)
         if frame := self.frame():
-            painter = QPainter(self)
             self.draw_marks(painter, frame, self.display.canvas_title)
-            painter.end()
+            self.draw_reading(painter, frame)
+        elif self.state.viewer.dims.ndisplay == 3:
+            self._draw_directions(painter)
+        painter.end()
+
+    def _draw_directions(self, painter: QPainter) -> None:
+        """In 3D, each of the patient's directions as a letter towards the edge."""
+        edit, viewer = self.state.edit, self.state.viewer
+        if not (edit and edit.grid.oriented and edit.layer.ndim == viewer.dims.ndim == 3):
+            return
+        camera, centre = viewer.scene.camera, QPointF(self.rect().center())
+        up = np.array(camera.up_direction)
+        right = np.cross(camera.view_direction, up) * (1 if camera.handedness == "right" else -1)
+        reach = min(self.width(), self.height()) * _LETTERS_AT
+        for shown, axis in enumerate(viewer.dims.displayed):
+            way = QPointF(right[shown], -up[shown])
+            if np.hypot(way.x(), way.y()) > _END_ON:
+                letters = ends_of(edit.grid, axis, rising=edit.layer.scale[axis] > 0)
+                for letter, sign in zip(letters, (-1, 1), strict=True):
+                    draw_words(painter, centre + way * sign * reach - QPointF(8, 8), letter)
 
     def drags_crosshair(self, event: Any) -> bool:
         return event.modifiers() == _KEY.ShiftModifier and self.tools.has_pointer

@@ -11,9 +11,8 @@ from typing import Any
 from qtpy.QtCore import QEvent, QObject, QTimer, Signal
 from qtpy.QtWidgets import QMessageBox, QWidget
 
-from napari_brainseg.files.formats import ending_of
 from napari_brainseg.files.names import stem
-from napari_brainseg.files.writing import LEGEND_TABLES
+from napari_brainseg.files.writing import LEGEND_TABLES, format_ending
 from napari_brainseg.layers.reading import record_in
 from napari_brainseg.plugin import writer
 from napari_brainseg.plugin.editing import backups
@@ -46,7 +45,7 @@ class EditStore(QObject):
         self._viewer = viewer
         self.edits: dict[Hashable, EditedLayer] = {}
         self.backups: list[backups.Backup] = []
-        self._backed_up: dict[str, Hashable] = {}
+        self._backed_up: dict[str, object] = {}
         self._disk = ThreadPoolExecutor(1, "brainseg-disk")
         self._jobs: deque[tuple[Future[Any], Callable[[Any], Any] | None, str]] = deque()
         self._last_save: Future[Any] | None = None
@@ -75,15 +74,16 @@ class EditStore(QObject):
     def wait(self) -> None:
         self._collect(wait=True)
 
-    def save(self, edit: EditedLayer, parent: QWidget | None, *, elsewhere: bool = False) -> None:
-        """Start to write what the layer shows. It asks where, the first time or if `elsewhere`."""
-        path, write = edit.path, None if elsewhere else edit.write
+    def save(self, edit: EditedLayer, parent: QWidget | None, ending: str = "") -> None:
+        """Start to write what the layer shows. It asks where, the first time or for an `ending`."""
+        path, write = edit.path, None if ending else edit.write
         edit.sync()
         if write and not edit.unsaved:  # Saving a cohort's case also gives a verdict on it.
             return
         # Another program's change to the file is not replaced unasked.
-        if not write and (elsewhere or not path or _stamp(path) != edit.path_stamp):
-            path = ask_where_to_save(parent, _proposal(edit), layer_endings(edit.layer))
+        if not write and (ending or not path or _stamp(path) != edit.path_stamp):
+            endings = layer_endings(edit.layer, list(self._viewer.layers))
+            path = ask_where_to_save(parent, _proposal(edit, ending or endings[0], ending), endings)
         if path is None:
             return
         _, state, kind = edit.layer.as_layer_data_tuple()
@@ -124,7 +124,7 @@ class EditStore(QObject):
         """Bring the copies that would survive a crash up to date."""
         self._soon.stop()
         for edit in self.edits.values():
-            state = edit.state if edit.unsaved else None
+            state = (edit.state, edit.legend) if edit.unsaved else None
             if self._backed_up.get(edit.id) != state:
                 self._backed_up[edit.id] = state
                 self.submit(backups.backing_up(edit), fault="No copy is kept against a crash.")
@@ -133,7 +133,7 @@ class EditStore(QObject):
         """Let go of an edit. Unless that is to `discard` it, unsaved work stays on offer."""
         edit.sync()
         if discard:
-            edit.saved = edit.state
+            edit.mark_saved()
         elif edit.write:
             self.save_now(edit)
         elif edit.unsaved:
@@ -183,7 +183,7 @@ class EditStore(QObject):
             )
             if answer == _BUTTONS.Discard:
                 # It stays unsaved, since napari may still be told not to close.
-                self._backed_up[edit.id] = edit.state
+                self._backed_up[edit.id] = edit.state, edit.legend
                 self.submit(partial(backups.delete_backup, edit))
             elif answer != _BUTTONS.Save or not self.save_now(edit, window):
                 return False
@@ -201,16 +201,16 @@ def _stamp(path: Path) -> Hashable:
     return (path.stat().st_mtime_ns, path.stat().st_size) if path.exists() else None
 
 
-def _proposal(edit: EditedLayer) -> Path:
+def _proposal(edit: EditedLayer, ending: str, asked: str) -> Path:
     """Our own file again, or else a new name among the patient's files that opens as labels."""
-    layer, endings = edit.layer, layer_endings(edit.layer)
-    own = record_in(layer.metadata).get("file")
-    if edit.path and not edit.write:
+    layer, own = edit.layer, record_in(edit.layer.metadata).get("file")
+    if edit.path and not edit.write and asked in ("", format_ending(edit.path)):
         return edit.path
-    if own and edit.legend.kind and ending_of(own) in endings[:2]:
+    ours = own and edit.legend.kind and format_ending(own)
+    if ours and ours in ([asked] if asked else [ending, ".nii.gz"]):
         return own
     lead = next(iter(edit.sources.values()), layer)
     name = f"{stem(layer.name)} {'corrected labels' if own else 'labels'}"
-    names = (f"{name}{f' {n}' if n > 1 else ''}{endings[0]}" for n in count(1))
+    names = (f"{name}{f' {n}' if n > 1 else ''}{ending}" for n in count(1))
     paths = (suggested_path(layer if own else lead, each) for each in names)
     return next(path for path in paths if not path.exists())

@@ -3,18 +3,27 @@
 from collections import deque
 from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from qtpy.QtCore import QObject
 
-from napari_brainseg.core.arrays import Image
+from napari_brainseg.core.arrays import Image, Mask
 from napari_brainseg.core.errors import InputError
-from napari_brainseg.files.legend import placeholder_name, plain_name
+from napari_brainseg.files.legend import Legend, plain_name
 from napari_brainseg.layers.viewing import axes_shown
-from napari_brainseg.plugin.editing.brushes import BORDER, LOOK, BrushStroke, IntensityRange, Tool
+from napari_brainseg.plugin.editing.brushes import (
+    BORDER,
+    LOOK,
+    BrushStroke,
+    IntensityRange,
+    Tool,
+    Voxels,
+)
 from napari_brainseg.plugin.editing.edited_layer import EditedLayer, LabelChange
+from napari_brainseg.plugin.editing.naming import colour_in, offered
 from napari_brainseg.plugin.tasks import explain
 from napari_brainseg.plugin.widgets.controls import delay
 from napari_brainseg.plugin.widgets.editor.display import Display
@@ -45,6 +54,10 @@ class Tools(QObject):
         The drag that is under way.
     queue : deque of Queued
     band : IntensityRange, optional
+    over : int, optional
+        The only value that plain tools change.
+    ball : bool
+        Whether the plain brush reaches through the slices.
     """
 
     def __init__(
@@ -63,6 +76,9 @@ class Tools(QObject):
         self.stroke: BrushStroke | None = None
         self.queue: deque[Queued] = deque()
         self.band: IntensityRange | None = None
+        self.over: int | None = None
+        self.ball = False
+        self._covered: Mask = np.zeros(0, bool)
         self._history = ExitStack()
         self._waiting: deque[Callable[[bool], object]] = deque()
         self._failed = False
@@ -78,14 +94,31 @@ class Tools(QObject):
         return self._state.edit is not None and free and not self.panning and self._state.on_screen
 
     @property
+    def offer(self) -> Legend:
+        """The name and colour of each value that can be painted, as napari now draws it."""
+        edit, measures = self._state.edit, self._lesions.measures
+        if edit is None:
+            return Legend()
+        values = measures.values if measures else []
+        legend = offered(edit.legend, values)
+        drawn = {*values, *edit.legend.names} or {1}
+        colours = {value: colour_in(edit.layer, value) for value in drawn}
+        return replace(legend, colours={**legend.colours, **colours})
+
+    @property
     def brushes(self) -> dict[int, str]:
         """A short name for each value that can be painted."""
         edit, measures = self._state.edit, self._lesions.measures
-        if edit is None:
-            return {}
-        names = {value: plain_name(name) for value, name in edit.legend.names.items()}
-        values = sorted({*names, *(measures.values if measures else ())} or {1})
-        return {value: names.get(value, placeholder_name(value)) for value in values}
+        names = offered(edit.legend, measures.values if measures else []).names if edit else {}
+        return {value: plain_name(name) for value, name in names.items()}
+
+    @property
+    def label(self) -> int:
+        """The value that the plain brush, the lasso and napari's own tools paint."""
+        edit, values = self._state.edit, list(self.brushes) or [1]
+        return int(
+            edit.layer.selected_label if edit and edit.layer.selected_label in values else values[0]
+        )
 
     def take(self, tool: Tool) -> None:
         """Choose a tool, in place of any of napari's."""
@@ -94,23 +127,37 @@ class Tools(QObject):
             self._state.viewer.layers.selection.active = edit.layer
             edit.layer.mode = "pan_zoom"
             self._display.focus()
-            if tool.action == "paint" and tool.value:
+            if tool.plain and tool.value:
                 edit.layer.selected_label = tool.value  # For napari's brush, fill and polygon.
-            if tool != LOOK:
+            if tool.draws:
                 self._guard.show_scan(raising=True)
         self._state.changed.emit()
 
     def fit_to(self, edit: EditedLayer) -> None:
         """Keep a plain brush to a value that the labels name, and give napari's tools the same."""
-        if self.current.action == "paint" and self.current.value:
-            if (names := edit.legend.names) and self.current.value not in names:
-                self.current = Tool("paint", min(names))
+        self.over = None
+        if self.current.plain and self.current.value:
+            if edit.legend.names and self.current.value not in (names := self.brushes):
+                self.current = self.current._replace(value=min(names))
             edit.layer.selected_label = self.current.value
 
     def take_brush(self, number: int) -> None:
         """The plain brush at this place in the row, from 1."""
         if number <= len(values := list(self.brushes)):
-            self.take(Tool("paint", values[number - 1]))
+            self.take_label(values[number - 1])
+
+    def take_label(self, value: int) -> None:
+        """Paint with a label: by the lasso if that is in hand, and otherwise by the brush."""
+        self.take(Tool("lasso" if self.current.action == "lasso" else "paint", value))
+
+    def paint_over(self, value: int | None) -> None:
+        """Let plain tools change only this label, where 0 is the background, or else any."""
+        self.over = value
+        self._state.changed.emit()
+
+    def toggle_ball(self) -> None:
+        self.ball = not self.ball
+        self._state.changed.emit()
 
     def resize(self, size_mm: int) -> None:
         self.size_mm = int(np.clip(size_mm, *BRUSH_MM))
@@ -144,7 +191,7 @@ class Tools(QObject):
         if self._guard.show_scan(raising=True):  # The stroke was aimed at another scan.
             self._state.say(self._state.message or "These labels were out of view. Draw again.")
             return
-        if (edit := self._edit_in_view()) is None:
+        if (edit := self.edit_in_view()) is None:
             return
         tool = self.current.opposite if opposite else self.current
         if tool == BORDER:
@@ -155,36 +202,54 @@ class Tools(QObject):
                     "Start inside the part that is to grow, and drag across its border."
                 )
                 return
-        if tool.action == "paint":
+        if tool.plain:
+            edit.name_cavity(tool.value)
+            self._covered = np.zeros(edit.grid.shape, bool)
             self._history.enter_context(edit.layer.block_history())
-        self.stroke = BrushStroke(tool, axis, self.size_mm * edit.millimetre / 2)
+        radius = self.size_mm * edit.millimetre / 2
+        self.stroke = BrushStroke(tool, axis, radius, ball=self.ball and tool.action == "paint")
         self.drag(point)
 
     def drag(self, point: Image) -> None:
         if self.stroke and self._state.edit:
             self.stroke.points.append(point)
             if self.stroke.tool.action == "paint":
-                self._state.edit.layer.data_setitem(
-                    self._under(self.stroke, -2), self.stroke.tool.value
-                )
+                self._paint(self._state.edit, self.stroke)
             self._display.redraw()
+
+    def _paint(self, edit: EditedLayer, stroke: BrushStroke) -> None:
+        voxels = self._under(stroke, -2)
+        self._covered[voxels] = True
+        edit.layer.data_setitem(voxels, stroke.tool.value)
 
     def release(self) -> None:
         """End the stroke. A plain one is already in the layer, and a guided one is queued."""
         stroke, edit, self.stroke = self.stroke, self._state.edit, None
+        if stroke and edit and stroke.tool.action == "lasso":
+            self._paint(edit, stroke)
         self._history.close()
-        if stroke is None or edit is None or not len((voxels := self._under(stroke))[0]):
+        if stroke is None or edit is None:
+            return
+        covered, self._covered = self._covered, np.zeros(0, bool)
+        plain = stroke.tool.plain
+        voxels = (
+            np.unravel_index(np.flatnonzero(covered), edit.grid.shape)
+            if plain
+            else self._under(stroke)
+        )
+        if not len(voxels[0]):
+            self._display.redraw()
             return
         self._state.message = ""
-        if stroke.tool.action == "paint":
+        if plain:
             edit.record_painted(edit.setting(voxels, stroke.tool.value), plain=True)
             self._state.edited.emit()
         else:
-            self._enqueue(Queued(partial(edit.refining, stroke), stroke))
+            self.enqueue(Queued(partial(edit.refining, stroke), stroke))
         # The other planes then cut through the stroke.
         self._display.point_at(stroke.points[len(stroke.points) // 2])
 
-    def _edit_in_view(self) -> EditedLayer | None:
+    def edit_in_view(self) -> EditedLayer | None:
         """The edit, up to date and in view, so that nothing changes unseen."""
         if edit := self._state.edit:
             if not edit.layer.visible:
@@ -195,29 +260,24 @@ class Tools(QObject):
 
     def apply(self, change: LabelChange) -> None:
         """Make a change as one step of the layer's undo history."""
-        if edit := self._edit_in_view():
+        if edit := self.edit_in_view():
             edit.apply(change)
             self._state.edited.emit()
 
-    def delete_lesion(self) -> None:
-        self.finish()
-        if (edit := self._edit_in_view()) is None:
-            return
-        if (voxels := self._lesions.voxels_of_current(edit)) is None:
-            self._state.say("Click a lesion first, in the list or in the image.")
-        else:
-            self._state.message = ""
-            self.apply(edit.setting(voxels, 0))
-
-    def _under(self, stroke: BrushStroke, first: int = 0) -> Any:
-        assert self._state.edit is not None
-        voxels = stroke.voxels(self._state.edit.grid.shape, self._state.edit.spacing, first=first)
-        if self.band is None or stroke.tool.action != "paint":
-            return voxels
-        allowed = self.band.holds(voxels)
+    def _under(self, stroke: BrushStroke, first: int = 0) -> Voxels:
+        """The voxels that a stroke covers, and that a plain one may also paint on."""
+        edit = self._state.edit
+        assert edit is not None
+        voxels = stroke.voxels(edit.grid.shape, edit.spacing, first=first)
+        allowed = np.ones(len(voxels[0]), bool)
+        if stroke.tool.plain and self.band:
+            allowed &= self.band.holds(voxels)
+        # Nothing could be erased from the background alone.
+        if stroke.tool.plain and self.over is not None and (self.over or stroke.tool.value):
+            allowed &= edit.snapshot()[voxels] == self.over
         return tuple(at[allowed] for at in voxels)
 
-    def _enqueue(self, queued: Queued) -> None:
+    def enqueue(self, queued: Queued) -> None:
         self._failed &= bool(self.queue)
         self.queue.append(queued)
         if len(self.queue) == 1:
@@ -271,16 +331,16 @@ class Tools(QObject):
 
     def fill_between(self) -> None:
         """Join the slices of the canvas's plane that were painted with one brush."""
-        edit = self._edit_in_view()
+        edit = self.edit_in_view()
         if edit and edit.layer.ndim == 3 and (axes := axes_shown(self._state.viewer, edit.layer)):
-            value = self.current.value if self.current.action == "paint" else None
+            value = self.current.value if self.current.plain else None
             try:
                 work = edit.filling(3 - sum(axes), value, self.band)
             except InputError as error:
                 self._state.say(str(error))
             else:
                 self._state.message = ""
-                self._enqueue(Queued(lambda: work))
+                self.enqueue(Queued(lambda: work))
 
     def undo(self) -> None:
         self.release()
@@ -290,12 +350,14 @@ class Tools(QObject):
                 self._refiner.cancel()
                 self._idle.start()
             self._state.changed.emit()
-        elif edit := self._edit_in_view():
-            edit.layer.undo()
+        elif edit := self.edit_in_view():
+            edit.undo()
             self._sync()
+            self._state.edited.emit()
 
     def redo(self) -> None:
         self.finish()
-        if edit := self._edit_in_view():
-            edit.layer.redo()
+        if edit := self.edit_in_view():
+            edit.redo()
             self._sync()
+            self._state.edited.emit()
