@@ -96,7 +96,7 @@ def test_the_first_window_ignores_the_scalp_and_the_scale(sample, contrast):
 def test_a_reopened_mask_is_at_its_lesion_with_its_doubts_and_sizes(widget, patient):
     controls, editor = widget.controls, widget.editor
     assert (editor.edit.layer.data[editor.display.crosshair], controls.doubts.text()) == (1, DOUBT)
-    table = bs.describe(patient / "tumour_labels.nii.gz", patient / "flair.nii")
+    table = bs.describe(patient / "tumour_labels.nii.gz")
     first = table.iloc[0]
     assert controls.lesions.rows[0][:2] == (
         f"Lesion 1: {first['volume_ml']:.1f} mL",
@@ -181,7 +181,7 @@ def test_another_programs_layer_can_be_named(qtbot, viewer, dock, save_as, tmp_p
     path = save_as(tmp_path / "labels.nrrd")
     click(qtbot, widget, widget.controls.buttons["Save"])
     assert open_labels(path).legend.names == {2: "Shell"}
-    assert "Shell" in bs.measure(layer)["region"].tolist()
+    assert "Shell" in bs.measure(layer)["name"].tolist()
 
 
 @pytest.mark.parametrize(

@@ -14,8 +14,10 @@ from napari_brainseg.core.cluster.quality import validity_of
 from napari_brainseg.core.cluster.voxels import to_points
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.evaluate.distance import longest_axial_diameter
+from napari_brainseg.core.evaluate.label_names import part_named, split_name
 from napari_brainseg.core.evaluate.overlap import values_in
 from napari_brainseg.core.evaluate.quantisation import PEAK, mse, psnr
+from napari_brainseg.core.evaluate.regions import is_named
 from napari_brainseg.core.evaluate.texture import robust_unit_range, texture_features, unit_range
 from napari_brainseg.core.grid import Grid
 from napari_brainseg.core.head import Kind
@@ -79,9 +81,20 @@ def region_rows(
     overall = {}
     if images and kind in ("clusters", "tissue"):
         overall = partition_quality(labelling.labels, images, contrast)
+    names = {r.name: labelling.names.get(r.label or 0, "") for r in regions}
+    own = kind != "clusters" and any(_is_users(name, region) for region, name in names.items())
     return [
-        {"region": r.name, "label": r.label, **measured[id(r.mask)], **overall} for r in regions
+        {"region": r.name, "label": r.label}
+        | ({"name": names[r.name]} if own else {})
+        | measured[id(r.mask)]
+        | overall
+        for r in regions
     ]
+
+
+def _is_users(name: str, region: str) -> bool:
+    """Whether a label has a name that its region's does not tell."""
+    return name != region and is_named(name) and not part_named(split_name(name)[0])
 
 
 def _place(region: Region, grid: Grid) -> dict[str, float]:

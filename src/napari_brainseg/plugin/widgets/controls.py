@@ -251,11 +251,12 @@ def ask_where_to_save(
             return None
         first = next(iter(filters.values()))
         wanted = filters.get(chosen, first)
-        suggestion = Path(name)
-        if format_ending(name) not in (endings if wanted is first else wanted):
+        suggestion, typed = Path(name), format_ending(name)
+        if wanted is not first or typed not in endings:
             # A dialog that swaps the last ending leaves the ".nii" of ".nii.gz".
-            known = "|".join(map(re.escape, (*endings, ".gz", ".seg", ".rtstruct")))
-            suggestion = Path(re.sub(f"(?i)({known})+$", "", name) + wanted[0])
+            known = "|".join(map(re.escape, (*endings, ".nii", ".seg", ".rtstruct")))
+            bare = re.sub(f"(?i)({known})+$", "", name)
+            suggestion = Path(bare + (typed if typed in wanted else wanted[0]))
         # The dialog asked only about the name as it was typed.
         if suggestion == Path(name) or not suggestion.exists():
             return suggestion

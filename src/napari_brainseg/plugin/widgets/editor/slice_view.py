@@ -130,6 +130,7 @@ class SliceView(QWidget):
         point = frame.voxel_at(event.position())
         if kind in (_EVENT.MouseButtonPress, _EVENT.MouseButtonDblClick):
             left, right = (event.button() == b for b in (_BUTTON.LeftButton, _BUTTON.RightButton))
+            self._windowing = self._ruler = None
             tool = tool if (left or right) and event.modifiers() == _KEY.NoModifier else None
             if (tool == WINDOW or (tool == LOOK and right)) and (image := self.image) is not None:
                 if kind == _EVENT.MouseButtonDblClick:
