@@ -134,7 +134,8 @@ def test_sizes_in_words():
     labels = np.ones((41, 1, 1), int).repeat(2, 1).repeat(2, 2)
     assert describe(sizes(labels, spacing=(1, 3, 3))[0]) == "1.5 mL"
     assert describe(sizes(labels[:, :, 0])[0]) == "82 pixels"
-    assert describe(sizes(labels[:1], spacing=(1, 1, 1))[0]).startswith("0.004 mL")
+    assert describe(sizes(labels[:1], spacing=(1, 1, 1))[0]) == "4.0 mm²"
+    assert describe({"volume_ml": 0.004}) == "0.004 mL"
 
 
 def test_sizes_load_neither_pandas_nor_matplotlib():
