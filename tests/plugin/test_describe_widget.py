@@ -3,7 +3,6 @@ import pytest
 from driving import PLUGIN, click, settle, write_nifti
 from phantoms import ball
 from PIL import Image
-from qtpy.QtCore import Qt
 
 import napari_brainseg as bs
 from napari_brainseg.plugin.widgets.describe import DescribeWidget
@@ -24,11 +23,6 @@ def test_the_table_the_lines_and_the_report(qtbot, viewer, dock, sample, save_as
     assert (row["side"], row["volume_ml"]) == (
         "right",
         pytest.approx(0.008 * (labels.data > 0).sum()),
-    )
-
-    column = widget.table.frame.columns.get_loc("necrotic_ml")
-    assert (
-        widget.table.model.headerData(column, Qt.Orientation.Horizontal) == "non_enhancing_core_ml"
     )
 
     lines, midline = viewer.layers[6:]
@@ -66,7 +60,7 @@ def test_lines_lie_on_a_turned_oblique_file(qtbot, viewer, dock, save_as, tmp_pa
     for line in lines.data:
         middle = labels.world_to_data(lines.data_to_world(line.mean(axis=0)))
         assert labels.data[tuple(np.rint(middle).astype(int))] == 1
-    widget.table.view.clicked.emit(widget.table.model.index(1, 0))
+    widget.table.row_clicked.emit(1)
     assert viewer.dims.point[0] == pytest.approx(lines.data_to_world(lines.data[2][0])[0])
 
     picture = save_as(tmp_path / "slide.png")

@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from driving import PLUGIN, choose, click, settle, slabs, write_nifti
-from qtpy.QtCore import Qt
 
 import napari_brainseg as bs
 from napari_brainseg.plugin.inputs import one_slice
@@ -86,7 +85,7 @@ def test_the_table_sorts_copies_and_saves(qtbot, qapp, viewer, dock, tmp_path, s
         viewer.add_labels(box(slice(width)), name=name)
         click(qtbot, widget)
     table = widget.table
-    table.view.sortByColumn(table.frame.columns.get_loc("voxels"), Qt.SortOrder.AscendingOrder)
+    table.view.sort_by("voxels")
     click(qtbot, widget, table.copy)
     copied = pd.read_csv(StringIO(qapp.clipboard().text()), sep="\t")
     assert copied["voxels"].tolist() == [5, 5, 10, 10, 80, 80]

@@ -31,7 +31,7 @@ def test_two_visits_side_by_side_and_a_correction(qtbot, viewer, dock, save_as, 
     assert np.array_equal((change == 1) | (change == 2), last > 0)
     assert np.mean(last[first > 0] > 0) > 0.95
     assert (change[round(layers["Change"].world_to_data(viewer.dims.point)[0])] == 2).any()
-    widget.table.view.clicked.emit(widget.table.model.index(6, 0))
+    widget.table.row_clicked.emit(6)
     assert layers["Visit 1"].get_value(viewer.dims.point, world=True)
     saved = save_as(tmp_path / "change.nii.gz")
     click(qtbot, widget, widget.save_labels)

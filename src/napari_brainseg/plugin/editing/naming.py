@@ -15,14 +15,19 @@ from napari_brainseg.core.evaluate.label_names import (
     part_named,
     split_name,
 )
-from napari_brainseg.core.evaluate.regions import is_named, kind_named, part_of
+from napari_brainseg.core.evaluate.regions import (
+    CAVITY_NAME,
+    CAVITY_VALUE,
+    is_named,
+    kind_named,
+    part_of,
+)
 from napari_brainseg.core.head import Kind
 from napari_brainseg.files.legend import Legend, hex_of
 from napari_brainseg.layers.adding import LayerData, with_legend
 from napari_brainseg.layers.reading import LEGEND, grid_in
 from napari_brainseg.render.colours import PART_COLOURS, colour_number
 
-CAVITY_VALUE = 4  # As in BraTS 2024.
 # DICOM holds 64 bytes of a name, which may have to say what the label counts as too.
 LONGEST_NAME = 40
 
@@ -39,7 +44,7 @@ def offered(legend: Legend, values: Collection[int]) -> Legend:
     if legend.kind != "tumour" or CAVITY in (part_of("tumour", x) for x in full.names.values()):
         return full
     value = next(each for each in count(CAVITY_VALUE) if each not in full.names)
-    return _with(full, value, COUNTS_AS[CAVITY], PART_COLOURS[CAVITY])
+    return _with(full, value, CAVITY_NAME, PART_COLOURS[CAVITY])
 
 
 def unused(legend: Legend, dtype: Any) -> tuple[int, str]:

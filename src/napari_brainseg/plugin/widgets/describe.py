@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from qtpy.QtCore import QModelIndex
 
 import napari_brainseg as bs
 from napari_brainseg.core.doubts import doubts_in
@@ -89,7 +88,7 @@ class DescribeWidget(Panel):
         self.labels.changed.connect(self._forget)
         self.labels.changed.connect(self._follow_labels)
         self.lines.toggled.connect(self._follow_lines)
-        self.table.view.clicked.connect(self._go_to_lesion)
+        self.table.row_clicked.connect(self._go_to_lesion)
         options = Form(("Kind", self.kind), ("Numbering", self.numbering))
         self.lay_out(
             Form(("Labels", self.labels)),
@@ -207,8 +206,8 @@ class DescribeWidget(Panel):
         self._forget()
         self.summary.say("The labels have changed. Run it again.")
 
-    def _go_to_lesion(self, index: QModelIndex) -> None:
-        self._go_to(int(self.table.frame["lesion"].iloc[index.row()]))
+    def _go_to_lesion(self, row: int) -> None:
+        self._go_to(int(self.table.frame["lesion"].iloc[row]))
 
     def _go_to(self, lesion: int) -> None:
         from napari_brainseg.plugin.lesion_layers import centre_of

@@ -6,7 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from qtpy.QtCore import QModelIndex, Qt
+from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QTabWidget, QWidget
 
 import napari_brainseg as bs
@@ -126,7 +126,7 @@ class FollowWidget(Panel):
         self._watcher.edited.connect(self._outdate)
         self.visits.changed.connect(self._forget)
         self.side_by_side.toggled.connect(self._arrange)
-        self.table.view.clicked.connect(self._go_to_lesion)
+        self.table.row_clicked.connect(self._go_to_lesion)
         choose = browse("…", "Choose a taught model.", self.model.setText, "*.model")
         options = Form(("Model", row(self.model, choose)), ("Numbering", self.numbering))
         self.setup = collapsible("Visits", self.visits)
@@ -266,11 +266,11 @@ class FollowWidget(Panel):
         self._forget()
         self.summary.say("An outline has changed. Run again to carry that to the other visits.")
 
-    def _go_to_lesion(self, index: QModelIndex) -> None:
+    def _go_to_lesion(self, at: int) -> None:
         """Go to a lesion's middle, where it is in the last visit's grid."""
         if self.change is None:
             return
-        cells = self.table.frame.iloc[index.row()]
+        cells = self.table.frame.iloc[at]
         if not cells["ids"]:
             self._go_to(self.change.heart)
             return

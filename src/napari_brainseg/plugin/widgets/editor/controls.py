@@ -10,7 +10,7 @@ from qtpy.QtWidgets import QDoubleSpinBox, QLayout, QMenu, QPushButton, QSpinBox
 from superqt import QDoubleRangeSlider
 
 from napari_brainseg.files.writing import FORMAT_NAMES
-from napari_brainseg.measures.sizes import confidence_in_words
+from napari_brainseg.measures.sizes import confidence_in_words, part_confidences_in_words
 from napari_brainseg.plugin.editing.backups import Backup
 from napari_brainseg.plugin.editing.brushes import ERASE
 from napari_brainseg.plugin.editing.edited_layer import EditedLayer, is_editable
@@ -199,6 +199,7 @@ class EditorControls(QWidget):
         else:
             empty = measures is not None and not measures.values
             said = confidence_in_words(result.confidence, empty=empty)
+            said = f"{said} {part_confidences_in_words(result.confidences)}".strip()
             self.confidence.say("Corrected by hand." if edit.touched else said)
         self.doubts.say(edit.doubts)
 
