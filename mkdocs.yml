@@ -24,6 +24,7 @@ nav:
   - Tutorials:
       - tutorials/one-patient.md
       - tutorials/comparing-methods.md
+      - tutorials/study.md
       - tutorials/teaching.md
       - tutorials/scripting-napari.md
   - Interfaces:
@@ -58,6 +59,7 @@ nav:
       - filters.md
       - regions.md
       - measures.md
+      - radiomics.md
       - lesion-wise.md
       - lesions.md
       - follow.md

@@ -37,6 +37,7 @@ if TYPE_CHECKING:
 @click.option("--radiomics", is_flag=True, help="Also write radiomics.csv, with IBSI's features.")
 @click.option("--voxel-mm", metavar="MM", help="The voxel size for radiomics.  [default 1]")
 @click.option("--bins", metavar="N", help="The grey levels for radiomics.  [default 32]")
+@click.option("--no-normalise", is_flag=True, help="For radiomics, keep the scans' intensities.")
 @file("--clinical", help="A sheet with a row per subject or visit, to join to the tables.")
 @flags.clusters
 @flags.seed
@@ -70,9 +71,10 @@ def batch(options: dict[str, Any], **asked: Any) -> None:
     """
     from napari_brainseg.cohort.batch.run import UnclaimedResults
 
-    if settings := given(voxel_mm=asked.pop("voxel_mm"), bins=asked.pop("bins")):
+    settings = given(voxel_mm=asked.pop("voxel_mm"), bins=asked.pop("bins"))
+    if settings := settings | ({"normalise": False} if asked.pop("no_normalise") else {}):
         if not asked["radiomics"]:
-            raise InputError("--voxel-mm and --bins are settings of --radiomics. Give that too.")
+            raise InputError("The settings of --radiomics need that flag too.")
         asked["radiomics"] = settings
     with warnings.catch_warnings(action="ignore", category=UnclaimedResults):  # Printed below.
         frame = bs.batch(**given(**asked), **options)

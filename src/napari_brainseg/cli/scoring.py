@@ -157,7 +157,8 @@ def _read(source: ScanFlags, maps: Sequence[tuple[str, Path]]) -> "Scan":
 
     if len(dict(maps)) < len(maps):
         raise InputError("Two maps have the same name. Give each map once.")
-    return with_maps(source.read()[0], dict(maps), source.spacing)
+    scan = source.read()[0]
+    return with_maps(scan, dict(maps), source.spacing) if maps else scan
 
 
 def entries(text: str) -> list[tuple[str, dict[str, str]]]:
