@@ -118,6 +118,7 @@ def test_a_4_that_may_be_a_cavity_fails_until_the_numbering_is_stated(run, cases
         assert np.isnan(table(out)["whole_ml"]["sub-02"])
     run(numbering="brats2024")
     assert table(out)["whole_ml"]["sub-02"] == pytest.approx((576 - 56) * VOXEL_ML)
+    assert table(out)["cavity_ml"]["sub-02"] == pytest.approx(56 * VOXEL_ML)
 
 
 def test_an_nnunet_data_sets_own_names_are_kept(run, out, tmp_path):
@@ -129,6 +130,15 @@ def test_an_nnunet_data_sets_own_names_are_kept(run, out, tmp_path):
     run(root)
     sizes = table(out).loc["x", ["left_cochlea_ml", "label_7th_nerve_ml"]]
     assert sizes.tolist() == pytest.approx([4.48, 0.64])
+
+
+def test_a_label_that_a_user_added_keeps_its_name(run, cases, out):
+    labels, file = tumour(0, (1, 2, 3)), next(cases.rglob("sub-01_dseg.nii.gz"))
+    labels[3, 3:11, 3:11] = 6
+    names = {1: "non-enhancing core", 2: "oedema", 3: "enhancing", 6: "bleed"}
+    bs.Result(labels, bs.read(file).grid, "tumour", names).save(file, overwrite=True)
+    run()
+    assert table(out)["bleed_ml"]["sub-01"] == pytest.approx(64 * VOXEL_ML)
 
 
 def test_a_review_corrects_the_copy_and_a_rejected_case_has_no_measures(run, cases, out, tmp_path):

@@ -62,19 +62,22 @@ def test_every_feature_has_ibsis_value_on_the_digital_phantom():
     assert not wrong
 
 
-def test_resampling_cropping_and_normalising_equal_mirps_on_the_whole_image(plain, tmp_path):
+def test_resampling_cropping_and_normalising_equal_mirps_on_the_whole_image(plain):
     import mirp
+    from mirp._images.generic_image import GenericImage
+    from mirp._masks.base_mask import BaseMask
 
     image, mask = textured(), blob()
     healthy = image[~mask].astype(float)
-    nifti(300 + 100 * (image - healthy.mean()) / healthy.std()).to_filename(tmp_path / "image.nii")
-    nifti(mask).to_filename(tmp_path / "mask.nii")
+    scaled = 300 + 100 * (image - healthy.mean()) / healthy.std()
+    geometry = {"image_origin": (0, 0, 0), "image_orientation": np.eye(3), "sample_name": "a"}
+    geometry |= {"image_spacing": (3.0, 1.7, 1.3), "image_dimensions": SHAPE[::-1]}
     families = ["statistical", "local_intensity", "glcm", "glrlm", "gldzm", "ngtdm"]
     logging.getLogger().addHandler(handler := logging.NullHandler())
     try:
         (theirs,) = mirp.extract_features(
-            image=str(tmp_path / "image.nii"),
-            mask=str(tmp_path / "mask.nii"),
+            image=GenericImage(scaled.T, image_modality="generic", **geometry),
+            mask=BaseMask("a", image_data=mask.T, image_modality="generic_mask", **geometry),
             new_spacing=2.0,
             spline_order=1,
             anti_aliasing=False,

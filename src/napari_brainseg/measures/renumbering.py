@@ -9,11 +9,17 @@ from numpy.typing import NDArray
 
 from napari_brainseg.core.evaluate.label_names import BACKGROUND, CAVITY
 from napari_brainseg.core.evaluate.overlap import select, values_in
-from napari_brainseg.core.evaluate.regions import TUMOUR_PARTS, kind_spoken_of, numbering_in
+from napari_brainseg.core.evaluate.regions import (
+    CAVITY_NAME,
+    CAVITY_VALUE,
+    TUMOUR_PARTS,
+    kind_spoken_of,
+    numbering_in,
+)
 from napari_brainseg.core.head import Kind
 from napari_brainseg.measures.labelling import Labelling
 
-_CAVITY = {CAVITY: (4, "resection cavity")}
+_CAVITY = {CAVITY: (CAVITY_VALUE, CAVITY_NAME)}
 _TUMOUR = dict(zip(("necrotic", "oedema", "enhancing"), TUMOUR_PARTS.items(), strict=True))
 _OURS: dict[Kind, dict[str, tuple[int, str]]] = {
     "tumour": _TUMOUR | _CAVITY,
@@ -52,6 +58,9 @@ def renumbered(labelling: Labelling, kind: Kind, images: Mapping[str, NDArray[An
             meanings,
         )
 
+    usual = all(_OURS[kind].get(part, (value,))[0] == value for value, part in meanings.items())
+    if usual and labelling.kind == kind and labelling.names and not labelling.stated:
+        return labelling  # It keeps the names of any labels that the user has added.
     parts = list(dict.fromkeys(meanings.values()))
     # Beside an undivided "tumour", a part that nobody drew is unknown, and not empty.
     complete = "tumour" not in parts
@@ -61,7 +70,7 @@ def renumbered(labelling: Labelling, kind: Kind, images: Mapping[str, NDArray[An
         if part in parts or (complete and part != CAVITY)
     }
     for part in (part for part in parts if part not in ours):
-        taken = {2, 3, 4, *(value for value, _ in ours.values())}
+        taken = {2, 3, CAVITY_VALUE, *(value for value, _ in ours.values())}
         ours[part] = next(value for value in count(1) if value not in taken), part
     labels = np.zeros(labelling.labels.shape, np.uint8)
     for part, (own, _) in ours.items():

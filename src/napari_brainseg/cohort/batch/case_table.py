@@ -30,6 +30,8 @@ _STATE = {
     "status": Column("ok, corrected by hand, failed or pending."),
     "review": Column("unseen, accepted, corrected or rejected. A rejected case has no measures."),
     "confidence": Column("The Dice to expect of automatic labels against an expert's.", "0 to 1"),
+    "core_confidence": Column("The same for the tumour's core.", "0 to 1"),
+    "enhancing_confidence": Column("The same for the enhancing tumour.", "0 to 1"),
     "reviewer": Column("Who gave the verdict."),
     "reviewed_at": Column("When the verdict was given.", "ISO 8601"),
     "review_note": Column("Why the case was rejected, or that its review is in progress."),
@@ -45,7 +47,7 @@ _REGIONS = {
     "enhancing": "the enhancing tumour",
     "necrotic": "the necrotic or non-enhancing core",
     "oedema": "the oedema",
-    "cavity": "the resection cavity",
+    "cavity": "the resection cavity, where one is outlined",
     "lesions": "all lesions together",
     "csf": "the CSF",
     "grey": "the grey matter",
@@ -112,6 +114,7 @@ class CaseTable:
         row: dict[str, Any] = {"case": entry.name, "subject": entry.patient, "visit": entry.visit}
         row |= {"status": outcome.status, "review": outcome.review}
         row |= {"confidence": outcome.confidence}
+        row |= {f"{k}_confidence": x for k, x in outcome.confidences.items() if k != "whole"}
         row |= {"reviewer": outcome.reviewer, "reviewed_at": outcome.reviewed_at}
         row |= {"doubts": " ".join(_doubts(outcome)), "cause": outcome.cause}
         measures = _measures(regions, clustered=outcome.kind == "clusters")
