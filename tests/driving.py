@@ -79,6 +79,7 @@ class Hands:
     """A real mouse and keyboard on a real viewer. Places are voxels of the edited layer."""
 
     def __init__(self, panel):
+        QApplication.processEvents()  # A tab from napari's menu is in its panel at the next turn.
         self.panel, self.editor, self.viewer = panel, panel.editor, panel.viewer
         self.window = panel.window()
         self.canvas = self.window.centralWidget().findChild(QOpenGLWidget)
@@ -86,7 +87,7 @@ class Hands:
     def settle(self):
         deadline = time.monotonic() + 300
         QApplication.processEvents()
-        while self.panel.busy:
+        while (self.panel.tabs or self.panel).busy:
             assert time.monotonic() < deadline
             QApplication.processEvents()
             time.sleep(0.01)

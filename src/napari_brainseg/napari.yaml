@@ -3,36 +3,42 @@ display_name: Brain Segmentation
 categories: [Segmentation, Image Processing, Measurement, IO]
 contributions:
   commands:
+    - id: napari-brainseg.workspace
+      title: Open the panel with every tool
+      python_name: napari_brainseg.plugin.widgets.entries:Workspace
     - id: napari-brainseg.segment
       title: Outline a brain tumour, tissues or lesions
-      python_name: napari_brainseg.plugin.widgets.segment:SegmentWidget
+      python_name: napari_brainseg.plugin.widgets.entries:Segment
     - id: napari-brainseg.edit
       title: Check and correct any mask
-      python_name: napari_brainseg.plugin.widgets.edit:EditWidget
+      python_name: napari_brainseg.plugin.widgets.entries:Edit
     - id: napari-brainseg.preprocess
       title: Preprocess a brain scan
-      python_name: napari_brainseg.plugin.widgets.preprocess:PreprocessWidget
+      python_name: napari_brainseg.plugin.widgets.entries:Preprocess
     - id: napari-brainseg.cluster
       title: Cluster voxels by intensity
-      python_name: napari_brainseg.plugin.widgets.cluster:ClusterWidget
+      python_name: napari_brainseg.plugin.widgets.entries:Cluster
     - id: napari-brainseg.evaluate
       title: Measure, score and compare labels
-      python_name: napari_brainseg.plugin.widgets.evaluate:EvaluateWidget
+      python_name: napari_brainseg.plugin.widgets.entries:Evaluate
     - id: napari-brainseg.describe
       title: Describe lesions, and save a report
-      python_name: napari_brainseg.plugin.widgets.describe:DescribeWidget
+      python_name: napari_brainseg.plugin.widgets.entries:Describe
     - id: napari-brainseg.follow
       title: Follow lesions from visit to visit
-      python_name: napari_brainseg.plugin.widgets.follow:FollowWidget
+      python_name: napari_brainseg.plugin.widgets.entries:Follow
+    - id: napari-brainseg.cohort
+      title: Outline or measure a cohort
+      python_name: napari_brainseg.plugin.widgets.entries:Cohort
     - id: napari-brainseg.review
       title: Review a cohort
-      python_name: napari_brainseg.plugin.widgets.review:ReviewWidget
+      python_name: napari_brainseg.plugin.widgets.entries:Review
     - id: napari-brainseg.teach
       title: Teach a model from your own outlines
-      python_name: napari_brainseg.plugin.widgets.teach:TeachWidget
+      python_name: napari_brainseg.plugin.widgets.entries:Teach
     - id: napari-brainseg.compare
       title: Compare methods over a cohort
-      python_name: napari_brainseg.plugin.widgets.comparison:ComparisonWidget
+      python_name: napari_brainseg.plugin.widgets.entries:Compare
     - id: napari-brainseg.read
       title: Open a brain scan
       python_name: napari_brainseg.plugin.reader:get_reader
@@ -46,12 +52,14 @@ contributions:
       title: Generate a head with a tumour
       python_name: napari_brainseg.plugin.reader:sample_layers
 
-  # The window that `brainseg view` opens has a tab for each, titled by its first word.
+  # Each but the first opens as a tab of the first.
   widgets:
+    - { command: napari-brainseg.workspace, display_name: Workspace }
     - { command: napari-brainseg.segment, display_name: Segment }
     - { command: napari-brainseg.edit, display_name: Edit }
     - { command: napari-brainseg.describe, display_name: Describe }
     - { command: napari-brainseg.follow, display_name: Follow }
+    - { command: napari-brainseg.cohort, display_name: Cohort }
     - { command: napari-brainseg.review, display_name: Review cohort }
     - { command: napari-brainseg.teach, display_name: Teach }
     - { command: napari-brainseg.preprocess, display_name: Preprocess }

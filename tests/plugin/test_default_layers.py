@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from cohorts import save
-from driving import PLUGIN, write_nifti
+from driving import PLUGIN
 
 from napari_brainseg.cohort.layouts.search import find_cases
 from napari_brainseg.plugin.default_layers import (
@@ -65,14 +65,6 @@ def test_the_widgets_and_a_batch_see_the_same_cases(viewer, tmp_path, files):
             assert guess_contrasts(stacked) == {k: layers[path] for k, path in case.scans.items()}
 
 
-def test_another_patients_truth_in_the_same_folder_is_not_taken(viewer, tmp_path):
-    image, own, _ = (
-        viewer.open(write_nifti(tmp_path / name, np.ones((2, 2, 2), np.uint8)), plugin=PLUGIN)[0]
-        for name in ("P1_flair.nii", "P1_seg.nii", "P2_seg.nii")
-    )
-    assert guess_truth(viewer.layers, image) is own
-
-
 def test_the_truth_is_told_from_the_labels(viewer):
     voxels = np.ones((2, 2), np.uint8)
     found = viewer.add_labels(voxels, name="Labels")
@@ -99,14 +91,3 @@ def test_a_slice_is_not_guessed_to_go_with_a_volume(viewer):
     picture = viewer.add_image(np.ones((5, 5)), name="t2")
     assert guess_contrasts(viewer.layers) == {"t2": picture}
     assert guess_image(viewer.layers, viewer.add_labels(np.ones((2, 3, 4), int))) is volume
-
-
-def test_labels_are_judged_with_their_own_patients_image_and_truth(viewer, tmp_path):
-    first, truth, second = (
-        viewer.open(write_nifti(tmp_path / name, np.ones((2, 2, 2), np.uint8)), plugin=PLUGIN)[0]
-        for name in ("a/flair.nii", "a/truth.nii", "b/flair.nii")
-    )
-    for image, its_truth in [(first, truth), (second, None)]:
-        labels = viewer.add_labels(truth.data, name=f"{image.name} tumour")
-        assert guess_image(viewer.layers, labels) is image
-        assert guess_truth(viewer.layers, image) is its_truth

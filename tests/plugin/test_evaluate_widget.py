@@ -125,7 +125,7 @@ def test_a_comparison_takes_the_scan_that_the_truth_belongs_to(viewer, dock, tmp
     )
     viewer.add_labels(truth.data, name="flair tumour")
     widget = dock(EvaluateWidget)
-    assert (widget.contrasts.lead, widget.truth.layer) == (first, truth)
+    assert (widget.visit.lead, widget.truth.layer) == (first, truth)
 
 
 def test_the_map_stays_above_the_labels_that_it_judges(qtbot, viewer, dock):

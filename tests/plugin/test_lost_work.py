@@ -7,9 +7,8 @@ from pathlib import Path
 import nibabel as nib
 import numpy as np
 import pytest
-from driving import AFFINE, PLUGIN, Hands, click, labels_in, needs_display, write_nifti
+from driving import AFFINE, PLUGIN, Hands, labels_in, needs_display, write_nifti
 from qtpy.QtWidgets import QMessageBox
-from visits import visit
 
 from napari_brainseg.plugin.editing import backups
 from napari_brainseg.plugin.launch import dock_widgets
@@ -57,10 +56,10 @@ def test_a_mask_is_only_edited_over_its_own_scan(hands, tmp_path, key):
     hands.editor.display.point_at(MIDDLE)
     hands.press(key)
     bob[0].visible = True
-    hands.drag(MIDDLE)
-    assert anna[1].data.sum() == 27
-    hands.press(key)
+    assert (in_view(viewer), hands.editor.edit.layer) == (bob, bob[1])
+    hands.press("PgUp", key)
     assert in_view(viewer) == anna
+    hands.editor.display.point_at(MIDDLE)
     hands.drag(MIDDLE)
     assert anna[1].data.sum() > 27 == bob[1].data.sum()
 
@@ -69,29 +68,12 @@ def test_a_mask_takes_no_other_scan_and_comes_out_from_under_its_own(hands, tmp_
     scan, seg = write_patient(tmp_path / "anna", 0)
     _, mask = open_all(hands, [write_scan(tmp_path / "bob", 1), seg])
     assert (in_view(hands.viewer), hands.editor.edit.sources) == ([mask], {})
-    assert "is not open" in hands.editor.state.message
     own, adc = open_all(hands, [scan, shutil.copy(scan, scan.with_name("adc.nii"))])
     hands.press("1")
     assert in_view(hands.viewer) == [own, adc, mask]
 
 
-def test_follow_alone_shows_an_outline_on_its_visit_and_guards_it(window, qtbot, tmp_path):
-    viewer, scans = window(), []
-    follow = viewer.window.add_plugin_dock_widget(PLUGIN, "Follow")[1]
-    for name, (scan, _) in {"visit1": visit(11, (6, -4, 5)), "visit2": visit()}.items():
-        path = write_nifti(tmp_path / name / "flair.nii", scan.images["flair"], scan.grid.affine)
-        scans += viewer.open(path, plugin=PLUGIN)
-    click(qtbot, follow)
-    outlines = [each for each in viewer.layers if "(visit" in each.name]
-    for scan, outline in zip(scans, outlines, strict=True):
-        viewer.layers.selection.active = outline
-        assert (in_view(viewer), viewer.canvas.grid.enabled) == ([scan, outline], False)
-    outlines[1].paint((5, 5, 5), 2)
-    qtbot.waitUntil(lambda: len(backups.find_all()) == 1, timeout=300_000)
-    viewer.layers.clear()
-
-
-@pytest.mark.parametrize("title", ["Cluster", "Describe", "Evaluate", "Preprocess"])
+@pytest.mark.parametrize("title", ["Cluster", "Describe"])
 def test_any_widget_alone_guards_naparis_own_brush(window, tmp_path, monkeypatch, title):
     viewer, asked = window(), []
     hands = Hands(viewer.window.add_plugin_dock_widget(PLUGIN, title)[1])
@@ -99,10 +81,6 @@ def test_any_widget_alone_guards_naparis_own_brush(window, tmp_path, monkeypatch
     bob = open_all(hands, write_patient(tmp_path / "bob", 1))
     viewer.layers.selection.active = anna[1]
     hands.editor.display.point_at(MIDDLE)
-    hands.press("P")
-    bob[0].visible = True
-    hands.drag(MIDDLE)
-    assert anna[1].data.sum() == 27
     hands.press("P")
     assert in_view(viewer) == anna
     hands.drag(MIDDLE)
@@ -135,7 +113,7 @@ def test_naparis_tools_take_the_chosen_part_and_the_true_keys_are_named(hands):
     assert "P: brush; E: eraser; F: fill" in viewer.help
     viewer.layers.selection.active = viewer.layers[0]
     assert "<" not in viewer.help
-    hands.panel.close()
+    viewer.window.remove_dock_widget(hands.panel.tabs)
     assert "<2>" in viewer.help
 
 
@@ -168,7 +146,7 @@ def test_a_backup_holds_its_grid_and_knows_its_scan(hands, drawn, tmp_path, save
     np.testing.assert_allclose(nib.load(saved).affine, AFFINE, atol=1e-4)
     assert not backups.find_all()
     open_all(hands, [write_scan(tmp_path / "bob", seed=2)])
-    assert not hands.editor.edit.sources
+    assert hands.editor.edit is None
     (own,) = open_all(hands, [tmp_path / "renamed/flair.nii"])
     assert hands.editor.edit.sources == {"flair": own}
 

@@ -75,7 +75,7 @@ def test_a_form_offers_each_option_over_its_whole_range(qtbot, table):
 def test_a_dropdown_follows_renaming_and_removal(qtbot, viewer, dock, widget_class):
     widget = dock(widget_class)
     b = viewer.add_image(slabs()[0], name="b")
-    a = viewer.add_image(np.ones((4, 4)), name="a")
+    a = viewer.add_image(slabs()[0], name="a")
     choose(widget.image, "b")
     b.name = "c"
     viewer.layers.remove(a)
@@ -186,7 +186,7 @@ from qtpy.QtCore import QTimer
 viewer = napari.Viewer()
 viewer.window.resize(400, 300)
 viewer.add_image(np.random.default_rng(0).normal(100, 20, (128,) * 3).astype("float32"))
-dock, widget = viewer.window.add_plugin_dock_widget("napari-brainseg", "Cluster")
+_, widget = viewer.window.add_plugin_dock_widget("napari-brainseg", "Cluster")
 widget.sweep.click()
 ticks = []
 
@@ -194,7 +194,7 @@ def tick():
     ticks.append(widget.runner.busy)
     if len(ticks) == 4:
         timer.stop()
-        viewer.window.remove_dock_widget(dock)
+        viewer.window.remove_dock_widget(widget.tabs)
         viewer.close()
 
 timer = QTimer(interval=50)
@@ -207,7 +207,9 @@ assert ticks == [True] * 4, ticks
 
 @needs_display
 def test_closing_the_widget_and_the_viewer_mid_run_is_safe():
-    done = subprocess.run([sys.executable, "-c", CLOSE_MID_RUN], capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-c", CLOSE_MID_RUN], capture_output=True, text=True, timeout=200
+    )
     assert done.returncode == 0, done.stderr
     assert "Error" not in done.stdout + done.stderr
 

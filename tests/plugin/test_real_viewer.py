@@ -117,7 +117,7 @@ def test_outline_correct_save_close_reopen_and_go_on(window, patient, proposed, 
 
     viewer = window()
     hands = Hands(dock_widgets(viewer)["Segment"])
-    hands.panel.open([patient])
+    hands.panel.tabs.open([patient])
     hands.settle()
     (layer,) = labels_in(viewer)
     np.testing.assert_array_equal(layer.data, closed)
@@ -159,7 +159,7 @@ def test_a_review_by_keys(window, tmp_path, monkeypatch, quick_review):
     left = np.count_nonzero(review.shown.labels.data)
     hands.press("A", "R")
     assert np.count_nonzero(load(out / "p2/labels.nii.gz")) == left < review.shown.labels.data.sum()
-    listed = [review.cases.item(at).text()[:4] for at in range(4)]
+    listed = [f"{each.status[0]} {each.title}" for each in review.cases]
     assert listed == ["✓ p1", "✎ p2", "✗ p0", "○ p3"]
     table = pd.read_csv(out / "metrics.csv", keep_default_na=False).drop_duplicates("case")
     assert list(table["review"]) == ["rejected", "accepted", "corrected", "unseen"]
@@ -210,7 +210,7 @@ def test_every_tab_fits_a_laptop_screen(window, qtbot):
         assert tab.width() >= tab.fontMetrics().horizontalAdvance(title) + 4
         assert widget.content.width() <= widget.width() <= 400, title
         assert not widget.runner.button.visibleRegion().isEmpty(), title
-    assert not viewer.keymap
+    assert {*map(str, viewer.keymap)} == {"PageUp", "PageDown"}
     assert widgets["Evaluate"].table.frame.shape[0] > 1
     assert widgets["Describe"].table.frame["side"][0] == "right"
 

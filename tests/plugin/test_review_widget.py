@@ -6,15 +6,17 @@ import numpy as np
 import pandas as pd
 import pytest
 from cohorts import InProcess, give_confidence, load, patients, save, slabs, statuses
+from phantoms import dice
 
 import napari_brainseg as bs
 from napari_brainseg.cohort.batch.records import Verdicts
 from napari_brainseg.plugin.editing.brushes import ADD
 from napari_brainseg.plugin.editing.edited_layer import EditedLayer
+from napari_brainseg.plugin.widgets.cohort import CohortWidget
 from napari_brainseg.plugin.widgets.edit import EditWidget
-from napari_brainseg.plugin.widgets.follow import FollowWidget
 from napari_brainseg.plugin.widgets.review import ReviewWidget
 from napari_brainseg.plugin.widgets.segment import SegmentWidget
+from napari_brainseg.plugin.workspace.stopwatch import Stopwatch
 
 
 @pytest.fixture
@@ -53,12 +55,12 @@ def test_a_step_saves_the_painting_and_updates_the_table(review, viewer, out, se
     painted, untouched = paint(review), (out / "p1/labels.nii.gz").stat().st_mtime_ns
     review.forward.click()
     settle(review)
-    assert [layer.name for layer in viewer.layers] == ["p1 t1", "p1 clusters"]
+    assert [layer.name for layer in viewer.layers] == ["p1 T1", "p1 clusters"]
     np.testing.assert_array_equal(load(out / "p0/labels.nii.gz"), painted)
     table = pd.read_csv(out / "metrics.csv")
     assert statuses(table) == {"p0": "corrected", "p1": "ok", "p2": "failed"}
     assert table["volume_ml"][0] == pytest.approx(np.count_nonzero(painted) * 0.01)
-    assert review.cases.item(0).text() == "○ p0  (changed, with no verdict)"
+    assert review.cases[0].status == "… in progress"
     assert (table["review"][0], table["reviewer"].count()) == ("unseen", 0)
 
     review.forward.click()
@@ -89,7 +91,7 @@ def test_painting_that_cannot_be_saved_stays_or_is_on_offer(review, viewer, out,
     review.accept_button.click()
     review.forward.click()
     settle(review)
-    assert (review.cases.currentRow(), review.shown.labels) == (0, layer)
+    assert (review.visit.title, review.shown.labels) == ("p0", layer)
     assert "not saved" in review.controls.message.text()
     viewer.layers.remove(layer)
     (out / "away").rename(out / "p0")
@@ -145,12 +147,12 @@ def test_a_correction_made_from_segment_is_saved_and_stays_behind(
     segment.editor.tools.press(np.array([5.0, 7, 6]), 0)
     segment.editor.tools.release()
     painted = review.shown.labels.data.copy()
-    bs.cluster(viewer.layers["p0 t1"], "kmeans", n_clusters=2).add_to(viewer)
+    bs.cluster(viewer.layers["p0 T1"], "kmeans", n_clusters=2).add_to(viewer)
     review.forward.click()
     settle(review)
     saved = load(out / "p0/labels.nii.gz")
     assert np.count_nonzero(saved) == np.count_nonzero(painted) < np.count_nonzero(slabs(0)[1])
-    assert [layer.name for layer in viewer.layers] == ["p1 t1", "p1 clusters"]
+    assert [layer.name for layer in viewer.layers] == ["p1 T1", "p1 clusters"]
 
 
 @pytest.fixture
@@ -191,7 +193,7 @@ def test_a_new_outline_replaces_a_correction_only_if_accepted(
     settle(review)
     np.testing.assert_array_equal(load(out / "p0/labels.nii.gz"), truth * (truth == 3))
     np.testing.assert_array_equal(load(next(out.glob("p0/edited-*"))), painted)
-    assert [(x.name, x.visible) for x in viewer.layers] == [("p1 t1", True), ("p1 clusters", True)]
+    assert [(x.name, x.visible) for x in viewer.layers] == [("p1 T1", True), ("p1 clusters", True)]
 
 
 def test_work_on_another_outline_is_saved_or_else_mentioned(
@@ -208,7 +210,7 @@ def test_work_on_another_outline_is_saved_or_else_mentioned(
     review.editor.edit.layer.paint((0, 0, 0), 1)
     review.back.click()
     settle(review)
-    assert "'p1 t1 tumour' is not saved" in review.runner.error.text()
+    assert "'p1 tumour' is not saved" in review.runner.error.text()
 
 
 def test_another_patient_is_neither_judged_nor_saved_nor_removed(review, viewer, out, settle):
@@ -221,7 +223,7 @@ def test_another_patient_is_neither_judged_nor_saved_nor_removed(review, viewer,
     review.reject_button.click()
     settle(review)
     assert review.review.outcomes[0].review == "unseen"
-    assert [x.name for x in viewer.layers if x.visible] == ["p0 t1", "p0 clusters"]
+    assert [x.name for x in viewer.layers if x.visible] == ["p0 T1", "p0 clusters"]
     image.visible = other.visible = True
     review.forward.click()
     settle(review)
@@ -263,16 +265,14 @@ def test_accept_waits_in_the_background_for_a_stroke(review, out, settle, monkey
     assert len(Verdicts.load(out / "p0").given) == 1
 
 
-def test_the_end_of_teaching_leaves_a_correction_in_view(review, dock, settle):
-    follow = dock(FollowWidget)
+def test_the_end_of_teaching_leaves_a_correction_in_view(review, settle):
     paint(review)
     review.teach.relabelled.emit(["p1"])
     settle(review)
     assert review.shown.labels.name == "p0 clusters"
-    follow.headline.say("The last patient's change")
     review.accept_button.click()
     settle(review)
-    assert (review.shown.labels.name, follow.headline.text()) == ("p1 clusters", "")
+    assert review.shown.labels.name == "p1 clusters"
 
 
 def test_cases_of_other_contrasts_and_sizes_follow_each_other(
@@ -290,7 +290,11 @@ def test_cases_of_other_contrasts_and_sizes_follow_each_other(
         review.accept_button.click()
         settle(review)
         shown = {layer.name: layer.visible for layer in viewer.layers}
-        assert shown == {f"{name} t2": True, f"{name} {others}": False, f"{name} clusters": True}
+        assert shown == {
+            f"{name} T2": True,
+            f"{name} {others.upper()}": False,
+            f"{name} clusters": True,
+        }
         assert {layer.data.shape for layer in viewer.layers} == {viewer.dims.nsteps}
 
 
@@ -310,12 +314,12 @@ def test_the_least_confident_case_opens_first(dock, tmp_path, monkeypatch, settl
     review = dock(ReviewWidget)
     review.open_folder(tmp_path / "rated")
     settle(review)
-    assert review.cases.item(0).text() == "○ p1  (unseen, 0.40)"
+    assert (review.cases[0].title, review.cases[0].status) == ("p1", "○ unseen, 0.40")
     assert "Confidence 0.40" in review.controls.confidence.text()
     paint(review)
     review.controls.buttons["Save"].click()
     settle(review)
-    assert review.cases.item(0).text() == "○ p1  (changed, with no verdict)"
+    assert review.cases[0].status == "… in progress"
     assert "Confidence" not in review.controls.confidence.text()
 
 
@@ -328,14 +332,51 @@ def test_discarding(review, out, settle):
     np.testing.assert_array_equal(load(out / "p0/labels.nii.gz"), slabs(0)[1])
 
 
-def test_an_export_takes_painting_once_it_is_accepted(review, qtbot, tmp_path, monkeypatch):
-    data_set = tmp_path / "Dataset001_Ours"
+def test_an_export_takes_painting_once_it_is_accepted(review, dock, settle, tmp_path, monkeypatch):
+    data_set, cohort = tmp_path / "Dataset001_Ours", dock(CohortWidget)
     monkeypatch.setattr("qtpy.QtWidgets.QFileDialog.getExistingDirectory", lambda *_: str(data_set))
-    review.data_set.nnunet.click()
-    qtbot.waitUntil(lambda: "Nobody has checked" in review.data_set.message.text(), timeout=300_000)
-    qtbot.waitUntil(review.data_set.isEnabled)
+    cohort.results.nnunet.click()
+    settle(cohort)
+    assert "Nobody has checked" in cohort.runner.error.text()
     painted = paint(review)
     review.accept_button.click()
-    review.data_set.nnunet.click()
-    qtbot.waitUntil(lambda: "Exported 1 of 3" in review.data_set.message.text(), timeout=300_000)
+    cohort.results.nnunet.click()
+    settle(cohort)
+    assert "Exported 1 of 3" in cohort.results.message.text(), cohort.runner.error.text()
     np.testing.assert_array_equal(load(data_set / "labelsTr/p0.nii.gz"), painted)
+
+
+def test_the_table_has_each_reason_correction_and_time(review, out, settle):
+    automatic, painted = slabs(0)[1], paint(review)
+    review.later_button.click()
+    settle(review)
+    review.reason.setEditText("=Motion, badly")
+    review.reject_button.click()
+    settle(review)
+    table = pd.read_csv(out / "metrics.csv").drop_duplicates("case").set_index("case")
+    assert table["review"].tolist() == ["unseen", "rejected", "unseen"]
+    assert table["review_note"]["p0"] == "in progress"
+    assert table["review_note"]["p1"].endswith("=Motion, badly")
+    assert table["correction_ml"]["p0"] == pytest.approx((automatic == 1).sum() * 0.01)
+    assert table["correction_dice"]["p0"] == pytest.approx(dice(automatic > 0, painted > 0))
+    assert Verdicts.load(out / "p0").seconds > 0
+
+    assert review.visit.title == "p0"
+    review.automatic_button.click()
+    settle(review)
+    review.accept_button.click()
+    settle(review)
+    row = pd.read_csv(out / "metrics.csv").iloc[0]
+    assert row[["review", "correction_ml", "correction_dice"]].tolist() == ["accepted", 0, 1]
+    review.go_to(0)
+    settle(review)
+    review.later_button.click()  # It takes a verdict back.
+    settle(review)
+    assert (review.review.outcomes[0].review, review.cases[0].status) == ("unseen", "… in progress")
+
+
+def test_a_break_is_not_counted_as_work():
+    watch = Stopwatch(iter([0, 5, 4000, 4002, 5000, 5003]).__next__)
+    for running in (True, True, True, False, True):
+        watch.tick(running=running)
+    assert watch.take() == 5 + 60 + 2 + 3

@@ -16,8 +16,6 @@ from driving import (
     write_nifti,
 )
 from napari.components import ViewerModel
-from qtpy.QtCore import QMimeData, QPointF, Qt, QUrl
-from qtpy.QtGui import QDropEvent
 
 import napari_brainseg as bs
 from napari_brainseg.api.sample import sample_of
@@ -52,13 +50,13 @@ def outlined(qtbot, viewer, dock, flair):
 def test_dropdowns_fill_themselves_until_the_user_chooses(viewer, dock):
     widget = dock(SegmentWidget)
     a, b = (viewer.add_image(slabs()[0], name=name) for name in "ab")
-    assert widget.contrasts.sources == {"image": b}
+    assert widget.visit.images == {"image": b}
     a.name, b.name = "p_T2w", "p_t1ce"
-    assert widget.contrasts.sources == {"t2": a, "t1ce": b}
+    assert widget.visit.images == {"t2": a, "t1ce": b}
     choose(widget.contrasts.choosers["flair"], "p_t1ce")
     b.name = "c"
     viewer.layers.remove(a)
-    assert widget.contrasts.sources == {"flair": b}
+    assert widget.visit.images == {"flair": b}
     assert entries(widget.contrasts.choosers["flair"]) == ["(none)", "c"]
 
 
@@ -67,16 +65,16 @@ def test_a_contrast_stays_chosen_until_a_new_name_says_otherwise(viewer, dock):
     flair, t2 = (viewer.add_image(slabs()[0], name=name) for name in ("flair", "t2"))
     flair.name = "baseline"
     viewer.add_labels(slabs()[1])
-    assert widget.contrasts.sources == {"flair": flair, "t2": t2}
+    assert widget.visit.images == {"flair": flair, "t2": t2}
     flair.name = "t1"
-    assert widget.contrasts.sources == {"t2": t2, "t1": flair}
+    assert widget.visit.images == {"t2": t2, "t1": flair}
 
 
 def test_one_click_outlines_the_sample(qtbot, viewer, dock, copied_script):
     truth = viewer.open_sample(PLUGIN, "head", spacing=3)[-1].data
     widget = dock(SegmentWidget)
     click(qtbot, widget)
-    layer = viewer.layers["sample flair tumour"]
+    layer = viewer.layers["sample tumour"]
     found = layer.data > 0
     assert 2 * (found & (truth > 0)).sum() / (found.sum() + (truth > 0).sum()) > 0.7
     assert millilitres(widget) == pytest.approx(found.sum() * 27 / 1000, abs=0.5)
@@ -157,11 +155,7 @@ def test_a_papers_stages_are_optional_layers(qtbot, viewer, dock, sample):
 
 def test_planes_and_sides_are_named_only_where_the_file_says(qtbot, viewer, dock, tmp_path):
     widget = dock(SegmentWidget)
-    files = QMimeData()
-    files.setUrls([QUrl.fromLocalFile(str(write_nifti(tmp_path / "t2.nii", slabs()[0])))])
-    held = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
-    widget.dropEvent(QDropEvent(QPointF(), Qt.DropAction.CopyAction, files, *held))
-    settle(qtbot, widget)
+    viewer.open(write_nifti(tmp_path / "t2.nii", slabs()[0]), plugin=PLUGIN)
     bs.cluster(viewer.layers[0], "kmeans", n_clusters=3).add_to(viewer)
     display = widget.editor.display
     for plane, order, marks in [("Coronal", (1, 0, 2), "RL"), ("Sagittal", (2, 0, 1), "AP")]:

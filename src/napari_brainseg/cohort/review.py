@@ -29,6 +29,7 @@ from napari_brainseg.cohort.batch.verdicts import (
     give_verdict,
     login_name,
     note_draft,
+    postpone,
     review_status_of,
 )
 from napari_brainseg.cohort.cases import INDEX
@@ -74,7 +75,8 @@ class OpenedCase:
 class Review:
     """A batch's output folder. Its `outcomes` keep their order.
 
-    That is the least confident first, after any unseen cases that `order` names.
+    That is the least confident first, after any unseen cases that `order` names. `given` says
+    whether the batch measured labels that it did not make.
     """
 
     def __init__(
@@ -85,6 +87,7 @@ class Review:
         self._changes = self._changes_written = 0
         self._unmeasured: list[Path] = []
         index = Index.required(self.output)
+        self.given = bool(index.job.given)
         outcomes = [self._with_outside_edit(outcome_of(e, self.output)[0]) for e in index.entries]
         places = {name: place for place, name in enumerate(order)}
 
@@ -116,10 +119,11 @@ class Review:
             return None
         return OpenedCase(folder, *one_case.labelled_case(record, folder), digest, record.run)
 
-    def save(self, case: OpenedCase, corrected: Result) -> None:
+    def save(self, case: OpenedCase, corrected: Result, seconds: float = 0) -> None:
         """Replace the case's labels, with no verdict. `refresh` then measures them.
 
-        The automatic labels and any earlier correction are kept beside them.
+        The automatic labels and any earlier correction are kept beside them. `seconds` is
+        the time spent on the case since it was last recorded.
         """
         folder, automatic = case.folder, case.automatic()
         restored = automatic is not None and np.array_equal(automatic, corrected.labels)
@@ -139,7 +143,7 @@ class Review:
                 else:
                     corrected.save(new, overwrite=True)
                 # This goes first, so that no crash leaves a draft that passes for reviewed.
-                note_draft(folder, digest := digests.digest_of_file(new))
+                note_draft(folder, digest := digests.digest_of_file(new), seconds)
             case.digest, case.voxels, case.own_draft = digest, "", True
         self._unmeasured.append(folder)
         # Only a volume with an orientation is sure to be read back on the same axes.
@@ -147,11 +151,26 @@ class Review:
             case.voxels = digests.digest_of_voxels(corrected)
         self._update_status(case)
 
-    def judge(self, case: OpenedCase, *, rejected: bool) -> None:
+    def judge(
+        self, case: OpenedCase, *, rejected: bool, reason: str = "", seconds: float = 0
+    ) -> None:
         """Accept or reject the case's labels as they were last read or saved."""
         run = replace(case.run, labels=case.digest, voxels=case.voxels) if case.voxels else case.run
-        give_verdict(case.folder, run, case.digest, self.reviewer, rejected=rejected)
+        give_verdict(
+            case.folder,
+            run,
+            case.digest,
+            self.reviewer,
+            rejected=rejected,
+            reason=reason,
+            seconds=seconds,
+        )
         case.own_draft = False
+        self._update_status(case)
+
+    def postpone(self, case: OpenedCase, seconds: float = 0) -> None:
+        """Leave the case in progress, with its labels as they were last read or saved."""
+        postpone(case.folder, case.digest, seconds)
         self._update_status(case)
 
     def _update_status(self, case: OpenedCase) -> None:
@@ -164,7 +183,8 @@ class Review:
     def _show_verdicts(self) -> None:
         for each in self.outcomes:
             if checked := self._judged.get(each.folder):
-                each.review, each.reviewer, each.reviewed_at, _, each.draft = checked
+                each.review, each.reviewer, each.reviewed_at = checked[:3]
+                each.draft, each.reason, each.seconds = checked[4:]
 
     def refresh(self) -> None:
         """Bring the records, the table and the report up to date. It may be cancelled.

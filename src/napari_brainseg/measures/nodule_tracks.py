@@ -151,7 +151,9 @@ def tissue_of(series: VisitSeries, baseline: int) -> Tissue:
     return Tissue(outer, False)
 
 
-def _nodules(visit: FollowedVisit, tissue: Tissue, rules: Criteria) -> tuple[list[Nodule], Labels]:
+def nodules_at(
+    visit: FollowedVisit, tissue: Tissue, rules: Criteria
+) -> tuple[list[Nodule], Labels]:
     grid, regions = visit.scan.grid, visit.labels.regions
     labels = grid.to_core(visit.labels.result.labels)
     mask = select(labels, regions.get(tissue.region, ()))
@@ -267,7 +269,7 @@ def track_nodules(
     if obstacle := _obstacle(series, tissue, baseline, baseline):
         yield from [obstacle] * (len(visits) - baseline)
         return
-    nodules, last_ids = _nodules(visits[baseline], tissue, asked.rules)
+    nodules, last_ids = nodules_at(visits[baseline], tissue, asked.rules)
     found = [_finding(visits[baseline], *each, asked) for each in enumerate(nodules, 1)]
     last, last_at = _by_piece(_with_targets(found, asked) if targeted else found), baseline
     yield last
@@ -275,7 +277,7 @@ def track_nodules(
         if obstacle := _obstacle(series, tissue, baseline, at):
             yield obstacle
             continue
-        nodules, ids = _nodules(visits[at], tissue, asked.rules)
+        nodules, ids = nodules_at(visits[at], tissue, asked.rules)
         linked = link([last_ids, ids], *series.pairs[last_at:at])
         if any((unseen > MOST_UNSEEN).any() for unseen in linked.unseen):
             yield f"visits {last_at + 1} and {at + 1} do not both show all of the tumour"

@@ -25,6 +25,7 @@ UNNAMED = "image"
 AID = "aid"
 # The metadata key of labels whose scan is not open: the digest of its lead image.
 SCAN = "scan digest"
+_RENAMED = "renamed"
 _real_path = lru_cache(4096)(os.path.realpath)
 _studies: WeakKeyDictionary[Any, tuple[str, str | None]] = WeakKeyDictionary()
 
@@ -41,7 +42,8 @@ def has_voxels(layer: Any) -> bool:
 def contrast_of(layer: Any) -> str | None:
     """By its name, unless that still ends in the contrast that its header or sidecar gave."""
     read = record_in(layer.metadata).get("contrast")
-    return read if _name(layer).endswith(f" {read}") else contrast_from_name(layer.name) or read
+    name = plain_name(layer)
+    return read if name.endswith(f" {read}") else contrast_from_name(name) or read
 
 
 def as_channels(layers: Iterable[Any]) -> dict[str, Any]:
@@ -67,7 +69,7 @@ def guess_contrasts(layers: Iterable[Any], held: Mapping[Any, str] | None = None
     A layer whose name no longer states a contrast keeps the one that it `held`.
     """
     images = [layer for layer in _inputs_among(layers) if is_image(layer)]
-    scans = [layer for layer in images if not is_truth_name(layer.name)] or images
+    scans = [layer for layer in images if not is_truth_name(plain_name(layer))] or images
     scans = [layer for layer in scans if not _was_made(layer)] or scans
     if not scans:
         return {}
@@ -76,15 +78,18 @@ def guess_contrasts(layers: Iterable[Any], held: Mapping[Any, str] | None = None
     return named or {UNNAMED: patient[0].source}
 
 
-def belong_together(first: Any, second: Any) -> bool:
-    """Whether two images are plainly of one patient: two contrasts, or one made from the other."""
-    if second in (first, None):
-        return second is first
-    parent, child = sorted((first, second), key=lambda layer: len(layer.name))
-    if _was_made(child) and is_named_after(child, parent):
-        return True
-    contrasts = {contrast_of(first), contrast_of(second)} - {None}
-    return len(contrasts) == 2 and len(_same_patient([first, second], {})) == 2
+def joins_scan(image: Any, scan: Sequence[Any]) -> bool:
+    """Whether an image is another contrast, copy or map of the patient and visit of a scan."""
+    if (image.ndim == 2) != (scan[0].ndim == 2):
+        return False
+    placed = [_placed(layer) for layer in (image, *scan)]
+    if len({place for place, _ in placed} - {None}) > 1:
+        return False
+    for group in patients.group([named for _, named in placed]):
+        members = [each.source for each in (*group.images, *(each for each, _ in group.spare))]
+        if image in members:
+            return scan[0] in members and not group.repeated
+    return False
 
 
 def is_named_after(child: Any, parent: Any) -> bool:
@@ -113,7 +118,7 @@ def _is_twin(image: patients.NamedImage[Any], group: patients.ImageGroup[Any]) -
 
 def _placed(layer: Any, held: str | None = None) -> tuple[Hashable, patients.NamedImage[Any]]:
     """Where a layer's patient is kept, and how the layer is named there."""
-    path, name, contrast = opened_from(layer), _name(layer), contrast_of(layer)
+    path, name, contrast = opened_from(layer), plain_name(layer), contrast_of(layer)
     if not contrast and held in CONTRASTS:
         name, contrast = "", held
     folder = _folder(layer)
@@ -170,9 +175,23 @@ def _folder(layer: Any) -> Path | None:
     return path if path is None or _is_study(layer) else path.parent
 
 
-def _name(layer: Any) -> str:
-    """Without the number that napari gives a repeated name."""
-    return re.sub(r" \[\d+\]$", "", layer.name)
+def plain_name(layer: Any) -> str:
+    """Without the number that napari gives a repeated name, or the visit that `rename` added."""
+    given, before = layer.metadata.get(_RENAMED, (None, ""))
+    return before if layer.name == given else re.sub(r" \[\d+\]$", "", layer.name)
+
+
+def rename(layer: Any, name: str) -> None:
+    """Give a layer a fuller name, whose new words say nothing of its contrast or role."""
+    before = plain_name(layer)
+    layer.metadata[_RENAMED] = name, before
+    layer.name = name
+    layer.metadata[_RENAMED] = layer.name, before
+
+
+def named_image(layer: Any) -> patients.NamedImage[Any]:
+    """A layer as the rules for a cohort's files see it."""
+    return _placed(layer)[1]
 
 
 def guess_image(layers: Iterable[Any], labels: Any = None) -> Any:
@@ -199,11 +218,11 @@ def is_of_another_scan(labels: Any, image: Any) -> bool:
         made_from, files = ({*map(_real_path, layer_paths(each))} for each in (labels, image))
         return bool(made_from and files and made_from.isdisjoint(files))
     # A mask may lie anywhere, so its name and folder count only if its own scan is beside it.
-    words, (place, named) = words_of_truth(_name(labels)), _placed(image)
+    words, (place, named) = words_of_truth(plain_name(labels)), _placed(image)
     next_door = isinstance(place, Path) and place != folder and place.parent == folder.parent
     if not (named.contrast and (next_door or patients.numbered_apart(words, named.words))):
         return False
-    beside = (x for x in _images_in(folder) if x != _name(labels) and contrast_from_name(x))
+    beside = (x for x in _images_in(folder) if x != plain_name(labels) and contrast_from_name(x))
     return any(not patients.apart(words, words_in(name)) for name in beside)
 
 
@@ -212,7 +231,7 @@ def guess_scan(layers: Iterable[Any], labels: Any) -> dict[str, Any]:
     images = [each for each in layers if is_image(each)]
     near = [x for x in images if AID not in x.metadata and not is_of_another_scan(labels, x)]
     near = [each for each in near if lies_beside(labels, each)] or near
-    words = words_of_truth(_name(labels))
+    words = words_of_truth(plain_name(labels))
     near = [each for each in near if not patients.apart(words, _placed(each)[1].words)] or near
     place = placement_of(grid_of(labels))
     near = [each for each in near if coincide(placement_of(grid_of(each)), place)] or near
@@ -244,32 +263,23 @@ def guess_labels(layers: Iterable[Any]) -> Any:
     candidates = _inputs_among(layers)
     labels = [layer for layer in candidates if isinstance(layer, Labels)]
     made = [layer for layer in labels if _was_made(layer)]
-    masks = [layer for layer in candidates if is_truth_name(layer.name)]
+    masks = [layer for layer in candidates if is_truth_name(plain_name(layer))]
     return min(made or labels or masks, key=_truth_rank, default=None)
 
 
-def guess_truth(layers: Iterable[Any], image: Any = None) -> Any:
-    """The layer most plainly named as a truth, but not another patient's."""
-    candidates = _inputs_among(layers)
-    scans = [layer for layer in candidates if is_image(layer) and not is_truth_name(layer.name)]
-    own = None if image is None else _folder(image)
-    others = {_folder(layer) for layer in scans} - {own, None} if own else set()
-    named = [each for each in candidates if _truth_rank(each) and _folder(each) not in others]
-    if image is not None:
-        words = _placed(image)[1].words
-        differs = patients.apart if own and contrast_of(image) else patients.numbered_apart
-        named = [each for each in named if not differs(words_of_truth(_name(each)), words)]
-    return max(named, key=_truth_rank, default=None)
+def guess_truth(layers: Iterable[Any]) -> Any:
+    """Among one visit's layers, that most plainly named as a truth."""
+    return max(filter(_truth_rank, _inputs_among(layers)), key=_truth_rank, default=None)
 
 
 def _truth_rank(layer: Any) -> int:
     """2 for a name that only a truth has, 1 for one that a truth often has, and otherwise 0."""
-    name = " ".join(re.findall(r"[^\W_]+", _name(layer))).lower()
-    if _was_made(layer) or not (isinstance(layer, Labels) or is_truth_name(layer.name)):
+    name = " ".join(re.findall(r"[^\W_]+", plain_name(layer))).lower()
+    if _was_made(layer) or not (isinstance(layer, Labels) or is_truth_name(plain_name(layer))):
         return 0
     if re.search(r"truth|consensus|\b(gt|reference|manual)\b", name):
         return 2
     # "Labels" is also napari's name for a new layer, and a bare "mask" is as often the brain's.
     vague = name == "mask" or names_no_truth(name)
     telling = "seg" in name or "mask" in name or opened_from(layer)
-    return int(is_truth_name(layer.name) and bool(telling) and not vague)
+    return int(is_truth_name(plain_name(layer)) and bool(telling) and not vague)

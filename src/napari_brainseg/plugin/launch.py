@@ -1,5 +1,6 @@
 """Opening napari with the widgets docked."""
 
+from collections import deque
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
@@ -7,15 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 import napari
 
-from napari_brainseg.layers.adding import LayerData, add
+from napari_brainseg.layers.adding import LayerData
 from napari_brainseg.plugin import reader
+from napari_brainseg.plugin.workspace import opening
 
 if TYPE_CHECKING:
     from napari_brainseg.api.result import Result
     from napari_brainseg.api.scan import Scan
-    from napari_brainseg.plugin.widgets.switcher import Switcher
+    from napari_brainseg.plugin.widgets.workspace_panel import WorkspacePanel
 
-PLUGIN = "napari-brainseg"
 _WIDTH, _HEIGHT, _TITLE_BAR = 1366, 768, 32
 
 
@@ -31,29 +32,25 @@ def view(
     Parameters
     ----------
     paths : sequence of path
-        Scans and labels to open. With nothing at all to show, the sample is opened.
+        Scans, labels, patients or a cohort. With nothing at all to show, the sample is opened.
     scan : Scan, optional
     result : Result, optional
     cohort : path, optional
         The output folder of a batch, to step through.
     """
     # Read first, so that a bad file gives its message and no window.
-    layers = reader.layers_in(paths)
-    if not (layers or scan or result or cohort):
-        layers = [LayerData(*layer) for layer in reader.sample_layers()]
+    found = opening.find(paths)
+    if not (paths or scan or result or cohort):
+        found.layers = [LayerData(*layer) for layer in reader.sample_layers()]
     viewer = napari.Viewer(title="Brain Segmentation")
     _make_room(viewer)
-    for layer in layers:
-        add(viewer, layer)
+    panel = dock_widgets(viewer)
     if scan is not None:
         scan.add_to(viewer)
-    widgets = dock_widgets(viewer, "Segment" if cohort is None else "Review")
-    if notes := reader.notes_of(layers):
-        widgets["Segment"].warnings.say(notes)
+    found.batch = found.batch if cohort is None else Path(cohort)
+    deque(panel.navigator.add(found), 0)
     if result is not None:
-        widgets["Segment"].present(result)
-    if cohort is not None:
-        widgets["Review"].open_folder(cohort)
+        panel["Segment"].present(result)
     napari.run()
 
 
@@ -67,19 +64,10 @@ def _make_room(viewer: Any) -> None:
         viewer.window.resize(max(width, wanted[0]), max(height, wanted[1]))
 
 
-def dock_widgets(viewer: Any, first: str = "Segment") -> "Switcher":
-    """Dock every widget as a tab, with `first` in front. The result gives each by its title."""
-    from npe2 import PluginManifest
+def dock_widgets(viewer: Any, first: str = "Segment") -> "WorkspacePanel":
+    """Dock the panel, with the tab `first` in front. The result gives each tab by its title."""
+    from napari_brainseg.plugin.widgets.workspace_panel import WorkspacePanel
 
-    from napari_brainseg.plugin.widgets.switcher import Switcher
-
-    offered = PluginManifest.from_file(Path(__file__).parents[1] / "napari.yaml").contributions
-    commands = {command.id: command for command in offered.commands or ()}
-    classes = {}
-    for widget in offered.widgets or ():
-        command = commands[widget.command]
-        classes[widget.display_name.split()[0]] = command.title, command.python_name or ""
-    switcher = Switcher(viewer, classes)
-    switcher.bring_forward(first)
-    viewer.window.add_dock_widget(switcher, name="Brain Segmentation", add_vertical_stretch=False)
-    return switcher
+    panel = WorkspacePanel.docked_in(viewer)
+    panel.bring_forward(first)
+    return panel

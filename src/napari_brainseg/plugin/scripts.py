@@ -15,6 +15,7 @@ from napari_brainseg.layers.adding import LayerData
 from napari_brainseg.layers.copying import checksum
 from napari_brainseg.layers.reading import grid_in, grid_of, history_of
 from napari_brainseg.plugin.api_calls import CompletedCall
+from napari_brainseg.plugin.default_layers import plain_name
 from napari_brainseg.plugin.inputs import Fingerprint, one_slice, read_keywords
 
 
@@ -80,7 +81,7 @@ def _origin(completed: CompletedCall, role: str) -> ScriptSource | None:
         return None
     places = placement.placement_of(opened), placement.placement_of(grid_of(layer))
     # A name can state the contrast, so another name may be read differently.
-    same = layer.name.startswith(origin.name) and placement.coincide(*places)
+    same = plain_name(layer).startswith(origin.name) and placement.coincide(*places)
     return origin if same and origin.voxels == completed.reading.fingerprints[role].voxels else None
 
 

@@ -4,12 +4,15 @@ from collections.abc import Mapping
 from math import isnan
 from typing import Any
 
+import numpy as np
+
 from napari_brainseg.api.evaluate import evaluate
 from napari_brainseg.api.measure import measure
 from napari_brainseg.api.result import Result
 from napari_brainseg.api.scan import Scan
 from napari_brainseg.cohort.cases import Case
 from napari_brainseg.cohort.reading import scored_voxels
+from napari_brainseg.core.arrays import Labels
 from napari_brainseg.core.doubts import doubts_in
 from napari_brainseg.core.evaluate.regions import numbering_in
 from napari_brainseg.core.head import Kind
@@ -33,6 +36,18 @@ def measured_rows(result: Result, scan: Scan, *, given: bool) -> list[Row]:
         theirs = Scan({"labels": result.labels}, result.grid, legend=Legend(None, result.names))
         return json_rows(measure(theirs, scan, kind="tissue"))
     return json_rows(measure(result, scan))
+
+
+def correction_of(result: Result, automatic: Labels) -> dict[str, float | None]:
+    """The volume whose label was changed, and the Dice of all that is labelled before and after."""
+    changed, grid = np.count_nonzero(result.labels != automatic), result.grid
+    now, before = result.labels != 0, automatic != 0
+    total = int(now.sum() + before.sum())
+    volume = grid.sized and not grid.slice_shape
+    return {
+        "correction_ml": float(changed * np.prod(grid.spacing) / 1000) if volume else None,
+        "correction_dice": 2 * int((now & before).sum()) / total if total else 1.0,
+    }
 
 
 def truth_numbering(result: Result, case: Case, scoring: Mapping[str, Any]) -> tuple[Kind, Any]:

@@ -35,7 +35,7 @@ _STATE = {
     "reviewer": Column("Who gave the verdict."),
     "reviewed_at": Column("When the verdict was given.", "ISO 8601"),
     "review_note": Column("Why the case was rejected, or that its review is in progress."),
-    "review_seconds": Column("How long the case was open in a review.", "s"),
+    "review_seconds": Column("How long its review took. A pause counts for a minute at most.", "s"),
     "correction_ml": Column("The volume that a correction changed.", "mL"),
     "correction_dice": Column("The Dice of the corrected labels against the first.", "0 to 1"),
     "doubts": Column("Why a person should check the case."),
@@ -116,6 +116,7 @@ class CaseTable:
         row |= {"confidence": outcome.confidence}
         row |= {f"{k}_confidence": x for k, x in outcome.confidences.items() if k != "whole"}
         row |= {"reviewer": outcome.reviewer, "reviewed_at": outcome.reviewed_at}
+        row |= outcome.review_columns
         row |= {"doubts": " ".join(_doubts(outcome)), "cause": outcome.cause}
         measures = _measures(regions, clustered=outcome.kind == "clusters")
         parts = (self._measures, measures), (self._of_lesions, _lesions(outcome))

@@ -13,6 +13,7 @@ from napari_brainseg.api.scan import Scan
 from napari_brainseg.cohort import digests
 from napari_brainseg.cohort.batch import copies, extra_images
 from napari_brainseg.cohort.batch.case_rows import (
+    correction_of,
     lesion_rows,
     measured_rows,
     truth_numbering,
@@ -231,6 +232,8 @@ def measure_case(
     done = Record(case, record.job, run, "corrected" if corrected else "ok")
     if not corrected:
         done.doubts, done.confidence = list(run.doubts), run.confidence
+    elif digests.digest_of_file(folder / AUTOMATIC) == run.labels:
+        done.correction = correction_of(result, labels_on(folder / AUTOMATIC, scan.grid))
     if run.settings != record.job.digest:
         done.doubts.append(
             f"This mask was corrected by hand before the version or the options changed. {_REMEDY}"

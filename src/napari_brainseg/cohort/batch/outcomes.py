@@ -43,8 +43,12 @@ class Outcome:
     reviewer, reviewed_at : str
         Who, and when in ISO 8601. Empty if unseen, or corrected in another program.
     draft : bool
-        Whether the labels were changed in a review, and have no verdict yet.
-    marking : str
+        Whether the labels were changed or left in progress in a review, and have no verdict yet.
+    reason : str
+        Why they were rejected.
+    seconds : float
+        The time that reviewers have spent on the case.
+    marking, correction
         As in `Record`.
     radiomics : bool
         As in `Record`.
@@ -71,6 +75,9 @@ class Outcome:
     draft: bool = False
     marking: str = ""
     radiomics: bool = False
+    reason: str = ""
+    seconds: float = 0.0
+    correction: dict[str, float | None] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.confidence = capped(self.confidence, self.doubts)
@@ -97,9 +104,22 @@ class Outcome:
     def review_in_words(self) -> str:
         """Such as "accepted by ada, 2026-03-01 14:05"."""
         if self.draft:
-            return "changed, with no verdict"
+            return "in progress"
         when = self.reviewed_at[:16].replace("T", " ")
-        return f"{self.review} by {self.reviewer}, {when}" if when else self.review
+        said = f"{self.review} by {self.reviewer}, {when}" if when else self.review
+        return f"{said}: {self.reason}" if self.reason else said
+
+    @property
+    def review_columns(self) -> dict[str, Any]:
+        """Why it was rejected, how long its review took, and how much a correction changed."""
+        kept = {"correction_ml": 0.0, "correction_dice": 1.0} if self.review == "accepted" else {}
+        sizes = self.correction or kept
+        return {
+            "review_note": "in progress" if self.draft else self.reason,
+            "review_seconds": round(self.seconds, 1) or None,
+            "correction_ml": sizes.get("correction_ml"),
+            "correction_dice": sizes.get("correction_dice"),
+        }
 
     @property
     def report_order(self) -> tuple[float, ...]:
@@ -171,4 +191,7 @@ def outcome_of(entry: IndexEntry, output: Path) -> tuple[Outcome, list[dict[str,
         draft=checked.draft,
         marking=record.marking,
         radiomics=record.radiomics,
+        reason=checked.reason,
+        seconds=checked.seconds,
+        correction=record.correction,
     ), record.rows

@@ -139,6 +139,8 @@ class Record(VersionedFile):
         The `rows` without scores, if that check could fail.
     radiomics : bool
         Whether the features beside it were computed for this job and these inputs.
+    correction : dict of str to float
+        How far the labels are from the automatic ones, if they were corrected.
     """
 
     file: ClassVar[str] = RECORD
@@ -158,6 +160,7 @@ class Record(VersionedFile):
     marking: Marking = ""
     unscored_rows: list[dict[str, Any]] = field(default_factory=list)
     radiomics: bool = False
+    correction: dict[str, float | None] = field(default_factory=dict)
 
 
 @dataclass
@@ -172,6 +175,8 @@ class Verdict:
         The SHA-256 of the labels' file, and of the labels themselves.
     scans : list of str
         The SHA-256 of each image that they were drawn on.
+    reason : str
+        Why they were rejected.
     """
 
     rejected: bool
@@ -180,6 +185,7 @@ class Verdict:
     file: str
     voxels: str
     scans: list[str]
+    reason: str = ""
 
 
 @dataclass
@@ -187,6 +193,8 @@ class Verdicts(VersionedFile):
     """Every verdict on a case, the latest last. A batch never writes this file.
 
     `saved` has the SHA-256 of each file that a review wrote, which is a draft until it is judged.
+    `postponed` has that of labels which were left in progress. `seconds` is all the time that
+    was spent on the case in a review.
     """
 
     file: ClassVar[str] = "review.json"
@@ -194,6 +202,8 @@ class Verdicts(VersionedFile):
 
     given: list[Verdict] = field(default_factory=list)
     saved: list[str] = field(default_factory=list)
+    postponed: str = ""
+    seconds: float = 0.0
 
 
 @dataclass(slots=True)

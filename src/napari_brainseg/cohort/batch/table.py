@@ -28,7 +28,8 @@ from napari_brainseg.cohort.manifest import FileWriter, Manifest
 from napari_brainseg.cohort.truth_numbering import ambiguous_truths
 from napari_brainseg.files.tables import write_table
 
-_LAST = ("reviewer", "reviewed_at", "expected", "found", "doubts", "cause")
+_REVIEW = ("review_note", "review_seconds", "correction_ml", "correction_dice")
+_LAST = ("reviewer", "reviewed_at", *_REVIEW, "expected", "found", "doubts", "cause")
 _COUNTS = ["label", "voxels", "tp", "fp", "fn", "tn"]
 _COUNTS += ["lesionwise_tp", "lesionwise_fp", "lesionwise_fn"]
 # The report reads these wherever they are present.
@@ -84,7 +85,7 @@ def _read(
         first = {"case": entry.name, "subject": entry.patient, "visit": entry.visit}
         state: dict[str, object] = {"status": outcome.status, "confidence": outcome.confidence}
         state |= {"review": outcome.review, "reviewer": outcome.reviewer}
-        state |= {"reviewed_at": outcome.reviewed_at}
+        state |= {"reviewed_at": outcome.reviewed_at, **outcome.review_columns}
         last: dict[str, str | None] = {"doubts": " ".join(outcome.doubts), "cause": outcome.cause}
         if outcome.expected is not None:
             last |= {"expected": _answer(outcome.expected), "found": _answer(outcome.found)}

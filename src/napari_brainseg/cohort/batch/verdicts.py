@@ -20,7 +20,8 @@ from napari_brainseg.core.errors import InputError
 class ReviewStatus(NamedTuple):
     """The review of a case's current labels. `note` reports a verdict that no longer applies.
 
-    A `draft` was changed in a review and has no verdict, so it is still unseen.
+    A `draft` was changed or left in progress in a review, and with no verdict is still unseen.
+    `reason` is why the labels were rejected, and `seconds` is the time spent on the case.
     """
 
     review: ReviewState = "unseen"
@@ -28,6 +29,8 @@ class ReviewStatus(NamedTuple):
     reviewed_at: str = ""
     note: str = ""
     draft: bool = False
+    reason: str = ""
+    seconds: float = 0.0
 
 
 def login_name() -> str:
@@ -44,9 +47,11 @@ def review_status_of(folder: Path, run: LabellingRun, digest: str) -> ReviewStat
     A verdict holds only for the voxels and the scans that it was given on.
     """
     stored = Verdicts.load(folder) or Verdicts()
-    given = stored.given
+    given, seconds = stored.given, stored.seconds
+    if digest and digest == stored.postponed:
+        return ReviewStatus(draft=True, seconds=seconds)
     if not digest or (not given and digest == run.labels):
-        return ReviewStatus()
+        return ReviewStatus(seconds=seconds)
     known = {each.file: each.voxels for each in given}
     voxels = known.get(digest) or _voxels(folder, run, digest)
     # A viewer that only saves the file again has corrected nothing.
@@ -54,18 +59,29 @@ def review_status_of(folder: Path, run: LabellingRun, digest: str) -> ReviewStat
     for each in reversed(given):
         if (each.voxels, each.scans) == (voxels, _scans(run)):
             kept: ReviewState = "corrected" if corrected else "accepted"
-            return ReviewStatus("rejected" if each.rejected else kept, each.reviewer, each.time)
+            state = "rejected" if each.rejected else kept
+            return ReviewStatus(state, each.reviewer, each.time, "", False, each.reason, seconds)
     note = ""
     if given:
         note = f"The labels or scans have changed since {given[-1].reviewer} reviewed them."
     draft = corrected and digest in stored.saved
     return ReviewStatus(
-        "corrected" if corrected and not draft else "unseen", note=note, draft=draft
+        "corrected" if corrected and not draft else "unseen",
+        note=note,
+        draft=draft,
+        seconds=seconds,
     )
 
 
 def give_verdict(
-    folder: Path, run: LabellingRun, digest: str, reviewer: str, *, rejected: bool
+    folder: Path,
+    run: LabellingRun,
+    digest: str,
+    reviewer: str,
+    *,
+    rejected: bool,
+    reason: str = "",
+    seconds: float = 0,
 ) -> None:
     """Add a verdict on the labels that were seen, whose file had this digest."""
     if digests.digest_of_file(folder / LABELS) != digest:
@@ -73,14 +89,23 @@ def give_verdict(
     stored = _to_add_to(folder)
     now = datetime.now().astimezone().isoformat(timespec="seconds")
     voxels = _voxels(folder, run, digest)
-    stored.given.append(Verdict(rejected, reviewer, now, digest, voxels, _scans(run)))
+    stored.given.append(Verdict(rejected, reviewer, now, digest, voxels, _scans(run), reason))
+    stored.postponed, stored.seconds = "", stored.seconds + seconds
     stored.save(folder)
 
 
-def note_draft(folder: Path, digest: str) -> None:
+def postpone(folder: Path, digest: str, seconds: float = 0) -> None:
+    """Leave the labels of this digest in progress, which also withdraws any verdict on them."""
+    stored = _to_add_to(folder)
+    stored.postponed, stored.seconds = digest, stored.seconds + seconds
+    stored.save(folder)
+
+
+def note_draft(folder: Path, digest: str, seconds: float = 0) -> None:
     """Record that a review wrote the labels' file of this digest, and not another program."""
     stored = _to_add_to(folder)
     stored.saved.append(digest)
+    stored.seconds += seconds
     stored.save(folder)
 
 

@@ -89,15 +89,16 @@ def _set_review(item: ExportCase, *, accepted: bool) -> None:
     elif item.entry.status or record is None or item.digest in ("", record.replacing):
         item.leave_out("The batch has not finished it. Run the batch again.")
     else:
-        review, reviewer, *_, draft = review_status_of(item.folder, record.run, item.digest)
+        status = review_status_of(item.folder, record.run, item.digest)
+        review, reviewer, draft = status.review, status.reviewer, status.draft
         item.review = review
         if review == "rejected":
             item.leave_out(f"{reviewer} rejected its labels. Correct or accept them in a review.")
         elif draft and accepted:
-            item.review = "corrected"
+            item.review = "accepted" if item.digest == record.run.labels else "corrected"
         elif draft:
             item.review = ""
-            item.leave_out("Its labels were changed but not judged. Accept them in a review.")
+            item.leave_out("Its labels were left in progress. Accept them in a review.")
         elif record.job.given == "truth" and review != "corrected":
             item.review = "truth"
         elif review == "unseen":

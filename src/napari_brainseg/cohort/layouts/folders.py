@@ -48,7 +48,7 @@ class _FolderSearch:
                 self._add(case, folder.path, truths)
             return
         shared = folder.path == self.root or folder.path.name.casefold() in _ANSWERS
-        if not shared and _is_study(folder):
+        if not shared and is_study(folder):
             self._add_study(folder, above)
             return
 
@@ -222,7 +222,7 @@ def _studies_among(files: Sequence[Path]) -> Iterator[tuple[Case, NameWords]]:
         yield Case(name, {}, study=tuple(study), subject=name), words_in(name, roles=False)
 
 
-def _is_study(folder: Folder) -> bool:
+def is_study(folder: Folder) -> bool:
     """Whether the folder holds one DICOM study, and no other patient's scans."""
     below = list(folder.walk())
     studies = {study for each in below for study in each.own_studies} - {""}

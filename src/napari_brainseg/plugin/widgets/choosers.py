@@ -1,6 +1,6 @@
 """Dropdowns that follow the viewer's layers as they are added, removed and renamed."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from qtpy.QtCore import QSignalBlocker, Qt, Signal
@@ -8,11 +8,11 @@ from qtpy.QtWidgets import QListWidget, QListWidgetItem
 
 from napari_brainseg.core.head import CONTRASTS
 from napari_brainseg.files.names import SPELLING
-from napari_brainseg.plugin.default_layers import UNNAMED, guess_contrasts, is_image
+from napari_brainseg.plugin.default_layers import UNNAMED, is_image
 from napari_brainseg.plugin.widgets.controls import Dropdown, Form
+from napari_brainseg.plugin.workspace.model import Workspace
 
 _TICKED = Qt.CheckState.Checked
-_NONE = "(none)"
 
 
 class LayerChooser(Dropdown):
@@ -31,9 +31,11 @@ class LayerChooser(Dropdown):
         *,
         guess: Callable[[list[Any]], Any] | None = None,
         optional: bool = True,
+        nothing: str = "(none)",
     ) -> None:
         super().__init__(tip=tip)
         self._accepts, self._guess, self._optional = accepts, guess, optional
+        self._nothing = nothing
         self._all: list[Any] = []
         self._layers: list[Any] = []
         self._by_user = False
@@ -65,7 +67,9 @@ class LayerChooser(Dropdown):
         self._layers = [None] * self._optional + list(filter(self._accepts, layers[::-1]))
         with QSignalBlocker(self):
             self.clear()
-            self.addItems([_NONE if layer is None else layer.name for layer in self._layers])
+            self.addItems(
+                [self._nothing if layer is None else layer.name for layer in self._layers]
+            )
             self.setCurrentIndex(self._layers.index(wanted) if wanted in self._layers else 0)
         if self.layer is not before:
             self.changed.emit()
@@ -77,59 +81,42 @@ class LayerChooser(Dropdown):
 
 
 class ContrastChooser(Form):
-    """A dropdown for each contrast. They fill themselves until the user changes one."""
+    """A dropdown for each contrast of the visit in hand. Its panel calls `refresh`.
 
-    changed = Signal()
+    Another visit's image is offered too, and joins this one if it is chosen.
+    """
+
     picked = Signal()
 
-    def __init__(self) -> None:
+    def __init__(self, workspace: Workspace) -> None:
         super().__init__()
+        self._workspace = workspace
         tips = {role: f"The {SPELLING[role]} image, if there is one." for role in CONTRASTS}
         tips[UNNAMED] = "An image whose contrast you do not know. It is judged from its look."
         self.choosers = {role: LayerChooser(is_image, tip) for role, tip in tips.items()}
-        self._by_user = False
         for role, chooser in self.choosers.items():
             self.add(SPELLING.get(role, "Unknown"), chooser)
             chooser.picked.connect(self._on_pick)
 
-    @property
-    def sources(self) -> dict[str, Any]:
-        """The chosen layers by contrast, the lead first."""
-        chosen = {role: chooser.layer for role, chooser in self.choosers.items()}
-        return {role: layer for role, layer in chosen.items() if layer is not None}
-
-    @property
-    def lead(self) -> Any:
-        return next(iter(self.sources.values()), None)
-
-    def refresh(self, layers: Iterable[Any]) -> None:
-        layers, before = list(layers), self.sources
-        for chooser in self.choosers.values():
-            chooser.refresh(layers)
-        self._by_user &= bool(self.sources)
-        if not self._by_user:
-            guessed = guess_contrasts(layers, {layer: role for role, layer in before.items()})
-            for role, chooser in self.choosers.items():
-                chooser.choose(guessed.get(role))
-        if self.sources != before:
-            self.changed.emit()
-
-    def choose(self, sources: Mapping[str, Any]) -> None:
-        """Show these layers, without `changed`. They count as the user's choice."""
+    def refresh(self) -> None:
+        visit, own = self._workspace.in_hand, self._workspace.layers
+        layers = sorted(self._workspace.viewer.layers, key=own.__contains__)
         for role, chooser in self.choosers.items():
-            chooser.choose(sources.get(role))
-        self._by_user = True
+            chooser.refresh(layers)
+            chooser.choose(visit.images.get(role) if visit else None)
 
     def _on_pick(self) -> None:
         picked: Any = self.sender()
-        for role, chooser in self.choosers.items():
-            # An unknown image that was only a guess gives way to the user's choice.
-            guessed = role == UNNAMED and not self._by_user
-            if chooser is not picked and (guessed or chooser.layer is picked.layer):
-                chooser.choose(None)
-        self._by_user = True
+        if (visit := self._workspace.in_hand) is None:
+            return
+        (role,) = (role for role, chooser in self.choosers.items() if chooser is picked)
+        # An unknown image that was only a guess gives way to the user's choice.
+        dropped = {role} if visit.chosen else {role, UNNAMED}
+        images = {k: x for k, x in visit.images.items() if k not in dropped and x != picked.layer}
+        self._workspace.choose_images(
+            visit, images | ({role: picked.layer} if picked.layer else {})
+        )
         self.picked.emit()
-        self.changed.emit()
 
 
 class CheckList(QListWidget):

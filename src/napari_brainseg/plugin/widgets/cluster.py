@@ -117,6 +117,8 @@ class ClusterWidget(Panel):
         self.mask_chooser.reset()
         self.strokes.reset()
         self.channels.untick()
+        self.image.reset()
+        self._forget()
 
     def run(self) -> None:
         self._cluster(self._asked("cluster", n_clusters=self.n_clusters.value))
@@ -192,7 +194,7 @@ class ClusterWidget(Panel):
 
     def _follow_image(self) -> None:
         image = self.image.layer
-        others = [each for each in self.viewer.layers if is_image(each) and each is not image]
+        others = [each for each in self.workspace.layers if is_image(each) and each is not image]
         self.channels.offer((each.name, each) for each in others[::-1] if AID not in each.metadata)
         self.paint.setEnabled(image is not None)
         self.slice_only.setEnabled(image is not None and image.ndim >= 3)

@@ -181,6 +181,11 @@ class ComparisonWidget(Panel):
             self.reference.addItem(f"{self._offered[entry]} against the rest", str(entry))
         self.reference.setCurrentIndex(max(self.reference.findData(chosen), 0) if chosen else 0)
 
+    def take_batch(self, cases: str, results: Path) -> None:
+        """Offer a batch's labels beside the ticked methods, on its own cases."""
+        self._take_cases(cases)
+        self._add(str(results))
+
     def _take_cases(self, path: str) -> None:
         self.cases.setText(path)
         self.report.setText(str(Path(path).parent / f"{Path(path).stem}_comparison.html"))

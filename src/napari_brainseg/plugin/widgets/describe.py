@@ -12,10 +12,10 @@ from napari_brainseg.core.doubts import doubts_in
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.layers.adding import remove
 from napari_brainseg.layers.placement import layer_indices
-from napari_brainseg.layers.reading import record_in
 from napari_brainseg.layers.viewing import PLANES, show_core_index, show_plane
 from napari_brainseg.plugin import default_layers
-from napari_brainseg.plugin.widgets.choosers import ContrastChooser, LayerChooser
+from napari_brainseg.plugin.widgets.canvas import in_view
+from napari_brainseg.plugin.widgets.choosers import LayerChooser
 from napari_brainseg.plugin.widgets.controls import (
     AMBER,
     HEADLINE,
@@ -40,23 +40,17 @@ if TYPE_CHECKING:
 _FIRST_COLUMNS = ["lesion", "side", "lobe"]
 
 
-def _guess_outline(layers: list[Any]) -> Any:
-    """The topmost labels that are not known to be clusters, tissues or a brain mask."""
-    kinds = (None, "tumour", "lesions")
-    return default_layers.guess_labels(
-        x for x in layers if record_in(x.metadata).get("kind") in kinds
-    )
-
-
 class DescribeWidget(Panel):
     """Say where each lesion is and how it measures, and save that as a page or a picture."""
 
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer)
         self.labels = LayerChooser(
-            default_layers.has_voxels, "The outline.", guess=_guess_outline, optional=False
+            default_layers.has_voxels,
+            "The outline.",
+            guess=lambda _: self.visit.outline,
+            optional=False,
         )
-        self.contrasts = ContrastChooser()
         self.kind = Dropdown(["auto", "tumour", "lesions"], "How to read the labels.")
         self.numbering = TextField(
             "BraTS, or as the labels",
@@ -78,6 +72,7 @@ class DescribeWidget(Panel):
         self.table = MetricsTable("lesions.csv")
         self.table.view.setToolTip("Click a lesion to go to it.")
         self._described: Description | None = None
+        self._outdated = False
         self._lines: list[Any] = []
         self._drawn: list[Any] = []
         self._watcher = LabelWatcher(self)
@@ -86,13 +81,11 @@ class DescribeWidget(Panel):
         self._drawing.failed.connect(self.runner.error.say)
         self._watcher.edited.connect(self._outdate)
         self.labels.changed.connect(self._forget)
-        self.labels.changed.connect(self._follow_labels)
         self.lines.toggled.connect(self._follow_lines)
         self.table.row_clicked.connect(self._go_to_lesion)
         options = Form(("Kind", self.kind), ("Numbering", self.numbering))
         self.lay_out(
             Form(("Labels", self.labels)),
-            self.contrasts,
             collapsible("Options", options, self.corrected),
             self.lines,
             self.runner,
@@ -108,15 +101,18 @@ class DescribeWidget(Panel):
 
     def refresh(self, layers: list[Any]) -> None:
         self.labels.refresh(layers)
-        self._follow_labels()
 
-    def _follow_labels(self) -> None:
-        """Offer first the scan that the labels belong to, and not the last that was opened."""
-        layers = list(self.viewer.layers)
-        labels = self.labels.layer
-        if labels is not None and (image := default_layers.guess_image(layers, labels)) is not None:
-            layers.sort(key=lambda each: each is image)
-        self.contrasts.refresh(layers)
+    def forget_patient(self) -> None:
+        """A table that was shown goes on to the next visit."""
+        self._outdated |= self._described is not None or self.runner.busy
+        self.labels.reset()
+        self._forget()
+        self._appearing.start()
+
+    def on_visibility_change(self) -> None:
+        super().on_visibility_change()
+        if self._outdated and in_view(self) and self.visit.outline and self.visit.images:
+            self.run()
 
     def detach(self) -> None:
         self._watcher.watch()
@@ -124,15 +120,16 @@ class DescribeWidget(Panel):
     def _asked(self) -> tuple[Any, Mapping[str, Any], dict[str, Any]]:
         kind = self.kind.currentText() if self.kind.currentIndex() else None
         options = {"kind": kind, "numbering": self.numbering.value}
-        return self.labels.layer, self.contrasts.sources, options
+        return self.labels.layer, dict(self.visit.images), options
 
     def _scan(self, labels: Any, sources: Mapping[str, Any]) -> "Scan":
         if labels is None:
             raise InputError("No labels are chosen. Run Segment first, or open a mask.")
-        return self.scans.read(sources).scan
+        return (self.workspace.visit_of(labels) or self).scans.read(sources).scan
 
     def run(self) -> None:
         labels, sources, options = self._asked()
+        self._outdated = False
 
         def work() -> tuple["Description", list[Any]]:
             from napari_brainseg.api.describe import description_of
@@ -169,6 +166,8 @@ class DescribeWidget(Panel):
         from napari_brainseg.plugin.lesion_layers import take_lines
 
         layers, old = self.viewer.layers, self._drawn
+        for layer in [each for each in old if each in layers]:
+            self.workspace.hand_over(layer, self.visit)
         if self._lines is not old:
             self._lines = self._drawn = [
                 next((each for each in old if each in layers and take_lines(each, new)), new)
@@ -238,7 +237,7 @@ class DescribeWidget(Panel):
     def _save(self, name: str) -> None:
         labels, sources, options = self._asked()
         write = partial(bs.write_report, corrected=self.corrected.isChecked(), overwrite=True)
-        lead = self.contrasts.lead
+        lead = self.visit.lead
         self.saver.save(
             Path(name) if lead is None else suggested_path(lead, name),
             [Path(name).suffix],

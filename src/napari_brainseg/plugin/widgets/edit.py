@@ -28,18 +28,16 @@ class EditWidget(EditingPanel):
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer, "Open a mask…")
         self.runner.button.setToolTip("Open any file as labels, whatever its name.")
-        self.contrasts = ContrastChooser()
+        self.contrasts = ContrastChooser(self.workspace)
         self.new = button("New outline", "Start from empty labels on this scan.", self._start_empty)
         self.runner.buttons.insertWidget(1, self.new)
-        self.contrasts.picked.connect(lambda: self.editor.use_scan(self.contrasts.sources))
-        self.editor.state.changed.connect(self._show_scan)
+        self.contrasts.picked.connect(lambda: self.editor.use_scan(self.visit.images))
         self.lay_out(self.runner, collapsible("Its scan", self.contrasts), self.controls)
 
     def refresh(self, layers: list[Any]) -> None:
         super().refresh(layers)
-        self.contrasts.refresh(layers)
-        self._show_scan()
-        self.new.setEnabled(self.contrasts.lead is not None)
+        self.contrasts.refresh()
+        self.new.setEnabled(self.visit.lead is not None)
 
     def run(self) -> None:
         if path := QFileDialog.getOpenFileName(self, "Open a mask")[0]:
@@ -57,17 +55,11 @@ class EditWidget(EditingPanel):
 
         self.start([], work, done)
 
-    def _show_scan(self) -> None:
-        edit = self.editor.edit
-        if edit and edit.sources and edit.sources != self.contrasts.sources:
-            self.contrasts.choose(edit.sources)
-
     def _start_empty(self) -> None:
-        sources, lead = self.contrasts.sources, self.contrasts.lead
+        sources, lead = dict(self.visit.images), self.visit.lead
         grid = grid_of(lead)
         names = TUMOUR_PARTS if "t1ce" in sources and len(sources) > 1 else {1: "tumour"}
-        empty = Result(np.zeros(grid.shape, np.uint8), grid, "tumour", names, lead.name)
-        # Its scan's files say whose it is, when a review moves on.
+        empty = Result(np.zeros(grid.shape, np.uint8), grid, "tumour", names, self.visit.label)
         empty = replace(empty, paths=tuple(map(Path, layer_paths(lead))))
 
         def done(new: LayerData) -> Iterator[None]:

@@ -21,7 +21,7 @@ from napari_brainseg.plugin.evaluation import (
     merged_features,
     run_comparison,
 )
-from napari_brainseg.plugin.widgets.choosers import CheckList, ContrastChooser, LayerChooser
+from napari_brainseg.plugin.widgets.choosers import CheckList, LayerChooser
 from napari_brainseg.plugin.widgets.controls import Dropdown, Form, TextField, checkbox, collapsible
 from napari_brainseg.plugin.widgets.export import Saver, suggested_path
 from napari_brainseg.plugin.widgets.forms import ClusterCount
@@ -41,7 +41,7 @@ class EvaluateWidget(Panel):
             has_voxels, "The labels to judge.", guess=default_layers.guess_labels, optional=False
         )
         self.truth = LayerChooser(
-            has_voxels, "With none, the labels are measured.", guess=self._guess_truth
+            has_voxels, "With none, the labels are measured.", guess=default_layers.guess_truth
         )
         self.image = LayerChooser(
             default_layers.is_image, "Gives texture and validity.", guess=self._guess_image
@@ -60,7 +60,6 @@ class EvaluateWidget(Panel):
             "Green marks a hit, blue a miss, and red a false alarm.",
         )
         self.agreement.setChecked(True)
-        self.contrasts = ContrastChooser()
         self.methods = CheckList("The pipelines and methods to run.", most_rows=5)
         self.methods.offer(((name, name) for name in (*PIPELINES, *METHODS)), _COMPARED_AT_FIRST)
         self.n_clusters = ClusterCount()
@@ -73,11 +72,9 @@ class EvaluateWidget(Panel):
 
         self.save_report.setEnabled(False)
         self.labels.picked.connect(self._guess_again)
-        self.image.picked.connect(self._guess_again)
         self.truth.changed.connect(self._follow_truth)
         self.compare_section = collapsible(
             "Compare methods",
-            self.contrasts,
             Form(("Methods", self.methods), ("Clusters", self.n_clusters)),
             self.saver,
         )
@@ -101,12 +98,6 @@ class EvaluateWidget(Panel):
     def refresh(self, layers: list[Any]) -> None:
         for chooser in (self.labels, self.image, self.truth):
             chooser.refresh(layers)
-        # A comparison is scored against this image's truth, so its patient is put on top.
-        if (image := self.image.layer) is not None:
-            layers = sorted(
-                layers, key=lambda each: each is image or default_layers.is_named_after(image, each)
-            )
-        self.contrasts.refresh(layers)
 
     def forget_patient(self) -> None:
         self.truth.reset()
@@ -145,7 +136,9 @@ class EvaluateWidget(Panel):
         if evaluation.agreement:
             yield
             layers = self.viewer.layers
-            placed = self.outputs.place(("agreement",), evaluation.agreement, inputs=[labels])
+            placed = self.outputs.place(
+                ("agreement", id(self.visit)), evaluation.agreement, inputs=[labels]
+            )
             # A map that was made for earlier labels may lie under these.
             layers.move(layers.index(placed), max(map(layers.index, (placed, labels))) + 1)
 
@@ -155,7 +148,7 @@ class EvaluateWidget(Panel):
             "n_clusters": self.n_clusters.value,
             **self._scoring(),
         }
-        call = ApiCall("compare", self.contrasts.sources, options, {"truth": self.truth.layer})
+        call = ApiCall("compare", dict(self.visit.images), options, {"truth": self.truth.layer})
 
         def done(comparison: ComparisonOutput) -> None:
             self._comparison = comparison
@@ -165,19 +158,16 @@ class EvaluateWidget(Panel):
         self.start(call.layers, partial(run_comparison, call, self.scans), done)
 
     def _report(self) -> None:
-        lead = self.contrasts.lead
+        lead = self.visit.lead
         name = "comparison.html"
         suggestion = Path(name) if lead is None else suggested_path(lead, name)
         self.saver.save(suggestion, [".html"], self._comparison.save)
 
     def _guess_again(self) -> None:
-        self.refresh(list(self.viewer.layers))
+        self.refresh(self.workspace.layers)
 
     def _guess_image(self, layers: list[Any]) -> Any:
         return default_layers.guess_image(layers, self.labels.layer)
-
-    def _guess_truth(self, layers: list[Any]) -> Any:
-        return default_layers.guess_truth(layers, self.image.layer)
 
     def _follow_truth(self) -> None:
         scored = self.truth.layer is not None

@@ -1,138 +1,290 @@
-"""A change's visits side by side, in napari's grid, whose panes share the camera and sliders."""
+"""A patient's visits and their change side by side, in a dock under the canvas.
 
-from collections import deque
-from collections.abc import Iterator
-from math import ceil, sqrt
-from typing import TYPE_CHECKING, Any
+Each pane is cut straight from its visit's layers, so it adds none and shows a stroke at once.
+"""
 
-from napari.layers import Layer
+from typing import Any
 
-from napari_brainseg.api.result import result_layer
-from napari_brainseg.layers.adding import LayerData, image_layer, refill, remove
-from napari_brainseg.plugin.default_layers import AID
+import numpy as np
+from nibabel.affines import apply_affine
+from numpy.typing import NDArray
+from qtpy.QtCore import QEvent, QPointF, QRectF, Qt, Signal
+from qtpy.QtGui import QColor, QPainter, QPen, QTransform
+from qtpy.QtWidgets import QSizePolicy, QWidget
+from scipy import ndimage as ndi
+from skimage.segmentation import find_boundaries
 
-if TYPE_CHECKING:
-    from napari_brainseg.api.change import Change
+from napari_brainseg.core.evaluate.regions import CHANGE
+from napari_brainseg.layers.placement import shown
+from napari_brainseg.layers.viewing import axes_shown, ends_of
+from napari_brainseg.plugin.editing.contrasts import contrast_title, head_box
+from napari_brainseg.plugin.widgets.canvas import window_of
+from napari_brainseg.plugin.widgets.controls import row
+from napari_brainseg.plugin.widgets.editor.editor import Editor
+from napari_brainseg.plugin.widgets.editor.marks import MARK, SliceFrame
+from napari_brainseg.plugin.workspace.following import Followed
+from napari_brainseg.plugin.workspace.places import to_world
+from napari_brainseg.render.colours import label_colours
 
-_SETTINGS = ("enabled", "stride", "shape")
-
-
-def panes_of(change: "Change") -> list[LayerData]:
-    """An image and then its labels for each visit and for the change, all on the last grid."""
-    from napari_brainseg.api.change import change_layer
-
-    layers, contrast = [], change.contrast
-    for at, visit in enumerate(change.followed):
-        scan, result = change.aligned(at, contrast if contrast in visit.scan.images else None)
-        (image,) = scan.images.values()
-        layers.append(image_layer(image, scan.grid, f"visit {at + 1} image"))
-        layers.append(
-            result_layer(result).with_keywords(name=f"Visit {at + 1}", contour=1, opacity=1)
-        )
-    limits = layers[-2].keywords["contrast_limits"]
-    layers[::2] = [layer.with_keywords(contrast_limits=limits) for layer in layers[::2]]
-    layers.append(layers[-2].with_keywords(name="change image"))
-    layers.append(change_layer(change).with_keywords(name="Change", opacity=0.7))
-    # They are resampled copies, which no widget may take for a scan or its labels.
-    return [
-        x.with_keywords(metadata={"grid": x.keywords["metadata"]["grid"], AID: "preview"})
-        for x in layers
-    ]
+_HEIGHT_SHARE = 0.32  # of the window's height
+_IN_HAND, _CROSSHAIR, _BEHIND = QColor("#3f6fd1"), QColor(86, 180, 233, 190), QColor(0, 0, 0, 170)
+_CHANGE_ALPHA = 170
+_NOTCH = 120
+_ALIGN = Qt.AlignmentFlag
+_CORNERS = {
+    Qt.Corner.BottomLeftCorner: Qt.DockWidgetArea.LeftDockWidgetArea,
+    Qt.Corner.BottomRightCorner: Qt.DockWidgetArea.RightDockWidgetArea,
+}
 
 
-class SideBySide:
-    """Shows panes in place of the viewer's layers, and puts all back as it was.
+class VisitPane(QWidget):
+    """One visit on the last one's grid, through the crosshair. With no `at`, the change."""
 
-    The panes' layers are hidden and used again, since napari is slow to add or remove one.
-    `show` and `hide` change little at each step. Either may be left unfinished for the other.
-    """
+    def __init__(self, strip: "VisitStrip", at: int | None) -> None:
+        super().__init__()
+        self.strip, self.at = strip, at
+        self.setMinimumSize(60, 60)
+        self.setAttribute(Qt.WidgetAttribute.WA_OpaquePaintEvent)
+        self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Expanding)
 
-    def __init__(self, viewer: Any) -> None:
-        self._viewer = viewer
-        self.layers: list[Any] = []
-        self._hidden: list[Any] = []
-        self._grid: dict[str, Any] = {}
-        self._selected: Any = None
+    def frame(self) -> SliceFrame | None:
+        """It shows the head, and zooms about the crosshair as the canvas does."""
+        strip = self.strip
+        if strip.followed is None or (lead := strip.followed.visits[-1].lead) is None:
+            return None
+        axes, voxel = axes_shown(strip.editor.viewer, lead) or (1, 2), strip.crosshair
+        low, high = strip.head[:, (flat := list(axes[::-1]))]
+        room, scale = np.array([self.width(), self.height()]), np.take(lead.scale, flat)
+        step = scale * np.min(room / np.abs((high - low) * scale))
+        step *= max(strip.editor.display.zoomed, 1)
+        margin = np.minimum(room / np.abs(step), high - low) / 2
+        centre = np.clip(np.take(voxel, flat), low + margin - 0.5, high - margin - 0.5)
+        screen = QTransform(step[0], 0, 0, step[1], *(room / 2 - centre * step))
+        return SliceFrame(*axes, voxel, screen)
 
     @property
-    def in_view(self) -> bool:
-        """Whether `hide` has anything to do."""
-        return bool(self._grid or self._hidden) or any(each.visible for each in self.layers)
+    def sides(self) -> tuple[str, str] | None:
+        """The patient's directions at the left and right edges, if the scan says how it lies."""
+        followed, frame = self.strip.followed, self.frame()
+        if followed is None or frame is None or not (grid := shown(followed.change.grid)).oriented:
+            return None
+        return ends_of(grid, frame.columns, rising=frame.screen.m11() > 0)
 
-    def show(self, panes: list[LayerData]) -> Iterator[None]:
-        layers, grid = self._viewer.layers, self._viewer.canvas.grid
-        if not self._grid:
-            self._grid = {name: getattr(grid, name) for name in _SETTINGS}
-            self._selected = layers.selection.active
-        for layer in list(layers):
-            if layer.visible and layer not in self.layers:
-                self._hidden.append(layer)
-                layer.visible = False
-                yield
-        remove(self._viewer, self.layers[len(panes) :])
-        del self.layers[len(panes) :]
-        for at, pane in enumerate(panes):
-            self._place(at, pane)
-            yield
-        layers.selection.active = self.layers[-1]
-        # napari builds the grid anew whenever its shape changes, so that is fixed while it fills.
-        columns = ceil(sqrt(count := len(panes) // 2))
-        grid.stride, grid.shape = 2, (ceil(count / columns), columns)
-        self.layers[0].visible = True
-        yield
-        grid.enabled = True
-        self._viewer.fit_to_view(layers=self.layers[-1:])
-        for layer in self.layers[1:]:
-            yield
-            layer.visible = True
-        yield
-        grid.shape = (-1, -1)
+    @property
+    def title(self) -> str:
+        if (followed := self.strip.followed) is None or self.at is None:
+            return "Change"
+        visit, days = followed.visits[self.at], followed.change.days
+        verdict = "" if self.strip.outdated else followed.verdict(self.at)
+        parts = visit.name or visit.patient, f"day {days[self.at]}" if days else "", verdict
+        return " · ".join(filter(None, parts))
 
-    def _place(self, at: int, pane: LayerData) -> None:
-        """The grid pairs layers off from the bottom of the list."""
-        layers = self._viewer.layers
-        layer: Any = next(iter(self.layers[at:]), None)
-        contour = (keywords := dict(pane.keywords)).pop("contour", 0)
-        if layer not in layers:
-            layer = Layer.create(pane.data, keywords | {"visible": False}, pane.kind)
-            if pane.kind == "labels":
-                layer.name_overlay.visible = True
-            self.layers[at : at + 1] = [layer]
-            layers.insert(at, layer)
-        elif layer.data is not pane.data or layer.name != keywords["name"]:
-            refill(layer, pane)
-            for key in keywords.keys() & {"name", "opacity", "colormap", "features"}:
-                setattr(layer, key, keywords[key])
-        if pane.kind == "labels":
-            layer.editable = False
-            if layer.contour != contour:
-                layer.contour = contour
-        if layers.index(layer) != at:
-            layers.move(layers.index(layer), at)
+    def cut(
+        self, frame: SliceFrame, volume: Any, world: NDArray[Any], order: int = 0
+    ) -> NDArray[Any]:
+        """The frame's slice of one of this visit's volumes, whose indices `world` places."""
+        assert self.strip.followed is not None
+        followed, axis = self.strip.followed, frame.axis or 0
+        last, at = followed.visits[-1].lead, -1 if self.at is None else self.at
+        matrix = np.linalg.solve(followed.to_patient(at) @ world, to_world(last))
+        matrix[:3, 3] += matrix[:3, axis] * frame.voxel[axis]
+        shape = [1 if each == axis else size for each, size in enumerate(last.data.shape[:3])]
+        kind = np.float32 if order else None
+        slab = ndi.affine_transform(
+            np.asarray(volume), matrix, 0, shape, kind, order=order, mode="grid-constant"
+        )
+        return frame._replace(voxel=(0, 0, 0)).cut(slab)
 
-    def hide(self) -> Iterator[None]:
-        layers, grid = self._viewer.layers, self._viewer.canvas.grid
-        # Each pane keeps its image until the grid is gone, so that the grid keeps its shape.
-        for layer in self.layers[1::2]:
-            if layer.visible:
-                layer.visible = False
-                yield
-        for name, value in self._grid.items():
-            setattr(grid, name, value)
-        self._grid = {}
-        for layer in self.layers:
-            if layer.visible:
-                layer.visible = False
-        yield
-        while self._hidden:
-            self._hidden.pop(0).visible = True
-            yield
-        selected, self._selected = self._selected, None
-        if selected in layers and layers.selection.active in self.layers:
-            layers.selection.active = selected
+    def paintEvent(self, event: Any) -> None:
+        painter = QPainter(self)
+        painter.fillRect(self.rect(), QColor("black"))
+        if (frame := self.frame()) and (followed := self.strip.followed):
+            visit = followed.visits[-1 if self.at is None else self.at]
+            role = self.strip.role if self.strip.role in visit.images else visit.role
+            if (image := visit.images.get(role or "")) is not None and not image.multiscale:
+                frame.draw(
+                    painter,
+                    _grey(self.cut(frame, image.data, to_world(image), 1), image),
+                    smooth=True,
+                )
+            if self.at is None:
+                self._draw_change(painter, frame, followed)
+            else:
+                self._draw_outline(painter, frame, followed, self.at)
+            differs = role and role != self.strip.role
+            self._draw_marks(
+                painter, frame, contrast_title(role, image) if role and differs else ""
+            )
+        painter.end()
 
-    def close(self) -> None:
-        """Put all back at once, and remove the panes."""
-        deque(self.hide(), 0)
-        remove(self._viewer, self.layers)
-        self.layers = []
+    def _draw_change(self, painter: QPainter, frame: SliceFrame, followed: Followed) -> None:
+        if self.strip.outdated:
+            return
+        change, colours = followed.change, label_colours(None, CHANGE)
+        palette = np.zeros((max(CHANGE) + 1, 4), np.uint8)
+        for value, colour in colours.items():
+            palette[value] = *QColor(colour).getRgb()[:3], _CHANGE_ALPHA
+        labels = self.cut(frame, change.grid.to_core(change.labels), followed.to_world(-1))
+        frame.draw(painter, palette[labels])
+        room = QRectF(self.rect().adjusted(6, 0, 0, -4))
+        for value, name in reversed(CHANGE.items()):
+            _write(painter, room, _ALIGN.AlignBottom, name, QColor(colours[value]))
+            room.adjust(0, 0, 0, -painter.fontMetrics().height())
+
+    def _draw_outline(
+        self, painter: QPainter, frame: SliceFrame, followed: Followed, at: int
+    ) -> None:
+        if (layer := self.strip.outlines[at]) is not None and hasattr(layer, "get_color"):
+            labels = self.cut(frame, layer.data, to_world(layer))
+            picture = np.zeros((*labels.shape, 4), np.uint8)
+            edge = find_boundaries(labels, mode="inner")
+            for value in np.unique(labels[edge & (labels != 0)]):
+                picture[edge & (labels == value)] = 255 * layer.get_color(value)
+            frame.draw(painter, picture)
+        if (ids := followed.nodules[at]) is None or self.strip.outdated:
+            return
+        ids = self.cut(frame, ids, followed.to_world(at))
+        for nodule, name in self.strip.targets[at].items():
+            if len(pixels := np.argwhere(ids == nodule)):
+                corners = (QPointF(*(x[::-1])) for x in (pixels.min(0) - 2.0, pixels.max(0) + 2.0))
+                box = frame.screen.mapRect(QRectF(*corners))
+                painter.setPen(QPen(QColor("white"), 1, Qt.PenStyle.DashLine))
+                painter.drawRect(box)
+                under = QRectF(box.center().x() - 100, box.bottom() + 1, 200, 40)
+                _write(painter, under, _ALIGN.AlignHCenter, name, QColor("white"))
+
+    def _draw_marks(self, painter: QPainter, frame: SliceFrame, contrast: str) -> None:
+        centre, room = frame.place_of(frame.voxel), QRectF(self.rect().adjusted(6, 4, -6, -4))
+        painter.setPen(_CROSSHAIR)
+        for way in (QPointF(1, 0), QPointF(-1, 0), QPointF(0, 1), QPointF(0, -1)):
+            painter.drawLine(centre + way * 4, centre + way * 10)
+        _write(painter, room, _ALIGN.AlignTop, self.title, MARK)
+        _write(painter, room, _ALIGN.AlignBottom | _ALIGN.AlignRight, contrast, MARK)
+        for letter, side in zip(
+            self.sides or "", (_ALIGN.AlignLeft, _ALIGN.AlignRight), strict=False
+        ):
+            _write(painter, room, side | _ALIGN.AlignVCenter, letter, MARK)
+        if self.at is not None and self.at == self.strip.in_hand:
+            painter.setPen(QPen(_IN_HAND, 4))
+            painter.drawRect(self.rect())
+
+    def mousePressEvent(self, event: Any) -> None:
+        if (frame := self.frame()) and event.button() == Qt.MouseButton.LeftButton:
+            self.strip.clicked.emit(self.at, self.strip.world_of(frame.voxel_at(event.position())))
+
+    def wheelEvent(self, event: Any) -> None:
+        display = self.strip.editor.display
+        display.page(display.axis, -round(event.angleDelta().y() / _NOTCH))
+
+
+def _grey(pixels: NDArray[Any], image: Any) -> NDArray[np.uint8]:
+    shares = np.interp(np.nan_to_num(pixels), image.contrast_limits, (0, 1))
+    return (255 * shares**image.gamma).astype(np.uint8)
+
+
+def _write(painter: QPainter, room: QRectF, flags: Any, text: str, colour: QColor) -> None:
+    if text:
+        place = painter.boundingRect(room, int(flags), text)
+        painter.fillRect(place, _BEHIND)
+        painter.setPen(colour)
+        painter.drawText(place, 0, text)
+
+
+class VisitStrip(QWidget):
+    """The panes, which take the place of the editor's other planes while they are shown.
+
+    `clicked` gives a pane's place among the visits, or None, and the point in the last visit.
+    """
+
+    clicked = Signal(object, object)
+    closed = Signal()
+
+    def __init__(self, editor: Editor) -> None:
+        super().__init__()
+        self.editor = editor
+        self.followed: Followed | None = None
+        self.outlines: list[Any] = []
+        self.targets: list[dict[int, str]] = []
+        self.panes: list[VisitPane] = []
+        self.outdated = False
+        self.head = np.zeros((2, 3), int)
+        self._planes: bool | None = None
+        self._row = row()
+        self._row.setSpacing(2)
+        self.setLayout(self._row)
+        editor.display.moved.connect(self._redraw)
+        editor.state.changed.connect(self._redraw)
+
+    def _redraw(self) -> None:
+        for pane in self.panes:
+            pane.update()
+
+    @property
+    def in_hand(self) -> int | None:
+        visits, visit = self.followed.visits if self.followed else [], self.editor.workspace.in_hand
+        return visits.index(visit) if visit in visits else None
+
+    @property
+    def role(self) -> str | None:
+        return visit.role if (visit := self.editor.workspace.in_hand) else None
+
+    @property
+    def crosshair(self) -> tuple[int, ...]:
+        """The last visit's voxel that lies where the sliders meet."""
+        assert self.followed is not None
+        last, at = self.followed.visits[-1].lead, self.in_hand
+        matrix = np.linalg.solve(to_world(last), self.followed.to_patient(-1 if at is None else at))
+        voxel = apply_affine(matrix, self.editor.viewer.dims.point[-3:]).round()
+        return tuple(np.clip(voxel, 0, np.subtract(last.data.shape[:3], 1)).astype(int).tolist())
+
+    def world_of(self, voxel: Any) -> NDArray[np.float64]:
+        assert self.followed is not None
+        return apply_affine(to_world(self.followed.visits[-1].lead), voxel)
+
+    def offer(self, followed: Followed | None, outlines: list[Any]) -> None:
+        self.followed, self.outlines, self.outdated = followed, outlines, False
+        places = [*range(len(followed.visits)), None] if followed else []
+        if followed:
+            self.head = head_box(followed.visits[-1].lead)
+            self.targets = [followed.target_names(at) for at in range(len(followed.visits))]
+        if len(places) != len(self.panes):
+            for pane in self.panes:
+                self._row.removeWidget(pane)
+                pane.hide()
+                pane.deleteLater()
+            self.panes = [VisitPane(self, at) for at in places]
+            for pane in self.panes:
+                self._row.addWidget(pane)
+        self._redraw()
+
+    def set_docked(self, docked: bool) -> None:
+        display = self.editor.display
+        window = window_of(display.canvas) if display.canvas else None
+        if window is None or docked == (self._planes is not None):
+            return
+        zoomed, dock = display.zoomed, self.parentWidget()
+        if docked:
+            self._planes, display.planes = display.planes, False
+        else:
+            display.planes, self._planes = display.planes or bool(self._planes), None
+            if dock:
+                dock.hide()
+        self.editor.state.changed.emit()
+        if docked:
+            for corner, area in _CORNERS.items():
+                window.setCorner(corner, area)
+            dock = dock or self.editor.viewer.window.add_dock_widget(
+                self, name="Visits", area="bottom", add_vertical_stretch=False
+            )
+            dock.show()
+            height = round(window.height() * _HEIGHT_SHARE)
+            window.resizeDocks([dock], [height], Qt.Orientation.Vertical)  # type: ignore[list-item]
+        # The canvas takes its new size now, and goes on showing as much of the head.
+        window.layout().activate()  # type: ignore[union-attr]
+        self.editor.viewer.scene.camera.zoom *= zoomed / display.zoomed
+
+    def event(self, event: Any) -> bool:
+        # napari closes a dock by taking its widget away from its parent.
+        if event.type() == QEvent.Type.ParentChange and self.parent() is None:
+            self.closed.emit()
+        return super().event(event)

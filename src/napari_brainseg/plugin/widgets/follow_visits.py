@@ -1,138 +1,133 @@
-"""Choosing each visit's layers, on a tab of its own."""
+"""Choosing the visits to follow, with their dates and outlines."""
 
+from functools import partial
 from typing import Any
 
-from qtpy.QtCore import Signal
-from qtpy.QtWidgets import QTabWidget, QWidget
+from qtpy.QtCore import Qt, Signal
+from qtpy.QtWidgets import QCheckBox, QLabel, QSizePolicy, QWidget
 
-from napari_brainseg.files.names import is_truth_name
-from napari_brainseg.layers.reading import history_of, layer_paths
-from napari_brainseg.plugin import default_layers
-from napari_brainseg.plugin.inputs import ScanCache
-from napari_brainseg.plugin.widgets.choosers import ContrastChooser, LayerChooser
-from napari_brainseg.plugin.widgets.controls import Form, TextField, button, row, stack
+from napari_brainseg.plugin.default_layers import has_voxels
+from napari_brainseg.plugin.widgets.choosers import LayerChooser
+from napari_brainseg.plugin.widgets.controls import TextField, button, row, stack
+from napari_brainseg.plugin.workspace import places
+from napari_brainseg.plugin.workspace.following import own_outline
+from napari_brainseg.plugin.workspace.grouping import is_mask
+from napari_brainseg.plugin.workspace.model import Workspace
+from napari_brainseg.plugin.workspace.visit import Visit
 
-_FEWEST = 2
-
-
-def guess_visits(layers: list[Any]) -> list[dict[str, Any]]:
-    """The scans by visit, each by contrast. The one that was opened first comes first."""
-    left = [layer for layer in layers if not (history_of(layer) or is_truth_name(layer.name))]
-    visits = []
-    while found := default_layers.guess_contrasts(left):
-        visits.append(found)
-        left = [layer for layer in left if layer not in found.values()]
-    return visits[::-1]
+# Folders such as "may" and "june" are listed as patients. So few may well be one's visits.
+_MOST_STRANGERS = 12
+_DATE_WIDTH, _OUTLINE_WIDTH, _ARROW_WIDTH = 88, 104, 22
 
 
-class VisitForm(QWidget):
-    """One visit's contrasts, and any date and labels of the user's."""
+class VisitRow(QWidget):
+    """One visit: whether it is followed, its date, and any outline of the user's."""
 
-    def __init__(self) -> None:
+    def __init__(self, visit: Visit, *, ticked: bool) -> None:
         super().__init__()
-        self.contrasts = ContrastChooser()
-        self.labels = LayerChooser(
-            default_layers.has_voxels,
-            "Corrected labels. They stay as they are, and carry to the other visits.",
-        )
+        self.visit = visit
+        self.ticked = QCheckBox()
+        self.ticked.setChecked(ticked)
+        self.ticked.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
         self.date = TextField(
-            "The scan's own", "The visit's date, as YYYY-MM-DD. Dates give the rates of growth."
+            "scan's own", "The visit's date, as YYYY-MM-DD. Dates give the rates of growth."
         )
-        self.scans = ScanCache()
-        layout = stack(self, self.contrasts, Form(("Date", self.date), ("Corrected", self.labels)))
-        layout.setContentsMargins(2, 4, 2, 2)
-        layout.setSpacing(3)
+        self.date.setText(visit.date)
+        self.date.textEdited.connect(partial(setattr, visit, "date"))
+        self.outline = LayerChooser(
+            lambda layer: has_voxels(layer) and is_mask(layer),
+            "Your own outline stays as it is, and carries to the other visits.",
+            guess=lambda _: own_outline(visit),
+            nothing="automatic",
+        )
+        self.earlier = button("↑", "This visit is earlier. Dates overrule the order.", lambda: None)
+        self.date.setFixedWidth(_DATE_WIDTH)
+        self.outline.setFixedWidth(_OUTLINE_WIDTH)
+        self.earlier.setFixedWidth(_ARROW_WIDTH)
+        self.setLayout(layout := row(self.ticked, self.date, self.outline, self.earlier))
+        layout.setStretch(0, 1)
+
+    def refresh(self) -> None:
+        self.ticked.setText((self.visit.name or self.visit.patient).replace("&", "&&"))
+        self.ticked.setToolTip(self.visit.title)
+        self.outline.refresh(self.visit.layers)
 
 
-class VisitChooser(QTabWidget):
-    """The visits in order. They fill themselves until the user changes one."""
+class VisitChooser(QWidget):
+    """The visits of the patient in hand or, if that has just one, the other open volumes too.
+
+    `changed` says that the user changed a row, and `replaced` that other visits are now ticked.
+    """
 
     changed = Signal()
+    replaced = Signal()
 
-    def __init__(self) -> None:
+    def __init__(self, workspace: Workspace) -> None:
         super().__init__()
-        self._layers: list[Any] = []
-        self._paths: dict[Any, list[str]] = {}
-        self._by_user = False
-        self.setMovable(True)
-        self.add = button("+", "Add a later visit.", self._on_add)
-        self.drop = button("−", "Leave this visit out.", self._on_drop)
-        corner = QWidget()
-        corner.setLayout(row(self.add, self.drop))
-        self.setCornerWidget(corner)
-        if bar := self.tabBar():
-            bar.setToolTip("The earliest first. Drag a tab to change the order. Dates overrule it.")
-            bar.tabMoved.connect(self._on_pick)
-        self._resize(_FEWEST)
+        self._workspace = workspace
+        self.rows: list[VisitRow] = []
+        headings = [QLabel(text) for text in ("Visit, earliest first", "Date", "Outline", "")]
+        for heading, width in zip(
+            headings[1:], (_DATE_WIDTH, _OUTLINE_WIDTH, _ARROW_WIDTH), strict=True
+        ):
+            heading.setFixedWidth(width)
+            heading.setAlignment(Qt.AlignmentFlag.AlignLeft)
+        self._column = stack(self, row(*headings))
+        self._column.setSpacing(2)
 
     @property
-    def forms(self) -> list[Any]:
-        return [self.widget(at) for at in range(self.count())]
+    def ticked(self) -> list[VisitRow]:
+        return [each for each in self.rows if each.ticked.isChecked()]
 
-    def refresh(self, layers: list[Any]) -> None:
-        before, self._layers = self._chosen(), layers
-        # A review puts the next patient into the same layers.
-        refilled = {x for x, paths in self._paths.items() if paths != layer_paths(x)}
-        self._by_user &= any(map(default_layers.is_image, layers))
-        guessed = [] if self._by_user else guess_visits(layers)
-        self._resize(self.count() if self._by_user else max(len(guessed), _FEWEST))
-        for at, form in enumerate(self.forms):
-            form.labels.refresh(layers)
-            # The form's own guess would be the topmost visit, whichever tab it is on.
-            for role, chooser in form.contrasts.choosers.items():
-                chooser.refresh(layers)
-                if not self._by_user:
-                    chooser.choose(guessed[at].get(role) if at < len(guessed) else None)
-            sources = form.contrasts.sources
-            if at >= len(before) or sources != before[at] or refilled & {*sources.values()}:
-                form.labels.choose(None)
-            # A date stays while contrasts are added or removed, but not for another scan.
-            earlier = {*before[at].values()} if at < len(before) else set()
-            if earlier and not earlier & {*sources.values()} - refilled:
-                form.date.clear()
-        self._paths = {x: layer_paths(x) for each in self._chosen() for x in each.values()}
-        if refilled or self._chosen() != before:
-            self.changed.emit()
+    def _candidates(self) -> tuple[list[Visit], list[Visit]]:
+        """The visits to offer, and those to tick at first."""
+        visit = self._workspace.in_hand
+        volumes = [
+            each
+            for each in self._workspace.visits
+            if not each.cohort and (places.is_volume(each) or not each.loaded)
+        ]
+        own = [each for each in volumes if visit and each.patient == visit.patient]
+        offered = volumes if len(volumes) <= _MOST_STRANGERS else own
+        lone = len({each.patient for each in offered}) == len(offered)
+        return offered, offered if lone else own
 
-    def reorder(self, places: list[int]) -> None:
-        """Put the tabs in the order of these places, without saying that the visits changed."""
-        if places == sorted(places):
-            return
-        self._by_user, forms = True, self.forms
-        for at in places:
-            self.removeTab(self.indexOf(forms[at]))
-            self.addTab(forms[at], "")
-        self._resize(self.count())
+    def refresh(self) -> None:
+        before = {each.visit for each in self.ticked}
+        offered, ticked = self._candidates()
+        # The user's ticks hold until a visit outside them, of another patient, is taken in hand.
+        visit = self._workspace.in_hand
+        same_patient = visit is not None and visit.patient in {each.patient for each in before}
+        old = {each.visit: each for each in self.rows}
+        for gone in (each for key, each in old.items() if key not in offered):
+            self._column.removeWidget(gone)
+            gone.hide()
+            gone.deleteLater()
+        self.rows = [old.get(each) or self._row(each, ticked=each in ticked) for each in offered]
+        for at, each in enumerate(self.rows):
+            if self._column.indexOf(each) != at + 1:
+                self._column.insertWidget(at + 1, each)
+            if not same_patient or (each.visit not in ticked and len(old) != len(offered)):
+                each.ticked.setChecked(each.visit in ticked)
+            each.earlier.setEnabled(at > 0)
+            each.refresh()
+        if {each.visit for each in self.ticked} != before:
+            self.replaced.emit()
 
-    def _chosen(self) -> list[dict[str, Any]]:
-        return [form.contrasts.sources for form in self.forms]
+    def _row(self, visit: Visit, *, ticked: bool) -> VisitRow:
+        made = VisitRow(visit, ticked=ticked)
+        made.ticked.clicked.connect(self.replaced)
+        made.date.textEdited.connect(self.replaced)
+        made.outline.picked.connect(self.changed)
+        made.earlier.clicked.connect(partial(self._move_up, visit))
+        return made
 
-    def _resize(self, count: int) -> None:
-        while self.count() > count:
-            self._remove(self.count() - 1)
-        while self.count() < count:
-            self.addTab(form := VisitForm(), "")
-            form.contrasts.changed.connect(self._on_pick)
-            form.date.textEdited.connect(lambda _: self.changed.emit())
-        for at in range(count):
-            self.setTabText(at, f"Visit {at + 1}")
-        self.drop.setEnabled(count > _FEWEST)
+    def _move_up(self, visit: Visit, *_: Any) -> None:
+        order: list[Visit] = [each.visit for each in self.rows]
+        at = order.index(visit)
+        order[at - 1 : at + 1] = visit, order[at - 1]
+        self._workspace.arrange(order)
+        self.replaced.emit()
 
-    def _remove(self, at: int) -> None:
-        form = self.forms[at]
-        self.removeTab(at)
-        form.deleteLater()
-
-    def _on_pick(self) -> None:
-        self._by_user = True
-        self.refresh(self._layers)
-        self.changed.emit()
-
-    def _on_add(self) -> None:
-        self._resize(self.count() + 1)
-        self.setCurrentIndex(self.count() - 1)
-        self._on_pick()
-
-    def _on_drop(self) -> None:
-        self._remove(self.currentIndex())
-        self._on_pick()
+    def row_of(self, visit: Visit | None) -> VisitRow | None:
+        return next((each for each in self.rows if each.visit is visit), None)

@@ -122,6 +122,11 @@ class Picker(Dropdown):
     def values(self) -> dict[str, Any]:
         return self.options.form.values()
 
+    def changed_values(self) -> dict[str, Any]:
+        """Those that are not the defaults, so that a run here resumes one of the command's."""
+        options = self._table.options(self.currentText())
+        return {name: x for name, x in self.values().items() if x != options[name].default}
+
     def _follow(self) -> None:
         name = self.currentText()
         self.summary.setText(self._table.summary(name))

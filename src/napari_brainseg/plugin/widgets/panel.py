@@ -13,8 +13,6 @@ from qtpy.QtWidgets import (
     QWidget,
 )
 
-from napari_brainseg.layers.reading import layer_paths
-from napari_brainseg.plugin.default_layers import belong_together
 from napari_brainseg.plugin.inputs import ScanCache
 from napari_brainseg.plugin.outputs import OutputLayers
 from napari_brainseg.plugin.widgets.canvas import postpone_drawing, select_canvas
@@ -23,6 +21,7 @@ from napari_brainseg.plugin.widgets.editor.controls import EditorControls
 from napari_brainseg.plugin.widgets.editor.editor import Editor
 from napari_brainseg.plugin.widgets.links import Links
 from napari_brainseg.plugin.widgets.runner import Background, Runner
+from napari_brainseg.plugin.workspace.visit import Visit
 
 _SIZE = QSize(340, 640)
 
@@ -30,31 +29,33 @@ _SIZE = QSize(340, 640)
 class Panel(QWidget):
     """A scrolling column with a Run button. Closing it cancels its work.
 
-    While any panel is open, the viewer's `editor` keeps each mask over its own scan and backs up
-    unsaved painting, even that of napari's own brush.
+    While any panel is open, the viewer's `workspace` shows one visit at a time, and its `editor`
+    backs up unsaved painting, even that of napari's own brush.
 
     A subclass builds its parts, calls `lay_out`, and implements `run`.
     """
 
     superseded = Signal()  # Any work that follows from the last run is no longer wanted.
     least_width = 300
-    image: Any = None  # The chooser of the image, in a panel that has just one.
+    counts_cases = False
+    tabs: Any = None  # The panel that has this one as a tab.
 
     def __init__(self, viewer: Any, action: str = "Run") -> None:
         super().__init__()
         # napari's proxy wraps what `selection.active` and indexing give: compare those with ==.
         self.viewer = viewer
         self.editor = Editor.of(viewer, self)
+        self.workspace = self.editor.workspace
         self.scans = ScanCache()
         self.outputs = OutputLayers(self.viewer)
         self.links = Links(self)
-        self.runner = Runner(action)
+        self.runner = Runner(action, counts=self.counts_cases)
         self.runner.button.clicked.connect(self.run)
-        self._reading: dict[Any, Any] = {}
+        self._reading: list[Any] = []
         self._open = False
         self._appearing = delay(self, 0, self.on_visibility_change)
         self._dock: QDockWidget | None = None
-        self._image_files: Any = None
+        self._in_hand: Visit | None = None
 
     def lay_out(self, *parts: QWidget | QLayout, stretch: QWidget | None = None) -> None:
         """Stack the parts, giving spare height to `stretch`, and start to follow the viewer."""
@@ -76,14 +77,19 @@ class Panel(QWidget):
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
         self._set_open(True)
 
+    @property
+    def visit(self) -> Visit:
+        """The visit in hand, or an empty one."""
+        return self.workspace.in_hand or Visit()
+
     def run(self) -> None:
         raise NotImplementedError
 
     def refresh(self, layers: list[Any]) -> None:
-        """Follow a change in the viewer's layers."""
+        """Follow a change in the layers of the visit in hand."""
 
     def forget_patient(self) -> None:
-        """Drop the other choices, since `image` has moved on to another patient's scan."""
+        """Drop what was chosen or found, since another visit is now in hand."""
 
     def attach(self) -> None:
         """Add `links` to whatever else in the viewer the panel follows."""
@@ -99,9 +105,9 @@ class Panel(QWidget):
     def start(
         self, layers: Iterable[Any], work: Callable[[], Any], done: Callable[[Any], Any]
     ) -> None:
-        """Start work that reads `layers`. Removing one of them cancels it."""
+        """Start work that reads `layers`. Removing one, or leaving their visits, cancels it."""
         self.superseded.emit()
-        self._reading = {layer: layer_paths(layer) for layer in layers if layer is not None}
+        self._reading = [layer for layer in layers if layer is not None]
         self.runner.start(work, done)
 
     def sizeHint(self) -> QSize:
@@ -111,16 +117,14 @@ class Panel(QWidget):
         # napari closes a dock by taking its widget away from its parent.
         if event.type() == QEvent.Type.ParentChange:
             self._set_open(self.parent() is not None)
-            if isinstance(dock := self.parent(), QDockWidget):
-                # With the plugin's name after it, a tab's title is cut short.
-                dock.setWindowTitle(dock.windowTitle().removesuffix(" (napari-brainseg)"))
         elif event.type() in (QEvent.Type.Close, QEvent.Type.Show):
             self._set_open(event.type() == QEvent.Type.Show)
         return super().event(event)
 
     def showEvent(self, event: Any) -> None:
         # Only its dock is told when a tab comes to the front.
-        if isinstance(dock := self.parent(), QDockWidget) and dock is not self._dock:
+        dock = self.tabs.parent() if self.tabs is not None else None
+        if isinstance(dock, QDockWidget) and dock is not self._dock:
             self._dock = dock
             dock.visibilityChanged.connect(self._on_tab)
         self._appearing.start()
@@ -142,11 +146,10 @@ class Panel(QWidget):
         self.links.clear()
         if is_open:
             events = self.viewer.layers.events
-            changes = events.inserted, events.removed, events.renamed, events.reordered
-            self.links.add(changes, self._on_layers)
             self.links.add([events.removing], self._before_removal)
             self.links.add([events.inserted], self._after_insertion)
             self.editor.join(self)
+            self.links.add([self.workspace.events.changed], self._on_layers)
             self._appearing.start()
             self.attach()
             self._on_layers()
@@ -154,6 +157,7 @@ class Panel(QWidget):
         for background in self.findChildren(Background):
             background.cancel()
         self.scans.clear()
+        self._reading, self._in_hand = [], None
         self.detach()
         self.editor.leave(id(self))
 
@@ -164,24 +168,22 @@ class Panel(QWidget):
         select_canvas(self)
 
     def _on_layers(self, event: Any = None) -> None:
-        layers = list(self.viewer.layers)
-        # A review puts the next patient into the same layers.
-        if any(x not in layers or layer_paths(x) != files for x, files in self._reading.items()):
+        workspace = self.workspace
+        last, self._in_hand = self._in_hand, workspace.in_hand
+        owners = {workspace.visit_of(layer) for layer in self._reading}
+        # A listed visit may have taken over the last one's layers.
+        left = last is not workspace.in_hand and not {last, workspace.in_hand} <= owners
+        if self._reading and (None in owners or left):
             if self.runner.busy:
                 self.runner.cancel()
-                self.runner.stage.say("Cancelled, because a layer that it read was removed.")
+                why = "another visit was opened" if left else "a layer that it read was removed"
+                self.runner.stage.say(f"Cancelled, because {why}.")
             self.superseded.emit()
-            self._reading = {}
+            self._reading = []
             self.scans.clear()
-        before = self.image.layer if self.image is not None else None
-        self.refresh(layers)
-        now, files = self.image.layer if self.image is not None else None, self._image_files
-        self._image_files = None if now is None else (now.unique_id, layer_paths(now))
-        refilled = (
-            now is not None and files and files[0] == now.unique_id and files != self._image_files
-        )
-        if refilled or (before is not None and not belong_together(before, now)):
+        if last is not workspace.in_hand:
             self.forget_patient()
+        self.refresh(workspace.layers)
 
 
 class EditingPanel(Panel):

@@ -35,7 +35,6 @@ from napari_brainseg.plugin.widgets.forms import Pages, Picker
 from napari_brainseg.plugin.widgets.panel import Panel
 from napari_brainseg.plugin.widgets.runner import Background
 
-_PREVIEW = ("preview",)
 _SETTLE_MS = 40
 
 
@@ -90,6 +89,10 @@ class PreprocessWidget(Panel):
         )
         self._follow_step()
 
+    @property
+    def _preview_key(self) -> tuple[str, int]:
+        return "preview", id(self.workspace.in_hand)
+
     def attach(self) -> None:
         events = self.viewer.dims.events
         self.links.add([events.point, events.order], self._ask_preview)
@@ -97,15 +100,17 @@ class PreprocessWidget(Panel):
     def detach(self) -> None:
         self.preview.setChecked(False)
         self._update_preview()
-        self.outputs.remove(_PREVIEW)
+        self.outputs.remove(*(key for key in self.outputs.keys if key[0] == "preview"))
 
     def refresh(self, layers: list[Any]) -> None:
-        for part in (self.image, self.target, self.mask_chooser, self.export):
+        for part in (self.image, self.mask_chooser, self.export):
             part.refresh(layers)
+        self.target.refresh(self.viewer.layers)  # It may be another visit's.
 
     def forget_patient(self) -> None:
-        self.mask_chooser.reset()
-        self.target.reset()
+        for chooser in (self.image, self.mask_chooser, self.target):
+            chooser.reset()
+        self.preview.setChecked(False)
 
     def run(self) -> None:
         self.preview.setChecked(False)
@@ -153,7 +158,7 @@ class PreprocessWidget(Panel):
         if not self.preview.isChecked() or call.step == ALIGN or not call.sources:
             self._previewed = None
             self._previewing.cancel()
-            self.outputs.hide(_PREVIEW)
+            self.outputs.hide(self._preview_key)
             return
         if call.lead.ndim >= 3:
             call = replace(call, slider=Slider.of(self.viewer))
@@ -169,10 +174,10 @@ class PreprocessWidget(Panel):
         if "normalise" not in completed.call.options:
             layer = layer.with_keywords(contrast_limits=tuple(completed.call.lead.contrast_limits))
         self.runner.error.say("")
-        self.outputs.place(_PREVIEW, layer.with_keywords(name="preview"))
+        self.outputs.place(self._preview_key, layer.with_keywords(name="preview"))
 
     def _preview_failed(self, message: str) -> None:
-        self.outputs.hide(_PREVIEW)
+        self.outputs.hide(self._preview_key)
         self.runner.error.say(f"No preview of this slice. {message}")
 
 

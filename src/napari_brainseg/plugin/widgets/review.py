@@ -1,7 +1,7 @@
 """The Review widget: step through a batch's cases, and accept, correct or reject each."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from os import PathLike
@@ -9,31 +9,41 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
-from qtpy.QtCore import QCoreApplication, QSignalBlocker
-from qtpy.QtWidgets import QFileDialog, QLabel, QLineEdit
+from qtpy.QtCore import QCoreApplication
+from qtpy.QtWidgets import QFileDialog, QLineEdit, QWidget
 
 from napari_brainseg.cohort.batch.records import LABELS, REDO
 from napari_brainseg.cohort.batch.verdicts import login_name
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.plugin.editing.brushes import LOOK
-from napari_brainseg.plugin.editing.cases import CaseReader, LoadedCase, result_or_error
 from napari_brainseg.plugin.widgets.canvas import in_view
 from napari_brainseg.plugin.widgets.case_editor import CaseEditor
-from napari_brainseg.plugin.widgets.case_list import CaseList, is_waiting
 from napari_brainseg.plugin.widgets.controls import (
     AMBER,
     ITALIC,
+    Dropdown,
+    Form,
     Text,
     button,
     collapsible,
     delay,
     row,
+    stack,
 )
-from napari_brainseg.plugin.widgets.data_sets import DataSetExport
 from napari_brainseg.plugin.widgets.editor.keys import Action, Keys
 from napari_brainseg.plugin.widgets.panel import EditingPanel
 from napari_brainseg.plugin.widgets.runner import Background
 from napari_brainseg.plugin.widgets.teach import TeachFromReview
+from napari_brainseg.plugin.workspace import opening
+from napari_brainseg.plugin.workspace.review_cases import (
+    CaseReader,
+    LoadedCase,
+    is_waiting,
+    next_case,
+    result_or_error,
+    status_of,
+)
+from napari_brainseg.plugin.workspace.visit import Visit
 
 if TYPE_CHECKING:
     from napari_brainseg.cohort.review import Review
@@ -42,7 +52,7 @@ if TYPE_CHECKING:
 _PAUSE_MS = 4000
 # Other work would slow the drawing of a case.
 _DRAWN_MS = 50
-_LEAST_LIST_HEIGHT, _ROOM_FOR_THE_REST = 70, 565
+_REASONS = ("Poor scan", "Wrong contrast or patient", "No lesion", "Outline beyond repair")
 
 
 class ReviewWidget(EditingPanel):
@@ -54,6 +64,8 @@ class ReviewWidget(EditingPanel):
     Attributes
     ----------
     review : Review, optional
+    cases : list of Visit
+        Its cases in the workspace's list, in the review's order.
     shown : CaseEditor
     """
 
@@ -61,34 +73,42 @@ class ReviewWidget(EditingPanel):
         super().__init__(napari_viewer, "Open a batch's folder…")
         self.review: Review | None = None
         self.shown = CaseEditor(self.editor, self.runner.error.say)
-        self._row = -1
+        self.cases: list[Visit] = []
+        self._row = self._wanted = -1
         self._judging = False
         self._reader = CaseReader()
         self._actions = [
             Action("◀", "Shift+N", "Go to the previous case.", partial(self.step, -1)),
             Action("Accept", "A", "Save, accept, and open the next case.", self.accept),
             Action("Reject", "R", "Mark as unusable, and open the next case.", self.reject),
+            Action("Later", "Shift+A", "Save, and leave it in progress.", self.postpone),
             Action("▶", "N", "Go to the next case, with no verdict.", partial(self.step, 1)),
         ]
         self._keys = Keys(self._actions)
         steps = [action.button() for action in self._actions]
-        self.back, self.accept_button, self.reject_button, self.forward = steps
+        self.back, self.accept_button, self.reject_button, self.later_button, self.forward = steps
         self.revert_button = button("Discard changes", "Go back to what was saved.", self.revert)
         self.automatic_button = button(
             "Back to automatic", "Go back to the batch's own labels.", self.restore_automatic
         )
-        self.cases = CaseList()
+        self.reason = Dropdown(_REASONS, "Why the case is rejected. It goes into the table.")
+        self.reason.setEditable(True)
+        self.reason.setCurrentIndex(-1)
+        reason: Any = self.reason.lineEdit()
+        reason.setPlaceholderText("Reason to reject")
+        reason.returnPressed.connect(self.reject)
         self.reviewer = QLineEdit(login_name())
         self.reviewer.setToolTip("The name that is recorded with each verdict.")
         self.about, self.doubts, self.notes = (Text(), Text(accent=AMBER), Text(ITALIC))
-        self.data_set = DataSetExport(self.saved_folder)
         self.teach = TeachFromReview(self.saved_folder)
         self.refresher = Background(self)
         self._pause = delay(self, _PAUSE_MS, self._refresh)
         self._once_drawn = delay(self, _DRAWN_MS, self._read_next)
 
         self.refresher.failed.connect(self.runner.error.say)
-        self.cases.currentRowChanged.connect(self.go_to)
+        self.reason.activated.connect(self.editor.display.focus)
+        self.editor.state.changed.connect(self._tick)
+        self.editor.display.moved.connect(self._tick)
         self.runner.cancel_button.clicked.connect(self._stay)
         self.teach.relabelled.connect(self.reload)
         self.reviewer.textChanged.connect(self._rename)
@@ -97,26 +117,24 @@ class ReviewWidget(EditingPanel):
         if application := QCoreApplication.instance():
             application.aboutToQuit.connect(self._finish)
         verdicts = row(*steps)
-        for at, share in enumerate((1, 3, 3, 1)):
+        for at, share in enumerate((1, 3, 3, 3, 1)):
             verdicts.setStretch(at, share)
-        self.runner.buttons.setStretch(0, 0)
-        self.runner.buttons.insertWidget(1, QLabel("Reviewer"))
-        self.runner.buttons.insertWidget(2, self.reviewer, 1)
+        self._verdicts = QWidget()
+        stack(self._verdicts, verdicts, row(self.reason, self.automatic_button)).setSpacing(3)
+        self.more = collapsible(
+            "Reviewer, discard and notes",
+            Form(("Reviewer", self.reviewer)),
+            self.revert_button,
+            self.notes,
+        )
         self.lay_out(
-            self.runner,
-            self.cases,
-            verdicts,
+            self._verdicts,
             self.about,
+            self.runner,
             self.controls,
             self.doubts,
             self.teach,
-            collapsible(
-                "Export, discard and notes",
-                self.data_set,
-                self.revert_button,
-                self.automatic_button,
-                self.notes,
-            ),
+            self.more,
         )
         self._show_state()
         if folder is not None:
@@ -125,13 +143,34 @@ class ReviewWidget(EditingPanel):
     def attach(self) -> None:
         self.links.add([self.viewer.layers.events.removed], self._after_removal)
 
+    def refresh(self, layers: list[Any]) -> None:
+        super().refresh(layers)
+        if self.cases and self.cases[0] not in self.workspace.visits:  # The cohort was closed.
+            self.cases = []
+            self._end()
+
+    def _tick(self) -> None:
+        self.shown.tick()
+
     def on_visibility_change(self) -> None:
         super().on_visibility_change()
         self._keys.bind([self.viewer] if self._open and in_view(self) else [])
+        if self._pause.isActive() and not in_view(self):  # Another tab may want the table.
+            self._pause.stop()
+            self._refresh()
 
     def detach(self) -> None:
-        self._finish()
         self._keys.bind([])
+        self._end()
+
+    def _end(self) -> None:
+        self._finish()
+        self.runner.cancel()
+        cases, self.cases, self.review = self.cases, [], None
+        self._row = self._wanted = -1
+        self._reader, self.shown = CaseReader(), CaseEditor(self.editor, self.runner.error.say)
+        self.workspace.unlist(cases)
+        self._show_state()
 
     def run(self) -> None:
         if folder := QFileDialog.getExistingDirectory(self, "The output folder of a batch"):
@@ -158,19 +197,48 @@ class ReviewWidget(EditingPanel):
             self._finish()
             # A tool that was chosen for other work would make a first click a correction.
             self.editor.tools.take(LOOK)
-        self.review, self._row = review, -1
+        self.review, self._row, self._wanted = review, -1, -1
+        self.workspace.batch = review.output
+        self.automatic_button.setText(f"Back to {'original' if review.given else 'automatic'}")
         # Teaching may end while a case is half corrected.
         under_way = self.shown.edit.path if self.shown.edit and self.shown.edit.touched else None
-        self.cases.offer(review)
+        self._list_cases(review)
         interrupted = {each.about["case"] for each in self.editor.store.backups}
         files = (review.output / each.folder / LABELS for each in review.outcomes)
         ranks = [
             (file != under_way, str(file) not in interrupted, not is_waiting(each))
             for file, each in zip(files, review.outcomes, strict=True)
         ]
-        self.cases.setCurrentRow(ranks.index(min(ranks)) if ranks else -1)
+        self.go_to(ranks.index(min(ranks)) if ranks else -1)
         # Another program may have corrected a mask since the table was written.
         self._pause.start()
+
+    def _list_cases(self, review: "Review") -> None:
+        """Put the cases in the workspace's list, in place of any that were only looked at."""
+        cohort, old = str(review.output), self.cases
+        known = {each.patient: each for each in old if each.cohort == cohort}
+        self.cases = [
+            known.get(each.name)
+            or Visit(each.name, load=self._load, loaded=False, named=True, cohort=cohort)
+            for each in review.outcomes
+        ]
+        for visit, outcome in zip(self.cases, review.outcomes, strict=True):
+            visit.status = status_of(outcome)
+        listed = set(self.workspace.visits)
+        self.workspace.list_visits([each for each in self.cases if each not in listed])
+        if self.cases:
+            self.workspace.arrange(self.cases)
+        gone = set(old) - set(self.cases)
+        self.workspace.close(
+            [x for x in self.workspace.visits if x in gone or (x.case and opening.is_untouched(x))]
+        )
+
+    def _load(self, visit: Visit) -> None:
+        self.go_to(self.cases.index(visit))
+
+    def _move_on(self) -> None:
+        if self.review and (index := next_case(self.review.outcomes, self._wanted)) is not None:
+            self.go_to(index)
 
     def _rename(self, name: str) -> None:
         if self.review:
@@ -178,47 +246,58 @@ class ReviewWidget(EditingPanel):
 
     def step(self, by: int) -> None:
         def go(_: bool) -> None:
-            if 0 <= (index := self.cases.currentRow() + by) < self.cases.count():
-                self.cases.setCurrentRow(index)
+            if 0 <= (index := self._wanted + by) < len(self.cases):
+                self.go_to(index)
 
         self.editor.tools.when_finished(go)
 
     def accept(self) -> None:
+        if self.review:
+            self._after_strokes(partial(self.review.judge, rejected=False), accepting=True)
+
+    def postpone(self) -> None:
+        if self.review:
+            self._after_strokes(self.review.postpone, accepting=False)
+
+    def reject(self) -> None:
+        if self.review:
+            reason = self.reason.currentText().strip()
+            self._judge(partial(self.review.judge, rejected=True, reason=reason), accepting=False)
+            self.editor.display.focus()
+
+    def _after_strokes(self, record: Callable[..., None], *, accepting: bool) -> None:
         edit = self.shown.edit
 
         def judge(made: bool) -> None:
             if made and self.shown.edit is edit:
-                self._judge(rejected=False)
+                self._judge(record, accepting=accepting)
 
         self.editor.tools.when_finished(judge)
 
-    def reject(self) -> None:
-        self._judge(rejected=True)
-
-    def _judge(self, *, rejected: bool) -> None:
-        """A key that is pressed while a case is still loading is no verdict on it."""
+    def _judge(self, record: Callable[..., None], *, accepting: bool) -> None:
+        """Save the case and `record` its verdict. A key while a case is loading is none on it."""
         review, case, edit, store = self.review, self.shown.case, self.shown.edit, self.editor.store
         if review is None or self.runner.busy or self._judging or (edit and self._row < 0):
             return
         if case is None or edit is None:
-            self.cases.move_on()
+            self._move_on()
             return
         if not self.editor.tools.finish():
             return
-        self.shown.collect_work(accepting=not rejected)
+        self.shown.collect_work(accepting=accepting)
         if not self.shown.in_view:
             self.shown.bring_into_view()
             self.runner.error.say("Other layers were in view. This is the case: judge it again.")
             return
         self.editor.stop_precomputing()
         store.save(edit, self)
-        state, self._judging = edit.state, True
+        state, watch, self._judging = edit.state, self.shown.stopwatch, True
 
         def work() -> str:
             try:
                 if edit.saved != state:
                     return "The verdict waits until the correction can be saved."
-                review.judge(case, rejected=rejected)
+                record(case, seconds=watch.take())
             except (InputError, OSError) as error:
                 return f"The verdict is not saved. {error}"
             return ""
@@ -227,10 +306,10 @@ class ReviewWidget(EditingPanel):
             self._judging = False
             self.runner.error.say(fault)
             self._relist()
-            if self.shown.edit is not edit or self.cases.currentRow() != self._row:
+            if self.shown.edit is not edit or self._wanted != self._row:
                 return
             if not fault:
-                self.cases.move_on()
+                self._move_on()
             elif not (edit.unsaved or case.is_current):
                 self._reopen()
                 self.runner.error.say("Its labels changed after it was opened. Judge the new ones.")
@@ -241,8 +320,10 @@ class ReviewWidget(EditingPanel):
         """Save any correction, and open another case. If it cannot be saved, stay."""
         if self.review is None or index < 0:
             return
+        self._wanted = index
         if index == self._row:
             self._stay()
+            self.workspace.take(self.cases[index])
             return
         self.editor.stop_precomputing()
         if self._pause.isActive():
@@ -262,7 +343,7 @@ class ReviewWidget(EditingPanel):
         reading = self._reader.take(self.review, index)
         # A fault is handed on, so that the last case's layers go before it is told.
         outcome = partial(result_or_error, reading)
-        if reading.done() and self.shown.layers.can_refill(outcome()):
+        if reading.done() and self._can_refill(outcome()):
             self.runner.cancel()
             self.runner.error.say("")
             deque(self._show(index, outcome()), 0)
@@ -271,9 +352,14 @@ class ReviewWidget(EditingPanel):
 
     def _stay(self) -> None:
         self.runner.cancel()
-        with QSignalBlocker(self.cases):
-            self.cases.setCurrentRow(self._row)
+        self._wanted = self._row
+        self.workspace.events.changed()  # The list goes back to the case in hand.
         self._show_state()
+
+    def _can_refill(self, loaded: Any) -> bool:
+        return isinstance(loaded, LoadedCase) and opening.can_refill(
+            self.shown.visit, loaded.layers
+        )
 
     def _show(self, index: int, loaded: LoadedCase | BaseException | None) -> Iterator[None]:
         assert self.review is not None
@@ -282,7 +368,9 @@ class ReviewWidget(EditingPanel):
             self._stay()
             return
         self._row = -1
-        yield from self.shown.show(self.review, loaded if isinstance(loaded, LoadedCase) else None)
+        read = loaded if isinstance(loaded, LoadedCase) else None
+        yield from self.shown.show(self.review, self.cases[index], read)
+        self.reason.setEditText(self.review.outcomes[index].reason)
         self._row = index
         self._show_state()
         if isinstance(loaded, BaseException):
@@ -291,7 +379,8 @@ class ReviewWidget(EditingPanel):
 
     def _read_next(self) -> None:
         self.viewer.status = ""  # napari's thread may have just put the last case's name there.
-        if self.review and not self.runner.busy and (index := self.cases.next_row) is not None:
+        index = next_case(self.review.outcomes, self._row) if self.review else None
+        if self.review and index is not None and not self.runner.busy:
             self._reader.read_ahead(self.review, index)
 
     def _save_all(self) -> bool:
@@ -324,26 +413,34 @@ class ReviewWidget(EditingPanel):
 
     def _reopen(self) -> None:
         self._row = -1
-        self.go_to(self.cases.currentRow())
+        self.go_to(self._wanted)
 
     def _refresh(self) -> None:
         if self.review:
             self.refresher.start(self.review.refresh, self._relist)
 
     def _relist(self, _: None = None) -> None:
-        if self.cases.update_lines():
+        lines = zip(
+            self.cases, map(status_of, self.review.outcomes if self.review else ()), strict=True
+        )
+        if changed := {visit: line for visit, line in lines if visit.status != line}:
+            self.workspace.describe(changed)
             self._pause.start()
         self._show_state()
 
     def _show_state(self) -> None:
-        index, count = self.cases.currentRow(), self.cases.count()
+        index, count = self._wanted, len(self.cases)
         self.back.setEnabled(index > 0)
         self.forward.setEnabled(index < count - 1)
-        for each in (self.accept_button, self.reject_button, self.revert_button):
+        for each in (self.accept_button, self.reject_button, self.later_button, self.revert_button):
             each.setEnabled(index >= 0)
         self.automatic_button.setEnabled(self.shown.edit is not None)
-        for part in (self.teach, self.data_set):
+        for part in (self._verdicts, self.teach, self.more):
             part.setVisible(self.review is not None)
+        self.runner.button.setVisible(self.review is None)
+        if self.review is None:
+            self.about.say("Run a cohort in the Cohort tab, or open the folder of its results.")
+            self.doubts.say("")
         if self.review and index >= 0:
             outcome, left = self.review.outcomes[index], sum(map(is_waiting, self.review.outcomes))
             self.about.say(f"{index + 1} of {count}, {left} to go: {outcome.review_in_words}")
@@ -355,6 +452,8 @@ class ReviewWidget(EditingPanel):
         """The editor has saved the correction, or keeps it on offer."""
         if event.value is self.shown.labels:
             self.shown.edit, self.shown.case, self._row = None, None, -1
+            if self.shown.visit:
+                self.shown.visit.loaded = False
 
     def _finish(self) -> None:
         self._save_all()
@@ -364,10 +463,6 @@ class ReviewWidget(EditingPanel):
             # The labels are safe, and the next batch measures any that this could not.
             with suppress(InputError, OSError):
                 self.review.refresh()
-
-    def resizeEvent(self, event: Any) -> None:
-        # A list that took whatever room was left would move the buttons from case to case.
-        self.cases.setFixedHeight(max(self.height() - _ROOM_FOR_THE_REST, _LEAST_LIST_HEIGHT))
 
     def hideEvent(self, event: Any) -> None:
         # A docked widget gets no close event of its own.

@@ -1,5 +1,6 @@
 """Running work off the main thread, and showing how it is getting on."""
 
+import re
 import time
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -122,8 +123,12 @@ class Background(QObject):
 class Runner(QWidget):
     """The Run button, with progress and Cancel while it works, and any error afterwards."""
 
-    def __init__(self, text: str) -> None:
+    failed = Signal()
+
+    def __init__(self, text: str, *, counts: bool = False) -> None:
+        """If its work `counts` the cases that are done, the bar shows only that."""
         super().__init__()
+        self._counts = self._counting = counts
         self.button = QPushButton(text)
         self.button.setStyleSheet("font-weight: bold; padding: 6px")
         self.cancel_button = QPushButton("Cancel")
@@ -139,6 +144,7 @@ class Runner(QWidget):
         self._background = Background(self)
         self._background.progressed.connect(self._show_progress)
         self._background.failed.connect(self.error.say)
+        self._background.failed.connect(self.failed)
         self._background.busy_changed.connect(self._show_busy)
         self.cancel_button.clicked.connect(self._cancel_by_hand)
         self._show_busy(False)
@@ -160,10 +166,15 @@ class Runner(QWidget):
         self.stage.say("Cancelled.")
 
     def _show_progress(self, stage: str, seconds: float) -> None:
-        self.progress.setValue(round(100 * (1 - 0.5 ** (seconds / _HALF_WAY_SECONDS))))
+        if counted := re.fullmatch(r"(\d+) of (\d+) done", stage):
+            self._counting, share = True, int(counted[1]) / int(counted[2])
+            self.progress.setValue(round(100 * share))
+        elif not self._counting:
+            self.progress.setValue(round(100 * (1 - 0.5 ** (seconds / _HALF_WAY_SECONDS))))
         self.stage.say(f"{stage or 'Working'}…")
 
     def _show_busy(self, busy: bool) -> None:
+        self._counting = self._counts
         self.button.setEnabled(not busy)
         self.cancel_button.setVisible(busy)
         if busy:  # A bar that is in view repaints the window at once.

@@ -4,17 +4,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from qtpy.QtWidgets import QFileDialog
-
 import napari_brainseg as bs
 from napari_brainseg.api.result import Result, result_layer
 from napari_brainseg.core.pipelines import PIPELINES
-from napari_brainseg.layers.adding import LayerData, add, warm_up
-from napari_brainseg.layers.reading import layer_paths
-from napari_brainseg.layers.viewing import fit_into_view, show_largest_slice, show_voxel
-from napari_brainseg.plugin import reader
+from napari_brainseg.layers.adding import LayerData
+from napari_brainseg.layers.viewing import show_largest_slice
 from napari_brainseg.plugin.api_calls import ApiCall, CompletedCall
-from napari_brainseg.plugin.default_layers import guess_scan, has_voxels
+from napari_brainseg.plugin.default_layers import has_voxels
 from napari_brainseg.plugin.editing.edited_layer import EditedLayer
 from napari_brainseg.plugin.editing.lesions import LabelMeasures, measures_of
 from napari_brainseg.plugin.optional_layers import probability_layers, stage_layers
@@ -26,7 +22,6 @@ from napari_brainseg.plugin.widgets.controls import (
     Text,
     TextField,
     browse,
-    button,
     collapsible,
     row,
 )
@@ -51,8 +46,8 @@ class SegmentWidget(EditingPanel):
 
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer)
-        self.setAcceptDrops(True)
-        self.contrasts = ContrastChooser()
+        self.outputs = self.workspace.outlines
+        self.contrasts = ContrastChooser(self.workspace)
         self.pipeline = Picker(PIPELINES, "tumour")
         self.model = TextField(
             "The built-in one", "A taught model's file, which takes the pipeline's place."
@@ -75,10 +70,8 @@ class SegmentWidget(EditingPanel):
         self.stages = OptionalLayers(
             "Stages", "Add a hidden layer for each stage's image.", stage_layers, self, self.export
         )
-        self._lead: Any = None
 
         self.export.lost.connect(self._forget)
-        self.contrasts.changed.connect(self._follow_lead)
         self.model.textChanged.connect(self._follow_model)
         inputs = Form(("Brain mask", self.mask_chooser), ("Strokes", self.strokes))
         self.setup = collapsible(
@@ -91,12 +84,6 @@ class SegmentWidget(EditingPanel):
         )
         self.setup.expand(False)
         self.lay_out(
-            row(
-                button("Open files…", "Open scans. You can also drop them here.", self._ask_files),
-                browse(
-                    "Open folder…", "Open a DICOM study or series.", lambda path: self.open([path])
-                ),
-            ),
             self.setup,
             self.runner,
             self.warnings,
@@ -110,44 +97,24 @@ class SegmentWidget(EditingPanel):
 
     def refresh(self, layers: list[Any]) -> None:
         super().refresh(layers)
-        for part in (self.mask_chooser, self.strokes, self.contrasts, self.export):
+        for part in (self.mask_chooser, self.strokes, self.export):
             part.refresh(layers)
-        self._follow_lead()
+        self.contrasts.refresh()
 
     def run(self) -> None:
         options = {"pipeline": self.pipeline.currentText(), **self.pipeline.values()}
         if model := self.model.value:
             options = {"model": model}
         inputs = {"mask": self.mask_chooser.layer, "strokes": self.strokes.layer}
-        call = ApiCall("segment", self.contrasts.sources, options | self.shared.values(), inputs)
-        scans = self.scans
+        call = ApiCall("segment", dict(self.visit.images), options | self.shared.values(), inputs)
+        scans, name = self.visit.scans, f"{self.visit.label} {_title_of(call)}"
 
         def work() -> _SegmentOutput:
             completed = call.execute(scans)
-            layer = result_layer(completed.output)
-            layer = layer.with_keywords(name=f"{call.lead.name} {_title_of(call)}")
+            layer = result_layer(completed.output).with_keywords(name=name)
             return _SegmentOutput(completed, layer, measures_of(completed.output))
 
         self.start(call.layers, work, self._show)
-
-    def open(self, paths: list[str]) -> None:
-        """Read scans in the background with this plugin's reader, and add them."""
-
-        def work() -> list[LayerData]:
-            warm_up()
-            return reader.layers_in(paths)
-
-        def done(layers: list[LayerData]) -> Iterator[None]:
-            for layer in layers:
-                added = add(self.viewer, layer)
-                yield
-            fit_into_view(self.viewer, added)
-            if added.ndim == 3:
-                show_voxel(self.viewer, added, tuple(size // 2 for size in added.data.shape))
-            self.warnings.say(reader.notes_of(layers))
-
-        if paths:
-            self.start([], work, done)
 
     def present(self, result: Result) -> None:
         """Show a result that was made elsewhere, ready to be corrected and saved."""
@@ -156,19 +123,8 @@ class SegmentWidget(EditingPanel):
         show_largest_slice(self.viewer, layer)
         for step in result.history[-1:]:
             self.pipeline.setCurrentText(step["options"].get("pipeline", ""))
-        self.editor.open(
-            layer, EditedLayer(layer, guess_scan(self.viewer.layers, layer), result=result)
-        )
+        self.editor.open(layer, EditedLayer(layer, self.visit.images, result=result))
         self._report(result)
-
-    def dragEnterEvent(self, event: Any) -> None:
-        event.setAccepted(any(url.isLocalFile() for url in event.mimeData().urls()))
-
-    def dropEvent(self, event: Any) -> None:
-        self.open([url.toLocalFile() for url in event.mimeData().urls() if url.isLocalFile()])
-
-    def _ask_files(self) -> None:
-        self.open(QFileDialog.getOpenFileNames(self, "Open scans")[0])
 
     def _follow_model(self, path: str) -> None:
         for part in (self.pipeline, self.pipeline.summary, self.pipeline.options):
@@ -179,8 +135,8 @@ class SegmentWidget(EditingPanel):
         key = (call.lead.unique_id, _title_of(call))
         editor.tools.finish()
         before, shown = self.outputs.get(key), self.export.layer
-        # The last patient's outline, or a review's own, would show through.
-        if shown is None and editor.edit and editor.edit.result:
+        # An earlier outline of the visit would show through.
+        if shown is None and editor.edit and editor.edit.layer not in call.layers:
             shown = editor.edit.layer
         with editor.state.not_following():
             layer = self.outputs.place(key, outline.layer, inputs=call.layers, instead_of=shown)
@@ -194,11 +150,10 @@ class SegmentWidget(EditingPanel):
             layer, call.sources, scan=completed.scan, result=completed.output, model=model
         )
         editor.open(layer, edit, outline.measures)
-        editor.guard.show_scan()
         self._report(completed.output)
         if layer is not before:
             yield
-        if before is None:  # The view may be on another patient.
+        if before is None:
             editor.display.go_to_lesion(0, 1)
         elif outline.measures.lesions:
             editor.display.go_to_lesion()
@@ -207,20 +162,17 @@ class SegmentWidget(EditingPanel):
 
     def _report(self, result: Result) -> None:
         self.notes.say(note for note in result.notes if note not in result.doubts)
-        self.setup.collapse(False)  # The editor needs the room.
+        self.setup.collapse(False)
 
-    def _follow_lead(self) -> None:
-        layer = self.contrasts.lead
-        # A review puts the next patient into the same layers.
-        lead = None if layer is None else (layer.unique_id, layer_paths(layer))
-        if self._lead not in (None, lead):
-            # They were made for another image, perhaps another patient's.
-            self.mask_chooser.reset()
-            self.strokes.reset()
-            self.shared.fields["insist"].value = False
+    def forget_patient(self) -> None:
+        self.mask_chooser.reset()
+        self.strokes.reset()
+        self.shared.fields["insist"].value = False
+        self._forget()
+        if self.visit.edited is None:
             self.setup.expand(False)
-            self._forget()
-        self._lead = lead
+        else:
+            self.setup.collapse(False)  # The editor needs the room.
 
     def _forget(self) -> None:
         self.export.offer(None)

@@ -11,7 +11,7 @@ from qtpy.QtWidgets import QWidget
 
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.layers.reading import grid_of
-from napari_brainseg.plugin.default_layers import guess_scan, has_voxels, lies_beside, opened_from
+from napari_brainseg.plugin.default_layers import has_voxels, opened_from
 from napari_brainseg.plugin.editing import backups
 from napari_brainseg.plugin.editing.brushes import DRAWING, LOOK
 from napari_brainseg.plugin.editing.contrasts import aligned_layers, fit_onto
@@ -35,13 +35,14 @@ from napari_brainseg.plugin.widgets.editor.view_3d import View3D
 from napari_brainseg.plugin.widgets.label_watcher import SETTLE_MS, voxel_events
 from napari_brainseg.plugin.widgets.links import Links, when_destroyed
 from napari_brainseg.plugin.widgets.runner import Background
+from napari_brainseg.plugin.workspace.model import Workspace
 
 # Guided strokes are prepared only after this long, as a case may be accepted at once.
 _PRECOMPUTE_AFTER_MS = 400
 
 
 class Editor(QObject):
-    """Corrects the Labels layer that was last selected or shown. Each viewer has one.
+    """Corrects the labels of the visit in hand that were last selected or shown. One per viewer.
 
     Every open panel has joined it, and some show its controls. With none, it does nothing.
     """
@@ -62,12 +63,13 @@ class Editor(QObject):
         super().__init__(QCoreApplication.instance())
         self._panel_count = 0
         self.viewer = viewer
+        self.workspace = Workspace(viewer)
         self.state = state = EditorState(self, viewer)
         when_destroyed(self, self.disconnect_all)
         self.store = EditStore(self, viewer)
         self.lesions = LesionList(state)
         self.display = Display(state, self.lesions)
-        self.guard = ScanGuard(state, self.display, self.store.edits)
+        self.guard = ScanGuard(state, self.workspace)
         self.tools = Tools(state, self.display, self.lesions, self.guard, self.sync)
         self.commands = Commands(state, self.display, self.lesions, self.tools)
         self.view_3d = View3D(state, self.display, self.tools)
@@ -104,8 +106,13 @@ class Editor(QObject):
         if first:
             layers = self.viewer.layers
             self._links.clear()
+            self.workspace.catch_up()
+            for emitter, method in self.workspace.links:
+                self._links.add([emitter], method)
+            self._links.add([self.workspace.events.leaving], self._before_visit)
+            self._links.add([self.workspace.events.taken], self._on_visit)
+            self._links.add([self.workspace.events.changed], self._on_layers)
             self._links.add([layers.events.removing], self._before_removal)
-            self._links.add([layers.events.inserted, layers.events.removed], self._on_layers)
             self._links.add([layers.events], self._on_visibility)
             self._links.add([layers.events], self._guard_brush)
             self._links.add([layers.selection.events.active], self._on_selection)
@@ -178,6 +185,10 @@ class Editor(QObject):
             self.store.release(known)
             known = None
         if layer is not None:
+            if visit := self.workspace.visit_of(layer):
+                visit.edited = layer
+                with self.state.not_following():
+                    self.workspace.take(visit)
             edit = edit or known or self._edit_of(layer)
             self.store.edits[layer.unique_id] = edit
             edit.sync()
@@ -199,13 +210,19 @@ class Editor(QObject):
         self.lesions.measure()
         self._on_scan_change()
 
+    def keep(self, edit: EditedLayer) -> None:
+        """Hold the edit of another visit's layer until that is opened, in place of any before."""
+        if known := self.store.edits.get(edit.layer.unique_id):
+            self.store.release(known)
+        self.store.edits[edit.layer.unique_id] = edit
+
     def _guard_brush(self, event: Any) -> None:
         """Choosing a napari tool shows the labels' scan, and covering the scan ends painting."""
         if event.type not in ("mode", "paint", "visible", "inserted", "reordered", "active"):
             return
         layers = self.viewer.layers
         active = next((each for each in layers if each == layers.selection.active), None)
-        if not (self.state.following and active and is_editable(active) and active.mode in DRAWING):
+        if not (self._following and active and is_editable(active) and active.mode in DRAWING):
             return
         if event.type in ("mode", "paint"):
             if self.edit is None or active != self.edit.layer:
@@ -232,17 +249,21 @@ class Editor(QObject):
             self._on_scan_change()
 
     def _edit_of(self, layer: Any) -> EditedLayer:
-        sources = guess_scan(self.viewer.layers, layer)
+        sources = self._images_under(layer)
         fits = sources and fit_onto(layer, next(iter(sources.values())))
         edit = EditedLayer(layer, sources if fits else {})
-        edit.seek_lesion = bool(opened_from(layer))
+        edit.seek_lesion = bool(opened_from(layer)) and not self.workspace.kept_place
         return edit
 
     def _scan_for(self, layer: Any) -> Sources:
         """The scan for labels that are being edited already, and so must keep their voxels."""
-        found = guess_scan(self.viewer.layers, layer)
+        found = self._images_under(layer)
         shapes = [grid_of(each).shape for each in found.values()]
         return found if grid_of(layer).shape in shapes else {}
+
+    def _images_under(self, layer: Any) -> Sources:
+        visit = self.workspace.visit_of(layer)
+        return dict(visit.images) if visit else {}
 
     def _on_scan_change(self) -> None:
         self._follow_images()
@@ -265,29 +286,41 @@ class Editor(QObject):
         self._keys.bind([self.viewer, *layers])
         self._help.show(layers)
 
+    @property
+    def _following(self) -> bool:
+        return self.state.following and not self.workspace.switching
+
     def _open_topmost(self) -> None:
-        layers = [each for each in self.viewer.layers if is_editable(each) and each.visible]
-        self.open(layers[-1] if layers else None)
+        """Open the visit's labels that were last edited, or else its topmost that are shown."""
+        visit = self.workspace.in_hand
+        layers = [each for each in self.workspace.layers if is_editable(each) and each.visible]
+        last = visit.edited if visit and visit.edited in self.viewer.layers else None
+        self.open(last if last and (last.visible or not layers) else next(reversed(layers), None))
+
+    def _before_visit(self, event: Any) -> None:
+        self.tools.finish()
+
+    def _on_visit(self, event: Any) -> None:
+        if self.state.following:
+            self._open_topmost()
 
     def _on_selection(self, event: Any) -> None:
         layer = event.value
-        # A hidden mask is opened too if it is another patient's, as `show_scan` hides those.
-        wanted = self.state.following and is_editable(layer) and layer in self.viewer.layers
-        if wanted and (layer.visible or self.guard.is_over_another_scan(layer)):
+        wanted = self._following and is_editable(layer) and layer in self.workspace.layers
+        if wanted and layer.visible:
             if not self.edit or layer != self.edit.layer:
                 self.open(layer)
-            self.guard.show_scan()
             self._guard_brush(event)
         self._bind_keys()
 
     def _on_visibility(self, event: Any) -> None:
         """Save writes what is on screen, so the editor goes to the labels that are."""
-        if not (self.state.following and event.type == "visible"):
+        if not (self._following and event.type == "visible"):
             return
-        if not is_editable(layer := event.sources[0]):
+        if not is_editable(layer := event.sources[0]) or layer not in self.workspace.layers:
             return
         own = self.edit is not None and layer is self.edit.layer
-        others = [each for each in self.viewer.layers if is_editable(each) and each.visible]
+        others = [each for each in self.workspace.layers if is_editable(each) and each.visible]
         if layer.visible and not own:
             self.open(layer)
         elif own and others and not (layer.visible or self.display.hiding):
@@ -296,27 +329,22 @@ class Editor(QObject):
     def _on_layers(self, event: Any) -> None:
         layers, edit = list(self.viewer.layers), self.edit
         if edit is None:
-            if event.type == "removed":
+            if self._following and any(
+                x.visible for x in filter(is_editable, self.workspace.layers)
+            ):
                 self._open_topmost()
-            return
-        if any(each not in layers for each in (*edit.sources.values(), *edit.images.values())):
+        elif any(each not in layers for each in (*edit.sources.values(), *edit.images.values())):
             self.tools.finish()
             edit.keep_only(layers)
             self._on_scan_change()
-        elif event.type == "inserted" and not is_editable(event.value):
-            if edit.sources and (edit.result or edit.write):
-                return
+        elif self._following and not (
+            edit.replaced or (edit.sources and (edit.result or edit.write))
+        ):
             # The scan may be opened after its mask, one contrast at a time.
-            found = guess_scan(layers, edit.layer)
-            beside = [
-                any(lies_beside(edit.layer, x) for x in each.values())
-                for each in (edit.sources, found)
-            ]
-            better = found.items() > edit.sources.items() or beside == [False, True]
-            if better and not (edit.touched or edit.result or edit.sources):
-                self.open(edit.layer, self._edit_of(edit.layer))
-            elif better:
-                self.state.message = ""
+            if not (edit.touched or edit.result or edit.sources):
+                if (new := self._edit_of(edit.layer)).sources:
+                    self.open(edit.layer, new)
+            elif found := self._scan_for(edit.layer):
                 self.use_scan(found)
 
     def _before_removal(self, event: Any) -> None:

@@ -13,15 +13,16 @@ from napari_brainseg.layers.adding import LayerData, add, labels_layer, with_leg
 from napari_brainseg.layers.placement import shown
 from napari_brainseg.layers.reading import grid_of
 from napari_brainseg.plugin import reader
-from napari_brainseg.plugin.default_layers import SCAN, guess_scan, is_image, scan_led_by
+from napari_brainseg.plugin.default_layers import SCAN, is_image, scan_led_by
 from napari_brainseg.plugin.editing.backups import Backup
 from napari_brainseg.plugin.editing.edited_layer import EditedLayer, LabelChange
 from napari_brainseg.plugin.widgets.editor.editor import Editor
+from napari_brainseg.plugin.workspace.visit import Visit
 
 
 def recover(editor: Editor, backup: Backup) -> tuple[Callable[[], Any], Callable[[Any], Any]]:
     """Work that reads a backup, and what then shows it as one change that can be undone."""
-    viewer, about = editor.viewer, backup.about
+    viewer, workspace, about = editor.viewer, editor.workspace, backup.about
 
     def lead() -> Any:
         return next((x for x in list(viewer.layers)[::-1] if is_image(x) and backup.is_on(x)), None)
@@ -46,14 +47,14 @@ def recover(editor: Editor, backup: Backup) -> tuple[Callable[[], Any], Callable
             grid = grid_of(image) if image else _own_grid(backup, edit if same else None)
             layer = labels_layer(np.zeros_like(labels), grid, about["name"], **vars(legend))
             layer = with_legend(layer, legend.names, legend.colours) if legend.names else layer
-            with editor.state.not_following():
+            if (visit := workspace.visit_of(image)) is None:
+                workspace.list_visits([visit := Visit()])
+            with editor.state.not_following(), workspace.adding_to(visit):
                 added = add(viewer, layer)
-            # A guess by the layer's name could take another patient's "flair".
-            edit = EditedLayer(added, scan_led_by(image, viewer.layers) if image else {})
+            edit = EditedLayer(added, scan_led_by(image, visit.layers) if image else {})
             if not image:
                 edit.scan_files, edit.scan_openings = about["scan"], about["open"]
                 edit.scan_digest = added.metadata[SCAN] = about.get("digest", "")
-                edit.use(guess_scan(viewer.layers, added) if edit.scan_digest else {})
         editor.open(edit.layer, None if edit is editor.edit else edit)
         by_hand = np.unravel_index(hand, labels.shape)
         editor.tools.apply(LabelChange.between(edit.snapshot(), labels, by_hand))

@@ -166,11 +166,11 @@ class EditStore(QObject):
         self.submit(partial(backup.path.unlink, missing_ok=True))
         self.changed.emit()
 
-    def may_close(self, window: QWidget) -> bool:
-        """Offer to save each unsaved edit. A cohort's case is saved without asking."""
+    def may_close(self, window: QWidget, layers: list[Any] | None = None) -> bool:
+        """Offer to save each unsaved edit, or those of some `layers`. A case is saved unasked."""
         self.closing.emit()
         self.wait()
-        for edit in list(self.edits.values()):
+        for edit in [x for x in self.edits.values() if layers is None or x.layer in layers]:
             edit.sync()
             if not edit.unsaved or (edit.write and self.save_now(edit)):
                 continue

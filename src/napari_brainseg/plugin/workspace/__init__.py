@@ -1,0 +1,1 @@
+"""The open patients and their visits. Nothing here needs Qt."""
