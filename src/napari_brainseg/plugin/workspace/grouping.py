@@ -42,7 +42,9 @@ def visit_for(layer: Any, visits: Sequence[Visit]) -> Visit | None:
     if is_scan(layer):
         return next((visit for visit in visits if _is_contrast_of(layer, visit)), None)
     if is_mask(layer):
-        return visit_under(layer, visits)
+        # Masks with no scan stay together, as when one is scored against another.
+        bare = (each for each in visits[:1] if all(map(is_mask, each.images.values())))
+        return visit_under(layer, visits) or next(bare, None)
     return None if layer_paths(layer) else next(iter(visits), None)
 
 
