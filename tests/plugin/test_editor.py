@@ -250,6 +250,7 @@ def test_a_mask_finds_its_own_patient_and_a_new_name(qtbot, viewer, widget, tmp_
     viewer.open(write_nifti(tmp_path / "bob/flair.nii", image), plugin=PLUGIN)
     settle(qtbot, widget)
     widget.workspace.take(widget.workspace.visit_of(own[0]))
+    settle(qtbot, widget)
     assert list(widget.editor.edit.sources.values()) == own
     assert [row.title for row in widget.controls.labels.rows] == [f"Label {n}" for n in "123"]
     mask.with_name("outline_corrected_labels.nii.gz").touch()
