@@ -84,11 +84,12 @@ def refine(
     """
     from napari_brainseg.api.refiners import assumed_names, refiner_for
     from napari_brainseg.core.refine.cavity import correct_beside_cavity
+    from napari_brainseg.core.refine.strokes import REMOVE
 
     scan = as_scan(scan, spacing=spacing)
     grid, given = scan.grid, Labelling.on(labels, scan.grid, "labels").numbered(numbering)
     before = grid.to_core(given.labels)
-    values = _values_in(before)
+    values = _values_in(given.labels)
     brain, painted = mask_on(grid, mask), strokes_on(grid, strokes)
     model, prepared = _taught(model), _prepared(scan, brain)
     head, by_hand = prepared.head, _hand_work(labels, keep, scan)
@@ -107,7 +108,7 @@ def refine(
         cavities += set_apart(given.kind, given.names) if known else []
         parts = {v: known.get(v, name) for v, name in names.items() if v not in cavities}
         correct = refiner_for(head, kind, parts, brain, model)
-        if cavities:
+        if cavities and ({*cavities} & {*values} or painted.max() > REMOVE):
             after = correct_beside_cavity(correct, before, painted, by_hand, cavities)
         else:
             after = correct(before, painted, by_hand)

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 
 BACKGROUND, CAVITY = "background", "cavity"
 IGNORE = "ignore"  # nnU-Net's name for the voxels that nobody judged
@@ -82,6 +83,7 @@ def _plain(text: str) -> str:
     return " ".join(word for word in words if word not in ("mask", "seg", "label", "roi"))
 
 
+@lru_cache(4096)  # The editor asks at every redraw.
 def part_named(name: str) -> str | None:
     """The part whose usual name this is.
 

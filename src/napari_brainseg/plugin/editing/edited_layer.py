@@ -47,6 +47,11 @@ def is_editable(layer: Any) -> bool:
     return plain and layer.ndim <= 3 and AID not in layer.metadata
 
 
+def voxels_of(mask: NDArray[np.bool_]) -> Voxels:
+    """`np.nonzero`, which is ten times as slow on a volume."""
+    return np.unravel_index(np.flatnonzero(mask), mask.shape)
+
+
 def nowhere(ndim: int) -> Voxels:
     """No voxels, for a change that is not hand work."""
     return tuple(np.empty((ndim, 0), np.intp))
@@ -64,11 +69,7 @@ class LabelChange(NamedTuple):
     def between(
         cls, old: NDArray[Any], new: NDArray[Any], by_hand: Voxels | None = None
     ) -> "LabelChange":
-        differs = old != new
-        box = bounding_box(differs, 0, (1.0,) * old.ndim)
-        voxels = tuple(
-            at + side.start for at, side in zip(differs[box].nonzero(), box, strict=True)
-        )
+        voxels = voxels_of(old != new)
         return cls(voxels, old[voxels], new[voxels], voxels if by_hand is None else by_hand)
 
 

@@ -136,7 +136,9 @@ def browse(text: str, tip: str, chosen: Callable[[str], object], pattern: str = 
 def swatch(colour: str) -> QIcon:
     square = QPixmap(_SWATCH, _SWATCH)
     square.fill(QColor(colour))
-    return QIcon(square)
+    icon = QIcon(square)
+    icon.addPixmap(square, QIcon.Mode.Selected)  # Qt would tint it.
+    return icon
 
 
 def with_swatch(text: str, colour: str) -> str:

@@ -12,7 +12,7 @@ from napari_brainseg.core.evaluate.overlap import pieces_of, select
 from napari_brainseg.files.legend import Legend
 from napari_brainseg.measures.labelling import box_around
 from napari_brainseg.plugin.editing import naming
-from napari_brainseg.plugin.editing.edited_layer import EditedLayer, LabelChange, nowhere
+from napari_brainseg.plugin.editing.edited_layer import EditedLayer, LabelChange, nowhere, voxels_of
 from napari_brainseg.plugin.editing.reshaping import Reshaping
 from napari_brainseg.plugin.widgets.editor.display import Display
 from napari_brainseg.plugin.widgets.editor.lesion_list import LesionList
@@ -79,7 +79,7 @@ class Commands:
         if found := self._chosen():
             edit, chosen, _ = found
             edit.name_cavity(value)
-            change = edit.setting(np.unravel_index(np.flatnonzero(chosen), chosen.shape), value)
+            change = edit.setting(voxels_of(chosen), value)
             self._tools.apply(change._replace(by_hand=nowhere(chosen.ndim)) if value else change)
 
     def reshape(self, how: Reshaping) -> None:
@@ -113,7 +113,7 @@ class Commands:
         self._tools.finish()
         if edit := self._tools.edit_in_view():
             self._lesions.measure_now(edit)
-            voxels = edit.setting(np.nonzero(edit.snapshot() == cleared), 0) if cleared else None
+            voxels = edit.setting(voxels_of(edit.snapshot() == cleared), 0) if cleared else None
             edit.annotate(legend=change(self._tools.offer), voxels=voxels)
             if cleared:
                 self._lesions.measure_now(edit)

@@ -240,8 +240,10 @@ class Display(QObject):
         if edit and measures and edit.seek_lesion:
             edit.seek_lesion = False
             idle = not edit.touched and edit.layer.mode == "pan_zoom"
-            if idle and measures.lesions and self._lesions.current is None:
-                self.go_to_lesion()
+            # napari starts in the middle of a volume, so that is no place that the user chose.
+            moved = np.abs(np.divide(edit.grid.shape, 2) - self.crosshair).max() > 1
+            if idle and measures.lesions and not (moved and self._lesions.current is not None):
+                self.go_to_lesion(0, max(self.zoomed, 1))
 
     def go_to_next_lesion(self) -> None:
         self.go_to_lesion(0 if self._lesions.current is None else self._lesions.current + 1)

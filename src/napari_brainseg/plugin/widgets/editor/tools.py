@@ -22,7 +22,7 @@ from napari_brainseg.plugin.editing.brushes import (
     Tool,
     Voxels,
 )
-from napari_brainseg.plugin.editing.edited_layer import EditedLayer, LabelChange
+from napari_brainseg.plugin.editing.edited_layer import EditedLayer, LabelChange, voxels_of
 from napari_brainseg.plugin.editing.naming import colour_in, offered
 from napari_brainseg.plugin.tasks import explain
 from napari_brainseg.plugin.widgets.controls import delay
@@ -231,17 +231,12 @@ class Tools(QObject):
         if stroke is None or edit is None:
             return
         covered, self._covered = self._covered, np.zeros(0, bool)
-        plain = stroke.tool.plain
-        voxels = (
-            np.unravel_index(np.flatnonzero(covered), edit.grid.shape)
-            if plain
-            else self._under(stroke)
-        )
+        voxels = voxels_of(covered) if stroke.tool.plain else self._under(stroke)
         if not len(voxels[0]):
             self._display.redraw()
             return
         self._state.message = ""
-        if plain:
+        if stroke.tool.plain:
             edit.record_painted(edit.setting(voxels, stroke.tool.value), plain=True)
             self._state.edited.emit()
         else:
