@@ -51,7 +51,7 @@ def edits() -> list[dict[str, Any]]:
         "Brush, 4 mm": partial(stroke, Tool("paint", 2), line),
         "Ball, 20 mm": partial(stroke, Tool("paint", 2), line, 20, ball=True),
         "Lasso": partial(stroke, Tool("lasso", 2), loop),
-        "Guided stroke": partial(stroke, REMOVE, line + (0, 12, 0)),
+        "Guided stroke": partial(stroke, REMOVE, np.add(line, (0, 12, 0))),
         **{text: partial(command, text) for text in ("Relabel", "Grow", "Shrink", "Smooth")},
     }
     rows = []

@@ -80,7 +80,8 @@ class BrushStroke:
         from skimage.draw import polygon
 
         flat = [axis for axis in range(len(shape)) if axis != self.axis]
-        inside = list(polygon(*np.transpose(self.points)[flat], np.take(shape, flat)))
+        rows, columns = np.transpose(self.points)[flat]
+        inside = list(polygon(rows, columns, np.take(shape, flat)))
         if self.axis is not None:
             inside.insert(self.axis, np.full_like(inside[0], self.points[0][self.axis]))
         return tuple(inside)

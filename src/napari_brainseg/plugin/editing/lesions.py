@@ -77,7 +77,7 @@ def measures_of(result: Result) -> LabelMeasures:
     labelling, kind = Labelling(result.labels, result.grid, result.kind, result.names), result.kind
     box = box_around(result.labels)
     values = values_in(labels := result.labels[box])
-    voxels = {value: np.count_nonzero(labels == value) for value in values}
+    voxels = {value: int(np.count_nonzero(labels == value)) for value in values}
     extents = {value: labelling.extent(count) for value, count in voxels.items()}
     read_as, meanings = kind, dict.fromkeys(values, "")
     with suppress(InputError):

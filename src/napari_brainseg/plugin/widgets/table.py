@@ -102,15 +102,15 @@ class TableView(QTableView):
         self.setCornerButtonEnabled(False)
         self.setHorizontalScrollMode(self.ScrollMode.ScrollPerPixel)
         self.setFocusPolicy(Qt.FocusPolicy.NoFocus)  # The letter keys stay with the canvas.
-        self._across: Any = self.horizontalHeader()
-        self._down: Any = self.verticalHeader()
+        headers: Any = self.horizontalHeader(), self.verticalHeader()
+        self._across, self._down = headers
         self._down.setMinimumSectionSize(_ROW_HEIGHT)
         self._down.setDefaultSectionSize(_ROW_HEIGHT)
         self._down.setStyleSheet("QHeaderView::section { padding: 0 4px; }")
         self._sorted: tuple[Any, bool] = None, False
         self._needed = self._width = 0
         self.clicked.connect(lambda index: self.row_clicked.emit(self.rows.place_of(index)[0]))
-        for header in (self._across, self._down):
+        for header in headers:
             header.setHighlightSections(False)
             header.sectionClicked.connect(partial(self._on_heading, header is self._down))
 

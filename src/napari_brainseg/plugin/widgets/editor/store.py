@@ -206,8 +206,11 @@ def _proposal(edit: EditedLayer, ending: str, asked: str) -> Path:
     layer, own = edit.layer, record_in(edit.layer.metadata).get("file")
     if edit.path and not edit.write and asked in ("", format_ending(edit.path)):
         return edit.path
-    ours = own and edit.legend.kind and format_ending(own)
-    if ours and ours in ([asked] if asked else [ending, ".nii.gz"]):
+    if (
+        own
+        and edit.legend.kind
+        and format_ending(own) in ([asked] if asked else [ending, ".nii.gz"])
+    ):
         return own
     lead = next(iter(edit.sources.values()), layer)
     name = f"{stem(layer.name)} {'corrected labels' if own else 'labels'}"
