@@ -14,7 +14,7 @@ from napari_brainseg.core.options import Option, options_of
 from napari_brainseg.core.threads import one_blas_thread
 from napari_brainseg.measures.labelling import Labelling
 from napari_brainseg.measures.radiomics import Settings, radiomics_rows
-from napari_brainseg.measures.renumbering import kind_of, renumbered
+from napari_brainseg.measures.renumbering import renumbered
 
 
 @one_blas_thread()
@@ -77,7 +77,7 @@ def radiomics(
     if scan.legend:
         raise InputError(f"{scan.name!r} holds labels, not a scan. Give the labels, then the scan.")
     labelling = Labelling.on(labels, scan.grid).numbered(numbering)
-    labelling = renumbered(labelling, asked or kind_of(labelling), scan.images)
+    labelling = renumbered(labelling, asked, scan.images)
     brain = None
     if settings.normalise:
         brain = mask_on(scan.grid, brain_mask(scan, insist=True) if mask is None else mask)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.evaluate.label_names import BACKGROUND, CAVITY
 from napari_brainseg.core.evaluate.overlap import select, values_in
 from napari_brainseg.core.evaluate.regions import (
@@ -29,20 +30,33 @@ _OURS: dict[Kind, dict[str, tuple[int, str]]] = {
 }
 
 
-def kind_of(labelling: Labelling) -> Kind:
-    """What labels say they are. Names that fit no kind are structures, and no names a tumour."""
+def kind_of(labelling: Labelling) -> Kind | None:
+    """What labels say they are, if anything. Names that fit no kind are those of structures."""
     names = labelling.stated or numbering_in(labelling.names, "tissue")
     named = {*names.values()} - {BACKGROUND}
     if labelling.kind or not named or all(map(str.isdigit, named)):
-        return labelling.kind or "tumour"
+        return labelling.kind
     return kind_spoken_of(labelling.stated or labelling.names) or "taught"
 
 
-def renumbered(labelling: Labelling, kind: Kind, images: Mapping[str, NDArray[Any]]) -> Labelling:
+def renumbered(
+    labelling: Labelling, kind: Kind | None, images: Mapping[str, NDArray[Any]]
+) -> Labelling:
     """The labels read as `kind`, with the values and names that our own labels of it have.
 
     An assumed numbering is checked against the `images`, which lie on the labels' grid.
     """
+    if kind := kind or kind_of(labelling):
+        return _renumbered(labelling, kind, images)
+    try:
+        return _renumbered(labelling, "tumour", images)
+    except InputError as error:
+        raise InputError(
+            f"{error} If they are no tumour's, give kind= (--kind): lesions, tissue or clusters."
+        ) from error
+
+
+def _renumbered(labelling: Labelling, kind: Kind, images: Mapping[str, NDArray[Any]]) -> Labelling:
     values = values_in(labelling.labels)
     if kind in ("tumour", "lesions"):
         meanings = labelling.as_lesions(kind, images)[1]

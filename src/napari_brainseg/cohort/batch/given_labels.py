@@ -27,6 +27,11 @@ def given_result(case: Case, scan: Scan, job: Job) -> Result:
     kind = kind or kind_of(replace(labelling, names=labelling.names or case.truth_names))
     ours = renumbered(labelling, kind, scan.images)
     note = f"The labels were read from {', '.join(file.name for file in case.labels)}."
+    if kind is None:
+        kind, note = (
+            "tumour",
+            f"{note} They do not say what they outline, and were taken as a tumour's.",
+        )
     return Result(
         ours.labels,
         ours.grid,
