@@ -71,7 +71,7 @@ def lattice(axes: Axes, details: Mapping[str, Any]) -> None:
     axes.add_collection(LineCollection(positions[details["edges"]], colors=SEVERAL, lw=0.6))
     colours = [colour_number(cluster + 1) for cluster in details["unit_clusters"]]
     areas = np.interp(hits, (0, hits.max()), _UNIT_AREAS)
-    axes.scatter(*positions.T, s=areas, c=colours, linewidths=0, zorder=2)
+    axes.scatter(positions[:, 0], positions[:, 1], s=areas, c=colours, linewidths=0, zorder=2)
     changes = ": {grown} grown, {pruned} pruned".format(**details) if "grown" in details else ""
     axes.set_title(f"{len(hits)} units{changes}", fontsize="medium")
     axes.set_xlabel("A unit's colour is its cluster,\nand its area grows with its voxels")
