@@ -3,7 +3,7 @@
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import chdir
 from dataclasses import replace
 from pathlib import Path
@@ -12,6 +12,7 @@ from typing import Any
 import nibabel as nib
 import numpy as np
 import pydicom
+from PIL import Image
 from scipy import ndimage as ndi
 from scipy.spatial.transform import Rotation
 
@@ -28,23 +29,53 @@ images = [nib.load(name + ".nii.gz") for name in sys.argv[1:]]
 arrays = [np.asarray(image.dataobj) for image in images]
 nib.save(nib.Nifti1Image((arrays[0] > 0).astype(np.uint8), images[0].affine), "mask.nii.gz")
 """
+ONLY_CMEANS = """
+import sys, numpy as np, skfuzzy
+from PIL import Image
+pixels = np.asarray(Image.open(sys.argv[1]).convert("L"), float)
+skfuzzy.cmeans(pixels.reshape(1, -1), 4, 2, 0.005, 300, seed=0)
+"""
+SEGMENT = (sys.executable, "-m", "napari_brainseg", "segment", "--overwrite")
+
+
+def in_turn(*commands: Sequence[str]) -> list[float]:
+    """Each command's best seconds in five rounds, so that all meet the same load."""
+    runs = [[in_new_process(*command).seconds for command in commands] for _ in range(5)]
+    return np.min(runs, axis=0).tolist()
 
 
 def whole_process(name: str, scan: bs.Scan) -> dict[str, Any]:
     flags = [f"--{each}={each}.nii.gz" for each in CONTRASTS]
-    ours = [sys.executable, "-m", "napari_brainseg", "segment", *flags, "-o", "out.nii.gz"]
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         for each in CONTRASTS:
             nib.save(scan.to_nibabel(each), f"{each}.nii.gz")
-        runs = [
-            (
-                in_new_process(*ours, "--overwrite").seconds,
-                in_new_process(sys.executable, "-c", READ_AND_WRITE, *CONTRASTS).seconds,
-            )
-            for _ in range(5)
-        ]
-    command, bare = np.min(runs, axis=0).tolist()
+        command, bare = in_turn(
+            [*SEGMENT, *flags, "-o", "out.nii.gz"],
+            [sys.executable, "-c", READ_AND_WRITE, *CONTRASTS],
+        )
     return {"scan": name, "command s": command, "nibabel s": bare, "ratio": command / bare}
+
+
+def pictures_of(data: Path | None) -> dict[str, Image.Image]:
+    """Whole heads of 512 × 512 pixels: a generated one, and three from `data`."""
+    sample = bs.sample(spacing=1)
+    at = np.count_nonzero(sample.truth.labels, axis=(0, 1)).argmax()
+    plane = np.rot90(sample.scan.images["t1ce"][..., at])
+    pictures = {"generated": Image.fromarray((plane * (255 / plane.max())).astype(np.uint8))}
+    if data is not None:
+        paths = sorted(data.glob("slice/*/t1ce.png"))
+        pictures |= {path.parent.name: Image.open(path) for path in paths[:: len(paths) // 3 + 1]}
+    return {name: picture.resize((512, 512)) for name, picture in pictures.items()}
+
+
+def one_picture(name: str, picture: Image.Image) -> dict[str, Any]:
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        picture.save("picture.png")
+        ours, peer = in_turn(
+            [*SEGMENT, "picture.png", "-o", "out.png"],
+            [sys.executable, "-c", ONLY_CMEANS, "picture.png"],
+        )
+    return {"picture": name, "command s": ours, "cmeans s": peer, "times faster": peer / ours}
 
 
 def strokes(name: str, scan: bs.Scan) -> dict[str, Any]:
@@ -119,6 +150,10 @@ def tables(data: Path | None) -> Iterator[Table]:
     yield Table(
         "`brainseg segment` on four `.nii.gz`, against reading them and writing a mask; best of 5",
         [whole_process(*each) for each in scans.items()],
+    )
+    yield Table(
+        "`brainseg segment` on one picture, against a program that only runs `cmeans`; best of 5",
+        [one_picture(*each) for each in pictures_of(data).items()],
     )
     yield Table("`refine` after `segment`, at 1 mm", [strokes(*each) for each in scans.items()])
     yield Table("A DICOM study of four unaligned contrasts to labels", [dicom_study()])
