@@ -81,6 +81,7 @@ def cluster_plots(scan: Scan, result: Result) -> dict[str, DrawPlot]:
             cluster_histogram(figure, image, result.labels, centres, result.probabilities)
         else:
             cluster_histogram(figure, image, result.stages["clusters"])
+            figure.axes[0].set_xlabel("The input's intensity, coloured by cluster")
 
     def front(figure: "Figure") -> None:
         pareto_front(axes := figure.subplots(), details["archive"])

@@ -98,7 +98,7 @@ def bland_altman(axes: Axes, row: Any, sizes: pd.DataFrame) -> None:
     mean, error = (sizes["found"] + sizes["true"]) / 2, sizes["found"] - sizes["true"]
     for failed, marker in ((False, "."), (True, "x")):
         own = sizes["failed"] == failed
-        axes.plot(mean[own], error[own], marker, color=colour_number(1), alpha=0.8, mew=failed)
+        axes.plot(mean[own], error[own], marker, color=colour_number(1), ms=7, mew=failed)
     axes.axhline(0, color="grey", lw=0.8, zorder=0)
     axes.axhline(row.bias, color=colour_number(2), lw=1.5)
     said = f"bias {number(row.bias)}" + f", ICC {row.icc:.2f}" * pd.notna(row.icc)
