@@ -52,6 +52,7 @@ nav:
       - methods/fuzzy.md
       - methods/maps.md
       - methods/symmetry.md
+      - explain.md
       - methods/comparison.md
       - methods/estimators.md
       - methods/your-own.md

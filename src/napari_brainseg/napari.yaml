@@ -18,6 +18,9 @@ contributions:
     - id: napari-brainseg.cluster
       title: Cluster voxels by intensity
       python_name: napari_brainseg.plugin.widgets.entries:Cluster
+    - id: napari-brainseg.explain
+      title: Step through a method, beside another
+      python_name: napari_brainseg.plugin.widgets.entries:Explain
     - id: napari-brainseg.evaluate
       title: Measure, score and compare labels
       python_name: napari_brainseg.plugin.widgets.entries:Evaluate
@@ -64,6 +67,7 @@ contributions:
     - { command: napari-brainseg.teach, display_name: Teach }
     - { command: napari-brainseg.preprocess, display_name: Preprocess }
     - { command: napari-brainseg.cluster, display_name: Cluster }
+    - { command: napari-brainseg.explain, display_name: Explain }
     - { command: napari-brainseg.evaluate, display_name: Evaluate }
     - { command: napari-brainseg.compare, display_name: Compare on a cohort }
 

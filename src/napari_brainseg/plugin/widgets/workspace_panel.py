@@ -46,6 +46,7 @@ WORK = {
 METHODS = {
     "Preprocess": Tab("preprocess:PreprocessWidget", "Clean a scan, or align it to another."),
     "Cluster": Tab("cluster:ClusterWidget", "Cluster voxels by intensity, with any method."),
+    "Explain": Tab("explain:ExplainWidget", "Step through a method, beside another."),
     "Evaluate": Tab("evaluate:EvaluateWidget", "Measure labels, or score them against a truth."),
     "Compare": Tab("comparison:ComparisonWidget", "Compare methods over a cohort."),
     "Teach": Tab("teach:TeachWidget", "Teach a model from your own outlines."),
