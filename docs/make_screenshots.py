@@ -18,8 +18,9 @@ from qtpy.QtWidgets import QApplication
 import napari_brainseg as bs
 from napari_brainseg.api.sample import sample_of
 from napari_brainseg.core.phantom.head import generate_head
-from napari_brainseg.plugin.launch import PLUGIN, dock_widgets
+from napari_brainseg.plugin.launch import dock_widgets
 
+PLUGIN = "napari-brainseg"
 IMAGES = Path(__file__).parent / "images"
 WINDOW = 1366, 768
 
@@ -117,6 +118,16 @@ def main(scratch: Path) -> None:
     cluster.n_clusters.number.setValue(4)
     click(cluster)
     shoot(viewer, cluster, "cluster")
+
+    viewer.layers.clear()
+    viewer.open_sample(PLUGIN, "head", spacing=2)
+    explain = bring_forward("Explain")
+    for side, method in zip(explain.sides, ("fcm", "mcmoclust"), strict=True):
+        side.choice.setCurrentText(method)
+    explain.slice_only.setChecked(True)
+    click(explain)
+    explain.board.columns[1].plots.tabs.setCurrentIndex(1)
+    shoot(viewer, explain, "explain")
 
     viewer.layers.clear()
     review = bring_forward("Review")

@@ -43,6 +43,14 @@ def test_each_unit_of_the_lattice_has_the_colour_of_its_voxels(method):
         assert lengths.ravel().tolist() == [1] * 2 * 4 * 3
 
 
+def test_kumars_pipeline_shows_its_means_and_its_lattice():
+    result = bs.segment(SCAN, "amsom-texture", as_published=True, mask=IMAGE > 0, insist=True)
+    (axes,) = drawn(result, "Histogram")
+    assert [line.get_xdata()[0] for line in axes.lines] == pytest.approx([100, 200, 320], abs=25)
+    _, units = drawn(result, "Lattice")[0].collections
+    assert set(map(to_hex, units.get_facecolors())) == set(map(colour_number, (1, 2, 3)))
+
+
 def test_any_solution_of_the_front_can_be_taken():
     best = bs.cluster(SCAN, "mcmoclust", "auto", steps=2)
     archive = best.details["archive"]

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from napari_brainseg.api.result import Result
 from napari_brainseg.api.scan import Scan
+from napari_brainseg.core.evaluate.overlap import values_in
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -80,8 +81,11 @@ def cluster_plots(scan: Scan, result: Result) -> dict[str, DrawPlot]:
             centres = details["centres"][:, 0]
             cluster_histogram(figure, image, result.labels, centres, result.probabilities)
         else:
-            cluster_histogram(figure, image, result.stages["clusters"])
-            figure.axes[0].set_xlabel("The input's intensity, coloured by cluster")
+            # A pipeline's own centres are those of a filtered and rescaled image.
+            clusters = result.stages["clusters"]
+            means = [np.nanmean(image[clusters == each]) for each in values_in(clusters)]
+            cluster_histogram(figure, image, clusters, means)
+            figure.axes[0].set_xlabel("Input intensity, with each mean dashed")
 
     def front(figure: "Figure") -> None:
         pareto_front(axes := figure.subplots(), details["archive"])

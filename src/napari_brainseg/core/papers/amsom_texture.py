@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 import numpy as np
 
 from napari_brainseg.core.arrays import Image, Labels, Mask, Seed
+from napari_brainseg.core.cluster.model import ClusterModel
 from napari_brainseg.core.cluster.summary import ONE_CHANNEL_SIZE
 from napari_brainseg.core.evaluate.quantisation import PEAK, mse, psnr
 from napari_brainseg.core.evaluate.texture import (
@@ -41,6 +42,7 @@ _DENOISED = "Non-local means averaged the pixels whose surroundings look alike."
 _COMPONENT = "The 22 texture features of each tile were reduced to three, and this is the first."
 _FEATURES = "Each pixel was given the 22 texture features of its tile. This map is their mean."
 _BOTH = "intensity and texture"
+_LATTICE = ("positions", "edges", "hits", "unit_clusters", "grown", "pruned")
 
 
 def amsom_texture(
@@ -78,7 +80,8 @@ def amsom_texture(
     by = _BOTH if "texture" in stages else "intensity"
     stages["clusters"] = brain.cluster_stage(clusters, method, by)
     stages["candidates"] = brain.stage(candidates, BRIGHT_CLUSTERS)
-    return brain.result(head, tumour, stages, _details(lead, brain.mask, clusters, tumour))
+    details = _details(lead, brain.mask, clusters, tumour) | _lattice(model)
+    return brain.result(head, tumour, stages, details)
 
 
 def _as_published(
@@ -95,11 +98,11 @@ def _as_published(
         points = _joined(points, features, weight=1)
         stages["texture"] = picture.stage(tiles.on_voxels(tiles.features.mean(axis=1)), _FEATURES)
     # With 23 features, the usual summary for several channels would take most of a second.
-    clusters, _ = picture.clustered(points, method, n_clusters, rng, sample=ONE_CHANNEL_SIZE)
+    clusters, model = picture.clustered(points, method, n_clusters, rng, sample=ONE_CHANNEL_SIZE)
     tumour = brightest_object(clusters)
     stages["clusters"] = picture.cluster_stage(clusters, method, _BOTH if tiles else "intensity")
     stages["brightest object"] = picture.stage(tumour, BRIGHTEST_OBJECT)
-    details = _details(lead, picture.mask, clusters, tumour)
+    details = _details(lead, picture.mask, clusters, tumour) | _lattice(model)
     return published_result(head, picture, tumour, stages, details)
 
 
@@ -150,3 +153,8 @@ def _details(image: Image, brain: Mask, clusters: Labels, tumour: Mask) -> dict[
     features = {name: texture_features(robust, region) for name, region in regions.items()}
     error = mse(PEAK * unit_range(image, brain)[brain], clusters[brain])
     return {"texture": features, "mse": error, "psnr_db": psnr(error)}
+
+
+def _lattice(model: ClusterModel) -> dict[str, Any]:
+    """The units and edges of the self-organising map, if the method has one."""
+    return {name: value for name, value in model.details.items() if name in _LATTICE}
