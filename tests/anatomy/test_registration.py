@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import SimpleITK as sitk
 from hypothesis import given
 from hypothesis import strategies as st
 from nibabel.affines import apply_affine, from_matvec
@@ -44,3 +45,13 @@ def test_the_flow_is_the_shift_between_two_images():
     images = np.array([[first], [np.roll(first, (1, -1), (0, 2))]], np.float32) / first.std()
     flow = flow_between(images.astype(np.float32), np.ones(first.shape, bool), 4.0, 6)
     assert flow[:, 8:-8, 8:-8, 8:-8].mean(axis=(1, 2, 3)) == pytest.approx((1, 0, -1), abs=0.05)
+
+
+@pytest.mark.parametrize("shape", [(40, 30), (40, 30, 20)])
+def test_resampling_agrees_with_itk_out_to_the_images_edge(shape):
+    rng, ndim = np.random.default_rng(0), len(shape)
+    image = rng.random(shape, np.float32) + 1
+    matrix = from_matvec(np.eye(ndim) + rng.normal(0, 0.1, (ndim, ndim)), rng.normal(0, 2, ndim))
+    transform = sitk.AffineTransform(matrix[:-1, :-1].ravel().tolist(), matrix[:-1, -1].tolist())
+    theirs = sitk.GetArrayFromImage(sitk.Resample(sitk.GetImageFromArray(image.T), transform)).T
+    np.testing.assert_allclose(resample_affine(image, matrix, shape), theirs, atol=1e-6)

@@ -57,6 +57,44 @@ def test_itk_formats(tmp_path, name):
     assert scan.grid.oriented
 
 
+_SHORTS = VOXELS.astype(">i2").tobytes("F")
+_SLICES = {f"s{n:02}.raw": _SHORTS[448 * n : 448 * (n + 1)] for n in range(12)}
+_LISTED = "LIST\n" + "\n".join(_SLICES) + "\n"
+_NRRD = "NRRD0004\ntype: short\nendian: big\ndimension: 3\nsizes: 16 14 12\n"
+_PLACED = "space directions: (0,2,0) (-1,0,0) (0,0,3)\nspace origin: (5,6,7)\n"
+_META = "NDims = 3\nDimSize = 16 14 12\nElementType = MET_SHORT\nElementByteOrderMSB = True\n"
+_LOCAL = "ElementDataFile = LOCAL\n"
+_TEXT = " ".join(map(str, VOXELS.astype(int).ravel("F"))).encode() + b"\n"
+OTHER_WRITERS = {
+    "ras.nrrd": (f"{_NRRD}space: RAS\n{_PLACED}encoding: raw\n\n", _SHORTS),
+    "las.nrrd": (f"{_NRRD}space: left-anterior-superior\n{_PLACED}encoding: text\n\n", _TEXT),
+    "spaced.nrrd": (f"{_NRRD}spacings: 1 2 3\nencoding: gzip\n\n", gzip.compress(_SHORTS)),
+    "listed.nhdr": (f"{_NRRD}encoding: raw\ndata file: {_LISTED}", b""),
+    "numbered.nhdr": (f"{_NRRD}encoding: raw\ndata file: s%02d.raw 11 0 -1\n", b""),
+    "text.mha": (f"{_META.replace('True', 'False')}BinaryData = False\n{_LOCAL}", _TEXT),
+    "sized.mha": (
+        f"{_META}ElementSize = 1 2 3\nPosition = 5 6 7\n{_LOCAL}",
+        _SHORTS,
+    ),
+    "listed.mhd": (f"{_META}ElementDataFile = {_LISTED}", b""),
+    "numbered.mhd": (f"{_META}ElementDataFile = s%02d.raw 0 11 1\n", b""),
+    "skipped.mhd": (f"{_META}HeaderSize = -1\nElementDataFile = after.raw\n", b""),
+}
+
+
+@pytest.mark.parametrize("name", OTHER_WRITERS)
+def test_other_writers_headers_are_read_as_itk_reads_them(tmp_path, name):
+    header, voxels = OTHER_WRITERS[name]
+    files = {**_SLICES, "after.raw": b"header" + _SHORTS, name: header.encode() + voxels}
+    for each, content in files.items():
+        (tmp_path / each).write_bytes(content)
+    scan, theirs = bs.read(tmp_path / name), sitk.ReadImage(tmp_path / name)
+    np.testing.assert_array_equal(only(scan), sitk.GetArrayFromImage(theirs).T)
+    to_lps = np.diag([-1, -1, 1, 1]) if scan.grid.oriented else np.eye(4)
+    corner = to_lps @ scan.grid.affine @ (15, 13, 11, 1)
+    np.testing.assert_allclose(corner[:3], theirs.TransformIndexToPhysicalPoint((15, 13, 11)))
+
+
 @pytest.mark.parametrize("name", ["a.nhdr", "a.mhd", "a.hdr"])
 def test_a_missing_half_is_named(tmp_path, name):
     sitk.WriteImage(sitk.GetImageFromArray(VOXELS), tmp_path / name)

@@ -227,10 +227,9 @@ def test_a_mask_is_never_replaced(source, monkeypatch, given):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs names that are not Unicode")
-def test_a_name_that_itk_cannot_take(source):
+def test_a_name_that_is_not_unicode(source):
     bs.read(source).save(path := source.with_name(os.fsdecode(b"\xff.nrrd")))
-    with pytest.raises(bs.InputError, match="Rename"):
-        bs.read(path)
+    np.testing.assert_array_equal(*(next(iter(bs.read(x).images.values())) for x in (path, source)))
 
 
 @pytest.mark.parametrize(("refusals", "held"), [(2, "new"), (99, "old")])

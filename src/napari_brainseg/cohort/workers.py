@@ -42,7 +42,6 @@ _ONE_THREAD = dict.fromkeys(
         "OPENBLAS_NUM_THREADS",
         "MKL_NUM_THREADS",
         "VECLIB_MAXIMUM_THREADS",
-        "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS",
     ),
     "1",
 )

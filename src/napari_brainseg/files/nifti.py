@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from napari_brainseg.core.doubts import Doubt
 from napari_brainseg.core.errors import InputError
-from napari_brainseg.core.grid import PICTURE_TO_RAS, Grid, completed
+from napari_brainseg.core.grid import LPS_TO_RAS, PICTURE_TO_RAS, Grid, completed
 from napari_brainseg.core.head import CONTRASTS
 from napari_brainseg.files.formats import FORMATS, companions, ending_of
 from napari_brainseg.files.legend import Legend
@@ -99,11 +99,11 @@ def _placed_as_itk_does(stored: ImageData, pair: Any) -> ImageData:
     by_spm = "mat" in pair.file_map and Path(pair.file_map["mat"].filename).is_file()
     if isinstance(pair.header, nib.Nifti1Header) or by_spm or len(stored.grid.shape) < 3:
         return stored
-    from napari_brainseg.files.itk import analyze_affine
-
-    frame = analyze_affine(Path(pair.file_map["header"].filename)) @ np.linalg.inv(
-        stored.grid.affine
-    )
+    # ITK keeps the sign of each voxel size, which nibabel drops unless it skips its checks.
+    with pair.file_map["header"].get_prepare_fileobj("rb") as file:
+        sizes = nib.AnalyzeHeader.from_fileobj(file, check=False)["pixdim"][1:4]
+    in_itk = LPS_TO_RAS @ np.diag([*np.where(sizes, sizes, 1), 1])
+    frame = in_itk @ np.linalg.inv(stored.grid.affine)
     return replace(stored, grid=replace(stored.grid, frame=frame))
 
 

@@ -80,9 +80,9 @@ def _read(path: Path, files: Sequence[Path], labels: bool) -> ImageData:
 
         stored = read_picture(path, labels=labels)
     elif kind in ("nrrd", "metaimage"):
-        from napari_brainseg.files.itk import read_itk
+        from napari_brainseg.files.nrrd import read_metaimage, read_nrrd
 
-        stored = read_itk(path)
+        stored = read_nrrd(path) if kind == "nrrd" else read_metaimage(path)
     else:
         from napari_brainseg.files.nifti import read_nifti
 

@@ -24,10 +24,10 @@ IMAGE_ENDINGS = (".nii.gz", ".nii", ".nrrd", ".png", ".tif", ".tiff")
 # By name, so that only the chosen format's library is imported.
 _WRITERS = {
     **dict.fromkeys((".nii.gz", ".nii"), "nifti:write_nifti"),
-    ".nrrd": "itk:write_nrrd",
+    ".nrrd": "nrrd:write_nrrd",
     ".png": "pictures:write_png",
     **dict.fromkeys((".tif", ".tiff"), "pictures:write_tiff"),
-    ".seg.nrrd": "itk:write_slicer",
+    ".seg.nrrd": "nrrd:write_slicer",
     ".dcm": "dicom.seg:write_seg",
     ".rtstruct.dcm": "dicom.rtstruct_writing:write_rtstruct",
 }

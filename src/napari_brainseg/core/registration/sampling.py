@@ -9,7 +9,7 @@ from scipy import ndimage as ndi
 
 from napari_brainseg.core.arrays import Image, Mask
 from napari_brainseg.core.ndimage.morphology import bounding_box
-from napari_brainseg.core.threads import usable_threads
+from napari_brainseg.core.threads import in_parallel
 
 
 def voxels_in(mask: Mask) -> Image:
@@ -54,12 +54,17 @@ def resample_affine(image: NDArray[Any], matrix: Image, shape: tuple[int, ...]) 
 
     It is interpolated linearly, and is 0 beyond the image's edge.
     """
-    import SimpleITK as sitk
+    image = np.asarray(image, np.float32)
 
-    transform = sitk.AffineTransform(matrix[:-1, :-1].ravel().tolist(), matrix[:-1, -1].tolist())
-    moving = sitk.GetImageFromArray(np.ascontiguousarray(image.T, dtype=np.float32))
-    resampler = sitk.ResampleImageFilter()
-    resampler.SetSize(shape)
-    resampler.SetTransform(transform)
-    resampler.SetNumberOfThreads(usable_threads())  # ITK would count all the machine's cores.
-    return sitk.GetArrayFromImage(resampler.Execute(moving)).T
+    def slab(indices: NDArray[np.intp]) -> Image:
+        own, moved = (len(indices), *shape[1:]), matrix.copy()
+        moved[:, -1] += matrix[:, 0] * indices[0]
+        part = ndi.affine_transform(image, moved, output_shape=own, order=1, mode="nearest")
+        # The image reaches half a voxel beyond its outer voxels' centres.
+        grid = np.ix_(indices, *map(range, shape[1:]))
+        for row, size in zip(matrix[:-1], image.shape, strict=True):
+            place = sum((slope * at for slope, at in zip(row, grid, strict=False)), row[-1])
+            part[(place < -0.5) | (place >= size - 0.5)] = 0
+        return part
+
+    return np.concatenate(in_parallel(slab, np.array_split(range(shape[0]), -(-shape[0] // 16))))

@@ -1,24 +1,25 @@
-"""NRRD and MetaImage, read by SimpleITK, and 3D Slicer's segmentations, which are NRRD files."""
+"""NRRD, with 3D Slicer's segmentations, and MetaImage. Both are placed as ITK places them."""
 
 import json
 import math
+import os
 import re
+import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from io import BytesIO
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from threading import Lock
-from types import SimpleNamespace
 from typing import Any
 from urllib.parse import quote, unquote_to_bytes
 
+import nrrd
 import numpy as np
 from numpy.typing import NDArray
 
 from napari_brainseg.core.arrays import Labels
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.grid import LPS_TO_RAS, PICTURE_TO_RAS, Grid, completed
-from napari_brainseg.files.formats import FORMATS, companions, ending_of, files_in, header_fields
+from napari_brainseg.files.formats import header_fields
 from napari_brainseg.files.labels import labels_from_segments
 from napari_brainseg.files.legend import Legend, hex_of, placeholder_name, rgb_of, snomed_codes
 from napari_brainseg.files.loading import (
@@ -31,12 +32,16 @@ from napari_brainseg.files.loading import (
 )
 from napari_brainseg.files.names import contrasts_in, stem
 
-# ITK's warning switch is global, so only one thread at a time may change and restore it.
-_warnings_lock = Lock()
 _MM_PER_UNIT = {"m": 1000.0, "cm": 10.0, "um": 1e-3, "µm": 1e-3, "micron": 1e-3, "microns": 1e-3}
 _SIZE_FIELDS = {"spacedirections", "spacings", "elementspacing", "elementsize"}
 _DIRECTION_FIELDS = {"transformmatrix", "orientation", "rotation"}
 _ANATOMICAL = re.compile(r"(?i)(left|right)-|(LPS|RAS|LAS)T?$")
+_SPATIAL_KINDS = ("domain", "space", "time", "???", "none")
+_METAIMAGE_TYPES = {
+    "CHAR": "i1", "UCHAR": "u1", "SHORT": "i2", "USHORT": "u2", "INT": "i4", "UINT": "u4",
+    "LONG": "i4", "ULONG": "u4", "LONG_LONG": "i8", "ULONG_LONG": "u8", "FLOAT": "f4",
+    "DOUBLE": "f8",
+}  # fmt: skip
 # Slicer keeps a segment's tags when it saves the file again, and drops other fields.
 _DOUBTS_FIELD = "brainseg_doubts"
 _KIND_TAG = "BrainSeg.Kind"
@@ -46,140 +51,156 @@ _SLICER_CONTEXTS = (
 )
 
 
-def read_itk(path: Path) -> ImageData:
-    """A volume is (x, y, z), as NIfTI has it. A slice is (row, column)."""
-    import SimpleITK as sitk
-
-    if re.search("[\ud800-\udfff]", str(path)):  # SimpleITK would abort the process.
-        raise InputError(f"The path {path} is not valid Unicode. Rename the file or its folder.")
-    nrrd = FORMATS[ending_of(path)] == "nrrd"
-    with reading(path, "NRRD" if nrrd else "MetaImage"):
+def read_nrrd(path: Path) -> ImageData:
+    """Read a ``.nrrd`` or ``.nhdr`` file, which may be a 3D Slicer segmentation."""
+    with reading(path, "NRRD"):
         fields = header_fields(path)
-        data = fields.get("datafile") or fields.get("elementdatafile", "LOCAL")
-        if not re.match("(?i)LOCAL$|LIST|.*%", data) and not companions(path):
-            raise InputError(f"{path} keeps its voxels in {data}, which is missing. Copy both.")
-        if not nrrd:
-            _check_metaimage(path, fields)
-        reader = sitk.ImageFileReader()
-        reader.SetImageIO("NrrdImageIO" if nrrd else "MetaImageIO")
-        reader.SetFileName(str(path))
-        reader.ReadImageInformation()
-        size, channels = reader.GetSize(), reader.GetNumberOfComponents()
-        check_size(size[:3], path, channels * math.prod(size[3:]))
-        if nrrd:
-            width = sitk.Image([1, 1], reader.GetPixelID()).GetSizeOfPixelComponent()
-            _check_nrrd(path, fields, math.prod(size) * channels, width)
-        array = as_numbers(_array_without_copy(reader.Execute()), path)
-    if len(size) < 2:
-        raise InputError(f"{path} has only one axis. Give a slice or a volume.")
+        text, parts = _header_and_parts(path, r"\s*$", fields.get("datafile"))
+        header = nrrd.read_header(text)
+        sizes, kinds = header["sizes"].tolist(), fields.get("kinds", "").lower().split()
+        directions = re.findall(r"\(.*?\)|none", fields.get("spacedirections", ""))
+        axes = [
+            axis
+            for axis in range(len(sizes))
+            if (not kinds or kinds[axis] in _SPATIAL_KINDS) and directions[axis:][:1] != ["none"]
+        ][:3]
+        shape, count = [sizes[axis] for axis in axes], math.prod(sizes)
+        check_size(shape, path, count // max(math.prod(shape), 1))
+        if (encoding := header["encoding"]) not in ("bz2", "bzip2"):
+            check_length(path, sum(map(len, parts)), count, compressed=encoding.startswith("gz"))
+        part = {key: x for key, x in header.items() if key.replace(" ", "") != "datafile"}
+        part |= {"dimension": 1, "sizes": np.array([count // len(parts)])}
+        voxels = np.concatenate([nrrd.read_data(part, BytesIO(each)) for each in parts])
+        voxels = np.moveaxis(voxels.reshape(sizes, order="F"), axes, range(len(axes)))
+        affine = _nrrd_affine(fields, axes)
     if "color" in fields.get("kinds", "").lower():
-        array, channels = grey_of(array), 1
-    shape = size[:3]
-    stack = np.moveaxis(array, -1, 0) if channels > 1 else array
-    images = [image if len(shape) == 2 else image.T for image in stack.reshape(-1, *shape[::-1])]
-    grid = _grid_of(reader, fields, path)
-    own = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
-    if _is_segmentation(own) and array.dtype.kind in "iu":
+        voxels = grey_of(voxels)
+    stored = _image_data(path, voxels, len(axes), affine, fields)
+    own = dict(line.split(":=", 1) for line in text if re.match(r"\w+:=", line))
+    if _is_segmentation(own) and voxels.dtype.kind in "iu":
         with reading(path, "a 3D Slicer segmentation"):
-            labels, grid, legend = _read_segments(images, grid, own)
+            labels, grid, legend = _read_segments(stored.images, stored.grid, own)
         return ImageData([labels], grid, stem(path), legend=legend)
-    return ImageData(
-        images, grid, stem(path), contrasts_in(fields.get("contrasts", ""), len(images))
-    )
+    return stored
 
 
-def analyze_affine(path: Path) -> NDArray[np.float64]:
-    """From an Analyze file's indices to RAS, as ITK reads it."""
-    import SimpleITK as sitk
-    from nibabel.openers import ImageOpener
-
-    with _warnings_lock:
-        warned = sitk.ProcessObject.GetGlobalWarningDisplay()
-        sitk.ProcessObject.SetGlobalWarningDisplay(False)  # It warns that the format is old.
-        try:
-            # The header alone, under a plain name, since ITK takes fewer names than nibabel does.
-            with TemporaryDirectory() as folder, ImageOpener(str(path)) as header:
-                Path(folder, "a.hdr").write_bytes(header.read())
-                Path(folder, "a.img").touch()
-                reader = sitk.ImageFileReader()
-                reader.SetFileName(str(Path(folder, "a.hdr")))
-                reader.ReadImageInformation()
-        finally:
-            sitk.ProcessObject.SetGlobalWarningDisplay(warned)
-    return LPS_TO_RAS @ _affine_of(reader)
-
-
-def _bytes_on_disk(path: Path, fields: Mapping[str, str]) -> int:
-    """The bytes of a file and of those that hold its voxels."""
-    data = fields.get("datafile") or fields.get("elementdatafile", "")
-    # A list or pattern names one file per slice.
-    files = files_in(path.parent) if re.match("(?i)LIST|.*%", data) else companions(path) or [path]
-    return sum(file.stat().st_size for file in files if file.is_file())
-
-
-def _check_nrrd(path: Path, fields: Mapping[str, str], count: int, width: int) -> None:
-    encoding = fields["encoding"].lower()
-    needed = count if encoding in ("txt", "text", "ascii") else count * width
-    check_length(path, _bytes_on_disk(path, fields), needed, compressed=encoding in ("gz", "gzip"))
-
-
-def _check_metaimage(path: Path, fields: Mapping[str, str]) -> None:
-    """Refuse a truncated file before ITK does, since ITK prints to the terminal."""
-    sides = [int(side) for side in fields["dimsize"].split()]
-    check_size(sides[:3], path, math.prod(sides[3:]))
-    width = {"CHAR": 1, "SHORT": 2, "DOUBLE": 8}.get(re.sub("MET_U?", "", fields["elementtype"]), 4)
-    compressed = fields.get("compresseddata", "").lower() == "true"
-    needed = math.prod(sides) * width * int(fields.get("elementnumberofchannels", 1))
-    if fields.get("binarydata", "true").lower() != "true":
-        needed //= width
-    check_length(path, _bytes_on_disk(path, fields), needed, compressed=compressed)
-    check_length(
-        path,
-        _bytes_on_disk(path, fields),
-        int(fields.get("compresseddatasize", 0)),
-        compressed=False,
-    )
-
-
-def _array_without_copy(image: Any) -> NDArray[Any]:
-    """An ITK image's voxels without a copy. The array keeps the image alive."""
-    import SimpleITK as sitk
-
-    view = sitk.GetArrayViewFromImage(image)
-    return np.asarray(
-        SimpleNamespace(__array_interface__=view.__array_interface__, of=(image, view))
-    )
-
-
-def _affine_of(reader: Any) -> NDArray[np.float64]:
-    full, affine = reader.GetDimension(), np.eye(4)
-    ndim = min(full, 3)
-    axes = np.reshape(reader.GetDirection(), (full, full)) * reader.GetSpacing()
-    affine[:ndim, :ndim], affine[:ndim, 3] = axes[:ndim, :ndim], reader.GetOrigin()[:ndim]
+def _nrrd_affine(fields: Mapping[str, str], axes: list[int]) -> NDArray[np.float64]:
+    """From indices along the spatial `axes` to LPS, or to the file's own space if it is unknown."""
+    ndim, affine = len(axes), np.eye(4)
+    if vectors := re.findall(r"\(.*?\)", fields.get("spacedirections", "")):
+        affine[:ndim, :ndim] = np.transpose([_numbers(each)[:ndim] for each in vectors[:ndim]])
+    elif "spacings" in fields:
+        affine[:ndim, :ndim] = np.diag(np.nan_to_num(_numbers(fields["spacings"])[axes], nan=1))
+    affine[:ndim, 3] = _numbers(fields.get("spaceorigin", "0"))[:ndim]
+    space = fields.get("space", "").lower()
+    affine[0] *= -1 if space.startswith(("right-anterior", "ras")) else 1
+    affine[1] *= -1 if re.match(r"\w+-anterior|[lr]as", space) else 1
     return affine
 
 
-def _grid_of(reader: Any, fields: Mapping[str, str], path: Path) -> Grid:
-    shape, affine = reader.GetSize()[:3], _affine_of(reader)
-    ndim = len(shape)
+def read_metaimage(path: Path) -> ImageData:
+    """Read a ``.mha`` or ``.mhd`` file."""
+    with reading(path, "MetaImage"):
+        fields = header_fields(path)
+
+        def stated(*names: str, default: str = "") -> str:
+            return next((fields[name].lower() for name in names if name in fields), default)
+
+        sizes = [int(side) for side in fields["dimsize"].split()]
+        channels = int(stated("elementnumberofchannels", default="1"))
+        check_size(sizes[:3], path, channels * math.prod(sizes[3:]))
+        order = ">" if stated("binarydatabyteordermsb", "elementbyteordermsb") == "true" else "<"
+        dtype = np.dtype(order + _METAIMAGE_TYPES[re.sub("MET_|_ARRAY", "", fields["elementtype"])])
+        _, parts = _header_and_parts(path, "ElementDataFile", fields["elementdatafile"])
+        count, skip = math.prod(sizes) * channels, stated("headersize", default="0")
+        needed = count * dtype.itemsize
+        each = needed // len(parts)
+        if stated("binarydata") == "false":
+            parts = [np.array(part.split(), float).astype(dtype).tobytes() for part in parts]
+        else:
+            parts = [part[-each if skip == "-1" else int(skip) :] for part in parts]
+        if stated("compresseddata") == "true":
+            check_length(path, sum(map(len, parts)), needed, compressed=True)
+            parts = [_inflated(part, each) for part in parts]
+        check_length(path, sum(map(len, parts)), needed, compressed=False)
+        voxels = np.concatenate(
+            [np.frombuffer(part, dtype, each // dtype.itemsize) for part in parts]
+        )
+        voxels = np.moveaxis(voxels.reshape([channels, *sizes], order="F"), 0, -1)
+
+        ndim, affine = min(len(sizes), 3), np.eye(4)
+        if directions := stated(*_DIRECTION_FIELDS):
+            affine[:ndim, :ndim] = _numbers(directions).reshape(len(sizes), -1).T[:ndim, :ndim]
+        affine[:, :ndim] *= _numbers(stated("elementspacing", "elementsize", default="1"))[:ndim]
+        affine[:ndim, 3] = _numbers(stated("offset", "position", "origin", default="0"))[:ndim]
+    return _image_data(path, voxels, ndim, affine, fields)
+
+
+def _inflated(compressed: bytes, size: int) -> bytes:
+    """At most `size` bytes of a zlib or gzip stream, which must be whole."""
+    stream = zlib.decompressobj(zlib.MAX_WBITS | 32)
+    content = stream.decompress(compressed, size + 1)
+    if len(content) == size and not stream.eof:
+        raise ValueError("The stream lacks its checksum.")
+    return content
+
+
+def _numbers(text: str) -> NDArray[np.float64]:
+    return np.array(re.findall(r"[^\s(),]+", text), float)
+
+
+def _header_and_parts(path: Path, last: str, data: str | None) -> tuple[list[str], list[bytes]]:
+    """A header's lines up to one that matches `last`, and the content of each file of voxels.
+
+    `data` names those files: one, a list after the header, or a pattern with a range of numbers.
+    """
+    with path.open("rb") as file:
+        text = []
+        for line in file:
+            text.append(line.decode(errors="replace").rstrip("\r\n"))
+            if re.match(last, text[-1]) or re.match("data ?file: LIST", text[-1]):
+                break
+        rest = file.read()
+    if data is None or data.upper() == "LOCAL":
+        return text, [rest]
+    names = [data]
+    if re.match(r"LIST\b", data):
+        names = [name.strip() for name in os.fsdecode(rest).strip().splitlines()]
+    elif pattern := re.match(r"(.*%\d*d\S*) +(\d+) +(\d+) +(-?\d+)", data):
+        first, end, step = map(int, pattern.groups()[1:])
+        names = [pattern[1] % n for n in range(first, end + (1 if step > 0 else -1), step)]
+    if missing := [name for name in names if not (path.parent / name).is_file()]:
+        raise InputError(f"{path} keeps its voxels in {missing[0]}, which is missing. Copy both.")
+    return text, [(path.parent / name).read_bytes() for name in names]
+
+
+def _image_data(
+    path: Path, voxels: NDArray[Any], ndim: int, affine: NDArray[Any], fields: Mapping[str, str]
+) -> ImageData:
+    """`voxels` starts with `ndim` spatial axes. A volume is (x, y, z), a slice (row, column)."""
+    if ndim < 2:
+        raise InputError(f"{path} has only one axis. Give a slice or a volume.")
+    shape = voxels.shape[:ndim]
+    images = list(np.moveaxis(as_numbers(voxels, path).reshape(*shape, -1, order="F"), -1, 0))
     units = re.findall(r'"([^"]+)"', fields.get("spaceunits") or fields.get("units", ""))
     affine[:3] *= _MM_PER_UNIT.get(units[0], 1.0) if units else 1.0
     sized = bool(_SIZE_FIELDS & set(fields)) and units[:1] != ["px"]
     if ndim == 2:
-        shape, affine = shape[::-1], affine[:, [1, 0, 2, 3]]
+        shape, affine, images = shape[::-1], affine[:, [1, 0, 2, 3]], [each.T for each in images]
     affine = completed(affine, shape, path)
     oriented = _DIRECTION_FIELDS & set(fields) or _ANATOMICAL.match(fields.get("space", ""))
     if oriented and ndim == 3:
-        return Grid(shape, LPS_TO_RAS @ affine, sized, oriented=True)
-    return Grid(shape, affine, sized, frame=LPS_TO_RAS)
+        grid = Grid(shape, LPS_TO_RAS @ affine, sized, oriented=True)
+    else:
+        grid = Grid(shape, affine, sized, frame=LPS_TO_RAS)
+    contrasts = contrasts_in(fields.get("contrasts", ""), len(images))
+    return ImageData(images, grid, stem(path), contrasts)
 
 
 def write_nrrd(
     path: Path, images: Mapping[str, NDArray[Any]], grid: Grid, legend: Legend | None = None
 ) -> None:
     """Write one image, or several as a list along the fastest axis, as 3D Slicer does."""
-    import nrrd
-
     arrays = list(images.values())
     if grid.oriented:
         affine, arrays = LPS_TO_RAS @ grid.affine, [np.atleast_3d(array) for array in arrays]
