@@ -75,6 +75,22 @@ def cluster(
     Result
         Clusters are numbered from 1 by rising intensity, and 0 is outside the mask.
 
+    Notes
+    -----
+    ``"auto"`` takes the number from 2 to 8 with the lowest Xie-Beni index, unless the method finds
+    its own. The strokes' means are the starting centres; only ``semi-mrimoo`` keeps them as an
+    objective, and it wants the classes painted in similar amounts. NaN voxels get label 0, and
+    extreme outliers are labelled but not fitted. A 2D array is a picture; for a table of samples,
+    use `napari_brainseg.estimators`.
+
+    **Your own method** may be a clusterer with ``fit_predict``, ``function(points)``,
+    ``function(points, n_clusters)``, or ``function(problem)`` as ours are. Without ``predict``,
+    it sees 2,000 points, and every other voxel takes the nearest one's label. Points labelled -1
+    join the nearest cluster, and surplus clusters are merged. `rng` seeds its ``random_state``.
+    Keywords annotated with `napari_brainseg.core.options.Option` become flags and fields once the
+    method is registered. Only a registered method can be saved in a recipe. `batch` notices a
+    changed object, but not an edit to a module that it imports.
+
     References
     ----------
     Kumar, Suwalka, Anandaram and Joshi (2025). An Automatic Simulation of MRI using Adaptive

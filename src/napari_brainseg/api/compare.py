@@ -113,6 +113,14 @@ def compare(
     InputError
         If an input, name or option is wrong, which is checked first, or if every entry fails.
 
+    Notes
+    -----
+    ``seconds`` is wall time with all preparation, except finding a clustering method's brain.
+    Voxels that an entry was shown by ``reveal`` are left out of its overlap scores;
+    ``semi-mrimoo`` is shown a tenth unless there are strokes. Another tool's labels are taken to
+    be numbered as the truth is. A score without bounds, such as PSNR, has an interval only from
+    ten subjects on. A folder that holds one patient is one scan, unless `seeds` is given.
+
     References
     ----------
     The tests are `scipy.stats.wilcoxon`, with Holm's correction for their number. The intervals

@@ -72,6 +72,18 @@ def evaluate(
         `outcome`, the values that made the region on each side, the counts, the surface Dice
         and BraTS's lesion-wise scores. Columns end in ``_px`` if no voxel size is known.
 
+    Notes
+    -----
+    ``minkowski`` is √(pairs of voxels that only one side joins / pairs that the truth joins).
+
+    The ``lesionwise_`` means are those of BraTS-evaluation's ``mets`` report, and the ``matched_``
+    means those of its ``seg`` report. That package applies a file's voxel sizes in reverse order,
+    so its distances differ unless voxels are cubes of 1 mm. Unlike the scripts of BraTS 2023,
+    neither it nor this function joins nearby true lesions.
+
+    In a cohort whose truths mix 3 and 4, a truth's 4 is read as enhancing only if it is bright in
+    the scan. The other cases are scored once `truth_labels` is stated.
+
     References
     ----------
     The lesion-wise scores are those of BraTS-evaluation 0.0.10,

@@ -53,6 +53,24 @@ def measure(
         hemisphere and ventricle volumes, with NaN for any that the scan cannot give. These need
         the scan, unless `labels` is the result itself.
 
+    Notes
+    -----
+    **Texture.** A region's intensities are clipped to their 1st and 99th percentiles, mapped to
+    0 to 1, and cut into 8 levels. Face neighbours along every axis make one symmetric
+    co-occurrence matrix. Logarithms are natural. ``homogeneity`` weights by 1 / (1 + (i − j)²),
+    and ``inverse_difference`` by 1 / (1 + |i − j|).
+
+    **Quality of a partition.** ``mse`` compares each voxel with its cluster's mean, on a scale of
+    0 to 255, and ``psnr_db`` is 10 log₁₀(255² / MSE). For K clusters whose centres lie from d to
+    D apart, and n points x with their centres c, ``xie_beni`` is Σ‖x − c‖² / (n d²), and
+    ``i_index`` is (D Σ‖x − mean‖ / (K Σ‖x − c‖))². ``sym`` is D / (K Σp), where p is ‖x − c‖
+    times the mean distance from 2c − x to its two nearest points. Up to ten outlying voxels are
+    left out of all five.
+
+    **Tissues.** Whole-brain volumes need all but about 1% of the brain in view. If a quarter of
+    the labels disagree with the scan's intensities, there is only ``volume_ml``, which then counts
+    the labelled voxels.
+
     Examples
     --------
     >>> scan, _ = bs.sample(spacing=2)

@@ -55,6 +55,36 @@ def read(
     Scan
         It holds its own copy of the voxels, and its `notes` say what was assumed.
 
+    Notes
+    -----
+    **Axes.** NIfTI, Analyze and MGZ keep the file's. NRRD and MetaImage are (x, y, z), DICOM is
+    (column, row, slice), and a stack of pictures is (slice, row, column). A lone slice is
+    (row, column). A fourth axis holds contrasts. An RGB array needs ``channel_axis=-1``.
+
+    **Names.** A negation counts, so ``T1 w/o contrast`` is a T1. In BIDS the suffix decides. A
+    sidecar is ``NAME.json``, with BIDS's fields and inheritance. The image overrules a name or
+    header if it plainly looks like another contrast. A PD is seldom told from a FLAIR or T2.
+
+    **DICOM.** Slices are ordered by position, and gantry tilt stays in the affine. The rescale
+    slope or modality LUT is applied, but no window or private scale. A dual-echo series gives a
+    PD and a T2. Series from two patients or days are never mixed.
+
+    **Pictures** open in grey, with their EXIF rotation applied, and keep 16 bits.
+
+    **Alignment.** A contrast is registered by mutual information if the head moved by more than
+    about 1 mm. A weak match or partial coverage is a doubt. The headers are trusted for a slab
+    under 30 mm thick. The channels of one array, the volumes of one DICOM series, and a 4D file
+    of more than five volumes are taken as aligned.
+
+    **Geometry.** A `spacing` that contradicts a header is refused. An sform of 1 mm voxels yields
+    to another size in ``pixdim``. One slice may have 8192² pixels, and one file 2³⁰ voxels.
+
+    **Masks** are matched in world space, to a quarter of a voxel; arrays and pictures are matched
+    index for index. Floats must be within 0.1 of whole numbers, and NaN is background. A picture
+    may be grey, a palette or one colour on black. A ``.label``, ``.txt`` or ``.ctbl`` file of the
+    same name gives the labels' names. Where segments overlap, none is hidden by one around it. An
+    RTSTRUCT needs its scan, or its series in the same folder or the one above.
+
     Examples
     --------
     >>> bs.sample(spacing=4).scan.to_nibabel("flair").to_filename("flair.nii.gz")

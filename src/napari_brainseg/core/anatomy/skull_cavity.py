@@ -1,4 +1,9 @@
-"""The cranial cavity: the brain and the fluid around it, out to the skull's inner table."""
+"""The cranial cavity: the brain and the fluid around it, out to the skull's inner table.
+
+The brain's surface moves out to where the image turns darker than CSF. Where CSF is as dark as
+bone, the cavity follows the brain: on generated T1s with 2 and 5 mm of fluid, it is 2% and 4% too
+small.
+"""
 
 from typing import NamedTuple
 

@@ -1,4 +1,10 @@
-"""What the template says about a volume: its brain, its midline and where its tissues should be."""
+"""What the template says about a volume: its brain, its midline and where its tissues should be.
+
+The template is fitted to the head's silhouette, and then to its intensities as a weighted sum of
+tissues, so the contrast need not be known. Without an orientation, all 24 right-angled poses are
+tried. A scan with little but one constant value outside the brain counts as stripped, so one with a
+noisy background is treated as a whole head.
+"""
 
 from dataclasses import dataclass
 from functools import partial

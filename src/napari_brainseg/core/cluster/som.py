@@ -1,4 +1,9 @@
-"""Training self-organising maps, fixed and adaptive."""
+"""Training self-organising maps, fixed and adaptive.
+
+Both learn in batches. In each epoch the adaptive map also joins each point's two nearest units,
+moves units towards busy and similar ones, and prunes old edges and the units that they leave alone.
+Every few epochs it adds a unit beside the one with the largest error. The constants are ours.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

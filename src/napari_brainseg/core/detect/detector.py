@@ -1,4 +1,10 @@
-"""From a head to its lesions: anatomy, features, search, outline and confidence."""
+"""From a head to its lesions: anatomy, features, search, outline and confidence.
+
+On the working grid, one network scores every voxel, a second scores the likely ones again from
+their surroundings, and a third judges each connected piece (`candidates`). Clustering then draws
+the outline at full resolution (`outline`), and small pieces are dropped (`specks`). The thresholds
+are in `rules`.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -1,4 +1,8 @@
-"""Which voxels one stroke changes: first on the working grid, then at the scan's resolution."""
+"""Which voxels one stroke changes: first on the working grid, then at the scan's resolution.
+
+Two networks in turn give the probability that a voxel is wrong, from its distance and likeness to
+the stroke and from the detector's answer. A third draws the edge.
+"""
 
 from dataclasses import dataclass
 
