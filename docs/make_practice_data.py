@@ -24,8 +24,8 @@ CLINICAL = """subject,arm,age,days,died
 5,A,66,240,1
 6,B,52,660,1
 """
-# The intensity of the fluid in a resection cavity.
-FLUID = {"flair": 70, "t1ce": 130}
+# The intensities of a resection cavity and of an enhancing nodule.
+FLUID, NODULE = {"flair": 70, "t1ce": 130}, {"flair": 720, "t1ce": 900}
 
 
 def save(folder: Path, head: GeneratedHead, **files: np.ndarray) -> None:
@@ -43,37 +43,40 @@ def one_patient(folder: Path, spacing: float) -> None:
     picture.resize((360, 440), Image.Resampling.BICUBIC).save(folder / "slice.png")
 
 
-def treated_patient(folder: Path, spacing: float) -> None:
-    """A tumour, its cavity with a small remnant at the back, and that remnant grown again."""
-    visits = {
-        "preop": [Tumour()],
-        "postop": [Tumour(oedema=4), Tumour((31, -33, 27), radius=8, oedema=4)],
-        "month6": [Tumour(oedema=4), Tumour((31, -38, 27), radius=13)],
+def rescanned(images: dict[str, np.ndarray], seed: int) -> dict[str, np.ndarray]:
+    """The images with new noise, and the head moved by a voxel."""
+    rng = np.random.default_rng(seed)
+    return {
+        name: np.abs(np.roll(image, seed % 2, 1) + rng.normal(0, 10, image.shape), dtype="f4")
+        for name, image in images.items()
     }
-    for number, (visit, tumours) in enumerate(visits.items()):
-        settings = {"spacing": spacing, "tilt": (2 * number, 0, 0), "contrasts": list(FLUID)}
-        head = generate_head(tumours=tumours, **settings)
-        if number:
-            first = generate_head(**settings).tumour % 2 > 0
-            cavity = ndimage.gaussian_filter(first.astype(np.float32), 1 / spacing)
-            for name, image in head.images.items():
-                image += np.clip(4 * cavity - 0.5, 0, 1) * (FLUID[name] - image)
-        save(folder / visit, head, **head.images)
+
+
+def treated_patient(folder: Path, spacing: float) -> None:
+    """A tumour, then its cavity with a nodule left at the back, which later grows."""
+    head = generate_head(spacing=spacing, contrasts=list(FLUID))
+    save(folder / "preop", head, **head.images)
+    head = generate_head(spacing=spacing, contrasts=list(FLUID), tumours=[Tumour(oedema=6)])
+    core = head.tumour % 2 > 0
+    cavity = ndimage.distance_transform_edt(~core, spacing) <= 2
+    back = np.array(ndimage.center_of_mass(core)) * spacing - (0, 20, 0)
+    distance = np.linalg.norm(np.indices(core.shape).T * spacing - back, axis=-1).T
+    for seed, (visit, radius) in enumerate({"postop": 7, "month6": 11}.items(), 1):
+        images = {
+            name: np.select([distance < radius, cavity], [NODULE[name], FLUID[name]], image)
+            for name, image in head.images.items()
+        }
+        save(folder / visit, head, **rescanned(images, seed))
 
 
 def ms_study(folder: Path, spacing: float) -> None:
     """Anna gains two lesions, and Ben none."""
     for seed, (name, counts) in enumerate({"anna": (8, 10), "ben": (6, 6)}.items()):
-        for tilt, (year, count) in enumerate(zip(("2023", "2024"), counts, strict=True)):
+        for year, count in enumerate(counts, 2023):
             head = generate_head(
-                spacing=spacing,
-                contrasts=["flair", "t1"],
-                tumours=[],
-                lesions=count,
-                tilt=(3 * tilt, 0, 0),
-                rng=seed,
+                spacing=spacing, contrasts=["flair", "t1"], tumours=[], lesions=count, rng=seed
             )
-            save(folder / name / year, head, **head.images)
+            save(folder / name / str(year), head, **rescanned(head.images, year))
 
 
 def glioma_study(folder: Path, spacing: float) -> None:

@@ -13,6 +13,7 @@ from click.testing import CliRunner
 from cohorts import InProcess
 from dicom_files import write_series
 from PIL import Image
+from test_pages import PRACTISED
 
 import napari_brainseg as bs
 from napari_brainseg.cli import brainseg, window
@@ -25,6 +26,8 @@ ELSEWHERE = re.compile(r"^(import napari$|from dask_jobqueue)", re.MULTILINE)
 
 def blocks(language):
     for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]:
+        if page in PRACTISED:
+            continue
         found = re.findall(rf"(?ms)^```{language}\n(.*?)^```", page.read_text("utf-8"))
         for number, block in enumerate(found, 1):
             if not ELSEWHERE.search(block) and (language == "python" or "brainseg " in block):

@@ -1,9 +1,6 @@
 """Archived multi-objective simulated annealing (Bandyopadhyay et al. 2008).
 
 Every objective is minimised.
-
-The amount of domination is divided by the temperature. The published product would accept more bad
-moves as it cools.
 """
 
 from collections.abc import Callable, Iterable, Iterator
