@@ -2,7 +2,10 @@ site_name: napari-brainseg
 theme:
   name: material
   font: false
-exclude_docs: "*.py"
+exclude_docs: |
+  *.py
+  __pycache__/
+  !make_practice_data.py
 markdown_extensions:
   - pymdownx.superfences
   - tables
@@ -20,55 +23,46 @@ plugins:
             show_root_full_path: false
             show_source: false
 nav:
-  - index.md
+  - Start: index.md
   - Tutorials:
+      - tutorials/single-picture.md
       - tutorials/one-patient.md
-      - tutorials/comparing-methods.md
+      - tutorials/treated-patient.md
       - tutorials/study.md
+      - tutorials/ms-study.md
       - tutorials/teaching.md
+      - tutorials/comparing-methods.md
       - tutorials/scripting-napari.md
-  - Interfaces:
+  - Using it:
       - widgets.md
       - editor.md
       - command-line.md
-      - cohorts.md
-      - recipes.md
       - formats.md
-      - export.md
-      - notebooks.md
       - api.md
-  - Pipelines:
+  - Segmenting:
       - tumour.md
       - slices.md
       - tissue-and-lesions.md
-      - brain-mask.md
-      - paper-pipelines.md
       - refine.md
       - teaching.md
-      - models.md
-  - Clustering:
-      - methods/index.md
-      - methods/kmeans.md
-      - methods/fuzzy.md
-      - methods/maps.md
-      - methods/symmetry.md
-      - explain.md
-      - methods/comparison.md
-      - methods/estimators.md
-      - methods/your-own.md
-  - Steps and measures:
       - filters.md
-      - regions.md
+  - Measuring:
       - measures.md
-      - radiomics.md
-      - lesion-wise.md
       - lesions.md
+      - report.md
       - follow.md
       - response.md
-      - report.md
+      - radiomics.md
+  - Studies:
+      - cohorts.md
+      - export.md
+  - Published methods:
+      - methods.md
+      - paper-pipelines.md
       - compare.md
-      - compare-cohort.md
       - experiments.md
-  - accuracy.md
-  - speed.md
-  - architecture.md
+  - The project:
+      - accuracy.md
+      - speed.md
+      - models.md
+      - architecture.md
