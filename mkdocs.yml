@@ -59,6 +59,7 @@ nav:
   - Published methods:
       - methods.md
       - paper-pipelines.md
+      - explain.md
       - compare.md
       - experiments.md
   - The project:

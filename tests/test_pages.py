@@ -13,7 +13,8 @@ from docs.make_practice_data import make
 from napari_brainseg.cli import brainseg, window
 
 ROOT = Path(__file__).parents[1]
-NAMES = """tumour tissue-and-lesions refine command-line filters measures methods compare architecture
+NAMES = """tumour tissue-and-lesions refine command-line filters measures methods compare
+architecture
 tutorials/single-picture tutorials/one-patient tutorials/treated-patient tutorials/ms-study
 tutorials/teaching tutorials/comparing-methods tutorials/scripting-napari"""
 PRACTISED = [ROOT / "README.md", *(ROOT / "docs" / f"{name}.md" for name in NAMES.split())]
