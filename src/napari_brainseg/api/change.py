@@ -29,9 +29,12 @@ from napari_brainseg.layers.adding import LayerData, add, labels_layer, with_leg
 from napari_brainseg.measures.criteria import Assessment
 from napari_brainseg.measures.visit_labels import FollowedVisit
 from napari_brainseg.render.colours import label_colours
+from napari_brainseg.render.planes import tissue_levels
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from napari_brainseg.measures.response import ResponseTables
 
 # What each value of a change counts for in choosing a slice.
 _SLICE_WEIGHTS = np.array([0, 1, 3, 3], np.uint8)
@@ -133,15 +136,16 @@ class Change:
         The response is CR, PR, MR, SD or PD, or else empty. Steroids, clinical status and
         confirmation are not weighed.
         """
-        return self._response_tables[0]
+        return self.response_tables.response
 
     @property
     def nodules(self) -> "pd.DataFrame":
         """What `response` rests on: one row per nodule or rim, and visit from the baseline on."""
-        return self._response_tables[1]
+        return self.response_tables.nodules
 
     @cached_property
-    def _response_tables(self) -> "tuple[pd.DataFrame, pd.DataFrame]":
+    def response_tables(self) -> "ResponseTables":
+        """`response` and `nodules`, with what a report draws of them."""
         from napari_brainseg.measures.nodule_tracks import VisitSeries
         from napari_brainseg.measures.response import response_tables
 
@@ -227,10 +231,7 @@ class Change:
 
 def _match_brightness(image: Image, like: NDArray[Any]) -> Image:
     """An image with the darkest value and the typical tissue of another."""
-    (dark, tissue), (wanted_dark, wanted) = (
-        (np.nanmin(some), np.nanmedian(some[some > np.nanmean(some)]))
-        for some in (each[::3, ::3, ::3].astype(np.float32) for each in (image, like))
-    )
+    (dark, tissue), (wanted_dark, wanted) = map(tissue_levels, (image, like))
     return (image - dark) * ((wanted - wanted_dark) / (tissue - dark)) + wanted_dark
 
 

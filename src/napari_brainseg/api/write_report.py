@@ -1,6 +1,7 @@
 """One patient's report."""
 
 from collections.abc import Mapping, Sequence
+from datetime import date as Date
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -10,9 +11,11 @@ from napari_brainseg.api.describe import description_of
 from napari_brainseg.api.preparation import paths_with
 from napari_brainseg.api.read import as_scan
 from napari_brainseg.core.errors import InputError
+from napari_brainseg.files.dates import date_to_show
 from napari_brainseg.files.scans.sources import is_path
 from napari_brainseg.files.writing import check_output
-from napari_brainseg.render.patient import patient_report, write_patient_page, write_slide
+from napari_brainseg.render.patient import patient_report, write_patient_page
+from napari_brainseg.render.slide import write_slide
 
 WRITERS = {".html": write_patient_page, ".htm": write_patient_page, ".png": write_slide}
 
@@ -27,24 +30,30 @@ def write_report(
     contrast: str | None = None,
     title: str | None = None,
     corrected: bool = False,
+    date: str | Date | None = None,
+    show_dates: bool = False,
     spacing: Sequence[float] | None = None,
     overwrite: bool = False,
 ) -> None:
-    """Write one page about a patient's lesions, which prints on one or two sheets.
+    """Write one page about a patient's lesions, whose first printed sheet can stand alone.
 
     Parameters
     ----------
     labels, scan, kind, numbering, spacing
         As in `describe`. In place of `labels` may stand a `Change`, which brings its own scans:
-        ``write_report(change, path)``. The page then has the curve over the visits too.
+        ``write_report(change, path)``. The page then has the response and the curve too.
     path : path
         ``.html`` for the page, which needs no other file, or ``.png`` for a picture for a slide.
     contrast : str, optional
-        The image to show. By default the T1ce if anything enhances, and otherwise the first.
+        The only image to show. By default the FLAIR, or else the T2, and the T1ce.
     title : str, optional
-        By default the name of the scan's file, folder or layer.
+        The case's name in the heading. By default it is taken from the scan's file or folder.
     corrected : bool
         State that a person drew or corrected the labels, which a file cannot say.
+    date : str or date, optional
+        The day of the scan, as YYYY-MM-DD. A change has its dates from `follow`.
+    show_dates : bool
+        Print the day that the scan's header gives, which can identify the patient.
     overwrite : bool
         Whether to replace a file that exists.
 
@@ -70,6 +79,8 @@ def write_report(
 
         if kind or numbering or spacing:
             raise InputError("A change knows its kind, numbering and spacing. Leave them out.")
+        if date or show_dates:
+            raise InputError("A change has its dates from follow. Give dates or show_dates there.")
         inputs = labels.paths
         check_output(Path(path), overwrite=overwrite, inputs=inputs)
         report = change_report(labels, **shown)
@@ -77,6 +88,7 @@ def write_report(
         scan = as_scan(scan, spacing=spacing)
         inputs = paths_with(scan, {"labels": labels})
         check_output(Path(path), overwrite=overwrite, inputs=inputs)
+        shown["day"] = date_to_show(date, scan.paths, from_header=show_dates)
         described = description_of(labels, scan, kind=kind, numbering=numbering)
         report = patient_report(described, labels, scan, **shown)
     write(path, report, overwrite=overwrite, inputs=inputs)

@@ -21,8 +21,12 @@ _PLANE_HELP = "Of the tables' diameters: axial, or the best of three.  [default 
 @click.option("--kind", metavar="KIND", help="How to read the labels: tumour or lesions.")
 @flags.numbering
 @click.option("--corrected", is_flag=True, help="State that a person drew or corrected the labels.")
-@click.option("--contrast", metavar="NAME", help="The image to show.")
-@click.option("--title", metavar="TEXT", help="The page's heading.  [default the scan's name]")
+@click.option(
+    "--contrast", metavar="NAME", help="The only image to show.  [default FLAIR and T1ce]"
+)
+@click.option("--title", metavar="TEXT", help="The case's name.  [default from its file or folder]")
+@click.option("--date", metavar="D", help="The day of the scan, as YYYY-MM-DD.")
+@click.option("--show-dates", is_flag=True, help="Show the day that the scan's header gives.")
 @file("-o", "--output", help="The report: one HTML page.")
 @file("--picture", help="A PNG for a slide.")
 @file("--table", help="Save the table of lesions as CSV.")
@@ -37,6 +41,8 @@ def report(
     corrected: bool,
     contrast: str | None,
     title: str | None,
+    date: str | None,
+    show_dates: bool,
     output: Path | None,
     picture: Path | None,
     table: Path | None,
@@ -46,7 +52,9 @@ def report(
 ) -> None:
     """Say where each lesion is and how it measures, on one page."""
     from napari_brainseg.api.describe import description_of
-    from napari_brainseg.render.patient import patient_report, write_patient_page, write_slide
+    from napari_brainseg.files.dates import date_to_show
+    from napari_brainseg.render.patient import patient_report, write_patient_page
+    from napari_brainseg.render.slide import write_slide
 
     if labels is None and (corrected or numbering):
         raise bs.InputError("--corrected and --numbering describe a file. Give it as --labels.")
@@ -58,10 +66,11 @@ def report(
     with printing.working():
         scan = source.read()[0]
         outputs.check_against(scan.paths, scan.grid, ())
+        day = date_to_show(date, scan.paths, from_header=show_dates)
         outline = labels or bs.segment(scan, pipeline="lesions" if kind == "lesions" else "tumour")
         described = description_of(outline, scan, kind=kind, numbering=numbering)
         report = patient_report(
-            described, outline, scan, contrast=contrast, title=title, corrected=corrected
+            described, outline, scan, contrast=contrast, title=title, day=day, corrected=corrected
         )
         outputs.add(output, partial(write_patient_page, report=report))
         outputs.add(picture, partial(write_slide, report=report))
@@ -133,7 +142,7 @@ def report(
     help="What the response measures.  [default enhancing, if the tumour enhances]",
 )
 @click.option(
-    "--title", metavar="TEXT", help="The report's heading.  [default the last scan's name]"
+    "--title", metavar="TEXT", help="The case's name.  [default from its files or folders]"
 )
 @flags.spacing
 @click.option("--insist", is_flag=True, help="Go on even if the visits look like two patients.")

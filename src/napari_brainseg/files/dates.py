@@ -1,4 +1,4 @@
-"""The day on which a scan was made. It can identify a patient, so it is written to no output."""
+"""The day on which a scan was made. It can identify a patient, so it is shown only if asked for."""
 
 import csv
 import re
@@ -95,6 +95,17 @@ def bids_date(paths: Sequence[Path]) -> date | None:
             or _acq_time(sessions, "session_id", session.name)
         )
     return min(filter(None, days), default=None)
+
+
+def date_to_show(stated: object, paths: Sequence[Path], *, from_header: bool) -> date | None:
+    """The day that a user `stated`, or else, if asked for, the one that a scan's files give."""
+    if stated is None:
+        return (bids_date(paths) or header_date(paths)) if from_header else None
+    days = {*readings_of(str(stated)).values()}
+    if len(days) != 1:
+        fault = "can be read as more than one date" if days else "is no date"
+        raise InputError(f"{str(stated)!r} {fault}. Write it as YYYY-MM-DD.")
+    return days.pop()
 
 
 def _acq_time(table: Path, column: str, key: str) -> date | None:

@@ -2,15 +2,18 @@
 
 from collections.abc import Mapping
 from math import isnan
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from napari_brainseg.api.change import Change
 from napari_brainseg.measures.change_table import ALL
+from napari_brainseg.measures.findings import listed
 from napari_brainseg.measures.resection import NON_ENHANCING
 from napari_brainseg.measures.response import CAVEAT, RESPONSE_NAMES
 from napari_brainseg.measures.sizes import describe
+
+if TYPE_CHECKING:
+    from napari_brainseg.api.change import Change
 
 REGION_NAMES = {
     "lesions": "Lesions",
@@ -18,7 +21,21 @@ REGION_NAMES = {
     "core": "Core",
     "enhancing": "Enhancing",
 }
-_EVENTS = ("new", "enlarging", "gone", "merged", "split")
+_SUBJECTS = {
+    "lesions": "lesion volume",
+    "whole": "whole tumour",
+    "core": "tumour core",
+    "enhancing": "enhancing tumour",
+}
+# What is said of one lesion with each status, and of several.
+_EVENTS = {
+    "new": ("is new", "are new"),
+    "enlarging": ("has enlarged", "have enlarged"),
+    "gone": ("has resolved", "have resolved"),
+    "merged": ("has merged with another", "have merged with others"),
+    "split": ("has split", "have split"),
+}
+Course = list[dict[Any, Any]]  # One region's rows of the total, a row for each visit.
 
 
 def percent_in_words(percent: float, error: float = float("nan")) -> str:
@@ -51,30 +68,50 @@ def _volume(row: Mapping[Any, Any]) -> str:
     return "not shown" if isnan(row[column]) else describe({column: row[column]})
 
 
-def _region_in_words(rows: list[dict[Any, Any]], *, main: bool = False) -> str:
+def days_in_words(count: float) -> str:
+    return f"{count:,.0f} day{'s' * (round(count) != 1)}"
+
+
+def _course_in_brief(rows: Course) -> str:
+    """Such as "Enhancing: 12.0 mL to 16.0 mL, +33% ± 8"."""
     first, last = rows[0], rows[-1]
     said = f"{REGION_NAMES[last['region']]}: {_volume(first)} to {_volume(last)}"
     if change := percent_in_words(last["change_percent"], last["error_percent"]):
         said += f", {change}"
     nadir = percent_in_words(last["nadir_percent"], last["nadir_error_percent"])
-    return said + (f" ({nadir} from the smallest)" if main and nadir not in ("", change) else "")
+    return said + (f" ({nadir} from the smallest)" if nadir not in ("", change) else "")
 
 
-def _days(count: float) -> str:
-    return f"{count:,.0f} day{'s' * (round(count) != 1)}"
+def _course_in_words(rows: Course) -> str:
+    """A sentence, which calls no change within its error a rise or a fall."""
+    first, last = rows[0], rows[-1]
+    subject, then, now = f"The {_SUBJECTS[last['region']]}", _volume(first), _volume(last)
+    unit = "ml" if "volume_ml" in last else "px"
+    if isnan(last[f"volume_{unit}"]):
+        return f"{subject} is not shown at this visit."
+    if isnan(first[f"volume_{unit}"]) or isnan(change := last[f"change_{unit}"]):
+        return f"{subject} measures {now}, and cannot be compared with the first visit."
+    if not first[f"volume_{unit}"] and not change:
+        return f"No {_SUBJECTS[last['region']]} is outlined at the first visit or at this one."
+    percent = percent_in_words(last["change_percent"], last["error_percent"])
+    figures = f"from {then} to {now}" + f" ({percent})" * bool(percent)
+    if abs(last["change_percent"]) <= last["error_percent"] and last[f"volume_{unit}"]:
+        return f"{subject} has gone {figures}, which is within the error of measurement."
+    return f"{subject} has {'increased' if change > 0 else 'decreased'} {figures}."
 
 
-def _growth_in_words(rows: list[dict[Any, Any]]) -> str:
-    """The rates between the last two visits, such as "+1.2 mL a month over 90 days"."""
+def _growth_in_words(rows: Course) -> str:
+    """The rates between the last two visits. Empty without their dates."""
     last, unit = rows[-1], "ml" if "volume_ml" in rows[-1] else "px"
-    if isnan(rate := last[f"growth_{unit}_per_month"]):
+    if isnan(rate := last[f"growth_{unit}_per_month"]) or not rate:
         return ""
     size = "−" * (rate < 0) + "+" * (rate > 0) + describe({f"volume_{unit}": abs(rate)})
     said = (
-        f"{size} a month over the {_days(last['days'] - rows[-2]['days'])} since the visit before"
+        f"Over the {days_in_words(last['days'] - rows[-2]['days'])} since the previous visit, the "
+        f"{_SUBJECTS[last['region']]} changed by {size} a month"
     )
     doubling = last["doubling_days"]
-    return said if isnan(doubling) else f"{said}; doubling time {_days(doubling)}"
+    return said + ("." if isnan(doubling) else f", a doubling time of {days_in_words(doubling)}.")
 
 
 def resection_in_words(resection: pd.DataFrame) -> str:
@@ -95,20 +132,14 @@ def resection_in_words(resection: pd.DataFrame) -> str:
             percent, most = row["resected_percent"], 99 if row[f"residual_{unit}"] else 100
             extent = "" if isnan(percent) else f", {min(percent, most):.0f}% resected"
             name = "tumour core" if region == "core" else f"{region} tumour"
-            said.append(f"{name} {size(row, 'residual')} (of {size(row, 'before')}{extent})")
+            said.append(f"{size(row, 'residual')} of {name} (of {size(row, 'before')}{extent})")
     return (
-        f"After the resection, at visit {first['visit']}: residual {' and '.join(said)}. "
+        f"The resection before visit {first['visit']} left {' and '.join(said)}. "
         f"The cavity measures {size(first, 'cavity')}."
     )
 
 
-def _count_in_words(statuses: "pd.Series[str]") -> str:
-    """The headline for white-matter lesions."""
-    count = int(statuses.str.contains("new|enlarging").sum())
-    return f"{count or 'No'} new or enlarging lesion{'s' * (count != 1)}"
-
-
-def response_in_words(change: Change) -> str:
+def response_in_words(change: "Change") -> str:
     """The last visit's imaging response, its reason and its limits."""
     row = change.response.iloc[-1]
     if not (response := row["imaging_response"]):
@@ -117,40 +148,64 @@ def response_in_words(change: Change) -> str:
     return f"Imaging response ({row['criteria']}): {named}. {row['reason']} {CAVEAT}"
 
 
-def change_in_words(change: Change) -> list[str]:
-    """A headline about the main region, and then whatever else there is to say."""
-    table = change.table
-    main, totals = main_region(table), table[table["lesion"] == ALL]
-    courses = {
-        region: rows.to_dict("records") for region, rows in totals.groupby("region", sort=False)
-    }
-    last = courses[main][-1]
-    growth = _growth_in_words(courses[main])
-    said = [_region_in_words(courses.pop(main), main=True)]
-    if change.days:
-        said[0] += f" in {_days(change.days[-1])}"
-    # Empty labels have every region, though no contrast may show it.
-    sizes = totals.filter(regex="^volume_(ml|px)$").iloc[:, 0].groupby(totals["region"])
-    unseen = sizes.apply(lambda each: each.isna().any() and not each.any())
-    said += [f"{_region_in_words(rows)}." for name, rows in courses.items() if not unseen[name]]
-    if resection := resection_in_words(change.resection):
-        said.append(resection)
-    if growth:
-        said.append(f"Growth ({REGION_NAMES[main].lower()}): {growth}.")
+def _courses(table: pd.DataFrame) -> list[Course]:
+    """The main region's, and then those of the others that some visit shows."""
+    main, courses = main_region(table), list[Course]()
+    for region, rows in table[table["lesion"] == ALL].groupby("region", sort=False):
+        sizes = rows.filter(regex="^volume_(ml|px)$").iloc[:, 0]
+        # Empty labels have every region, though no contrast may show it.
+        if region == main or sizes.any():
+            courses.insert(0 if region == main else len(courses), rows.to_dict("records"))
+    return courses
 
-    lesions = table[(table["lesion"] != ALL) & (table["region"] == main)]
-    latest = lesions[lesions["visit"] == last["visit"]]
-    counts = {event: int(latest["status"].str.contains(event).sum()) for event in _EVENTS}
-    if (latest["status"] != "").all():
-        events = ", ".join(f"{count} {event}" for event, count in counts.items() if count)
-        # A new nodule may lie within an old lesion, and the response then names it.
-        if events or not change.response["new_measurable"].fillna(0).iloc[-1]:
-            said.append(f"Lesions since the visit before: {events or 'none new or gone'}.")
-        if change.after.kind == "lesions":
-            since = " since the visit before" * (len(change.followed) > 2)
-            said[:1] = _count_in_words(latest["status"]) + since, f"{said[0]}."
-        elif active := latest["status"].str.contains("new|enlarging").sum():
-            said[0] += f"; {active} new or enlarging"
-    if change.assessed:
-        said.append(response_in_words(change))
-    return said
+
+def _statuses(table: pd.DataFrame) -> "pd.Series[str] | None":
+    """Each lesion's at the last visit, unless the last two visits' lesions cannot be compared."""
+    own = (table["lesion"] != ALL) & (table["region"] == main_region(table))
+    statuses = table["status"][own & (table["visit"] == table["visit"].max())]
+    return statuses if (statuses != "").all() else None
+
+
+def _events_in_words(change: "Change") -> str:
+    if (statuses := _statuses(change.table)) is None:
+        return ""
+    counts = {event: int(statuses.str.contains(event).sum()) for event in _EVENTS}
+    events = [
+        f"{count} lesion{'s' * (count > 1)} {_EVENTS[event][count > 1]}"
+        for event, count in counts.items()
+        if count
+    ]
+    if events:
+        return f"Since the previous visit, {listed(events)}."
+    # The response speaks of new nodules, which may lie within an old lesion.
+    return "" if change.assessed else "No lesion is new or has resolved since the previous visit."
+
+
+def change_headline(change: "Change") -> str:
+    """The main region's change or, for white-matter lesions, how many are new or enlarging."""
+    statuses = _statuses(change.table)
+    count = 0 if statuses is None else int(statuses.str.contains("new|enlarging").sum())
+    interval = f" in {days_in_words(change.days[-1])}" if change.days else ""
+    if change.after.kind == "lesions" and statuses is not None:
+        since = " since the previous visit" if len(change.followed) > 2 else interval
+        return f"{count or 'No'} new or enlarging lesion{'s' * (count != 1)}{since}"
+    brief = _course_in_brief(_courses(change.table)[0])
+    return brief + interval + f"; {count} new or enlarging" * bool(count)
+
+
+def change_findings(change: "Change") -> list[str]:
+    """Full sentences, of which the first is about the main region."""
+    courses = _courses(change.table)
+    said = [*map(_course_in_words, courses), resection_in_words(change.resection)]
+    return [*filter(None, [*said, _growth_in_words(courses[0]), _events_in_words(change)])]
+
+
+def change_in_words(change: "Change") -> list[str]:
+    """The headline, the findings that it leaves unsaid, and any response."""
+    headline, findings = change_headline(change), change_findings(change)
+    repeated = headline.startswith(tuple(REGION_NAMES.values()))
+    return [
+        headline,
+        *findings[repeated:],
+        *([response_in_words(change)] if change.assessed else []),
+    ]

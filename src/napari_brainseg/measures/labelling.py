@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from napari_brainseg.core.arrays import Image, Labels
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.evaluate.arrangement import contradiction
-from napari_brainseg.core.evaluate.label_names import BACKGROUND, part_named
+from napari_brainseg.core.evaluate.label_names import BACKGROUND, CAVITY, part_named
 from napari_brainseg.core.evaluate.overlap import select, values_in
 from napari_brainseg.core.evaluate.regions import (
     NO_REGION,
@@ -88,6 +88,11 @@ class Labelling:
         if kind in ("tumour", "tissue"):
             return named if self.kind in (None, kind) or kind_named(named) == kind else {}
         return {value: part for value, part in named.items() if part in NO_REGION}
+
+    def cavity_values(self, kind: Kind | None) -> tuple[int, ...]:
+        """The values that are present and mean a resection cavity."""
+        named = {value for value, part in self.known(kind).items() if part == CAVITY}
+        return tuple(sorted(named.intersection(values_in(self.labels)))) if named else ()
 
     def meanings(self, kind: Kind | None, values: Collection[int]) -> dict[int, str]:
         """What the values that are present mean when the labels are read as `kind`."""

@@ -5,6 +5,7 @@ from math import isnan, nan
 from typing import Any
 
 from napari_brainseg.measures.criteria import PRODUCT
+from napari_brainseg.measures.labelling import Labelling
 from napari_brainseg.measures.lesions import Description
 from napari_brainseg.measures.places import UNKNOWN
 from napari_brainseg.measures.sizes import describe, size_column
@@ -44,31 +45,44 @@ def _nodules_in_words(nodules: Sequence[Mapping[str, Any]]) -> str:
     measurable = sorted((x for x in nodules if x["measurable"]), key=lambda x: -x["product_mm2"])
     if not measurable:
         rim = any(each["rim"] for each in nodules)
-        return "Measurable by RANO: none." + " A rim without a nodule is not measurable." * rim
+        return f"Nothing is measurable by RANO{', since the rim has no nodule of 10 mm' * rim}."
     targets = measurable[: PRODUCT.most_targets]
-    where = " on FLAIR or T2" * (targets[0]["region"] == "whole")
+    what = "lesion{} on FLAIR or T2" if targets[0]["region"] == "whole" else "enhancing nodule{}"
+    sizes = ", ".join(map(diameters_in_words, targets))
+    total = f"{sum(each['product_mm2'] for each in targets):,.0f} mm²"
+    if len(measurable) == 1:
+        return f"One {what.format('')} is measurable by RANO, at {sizes} (product {total})."
     largest = f"the {len(targets)} largest " * (len(measurable) > len(targets))
     return (
-        f"Measurable by RANO{where}: {len(measurable)} "
-        f"({largest}{', '.join(map(diameters_in_words, targets))}). "
-        f"Sum of products of diameters: {sum(each['product_mm2'] for each in targets):,.0f} mm²."
+        f"There are {len(measurable)} {what.format('s')} that are measurable by RANO, "
+        f"{largest}at {sizes} (sum of products {total})."
     )
 
 
-def patient_in_words(description: Description) -> list[str]:
-    """The number of lesions, and then whatever else is known of them all."""
-    rows, shift = description.rows, description.shift
-    count, total_size = len(rows), _size(description.total)
-    said = [f"{count} lesion{'s' * (count > 1)}, {total_size}" if rows else "No lesion"]
+def other_findings(description: Description) -> list[str]:
+    """Sentences on what is known of all the lesions together, and on any cavity."""
+    rows, shift, said = description.rows, description.shift, []
+    if description.cavity is not None:
+        cavity = Labelling(description.labels, description.grid, None, {})
+        said.append(
+            f"The resection cavity measures {_size(cavity.extent(description.cavity.sum()))}."
+        )
     if rows and rows[0]["measurable"] is not None:
         said.append(_nodules_in_words(description.nodules))
     if description.kind == "lesions" and rows and rows[0]["lobe"] != UNKNOWN:
         locations = [row["location"] for row in rows]
         counts = (f"{locations.count(name)} {name}" for name in sorted(set(locations)))
-        said.append(f"{', '.join(counts)}.")
+        said.append(f"By location, there are {', '.join(counts)}.")
     if shift and shift.mm < _NO_SHIFT_MM:
-        said.append(f"Midline shift: under {_NO_SHIFT_MM:.0f} mm.")
+        said.append(f"There is no midline shift of {_NO_SHIFT_MM:.0f} mm or more.")
     elif shift:
         towards = "" if shift.towards == UNKNOWN else f" to the {shift.towards}"
-        said.append(f"Midline shift: {shift.mm:.0f} mm{towards}.")
+        said.append(f"The midline is shifted by {shift.mm:.0f} mm{towards}.")
     return said
+
+
+def patient_in_words(description: Description) -> list[str]:
+    """The number of lesions, and then the `other_findings`."""
+    count, total_size = len(description.rows), _size(description.total)
+    headline = f"{count} lesion{'s' * (count > 1)}, {total_size}" if count else "No lesion"
+    return [headline, *other_findings(description)]

@@ -78,6 +78,8 @@ class Description:
         Whether the header's directions can be believed.
     notes : tuple of str
         Any `Doubt` is among them.
+    cavity : (M, N, P) ndarray of bool, optional
+        The resection cavity, if the labels have one. It is no part of `labels`.
     """
 
     labels: Labels
@@ -94,6 +96,7 @@ class Description:
     axial: int
     sided: bool
     notes: tuple[str, ...]
+    cavity: Mask | None = None
 
     def table(self) -> "pd.DataFrame":
         """What `describe` returns."""
@@ -134,6 +137,7 @@ def describe_lesions(
     images = {name: grid.from_core(image) for name, image in head.images.items()} if head else {}
     read_as, meanings = labelling.numbered(stated).as_lesions(known, images)
     labels = labelling.labels * select(labelling.labels, list(meanings))
+    cavity = labelling.numbered(stated).cavity_values(read_as)
     separate = lesions_of(labels, grid.spacing, read_as, meanings)
     labels, lesions = (
         np.atleast_3d(grid.to_core(each)) for each in (labels, separate.without_specks())
@@ -207,6 +211,7 @@ def describe_lesions(
         axial,
         sided,
         tuple(notes),
+        np.atleast_3d(grid.to_core(select(labelling.labels, cavity))) if cavity else None,
     )
 
 

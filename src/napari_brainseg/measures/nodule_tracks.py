@@ -44,6 +44,14 @@ class VisitSeries(NamedTuple):
     assessment: Assessment
     assessed: bool
 
+    @property
+    def baseline(self) -> int:
+        """Its place from 0. By default it is the first visit, or the second after a resection."""
+        if self.assessment.baseline is None:
+            return int(self.visits[1].resected)
+        names, places = zip(*((x.scan.name, x.given_at) for x in self.visits), strict=True)
+        return self.assessment.baseline_among(names, places)
+
 
 class Size(NamedTuple):
     """A length, area or volume, and the error to expect in it either way."""

@@ -9,6 +9,7 @@ import pandas as pd
 
 from napari_brainseg.core.evaluate.nodules import MEASURABLE_ML
 from napari_brainseg.measures.criteria import METASTASES, PRODUCT, VOLUME, Criteria
+from napari_brainseg.measures.findings import listed
 from napari_brainseg.measures.nodule_tracks import (
     Finding,
     Size,
@@ -55,6 +56,15 @@ class Verdict(NamedTuple):
     reason: str
 
 
+class ResponseTables(NamedTuple):
+    """`Change.response` and `Change.nodules`, the baseline's place, and the last findings."""
+
+    response: pd.DataFrame
+    nodules: pd.DataFrame
+    baseline: int
+    latest: Sequence[Finding]
+
+
 def _withheld(why: str) -> Verdict:
     return Verdict("", f"No response is given, because {why}.")
 
@@ -72,11 +82,6 @@ def _percent(size: Size, reference: Size) -> float:
 
 def _across(finding: Finding) -> str:
     return "{:.0f} × {:.0f} mm".format(*finding.reading.diameters[:2])
-
-
-def _listed(findings: Sequence[Finding]) -> str:
-    *others, last = map(_across, findings)
-    return f"{', '.join(others)} and {last}" if others else last
 
 
 def _has_grown(finding: Finding) -> bool:
@@ -262,7 +267,7 @@ def _baseline_in_words(baseline: _Burden, tissue: Tissue) -> str:
         return f"Baseline, with no measurable {where} lesion."
     lesions = f"{len(targets)} {where} target lesion{'s' * (len(targets) > 1)}"
     total = f"The {baseline.rules.quantity} is {baseline.amount}."
-    return f"Baseline, with {lesions} of {_listed(targets)}. {total}"
+    return f"Baseline, with {lesions} of {listed([*map(_across, targets)])}. {total}"
 
 
 def _columns(burdens: Sequence[_Burden]) -> dict[str, Any]:
@@ -304,9 +309,7 @@ def _visits(series: VisitSeries) -> Iterator[tuple[Verdict, dict[str, Any], Sequ
         )
         yield from [(_withheld(why), {}, [])] * len(visits)
         return
-    start = asked.baseline_among([x.scan.name for x in visits], [x.given_at for x in visits])
-    if asked.baseline is None and visits[1].resected:
-        start = 1
+    start = series.baseline
     yield from [(Verdict("", "Before the baseline."), {}, [])] * start
     tissue, rules = tissue_of(series, start), asked.rules
     named = {"criteria": rules.title, "unit": rules.unit, "caveat": CAVEAT}
@@ -329,8 +332,8 @@ def _visits(series: VisitSeries) -> Iterator[tuple[Verdict, dict[str, Any], Sequ
         yield verdict, named | _columns(burdens), findings
 
 
-def response_tables(series: VisitSeries) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """What `Change.response` and `Change.nodules` hold."""
+def response_tables(series: VisitSeries) -> ResponseTables:
+    """Assess every visit."""
     rows, nodules = [], []
     for at, (verdict, columns, findings) in enumerate(_visits(series)):
         visit = {"visit": at + 1, "name": series.visits[at].scan.name}
@@ -340,4 +343,5 @@ def response_tables(series: VisitSeries) -> tuple[pd.DataFrame, pd.DataFrame]:
         rows.append(visit | {"days": nan if days is None else days} | said | words | columns)
         nodules += [visit | _nodule_row(each) for each in findings]
     response = pd.DataFrame(rows, columns=_COLUMNS).astype({"new_measurable": "Int64"})
-    return response, pd.DataFrame(nodules, columns=_NODULE_COLUMNS)
+    measured = pd.DataFrame(nodules, columns=_NODULE_COLUMNS)
+    return ResponseTables(response, measured, series.baseline, findings)

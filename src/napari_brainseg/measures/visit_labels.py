@@ -10,7 +10,6 @@ import numpy as np
 from napari_brainseg.api.result import Result
 from napari_brainseg.api.scan import Scan
 from napari_brainseg.core.arrays import Spacing
-from napari_brainseg.core.evaluate.label_names import CAVITY
 from napari_brainseg.core.evaluate.overlap import select, values_in
 from napari_brainseg.core.evaluate.regions import Values, regions_of
 from napari_brainseg.core.head import Kind
@@ -54,8 +53,7 @@ class VisitLabels:
         del regions["foreground"]
         values, *inner = regions.values()
         classes = () if inner or given or len(values) < 2 else values
-        named = {value for value, part in labelling.known(kind).items() if part == CAVITY}
-        cavity = tuple(sorted(named.intersection(values_in(result.labels)))) if named else ()
+        cavity = labelling.cavity_values(kind)
         return cls(result, meanings, regions, stated, given, classes, cavity)
 
     def in_classes(self, classes: Values) -> "VisitLabels":

@@ -1,40 +1,34 @@
 """A change as a report, and as the files of a folder."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import numpy as np
-import pandas as pd
-
 from napari_brainseg.api.change import Change
 from napari_brainseg.api.preparation import prepare
 from napari_brainseg.core.doubts import capped
+from napari_brainseg.files.case_name import patient_name
 from napari_brainseg.files.tables import write_table
 from napari_brainseg.measures.change_table import ALL
-from napari_brainseg.measures.change_words import (
-    REGION_NAMES,
-    change_in_words,
-    main_region,
-    percent_in_words,
-)
+from napari_brainseg.measures.change_words import change_findings, change_headline, days_in_words
 from napari_brainseg.measures.labelling import Labelling
 from napari_brainseg.measures.lesions import describe_lesions
-from napari_brainseg.render.colours import PART_COLOURS, label_colours
-from napari_brainseg.render.lesion_pictures import side_by_side
+from napari_brainseg.measures.response import CAVEAT, RESPONSE_NAMES
+from napari_brainseg.render.change_cells import change_tables, visit_volumes
+from napari_brainseg.render.change_pictures import ChangePictures
 from napari_brainseg.render.origin import origin_of
 from napari_brainseg.render.patient import (
     ChangeSection,
     PatientReport,
-    cell,
+    Response,
+    date_in_words,
     patient_report,
     write_patient_page,
 )
 
-# With no more than these, the page prints on two sheets.
-_MOST_VISITS, _MOST_LESIONS = 6, 5
+_MOST_VISITS = 5  # More would not fit across a sheet.
 
 
 def change_report(
@@ -45,43 +39,70 @@ def change_report(
     corrected: bool = False,
 ) -> PatientReport:
     """The last visit's report, with the change. `corrected` applies to the user's own labels."""
-    first, last = change.followed[0], change.followed[-1]
-    after = change.after
+    last, after = change.followed[-1], change.after
     labelling = Labelling(after.labels, after.grid, change.kind, after.names)
     described = describe_lesions(
         labelling, change.kind, last.labels.stated, prepare(last.scan).head
     )
-    contrast = contrast or change.contrast
     report = patient_report(described, after, last.scan, contrast=contrast, title=title)
-
-    scan, before = change.aligned(0, contrast if contrast in first.scan.images else None)
-    (image,), to_core = scan.images.values(), change.grid.to_core
-    parts = {value: PART_COLOURS[part] for value, part in first.labels.meanings.items()}
-    colours = label_colours(None, change.names)
-    earlier = to_core(before.labels * np.isin(before.labels, list(parts)))
-    panels = {
-        "Visit 1": report.slices.with_labels(earlier, parts, to_core(image)),
-        f"Visit {len(change.followed)}": report.slices,
-        "Change": report.slices.with_labels(to_core(change.labels), colours),
-    }
-    tables, unlisted = _tables(change.table)
+    if not contrast and change.contrast in report.contrasts:
+        report = replace(report, lead=change.contrast)
+    shown = _shown_visits(change)
+    pictures = ChangePictures(change, report, shown)
+    tables, unlisted = change_tables(change)
     section = ChangeSection(
-        change_in_words(change),
-        change.table[change.table["lesion"] == ALL],
-        tables,
-        unlisted,
-        partial(side_by_side, panels, change.heart[described.axial]),
-        {change.names[value]: colour for value, colour in colours.items()},
+        response=_response(change),
+        headline=change_headline(change),
+        findings=change_findings(change),
+        totals=change.table[change.table["lesion"] == ALL],
+        tables=tables,
+        unlisted=unlisted,
+        enlarged=pictures.enlarged(),
+        focus=pictures.caption,
+        slices=pictures.slices(),
+        ends=pictures.ends(),
+        legend=pictures.legend,
     )
     of_last = [doubt for doubt in report.doubts if not any(doubt in d for d in change.doubts)]
     doubts = [*change.doubts, *of_last]
+    names, paths = zip(*((x.scan.name, x.scan.paths) for x in change.followed), strict=True)
     return replace(
         report,
+        name=title or patient_name(names, paths),
+        facts=_facts(change) | {name: report.facts[name] for name in ("Images", "Reported")},
+        volumes=visit_volumes(change, shown),
         change=section,
         origin=_origins(change, corrected, doubts),
         doubts=doubts,
         notes=[*(note for note in change.notes if note not in change.doubts), *report.notes],
     )
+
+
+def _shown_visits(change: Change) -> list[int]:
+    """The places of the first visit, the baseline, and as many of the latest as fit."""
+    wanted = [0, change.response_tables.baseline, *reversed(range(len(change.followed)))]
+    return sorted(list(dict.fromkeys(wanted))[:_MOST_VISITS])
+
+
+def _facts(change: Change) -> dict[str, str]:
+    interval = f"over {days_in_words(change.days[-1])}" if change.days else "with no dates"
+    facts = {"Visits": f"{len(change.followed)}, {interval}"}
+    if dates := change.dates:
+        facts["Scanned"] = f"{date_in_words(dates[0])} to {date_in_words(dates[-1])}"
+    return facts
+
+
+def _response(change: Change) -> Response | None:
+    if not change.assessed:
+        return None
+    row = change.response.iloc[-1]
+    name = "No imaging response is given"
+    if code := row["imaging_response"]:
+        name = f"{RESPONSE_NAMES[code]} ({code})"
+    elif change.response_tables.baseline == len(change.followed) - 1:
+        name = "This visit is the baseline for a response"
+    reason = re.sub(r"^No response is given, because", "This is because", row["reason"])
+    return Response(code, name, reason, f"Criteria: {row['criteria']}. {CAVEAT}")
 
 
 def _origins(change: Change, corrected: bool, doubts: list[str]) -> list[str]:
@@ -98,58 +119,6 @@ def _origins(change: Change, corrected: bool, doubts: list[str]) -> list[str]:
     said = [f"Visit{'s' * (len(at) > 1)} {', '.join(at)}: {how}" for how, at in visits.items()]
     rated = f"Confidence in each visit's own outline, from 0 to 1: {', '.join(confidences)}."
     return said + [rated] * (set(confidences) != {"–"})
-
-
-def _percents(rows: pd.DataFrame, change: str, error: str | None = None) -> list[str]:
-    errors = rows[error] if error else [np.nan] * len(rows)
-    return [percent_in_words(*both) or "–" for both in zip(rows[change], errors, strict=True)]
-
-
-def _without_empty(columns: Mapping[str, list[str]]) -> dict[str, list[str]]:
-    """The columns that have a value in some row."""
-    return {title: cells for title, cells in columns.items() if set(cells) - {"–"}}
-
-
-def _tables(table: pd.DataFrame) -> tuple[dict[str, Any], int]:
-    """The visits and the lesions that changed most, and how many lesions are left out."""
-    volume, unit = ("volume_ml", "mL") if "volume_ml" in table else ("volume_px", "px")
-    main, count = main_region(table), table["visit"].max()
-
-    def cells(rows: pd.DataFrame, column: str) -> list[str]:
-        return [cell(column, value) for value in rows[column].tolist()] if column in rows else []
-
-    listed = (table["visit"] == 1) | (table["visit"] > count - _MOST_VISITS + 1)
-    regions = dict(list(table[listed & (table["lesion"] == ALL)].groupby("region", sort=False)))
-    rows = regions[main]
-    visits = {
-        "Visit": cells(rows, "visit"),
-        **{f"{REGION_NAMES[str(name)]} ({unit})": cells(x, volume) for name, x in regions.items()},
-        "From baseline": _percents(rows, "change_percent", "error_percent"),
-        "From smallest": _percents(rows, "nadir_percent", "nadir_error_percent"),
-    }
-    if "measurable" in table and (rows["product_mm2"] > 0).any():
-        visits |= {
-            "Products (mm²)": cells(rows, "product_mm2"),
-            "Products from baseline": _percents(rows, "product_percent", "product_error_percent"),
-            "Products from smallest": _percents(rows, "product_nadir_percent"),
-        }
-
-    own = table[(table["lesion"] != ALL) & (table["region"] == main)]
-    first, last = (own[own["visit"] == at].set_index("lesion") for at in (1, count))
-    sizes = (last[volume] - first[volume]).abs()[(last[volume] > 0) | (first[volume] > 0)]
-    chosen = sizes.sort_values(ascending=False, kind="stable").index[:_MOST_LESIONS]
-    first, last = first.loc[chosen], last.loc[chosen]
-    lesions = {
-        "Lesion at visit 1": cells(first, "ids"),
-        f"At visit {count}": cells(last, "ids"),
-        f"Since visit {count - 1}": cells(last, "status"),
-        f"Visit 1 ({unit})": cells(first, volume),
-        f"Visit {count} ({unit})": cells(last, volume),
-        "From baseline": _percents(last, "change_percent", "error_percent"),
-    }
-    of = f": {REGION_NAMES[main].lower()}" * (len(regions) > 1)
-    tables = {f"Visits{of}": _without_empty(visits), f"Each lesion{of}": _without_empty(lesions)}
-    return tables, len(sizes) - len(chosen)
 
 
 def change_files(change: Change, **options: Any) -> Iterator[tuple[str, Callable[..., None]]]:

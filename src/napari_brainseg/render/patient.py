@@ -1,28 +1,31 @@
-"""One patient's page, and the picture for a slide."""
+"""One patient's page."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import date
 from functools import partial
 from io import BytesIO
 from math import isnan
 from os import PathLike
-from textwrap import fill, shorten
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
 from matplotlib.figure import Figure, FigureBase
-from matplotlib.patches import Patch
 
-from napari_brainseg import __version__
 from napari_brainseg.api.scan import Scan
+from napari_brainseg.core.arrays import Labels, Mask
 from napari_brainseg.core.doubts import capped, doubts_in
 from napari_brainseg.core.errors import InputError
-from napari_brainseg.core.evaluate.overlap import values_in
-from napari_brainseg.core.evaluate.regions import TUMOUR_PARTS
+from napari_brainseg.core.evaluate.label_names import CAVITY
+from napari_brainseg.core.evaluate.overlap import select
+from napari_brainseg.core.grid import Grid
 from napari_brainseg.core.progress import announce
 from napari_brainseg.core.quiet import ignoring
-from napari_brainseg.files.atomic import writing_whole
+from napari_brainseg.files.case_name import case_name
 from napari_brainseg.files.names import SPELLING
-from napari_brainseg.measures.lesion_words import lesion_in_words, patient_in_words
+from napari_brainseg.measures.findings import impression, lesion_findings
+from napari_brainseg.measures.labelling import Labelling
+from napari_brainseg.measures.lesion_words import lesion_in_words, other_findings, patient_in_words
 from napari_brainseg.measures.lesions import Description
 from napari_brainseg.measures.sizes import confidence_in_words, size_column
 from napari_brainseg.render.colours import PART_COLOURS
@@ -36,13 +39,21 @@ if TYPE_CHECKING:
 
 # With no more than these, the page prints on two sheets.
 _MOST_PICTURED, _MOST_LISTED = 3, 8
-_PICTURED_AFTER_CHANGE, _LISTED_AFTER_CHANGE = 2, 4
-_CURVE_INCHES = (3.6, 2.5)
+_CURVE_INCHES = (3.3, 2.0)
 _MINOR = 0.01  # A lesion below this share of the largest is not pictured. Not tuned.
-_PANEL_INCHES, _DPI = 2.4, 180
-_SLIDE_INCHES, _SLIDE_DPI = (16, 9), 120
-_LINE_LENGTH = 145  # Characters in a line of the slide.
-_PART_NAMES = {"necrotic": TUMOUR_PARTS[1], "lesions": "lesion", "painted": "other label"}
+_WIDTH_INCHES, _DPI = 7.2, 170  # A row of pictures across a sheet.
+_PLANE_INCHES, _FONT = 1.8, 7
+# In the order of the table of volumes.
+PART_NAMES = {
+    "enhancing": "Enhancing tumour",
+    "necrotic": "Non-enhancing core",
+    "tumour": "Tumour",
+    "oedema": "Oedema",
+    "lesions": "Lesions",
+    "painted": "Other label",
+    "whole": "Whole tumour",
+    CAVITY: "Resection cavity",
+}
 _UNITS = {"ml": "mL", "mm2": "mm²", "mm": "mm", "px": "px"}
 _SIZES = ("volume", "area", "oedema", "enhancing", "long", "perpendicular", "product")
 _TITLES = {
@@ -63,31 +74,63 @@ _PLACES = {
 }
 
 
+Table = Mapping[str, Sequence[str]]  # Each column's cells, by its title.
+Drawing = Callable[[FigureBase, float], None]  # Fills a figure, in a font of some size.
+
+
+class Row(NamedTuple):
+    """A row of so many square pictures."""
+
+    panels: int
+    draw: Drawing
+
+
+class Response(NamedTuple):
+    """The last visit's imaging response. `code` is empty if none is given."""
+
+    code: str
+    name: str
+    reason: str
+    footnote: str
+
+
 @dataclass(frozen=True, eq=False)
 class ChangeSection:
     """What a page or slide shows of a change.
 
     Attributes
     ----------
-    summary : sequence of str
-        A headline, and further sentences.
+    response : Response, optional
+    headline : str
+    findings : sequence of str
     totals : DataFrame
         The rows of `Change.table` for all lesions together.
-    tables : mapping
-        By title, each column's cells.
+    tables : mapping of str to Table
+        By title.
     unlisted : int
         How many lesions the tables leave out.
-    side_by_side : callable
-        Draws the first visit, the last and the change on a figure, in a font of some size.
+    enlarged : sequence of Row
+        For each contrast, the baseline and the last visit, without and with their labels.
+    focus : str
+        What those show.
+    slices : sequence of Row
+        That whole slice and those of other lesions, each at every visit and with the change.
+    ends : Drawing
+        The first of them at the first visit and the last, and the change.
     legend : mapping of str to str
         The colours of the change.
     """
 
-    summary: Sequence[str]
+    response: Response | None
+    headline: str
+    findings: Sequence[str]
     totals: "pd.DataFrame"
-    tables: Mapping[str, Mapping[str, Sequence[str]]]
+    tables: Mapping[str, Table]
     unlisted: int
-    side_by_side: Callable[[FigureBase, float], None]
+    enlarged: Sequence[Row]
+    focus: str
+    slices: Sequence[Row]
+    ends: Drawing
     legend: Mapping[str, str]
 
 
@@ -98,10 +141,18 @@ class PatientReport:
     Attributes
     ----------
     name : str
+        The case's, which may be empty.
+    facts : mapping of str to str
+        The dates and the images, for the heading.
     description : Description
-    slices : LesionPictures
-    contrast : str
-        That of the slices, as a reader spells it.
+    contrasts : mapping of str to LesionPictures
+        By the key of each image that is enlarged.
+    lead : str
+        The one of them that the other pictures show.
+    volumes : Table
+        Its first column has the `PART_NAMES`.
+    agent : bool
+        Whether there is an image with contrast agent.
     summary : sequence of str
         A headline, and further sentences about the patient.
     captions : mapping of int to str
@@ -114,9 +165,12 @@ class PatientReport:
     """
 
     name: str
+    facts: Mapping[str, str]
     description: Description
-    slices: LesionPictures
-    contrast: str
+    contrasts: Mapping[str, LesionPictures]
+    lead: str
+    volumes: Table
+    agent: bool
     summary: Sequence[str]
     captions: Mapping[int, str]
     origin: Sequence[str]
@@ -125,11 +179,20 @@ class PatientReport:
     change: ChangeSection | None = None
 
     @property
+    def title(self) -> str:
+        what = "Brain tumour" if self.description.kind == "tumour" else "Brain lesion"
+        return f"{what} {'follow-up' if self.change else 'report'}"
+
+    @property
+    def slices(self) -> LesionPictures:
+        return self.contrasts[self.lead]
+
+    @property
     def legend(self) -> dict[str, str]:
-        """The colour of each part that is present."""
-        described = self.description
-        parts = (described.meanings[value] for value in values_in(described.labels))
-        return {_PART_NAMES.get(part, part): PART_COLOURS[part] for part in parts}
+        """The colour of each part in the table of volumes."""
+        listed = next(iter(self.volumes.values()), ())
+        colours = {PART_NAMES[part]: colour for part, colour in PART_COLOURS.items()}
+        return {name: colours[name] for name in listed if name in colours}
 
     @property
     def main_lesions(self) -> list[int]:
@@ -138,10 +201,86 @@ class PatientReport:
         size = size_column(rows[0]) if rows else ""
         chosen = [row for row in rows if row["measurable"] or row[size] >= _MINOR * rows[0][size]]
         chosen.sort(key=lambda row: (row["lesion"] > 1, not row["measurable"]))
-        return sorted(
-            row["lesion"]
-            for row in chosen[: _PICTURED_AFTER_CHANGE if self.change else _MOST_PICTURED]
+        return sorted(row["lesion"] for row in chosen[:_MOST_PICTURED])
+
+    @property
+    def enlarged_lesion(self) -> int:
+        """The largest that is measurable, or else the largest, or else 0."""
+        rows = self.description.rows
+        return min(self.main_lesions, key=lambda at: not rows[at - 1]["measurable"], default=0)
+
+    @property
+    def findings(self) -> list[str]:
+        """The impression, and then a paragraph for each main lesion and each other finding."""
+        lesions = lesion_findings(self.description, self.main_lesions, agent=self.agent)
+        return [impression(self.description), *lesions, " ".join(other_findings(self.description))]
+
+
+def spelt(contrast: str) -> str:
+    """An image's key as a reader spells it."""
+    return SPELLING.get(contrast, "Scan")
+
+
+def date_in_words(day: date) -> str:
+    """Such as "10 Jan 2024", which no reader takes for another day."""
+    return f"{day.day} {day:%b %Y}"
+
+
+def _contrasts(described: Description, scan: Scan, asked: str | None) -> tuple[list[str], str]:
+    """The images to enlarge, and the one for the other pictures."""
+    images = scan.images
+    if asked is not None and asked not in images:
+        raise InputError(
+            f"There is no contrast {asked!r} to show. Choose from {', '.join(images)}."
         )
+    if asked:
+        return [asked], asked
+    water = [name for name in ("flair", "t2") if name in images][:1]
+    shown = water + ["t1ce"] * ("t1ce" in images) or [next(iter(images))]
+    enhances = described.diameters and "enhancing" in described.meanings.values()
+    return shown, shown[-1 if enhances else 0]
+
+
+def part_sizes(
+    labels: Labels, meanings: Mapping[int, str], cavity: Mask | None, grid: Grid, *, agent: bool
+) -> dict[str, float]:
+    """Each part's volume, or a slice's area. Without an `agent`, no part is said to be absent."""
+    voxels = {
+        part: int(select(labels, [v for v in meanings if meanings[v] == part]).sum())
+        for part in set(meanings.values())
+    }
+    whole = sum(voxels.values())
+    voxels = {part: count for part, count in voxels.items() if count or (agent and whole)}
+    voxels["whole"] = whole
+    if cavity is not None:
+        voxels[CAVITY] = int(cavity.sum())
+    extent = Labelling(labels, grid, None, {}).extent
+    return {part: (size := extent(count))[size_column(size)] for part, count in voxels.items()}
+
+
+def volume_table(sizes: Mapping[str, Mapping[str, float]], column: str) -> dict[str, list[str]]:
+    """A column for each of some `part_sizes`, by its title. `column` names their unit."""
+    parts = [part for part in PART_NAMES if any(part in each for each in sizes.values())]
+    if len({*parts} - {CAVITY}) < 3:  # The whole is its only part, or there is none.
+        parts.remove("whole")
+    what, _, unit = column.partition("_")
+    table = {f"{what.capitalize()} ({_UNITS[unit]})": [PART_NAMES[part] for part in parts]}
+    for title, each in sizes.items():
+        absent = None if each["whole"] else 0
+        table[title] = [cell(column, each.get(x, 0 if x == CAVITY else absent)) for x in parts]
+    return table if parts else {}
+
+
+def _images_in_words(scan: Scan) -> str:
+    known = [name for key, name in SPELLING.items() if key in scan.images]
+    grid = scan.grid
+    voxel = f"{' × '.join(f'{mm:.2g}' for mm in grid.core_spacing)} mm"
+    said = (
+        ", ".join(known),
+        "one slice" * bool(grid.slice_shape),
+        voxel if grid.sized else "no scale",
+    )
+    return "; ".join(filter(None, said))
 
 
 def patient_report(
@@ -151,26 +290,43 @@ def patient_report(
     *,
     contrast: str | None = None,
     title: str | None = None,
+    day: date | None = None,
     corrected: bool = False,
 ) -> PatientReport:
-    """What a report says of the `labels` that were `described`."""
-    if contrast is None:
-        enhances = described.diameters and "enhancing" in described.meanings.values()
-        contrast = "t1ce" if enhances and "t1ce" in scan.images else next(iter(scan.images))
-    if contrast not in scan.images:
-        raise InputError(
-            f"There is no contrast {contrast!r} to show. Choose from {', '.join(scan.images)}."
-        )
+    """What a report says of the `labels` that were `described`, in a scan made on some `day`."""
+    shown, lead = _contrasts(described, scan, contrast)
+    slices = LesionPictures(described, scan.images[lead])
     origin = origin_of(labels, corrected=corrected)
     said = [origin.said]
     doubts = list(dict.fromkeys([*scan.doubts, *origin.doubts, *doubts_in(described.notes)]))
     if (confidence := capped(origin.confidence, doubts)) is not None:
         said.append(confidence_in_words(confidence, empty=not described.rows))
+    subject, visit = case_name(scan.name, scan.paths)
+    agent, grid = "t1ce" in scan.images, described.grid
+    facts = {
+        "Visit": "" if title else visit,
+        "Scanned": date_in_words(day) if day else "",
+        "Images": _images_in_words(scan),
+        "Reported": date_in_words(date.today()),
+    }
     return PatientReport(
-        name=title or scan.name,
+        name=title or subject,
+        facts={name: text for name, text in facts.items() if text},
         description=described,
-        slices=LesionPictures(described, scan.images[contrast]),
-        contrast=SPELLING.get(contrast, "scan"),
+        contrasts={
+            key: slices if key == lead else slices.with_image(scan.grid.to_core(scan.images[key]))
+            for key in shown
+        },
+        lead=lead,
+        volumes=volume_table(
+            {
+                "": part_sizes(
+                    described.labels, described.meanings, described.cavity, grid, agent=agent
+                )
+            },
+            size_column(described.total),
+        ),
+        agent=agent,
         summary=patient_in_words(described),
         captions={row["lesion"]: lesion_in_words(row) for row in described.rows},
         origin=said,
@@ -179,12 +335,13 @@ def patient_report(
     )
 
 
-def _png(draw: Callable[[Figure], object], inches: tuple[float, float], dpi: int) -> bytes:
+def png_on_black(draw: Callable[[Figure], object], inches: tuple[float, float], dpi: int) -> bytes:
+    """A PNG of what `draw` puts on a black figure."""
     announce("Drawing the pictures")
     figure, file = Figure(inches, dpi=dpi, facecolor="black"), BytesIO()
     draw(figure)
     with ignoring(UserWarning, "Glyph .* missing"):  # A name may be in any script.
-        figure.savefig(file, format="png")
+        figure.savefig(file, format="png", pil_kwargs={"compress_level": 3})
     return file.getvalue()
 
 
@@ -221,6 +378,25 @@ def _tables(description: Description, rows: list[dict[str, Any]]) -> dict[str, A
     return {"Size": _table(rows, sizes), "Place": _table(rows, places)}
 
 
+def _row_png(row: Row, panel_inches: float | None = None) -> bytes:
+    """By default as wide as a sheet."""
+    side = panel_inches or _WIDTH_INCHES / row.panels
+    return png_on_black(lambda figure: row.draw(figure, _FONT), (side * row.panels, side), _DPI)
+
+
+def _enlarged(report: PatientReport) -> Sequence[Row]:
+    """The first sheet's pictures: the main lesion or the cavity, or else the middle of the head."""
+    if report.change:
+        return report.change.enlarged
+    described, lesion = report.description, report.enlarged_lesion
+    if not lesion and described.cavity is None:
+        return [Row(report.slices.count, partial(report.slices.lesion, lesion=0))]
+    return [
+        Row(3, partial(each.enlarged, lesion=lesion, contrast=spelt(key)))
+        for key, each in report.contrasts.items()
+    ]
+
+
 def write_patient_page(
     path: str | PathLike[str],
     report: PatientReport,
@@ -229,77 +405,35 @@ def write_patient_page(
     inputs: Iterable[str | PathLike[str]] = (),
 ) -> None:
     """Write the page, with its pictures inside it."""
-    described, slices, main = report.description, report.slices, report.main_lesions
-    inches = (_PANEL_INCHES * slices.count, _PANEL_INCHES)
-    pictures = {
-        report.captions[lesion]: _png(partial(slices.lesion, lesion=lesion, font=7), inches, _DPI)
-        for lesion in main
+    described, slices, change = report.description, report.slices, report.change
+    main = [] if change else report.main_lesions
+    planes = {
+        report.captions[at]: _row_png(
+            Row(slices.count, partial(slices.lesion, lesion=at)), _PLANE_INCHES
+        )
+        for at in main
+        if slices.count > 1 or at > 1
     }
     midline = curve = compared = None
-    if change := report.change:
+    if change:
         curve = as_png(lambda figure: volume_curve(figure.subplots(), change.totals), _CURVE_INCHES)
-        compared = _png(lambda figure: change.side_by_side(figure, 7), inches, _DPI)
-    if described.shift:
-        midline = _png(partial(slices.midline, font=8), (_PANEL_INCHES,) * 2, _DPI)
+        compared = [_row_png(row, _WIDTH_INCHES / max(row.panels, 4)) for row in change.slices]
+    if described.shift and described.kind == "tumour" and not change:
+        midline = _row_png(Row(1, slices.midline), _PLANE_INCHES)
     others = [row["lesion"] for row in described.rows if row["lesion"] not in main]
-    listed = sorted([*main, *others][: _LISTED_AFTER_CHANGE if change else _MOST_LISTED])
+    listed = [] if change else sorted([*main, *others][:_MOST_LISTED])
     write_page(
         path,
         environment().get_template("patient.html"),
         overwrite=overwrite,
         inputs=inputs,
         report=report,
-        pictures=pictures,
-        planes=slices.count,
+        enlarged=[_row_png(row, _WIDTH_INCHES / max(row.panels, 3)) for row in _enlarged(report)],
+        contrast=SPELLING.get(report.lead, "scan"),
+        planes=planes,
         midline=midline,
         curve=curve,
         compared=compared,
         tables=_tables(described, [described.rows[lesion - 1] for lesion in listed]),
-        unlisted=len(described.rows) - len(listed),
+        unlisted=0 if change else len(described.rows) - len(listed),
     )
-
-
-def write_slide(
-    path: str | PathLike[str],
-    report: PatientReport,
-    *,
-    overwrite: bool = False,
-    inputs: Iterable[str | PathLike[str]] = (),
-) -> None:
-    """Write a 1920 × 1080 PNG of the largest lesion, or of a change. It does not name the scan."""
-
-    def draw(figure: Figure) -> None:
-        rows = figure.add_gridspec(3, height_ratios=(1.6, 5.6, 1.8))
-        top, middle, bottom = (figure.add_subfigure(rows[at], facecolor="black") for at in range(3))
-        style: dict[str, Any] = {"color": "white", "parse_math": False}
-        lesions = report.main_lesions
-        title = report.captions[lesions[0]] if lesions else report.summary[0]
-        about, legend = (
-            [f"{report.summary[0]}." * bool(lesions), *report.summary[1:]],
-            report.legend,
-        )
-        if change := report.change:
-            (title, *about), legend = change.summary, {**legend, **change.legend}
-            change.side_by_side(middle, 15)
-        elif lesions:
-            report.slices.lesion(middle, lesions[0], font=15)
-        elif report.description.shift:
-            report.slices.midline(middle, font=15)
-        top.text(0.025, 0.7, title, size=19, weight="bold", **style)
-        top.text(
-            0.025, 0.6, fill(" ".join(about).strip(), _LINE_LENGTH), size=14, va="top", **style
-        )
-        if swatches := [Patch(color=colour, label=name) for name, colour in legend.items()]:
-            key: dict[str, Any] = {"frameon": False, "labelcolor": "white", "fontsize": 15}
-            bottom.legend(handles=swatches, loc="upper center", ncols=len(swatches), **key)
-        if report.doubts:
-            check = shorten(f"Check: {' '.join(report.doubts)}", _LINE_LENGTH, placeholder=" …")
-            bottom.text(0.025, 0.48, check, size=13, color="#ffc65c", parse_math=False)
-        origin = shorten(" ".join([f"{report.contrast}.", *report.origin]), 165, placeholder=" …")
-        bottom.text(0.025, 0.3, origin, size=13, **style)
-        made = f"Made by napari-brainseg {__version__}. For research, not diagnosis."
-        bottom.text(0.025, 0.12, made, size=13, **style)
-
-    picture = _png(draw, _SLIDE_INCHES, _SLIDE_DPI)
-    with writing_whole(path, overwrite=overwrite, inputs=inputs) as temporary:
-        temporary.write_bytes(picture)

@@ -17,7 +17,7 @@ from napari_brainseg.core.grid import Grid
 _WHITE_PERCENTILE = 99.7
 
 
-def largest_slice(axis: int, *labels: Labels) -> int:
+def largest_slice(axis: int, *labels: NDArray[Any]) -> int:
     """The slice with most labels in the first array that has any, or else the middle one."""
     for volume in map(np.atleast_3d, labels):
         if (areas := np.count_nonzero(np.moveaxis(volume, axis, 0), axis=(1, 2))).any():
@@ -31,6 +31,12 @@ def grey_window(image: NDArray[Any]) -> tuple[float, float]:
     finite = image[np.isfinite(image)].astype(float)
     black, white = np.percentile(finite, [0, _WHITE_PERCENTILE]) if finite.size else (0, 1)
     return float(black), float(white)
+
+
+def tissue_levels(image: NDArray[Any]) -> tuple[float, float]:
+    """A volume's darkest value, and that of its typical tissue."""
+    some = image[::3, ::3, ::3].astype(np.float32)
+    return float(np.nanmin(some)), float(np.nanmedian(some[some > np.nanmean(some)]))
 
 
 @dataclass(frozen=True, eq=False)
