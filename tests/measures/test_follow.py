@@ -1,12 +1,16 @@
 import pickle
+import re
 import shutil
+from base64 import b64decode
 from dataclasses import replace
+from io import BytesIO
 
 import nibabel as nib
 import numpy as np
 import pandas as pd
 import pytest
 from click.testing import CliRunner
+from pages import assert_first_sheet_holds
 from phantoms import ball, dice
 from PIL import Image
 from playwright.sync_api import sync_playwright
@@ -55,7 +59,7 @@ def test_volumes_follow_the_truth_from_baseline_and_nadir(course):
         assert dice(result.labels, truth.labels) > 0.85
     assert np.array_equal(np.isin(course.labels, (1, 2)), course.after.labels > 0)
     assert (course.labels[course.after.lesions == 2] == 2).all()
-    assert "1 new" in " ".join(change_in_words(course))
+    assert "1 lesion is new" in " ".join(change_in_words(course))
     pd.testing.assert_frame_equal(pickle.loads(pickle.dumps(course)).table, course.table)
 
 
@@ -154,7 +158,7 @@ def test_a_large_lesion_that_gains_a_plaque_is_enlarging():
     rows = change.table.query("lesion == '1'")
     assert rows["status"].tolist() == ["baseline", "enlarging", "matched"]
     assert rows["change_percent"].max() < 20
-    assert change_in_words(change)[0] == "No new or enlarging lesions since the visit before"
+    assert change_in_words(change)[0] == "No new or enlarging lesions since the previous visit"
 
 
 def test_a_lesion_that_is_out_of_view_has_no_change():
@@ -209,14 +213,29 @@ def test_the_report_in_a_browser(course, tmp_path):
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
         page.goto(page_file.as_uri())
-        assert page.inner_text("h1") == "Change report: <b>Anna</b>"
+        assert page.inner_text("h1") == "Brain tumour follow-up: <b>Anna</b>"
         assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
         assert page.locator("#curve").is_visible()
-        shown = page.locator("#visits td:nth-child(2)").all_inner_texts()
+        assert page.inner_text("#response .headline") == "Progressive disease (PD)"
+        shown = page.locator("#volumes tr:last-child td").all_inner_texts()[1:4]
         assert shown == [f"{ml:.1f}" for ml in totals(course, "whole")["volume_ml"]]
         assert "not a clinical response" in page.inner_text("body")
         for paper in ("A4", "Letter"):
             assert page.pdf(format=paper).count(b"/Type /Page\n") == 2
+        wanted = "#response", "#volumes", "#curve img", "#enlarged img", "#compared img"
+        assert_first_sheet_holds(page, *wanted)
+
+
+def test_the_visits_are_pictured_on_the_same_slice(tmp_path):
+    """The head has moved and the tumour has not, so its two outlines must lie on each other."""
+    (first, truth), (second, moved) = visit(), visit(*MOVED)
+    bs.write_report(bs.follow(first, second, labels=[truth, moved]), tmp_path / "change.html")
+    text = (tmp_path / "change.html").read_text("utf-8")
+    png = re.search(r'enlarged" src="data:image/png;base64,([^"]+)', text)[1]
+    pixels = np.asarray(Image.open(BytesIO(b64decode(png))).convert("RGB"))
+    tinted = np.array_split(np.ptp(pixels, axis=-1) > 10, 4, axis=1)
+    assert not tinted[0].any() and not tinted[1].any()
+    assert dice(tinted[2], tinted[3]) > 0.9
 
 
 def test_the_command(tmp_path):
@@ -310,7 +329,7 @@ def test_a_tiny_lesion_that_grows_is_enlarging_and_has_no_percentage(pipeline):
     headline, *rest = change_in_words(change)
     ending = "1 new or enlarging lesion" if pipeline == "lesions" else "; 1 new or enlarging"
     assert headline.endswith(ending)
-    assert "Lesions since the visit before: 1 enlarging." in rest
+    assert "Since the previous visit, 1 lesion has enlarged." in rest
 
 
 @pytest.mark.parametrize("divided", [True, False])

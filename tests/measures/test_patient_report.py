@@ -11,6 +11,7 @@ import pytest
 from click.testing import CliRunner
 from dicom_files import write_series
 from napari.components import ViewerModel
+from pages import assert_first_sheet_holds
 from phantoms import ball
 from PIL import Image, ImageColor
 from playwright.sync_api import sync_playwright
@@ -18,6 +19,7 @@ from playwright.sync_api import sync_playwright
 import napari_brainseg as bs
 from napari_brainseg.cli import brainseg
 from napari_brainseg.core.doubts import Doubt
+from napari_brainseg.files.case_name import case_name
 from napari_brainseg.render.colours import label_colours
 from napari_brainseg.render.origin import origin_of
 
@@ -38,9 +40,11 @@ def test_the_fullest_page_in_a_browser(sample, tmp_path):
     for number in range(12):
         centre = (50, 50 + 22 * (number % 6), 80 + 30 * (number // 6))
         labels[ball(labels.shape, centre, 8 - number / 3, (2, 2, 2))] = 3
+    labels[(cavity := ball(labels.shape, (60, 140, 130), 10, (2, 2, 2)) & (labels == 0))] = 4
     doubts = tuple(Doubt(f"Reason {n} to look at this outline, {MARKUP}.") for n in range(4))
-    result = replace(truth, labels=labels, history=(STEP,), confidence=0.83, doubts=doubts)
-    bs.write_report(result, scan, tmp_path / "report.html", title=MARKUP)
+    made = {"history": (STEP,), "confidence": 0.83, "doubts": doubts}
+    result = replace(truth, labels=labels, names=truth.names | {4: "resection cavity"}, **made)
+    bs.write_report(result, scan, tmp_path / "report.html", title=MARKUP, date="2024-01-10")
     table = bs.describe(result, scan)
 
     with sync_playwright() as playwright:
@@ -49,28 +53,37 @@ def test_the_fullest_page_in_a_browser(sample, tmp_path):
         page.on("request", lambda request: asked.append(request.url))
         page.goto((tmp_path / "report.html").as_uri())
         assert [url for url in asked if not url.startswith("data:")] == [page.url]
-        assert page.title() == f"Lesion report: {MARKUP}"
+        assert page.title() == f"Brain tumour report: {MARKUP}"
         text = page.inner_text("body")
         for said in ("13 lesions", "Confidence 0.60", "not corrected", "For research", *doubts):
             assert said in text
         assert bs.__version__ in text
+        assert "Scanned 10 Jan 2024" in text
+        voxels = [
+            *(np.sum(labels == value) for value in (3, 1, 2)),
+            np.isin(labels, (1, 2, 3)).sum(),
+        ]
+        volumes = page.locator("#volumes td:last-child").all_inner_texts()
+        assert volumes == [f"{0.008 * count:.1f}" for count in (*voxels, cavity.sum())]
         assert "not listed: 5" in text
         first = page.locator("#size tbody tr").first.locator("td").all_text_contents()
         shown = dict(zip(page.locator("#size th").all_text_contents(), first, strict=True))
         assert float(shown["Volume (mL)"]) == pytest.approx(table["volume_ml"][0], abs=0.05)
         assert int(shown["Long (mm)"]) == round(table["long_mm"][0])
-        assert page.evaluate("[...document.images].filter((x) => x.naturalWidth).length") == 4
-        swatches = page.locator("#legend .swatch").evaluate_all(
+        assert page.evaluate("[...document.images].filter((x) => x.naturalWidth).length") == 6
+        swatches = page.locator("#volumes .swatch").evaluate_all(
             "all => all.map((each) => getComputedStyle(each).backgroundColor)"
         )
-        png = b64decode(page.locator("img.three").first.get_attribute("src").partition(",")[2])
+        png = b64decode(page.locator("#planes img").first.get_attribute("src").partition(",")[2])
         for paper in ("A4", "Letter"):
             assert len(re.findall(rb"/Type\s*/Page\b", page.pdf(format=paper))) == 2
+        assert_first_sheet_holds(page, "#findings", "#volumes", "#enlarged img")
 
-    in_viewer = label_colours("tumour", truth.names).values()
-    assert list(map(ImageColor.getrgb, swatches)) == list(map(ImageColor.getrgb, in_viewer))
+    in_viewer = label_colours("tumour", result.names)
+    shown = [ImageColor.getrgb(swatches[at]) for at in (1, 2, 0, 4)]
+    assert shown == [ImageColor.getrgb(in_viewer[value]) for value in (1, 2, 3, 4)]
     # The tumour is on the right and high up: left of the axial and coronal planes' middles.
-    row, column = where(png, swatches[1]).T
+    row, column = where(png, swatches[2]).T
     assert set((3 * column).astype(int)) == {0, 1, 2}
     assert np.percentile(3 * column[column < 2 / 3] % 1, 95) < 0.5
     assert row[column > 1 / 3].mean() < 0.45
@@ -83,7 +96,12 @@ def test_it_says_whether_a_person_corrected_the_labels(sample):
         assert "not corrected" in origin_of(untouched).said
         assert origin_of(untouched).confidence == 0.9
     layer.data[0, 0, 0] = 1
-    assert origin_of(layer) == ("Outlined automatically, then corrected by a person.", None, ())
+    assert origin_of(layer) == (
+        "Outlined automatically, then corrected by a person.",
+        None,
+        (),
+        None,
+    )
     assert "strokes" in origin_of(replace(result, history=(STEP | {"inputs": ["strokes"]},))).said
     assert "do not record" in origin_of(result.labels).said
     assert "by a person" in origin_of(result.labels, corrected=True).said
@@ -98,8 +116,26 @@ def test_nothing_from_a_header_is_on_the_page(tmp_path):
     labels = next(iter(scan.images.values())) > 0
     bs.write_report(labels, scan, tmp_path / "report.html")
     text = re.sub(r"base64,[^\"]+", "", (tmp_path / "report.html").read_text("utf-8"))
-    assert "1 lesion" in text
+    assert "Solitary" in text
     assert not re.search("quill|zed\\b|QX7781|1999", text, re.IGNORECASE)
+    bs.write_report(labels, scan, tmp_path / "dated.html", show_dates=True)
+    assert "17 Apr 1999" in (tmp_path / "dated.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        (["P-7/flair.nii", "P-7/t1ce.nii"], ("P-7", "")),
+        (["sub-01/ses-2/anat/sub-01_ses-2_FLAIR.nii"], ("sub-01", "ses-2")),
+        (["anna/baseline/flair.nii"], ("anna", "baseline")),
+        (["Downloads/flair.nii"], ("", "")),
+    ],
+)
+def test_the_case_is_named_by_its_files_and_folders(tmp_path, files, expected):
+    for path in (paths := [tmp_path / name for name in files]):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch()
+    assert case_name(paths[0].stem, paths) == expected
 
 
 def test_the_table_of_the_command_carries_a_doubt_about_the_sides(tmp_path, monkeypatch):
@@ -132,7 +168,13 @@ def test_the_command(tmp_path, monkeypatch):
     assert len(where((tmp_path / "slide.png").read_bytes(), label_colours("tumour", [1])[1]))
 
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
-    for flags in ("-o r.html", "-o r.pdf", "--picture mask.png --overwrite", "--contrast t2"):
+    for flags in (
+        "-o r.html",
+        "-o r.pdf",
+        "--date 03/04/2024",
+        "--picture mask.png --overwrite",
+        "--contrast t2",
+    ):
         assert run(flags).exit_code == 2
     for path, overwrite in (("r.html", False), ("r.pdf", True), ("mask.png", True)):
         with pytest.raises(bs.InputError):

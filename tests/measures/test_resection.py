@@ -40,7 +40,7 @@ def test_the_extent_of_resection_from_two_outlines():
         expected = 2, before, left, 100 * (1 - left / before), np.sum(labels == 4) * VOXEL_ML
         assert rows.loc[region].tolist() == pytest.approx(expected, rel=1e-4)
     assert totals(change, "whole")["growth_ml_per_month"].isna().all()
-    assert f"{rows['resected_percent']['enhancing']:.0f}% resected" in change_in_words(change)[3]
+    assert f"{rows['resected_percent']['enhancing']:.0f}% resected" in change_in_words(change)[1]
     assert not change.doubts
 
 

@@ -95,9 +95,15 @@ def _course_in_words(rows: Course) -> str:
         return f"No {_SUBJECTS[last['region']]} is outlined at the first visit or at this one."
     percent = percent_in_words(last["change_percent"], last["error_percent"])
     figures = f"from {then} to {now}" + f" ({percent})" * bool(percent)
+    said = f"{subject} has {'increased' if change > 0 else 'decreased'} {figures}"
     if abs(last["change_percent"]) <= last["error_percent"] and last[f"volume_{unit}"]:
-        return f"{subject} has gone {figures}, which is within the error of measurement."
-    return f"{subject} has {'increased' if change > 0 else 'decreased'} {figures}."
+        said = f"{subject} has gone {figures}, which is within the error of measurement"
+    if last["nadir_error_percent"] < last["nadir_percent"] != last["change_percent"]:
+        least = min(
+            rows[:-1], key=lambda row: (isnan(row[f"volume_{unit}"]), row[f"volume_{unit}"])
+        )
+        said += f"; it has grown from {_volume(least)} at visit {least['visit']}"
+    return f"{said}."
 
 
 def _growth_in_words(rows: Course) -> str:
@@ -194,16 +200,21 @@ def change_headline(change: "Change") -> str:
 
 
 def change_findings(change: "Change") -> list[str]:
-    """Full sentences, of which the first is about the main region."""
+    """Full sentences, the main region's first. Of two visits across a resection, only its own."""
     courses = _courses(change.table)
-    said = [*map(_course_in_words, courses), resection_in_words(change.resection)]
-    return [*filter(None, [*said, _growth_in_words(courses[0]), _events_in_words(change)])]
+    resection = resection_in_words(change.resection)
+    if resection and len(change.followed) == 2:
+        return [resection]
+    said = [*map(_course_in_words, courses), resection]
+    if not change.followed[-1].resected:
+        said += [_growth_in_words(courses[0]), _events_in_words(change)]
+    return [*filter(None, said)]
 
 
 def change_in_words(change: "Change") -> list[str]:
     """The headline, the findings that it leaves unsaid, and any response."""
     headline, findings = change_headline(change), change_findings(change)
-    repeated = headline.startswith(tuple(REGION_NAMES.values()))
+    repeated = headline.startswith(tuple(REGION_NAMES.values())) and "resection" not in findings[0]
     return [
         headline,
         *findings[repeated:],

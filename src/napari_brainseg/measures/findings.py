@@ -69,7 +69,7 @@ def _extent(row: Mapping[str, Any]) -> str:
     return f"It {_clauses(said)}." if said else ""
 
 
-def _measurements(row: Mapping[str, Any], *, agent: bool) -> str:
+def _measurements(row: Mapping[str, Any], nodules: Sequence[Mapping[str, Any]], agent: bool) -> str:
     across, core = diameters_in_words(row), diameters_in_words(row, "core_")
     unit = size_column(row).partition("_")[2]
     if not row.get(f"enhancing_{unit}", float("nan")) >= 0:
@@ -80,16 +80,26 @@ def _measurements(row: Mapping[str, Any], *, agent: bool) -> str:
         return said + ("No enhancement is outlined." if agent else "Enhancement was not assessed.")
     if core in ("", across):
         return f"Its enhancing part measures {across}."
-    return f"Its core measures {core}, and the enhancing part {across}."
+    rims = [each["rim"] for each in nodules if each["region"] == "enhancing"]
+    if not any(rims):
+        return f"Its core measures {core}, and the {'largest ' * (len(rims) > 1)}enhancing part {across}."
+    solid = [each for each in nodules if not each["rim"]]
+    largest = max(solid, key=lambda each: (each["measurable"], each["product_mm2"]), default=None)
+    nodule = f", with a solid part of {diameters_in_words(largest)}" if largest else ""
+    return f"Its core measures {core} and shows rim enhancement{nodule}."
 
 
-def lesion_finding(row: Mapping[str, Any], subject: str, *, agent: bool) -> str:
+def _lesion_finding(description: Description, lesion: int, agent: bool) -> str:
     """A paragraph about one lesion. With `agent`, the scan could have shown enhancement."""
+    row, several = description.rows[lesion - 1], len(description.rows) > 1
     unit = size_column(row).partition("_")[2]
     size = _size(row) + " with its oedema" * (row.get(f"oedema_{unit}", 0) > 0)
-    place = _place(row)
-    first = f"{subject} ({size}) {place}." if place else f"{subject} is {size}."
-    return " ".join(filter(None, (first, _extent(row), _measurements(row, agent=agent))))
+    subject = f"Lesion {lesion}" if lesion > 1 else f"The {'largest ' * several}lesion"
+    first = f"{subject} is {size}."
+    if place := _place(row):
+        first = f"{subject} ({size}) {place}." if several else f"{subject} {place}."
+    nodules = [each for each in description.nodules if each["lesion"] == lesion]
+    return " ".join(filter(None, (first, _extent(row), _measurements(row, nodules, agent))))
 
 
 def impression(description: Description) -> str:
@@ -113,11 +123,7 @@ def lesion_findings(description: Description, lesions: Sequence[int], *, agent: 
     rows = description.rows
     if description.kind == "lesions":
         lesions = lesions[:1]
-    subjects = {1: "The lesion" if len(rows) == 1 else "The largest lesion"}
-    said = [
-        lesion_finding(rows[at - 1], subjects.get(at, f"Lesion {at}"), agent=agent)
-        for at in lesions
-    ]
+    said = [_lesion_finding(description, at, agent) for at in lesions]
     others = [row for row in rows if row["lesion"] not in lesions]
     if others and description.kind == "tumour":
         size = _size(others[0])

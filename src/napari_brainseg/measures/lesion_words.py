@@ -40,14 +40,15 @@ def lesion_in_words(row: dict[str, Any]) -> str:
     return f"Lesion {row['lesion']}: {', '.join(filter(None, said))}"
 
 
-def _nodules_in_words(nodules: Sequence[Mapping[str, Any]]) -> str:
+def _nodules_in_words(nodules: Sequence[Mapping[str, Any]], *, divided: bool) -> str:
     """How many are measurable, and the diameters of those that would be the targets."""
     measurable = sorted((x for x in nodules if x["measurable"]), key=lambda x: -x["product_mm2"])
     if not measurable:
         rim = any(each["rim"] for each in nodules)
-        return f"Nothing is measurable by RANO{', since the rim has no nodule of 10 mm' * rim}."
+        return f"Nothing is measurable by RANO{', which does not count a rim' * rim}."
     targets = measurable[: PRODUCT.most_targets]
-    what = "lesion{} on FLAIR or T2" if targets[0]["region"] == "whole" else "enhancing nodule{}"
+    what = "enhancing nodule{}" if divided else "lesion{}"
+    what = "lesion{} on FLAIR or T2" if targets[0]["region"] == "whole" else what
     sizes = ", ".join(map(diameters_in_words, targets))
     total = f"{sum(each['product_mm2'] for each in targets):,.0f} mm²"
     if len(measurable) == 1:
@@ -68,11 +69,12 @@ def other_findings(description: Description) -> list[str]:
             f"The resection cavity measures {_size(cavity.extent(description.cavity.sum()))}."
         )
     if rows and rows[0]["measurable"] is not None:
-        said.append(_nodules_in_words(description.nodules))
+        divided = "enhancing" in description.meanings.values()
+        said.append(_nodules_in_words(description.nodules, divided=divided))
     if description.kind == "lesions" and rows and rows[0]["lobe"] != UNKNOWN:
         locations = [row["location"] for row in rows]
         counts = (f"{locations.count(name)} {name}" for name in sorted(set(locations)))
-        said.append(f"By location, there are {', '.join(counts)}.")
+        said.append(f"By location, there are {', '.join(counts)} lesions.")
     if shift and shift.mm < _NO_SHIFT_MM:
         said.append(f"There is no midline shift of {_NO_SHIFT_MM:.0f} mm or more.")
     elif shift:

@@ -69,7 +69,7 @@ def change_report(
     return replace(
         report,
         name=title or patient_name(names, paths),
-        facts=_facts(change) | {name: report.facts[name] for name in ("Images", "Reported")},
+        facts=_facts(change) | {"Images": report.facts["Images"]},
         volumes=visit_volumes(change, shown),
         change=section,
         origin=_origins(change, corrected, doubts),
@@ -85,7 +85,7 @@ def _shown_visits(change: Change) -> list[int]:
 
 
 def _facts(change: Change) -> dict[str, str]:
-    interval = f"over {days_in_words(change.days[-1])}" if change.days else "with no dates"
+    interval = f"over {days_in_words(change.days[-1])}" if change.days else "undated"
     facts = {"Visits": f"{len(change.followed)}, {interval}"}
     if dates := change.dates:
         facts["Scanned"] = f"{date_in_words(dates[0])} to {date_in_words(dates[-1])}"

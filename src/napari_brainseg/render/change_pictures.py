@@ -50,17 +50,20 @@ class ChangePictures:
                 break
 
     def _candidates(self) -> Iterator[_Focus]:
-        """What is new comes first, then the targets, and then the slice with most change."""
+        """New measurable nodules, the targets, other nodules, and the slice with most change."""
         change, axial = self._change, self._axial
         lesions = self._report.description.lesions
         latest = [each for each in change.response_tables.latest if each.reading.axis == axial]
-        for each in (each for each in latest if each.new and each.reading.measurable):
+        for each in sorted(
+            latest, key=lambda x: (not x.reading.measurable, not x.new, not x.targets)
+        ):
             ends = each.reading.diameters.ends
-            yield _Focus("The new nodule", round(ends[0, 0, axial]), ends.reshape(-1, 3), [*ends])
-        for each in (each for each in latest if each.targets):
-            ends = each.reading.diameters.ends
-            index = round(ends[0, 0, axial])
-            yield _Focus("The target lesion", index, self._around(lesions == each.lesion), [*ends])
+            index, lines = round(ends[0, 0, axial]), [] if each.rim else [*ends]
+            if each.new and (each.reading.measurable or self._foci):
+                yield _Focus("The new lesion", index, ends.reshape(-1, 3), lines)
+            elif each.targets or each.reading.measurable:
+                name = "The target lesion" if each.targets else "The measurable lesion"
+                yield _Focus(name, index, self._around(lesions == each.lesion), lines)
         if change.kind == "lesions":
             rows = change.table[change.table["visit"] == self._last + 1]
             ids = "+".join(rows["ids"][rows["status"].str.contains("new|enlarging")]).split("+")
@@ -70,7 +73,7 @@ class ChangePictures:
                 voxels = np.argwhere(gained == id_ if sizes[id_] else lesions == id_)
                 index = int(np.bincount(voxels[:, axial]).argmax())
                 yield _Focus("The new or enlarging lesion that gained most", index, voxels)
-        yield _Focus("The slice with most change", change.heart[axial], self._around(False))
+        yield _Focus("Where most has changed", change.heart[axial], self._around(False))
 
     def _around(self, lesion: Any) -> NDArray[Any]:
         """The voxels of a lesion, or else of all, with what has gone and any cavity."""
@@ -88,8 +91,8 @@ class ChangePictures:
         """What `enlarged` shows."""
         focus = self._foci[0]
         return (
-            f"{focus.name}, on the same slice of visits {self._earlier + 1} and {self._last + 1} "
-            "after rigid registration, without and with the outline."
+            f"{focus.name}: the same slice of visits {self._earlier + 1} and {self._last + 1}, "
+            "rigidly aligned, without and with the outline."
             + " White lines are its diameters now."
             * bool(focus.lines)
         )

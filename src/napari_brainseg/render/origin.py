@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Mapping
 from contextlib import suppress
 from os import PathLike
 from pathlib import Path
@@ -34,6 +35,7 @@ class Authorship(NamedTuple):
     said: str
     confidence: float | None = None
     doubts: tuple[str, ...] = ()
+    confidences: Mapping[str, float] | None = None
 
 
 def recorded(labels: Any) -> dict[str, Any]:
@@ -119,4 +121,7 @@ def origin_of(labels: Any, *, corrected: bool = False) -> Authorship:
         said = "Outlined automatically, and corrected with a person's strokes."
     else:
         said = _UNEDITED
-    return Authorship(said, known["confidence"], known["doubts"])
+    parts = labels.confidences if isinstance(labels, Result) else None
+    if is_layer(labels):
+        parts = record_in(labels.metadata).get("confidences")
+    return Authorship(said, known["confidence"], known["doubts"], parts)

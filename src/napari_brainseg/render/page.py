@@ -1,5 +1,6 @@
 """HTML pages that need no other file and no network."""
 
+import re
 from base64 import b64encode
 from collections.abc import Iterable
 from functools import cache
@@ -29,6 +30,11 @@ def number(value: Any) -> str:
     return f"{value:.3f}" if 0.01 <= size < 10 else f"{value:.3g}"
 
 
+def unbroken(text: str) -> str:
+    """Text in which no line can break within a size, such as "31 × 24 mm"."""
+    return re.sub(r"(?<=\d) (?=×|m[mL])|(?<=×) ", "\xa0", text)
+
+
 def data_uri(png: bytes) -> str:
     """A picture as the ``src`` of an ``img``."""
     return f"data:image/png;base64,{b64encode(png).decode()}"
@@ -51,7 +57,7 @@ def environment(*packages: str) -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    made.filters |= {"number": number, "data_uri": data_uri}
+    made.filters |= {"number": number, "unbroken": unbroken, "data_uri": data_uri}
     made.globals["version"] = __version__
     return made
 

@@ -9,7 +9,6 @@ from math import isnan
 from os import PathLike
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import numpy as np
 from matplotlib.figure import Figure, FigureBase
 
 from napari_brainseg.api.scan import Scan
@@ -27,7 +26,11 @@ from napari_brainseg.measures.findings import impression, lesion_findings
 from napari_brainseg.measures.labelling import Labelling
 from napari_brainseg.measures.lesion_words import lesion_in_words, other_findings, patient_in_words
 from napari_brainseg.measures.lesions import Description
-from napari_brainseg.measures.sizes import confidence_in_words, size_column
+from napari_brainseg.measures.sizes import (
+    confidence_in_words,
+    part_confidences_in_words,
+    size_column,
+)
 from napari_brainseg.render.colours import PART_COLOURS
 from napari_brainseg.render.lesion_pictures import LesionPictures
 from napari_brainseg.render.origin import origin_of
@@ -301,13 +304,13 @@ def patient_report(
     doubts = list(dict.fromkeys([*scan.doubts, *origin.doubts, *doubts_in(described.notes)]))
     if (confidence := capped(origin.confidence, doubts)) is not None:
         said.append(confidence_in_words(confidence, empty=not described.rows))
+        said.append(part_confidences_in_words(origin.confidences or {}))
     subject, visit = case_name(scan.name, scan.paths)
     agent, grid = "t1ce" in scan.images, described.grid
     facts = {
         "Visit": "" if title else visit,
         "Scanned": date_in_words(day) if day else "",
         "Images": _images_in_words(scan),
-        "Reported": date_in_words(date.today()),
     }
     return PatientReport(
         name=title or subject,
@@ -329,7 +332,7 @@ def patient_report(
         agent=agent,
         summary=patient_in_words(described),
         captions={row["lesion"]: lesion_in_words(row) for row in described.rows},
-        origin=said,
+        origin=[*filter(None, said)],
         doubts=doubts,
         notes=[note for note in described.notes if note not in doubts],
     )
@@ -428,6 +431,7 @@ def write_patient_page(
         overwrite=overwrite,
         inputs=inputs,
         report=report,
+        today=date_in_words(date.today()),
         enlarged=[_row_png(row, _WIDTH_INCHES / max(row.panels, 3)) for row in _enlarged(report)],
         contrast=SPELLING.get(report.lead, "scan"),
         planes=planes,

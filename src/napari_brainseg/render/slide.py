@@ -37,7 +37,7 @@ def write_slide(
             report.legend,
         )
         if change := report.change:
-            title, about = change.headline, [*change.findings[1:3]]
+            title, about = change.headline, list(change.findings[:2])
             legend = {**legend, **change.legend}
             change.ends(middle, 15)
             if response := change.response:

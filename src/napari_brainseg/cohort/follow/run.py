@@ -288,10 +288,11 @@ def _resume_key(subject: Subject, cases: Path, insist: bool) -> str:
             paths += record.case.paths
     order = subject.order or VisitOrder(())
     # A digest of hidden dates would give them away, since there are few to try.
-    time = [str(order.days), str(order.shown_dates), *order.doubts]
+    time = [str(each) for each in (order.days, order.shown_dates) if each]
+    choices = [repr(subject.assessment)] * (subject.assessment != Assessment())
     # The paths are in the order of the visits.
     return digest_of(
-        [subject.name, times_of(paths), insist, __version__, repr(subject.assessment), *time]
+        [subject.name, times_of(paths), insist, __version__, *choices, *time, *order.doubts]
     )
 
 
