@@ -22,7 +22,7 @@ def visit(radius=15, tilt=(0, 0, 0), *, second=False, spacing=2.5, bias=0.15):
 
 def three_visits():
     """The tumour shrinks, and then grows as a second one appears."""
-    return visit(), visit(11, (6, -4, 5)), visit(17, (-5, 3, -6), second=True, bias=0.3)
+    return visit(), visit(10, (6, -4, 5)), visit(17, (-5, 3, -6), second=True, bias=0.3)
 
 
 def totals(change, region):

@@ -220,6 +220,8 @@ def test_the_report_in_a_browser(course, tmp_path):
         shown = page.locator("#volumes tr:last-child td").all_inner_texts()[1:4]
         assert shown == [f"{ml:.1f}" for ml in totals(course, "whole")["volume_ml"]]
         assert "not a clinical response" in page.inner_text("body")
+        rated = ", ".join(f"{each.confidences['enhancing']:.2f}" for each in course.visits)
+        assert f"enhancing {rated}." in page.inner_text("#origin")
         for paper in ("A4", "Letter"):
             assert page.pdf(format=paper).count(b"/Type /Page\n") == 2
         wanted = "#response", "#volumes", "#curve img", "#enlarged img", "#compared img"
@@ -234,7 +236,7 @@ def test_the_visits_are_pictured_on_the_same_slice(tmp_path):
     png = re.search(r'enlarged" src="data:image/png;base64,([^"]+)', text)[1]
     pixels = np.asarray(Image.open(BytesIO(b64decode(png))).convert("RGB"))
     tinted = np.array_split(np.ptp(pixels, axis=-1) > 10, 4, axis=1)
-    assert not tinted[0].any() and not tinted[1].any()
+    assert not np.any(tinted[:2])
     assert dice(tinted[2], tinted[3]) > 0.9
 
 

@@ -12,6 +12,8 @@ from napari_brainseg.api.scan import Scan
 from napari_brainseg.core.evaluate.regions import TUMOUR_PARTS
 from napari_brainseg.core.grid import Grid
 from napari_brainseg.core.longitudinal.pair import Pair
+from napari_brainseg.measures.labelling import Labelling
+from napari_brainseg.measures.lesions import describe_lesions
 from napari_brainseg.measures.visit_labels import FollowedVisit, VisitLabels
 
 SHAPE = (96, 56, 48)
@@ -26,25 +28,25 @@ STILL = Pair(
 )
 
 
-def drawn(*balls, oedema=False):
+def drawn(*balls, oedema=False, names=TUMOUR_PARTS):
     """Balls of (centre, width in mm[, value]), each over those before it."""
     labels = np.zeros(SHAPE, np.uint8)
     labels[4:84, 10:46, 12:36] = OEDEMA * oedema
     for centre, width, *value in balls:
         labels[ball(SHAPE, np.add(centre, 0.3), width / 2)] = value[0] if value else ENHANCING
-    return bs.Result(labels, GRID, "tumour", TUMOUR_PARTS)
+    return bs.Result(labels, GRID, "tumour", names)
 
 
 def ring(*nodules, width=36, wall=2, inside=NECROSIS):
     return drawn((A, width), (A, width - 2 * wall, inside), *nodules)
 
 
-def patient(*results, given=True, doubted=(), resected=(), **options):
+def patient(*results, given=True, doubted=(), resected=(), scans=None, **options):
     """Visits in one position, which need no registration."""
     scan = Scan(dict.fromkeys(("flair", "t1ce"), np.zeros(SHAPE, np.float32)), GRID)
     visits = [
         FollowedVisit(
-            scan,
+            scans[at] if scans else scan,
             VisitLabels.of(result, "tumour", {}, given=given),
             2,
             np.eye(4),
@@ -117,6 +119,31 @@ def test_a_rim_and_its_nodule_in_coarse_voxels(spacing):
     )
     for mask, count in (outer & ~inner, 0), (outer & ~inner | nodule, 1):
         assert bs.describe(mask, spacing=spacing, nodules=True)["measurable"].sum() == count
+
+
+def test_a_rim_is_found_within_an_outline_that_has_no_parts():
+    rng, bare, nodular = np.random.default_rng(0), ring(), ring(((40, 28, 24), 15))
+    filled = bs.Result(np.uint8(nodular.labels + bare.labels > 0), GRID, "tumour", {1: "tumour"})
+    scans = [
+        Scan({"t1ce": np.float32(rng.normal(np.take([100, 60, 90, 200], x.labels), 8))}, GRID)
+        for x in (bare, nodular)
+    ]
+    change = patient(drawn((A, 36, 1), names=filled.names), filled, scans=scans)
+    assert change.response["imaging_response"][1] == "PD"
+    (row,) = change.nodules.query("measurable").to_dict("records")
+    assert (row["visit"], row["long_mm"]) == (2, pytest.approx(15, abs=3))
+    labelling = Labelling.of(filled, None)
+    for scan, measurable in zip(scans, (False, True), strict=True):
+        (row,) = describe_lesions(labelling, None, {}, None, t1ce=scan.images["t1ce"]).rows
+        assert (row["measurable"], row["core_long_mm"] > 35) == (measurable, True)
+
+
+def test_a_target_that_gains_a_thin_tail_is_stable():
+    tailed = drawn((A, 30))
+    tailed.labels[38:80, 20:36, 23:26] = ENHANCING
+    change = patient(drawn((A, 30)), tailed)
+    assert change.nodules["rim"].tolist() == [False, False, True]
+    assert change.response["imaging_response"][1] == "SD"
 
 
 def test_a_cavitys_open_wall_is_not_measurable():

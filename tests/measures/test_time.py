@@ -35,7 +35,7 @@ def test_rates_are_since_the_visit_before(change):
 def test_the_summary_and_the_curve_use_days(change):
     headline, *rest = change_in_words(change)
     assert " in 90 days" in headline
-    assert "30 days since the previous visit, the whole tumour changed by −13.7 mL a" in rest[0]
+    assert "30 days since the previous visit, the tumour changed by −13.7 mL a" in rest[0]
     rows = totals(change, "whole").reset_index()
     for table, places in ((rows, [0, 60, 60, 90]), (rows.assign(days=np.nan), [1, 2, 3, 4])):
         volume_curve(axes := Figure().subplots(), table)

@@ -184,7 +184,7 @@ class Change:
         return "t1ce" if enhances and "t1ce" in shared else (shared or list(last))[0]
 
     @property
-    def heart(self) -> tuple[int, ...]:
+    def most_changed_slices(self) -> tuple[int, ...]:
         """Along each of the core's axes, the slice that shows most of the change."""
         labels = self.grid.to_core(self.labels)
         weights = np.take(_SLICE_WEIGHTS, labels)

@@ -72,7 +72,8 @@ def _sizes(visit: FollowedVisit, *, rano: bool) -> dict[str, list[_Size]]:
             sizer = replace(sizer, enhances=contrasted and region == enhancing)
             announce("Measuring the change")
             mask = select(labels[box], values) & (lesions[box] == lesion)
-            count, row = np.count_nonzero(mask), sizer.columns(mask.view(np.uint8))[0]
+            solid = mask if visit.necrosis is None else mask & ~visit.necrosis[box]
+            count, row = np.count_nonzero(mask), sizer.columns(solid.view(np.uint8))[0]
             surface = count - np.count_nonzero(ndi.binary_erosion(mask))
             lengths = row["long_mm"], row["perpendicular_mm"], row["product_mm2"]
             error = slack * np.nansum(lengths[:2])

@@ -85,36 +85,46 @@ def _course_in_brief(rows: Course) -> str:
 def _course_in_words(rows: Course) -> str:
     """A sentence, which calls no change within its error a rise or a fall."""
     first, last = rows[0], rows[-1]
-    subject, then, now = f"The {_SUBJECTS[last['region']]}", _volume(first), _volume(last)
+    subject, then, now = f"The {last['subject']}", _volume(first), _volume(last)
     unit = "ml" if "volume_ml" in last else "px"
     if isnan(last[f"volume_{unit}"]):
         return f"{subject} is not shown at this visit."
     if isnan(first[f"volume_{unit}"]) or isnan(change := last[f"change_{unit}"]):
         return f"{subject} measures {now}, and cannot be compared with the first visit."
     if not first[f"volume_{unit}"] and not change:
-        return f"No {_SUBJECTS[last['region']]} is outlined at the first visit or at this one."
-    percent = percent_in_words(last["change_percent"], last["error_percent"])
-    figures = f"from {then} to {now}" + f" ({percent})" * bool(percent)
-    said = f"{subject} has {'increased' if change > 0 else 'decreased'} {figures}"
-    if abs(last["change_percent"]) <= last["error_percent"] and last[f"volume_{unit}"]:
-        said = f"{subject} has gone {figures}, which is within the error of measurement"
+        return f"No {last['subject']} is outlined at the first visit or at this one."
     if last["nadir_error_percent"] < last["nadir_percent"] != last["change_percent"]:
-        least = min(
-            rows[:-1], key=lambda row: (isnan(row[f"volume_{unit}"]), row[f"volume_{unit}"])
+        least = min(rows[:-1], key=lambda x: (isnan(x[f"volume_{unit}"]), x[f"volume_{unit}"]))
+        rise = percent_in_words(last["nadir_percent"], last["nadir_error_percent"])
+        return (
+            f"{subject} fell from {then} to {_volume(least)} at visit {least['visit']}, and has "
+            f"since increased to {now} ({rise})."
         )
-        said += f"; it has grown from {_volume(least)} at visit {least['visit']}"
-    return f"{said}."
+    percent = percent_in_words(last["change_percent"], last["error_percent"])
+    if _within_error(last):
+        return (
+            f"{subject} measures {now}, against {then} at visit {first['visit']} ({percent}). "
+            "The difference is within the error of measurement."
+        )
+    figures = f"from {then} to {now}" + f" ({percent})" * bool(percent)
+    return f"{subject} has {'increased' if change > 0 else 'decreased'} {figures}."
+
+
+def _within_error(row: Mapping[Any, Any]) -> bool:
+    return bool(row["change_percent"] > -100 and abs(row["change_percent"]) <= row["error_percent"])
 
 
 def _growth_in_words(rows: Course) -> str:
-    """The rates between the last two visits. Empty without their dates."""
+    """The rates between the last two visits. Empty without their dates, or without a change."""
     last, unit = rows[-1], "ml" if "volume_ml" in rows[-1] else "px"
     if isnan(rate := last[f"growth_{unit}_per_month"]) or not rate:
+        return ""
+    if len(rows) == 2 and _within_error(last):
         return ""
     size = "−" * (rate < 0) + "+" * (rate > 0) + describe({f"volume_{unit}": abs(rate)})
     said = (
         f"Over the {days_in_words(last['days'] - rows[-2]['days'])} since the previous visit, the "
-        f"{_SUBJECTS[last['region']]} changed by {size} a month"
+        f"{last['subject']} changed by {size} a month"
     )
     doubling = last["doubling_days"]
     return said + ("." if isnan(doubling) else f", a doubling time of {days_in_words(doubling)}.")
@@ -161,7 +171,10 @@ def _courses(table: pd.DataFrame) -> list[Course]:
         sizes = rows.filter(regex="^volume_(ml|px)$").iloc[:, 0]
         # Empty labels have every region, though no contrast may show it.
         if region == main or sizes.any():
-            courses.insert(0 if region == main else len(courses), rows.to_dict("records"))
+            course = rows.assign(subject=_SUBJECTS[str(region)]).to_dict("records")
+            courses.insert(0 if region == main else len(courses), course)
+    if len(courses) == 1 and main == "whole":
+        return [[row | {"subject": "tumour"} for row in courses[0]]]
     return courses
 
 

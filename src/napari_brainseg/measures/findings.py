@@ -72,7 +72,8 @@ def _extent(row: Mapping[str, Any]) -> str:
 def _measurements(row: Mapping[str, Any], nodules: Sequence[Mapping[str, Any]], agent: bool) -> str:
     across, core = diameters_in_words(row), diameters_in_words(row, "core_")
     unit = size_column(row).partition("_")[2]
-    if not row.get(f"enhancing_{unit}", float("nan")) >= 0:
+    hollow = f"enhancing_{unit}" not in row and core not in ("", across)
+    if not (hollow or row.get(f"enhancing_{unit}", float("nan")) >= 0):
         what = "Without its oedema, it" if row.get(f"oedema_{unit}", 0) > 0 else "It"
         return f"{what} measures {across}." if across else ""
     if not across:
@@ -81,12 +82,13 @@ def _measurements(row: Mapping[str, Any], nodules: Sequence[Mapping[str, Any]], 
     if core in ("", across):
         return f"Its enhancing part measures {across}."
     rims = [each["rim"] for each in nodules if each["region"] == "enhancing"]
+    overall = f"{'It' if hollow else 'Its core'} measures {core}"
     if not any(rims):
-        return f"Its core measures {core}, and the {'largest ' * (len(rims) > 1)}enhancing part {across}."
+        return f"{overall}, and the {'largest ' * (len(rims) > 1)}enhancing part {across}."
     solid = [each for each in nodules if not each["rim"]]
     largest = max(solid, key=lambda each: (each["measurable"], each["product_mm2"]), default=None)
     nodule = f", with a solid part of {diameters_in_words(largest)}" if largest else ""
-    return f"Its core measures {core} and shows rim enhancement{nodule}."
+    return f"{overall} and shows rim enhancement{nodule}."
 
 
 def _lesion_finding(description: Description, lesion: int, agent: bool) -> str:

@@ -33,7 +33,7 @@ def lesion_in_words(row: dict[str, Any]) -> str:
     place = f"{side} {'' if row['lobe'] == UNKNOWN else row['lobe']}".strip()
     across, core = diameters_in_words(row), diameters_in_words(row, "core_")
     core = f"core {core}" if core not in ("", across) else ""
-    if across and any(name.startswith("enhancing") for name in row):
+    if across and (core or any(name.startswith("enhancing") for name in row)):
         across = f"enhancing {across}"
     measurable = {True: "measurable", False: "not measurable", None: ""}[row["measurable"]]
     said = (place, _size(row), core, across or "no enhancement", across and measurable)
@@ -69,7 +69,7 @@ def other_findings(description: Description) -> list[str]:
             f"The resection cavity measures {_size(cavity.extent(description.cavity.sum()))}."
         )
     if rows and rows[0]["measurable"] is not None:
-        divided = "enhancing" in description.meanings.values()
+        divided = "enhancing" in description.meanings.values() or "core_long_mm" in rows[0]
         said.append(_nodules_in_words(description.nodules, divided=divided))
     if description.kind == "lesions" and rows and rows[0]["lobe"] != UNKNOWN:
         locations = [row["location"] for row in rows]

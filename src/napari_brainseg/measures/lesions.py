@@ -10,15 +10,16 @@ from nibabel.affines import apply_affine
 from scipy import ndimage as ndi
 
 from napari_brainseg.core.anatomy.volume import anatomy_of
-from napari_brainseg.core.arrays import Labels, Mask
+from napari_brainseg.core.arrays import Image, Labels, Mask
 from napari_brainseg.core.doubts import Doubt, doubts_in
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.evaluate.diameters import Diameters
 from napari_brainseg.core.evaluate.lesions import lesions_of
+from napari_brainseg.core.evaluate.necrosis import necrosis_in
 from napari_brainseg.core.evaluate.nodules import (
     MEASURABLE_ML,
     Nodule,
-    Reading,
+    NoduleReading,
     diameters_across,
     find_nodules,
     read_nodule,
@@ -126,10 +127,11 @@ def describe_lesions(
     plane: str = "axial",
     *,
     contrasts: Collection[str] = (),
+    t1ce: Image | None = None,
 ) -> Description:
     """Describe labels that lie on the grid of `head`. `stated` is a user's numbering.
 
-    With no head, the scan's `contrasts` are enough to give the same sizes.
+    With no head, the scan's `contrasts` and any `t1ce` on the labels' grid are enough to give the same sizes.
     """
     announce("Describing the lesions")
     grid = labelling.grid
@@ -159,15 +161,24 @@ def describe_lesions(
     else:
         axial = 2 - int(np.argmax(np.round(grid.core_spacing[::-1], 2)))
     divided = bool({*PARTS} & {*meanings.values()})
-    if meanings and read_as == "tumour" and not divided:
+    solid, t1ce = labels, images.get("t1ce", t1ce)
+    undivided = meanings and read_as == "tumour" and not divided
+    if undivided and t1ce is not None and grid.sized and not grid.slice_shape:
+        solid = labels * ~necrosis_in(labels != 0, grid.to_core(t1ce), grid.core_spacing)
+    if hollow := not np.array_equal(solid, labels):
+        notes.append(
+            "The labels have no parts, so necrosis and cavities were told by the T1ce. "
+            "They count in the volume, but not in RANO's diameters."
+        )
+    elif undivided:
         notes.append("The labels have no parts, so all of a lesion counts as enhancing.")
     elif "tumour" in meanings.values() and "enhancing" not in meanings.values():
         notes.append("The labels have no enhancing part, so the diameters are the tumour's.")
     contrasts = images or contrasts
     enhances = "enhancing" in meanings.values() or not contrasts or "t1ce" in contrasts
     parts = meanings if divided else {}
-    sizer = Sizer(labelling, parts, axial, read_as == "tumour", enhances, plane)
-    nodules = sizer.nodules(labels)
+    sizer = Sizer(labelling, parts, axial, read_as == "tumour", enhances, plane, hollow)
+    nodules = sizer.nodules(solid)
     owners = [_owner(nodule, lesions) for nodule, _ in nodules]
     shift = places.shift() if places else None
 
@@ -221,7 +232,7 @@ def _owner(nodule: Nodule, lesions: Labels) -> int:
 
 def _nodule_rows(
     sizer: "Sizer",
-    nodules: Sequence[tuple[Nodule, Reading]],
+    nodules: Sequence[tuple[Nodule, NoduleReading]],
     labels: Labels,
     lesions: Labels,
     contrasts: Collection[str],
@@ -271,6 +282,7 @@ class Sizer:
     """Gives a lesion's columns of size. `parts` is empty for labels that have none.
 
     Unless it `enhances`, a lesion is measured whole, and is not divided into nodules and rims.
+    Labels without parts that are `hollow` get the core's diameters too.
     """
 
     labelling: Labelling
@@ -279,6 +291,7 @@ class Sizer:
     rano: bool
     enhances: bool = True
     plane: str = "axial"
+    hollow: bool = False
 
     @property
     def judged(self) -> bool:
@@ -286,7 +299,7 @@ class Sizer:
         grid = self.labelling.grid
         return self.rano and grid.sized and not grid.slice_shape
 
-    def nodules(self, labels: Labels) -> list[tuple[Nodule, Reading]]:
+    def nodules(self, labels: Labels) -> list[tuple[Nodule, NoduleReading]]:
         """Those of any labels, largest first, with their diameters."""
         if not self.judged:
             return []
@@ -295,7 +308,7 @@ class Sizer:
         return [(nodule, read_nodule(nodule, grid.core_affine, axes)) for nodule in found]
 
     def columns(
-        self, labels: Labels, readings: Sequence[Reading] | None = None
+        self, labels: Labels, readings: Sequence[NoduleReading] | None = None
     ) -> tuple[dict[str, Any], Diameters | None]:
         """From one lesion's labels, cut to its box, and its nodules' `readings` if they are known.
 
@@ -317,7 +330,7 @@ class Sizer:
         row |= {"long_mm": nan, "perpendicular_mm": nan} | self._lengths("", found)
         row["product_mm2"] = row["long_mm"] * row["perpendicular_mm"]
         row["measurable"] = any(each.measurable for each in readings) if self.judged else None
-        if self.parts:
+        if self.parts or self.hollow:
             core = enhancing | self._mask(labels, "necrotic")
             row |= self._lengths("core_", self._diameters(core))
         return row, found

@@ -13,7 +13,7 @@ from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.evaluate.nodules import (
     MEASURABLE_ML,
     Nodule,
-    Reading,
+    NoduleReading,
     find_nodules,
     nodule_ids,
     read_nodule,
@@ -85,7 +85,7 @@ class Finding:
         Other measurable nodules that have merged into this target, as they last were.
     new : bool
         Whether it has appeared since the baseline.
-    smallest : Reading, optional
+    smallest : NoduleReading, optional
         What it came from, at the earlier visit where that was narrowest.
     piece_ml, least_piece_ml : float
         The volume of its whole piece, and the least that this has been at an earlier visit.
@@ -96,7 +96,7 @@ class Finding:
     piece: int
     rim: bool
     irregular: bool
-    reading: Reading
+    reading: NoduleReading
     plane: str
     slack: float
     product: Size
@@ -105,7 +105,7 @@ class Finding:
     in_volume: bool = False
     absorbed: tuple["Finding", ...] = ()
     new: bool = False
-    smallest: Reading | None = None
+    smallest: NoduleReading | None = None
     piece_ml: float = 0
     least_piece_ml: float = inf
 
@@ -167,6 +167,8 @@ def nodules_at(
     mask = select(labels, regions.get(tissue.region, ()))
     if rules is METASTASES and tissue.region == "enhancing" and mask.any():
         mask = touching(select(labels, regions["core"]), mask)  # with its necrotic centre
+    elif rules is not METASTASES and tissue.enhancing and visit.necrosis is not None:
+        mask = mask & ~visit.necrosis
     nodules = find_nodules(mask, grid.core_spacing, enhancing=tissue.enhancing)
     return nodules, nodule_ids(nodules, mask.shape)
 

@@ -49,7 +49,7 @@ _NODULE_COLUMNS = [
 ]
 
 
-class Verdict(NamedTuple):
+class VisitResponse(NamedTuple):
     """A key of `RESPONSE_NAMES` or else empty, and why."""
 
     response: str
@@ -65,8 +65,8 @@ class ResponseTables(NamedTuple):
     latest: Sequence[Finding]
 
 
-def _withheld(why: str) -> Verdict:
-    return Verdict("", f"No response is given, because {why}.")
+def _withheld(why: str) -> VisitResponse:
+    return VisitResponse("", f"No response is given, because {why}.")
 
 
 def _above(size: Size, reference: Size, percent: float) -> bool | None:
@@ -88,7 +88,9 @@ def _has_grown(finding: Finding) -> bool:
     return finding.piece_ml - finding.least_piece_ml >= _BORNE_OUT * finding.volume.value
 
 
-def _other_lesions(findings: Sequence[Finding], rules: Criteria, adjective: str) -> Verdict | None:
+def _other_lesions(
+    findings: Sequence[Finding], rules: Criteria, adjective: str
+) -> VisitResponse | None:
     """Progression outside the targets, or a reason why it cannot be ruled out."""
     sure: list[str] = []
     unsure: list[str] = []
@@ -123,7 +125,7 @@ def _other_lesions(findings: Sequence[Finding], rules: Criteria, adjective: str)
         elif reading.measurable:
             sure.append(said.removesuffix(",").replace("a new", "a new measurable"))
     if sure:
-        return Verdict("PD", f"There is {' and '.join(sure)}.")
+        return VisitResponse("PD", f"There is {' and '.join(sure)}.")
     return _withheld(unsure[0]) if unsure else None
 
 
@@ -171,10 +173,11 @@ class _Burden:
         expected = own * (self.size.value / earlier.size.value - 1)
         return (self.volume.value - earlier.volume.value) / expected >= _BORNE_OUT
 
-    @property
-    def rest(self) -> Size:
-        """The volume that is not in the sum."""
-        others = (each for each in self.findings if not each.counts(self.rules))
+    def rest(self, *, joined: bool) -> Size:
+        """The volume that is not in the sum, with or without what is `joined` to a target."""
+        others = (
+            x for x in self.findings if not x.counts(self.rules) and (joined or not x.in_volume)
+        )
         return summed([each.volume for each in (*others, *self.enhancing)])
 
     @property
@@ -189,31 +192,35 @@ class _Burden:
         return f"{moved} {name} ({other.amount} at visit {other.visit})"
 
 
-def _by_targets(now: _Burden, baseline: _Burden, nadir: _Burden, tissue: Tissue) -> Verdict:
+def _by_targets(now: _Burden, baseline: _Burden, nadir: _Burden, tissue: Tissue) -> VisitResponse:
     rules, what = now.rules, "enhancing tumour" if tissue.enhancing else "tumour on FLAIR or T2"
     if not baseline.targets:
-        return Verdict("SD", f"No {what} was measurable at baseline, and none has progressed.")
+        return VisitResponse(
+            "SD", f"No {what} was measurable at baseline, and none has progressed."
+        )
     if not now.findings:
-        return Verdict("CR", f"No {what} remains.")
+        return VisitResponse("CR", f"No {what} remains.")
     if not nadir.findings:
         return _withheld(f"{what} has reappeared since visit {nadir.visit}, but is not measurable")
     if not now.size.value and now.bears_out(baseline):
-        return Verdict("PR", f"The target lesions have resolved, but other {what} remains.")
+        return VisitResponse("PR", f"The target lesions have resolved, but other {what} remains.")
     said = f"target lesions' {rules.quantity} is {now.amount}, {now.against(baseline, 'baseline')}"
     if nadir is not baseline:
         said += f" and {now.against(nadir, 'the nadir')}"
 
-    def near(threshold: str) -> Verdict:
+    def near(threshold: str) -> VisitResponse:
         return _withheld(f"the {said}, which is within its error of the threshold of {threshold}")
 
-    def disagree(earlier: _Burden) -> Verdict:
+    def disagree(earlier: _Burden) -> VisitResponse:
         return _withheld(
             f"the diameters of an irregular tumour disagree with its volume. The {said}, but "
             f"their volume went from {earlier.volume.value:.1f} to {now.volume.value:.1f} mL"
         )
 
-    def unless_contradicted(response: str, earlier: _Burden) -> Verdict:
-        return Verdict(response, f"The {said}.") if now.bears_out(earlier) else disagree(earlier)
+    def unless_contradicted(response: str, earlier: _Burden) -> VisitResponse:
+        return (
+            VisitResponse(response, f"The {said}.") if now.bears_out(earlier) else disagree(earlier)
+        )
 
     # A few voxels would decide the growth of what is too small to measure.
     if rules is METASTASES:
@@ -232,10 +239,10 @@ def _by_targets(now: _Burden, baseline: _Burden, nadir: _Burden, tissue: Tissue)
         and _above(now.volume, nadir.volume, VOLUME.increase)
     ):
         return disagree(nadir)
-    return Verdict("SD", f"The {said}.")
+    return VisitResponse("SD", f"The {said}.")
 
 
-def _verdict(burdens: Sequence[_Burden], tissue: Tissue) -> Verdict:
+def _verdict(burdens: Sequence[_Burden], tissue: Tissue) -> VisitResponse:
     """At the last of some visits, of which the first is the baseline."""
     *earlier, now = burdens
     nadir = min(earlier, key=lambda each: (each.size.value, bool(each.findings)))
@@ -246,14 +253,16 @@ def _verdict(burdens: Sequence[_Burden], tissue: Tissue) -> Verdict:
     ]
     others = [each for each in found if each]
     if progression := [each.reason for each in (*others, targets) if each.response == "PD"]:
-        return Verdict("PD", " ".join(progression))
+        return VisitResponse("PD", " ".join(progression))
     if others or not targets.response:
         return [*others, targets][0]
-    least = min((each.rest for each in earlier), key=lambda rest: rest.value)
-    if now.rest.value - least.value >= MEASURABLE_ML and _above(now.rest, least, VOLUME.increase):
+    # The border between a measurable target and its rim is arbitrary, so they were judged together.
+    joined = not any(each.reading.measurable for each in now.targets)
+    rest, least = now.rest(joined=joined), min(each.rest(joined=joined) for each in earlier)
+    if rest.value - least.value >= MEASURABLE_ML and _above(rest, least, VOLUME.increase):
         return _withheld(
             f"tumour that is not measured as a target has grown from {least.value:.1f} to "
-            f"{now.rest.value:.1f} mL. {_FOR_A_READER}"
+            f"{rest.value:.1f} mL. {_FOR_A_READER}"
         )
     if new := len(now.new):
         small = f"{new} new lesions are" if new > 1 else "A new lesion is"
@@ -300,7 +309,9 @@ def _nodule_row(each: Finding) -> dict[str, Any]:
     }
 
 
-def _visits(series: VisitSeries) -> Iterator[tuple[Verdict, dict[str, Any], Sequence[Finding]]]:
+def _visits(
+    series: VisitSeries,
+) -> Iterator[tuple[VisitResponse, dict[str, Any], Sequence[Finding]]]:
     """For each visit, its verdict, its other columns and its findings."""
     asked, visits = series.assessment, series.visits
     if not series.assessed:
@@ -310,7 +321,7 @@ def _visits(series: VisitSeries) -> Iterator[tuple[Verdict, dict[str, Any], Sequ
         yield from [(_withheld(why), {}, [])] * len(visits)
         return
     start = series.baseline
-    yield from [(Verdict("", "Before the baseline."), {}, [])] * start
+    yield from [(VisitResponse("", "Before the baseline."), {}, [])] * start
     tissue, rules = tissue_of(series, start), asked.rules
     named = {"criteria": rules.title, "unit": rules.unit, "caveat": CAVEAT}
     named["region"] = "enhancing" if tissue.enhancing else "whole"
@@ -328,7 +339,7 @@ def _visits(series: VisitSeries) -> Iterator[tuple[Verdict, dict[str, Any], Sequ
         if step:
             verdict = _verdict(burdens, tissue)
         else:
-            verdict = Verdict("", _baseline_in_words(burdens[0], tissue))
+            verdict = VisitResponse("", _baseline_in_words(burdens[0], tissue))
         yield verdict, named | _columns(burdens), findings
 
 

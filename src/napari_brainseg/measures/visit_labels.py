@@ -4,12 +4,14 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import date
+from functools import cached_property
 
 import numpy as np
 
 from napari_brainseg.api.result import Result
 from napari_brainseg.api.scan import Scan
-from napari_brainseg.core.arrays import Spacing
+from napari_brainseg.core.arrays import Mask, Spacing
+from napari_brainseg.core.evaluate.necrosis import necrosis_in
 from napari_brainseg.core.evaluate.overlap import select, values_in
 from napari_brainseg.core.evaluate.regions import Values, regions_of
 from napari_brainseg.core.head import Kind
@@ -151,3 +153,12 @@ class FollowedVisit:
     doubted: bool = False
     comparable: bool = True
     extended: frozenset[int] = frozenset()
+
+    @cached_property
+    def necrosis(self) -> Mask | None:
+        """What does not enhance in a tumour's labels that have no parts, with the core's axes."""
+        grid, labels, t1ce = self.scan.grid, self.labels, self.scan.images.get("t1ce")
+        if t1ce is None or {*labels.meanings.values()} != {"tumour"} or not grid.sized:
+            return None
+        mask = select(grid.to_core(labels.result.labels), list(labels.meanings))
+        return necrosis_in(mask, grid.to_core(t1ce), grid.core_spacing)

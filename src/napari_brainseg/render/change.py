@@ -12,7 +12,12 @@ from napari_brainseg.core.doubts import capped
 from napari_brainseg.files.case_name import patient_name
 from napari_brainseg.files.tables import write_table
 from napari_brainseg.measures.change_table import ALL
-from napari_brainseg.measures.change_words import change_findings, change_headline, days_in_words
+from napari_brainseg.measures.change_words import (
+    REGION_NAMES,
+    change_findings,
+    change_headline,
+    days_in_words,
+)
 from napari_brainseg.measures.labelling import Labelling
 from napari_brainseg.measures.lesions import describe_lesions
 from napari_brainseg.measures.response import CAVEAT, RESPONSE_NAMES
@@ -108,17 +113,24 @@ def _response(change: Change) -> Response | None:
 def _origins(change: Change, corrected: bool, doubts: list[str]) -> list[str]:
     """Who made each visit's labels, with the visits that share an answer together."""
     visits: dict[str, list[str]] = {}
-    confidences = []
+    rated = []
     for number, each in enumerate(change.followed, 1):
         origin = origin_of(each.labels.result, corrected=corrected and each.labels.given)
         visits.setdefault(origin.said, []).append(str(number))
         # Another visit's own doubts say nothing of this one.
         own = [doubt for doubt in doubts if not re.match(rf"Visit (?!{number}:)\d+:", doubt)]
         confidence = capped(origin.confidence, own)
-        confidences.append("–" if confidence is None else f"{confidence:.2f}")
+        rated.append(
+            {} if confidence is None else {**(origin.confidences or {}), "whole": confidence}
+        )
     said = [f"Visit{'s' * (len(at) > 1)} {', '.join(at)}: {how}" for how, at in visits.items()]
-    rated = f"Confidence in each visit's own outline, from 0 to 1: {', '.join(confidences)}."
-    return said + [rated] * (set(confidences) != {"–"})
+    regions = [name for name in REGION_NAMES if any(name in each for each in rated)]
+    figures = "; ".join(
+        f"{name} " * (len(regions) > 1)
+        + ", ".join(f"{each[name]:.2f}" if name in each else "–" for each in rated)
+        for name in regions
+    )
+    return said + [f"Confidence at each visit, from 0 to 1: {figures}."] * bool(regions)
 
 
 def change_files(change: Change, **options: Any) -> Iterator[tuple[str, Callable[..., None]]]:

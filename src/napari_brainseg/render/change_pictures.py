@@ -16,7 +16,7 @@ from napari_brainseg.core.registration.transforms import transform_points
 from napari_brainseg.render.change_cells import when
 from napari_brainseg.render.colours import PART_COLOURS, label_colours
 from napari_brainseg.render.lesion_pictures import LesionPictures, head_window, side_by_side
-from napari_brainseg.render.patient import Drawing, PatientReport, Row, spelt
+from napari_brainseg.render.patient import Drawing, PatientReport, PictureRow, spelt
 from napari_brainseg.render.planes import tissue_levels
 
 _MOST_SLICES = 2  # With no more, the page prints on two sheets.
@@ -73,7 +73,9 @@ class ChangePictures:
                 voxels = np.argwhere(gained == id_ if sizes[id_] else lesions == id_)
                 index = int(np.bincount(voxels[:, axial]).argmax())
                 yield _Focus("The new or enlarging lesion that gained most", index, voxels)
-        yield _Focus("Where most has changed", change.heart[axial], self._around(False))
+        yield _Focus(
+            "Where most has changed", change.most_changed_slices[axial], self._around(False)
+        )
 
     def _around(self, lesion: Any) -> NDArray[Any]:
         """The voxels of a lesion, or else of all, with what has gone and any cavity."""
@@ -92,7 +94,7 @@ class ChangePictures:
         focus = self._foci[0]
         return (
             f"{focus.name}: the same slice of visits {self._earlier + 1} and {self._last + 1}, "
-            "rigidly aligned, without and with the outline."
+            "without and with the outline. The earlier is aligned and resliced."
             + " White lines are its diameters now."
             * bool(focus.lines)
         )
@@ -129,7 +131,7 @@ class ChangePictures:
         plane, drawn = (np.broadcast_to(x.reshape(shape), self._map.shape) for x in (plane, drawn))
         return title, pictures.with_image(plane, window).with_labels(drawn, colours)
 
-    def enlarged(self) -> list[Row]:
+    def enlarged(self) -> list[PictureRow]:
         """For each contrast, the baseline and the last visit, without and then with labels."""
         focus, rows = self._foci[0], []
         square = self._report.slices.square_around(focus.voxels, focus.slice)
@@ -139,10 +141,10 @@ class ChangePictures:
             ]
             panels = [*((title, each.without_labels()) for title, each in outlined), *outlined]
             draw = partial(side_by_side, panels, focus.slice, enlarge=square, lines=focus.lines)
-            rows.append(Row(len(panels), draw))
+            rows.append(PictureRow(len(panels), draw))
         return rows
 
-    def _whole(self, focus: _Focus, visits: Sequence[int], *, dated: bool) -> Row:
+    def _whole(self, focus: _Focus, visits: Sequence[int], *, dated: bool) -> PictureRow:
         panels = []
         for at in visits:
             title, pictures = self._visit(at, self._report.lead, focus.slice)
@@ -150,9 +152,9 @@ class ChangePictures:
         panels.append(("Change", self._report.slices.with_labels(self._map, self._colours)))
         square = self._report.slices.square_around(focus.voxels, focus.slice)
         mark = square if dated and focus is self._foci[0] else None
-        return Row(len(panels), partial(side_by_side, panels, focus.slice, mark=mark))
+        return PictureRow(len(panels), partial(side_by_side, panels, focus.slice, mark=mark))
 
-    def slices(self) -> list[Row]:
+    def slices(self) -> list[PictureRow]:
         """Whole slices at each visit, and the change in them."""
         return [self._whole(focus, self._shown, dated=True) for focus in self._foci]
 

@@ -25,6 +25,7 @@ _PIXELS = 420
 _OPACITY = 0.15
 _BAR_MM, _ENLARGED_BAR_MM = 20, 10
 _BACKGROUND = 0.1  # The share of the window below which a voxel is outside the head. Not tuned.
+_WHITE_OVER_TISSUE = 2.8  # at most, or the scalp's fat leaves the brain dark. Set by eye.
 _HALF_VIEW = 0.56  # Of the head's longest side, which leaves a margin for the letters.
 # An enlarged view is this much wider than its lesion, and no less than this share of the head's
 # view, so that the anatomy around it can be recognised. Both were set by eye.
@@ -34,7 +35,7 @@ _HALO: Any = [withStroke(linewidth=2.2, foreground="black")]
 Window = tuple[float, float]
 
 
-class Square(NamedTuple):
+class FieldOfView(NamedTuple):
     """The part of a plane that a panel shows, in core indices times spacing."""
 
     x: float
@@ -47,7 +48,11 @@ def head_window(image: NDArray[Any]) -> Window:
     some = image[::2, ::2, ::2]
     black, white = grey_window(some)
     # Background would make the head's own brightest voxels white.
-    return black, max(white, grey_window(some[some > black + _BACKGROUND * (white - black)])[1])
+    head = some[some > black + _BACKGROUND * (white - black)]
+    if not head.size:
+        return black, white
+    most = black + _WHITE_OVER_TISSUE * (float(np.median(head)) - black)
+    return black, min(max(white, grey_window(head)[1]), most)
 
 
 class LesionPictures:
@@ -160,12 +165,12 @@ class LesionPictures:
     def _axial_plane(self, index: int) -> Plane:
         return Plane(self._described.grid, self._described.axial, index, self._described.sided)
 
-    def _whole(self, plane: Plane) -> Square:
+    def _whole(self, plane: Plane) -> FieldOfView:
         box = self._box * self._spacing[:, None]
         x, y = box[plane.axes].mean(axis=1)
-        return Square(x, y, _HALF_VIEW * (np.ptp(box, axis=1) + self._spacing).max())
+        return FieldOfView(x, y, _HALF_VIEW * (np.ptp(box, axis=1) + self._spacing).max())
 
-    def square_around(self, voxels: NDArray[Any], index: int) -> Square:
+    def square_around(self, voxels: NDArray[Any], index: int) -> FieldOfView:
         """The view that enlarges the (n, 3) voxels in one axial slice, or else the whole head's."""
         plane = self._axial_plane(index)
         points = voxels[np.rint(voxels[:, plane.axis]) == index][:, plane.axes] * plane.pixel
@@ -174,7 +179,9 @@ class LesionPictures:
             return whole
         half = _MARGIN * (np.ptp(points, axis=0) + plane.pixel).max() / 2
         x, y = (points.min(axis=0) + points.max(axis=0)) / 2
-        return whole if half > whole.half else Square(x, y, max(half, _LEAST_VIEW * whole.half))
+        return (
+            whole if half > whole.half else FieldOfView(x, y, max(half, _LEAST_VIEW * whole.half))
+        )
 
     def _panel(
         self,
@@ -184,7 +191,7 @@ class LesionPictures:
         plane: Plane,
         font: float,
         title: str = "",
-        square: Square | None = None,
+        square: FieldOfView | None = None,
     ) -> Axes:
         """Draw a plane as one of `count` panels. Its coordinates are core indices times spacing."""
         axes = figure.add_axes((at / count, 0, 1 / count, 1))
@@ -236,8 +243,8 @@ def side_by_side(
     figure: FigureBase,
     font: float,
     *,
-    enlarge: Square | None = None,
-    mark: Square | None = None,
+    enlarge: FieldOfView | None = None,
+    mark: FieldOfView | None = None,
     lines: Sequence[Image] = (),
 ) -> None:
     """Fill a figure with one axial slice of titled scans on one grid. `lines` go on the last."""
@@ -250,7 +257,7 @@ def side_by_side(
         _draw_line(axes, plane, line, color=DIAMETER, path_effects=_HALO)
 
 
-def _draw_square(axes: Axes, square: Square) -> None:
+def _draw_square(axes: Axes, square: FieldOfView) -> None:
     x, y, half = square
     style: dict[str, Any] = {"fill": False, "color": "white", "lw": 0.6, "linestyle": "--"}
     axes.add_artist(Rectangle((x - half, y - half), 2 * half, 2 * half, **style))

@@ -81,7 +81,7 @@ Table = Mapping[str, Sequence[str]]  # Each column's cells, by its title.
 Drawing = Callable[[FigureBase, float], None]  # Fills a figure, in a font of some size.
 
 
-class Row(NamedTuple):
+class PictureRow(NamedTuple):
     """A row of so many square pictures."""
 
     panels: int
@@ -112,11 +112,11 @@ class ChangeSection:
         By title.
     unlisted : int
         How many lesions the tables leave out.
-    enlarged : sequence of Row
+    enlarged : sequence of PictureRow
         For each contrast, the baseline and the last visit, without and with their labels.
     focus : str
         What those show.
-    slices : sequence of Row
+    slices : sequence of PictureRow
         That whole slice and those of other lesions, each at every visit and with the change.
     ends : Drawing
         The first of them at the first visit and the last, and the change.
@@ -130,9 +130,9 @@ class ChangeSection:
     totals: "pd.DataFrame"
     tables: Mapping[str, Table]
     unlisted: int
-    enlarged: Sequence[Row]
+    enlarged: Sequence[PictureRow]
     focus: str
-    slices: Sequence[Row]
+    slices: Sequence[PictureRow]
     ends: Drawing
     legend: Mapping[str, str]
 
@@ -208,9 +208,9 @@ class PatientReport:
 
     @property
     def enlarged_lesion(self) -> int:
-        """The largest that is measurable, or else the largest, or else 0."""
+        """That which enhances most, or else the largest, or else 0."""
         rows = self.description.rows
-        return min(self.main_lesions, key=lambda at: not rows[at - 1]["measurable"], default=0)
+        return max(self.main_lesions, key=lambda at: rows[at - 1].get("enhancing_ml", 0), default=0)
 
     @property
     def findings(self) -> list[str]:
@@ -381,21 +381,21 @@ def _tables(description: Description, rows: list[dict[str, Any]]) -> dict[str, A
     return {"Size": _table(rows, sizes), "Place": _table(rows, places)}
 
 
-def _row_png(row: Row, panel_inches: float | None = None) -> bytes:
+def _row_png(row: PictureRow, panel_inches: float | None = None) -> bytes:
     """By default as wide as a sheet."""
     side = panel_inches or _WIDTH_INCHES / row.panels
     return png_on_black(lambda figure: row.draw(figure, _FONT), (side * row.panels, side), _DPI)
 
 
-def _enlarged(report: PatientReport) -> Sequence[Row]:
+def _enlarged(report: PatientReport) -> Sequence[PictureRow]:
     """The first sheet's pictures: the main lesion or the cavity, or else the middle of the head."""
     if report.change:
         return report.change.enlarged
     described, lesion = report.description, report.enlarged_lesion
     if not lesion and described.cavity is None:
-        return [Row(report.slices.count, partial(report.slices.lesion, lesion=0))]
+        return [PictureRow(report.slices.count, partial(report.slices.lesion, lesion=0))]
     return [
-        Row(3, partial(each.enlarged, lesion=lesion, contrast=spelt(key)))
+        PictureRow(3, partial(each.enlarged, lesion=lesion, contrast=spelt(key)))
         for key, each in report.contrasts.items()
     ]
 
@@ -412,7 +412,7 @@ def write_patient_page(
     main = [] if change else report.main_lesions
     planes = {
         report.captions[at]: _row_png(
-            Row(slices.count, partial(slices.lesion, lesion=at)), _PLANE_INCHES
+            PictureRow(slices.count, partial(slices.lesion, lesion=at)), _PLANE_INCHES
         )
         for at in main
         if slices.count > 1 or at > 1
@@ -422,7 +422,7 @@ def write_patient_page(
         curve = as_png(lambda figure: volume_curve(figure.subplots(), change.totals), _CURVE_INCHES)
         compared = [_row_png(row, _WIDTH_INCHES / max(row.panels, 4)) for row in change.slices]
     if described.shift and described.kind == "tumour" and not change:
-        midline = _row_png(Row(1, slices.midline), _PLANE_INCHES)
+        midline = _row_png(PictureRow(1, slices.midline), _PLANE_INCHES)
     others = [row["lesion"] for row in described.rows if row["lesion"] not in main]
     listed = [] if change else sorted([*main, *others][:_MOST_LISTED])
     write_page(

@@ -157,12 +157,13 @@ def volume_curve(axes: Axes, totals: "pd.DataFrame") -> None:
             linewidth=2,
             label=region,
         )
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=(1, 2, 5, 10)))
     axes.set(ylabel=f"Volume ({unit})", ylim=(0, axes.get_ylim()[1] * 1.05))
     if dated:
         axes.set_xlabel("Days from the first visit")
     else:
         axes.set(xlabel="Visit", xlim=(0.8, totals["visit"].max() + 0.2))
     above: dict[str, Any] = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "borderaxespad": 0}
-    axes.legend(ncols=3, frameon=False, fontsize="small", columnspacing=1, **above)
+    if len(axes.containers) > 1:
+        axes.legend(ncols=3, frameon=False, fontsize="small", columnspacing=1, **above)
     tidy(axes)

@@ -97,7 +97,7 @@ def _divided(whole: Nodule, spacing: Spacing) -> Iterator[Nodule]:
             yield Nodule(thick[inner] == id_, within, whole.piece, irregular=True)
 
 
-class Reading(NamedTuple):
+class NoduleReading(NamedTuple):
     """A nodule's diameters in the slices across `axis`, with their ends as indices of the grid.
 
     `margin` is how many mm they are beyond the least that is `measurable`, or short of it.
@@ -128,7 +128,7 @@ def diameters_across(mask: Mask, affine: Image, axis: int, width: float = 0) -> 
 
 def read_nodule(
     nodule: Nodule, affine: Image, axes: Sequence[int], narrowest: float | None = None
-) -> Reading:
+) -> NoduleReading:
     """Measure across each of `axes`, and keep the largest product, a measurable one first.
 
     The long diameter must reach 10 mm, or two slices if that is more, and so must the
@@ -150,5 +150,5 @@ def read_nodule(
         margin = min(found.long - least, found.perpendicular - width)
         margin = float(margin if twice and not nodule.rim else -np.inf)
         found = found._replace(ends=found.ends + [side.start for side in nodule.box])
-        readings.append(Reading(found, axis, margin >= 0, margin))
+        readings.append(NoduleReading(found, axis, margin >= 0, margin))
     return max(readings, key=lambda reading: (reading.measurable, round(reading.product, 4)))

@@ -286,7 +286,11 @@ class FollowWidget(EditingPanel):
             self.setup.collapse(animate=False)
             self.baseline.addItems([each.name or each.patient for each in followed.visits])
             yield
-            self._go_to(-1, apply_affine(followed.to_world(-1), followed.change.heart), zoomed=1)
+            self._go_to(
+                -1,
+                apply_affine(followed.to_world(-1), followed.change.most_changed_slices),
+                zoomed=1,
+            )
             if (shown := self.visit.images.get(followed.change.contrast)) is not None:
                 show_only(shown, self.visit.images.values())
 
