@@ -256,6 +256,8 @@ def test_the_command(tmp_path):
         out,
         "--labels",
         f"2={tmp_path / 'b.nii'}",
+        "--baseline",
+        "a",
     ]
     done = CliRunner().invoke(brainseg, list(map(str, command)))
     assert done.exit_code == 0, done.output
@@ -269,6 +271,7 @@ def test_the_command(tmp_path):
     )
     assert np.array_equal(saved, mine)
     assert abs(pd.read_csv(out / "change.csv")["change_percent"][1]) < 3
+    assert pd.read_csv(out / "response.csv")["name"].tolist() == ["a", "b"]
     again = CliRunner().invoke(brainseg, list(map(str, command)))
     assert (again.exit_code, "not empty" in again.output) == (2, True)
 

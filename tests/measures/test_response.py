@@ -134,7 +134,7 @@ def test_a_rim_is_found_within_an_outline_that_has_no_parts():
     assert (row["visit"], row["long_mm"]) == (2, pytest.approx(15, abs=3))
     labelling = Labelling.of(filled, None)
     for scan, measurable in zip(scans, (False, True), strict=True):
-        (row,) = describe_lesions(labelling, None, {}, None, t1ce=scan.images["t1ce"]).rows
+        (row,) = describe_lesions(labelling, None, {}, None, contrasts=scan.images).rows
         assert (row["measurable"], row["core_long_mm"] > 35) == (measurable, True)
 
 

@@ -123,7 +123,8 @@ def report(
 @click.option(
     "--baseline",
     metavar="VISIT",
-    help="The response's baseline: a number from 1, or a name. A cohort's is a name.  [default 1]",
+    help="The response's baseline: a number from 1, or a name. A cohort's is a name.  "
+    "[default 1, or 2 after a resection]",
 )
 @click.option(
     "--targets",

@@ -304,7 +304,7 @@ class _RowBuilder:
                     "lesion": lesion,
                     "region": region,
                     "visit": at + 1,
-                    "name": visit.scan.name,
+                    "name": visit.name,
                     "date": str(visit.day),
                     "days": self.days[at],
                     "ids": ids,

@@ -79,7 +79,7 @@ def _course_in_brief(rows: Course) -> str:
     if change := percent_in_words(last["change_percent"], last["error_percent"]):
         said += f", {change}"
     nadir = percent_in_words(last["nadir_percent"], last["nadir_error_percent"])
-    return said + (f" ({nadir} from the smallest)" if nadir not in ("", change) else "")
+    return said + (f" ({nadir} from its smallest volume)" if nadir not in ("", change) else "")
 
 
 def _course_in_words(rows: Course) -> str:

@@ -126,12 +126,11 @@ def describe_lesions(
     head: Head | None,
     plane: str = "axial",
     *,
-    contrasts: Collection[str] = (),
-    t1ce: Image | None = None,
+    contrasts: Mapping[str, Image] | None = None,
 ) -> Description:
     """Describe labels that lie on the grid of `head`. `stated` is a user's numbering.
 
-    With no head, the scan's `contrasts` and any `t1ce` on the labels' grid are enough to give the same sizes.
+    With no head, the scan's `contrasts`, with the core's axes, give the same sizes.
     """
     announce("Describing the lesions")
     grid = labelling.grid
@@ -161,10 +160,11 @@ def describe_lesions(
     else:
         axial = 2 - int(np.argmax(np.round(grid.core_spacing[::-1], 2)))
     divided = bool({*PARTS} & {*meanings.values()})
-    solid, t1ce = labels, images.get("t1ce", t1ce)
+    contrasts = head.images if head else contrasts or {}
+    solid, t1ce = labels, contrasts.get("t1ce")
     undivided = meanings and read_as == "tumour" and not divided
-    if undivided and t1ce is not None and grid.sized and not grid.slice_shape:
-        solid = labels * ~necrosis_in(labels != 0, grid.to_core(t1ce), grid.core_spacing)
+    if undivided and t1ce is not None and grid.sized and t1ce.shape == labels.shape:
+        solid = labels * ~necrosis_in(labels != 0, t1ce, grid.core_spacing)
     if hollow := not np.array_equal(solid, labels):
         notes.append(
             "The labels have no parts, so necrosis and cavities were told by the T1ce. "
@@ -174,7 +174,6 @@ def describe_lesions(
         notes.append("The labels have no parts, so all of a lesion counts as enhancing.")
     elif "tumour" in meanings.values() and "enhancing" not in meanings.values():
         notes.append("The labels have no enhancing part, so the diameters are the tumour's.")
-    contrasts = images or contrasts
     enhances = "enhancing" in meanings.values() or not contrasts or "t1ce" in contrasts
     parts = meanings if divided else {}
     sizer = Sizer(labelling, parts, axial, read_as == "tumour", enhances, plane, hollow)

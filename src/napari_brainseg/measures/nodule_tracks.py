@@ -49,7 +49,7 @@ class VisitSeries(NamedTuple):
         """Its place from 0. By default it is the first visit, or the second after a resection."""
         if self.assessment.baseline is None:
             return int(self.visits[1].resected)
-        names, places = zip(*((x.scan.name, x.given_at) for x in self.visits), strict=True)
+        names, places = zip(*((x.name, x.given_at) for x in self.visits), strict=True)
         return self.assessment.baseline_among(names, places)
 
 
@@ -259,12 +259,12 @@ def _obstacle(series: VisitSeries, tissue: Tissue, baseline: int, at: int) -> st
         what = "enhancing tumour" if tissue.enhancing else "tumour on FLAIR or T2"
         return f"the {what} is not outlined at visit {at + 1}"
     if visit.doubted:
-        return f"the outline at visit {at + 1} is doubted. Check it, and give it as labels"
+        return f"the outline at visit {at + 1} may be wrong. Check it, then pass it as labels"
     for step in range(baseline + 1, at + 1):
         if series.visits[step].resected:
             return f"tumour was resected before visit {step + 1}. Name a baseline after the surgery"
         if not series.visits[step].comparable:
-            return f"the comparison of visits {step} and {step + 1} is doubted"
+            return f"the comparison of visits {step} and {step + 1} may be wrong"
     return ""
 
 

@@ -347,7 +347,7 @@ def response_tables(series: VisitSeries) -> ResponseTables:
     """Assess every visit."""
     rows, nodules = [], []
     for at, (verdict, columns, findings) in enumerate(_visits(series)):
-        visit = {"visit": at + 1, "name": series.visits[at].scan.name}
+        visit = {"visit": at + 1, "name": series.visits[at].name}
         words = dict.fromkeys(("criteria", "region", "targets", "unit", "caveat"), "")
         said = {"imaging_response": verdict.response, "reason": verdict.reason}
         days = series.visits[at].days

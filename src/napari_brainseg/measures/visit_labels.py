@@ -140,6 +140,8 @@ class FollowedVisit:
         False if there is a doubt about its comparison with the visit before.
     extended : frozenset of int
         The ids of the white-matter lesions that have gained a plaque since the visit before.
+    name : str
+        Its scan's or, if the visits' scans have one name, what tells their paths apart.
     """
 
     scan: Scan
@@ -153,6 +155,7 @@ class FollowedVisit:
     doubted: bool = False
     comparable: bool = True
     extended: frozenset[int] = frozenset()
+    name: str = ""
 
     @cached_property
     def necrosis(self) -> Mask | None:

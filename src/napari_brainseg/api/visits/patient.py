@@ -89,7 +89,8 @@ def follow_patient(
         _check_ends(labels, order)
         scans, theirs, starts = (_sorted(order, each) for each in (scans, theirs, starts))
     assessment = assessment or Assessment()
-    assessment.baseline_among([scan.name for scan in scans], order.places)
+    names = _names(scans)
+    assessment.baseline_among(names, order.places)
     given = [_given(each, scan) for each, scan in zip(theirs, scans, strict=True)]
     taught = model is not None or any(start and start.kind != "tumour" for start in starts)
     undivided = taught or pipeline == "lesions"
@@ -148,7 +149,8 @@ def follow_patient(
             extended = extended_plaques(before, lesions[at], visits[at].spacing, step)
             visit = replace(visit, extended=extended)
         doubted = at in lost or bool(done.result.doubts or (scans[at].doubts and not done.given))
-        followed.insert(0, replace(visit, doubted=doubted, comparable=comparable[at]))
+        visit = replace(visit, doubted=doubted, comparable=comparable[at], name=names[at])
+        followed.insert(0, visit)
     for number, each in enumerate(read, 1):
         # Labels that were given do not carry their scan's doubts.
         doubts = dict.fromkeys([*scans[number - 1].doubts, *each.result.doubts])
@@ -156,6 +158,12 @@ def follow_patient(
     changed = scans[-1].grid.from_core(changed)
     change = Change(changed, kind, tuple(notes), followed, links, pairs[: len(steps)], assessment)
     return change if assessment.targets is None else change.reassess()
+
+
+def _names(scans: Sequence[Scan]) -> list[str]:
+    """The scans' names or, if only their folders tell them apart, those."""
+    own, by_path = [scan.name for scan in scans], names_in_paths([scan.paths for scan in scans])
+    return by_path if len({*own}) < len({*by_path}) == len(scans) else own
 
 
 def _sorted(order: VisitOrder, given: Sequence[Any]) -> list[Any]:

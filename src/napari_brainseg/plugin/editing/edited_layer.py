@@ -357,15 +357,15 @@ class EditedLayer:
                 self.scan = ScanCache().read(self.sources).scan
             return self.scan
 
-    def contrasts(self) -> list[str]:
+    def contrasts(self) -> dict[str, NDArray[Any]]:
         """Those that `describe` takes the scan to have. It may have to be read."""
         from napari_brainseg.api.preparation import prepare
 
         with suppress(InputError):
             scan = self.read_scan()
             with self._scan_lock:
-                return list(prepare(scan).head.images)
-        return []
+                return dict(prepare(scan).head.images)
+        return {}
 
     def precompute(self) -> None:
         """Compute what guided strokes need, so that the first is as quick as the rest."""

@@ -1,6 +1,6 @@
 """What the editor lists of some labels: their sizes, and where each lesion is."""
 
-from collections.abc import Collection
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -8,7 +8,7 @@ import numpy as np
 import scipy
 
 from napari_brainseg.api.result import Result
-from napari_brainseg.core.arrays import Mask
+from napari_brainseg.core.arrays import Image, Mask
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.evaluate.lesions import Lesions, lesions_of
 from napari_brainseg.core.evaluate.overlap import select, values_in
@@ -109,7 +109,7 @@ def measures_of(result: Result) -> LabelMeasures:
     return LabelMeasures(headline, said, parts, lesions, has_diameter(kind))
 
 
-def diameters_of(result: Result, contrasts: Collection[str]) -> dict[int, list[Line]]:
+def diameters_of(result: Result, contrasts: Mapping[str, Image]) -> dict[int, list[Line]]:
     """Each lesion's diameters, as `describe` gives them on a scan with these contrasts."""
     from napari_brainseg.measures.lesions import describe_lesions
 
