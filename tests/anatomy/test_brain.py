@@ -139,7 +139,7 @@ def test_a_stripped_scan_is_left_whole(centred, background):
     result = bs.brain_mask(bs.read(t1=np.where(brain, image, background), spacing=SPACING))
     assert result.labels[brain].all()
     assert dice(result.labels, brain) > 0.999
-    assert any("already gone" in note for note in result.notes)
+    assert any("already skull-stripped" in note for note in result.notes)
 
 
 def not_heads():

@@ -76,7 +76,7 @@ def test_files_of_dropped_visits_and_subjects_go_but_edits_stay(tmp_path, follow
     for name in ("changes.csv", "subjects/a/visit-1.txt"):
         (changes / name).write_text("mine")
     list_cases(tmp_path, ["a1", "a2"])
-    with pytest.warns(UserWarning, match="No case claims"):
+    with pytest.warns(UserWarning, match="match no case"):
         assert follow() == ["a"]
     assert [path.name for path in (changes / "subjects").iterdir()] == ["a"]
     assert sorted(path.name for path in changes.glob("subjects/a/visit-*")) == [

@@ -60,7 +60,7 @@ def test_accepted_cases_promise_no_dice_and_are_marked_as_truths(tmp_path):
     model = bs.teach(out)
     assert model.scores[["dice", "built_in_dice"]].isna().all(axis=None)
     assert "Dice to expect" not in str(model)
-    assert "a person drew" in bs.segment(lessons.scan(3), model=model).doubts[-1]
+    assert "no person drew" in bs.segment(lessons.scan(3), model=model).doubts[-1]
 
     drawn = nib.Nifti1Image(lessons.labels(1), lessons.head(1).affine)
     nib.save(drawn, out / "patient1/labels.nii.gz")

@@ -165,4 +165,4 @@ def test_a_bare_brain_that_lies_back_to_front_keeps_its_lobe():
     )
     table = bs.describe(labels, bs.read(t1=t1))
     assert table.loc[0, ["lobe", "side"]].tolist() == ["frontal", "unknown"]
-    assert any("does not lie as its header says" in note for note in table.attrs["notes"])
+    assert any("orientation does not fit" in note for note in table.attrs["notes"])

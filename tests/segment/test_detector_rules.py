@@ -243,7 +243,7 @@ def test_enhancement_stays_if_it_is_certain_or_a_fiftieth_of_its_lesion(voxels, 
     ("quality", "cause"),
     [
         ({"edge": 1, "missed piece": 1, "missed voxel": 1}, "edge is indistinct"),
-        ({"edge": 2.5, "missed piece": 2, "missed voxel": 2}, "another place"),
+        ({"edge": 2.5, "missed piece": 2, "missed voxel": 2}, "another area"),
     ],
 )
 def test_a_doubt_names_the_kind_of_sign_that_lowers_the_confidence_most(quality, cause):

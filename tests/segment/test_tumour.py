@@ -155,7 +155,7 @@ def test_a_faint_tumour_is_flagged_and_a_plain_one_is_not():
     for brighter in (0.1, 0.15, 0.2):
         flair = healthy.images["flair"] + brighter * level * (plain.tumour > 0)
         doubts += bs.segment(bs.read(flair=flair, spacing=plain.spacing)).doubts
-    assert any("may be something else" in doubt for doubt in doubts)
+    assert any("healthy tissue or another disease" in doubt for doubt in doubts)
 
 
 def line_through(region, value):

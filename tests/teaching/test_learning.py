@@ -52,7 +52,7 @@ def test_the_scores_stand_beside_the_built_in_pipelines():
 def test_labels_that_the_pipeline_made_are_left_to_it(unseen):
     scans = [lessons.scan(number) for number in (0, 1)]
     model = bs.teach([(scan, bs.segment(scan).labels) for scan in scans])
-    assert "No Dice can be promised" in str(model)
+    assert "Its accuracy is unknown" in str(model)
     assert model.scores[["dice", "built_in_dice", "helped"]].isna().all(axis=None)
     taught, built_in = (bs.segment(unseen[0], model=each) for each in (model, None))
     assert (taught.kind, taught.names) == (built_in.kind, built_in.names)

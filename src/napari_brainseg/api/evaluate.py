@@ -30,7 +30,9 @@ from napari_brainseg.render.origin import cautions_on
 if TYPE_CHECKING:
     import pandas as pd
 
-_TOLERANCE = Option("That of a surface Dice, in mm.", 0, most=100, name="tolerance", kind=float)
+_TOLERANCE = Option(
+    "The tolerance of the surface Dice, in mm.", 0, most=100, name="tolerance", kind=float
+)
 
 
 def evaluate(
@@ -58,7 +60,7 @@ def evaluate(
         or BraTS's: ``{1: "oedema", 2: "core"}``, ``"1=oedema,2=core,3=enhancing,4=cavity"``,
         ``{1: 2, 2: 1}``, ``"decathlon"``, ``"brats2024"`` or ``"freesurfer"``.
     mask : Result, path, array or napari layer, optional
-        Only the voxels inside it count.
+        Score only the voxels inside this mask.
     spacing : sequence of float, optional
         The voxel size in mm, for arrays and pictures.
     tolerance : float, optional

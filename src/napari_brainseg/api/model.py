@@ -122,7 +122,7 @@ class Model:
         if head.lead.ndim != meta.ndim:
             raise InputError(
                 f"The model was taught on {_DIMENSIONS[meta.ndim]}, and cannot label "
-                f"{_DIMENSIONS[head.lead.ndim]}. Give it what it knows, or teach another."
+                f"{_DIMENSIONS[head.lead.ndim]}. Give it that kind of scan, or teach another model."
             )
         if (renamed := as_contrast(head, meta.contrasts)) is not head:
             said = f"The slice looks like {spelled(head.images)}, but was taken as the model's"
@@ -150,15 +150,15 @@ class Model:
         if meta.unedited:
             lines.append(
                 f"In {meta.unedited} of the {meta.cases} cases, some or all of the labels are "
-                "the automatic ones, unedited. Those teach, but cannot show accuracy."
+                "the automatic ones, unedited. They are learned from, but not scored against."
             )
         if tested := [each for each in meta.scores if each.dice is not None]:
             lines.append("The Dice to expect on a new patient:")
             lines += [*(f"  {_in_words(each)}" for each in tested), self._conclusion()]
         elif meta.unedited:
-            lines.append("No Dice can be promised: testing takes labels that a person has drawn.")
+            lines.append("Its accuracy is unknown: a test needs labels that a person has drawn.")
         else:
-            lines.append("No Dice can be promised: testing takes a second patient with labels.")
+            lines.append("Its accuracy is unknown: a test needs a second patient with labels.")
         return "\n".join(lines)
 
     def _conclusion(self) -> str:
@@ -220,7 +220,9 @@ def as_model(source: Any) -> Model:
         return Model(TaughtModel.from_bytes(source, "The model"))
     if isinstance(source, str | PathLike):
         return Model.load(source)
-    raise InputError(f"A {type(source).__name__} is no model. Give what teach gave, or its file.")
+    raise InputError(
+        f"A {type(source).__name__} is no model. Give the result of teach, or its saved file."
+    )
 
 
 def check_alone(pipeline: str, options: Collection[str]) -> None:

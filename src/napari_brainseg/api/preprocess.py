@@ -32,7 +32,7 @@ def preprocess(
     scan: Any,
     *,
     strip: Annotated[bool, Option("Remove the skull: set all but the brain to 0.")] = False,
-    bias: Annotated[bool, Option("Correct the scanner's slow drift in brightness.")] = False,
+    bias: Annotated[bool, Option("Correct the bias field, the scanner's uneven shading.")] = False,
     denoise: Annotated[str | None, Option("The filter to apply.", choices=FILTERS)] = None,
     normalise: Annotated[
         str | None, Option("Scale to z-scores, or to about 0 to 1.", choices=_NORMALISERS)

@@ -27,8 +27,8 @@ if TYPE_CHECKING:
     choosers=[ChoiceFlag("pipeline", PIPELINES, "tumour"), ChoiceFlag("method", METHODS)],
 )
 @click.argument("cases", type=PATH, metavar="FOLDER|CASES.csv")
-@click.option("--pipeline", metavar="NAME", help="Segment with this.  [default tumour]")
-@click.option("--method", metavar="NAME", help="Cluster with this; with --pipeline, its engine.")
+@click.option("--pipeline", metavar="NAME", help="The pipeline to segment with.  [default tumour]")
+@click.option("--method", metavar="NAME", help="A clustering method, alone or within --pipeline.")
 @flags.model
 @flags.recipe
 @click.option("--labels", metavar="truth|FOLDER", help="Measure these labels, and segment nothing.")
@@ -126,7 +126,7 @@ def _print_outcome(frame: "pd.DataFrame", output: Path) -> bool:
     if index and index.unclaimed:
         click.echo(unclaimed_in_words(index.unclaimed))
     for copy in index.edited[: printing.MOST_LISTED] if index else ():
-        click.echo(f"Hand work is kept as {output / copy}")
+        click.echo(f"Your corrections are kept as {output / copy}")
     if matrix := confusion(frame):
         click.echo("\n".join([
             "     found  not found",
@@ -142,7 +142,13 @@ def _print_outcome(frame: "pd.DataFrame", output: Path) -> bool:
 
 
 @click.command(cls=DeclaredCommand, shared="napari_brainseg:sample")
-@file("-o", "--output", metavar="FOLDER", required=True, help="For four contrasts and the truth.")
+@file(
+    "-o",
+    "--output",
+    metavar="FOLDER",
+    required=True,
+    help="The folder for its four contrasts and truth.",
+)
 @flags.overwrite
 def sample(output: Path, overwrite: bool, options: dict[str, Any]) -> None:
     """Save the generated head as one patient's folder."""
@@ -216,7 +222,7 @@ def export(**asked: Any) -> None:
 @file("--table", help="A CSV of the cross-validated scores.")
 @flags.overwrite
 def teach(cases: Path, output: Path, table: Path | None, overwrite: bool, **asked: Any) -> None:
-    """Teach a model your own labels, for --model.
+    """Train a model on your own labels, for --model.
 
     The cases are a folder or sheet of scans with truths, or a batch's output, of which only the
     accepted and corrected cases are used.

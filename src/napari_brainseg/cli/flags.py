@@ -79,8 +79,8 @@ seed = click.option(
     help="The seed of every random choice.  [default 0]",
 )
 recipe = file("--recipe", help="Repeat saved steps.")
-model = file("--model", help="Label with this model, which teach made.")
-mask = file("--mask", help="Trust this as the brain.")
+model = file("--model", help="Segment with a model that teach saved.")
+mask = file("--mask", help="A brain mask to use, in place of finding the brain.")
 truth = file("--truth", help="Score against these true labels.")
 kind = click.option(
     "--kind",

@@ -50,7 +50,7 @@ def report(
     plane: str,
     overwrite: bool,
 ) -> None:
-    """Say where each lesion is and how it measures, on one page."""
+    """Report each lesion's position and size on one page."""
     from napari_brainseg.api.describe import description_of
     from napari_brainseg.files.dates import date_to_show
     from napari_brainseg.render.patient import patient_report, write_patient_page

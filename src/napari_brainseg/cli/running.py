@@ -95,7 +95,7 @@ def cluster(source: ScanFlags, request: RunFlags, options: dict[str, Any], **cho
 @_labels
 @_repeatable
 def brain_mask(source: ScanFlags, request: RunFlags, options: dict[str, Any]) -> None:
-    """Find the brain in a head."""
+    """Find the brain in a head (skull stripping)."""
     request.run(source, "brain_mask", options)
 
 
@@ -120,9 +120,15 @@ def preprocess(source: ScanFlags, request: RunFlags, options: dict[str, Any]) ->
 
 @click.command()
 @flags.source
-@file("--labels", required=True, help="Automatic, hand-drawn, another tool's or empty.")
-@file("--strokes", required=True, help="1 adds, 2 removes, and 10 + k stands for the label k.")
-@file("--keep", help="Hand work, which changes only where a stroke covers it.")
+@file(
+    "--labels", required=True, help="The labels to correct. They may be another tool's, or empty."
+)
+@file(
+    "--strokes",
+    required=True,
+    help="Painted corrections: 1 adds, 2 removes, and 10 + k paints label k.",
+)
+@file("--keep", help="A mask of voxels edited by hand, which only a stroke over them changes.")
 @flags.kind
 @flags.numbering
 @file("--model", help="A taught model to guide the strokes.")

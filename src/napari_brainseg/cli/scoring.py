@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from napari_brainseg.api.scan import Scan
 
 _table = file("-o", "--output", help="Save the whole table as CSV.")
-_counted = file("--mask", help="Only the voxels inside it count.")
+_counted = file("--mask", help="Score only the voxels inside this mask.")
 
 
 def named_file(text: str) -> tuple[str, Path]:
@@ -56,7 +56,9 @@ _DETAIL = (
 @flags.truth_labels
 @_counted
 @flags.spacing
-@click.option("--tolerance", metavar="MM", help="That of a surface Dice.  [default as in BraTS]")
+@click.option(
+    "--tolerance", metavar="MM", help="The tolerance of the surface Dice.  [default as in BraTS]"
+)
 @_table
 @file("--agreement", help="Save a map of hits (1), misses (2) and false alarms (3).")
 @flags.overwrite
@@ -84,7 +86,11 @@ def evaluate(
 @flags.source
 @flags.kind
 @flags.numbering
-@click.option("--contrast", metavar="NAME", help="Whose texture to take.  [default the first]")
+@click.option(
+    "--contrast",
+    metavar="NAME",
+    help="The contrast whose texture is measured.  [default the first]",
+)
 @file("--mask", help="The brain, for each region's share of it.")
 @_maps
 @_table
@@ -132,7 +138,7 @@ def radiomics(
     options: dict[str, Any],
     **asked: Any,
 ) -> None:
-    """Give IBSI's features for each region and contrast."""
+    """Compute radiomic features (IBSI) for each region and contrast."""
     outputs = OutputFiles(
         [*source.files.values(), *dict(maps).values(), *asked.values()], overwrite
     )
@@ -204,7 +210,7 @@ cohort_flags = flags.together(
 @click.option(
     "--within",
     metavar="brain|truth|image",
-    help="Without a mask, give every entry this one.  [default the brain, for clustering]",
+    help="Where each entry works, if no mask is given.  [default the brain, for clustering]",
 )
 @flags.seed
 @flags.truth
@@ -297,9 +303,15 @@ def counts(text: str) -> list[int]:
     choosers=[ChoiceFlag("method", METHODS, "fcm"), ChoiceFlag("pipeline", PIPELINES)],
 )
 @flags.source
-@click.option("--method", metavar="NAME", help="With --pipeline, its engine.  [default fcm]")
-@click.option("--pipeline", metavar="NAME", help="Sweep this, such as cluster-contour.")
-@click.option("-k", "--n-clusters", type=counts, metavar="A-B,C", help="Which k.  [default 2-10]")
+@click.option("--method", metavar="NAME", help="The clustering method to sweep.  [default fcm]")
+@click.option("--pipeline", metavar="NAME", help="Sweep a pipeline, such as cluster-contour.")
+@click.option(
+    "-k",
+    "--n-clusters",
+    type=counts,
+    metavar="A-B,C",
+    help="The numbers of clusters to try.  [default 2-10]",
+)
 @_counted
 @flags.seed
 @flags.truth

@@ -86,7 +86,7 @@ def _lesions(labelling: Labelling, values: Values) -> Iterator[Region]:
 def confidence_in_words(confidence: float, *, empty: bool) -> str:
     """A result's confidence, with what the number means."""
     if confidence == DOUBTED_CONFIDENCE:
-        return f"Confidence {confidence:.2f}: the most that a result with a doubt is given."
+        return f"Confidence {confidence:.2f}: capped, because the result needs checking."
     meaning = "the chance that there is none" if empty else "the Dice to expect against an expert"
     return f"Confidence {confidence:.2f}: {meaning}."
 

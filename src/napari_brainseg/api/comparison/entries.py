@@ -27,7 +27,13 @@ from napari_brainseg.files.sharing import without_machine_paths
 ALL = "all"
 DEFAULT_METHODS = ("kmeans", "fcm", "em")
 DEFAULT_REVEALED = 0.1  # as in Saha (2016)
-_REVEAL = Option("The share of the truth shown.", above=0, most=0.9, name="reveal", kind=float)
+_REVEAL = Option(
+    "The share of the truth that the method gets as examples.",
+    above=0,
+    most=0.9,
+    name="reveal",
+    kind=float,
+)
 
 
 @dataclass(frozen=True, eq=False)

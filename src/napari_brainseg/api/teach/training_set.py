@@ -128,7 +128,7 @@ class TrainingSet:
         if outside > _OUTSIDE_SHARE:
             notes.append(f"{outside:.0%} of the labels lie outside the brain. {MASK_ADVICE}")
         if not case.label_voxels:
-            notes.append("The labels are empty, so it teaches that there is nothing to find.")
+            notes.append("The labels are empty, so this case is used as a negative example.")
         self.notes += [f"{example.title}: {note}" for note in notes]
         tried = sum(bool(each.voxels_in_brain) for each in self.cases)
         is_tumour = tried == 1 and "tumour" in results and self.agreement("tumour")[1] > _CLEAR_DICE

@@ -158,7 +158,11 @@ def outcome_of(entry: IndexEntry, output: Path) -> tuple[Outcome, list[dict[str,
     run, whole, expected = record.run, record.rows[0], record.case.expected
     doubts, dice = list(record.doubts), whole.get("dice")
     if record.status == "ok" and expected not in (None, run.found):
-        said = "Nothing was found in a 'yes' case." if expected else "Found in a 'no' case."
+        said = (
+            "Nothing was found in a 'yes' case."
+            if expected
+            else "Something was found in a 'no' case."
+        )
         doubts.append(said)
     if record.status == "ok" and dice is not None and dice < POOR_DICE:
         doubts.append("The labels agree poorly with the truth.")

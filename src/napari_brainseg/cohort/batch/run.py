@@ -137,7 +137,7 @@ def run_batch(
 def unclaimed_in_words(unclaimed: Sequence[LeftOut]) -> str:
     """The first few results that no case claims."""
     named = abridged_list([f"{folder} ({what})" for folder, what in unclaimed], _MOST_NAMED)
-    return f"No case claims these results, which are kept but not in the table: {named}."
+    return f"These results match no case, so they are kept but left out of the table: {named}."
 
 
 def _given_step(

@@ -110,7 +110,7 @@ def _find(head: Head, mask: Mask | None) -> Anatomy:
     if score < DOUBTFUL_HEAD_SCORE:
         doubts += ("The volume may not be a head. Check it." if headlike else NO_HEAD,)
     if brain is not None:
-        notes = ("The skull was already gone, so the scan's own outline was kept.",)
+        notes = ("The scan is already skull-stripped, so its own outline was kept.",)
         return Anatomy(brain, True, found.to_template, found.fit, notes, doubts, headlike)
     from napari_brainseg.core.anatomy.skull_stripping import strip_skull
 
@@ -152,7 +152,7 @@ def _registered(
                 doubts.append("The voxel size does not suit an adult head. Check it.")
     if found.turned:
         doubts.append(
-            "The head does not lie as its header says, so its pose was found from the image. "
+            "The header's orientation does not fit the head, so it was found from the image. "
             "Left and right may be swapped."
         )
     if found.score < _POOR_SCORE:

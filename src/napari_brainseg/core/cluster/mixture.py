@@ -22,7 +22,7 @@ def em(
     tolerance: Annotated[
         float, Option("Stop when the mean log-likelihood gains less than this.", above=0, most=1)
     ] = 1e-3,
-    rounds: Annotated[int, Option("The most rounds.", 1, most=1000)] = 200,
+    rounds: Annotated[int, Option("The maximum number of iterations.", 1, most=1000)] = 200,
 ) -> Clusters:
     """Gaussian mixture: each class has its own spread and prior, found by EM."""
     from sklearn.exceptions import ConvergenceWarning

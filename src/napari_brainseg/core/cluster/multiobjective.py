@@ -33,7 +33,7 @@ MAXIMISED = ("sym", "i_index")
 Steps = Annotated[
     int | None,
     Option(
-        f"Moves at each of 31 temperatures: {FREE_STEPS} if unset, or {FIXED_STEPS} with k given.",
+        f"Annealing steps per temperature: {FREE_STEPS} if unset, or {FIXED_STEPS} with k given.",
         1,
         most=1000,
     ),

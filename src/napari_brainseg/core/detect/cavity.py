@@ -26,9 +26,9 @@ _OPEN_SHARE = 0.04  # of the shell around a pool that reaches the brain's surfac
 _LINED_SHARE = 0.3  # of the shell around a pool that lies in a tumour
 _PURE_FLUID, _UNIFORM = 0.93, 0.09  # the median and spread that are needed without FLAIR
 
-_NOTE = "Label 4 was taken for a resection cavity. A cyst or an old infarct can look the same."
+_NOTE = "Label 4 marks a likely resection cavity. A cyst or an old infarct can look the same."
 _ALONE = "No tumour was found at the cavity. Check it, and look for any that is left."
-_MOSTLY_CAVITY = "Little but the cavity's wall was taken for tumour. Check that it is tumour."
+_MOSTLY_CAVITY = "The outline is mostly the wall of the cavity. Check that it is tumour."
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,8 +18,8 @@ _TRUSTED = {"tumour": 0.75, "lesions": 0.6}
 _SLIGHT_MM3 = 1000.0
 _CAUSES = {
     "edge": "its edge is indistinct",
-    "piece": "what was outlined may be something else",
-    "missed": "another place came near to being outlined",
+    "piece": "this may be healthy tissue or another disease",
+    "missed": "another area looks suspicious too",
     "size": "it is unusually small or large",
     "slices": "the slices are thick",
     "contrast": "these contrasts show it poorly; FLAIR with T1ce is best",

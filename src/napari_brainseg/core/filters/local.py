@@ -10,7 +10,7 @@ from napari_brainseg.core.filters.windows import Padded, confined, window_radii,
 from napari_brainseg.core.ndimage import smoothing
 from napari_brainseg.core.options import Option
 
-Radius = Annotated[float, Option("How far the window reaches, in mm.", above=0, most=10)]
+Radius = Annotated[float, Option("The window's radius, in mm.", above=0, most=10)]
 
 _CACHED_VALUES = 200_000  # that stay in the processor's cache
 _LARGEST_NETWORK = 27  # values; for more, partitioning is quicker than a sorting network

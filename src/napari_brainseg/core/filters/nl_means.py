@@ -19,7 +19,7 @@ def nl_means(
     *,
     spacing: Spacing,
     mask: Mask | None = None,
-    radius: Annotated[float, Option("How far a patch reaches, in mm.", above=0, most=5)] = 1.0,
+    radius: Annotated[float, Option("A patch's radius, in mm.", above=0, most=5)] = 1.0,
     search: Annotated[float, Option("How far to look for patches, in mm.", above=0, most=15)] = 3.0,
     strength: Annotated[
         float, Option("The smoothing, as a multiple of the measured noise.", above=0, most=10)

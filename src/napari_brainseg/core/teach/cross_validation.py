@@ -103,7 +103,7 @@ def cross_validate(
         gate, prior, count = gates[folds[at]], priors[folds[at]], _rows_per_case(_ROWS, len(cases))
         return _voxel_samples(cases[at], pipeline, values, gate, prior, count, rng)
 
-    with within("Learning where to look"):
+    with within("Training the first network"):
         gates = fitted(_in_pairs("Sampling", gate_samples, len(cases), rng), preset.gate)
     with within("Learning the labels"):
         samples = _in_pairs("Sampling", sample, len(cases), rng)

@@ -121,9 +121,9 @@ def _doubts(meta: Metadata, confidence: float, *, found: bool) -> tuple[str, ...
         return ("The model started from rules for slices that have been replaced. Teach it again.",)
     usual = meta.scores[0].dice
     if usual is None and meta.unedited:
-        return ("The model was tested on no outline that a person drew or corrected. Check it.",)
+        return ("The model is untested: no person drew or corrected its labels. Check the result.",)
     if usual is None:
-        return ("The model was taught by one patient, so it was tested on none. Check it.",)
+        return ("The model is untested: it was taught on only one patient. Check the result.",)
     if not found:
         missed = "Something may have been missed: few teaching cases were empty. Check it."
         return (missed,) * (confidence < _LEAST_CONFIDENCE)

@@ -44,7 +44,7 @@ def tissue(
     *,
     mask: Mask | None = None,
     rng: Seed = 0,
-    method: Annotated[str, Option("The clustering engine.", choices=METHODS)] = "fcm",
+    method: Annotated[str, Option("The clustering method.", choices=METHODS)] = "fcm",
     exclude_lesions: Annotated[
         bool, Option("Look for tumours and lesions, and leave them out of the tissues.")
     ] = True,

@@ -114,7 +114,7 @@ def _keys(parts: Sequence[SourceImage]) -> tuple[list[str], list[str]]:
         keys.append(part.contrast)
         if part.guessed:
             taken = SPELLING[part.contrast]
-            notes.append(f"Going by its name or header, {part.title} was taken as {taken}.")
+            notes.append(f"From its name or header, {part.title} was taken as {taken}.")
     return keys, notes
 
 

@@ -18,7 +18,12 @@ from napari_brainseg.core.progress import announce
 
 LeastEvidence = Annotated[
     float,
-    Option("The least radius in mm times z. Lower finds fainter tumours.", 0, most=200, ours=True),
+    Option(
+        "The minimum radius in mm times z-score. Lower finds fainter tumours.",
+        0,
+        most=200,
+        ours=True,
+    ),
 ]
 LeastDiameter = Annotated[
     float, Option("The smallest tumour to report, in mm across.", 0, most=100, ours=True)
