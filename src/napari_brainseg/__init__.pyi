@@ -22,6 +22,7 @@ from .api.scan import Scan as Scan
 from .api.segment import segment as segment
 from .api.sweep import sweep as sweep
 from .api.teach import teach as teach
+from .api.to_template import to_template as to_template
 from .api.write_report import write_report as write_report
 from .core.errors import InputError as InputError
 

@@ -15,6 +15,7 @@ from scipy import ndimage as ndi
 
 import napari_brainseg as bs
 from napari_brainseg.cli import brainseg
+from napari_brainseg.core.anatomy.atlas import LOBES
 from napari_brainseg.core.phantom import head as phantom
 from napari_brainseg.core.phantom.materials import Material
 from napari_brainseg.core.registration.template import read_map
@@ -228,3 +229,14 @@ def test_a_tissues_volume_is_its_partial_volume_wherever_it_is_shown():
         assert shown["volume_ml"].tolist() == pytest.approx([expected.sum(), *expected], rel=0.005)
     shares = 100 * expected / VOXEL_ML / result.labels.size
     assert table["percent_of_image"].tolist()[1:] == pytest.approx(shares)
+
+
+def test_the_lobes_share_out_each_tissue():
+    _, result, table = segmented()
+    lobes = table[[f"{name.replace(' ', '_')}_ml" for name in LOBES]]
+    np.testing.assert_allclose(lobes.sum(axis=1), table["partial_volume_ml"], rtol=1e-4)
+    assert lobes.loc["grey"].idxmax() == "frontal_ml"
+    landmarks = {"frontal": (-30, 40, 25), "occipital": (20, -85, 5), "cerebellum": (25, -65, -38)}
+    for name, point in landmarks.items():
+        voxel = np.rint((point - head().affine[:3, 3]) / head().spacing).astype(int)
+        assert LOBES[result.stages["lobes"][tuple(voxel)] - 1] == name

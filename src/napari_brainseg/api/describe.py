@@ -25,6 +25,8 @@ def describe(
     spacing: Sequence[float] | None = None,
     nodules: bool = False,
     plane: str = "axial",
+    atlas: Any = None,
+    by_region: bool = False,
 ) -> "pd.DataFrame":
     """Say how large each lesion is, by volume and by RANO's diameters, and where it lies.
 
@@ -44,6 +46,11 @@ def describe(
         Give one row per enhancing nodule or rim instead, as RANO counts a tumour's lesions.
     plane : {"axial", "best"}
         Measure each nodule in the axial plane, or in that of the three where it is largest.
+    atlas : path, list of paths or napari layer, optional
+        Regions in ICBM152 space, such as tracts: one image of labels, or one mask or probability
+        map for each region. Each lesion gains the regions that it overlaps, and the nearest other.
+    by_region : bool
+        Give one row for each lesion and region of the `atlas` instead, with overlap and distance.
 
     Returns
     -------
@@ -62,9 +69,13 @@ def describe(
     >>> bs.describe(truth, scan).loc[0, ["lesion", "lesions"]].tolist()
     [1, 1]
     """
+    if by_region and (atlas is None or nodules):
+        raise InputError("by_region lists an atlas's regions. Give an atlas, and not nodules.")
     found = description_of(
-        labels, scan, kind=kind, numbering=numbering, spacing=spacing, plane=plane
+        labels, scan, kind=kind, numbering=numbering, spacing=spacing, plane=plane, atlas=atlas
     )
+    if by_region:
+        return found.atlas_table()
     return found.nodule_table() if nodules else found.table()
 
 
@@ -76,16 +87,23 @@ def description_of(
     numbering: str | Mapping[Any, Any] | None = None,
     spacing: Sequence[float] | None = None,
     plane: str = "axial",
+    atlas: Any = None,
 ) -> Description:
     """As `describe`, with all that a report or a layer draws."""
     check_choice("plane", plane, PLANES)
     asked, stated = check_kind(kind), parse_numbering(numbering)
+    if scan is None and atlas is not None:
+        raise InputError("An atlas is placed by way of the scan. Give the scan too.")
     if scan is None:
         return describe_lesions(Labelling.of(labels, spacing), asked, stated, None, plane)
     scan = as_scan(scan, spacing=spacing)
     if scan.legend:
         raise InputError(f"{scan.name!r} holds labels, not a scan. Give the labels, then the scan.")
-    found = describe_lesions(
-        Labelling.on(labels, scan.grid), asked, stated, prepare(scan).head, plane
-    )
+    head = prepare(scan).head
+    found = describe_lesions(Labelling.on(labels, scan.grid), asked, stated, head, plane)
+    if atlas is not None:
+        from napari_brainseg.files.scans.atlases import read_atlas
+        from napari_brainseg.measures.atlas_overlap import with_atlas
+
+        found = with_atlas(found, head, read_atlas(atlas))
     return replace(found, notes=(*found.notes, *scan.doubts))

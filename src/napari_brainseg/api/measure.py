@@ -50,8 +50,8 @@ def measure(
     DataFrame
         One row per region, `foreground` first. Lesions also get a row each, largest first.
         Tissues in a volume also get partial volumes, and the intracranial, normalised brain,
-        hemisphere and ventricle volumes, with NaN for any that the scan cannot give. These need
-        the scan, unless `labels` is the result itself.
+        hemisphere, lobe and ventricle volumes, with NaN for any that the scan cannot give. These
+        need the scan, unless `labels` is the result itself.
 
     Notes
     -----

@@ -15,7 +15,7 @@ from typing import Any
 import click
 
 from napari_brainseg import __version__
-from napari_brainseg.cli import cohorts, reporting, running, scoring, window
+from napari_brainseg.cli import cohorts, reporting, running, scoring, standard_space, window
 from napari_brainseg.core.errors import InputError
 
 _INTERRUPTED = 128 + signal.SIGINT
@@ -58,6 +58,7 @@ class _Commands(click.Group):
         running.cluster,
         running.brain_mask,
         running.preprocess,
+        standard_space.to_template,
         scoring.evaluate,
         scoring.measure,
         scoring.radiomics,

@@ -31,6 +31,7 @@ _PLANE_HELP = "Of the tables' diameters: axial, or the best of three.  [default 
 @file("--picture", help="A PNG for a slide.")
 @file("--table", help="Save the table of lesions as CSV.")
 @file("--nodules", help="Save the table of nodules, as RANO measures them, as CSV.")
+@file("--atlas", help="Regions in ICBM152 space, such as tracts, for the table: a file or folder.")
 @click.option("--plane", type=click.Choice(PLANES), default="axial", help=_PLANE_HELP)
 @flags.overwrite
 def report(
@@ -47,6 +48,7 @@ def report(
     picture: Path | None,
     table: Path | None,
     nodules: Path | None,
+    atlas: Path | None,
     plane: str,
     overwrite: bool,
 ) -> None:
@@ -58,7 +60,9 @@ def report(
 
     if labels is None and (corrected or numbering):
         raise bs.InputError("--corrected and --numbering describe a file. Give it as --labels.")
-    outputs = OutputFiles([*source.files.values(), labels], overwrite)
+    if atlas and not table:
+        raise bs.InputError("--atlas adds columns to the table of lesions. Give --table too.")
+    outputs = OutputFiles([*source.files.values(), labels, atlas], overwrite)
     outputs.reserve(output, (".html", ".htm"))
     outputs.reserve(picture, (".png",))
     outputs.reserve(table, TABLE_ENDINGS)
@@ -74,8 +78,10 @@ def report(
         )
         outputs.add(output, partial(write_patient_page, report=report))
         outputs.add(picture, partial(write_slide, report=report))
-        if plane != "axial":  # The page draws the axial diameters.
-            described = description_of(outline, scan, kind=kind, numbering=numbering, plane=plane)
+        if plane != "axial" or atlas:  # The page draws the axial diameters.
+            described = description_of(
+                outline, scan, kind=kind, numbering=numbering, plane=plane, atlas=atlas
+            )
         outputs.add_table(table, described.table())
         outputs.add_table(nodules, described.nodule_table())
         outputs.write()

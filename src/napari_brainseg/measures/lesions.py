@@ -42,6 +42,10 @@ _NODULE_COLUMNS = (
     *("nodule", "lesion", "region", "rim", "measurable", "plane"),
     *("long_mm", "perpendicular_mm", "product_mm2", "volume_ml"),
 )
+_ATLAS_COLUMNS = (
+    *("lesion", "region", "overlap_ml"),
+    *("percent_of_lesion", "percent_of_region", "distance_mm"),
+)
 _FEWEST_ACROSS = 20  # voxels; a whole head in fewer has them a centimetre wide
 _NOWHERE = {
     "side": UNKNOWN,
@@ -81,6 +85,8 @@ class Description:
         Any `Doubt` is among them.
     cavity : (M, N, P) ndarray of bool, optional
         The resection cavity, if the labels have one. It is no part of `labels`.
+    overlaps : list of dict
+        If an atlas was given, one for each lesion and region.
     """
 
     labels: Labels
@@ -98,6 +104,7 @@ class Description:
     sided: bool
     notes: tuple[str, ...]
     cavity: Mask | None = None
+    overlaps: Sequence[dict[str, Any]] = ()
 
     def table(self) -> "pd.DataFrame":
         """What `describe` returns."""
@@ -111,9 +118,16 @@ class Description:
 
     def nodule_table(self) -> "pd.DataFrame":
         """What `describe` returns for the nodules."""
+        return self._frame(self.nodules, _NODULE_COLUMNS)
+
+    def atlas_table(self) -> "pd.DataFrame":
+        """What `describe` returns for an atlas's regions."""
+        return self._frame(self.overlaps, _ATLAS_COLUMNS)
+
+    def _frame(self, rows: Sequence[dict[str, Any]], columns: Sequence[str]) -> "pd.DataFrame":
         import pandas as pd
 
-        frame = pd.DataFrame(self.nodules, columns=list(_NODULE_COLUMNS))
+        frame = pd.DataFrame(rows, columns=list(columns))
         frame["doubts"] = " ".join(doubts_in(self.notes))
         frame.attrs = {"notes": self.notes}
         return frame

@@ -1,6 +1,7 @@
 """Where voxels lie in a head: side, lobe, structures, MNI position, ventricles and midline."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from math import nan
 from typing import Any, NamedTuple
 
@@ -12,12 +13,14 @@ from scipy.spatial import KDTree
 from napari_brainseg.core.anatomy import atlas
 from napari_brainseg.core.anatomy.fluid import BOX_TO_TEMPLATE, Y, fluid_of, usual_ventricles
 from napari_brainseg.core.anatomy.midline_shift import CLEAR_MATCH, SEPTUM_Z, find_midline
+from napari_brainseg.core.anatomy.standard_space import deformation_of
 from napari_brainseg.core.anatomy.ventricles import find_ventricles
 from napari_brainseg.core.anatomy.volume import Anatomy
 from napari_brainseg.core.arrays import Image, Mask
 from napari_brainseg.core.doubts import Doubt
 from napari_brainseg.core.grid import Grid
 from napari_brainseg.core.head import Head
+from napari_brainseg.core.registration.deformation import Deformation
 from napari_brainseg.core.registration.sampling import sample_world
 from napari_brainseg.core.registration.template import template
 
@@ -85,6 +88,7 @@ class Places:
         self.sided = bool(grid.oriented and anatomy.upright)
         self.axial = int(np.abs(turn[2]).argmax())
         self.notes: list[str] = []
+        self._head, self._lesions = head, lesions
 
         fluid = fluid_of(head, anatomy.to_template, lesions)
         self._midline = find_midline(fluid, anatomy.brain, anatomy.to_template)
@@ -100,6 +104,10 @@ class Places:
         wall = np.argwhere(ventricles & ~ndi.binary_erosion(ventricles))
         self._wall = KDTree(self._in_mm(apply_affine(BOX_TO_TEMPLATE, wall)))
 
+    @cached_property
+    def _deformation(self) -> Deformation:
+        return deformation_of(self._head, self._lesions, fine=False)
+
     def _index(self, points: Image) -> Image:
         return apply_affine(np.linalg.inv(self._to_template), points)
 
@@ -110,7 +118,7 @@ class Places:
 
     def columns(self, voxels: Image, edge: Image) -> dict[str, Any]:
         """The place of a lesion, given all its voxels and the outermost ones."""
-        points = apply_affine(self._to_template, voxels)
+        points = self._deformation.to_template(voxels.T).T.astype(float)
         x, y, z = points.T
         lobe_of, structure_of = atlas.lobes_at(x, y, z), atlas.structures_at(x, y, z)
         lobes = _shares(lobe_of, atlas.LOBES)
@@ -142,11 +150,13 @@ class Places:
         else:
             location = "deep" if lobes else UNKNOWN
 
+        # The midline was found in the affinely registered head.
+        across, *along = apply_affine(self._to_template, voxels).T
         return {
-            "side": side_of(x - self._midline.actual(y, z)) if self.sided else UNKNOWN,
+            "side": side_of(across - self._midline.actual(*along)) if self.sided else UNKNOWN,
             "lobe": lobe,
-            "lobes": _listed({name: s for name, s in lobes.items() if s >= _LISTED_SHARE}),
-            "structures": _listed(structures),
+            "lobes": listed({name: s for name, s in lobes.items() if s >= _LISTED_SHARE}),
+            "structures": listed(structures),
             "location": location,
             "mni_x": float(x.mean()) if self.sided else nan,
             "mni_y": float(y.mean()),
@@ -188,6 +198,6 @@ def _shares(numbers: Any, names: tuple[str, ...]) -> dict[str, float]:
     return {names[at]: counts[at] / len(numbers) for at in order if counts[at]}
 
 
-def _listed(shares: Mapping[str, float]) -> str:
+def listed(shares: Mapping[str, float]) -> str:
     said = {name: f"{share:.0%}" if share >= 0.01 else "<1%" for name, share in shares.items()}
     return ", ".join(f"{name} {share}" for name, share in said.items())

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_brainseg.api.result import Result
+from napari_brainseg.core.anatomy.atlas import LOBES
 from napari_brainseg.core.arrays import Image, Mask
 from napari_brainseg.core.evaluate.overlap import select, values_in
 from napari_brainseg.core.evaluate.regions import regions_of
@@ -20,7 +21,7 @@ from napari_brainseg.measures.labelling import Labelling
 STANDARD_CAVITY_ML = 1887.0
 _LEAST_AGREEMENT = 0.75  # Below it, the labels are of another scan or contrast. Set by hand.
 _TISSUES = ("csf", "grey", "white")
-_PARTS = ("lesions", "parenchyma", "intracranial", "hemispheres", "ventricles")
+_PARTS = ("lesions", "parenchyma", "intracranial", "hemispheres", "ventricles", "lobes")
 
 
 def fractions_of(result: Result) -> Image | None:
@@ -53,12 +54,17 @@ class TissueVolumes:
             return sums * (voxel if where.any() else nan)
 
         nowhere = np.zeros(fractions.shape[1:], np.uint8)
-        lesions, parenchyma, cavity, sides, ventricles = (parts.get(n, nowhere) for n in _PARTS)
+        lesions, parenchyma, cavity, sides, ventricles, lobes = (
+            parts.get(name, nowhere) for name in _PARTS
+        )
         if labelling.grid.sides_disputed:  # These columns have no place for a doubt.
             sides = nowhere
         self._partial = voxel * fractions.sum(axis=(1, 2, 3), dtype=float)
         self._cavity = size(cavity)
         self._sides = {"left": within(sides == LEFT), "right": within(sides == RIGHT)}
+        self._lobes = {
+            name.replace(" ", "_"): within(lobes == number) for number, name in enumerate(LOBES, 1)
+        }
         brain = self._partial[1:].sum() if parenchyma.any() else nan
         self._totals = {
             "intracranial": self._cavity,
@@ -109,5 +115,5 @@ class TissueVolumes:
         own = {"volume": partial, "partial_volume": partial}
         if self._unit == "ml":
             own["normalised"] = self._normalised(partial)
-        own |= {side: each[rows].sum() for side, each in self._sides.items()}
+        own |= {part: each[rows].sum() for part, each in (self._sides | self._lobes).items()}
         return {f"{name}_{self._unit}": float(v) for name, v in (own | self._totals).items()}

@@ -6,6 +6,7 @@ tried. A scan with little but one constant value outside the brain counts as str
 noisy background is treated as a whole head.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 
@@ -88,7 +89,7 @@ def anatomy_of(head: Head, mask: Mask | None = None) -> Anatomy:
 
 
 def _find(head: Head, mask: Mask | None) -> Anatomy:
-    contrast = _most_complete(head)
+    contrast = most_complete(head.images)
     stored, bright_fluid = head.images[contrast], contrast == "t2"
     image = on_dark_background(stored)
     registered = partial(
@@ -124,11 +125,11 @@ def _own_outline(image: Image) -> Mask | None:
     return None if background is None else fill_holes(image != background)
 
 
-def _most_complete(head: Head) -> str:
+def most_complete(images: Mapping[str, Image]) -> str:
     """The first contrast that is blank in little of what the others show."""
-    if len(head.images) == 1:
-        return head.contrast
-    sparse = {name: image[::4, ::4, ::4].copy("K") for name, image in head.images.items()}
+    if len(images) == 1:
+        return next(iter(images))
+    sparse = {name: image[::4, ::4, ::4].copy("K") for name, image in images.items()}
     shown = np.logical_or.reduce([each > each.mean() for each in sparse.values()])
     blank = {
         name: np.sum(shown & ((each == 0) | (each == each.min()))) for name, each in sparse.items()

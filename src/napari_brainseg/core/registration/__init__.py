@@ -3,7 +3,8 @@
 - `mutual_information`: rigid, one contrast of a head to another.
 - `symmetric`: rigid, two scans of one head, favouring neither.
 - `affine`: the template to a head, in any orientation.
-- `demons`: deformable, the template to a brain.
+- `diffeomorphic`: deformable, a brain to the template. It gives a `deformation`.
+- `demons`: a rough deformation of the template, on which taught models' features depend.
 - `optical_flow`: deformable, two scans of one head.
 
 Affines are homogeneous matrices, and points are the columns of an (ndim, n) array. Constants were

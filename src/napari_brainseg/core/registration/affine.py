@@ -98,7 +98,9 @@ class _PoseSearch:
         steps = field / shape
         small = np.ascontiguousarray(resample(image, shape.tolist()))
         outline = silhouette_of(small)
-        self.skull = constant_background(image) is None or shows_skull(small, outline, tuple(steps))
+        masked = constant_background(image) is not None
+        self.skull = not masked or shows_skull(small, outline, tuple(steps))
+        self.rim_may_be_fluid = self.skull and masked and bright_fluid
         # The thickest part is the cranium, however much neck is in view.
         bulk = _broad_blur(outline.solid, steps)
         core = np.clip(bulk - _BULK_LEVEL * bulk.max(), 0, None)
@@ -158,6 +160,10 @@ class _PoseSearch:
 
     def best(self, turns: Sequence[Image]) -> Registration:
         found = self._best(turns, self.skull)
+        if self.rim_may_be_fluid:
+            # On T2, the fluid around a bare brain may have passed for its scalp.
+            bare = self._best(turns, False)
+            return bare if bare.score > found.score + SCORE_MARGIN else found
         if self.skull or found.fit > _SURE_BRAIN_FIT:
             return found
         # A head with a faint skull may have passed for a large bare brain.

@@ -1,4 +1,4 @@
-"""The regions in which tissue volumes are given: cranial cavity, hemispheres and ventricles."""
+"""The regions in which tissue volumes are given: cranial cavity, hemispheres, lobes, ventricles."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -98,6 +98,7 @@ class Compartments:
         accounted = (self._labels > 0) | self._lesions
         if is_whole(self._head) and accounted[anatomy.brain].mean() >= _LEAST_LABELLED:
             stages["parenchyma"] = lambda: (self._labels > 1).astype(np.uint8)
+            stages["lobes"] = self._lobes
             if not anatomy.stripped:
                 stages["intracranial"] = self._intracranial
             if self._head.oriented and anatomy.upright:
@@ -109,6 +110,15 @@ class Compartments:
         if cavity is None:
             return np.zeros(self._labels.shape, np.uint8)
         return (cavity.space | (self._labels > 1) | self._lesions).astype(np.uint8)
+
+    def _lobes(self) -> Labels:
+        """Each labelled voxel's number in `atlas.LOBES`, from 1."""
+        from napari_brainseg.core.anatomy.standard_space import deformation_of
+
+        inside, lobes = self._labels > 0, np.zeros(self._labels.shape, np.uint8)
+        deformation = deformation_of(self._head, self._lesions, fine=False)
+        lobes[inside] = atlas.lobes_at(*deformation.to_template(voxels_in(inside)))
+        return lobes
 
     @cached_property
     def _fluid_and_midline(self) -> tuple[Fluid, Midline]:

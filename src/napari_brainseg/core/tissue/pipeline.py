@@ -34,6 +34,7 @@ _CAPTIONS = {
     "lesions": "Any tumour or lesions were set aside, so that they would not pass for a tissue.",
     "ventricles": "The lateral ventricles were picked out of the fluid, with the atlas as a guide.",
     "parenchyma": "Grey and white matter were joined.",
+    "lobes": "The brain was deformed to the template, whose atlas divided it into lobes.",
     "intracranial": "The brain and the fluid around it were followed out to the skull.",
     "hemispheres": "The cerebrum was divided at the midline into its left and right halves.",
 }
