@@ -41,7 +41,7 @@ def operated(scan: bs.Scan, truth: np.ndarray) -> tuple[bs.Scan, np.ndarray]:
 
 
 def resections(data: Path) -> Table:
-    """The visit before is outlined automatically, and the one after is given with its cavity."""
+    """The visit before is outlined automatically, and the one after is given or is not."""
     rows, rng = [], np.random.default_rng(0)
     for case in sorted((data / "glioma").iterdir())[1::6]:
         scan, truth = upright(read_case(case)), truth_of(case)
@@ -54,6 +54,7 @@ def resections(data: Path) -> Table:
         errors = apply_affine(change.followed[0].from_last - moved, points) * scan.grid.spacing
         found = change.resection.set_index("region").loc["core"]
         left = np.isin(labels, (1, 3)).sum() / np.isin(truth, (1, 3, 4)).sum()
+        alone = bs.follow(scan, later).resection.set_index("region")["resected_percent"]
         rows.append(
             {
                 "Patient": case.name,
@@ -62,6 +63,7 @@ def resections(data: Path) -> Table:
                 "Core resected, true": float(100 * (1 - left)),
                 "follow": float(found["resected_percent"]),
                 "Doubts": len(change.doubts),
+                "With no labels": float(alone.get("core", np.nan)),
             }
         )
     return Table("Extent of resection, per cent", rows)

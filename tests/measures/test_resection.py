@@ -5,6 +5,7 @@ from functools import cache
 
 import numpy as np
 import pytest
+from phantoms import dice
 from scipy import ndimage as ndi
 from visits import totals, visit
 
@@ -57,6 +58,19 @@ def test_a_cavity_stays_and_takes_no_tumour_from_the_visit_before(given):
     )
     assert core["resected_percent"] == 100
     assert np.array_equal(change.after.labels == 4, labels == 4)
+
+
+def test_csf_in_the_cores_place_is_a_cavity_at_each_later_visit():
+    (scan, truth), (later, labels) = visit(), operated()
+    cavity, flair = labels == 4, later.images["flair"]
+    later = replace(later, images=later.images | {"flair": np.where(cavity, flair / 10, flair)})
+    missed = bs.Result(labels * ~cavity, later.grid, "tumour", TUMOUR_PARTS)
+    change = follow_patient([scan, later, later], automatic=[truth, missed, missed])
+    assert [dice(each.labels == 4, cavity) > 0.9 for each in change.visits] == [False, True, True]
+    left = np.sum(labels == 3) / np.sum(truth.labels == 3)
+    found = change.resection.set_index("region")["resected_percent"]["enhancing"]
+    assert found == pytest.approx(100 * (1 - left), abs=5)
+    assert change.response["reason"][0] == "Before the baseline."
 
 
 def test_a_cavity_that_was_there_before_is_no_resection():

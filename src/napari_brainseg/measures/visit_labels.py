@@ -13,7 +13,7 @@ from napari_brainseg.api.scan import Scan
 from napari_brainseg.core.arrays import Mask, Spacing
 from napari_brainseg.core.evaluate.necrosis import necrosis_in
 from napari_brainseg.core.evaluate.overlap import select, values_in
-from napari_brainseg.core.evaluate.regions import Values, regions_of
+from napari_brainseg.core.evaluate.regions import CAVITY_NAME, CAVITY_VALUE, Values, regions_of
 from napari_brainseg.core.head import Kind
 from napari_brainseg.core.longitudinal.outline import Outline
 from napari_brainseg.core.registration.transforms import Matrix
@@ -78,6 +78,13 @@ class VisitLabels:
     def as_core(self) -> "VisitLabels":
         """These labels, which have no parts, taken to leave the oedema out."""
         return replace(self, regions={"core": self.regions["whole"]})
+
+    def with_cavity(self, cavity: Mask) -> "VisitLabels":
+        """Automatic labels with a resection cavity, which has the core's axes."""
+        old = self.result
+        labels = np.where(old.grid.from_core(cavity), np.uint8(CAVITY_VALUE), old.labels)
+        result = replace(old, labels=labels, names={**old.names, CAVITY_VALUE: CAVITY_NAME})
+        return replace(self, result=result, cavity=(CAVITY_VALUE,))
 
     def outline(self, spacing: Spacing) -> Outline:
         result, to_core = self.result, self.result.grid.to_core

@@ -31,7 +31,7 @@ from napari_brainseg.core.longitudinal.common_space import WATER_BRIGHT
 from napari_brainseg.core.longitudinal.consensus import agreed
 from napari_brainseg.core.longitudinal.outline import Outline, shared_masks
 from napari_brainseg.core.longitudinal.registered import Registered
-from napari_brainseg.core.longitudinal.resection import across_resection
+from napari_brainseg.core.longitudinal.resection import across_resection, cavity_after
 from napari_brainseg.core.longitudinal.tracks import MOST_UNSEEN, Link, link
 from napari_brainseg.core.longitudinal.visit import Visit
 from napari_brainseg.core.pipelines import PIPELINES
@@ -117,6 +117,14 @@ def follow_patient(
             theirs_both = given[first] is not None and given[second] is not None
             comparable.append(both.one_patient and (theirs_both or not doubts_in(said)))
             backwards.append(both.backwards)
+            open_to = masses and not (taught or read[second].given or read[second].cavity)
+            if open_to and (cavity := cavity_after(both, outlines[first])) is not None:
+                read[second] = read[second].with_cavity(cavity)
+                outlines[second] = read[second].outline(visits[second].spacing)
+                notes.append(
+                    f"CSF in the tumour's place at visit {second + 1} was taken for a resection "
+                    "cavity. A cyst can look the same."
+                )
         ends = outlines[first], outlines[second]
         pair = both.compared(*ends, masses=masses, search=model is None)
         if masses and all(each.cavity is None for each in outlines[: first + 1]):
