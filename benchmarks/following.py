@@ -126,13 +126,12 @@ def speed(scan: bs.Scan) -> Table:
         return bs.follow(replace(scan), replace(later))
 
     with TemporaryDirectory() as folder:
+        done, page = pair(), Path(folder, "report.html")
         calls = {
             "segment": lambda: bs.segment(replace(scan)),
             "follow": pair,
-            "follow, and its table": lambda: pair().table,
-            "follow, and its report": lambda: bs.write_report(
-                pair(), Path(folder, "report.html"), overwrite=True
-            ),
+            "its table and response": lambda: (replace(done).table, replace(done).response),
+            "its report, with those": lambda: bs.write_report(replace(done), page, overwrite=True),
         }
         seconds = {name: timed(call, budget=9).best for name, call in calls.items()}
     rows = [

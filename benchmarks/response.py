@@ -8,6 +8,8 @@ import numpy as np
 import napari_brainseg as bs
 from benchmarks.following import read_case, rescanned, upright
 from benchmarks.harness import Table, main
+from napari_brainseg.files.scans.labels import labels_on
+from napari_brainseg.measures.visit_labels import FollowedVisit
 
 
 def _row(name: str, change: bs.Change) -> dict[str, str]:
@@ -29,12 +31,25 @@ def unchanged(data: Path) -> Table:
     return Table("Response in a glioma that has not changed", rows)
 
 
+def _enhancement_dice(visit: FollowedVisit, truth: Path) -> str:
+    """Of the outline without its necrosis, which is what the diameters are measured in."""
+    grid = visit.scan.grid
+    true, found = (
+        grid.to_core(x) > 0 for x in (labels_on(truth, grid), visit.labels.result.labels)
+    )
+    if visit.necrosis is not None:
+        found &= ~visit.necrosis
+    return f"{2 * np.sum(true & found) / (true.sum() + found.sum()):.2f}"
+
+
 def treated(data: Path) -> Table:
     rows = []
     for case in sorted((data / "treated").iterdir()):
         visits = [case / visit for visit in ("before", "after")]
         scans, truths = [*map(read_case, visits)], [visit / "truth.nii.gz" for visit in visits]
-        rows.append(_row(case.name, bs.follow(*scans)))
+        change = bs.follow(*scans)
+        dices = map(_enhancement_dice, change.followed, truths)
+        rows.append(_row(case.name, change) | {"Dice of the enhancement": ", ".join(dices)})
         rows.append(_row(f"{case.name}, experts' labels", bs.follow(*scans, labels=truths)))
     return Table("Response in treated glioblastoma", rows)
 
