@@ -10,6 +10,7 @@ import scipy
 from numpy.typing import ArrayLike, NDArray
 
 from napari_brainseg.core.arrays import Labels, Mask
+from napari_brainseg.core.ndimage.morphology import bounding_box
 
 _CHUNK = 2**18
 
@@ -76,7 +77,8 @@ def minkowski(counts: NDArray[Any]) -> float:
 
 def values_in(labels: Labels) -> list[int]:
     """The non-zero values in a label image, rising."""
-    flat = labels.ravel(order="K")
+    box = bounding_box(labels, 0, (1.0,) * labels.ndim) if labels.size else ()
+    flat = labels[box].ravel(order="K")
     # Labels lie in long runs, so looking only where they change skips nearly every voxel.
     starts = np.concatenate([flat[:1], flat[1:][flat[1:] != flat[:-1]]])
     return [int(value) for value in np.unique(starts) if value]

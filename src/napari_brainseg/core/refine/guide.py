@@ -14,7 +14,6 @@ from napari_brainseg.core.arrays import Image, Labels, Mask
 from napari_brainseg.core.detect import shows_parts
 from napari_brainseg.core.detect.detector import contrasts_of, run_detector
 from napari_brainseg.core.detect.shipped import shipped_model
-from napari_brainseg.core.detect.slices import outline_slice
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.head import Head, Kind, Segmentation
 from napari_brainseg.core.learning.normalising import Normalised, by_role
@@ -85,6 +84,8 @@ def guide_of(head: Head, kind: Kind | None, mask: Mask | None = None) -> Guide:
         guide = plain_guide(head, mask)
         with suppress(InputError):
             if kind == "tumour" and head.lead.ndim == 2:
+                from napari_brainseg.core.detect.slices import outline_slice
+
                 found = outline_slice(head, mask)
                 regions = np.stack([guide.grid.shrunk(each) for each in found.regions])
                 return replace(guide, regions=regions, nesting=found.nesting)

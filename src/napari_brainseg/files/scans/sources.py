@@ -74,9 +74,8 @@ def _in_memory(source: Any, channel_axis: int | None, like: Grid | None) -> Imag
         return ImageData(list(source.images.values()), source.grid, source.name, contrasts, *known)
     if isinstance(source, Result):
         legend = Legend.of(source.kind, source.names)
-        return ImageData(
-            [source.labels.copy()], source.grid, source.name, paths=source.paths, legend=legend
-        )
+        labels = source.labels.copy(order="K")
+        return ImageData([labels], source.grid, source.name, paths=source.paths, legend=legend)
     if is_layer(source):
         return _from_layer(source, channel_axis, like)
     if _is_nibabel(source):
