@@ -12,7 +12,7 @@ from skimage import filters, restoration, transform
 
 from benchmarks.harness import Table, main, peak_mb, timed
 from napari_brainseg.core.filters import FILTERS
-from napari_brainseg.core.filters.gradient import deriche_gradient
+from napari_brainseg.core.filters.edges import deriche_gradient
 from napari_brainseg.core.filters.noise import noise_level
 from napari_brainseg.core.filters.normalise import intensity_range, rescale, zscore
 from napari_brainseg.core.filters.super_resolve import super_resolve

@@ -12,7 +12,7 @@ from medpy.metric import binary as medpy
 
 import napari_brainseg as bs
 from benchmarks.harness import Table, main, peak_mb, timed
-from napari_brainseg.core.evaluate.distance import hd95
+from napari_brainseg.core.evaluate.distance import Surfaces
 from napari_brainseg.core.evaluate.texture import texture_features, unit_range
 from napari_brainseg.core.phantom.disease import Tumour
 from napari_brainseg.core.phantom.head import generate_head
@@ -20,6 +20,10 @@ from napari_brainseg.measures.sizes import sizes
 
 MM = (1.0, 1.0, 1.0)
 SLICE = 104
+
+
+def hd95(found, truth, *, spacing):
+    return Surfaces.of(found, truth, spacing=spacing).hd95
 
 
 def _surface_distance(found: Any, truth: Any, spacing: tuple[float, ...]) -> float:

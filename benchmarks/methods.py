@@ -12,7 +12,7 @@ from benchmarks.harness import Table, main
 from napari_brainseg.core.cluster import METHODS
 from napari_brainseg.core.cluster.fitting import needs_known
 from napari_brainseg.core.evaluate.overlap import Contingency, minkowski
-from napari_brainseg.core.evaluate.quantisation import PEAK, mse, psnr
+from napari_brainseg.core.evaluate.validity import PEAK, mse, psnr
 
 SEEDS = range(3)
 TISSUES = {"CSF": [1], "grey": [2], "white": [3]}

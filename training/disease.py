@@ -14,7 +14,7 @@ from napari_brainseg.core.ndimage.morphology import bounding_box, dilate, erode,
 from napari_brainseg.core.ndimage.neighbourhoods import enclosure
 from napari_brainseg.core.ndimage.resampling import resample_to
 from napari_brainseg.core.ndimage.smoothing import gaussian, resample
-from napari_brainseg.core.phantom.fields import random_field
+from napari_brainseg.core.phantom.materials import random_field
 from napari_brainseg.core.registration.template import template
 from napari_brainseg.core.registration.transforms import rescaling
 from training.cases import CORE, ENHANCING, OEDEMA, PLAQUE, Case

@@ -14,9 +14,8 @@ import pandas as pd
 
 import napari_brainseg as bs
 from benchmarks.harness import Table
-from napari_brainseg.api.teach.options import TeachOptions
 from napari_brainseg.api.teach.train import train_model
-from napari_brainseg.api.teach.training_set import Example
+from napari_brainseg.api.teach.training_set import Example, TeachOptions
 from napari_brainseg.core.detect import lesions, shipped
 from napari_brainseg.core.detect.shipped import file_name
 from napari_brainseg.core.evaluate.overlap import select

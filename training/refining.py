@@ -22,7 +22,7 @@ from napari_brainseg.core.learning.networks import Networks
 from napari_brainseg.core.learning.normalising import by_role, normalise
 from napari_brainseg.core.ndimage.morphology import bounding_box, depth_of, dilate, touching
 from napari_brainseg.core.ndimage.smoothing import gaussian
-from napari_brainseg.core.phantom.fields import random_field
+from napari_brainseg.core.phantom.materials import random_field
 from napari_brainseg.core.refine.guide import Guide
 from napari_brainseg.core.refine.parts import part_features
 from napari_brainseg.core.refine.refiner import Refiner

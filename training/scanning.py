@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 from napari_brainseg.core.arrays import Image
 from napari_brainseg.core.ndimage.resampling import resample_to
 from napari_brainseg.core.ndimage.smoothing import gaussian, resample
-from napari_brainseg.core.phantom.fields import random_field
+from napari_brainseg.core.phantom.materials import random_field
 from napari_brainseg.core.registration.transforms import rescaling
 from training.cases import Case
 

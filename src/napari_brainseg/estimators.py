@@ -7,7 +7,7 @@ of a large table, and numbers its clusters by their centres in the first feature
 import inspect
 import warnings
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, ClassVar, Self, dataclass_transform
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -68,14 +68,14 @@ Examples
 """
 
 
-@dataclass_transform()
 def _estimator(cls: type[Any]) -> Any:
-    """Write the `__init__` that scikit-learn asks for, and document the method's options."""
-    options = "".join(
-        f"{name} : {option.kind.__name__}, default={option.default}\n"
-        f"    {option.help} It must be {option.allowed}.\n"
-        for name, option in METHODS.options(cls.method).items()
-    )
+    """Give a class its method's options, in its `__init__` and its docstring."""
+    options = ""
+    for name, option in METHODS.options(cls.method).items():
+        cls.__annotations__[name] = option.kind
+        setattr(cls, name, option.default)
+        options += f"{name} : {option.kind.__name__}, default={option.default}\n"
+        options += f"    {option.help} It must be {option.allowed}.\n"
     known = ", known=[0, 0, -1, -1, 1, 1]" * traits_of(METHODS[cls.method]).needs_known
     cls.__doc__ = inspect.cleandoc(cls.__doc__ or "") + _SECTIONS.format(
         name=cls.__name__, options=options, known=known
@@ -191,7 +191,6 @@ class KMeans(_Clusterer):
     """K-means: hard clusters with the least sum of squared distances to their centres."""
 
     method = "kmeans"
-    starts: int = 10
 
 
 @_estimator
@@ -199,7 +198,6 @@ class AdaptiveKMeans(_Clusterer):
     """Adaptive k-means: peel off bands, which finds the number of clusters (Rao 2016)."""
 
     method = "adaptive-kmeans"
-    bandwidth: float = 0.1
 
 
 @_estimator
@@ -207,7 +205,6 @@ class OnlineKMeans(_Clusterer):
     """Online k-means: each sample in turn moves its nearest centre (MacQueen 1967)."""
 
     method = "online-kmeans"
-    passes: int = 3
 
 
 @_estimator
@@ -222,7 +219,6 @@ class FCM(_SoftClusterer):
     """Fuzzy c-means: memberships fall with a power of the distance (Bezdek 1981)."""
 
     method = "fcm"
-    m: float = 2.0
 
 
 @_estimator
@@ -230,7 +226,6 @@ class FKM(_SoftClusterer):
     """Fuzzy k-means: memberships fall exponentially with distance (Li and Mukaidono 1995)."""
 
     method = "fkm"
-    softness: float = 1.0
 
 
 @_estimator
@@ -238,8 +233,6 @@ class EM(_SoftClusterer):
     """Gaussian mixture: each class has its own spread and prior, found by EM."""
 
     method = "em"
-    tolerance: float = 1e-3
-    rounds: int = 200
 
 
 @_estimator
@@ -247,8 +240,6 @@ class SOM(_Clusterer):
     """Self-organising map: a fixed grid of prototypes, grouped by k-means."""
 
     method = "som"
-    side: int = 6
-    epochs: int = 30
 
 
 @_estimator
@@ -256,9 +247,6 @@ class AMSOM(_Clusterer):
     """Adaptive moving map: prototypes that move, grow and are pruned, grouped by k-means."""
 
     method = "amsom"
-    side: int = 6
-    epochs: int = 60
-    spread: float = 0.5
 
 
 @_estimator
@@ -266,9 +254,6 @@ class SOMFKM(_SoftClusterer):
     """Self-organising map whose prototypes are grouped by fuzzy k-means."""
 
     method = "som-fkm"
-    side: int = 6
-    epochs: int = 30
-    softness: float = 1.0
 
 
 @_estimator
@@ -276,10 +261,6 @@ class AMSOMFKM(_SoftClusterer):
     """Adaptive moving map whose prototypes are grouped by fuzzy k-means."""
 
     method = "amsom-fkm"
-    side: int = 6
-    epochs: int = 60
-    spread: float = 0.5
-    softness: float = 1.0
 
 
 @_estimator
@@ -290,10 +271,6 @@ class SemiMriMOO(_Clusterer):
     """
 
     method = "semi-mrimoo"
-    as_published: bool = False
-    steps: int | None = None
-    sub_centres: int = 3
-    solution: int | None = None
 
 
 @_estimator
@@ -301,10 +278,6 @@ class MCMOClust(_Clusterer):
     """MCMOClust: trade symmetry against compactness (Saha and Bandyopadhyay 2011)."""
 
     method = "mcmoclust"
-    as_published: bool = False
-    steps: int | None = None
-    sub_centres: int = 3
-    solution: int | None = None
 
 
 @_estimator
@@ -312,5 +285,3 @@ class FuzzyVGAPS(_SoftClusterer):
     """Fuzzy-VGAPS: a genetic search for point-symmetric clusters (Saha and Bandyopadhyay 2007)."""
 
     method = "fuzzy-vgaps"
-    population: int = 14
-    generations: int = 15

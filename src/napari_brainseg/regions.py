@@ -1,13 +1,17 @@
 """The papers' region steps, for scripts. They take and give NumPy arrays, with sizes in mm."""
 
-from napari_brainseg.core.filters.gradient import deriche_gradient
+from napari_brainseg.core.filters.edges import deriche_gradient
 from napari_brainseg.core.ndimage.morphology import closing, dilate, erode, fill_holes, opening
 from napari_brainseg.core.papers.regions.asymmetry import fast_bounding_box
-from napari_brainseg.core.papers.regions.growing import grow_by_gradient, grow_region
+from napari_brainseg.core.papers.regions.growing import (
+    direct_threshold,
+    grow_by_gradient,
+    grow_region,
+    upper_half,
+)
 from napari_brainseg.core.papers.regions.level_set import level_set
 from napari_brainseg.core.papers.regions.objects import away_from_skull, boundary, count_objects
 from napari_brainseg.core.papers.regions.rule import tumour_rule, z_scores
-from napari_brainseg.core.papers.regions.thresholds import direct_threshold, upper_half
 
 __all__ = [
     "away_from_skull",

@@ -87,7 +87,7 @@ def test_an_image_is_in_mm_and_has_three_axes():
 
 
 CELL = """
-from napari_brainseg.cohort.progress import progress_bar
+from napari_brainseg.cohort.runner import progress_bar
 with progress_bar(3, 2, shown=True) as bar:
     bar.advance(failed=True)
     bar.advance(failed=False)

@@ -187,7 +187,7 @@ def test_the_saved_sample_is_a_case():
         ("segment missing.nii -o a.nii", "does not exist"),
         ("segment old.nii -o a.nii", "old.nii"),
         ("segment t1.nii --pipeline nope -o a.nii", "Choose from tumour"),
-        ("segment t1.nii --recipe old.nii -o a.nii", "no recipe"),
+        ("segment t1.nii --recipe old.nii -o a.nii", "not a recipe"),
         ("segment t1.nii --recipe r.json --seed 1 -o a.nii", "own options"),
         ("cluster t1.nii --m 1 -o a.nii", "above 1"),
         ("cluster t1.nii --method kmeans --m 2 -o a.nii", "no option 'm'"),

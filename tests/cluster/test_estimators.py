@@ -97,4 +97,4 @@ def test_clusters_that_fall_together_are_noted():
     points, _ = blobs(1, 60)
     assert estimators.FKM(3, random_state=0).fit(points).notes_ == ()
     (note,) = estimators.FKM(3, softness=100, random_state=0).fit(points).notes_
-    assert "of the 3 clusters stand apart" in note
+    assert "of the 3 clusters are distinct" in note

@@ -125,8 +125,8 @@ def test_rng_seeds_a_clusterer_that_has_no_seed():
 @pytest.mark.parametrize(
     ("method", "said"),
     [
-        (Ridge(), "is no method"),
-        (3, "is no method"),
+        (Ridge(), "is not a method"),
+        (3, "is not a method"),
         (lambda: 0, "takes no points"),
         (lambda points: points[:5, 0], "one whole number for each"),
         (lambda points: points[:, 0], "one whole number for each"),

@@ -9,7 +9,7 @@ from sklearn.metrics import pair_confusion_matrix
 
 from napari_brainseg.core.cluster.fitting import fit
 from napari_brainseg.core.cluster.fuzzy import fcm_memberships
-from napari_brainseg.core.cluster.quality import validity_of
+from napari_brainseg.core.cluster.model import validity_of
 from napari_brainseg.core.evaluate import validity
 
 MEANS = validity.cluster_means(X, SPLIT)

@@ -21,7 +21,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import napari_brainseg as bs
 from napari_brainseg.cli import brainseg
 from napari_brainseg.cohort.batch.records import Record
-from napari_brainseg.cohort.export.naming import plain_names
+from napari_brainseg.cohort.export.selection import plain_names
 from napari_brainseg.cohort.export.staging import staging
 from napari_brainseg.cohort.layouts.search import find_cases
 from napari_brainseg.cohort.review import Review
@@ -259,7 +259,7 @@ def test_a_batch_keeps_further_images_without_touching_a_correction(run, out, po
     run(keep="probabilities")  # K-means has none, and those of other labels must not stay.
     assert not (out / "p0/probabilities.nii.gz").exists()
     assert_array_equal(load(next((out / "p2").glob("edited-*-probabilities.nii.gz"))), painted)
-    with pytest.raises(bs.InputError, match="cannot keep 'skull'"):
+    with pytest.raises(bs.InputError, match="no image to keep called 'skull'"):
         run(keep="brain,skull")
 
 

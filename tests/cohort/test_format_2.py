@@ -5,20 +5,16 @@ the records and the small files are kept.
 """
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from cohorts import contents, save, slabs, statuses
-from dask.tokenize import tokenize
 
 import napari_brainseg as bs
-from napari_brainseg.api.comparison.entries import entry_of
-from napari_brainseg.cohort.batch.records import Job
+from napari_brainseg.cohort import digests
 from napari_brainseg.cohort.cases import Case
 from napari_brainseg.cohort.compare import outputs
-from napari_brainseg.cohort.compare.one_run import runs_in
-from napari_brainseg.cohort.compare.plan import CaseSettings, Plan
-from napari_brainseg.cohort.follow import run as following
 
 pytestmark = pytest.mark.usefixtures("pool", "plain_report")
 CASE = Case("p0", {"t1": Path("/study/t1.nii.gz")}, Path("/study/truth.nii.gz"))
@@ -79,20 +75,15 @@ def test_a_followed_cohorts_edits_are_told_from_its_own_files(study):
     assert not list(study.glob("changes/subjects/anna/visit-*"))
 
 
-def test_the_resume_keys_are_those_of_the_release(monkeypatch):
-    """The keys hold the files' times, so no copied folder can show this."""
-    key = Job([], {}, {}, "0.3.0").resume_key(CASE, [])
-    assert key == "78ed13a130d966d1bf29c7ae440006ed6c5d84a2fb4b5e002166979d3441696b"
+def test_a_resume_key_changes_with_the_release_the_settings_and_the_files(tmp_path, monkeypatch):
+    (file := tmp_path / "t1.nii").write_text("old")
 
-    monkeypatch.setattr(following, "__version__", "0.3.0")
-    key = following._resume_key(following.Subject("anna"), Path("/study"), False)
-    assert key == "32bc511ad4f97aa379c8458f1d1a16798adf9a03b02c564a5dcb690929fce59d"
+    def key(case=CASE):
+        return digests.resume_key([case], digests.times_of([file]))
 
-    settings = CaseSettings({}, None, {}, {}, software="0.3.0")
-    plan = Plan(Path("/study"), [CASE], [], [entry_of("kmeans")], {}, range(1), settings, None, [])
-    text = (
-        f"[{CASE.as_key()}, [], Settings(reading={{}}, kind=None, truth_labels={{}}, within=None, "
-        "united=False, software='0.3.0')]"
-    )
-    identity = repr([plan.entries[0].recipe, "", None])
-    assert next(runs_in(plan)).key == tokenize(tokenize(text), identity, 0)
+    keys = [key(), key(), key(replace(CASE, truth=None))]
+    file.write_text("other")
+    keys.append(key())
+    monkeypatch.setattr(digests, "__version__", "99")
+    assert keys[0] == keys[1]
+    assert len({*keys, key()}) == 4

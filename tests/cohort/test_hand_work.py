@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 import napari_brainseg as bs
 from napari_brainseg.cli.cohorts import batch
 from napari_brainseg.cohort.batch.run import UnclaimedResults
-from napari_brainseg.cohort.lock import locked
+from napari_brainseg.cohort.manifest import locked
 from napari_brainseg.cohort.review import Review
 
 pytestmark = pytest.mark.usefixtures("pool", "plain_report")
@@ -221,7 +221,7 @@ def test_a_second_batch_is_refused_while_the_first_runs(run, out, pool, monkeypa
 def test_the_lock_holds_between_processes_and_ends_with_a_killed_one(run, out):
     out.mkdir(parents=True)
     script = (
-        "import pathlib, sys; from napari_brainseg.cohort.lock import locked\n"
+        "import pathlib, sys; from napari_brainseg.cohort.manifest import locked\n"
         "with locked(pathlib.Path(sys.argv[1])): print(flush=True); input()"
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}

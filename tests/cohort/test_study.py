@@ -262,9 +262,9 @@ def test_radiomics_resume_and_are_never_those_of_other_labels(run, cases, out, m
 @pytest.mark.parametrize(
     ("flags", "fault"),
     [
-        ("--labels truth --pipeline lesions", "pipeline cannot change them"),
-        ("--labels nowhere", "is no folder"),
-        ("--numbering brats", "that of given labels"),
+        ("--labels truth --pipeline lesions", "pipeline has no effect"),
+        ("--labels nowhere", "is not a folder"),
+        ("--numbering brats", "applies only with labels="),
         ("--bins 8", "settings of --radiomics"),
         ("--radiomics --bins 1", "at least 2"),
         ("--maps flair", "A map cannot be called"),

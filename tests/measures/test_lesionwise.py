@@ -14,7 +14,7 @@ from scipy import ndimage as ndi
 
 import napari_brainseg as bs
 from napari_brainseg.cli import brainseg
-from napari_brainseg.core.evaluate.runs import RunComponents
+from napari_brainseg.core.evaluate.lesionwise import RunComponents
 
 MM = (1, 1, 1)
 

@@ -8,11 +8,15 @@ from scipy.spatial.distance import cdist, pdist
 from sklearn.metrics import confusion_matrix, pair_confusion_matrix
 
 import napari_brainseg as bs
-from napari_brainseg.core.evaluate.distance import hd95, longest_diameter
+from napari_brainseg.core.evaluate.distance import Surfaces, longest_diameter
 from napari_brainseg.core.evaluate.overlap import Confusion, Contingency, image_level, minkowski
-from napari_brainseg.core.evaluate.quantisation import mse, psnr
+from napari_brainseg.core.evaluate.validity import mse, psnr
 
 seeds = st.integers(0, 10_000)
+
+
+def hd95(found, truth, *, spacing):
+    return Surfaces.of(found, truth, spacing=spacing).hd95
 
 
 def blobs(rng, shape, share):

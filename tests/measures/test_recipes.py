@@ -75,7 +75,7 @@ def stored(*steps, version=1):
     [
         (None, "could not be read"),
         ('{"format": ', "damaged"),
-        ("[1]", "no recipe"),
+        ("[1]", "not a recipe"),
         (stored(version=2), "Upgrade"),
         (stored(), "no steps"),
         (stored("segment"), "must look like"),

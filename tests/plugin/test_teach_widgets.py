@@ -76,7 +76,7 @@ def test_a_folder_teaches_a_model_that_is_saved(qtbot, dock, tmp_path, save_as):
     widget.cases.setText(str(lessons.cohort(tmp_path / "cases", [0])))
     widget.names.setText("7=background,300=mass")
     click(qtbot, widget)
-    assert "Taught by 1 patient" in widget.card.summary.text()
+    assert "Taught on 1 patient" in widget.card.summary.text()
     path = save_as(tmp_path / "ours.model")
     click(qtbot, widget, widget.card.save_button)
     assert Model.load(path).names == {300: "mass"}

@@ -9,8 +9,7 @@ from scipy import ndimage as ndi
 
 from napari_brainseg import InputError
 from napari_brainseg.core.filters import FILTERS, windows
-from napari_brainseg.core.filters.flattening import slide
-from napari_brainseg.core.filters.gradient import deriche_gradient
+from napari_brainseg.core.filters.edges import deriche_gradient, slide
 from napari_brainseg.core.filters.noise import noise_level
 
 W = np.array([[1, 2, 9], [3, 4, 9], [2, 8, 9]])

@@ -7,7 +7,7 @@ from phantoms import ball, dice, phantom
 import napari_brainseg as bs
 from napari_brainseg import regions
 from napari_brainseg.core.papers.hkmfsrt import patches
-from napari_brainseg.core.papers.regions.bays import fill_bays
+from napari_brainseg.core.papers.regions.objects import fill_bays
 
 STAGES = {
     "amsom-texture": ["denoised", "texture", "clusters", "candidates"],

@@ -48,7 +48,14 @@ def test_a_mask_has_only_the_whole_and_another_doubt_lowers_every_part():
 
 def test_a_review_starts_with_the_least_confident_part():
     def outcome(name, whole, **parts):
-        return Outcome(name, name, "ok", summary="9 mL", confidence=whole, part_confidences=parts)
+        return Outcome(
+            name=name,
+            folder=name,
+            status="ok",
+            summary="9 mL",
+            confidence=whole,
+            part_confidences=parts,
+        )
 
     cases = [outcome("b", 0.8, enhancing=0.85), outcome("a", 0.95, enhancing=0.72)]
     assert [each.name for each in sorted(cases, key=lambda each: each.review_order)] == ["a", "b"]

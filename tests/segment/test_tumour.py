@@ -12,7 +12,7 @@ from scipy import ndimage as ndi
 
 import napari_brainseg as bs
 from napari_brainseg.core.cluster import METHODS
-from napari_brainseg.core.ndimage.neighbourhoods import brightest_near, darkest_near, enclosure
+from napari_brainseg.core.ndimage.neighbourhoods import enclosure, maximum_filter, minimum_filter
 from napari_brainseg.core.phantom.disease import Tumour
 from napari_brainseg.core.phantom.head import generate_head
 
@@ -238,7 +238,7 @@ def test_a_contrast_that_covers_half_the_head_does_no_harm(partial):
 def test_the_darkest_then_the_brightest_near_is_a_grey_opening():
     image = np.random.default_rng(0).random((9, 8, 7))
     np.testing.assert_array_equal(
-        brightest_near(darkest_near(image)), ndi.grey_opening(image, size=3)
+        maximum_filter(minimum_filter(image)), ndi.grey_opening(image, size=3)
     )
 
 

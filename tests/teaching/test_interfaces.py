@@ -69,7 +69,7 @@ def test_the_commands_teach_and_label(folder):
     lessons.cohort(folder / "cases", [0])
     lessons.cohort(folder / "cases", [1], truths=False)
     said = run("teach cases --names 7+300=tumour --contrasts flair -o m.model --table t.csv")
-    assert "Taught by 1 patient, in FLAIR." in said
+    assert "Taught on 1 patient, in FLAIR." in said
     assert "Left out (no truth): patient1." in said
     assert pd.read_csv("t.csv")["region"].tolist() == ["whole"]
     with zipfile.ZipFile("m.model") as archive:

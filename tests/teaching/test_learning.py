@@ -15,7 +15,7 @@ from napari_brainseg.api.teach import teach
 from napari_brainseg.core.anatomy.atlas import STRUCTURES, structures_at
 from napari_brainseg.core.learning.fitting import Hyperparameters, Samples, fit_network
 from napari_brainseg.core.teach.features import _derivatives, _offsets
-from napari_brainseg.core.teach.sparse import drawn_slices, looks_sparse
+from napari_brainseg.core.teach.training_case import drawn_slices, looks_sparse
 
 
 @pytest.fixture(scope="module")

@@ -20,8 +20,8 @@ from napari_brainseg.core.detect import rules, shipped
 from napari_brainseg.core.teach.decision import Decision
 from napari_brainseg.core.teach.stored import TaughtModel
 
-# The first release taught these from generated heads, and gave their labels. They must never be
-# made again.
+# The first release of each format taught its models from generated heads, and gave their labels.
+# They must never be made again.
 STORED = Path(__file__).with_name("format_1")
 FORMAT_1 = STORED / "tumour.model"
 SCANS = {
@@ -74,6 +74,18 @@ def test_format_1_gives_its_stored_labels_whatever_is_shipped(name, without_dete
     stored = np.load(STORED / "labels.npz")[name]
     for value in np.unique(stored)[1:]:
         assert dice(found == value, stored == value) >= 0.95
+
+
+@pytest.mark.parametrize("name", ["tumour", "lesions"])
+def test_format_2_gives_its_stored_labels_whatever_is_shipped(name, without_detectors):
+    without_detectors()
+    model = Model.load(STORED.with_name("format_2") / f"{name}.model")
+    assert (model.taught.meta.version, model.pipeline) == (2, name)
+    found = bs.segment(SCANS[name](), model=model).labels
+    stored = np.load(STORED.with_name("format_2") / "labels.npz")[name]
+    assert set(np.unique(stored)) == {0, *model.names}
+    for value in model.names:
+        assert dice(found == value, stored == value) >= 0.99
 
 
 def test_a_new_model_carries_its_detector(without_detectors):
@@ -143,7 +155,7 @@ class Trap:
 )
 def test_a_foreign_or_damaged_file_is_refused(tmp_path, make):
     (tmp_path / "bad.model").write_bytes(make())
-    with pytest.raises(bs.InputError, match=r"bad\.model is no taught model, or is damaged"):
+    with pytest.raises(bs.InputError, match=r"bad\.model is not a taught model, or is damaged"):
         Model.load(tmp_path / "bad.model")
 
 

@@ -9,13 +9,14 @@ import pandas as pd
 
 from napari_brainseg.api.recipe import Recipe
 from napari_brainseg.cohort.batch import extra_images
-from napari_brainseg.cohort.batch.identity import Matching, match_results, stored_in
+from napari_brainseg.cohort.batch.output_folder import Matching, match_results, stored_in
 from napari_brainseg.cohort.batch.run import job_of, run_batch
 from napari_brainseg.cohort.cases import LeftOut
 from napari_brainseg.cohort.layouts.additions import TRUTH, find_study
 from napari_brainseg.cohort.layouts.search import absolute
 from napari_brainseg.cohort.runner import CohortRunner
 from napari_brainseg.core.errors import InputError
+from napari_brainseg.core.options import chosen_from, words_in_list
 from napari_brainseg.files.scans.maps import check_map_name
 
 
@@ -118,7 +119,7 @@ def batch(
     >>> bs.batch("patients", "out")[["case", "status"]].iloc[0].tolist()
     ['anna', 'ok']
     """
-    keep = extra_images.parse_keep(keep)
+    keep = chosen_from(extra_images.CHOICES, keep, "image to keep called")
     options |= {"series": series, "spacing": spacing, "kind": kind, "truth_labels": truth_labels}
     given = None if labels is None else TRUTH if labels == TRUTH else absolute(labels)
     options |= {"given": "" if given is None else TRUTH if given == TRUTH else "folder"}
@@ -153,12 +154,7 @@ def _map_names(maps: str | Collection[str]) -> list[str]:
         raise InputError(
             'A batch finds each case\'s maps by their names, as in maps=["adc", "cbv"].'
         )
-    words = (
-        word
-        for each in ([maps] if isinstance(maps, str) else maps)
-        for word in str(each).split(",")
-    )
-    return list(dict.fromkeys(check_map_name(word) for word in words if word.strip()))
+    return list(dict.fromkeys(map(check_map_name, words_in_list(maps))))
 
 
 def _listing(matching: Matching, left_out: Sequence[LeftOut]) -> pd.DataFrame:

@@ -11,7 +11,7 @@ from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.head import Head, Kind, Segmentation
 from napari_brainseg.core.teach import TAUGHT_ON
 from napari_brainseg.core.teach.stored import LARGEST_FILE, Score, TaughtModel, fingerprints_of
-from napari_brainseg.files.atomic import writing_whole
+from napari_brainseg.files.atomic import write_bytes
 from napari_brainseg.files.names import SPELLING
 
 if TYPE_CHECKING:
@@ -72,8 +72,7 @@ class Model:
 
     def save(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
         """Write one small file, which holds no code, voxels, paths or names of patients."""
-        with writing_whole(path, overwrite=overwrite, inputs=self.paths) as temporary:
-            temporary.write_bytes(self.taught.content)
+        write_bytes(self.taught.content, path, overwrite=overwrite, inputs=self.paths)
 
     @property
     def hash(self) -> str:
@@ -146,7 +145,7 @@ class Model:
         meta = self.taught.meta
         patients = f"{meta.patients} patient{'s' * (meta.patients > 1)}"
         visits = f"{meta.cases} scans of " * (meta.cases != meta.patients)
-        lines = [f"Taught by {visits}{patients}, in {spelled(meta.contrasts)}."]
+        lines = [f"Taught on {visits}{patients}, in {spelled(meta.contrasts)}."]
         if meta.unedited:
             lines.append(
                 f"In {meta.unedited} of the {meta.cases} cases, some or all of the labels are "
@@ -170,7 +169,9 @@ class Model:
         built_in = f"the built-in {meta.pipeline} pipeline"
         if gain >= _LEAST_GAIN:
             return f"Teaching helped: it gains {gain:.2f} over {built_in}."
-        cause = f"{built_in} does as well" if meta.weight else f"it keeps to {built_in}'s answer"
+        cause = (
+            f"{built_in} does as well" if meta.weight else f"it gives the same labels as {built_in}"
+        )
         if gain <= -_LEAST_GAIN:
             cause = f"{built_in} does better"
         return f"Teaching did not help: {cause}. More cases may change that."
@@ -221,7 +222,7 @@ def as_model(source: Any) -> Model:
     if isinstance(source, str | PathLike):
         return Model.load(source)
     raise InputError(
-        f"A {type(source).__name__} is no model. Give the result of teach, or its saved file."
+        f"A {type(source).__name__} is not a model. Give the result of teach, or its saved file."
     )
 
 

@@ -10,10 +10,11 @@ import numpy as np
 from napari_brainseg.api import preparation
 from napari_brainseg.api.read import as_scan
 from napari_brainseg.api.scan import Scan
-from napari_brainseg.core.arrays import Image, Mask, Spacing
-from napari_brainseg.core.cluster.voxels import foreground
+from napari_brainseg.core.arrays import Mask
+from napari_brainseg.core.cluster.images import foreground
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.filters import FILTERS
+from napari_brainseg.core.filters import super_resolve as super_resolution
 from napari_brainseg.core.filters.bias import correct_bias
 from napari_brainseg.core.filters.normalise import rescale, zscore
 from napari_brainseg.core.ndimage.resampling import in_plane_axes, resample_to
@@ -135,7 +136,7 @@ def preprocess(
         if normalise:
             image = _NORMALISERS[normalise](image, mask=head)
         if steps["super_resolve"]:
-            image = _super_resolved(image, scan.grid.core_spacing)
+            image = super_resolution.super_resolve(image, spacing=scan.grid.core_spacing)
         images[name] = read_only(grid.from_core(resample_to(image, shape)))
     done = replace(
         scan,
@@ -162,12 +163,6 @@ def _usable(region: Mask | None, unusable: Mask | None) -> Mask | None:
     if unusable is None:
         return region
     return ~unusable if region is None else region & ~unusable
-
-
-def _super_resolved(image: Image, spacing: Spacing) -> Image:
-    from napari_brainseg.core.filters.super_resolve import super_resolve
-
-    return super_resolve(image, spacing=spacing)
 
 
 def _new_shape(scan: Scan, shape: tuple[int, ...], steps: Mapping[str, Any]) -> tuple[int, ...]:

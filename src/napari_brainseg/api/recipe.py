@@ -22,7 +22,7 @@ from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.filters import FILTERS
 from napari_brainseg.core.options import options_of
 from napari_brainseg.core.pipelines import PIPELINES
-from napari_brainseg.files.atomic import writing_whole
+from napari_brainseg.files.atomic import write_bytes
 
 FORMAT, VERSION = "napari-brainseg recipe", 1
 # The only functions that a recipe can call, with the further images that each takes.
@@ -85,7 +85,7 @@ class Recipe:
                 f"{path} could not be read: {error.strerror}. Check the path."
             ) from error
         except (ValueError, RecursionError) as error:
-            raise InputError(f"{path} is no recipe, or is damaged: {error}. {remedy}") from error
+            raise InputError(f"{path} is not a recipe, or is damaged: {error}. {remedy}") from error
         match stored:
             case {"format": str(name), "version": int(version)} if (
                 name == FORMAT and version > VERSION
@@ -99,7 +99,7 @@ class Recipe:
                     return cls._stored(steps, stored.get("model"))
                 except InputError as error:
                     raise InputError(f"The recipe {path} cannot be used. {error}") from error
-        raise InputError(f"{path} is no recipe: it lacks a format, version or steps. {remedy}")
+        raise InputError(f"{path} is not a recipe: it lacks a format, version or steps. {remedy}")
 
     @classmethod
     def _stored(cls, steps: list[Any], model: Any) -> "Recipe":
@@ -142,9 +142,7 @@ class Recipe:
         stored = {"format": FORMAT, "version": VERSION, "steps": self.steps}
         if hasattr(named, "model"):
             stored["model"] = b64encode(named.model.taught.content).decode()
-        text = json.dumps(stored, indent=2)
-        with writing_whole(path, overwrite=overwrite) as temporary:
-            temporary.write_text(text + "\n", "utf-8")
+        write_bytes(f"{json.dumps(stored, indent=2)}\n".encode(), path, overwrite=overwrite)
 
     @property
     def gives_labels(self) -> bool:

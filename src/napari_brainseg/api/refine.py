@@ -83,7 +83,7 @@ def refine(
     1
     """
     from napari_brainseg.api.refiners import assumed_names, refiner_for
-    from napari_brainseg.core.refine.cavity import correct_beside_cavity
+    from napari_brainseg.core.refine.refiner import correct_beside_cavity
     from napari_brainseg.core.refine.strokes import REMOVE
 
     scan = as_scan(scan, spacing=spacing)

@@ -53,12 +53,12 @@ def millimetres(text: str) -> tuple[float, ...]:
     try:
         return tuple(float(size) for size in re.split("[,x×]", text))
     except ValueError:
-        raise ValueError(f"{text!r} is no voxel size. Write it as 0.5,0.5 or 1,1,5.") from None
+        raise ValueError(f"{text!r} is not a voxel size. Write it as 0.5,0.5 or 1,1,5.") from None
 
 
 def number_of_clusters(text: str) -> int | str:
     if text != "auto" and not (text.isdecimal() and int(text) > 0):
-        raise ValueError(f"{text!r} is no number of clusters. Give one such as 3, or auto.")
+        raise ValueError(f"{text!r} is not a number of clusters. Give one such as 3, or auto.")
     return text if text == "auto" else int(text)
 
 
@@ -98,7 +98,7 @@ truth_labels = click.option(
     help="The truth's numbering: 1=oedema,2=core,3=enhancing,4=cavity, decathlon or brats2024.",
 )
 insist = click.option(
-    "--insist", is_flag=True, help="Go on if an image contradicts its stated contrast."
+    "--insist", is_flag=True, help="Go on even if an image fails the input checks."
 )
 workers = click.option(
     "--workers", metavar="N", help="Local workers.  [default as cores and memory allow]"

@@ -87,13 +87,9 @@ class OutputFiles:
         self._kept.append(path)
 
     def add_bytes(self, path: Path, content: bytes) -> None:
-        from napari_brainseg.files.atomic import writing_whole
+        from napari_brainseg.files.atomic import write_bytes
 
-        def write(path: Path, *, overwrite: bool) -> None:
-            with writing_whole(path, overwrite=overwrite) as temporary:
-                temporary.write_bytes(content)
-
-        self.add(path, write)
+        self.add(path, partial(write_bytes, content))
 
     def add_table(self, path: Path | None, frame: "pd.DataFrame") -> None:
         from napari_brainseg.files.tables import write_table

@@ -39,7 +39,7 @@ _labels = together(
     file("--table", help="A CSV of each region's measures or, with --truth, its scores."),
     file("--record", help="JSON of the steps, notes and findings such as cluster centres."),
 )
-_probabilities = file("--probabilities", help="The probability of each label.")
+_probabilities = file("--probabilities", help="Save the probability of each label.")
 
 
 @click.command(
@@ -57,7 +57,7 @@ _probabilities = file("--probabilities", help="The probability of each label.")
 @flags.seed
 @_labels
 @_probabilities
-@file("--stages", metavar="FOLDER", help="Each intermediate image.")
+@file("--stages", metavar="FOLDER", help="Save each intermediate image here.")
 @_repeatable
 def segment(source: ScanFlags, request: RunFlags, options: dict[str, Any], **chosen: Any) -> None:
     """Outline a tumour, the tissues or lesions.

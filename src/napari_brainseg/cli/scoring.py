@@ -29,7 +29,7 @@ _counted = file("--mask", help="Score only the voxels inside this mask.")
 def named_file(text: str) -> tuple[str, Path]:
     name, _, path = text.partition("=")
     if not path:
-        raise ValueError(f"{text!r} is no map with its name. Write it as adc=adc.nii.gz.")
+        raise ValueError(f"{text!r} is not a map with its name. Write it as adc=adc.nii.gz.")
     return name, Path(path).expanduser()
 
 
@@ -123,7 +123,7 @@ def measure(
 
 @click.command(cls=DeclaredCommand, shared="napari_brainseg:radiomics")
 @flags.source
-@file("--labels", required=True, help="The regions.")
+@file("--labels", required=True, help="The labels whose regions are measured.")
 @flags.kind
 @flags.numbering
 @file("--mask", help="The brain, to normalise by.  [default found in the scan]")
@@ -174,7 +174,7 @@ def entries(text: str) -> list[tuple[str, dict[str, str]]]:
         # A path may hold a colon too, as on Windows.
         name, *settings = re.split(r":(?=[\w-]+=)", entry)
         if ":" in "".join(settings) or (":" in name and not re.search(r"[/\\]", name)):
-            raise ValueError(f"{entry!r} is no method with options. Write it as fcm:m=1.5.")
+            raise ValueError(f"{entry!r} is not a method with options. Write it as fcm:m=1.5.")
         pairs = (setting.partition("=") for setting in settings)
         options: dict[str, Any] = {key.replace("-", "_"): value for key, _, value in pairs}
         if count := options.pop("k", None) or options.pop("n_clusters", None):
@@ -292,7 +292,9 @@ def print_comparison(comparison: Any, report: Path | None, *, agreement: bool = 
 def counts(text: str) -> list[int]:
     """``2-5,8`` as 2, 3, 4, 5 and 8."""
     if not re.fullmatch(r"\d{1,3}(-\d{1,3})?(,\d{1,3}(-\d{1,3})?)*", text):
-        raise ValueError(f"{text!r} is no list of numbers of clusters. Write it as 2-10 or 3,5,8.")
+        raise ValueError(
+            f"{text!r} is not a list of numbers of clusters. Write it as 2-10 or 3,5,8."
+        )
     spans = [span.split("-") for span in text.split(",")]
     return [k for span in spans for k in range(int(span[0]), int(span[-1]) + 1)]
 

@@ -4,9 +4,9 @@ import hashlib
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from pathvalidate import sanitize_filename
 
@@ -121,11 +121,6 @@ class Case:
     def patient(self) -> str:
         """The subject or, if the layout names none, the case's own name."""
         return self.subject or self.name
-
-    def as_key(self) -> dict[str, Any]:
-        """Its fields, for a resume key. Stored keys lack the last three if they are empty."""
-        later = ("more_truths", "labels", "maps")
-        return {name: x for name, x in asdict(self).items() if x or name not in later}
 
 
 class LeftOut(NamedTuple):

@@ -2,13 +2,16 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import fields, is_dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from napari_brainseg import __version__
 from napari_brainseg.cohort.cases import MAP, Case
 from napari_brainseg.files.formats import companions, files_in, outline_format
+
+_KEY_LENGTH = 32  # It names files, and Windows limits the length of a path.
 
 
 def digest_of_file(path: Path) -> str:
@@ -32,7 +35,23 @@ def digest_of_voxels(source: Any) -> str:
 
 def digest_of(value: Any) -> str:
     """The SHA-256 of a value as JSON."""
-    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=for_json).encode()).hexdigest()
+
+
+def for_json(value: Any) -> Any:
+    """A dataclass as its fields, and anything else that JSON lacks as text."""
+    if is_dataclass(value):
+        return {each.name: getattr(value, each.name) for each in fields(value)}
+    return str(value)
+
+
+def resume_key(settings: Any, times: Sequence[Any] = ()) -> str:
+    """A key that changes with the release, the `settings` or the `times_of` some files.
+
+    A batch, a comparison and a follow-up store it with each result. While it stays the same, the
+    result is up to date.
+    """
+    return digest_of([__version__, settings, times])[:_KEY_LENGTH]
 
 
 def _files(paths: Iterable[Path]) -> Iterator[Path]:
@@ -73,7 +92,7 @@ def digests_of_scans(case: Case) -> frozenset[str]:
 
 
 def times_of(paths: Iterable[Path]) -> list[Any]:
-    """The files' sizes and times, which every resume key holds. No file is read.
+    """The files' sizes and times. No file is read.
 
     A copy can keep the time of modification, but not that of the last change of status.
     """

@@ -1,16 +1,20 @@
-"""The record of which files we wrote, so that a rerun replaces them without losing an edit."""
+"""Writing into an output folder: its lock, and the record of which files we wrote."""
 
 import json
+import os
 import shutil
-from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass, field, fields, is_dataclass
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
+from filelock import FileLock, Timeout
 from pydantic import TypeAdapter
 
-from napari_brainseg.cohort.digests import digest_of_file
+from napari_brainseg.cohort.cases import LOCK
+from napari_brainseg.cohort.digests import digest_of_file, for_json
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.files.atomic import check_destination, writing_whole
 
@@ -107,26 +111,14 @@ def copy_whole(path: Path, target: Path) -> None:
         shutil.copyfile(path, temporary)
 
 
-def write_bytes(content: bytes, path: Path, *, overwrite: bool = True) -> None:
-    """Write a file whole or not at all."""
-    with writing_whole(path, overwrite=overwrite) as temporary:
-        temporary.write_bytes(content)
-
-
 def write_json(content: Any, path: Path, *, overwrite: bool = True, indent: int = 2) -> None:
     """Write JSON piece by piece, since an index may list many thousands of cases."""
     with (
         writing_whole(path, overwrite=overwrite) as temporary,
         temporary.open("w", encoding="utf-8") as file,
     ):
-        json.dump(content, file, indent=indent, default=_for_json)
+        json.dump(content, file, indent=indent, default=for_json)
         file.write("\n")
-
-
-def _for_json(value: Any) -> Any:
-    if is_dataclass(value):
-        return {each.name: getattr(value, each.name) for each in fields(value)}
-    return str(value)
 
 
 class NewerFormat(InputError):
@@ -145,7 +137,7 @@ class VersionedFile:
     default_version: ClassVar[int | None] = None
 
     def save(self, folder: Path) -> None:
-        write_json({"version": VERSION, **_for_json(self)}, folder / self.file, indent=1)
+        write_json({"version": VERSION, **for_json(self)}, folder / self.file, indent=1)
 
     @classmethod
     def load(cls, folder: Path, *, damaged_ok: bool = False) -> Self | None:
@@ -160,5 +152,36 @@ class VersionedFile:
         except (OSError, ValueError, AttributeError, TypeError) as error:
             if damaged_ok:
                 return None
-            raise InputError(f"{path} is damaged, or is not ours. {cls.remedy}") from error
+            raise InputError(
+                f"{path} is damaged, or is from another program. {cls.remedy}"
+            ) from error
         raise NewerFormat(f"{path} was written by a later napari-brainseg. Upgrade it.")
+
+
+class Busy(InputError):
+    """Another batch or review is writing to the folder."""
+
+
+@contextmanager
+def locked(output: Path, *, timeout: float = 0) -> Iterator[None]:
+    """Lock the folder within `timeout` seconds, or raise `Busy`. A killed process frees it."""
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(FileLock(output / LOCK, timeout=timeout))
+        except Timeout:
+            raise Busy(
+                f"Another batch or review is writing to {output}. "
+                "Wait for it to end, or choose another folder."
+            ) from None
+        except OSError as error:
+            raise InputError(
+                f"{output / LOCK} could not be locked: {error.strerror}. Check its permissions."
+            ) from error
+        yield
+
+
+def check_writable(output: Path) -> None:
+    """Refuse a place where no folder can be written."""
+    nearest = next(each for each in (output, *output.parents) if each.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise InputError(f"{nearest} is not a folder that may be written. Choose another output.")

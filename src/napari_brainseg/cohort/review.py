@@ -5,7 +5,7 @@ import shutil
 import threading
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from os import PathLike
 from pathlib import Path
 
@@ -14,7 +14,7 @@ import numpy as np
 from napari_brainseg.api.result import Result
 from napari_brainseg.api.scan import Scan
 from napari_brainseg.cohort import digests
-from napari_brainseg.cohort.batch import copies, one_case
+from napari_brainseg.cohort.batch import one_case
 from napari_brainseg.cohort.batch.outcomes import Outcome, outcome_of
 from napari_brainseg.cohort.batch.records import (
     AUTOMATIC,
@@ -23,6 +23,7 @@ from napari_brainseg.cohort.batch.records import (
     LabellingRun,
     Record,
     Verdicts,
+    keep_automatic,
 )
 from napari_brainseg.cohort.batch.verdicts import (
     ReviewStatus,
@@ -34,8 +35,7 @@ from napari_brainseg.cohort.batch.verdicts import (
 )
 from napari_brainseg.cohort.cases import INDEX
 from napari_brainseg.cohort.layouts.search import absolute
-from napari_brainseg.cohort.lock import Busy, locked
-from napari_brainseg.cohort.manifest import edited_name, keep_if_edited
+from napari_brainseg.cohort.manifest import Busy, edited_name, keep_if_edited, locked
 from napari_brainseg.cohort.reading import read_case
 from napari_brainseg.core.arrays import Labels
 from napari_brainseg.core.errors import InputError
@@ -134,7 +134,7 @@ class Review:
             except InputError:
                 # Without the lock, a batch's worker may be about to put new labels in place.
                 corrected.save(folder / edited_name(LABELS, secrets.token_hex(4)))
-            copies.keep_automatic(folder, case.run.labels)
+            keep_automatic(folder, case.run.labels)
             needless = case.digest if case.own_draft and not restored else case.run.labels
             keep_if_edited(folder / LABELS, needless)
             with writing_whole(folder / LABELS, overwrite=True, inputs=corrected.paths) as new:
@@ -183,8 +183,8 @@ class Review:
     def _show_verdicts(self) -> None:
         for each in self.outcomes:
             if checked := self._judged.get(each.folder):
-                each.review, each.reviewer, each.reviewed_at = checked[:3]
-                each.draft, each.reason, each.seconds = checked[4:]
+                for name, value in asdict(checked).items():
+                    setattr(each, name, value)
 
     def refresh(self) -> None:
         """Bring the records, the table and the report up to date. It may be cancelled.

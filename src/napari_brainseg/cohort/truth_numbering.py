@@ -18,16 +18,13 @@ from napari_brainseg.measures.labelling import Labelling
 # Which of 3 and 4 an unnamed truth holds, and the contrast in which its 4 looks enhancing.
 Marking: TypeAlias = Literal["", "3", "3 and 4", "4", "4 in flair", "4 in t1ce"]
 
-MIXED_NUMBERING = (
-    "This truth holds a 4 and others hold a 3, and the scans do not show that the 4 enhances. If "
-    "it is a resection cavity, as in BraTS 2024, state the numbering as brats2024. If both are "
-    "enhancing tumour, state it as brats. The option is truth_labels= (--truth-labels)."
+_MIXED = (
+    "a 4 and others hold a 3, and the scans do not show that the 4 enhances. If it is a resection "
+    "cavity, as in BraTS 2024, state the numbering as brats2024. If both are enhancing tumour, "
+    "state it as brats. The option is"
 )
-MIXED_LABELS = (
-    "These labels hold a 4 and others hold a 3, and the scans do not show that the 4 enhances. If "
-    "it is a resection cavity, as in BraTS 2024, state the numbering as brats2024. If both are "
-    "enhancing tumour, state it as brats. The option is numbering= (--numbering)."
-)
+MIXED_NUMBERING = f"This truth holds {_MIXED} truth_labels= (--truth-labels)."
+MIXED_LABELS = f"These labels hold {_MIXED} numbering= (--numbering)."
 # The 4's median over that of the tissue around the tumour. In 26 experts' outlines from BraTS, it
 # was at least 0.85 in T1ce and 1.14 in FLAIR. Fluid has about 0.5.
 _LEAST_RATIO: dict[Marking, float] = {"4 in t1ce": 0.8, "4 in flair": 1.05}

@@ -136,7 +136,7 @@ class _Call:
 def local_count(workers: Any, scheduler: Any) -> int:
     """The size of the local cluster, from a user's `workers` and `scheduler`."""
     if workers is not None and scheduler is not None:
-        raise InputError("Workers are for a local cluster. Give either workers or a scheduler.")
+        raise InputError("A scheduler has its own workers. Give either workers or a scheduler.")
     return workers_that_fit() if workers is None else _WORKERS.check(workers)
 
 

@@ -8,6 +8,7 @@ The API validates against it, and the widgets' forms and the command's help are 
 """
 
 import inspect
+import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
@@ -94,6 +95,20 @@ def options_of(function: Callable[..., Any]) -> Mapping[str, Option]:
                     kind, option = str, replace(option, choices=get_args(kind))
                 options[name] = replace(option, name=name, kind=kind, default=parameter.default)
     return options
+
+
+def words_in_list(given: Any) -> list[str]:
+    """The distinct words of a user's list, which may be text such as "a,b" or hold such texts."""
+    texts = [given] if isinstance(given, str) else given or ()
+    return list(dict.fromkeys(re.findall(r"[^,\s]+", " ".join(map(str, texts)))))
+
+
+def chosen_from(choices: Collection[str], given: Any, noun: str) -> list[str]:
+    """A user's list in lower case, if each word is one of the `choices`."""
+    words = words_in_list(map(str.lower, words_in_list(given)))
+    if unknown := [word for word in words if word not in choices]:
+        raise InputError(f"There is no {noun} {unknown[0]!r}. Choose from {', '.join(choices)}.")
+    return words
 
 
 class Table(Mapping[str, Callable[..., Any]]):

@@ -109,6 +109,18 @@ def writing_whole(
             temporary.unlink()
 
 
+def write_bytes(
+    content: bytes,
+    path: str | PathLike[str],
+    *,
+    overwrite: bool = True,
+    inputs: Iterable[str | PathLike[str]] = (),
+) -> None:
+    """Write a file whole or not at all."""
+    with writing_whole(path, overwrite=overwrite, inputs=inputs) as temporary:
+        temporary.write_bytes(content)
+
+
 def _move(source: Path, target: Path) -> None:
     """Windows refuses while another reader, such as a virus scanner, has either file open."""
     for pause in _PAUSES:

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from functools import cache
-from pathlib import Path
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +20,10 @@ from napari_brainseg.layers.placement import (
 )
 from napari_brainseg.layers.reading import grid_of
 from napari_brainseg.layers.windows import first_window
+
+if TYPE_CHECKING:
+    from napari_brainseg.api.result import Result
+    from napari_brainseg.api.scan import Scan
 
 LABEL_OPACITY = 0.4
 _UNNAMED_LABEL_COLOUR = "#cc79a7"
@@ -40,17 +43,6 @@ class LayerData(NamedTuple):
         """Note the voxels' checksum in the metadata, so that the main thread need not take it."""
         metadata = self.keywords["metadata"] | {"checksum": checksum(self.data)}
         return self.with_keywords(metadata=metadata)
-
-
-class Recorded(Protocol):
-    """Anything that knows how it was made."""
-
-    @property
-    def history(self) -> tuple[dict[str, Any], ...]: ...
-    @property
-    def notes(self) -> tuple[str, ...]: ...
-    @property
-    def paths(self) -> tuple[Path, ...]: ...
 
 
 @cache
@@ -141,7 +133,7 @@ def _keywords(grid: Grid, name: str, metadata: Mapping[str, Any]) -> dict[str, A
     return {**keywords_of(grid), "name": name, "metadata": {"grid": shown(grid), **metadata}}
 
 
-def record_of(made: Recorded) -> dict[str, Any]:
+def record_of(made: "Scan | Result") -> dict[str, Any]:
     """The metadata that says how something was made."""
     return {
         "history": list(made.history),

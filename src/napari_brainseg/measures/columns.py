@@ -10,15 +10,15 @@ from numpy.typing import NDArray
 
 from napari_brainseg.api.scan import Scan
 from napari_brainseg.core.arrays import Labels, Mask
-from napari_brainseg.core.cluster.quality import validity_of
-from napari_brainseg.core.cluster.voxels import to_points
+from napari_brainseg.core.cluster.images import to_points
+from napari_brainseg.core.cluster.model import validity_of
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.evaluate.distance import longest_axial_diameter
 from napari_brainseg.core.evaluate.label_names import part_named, split_name
 from napari_brainseg.core.evaluate.overlap import values_in
-from napari_brainseg.core.evaluate.quantisation import PEAK, mse, psnr
 from napari_brainseg.core.evaluate.regions import is_named
 from napari_brainseg.core.evaluate.texture import robust_unit_range, texture_features, unit_range
+from napari_brainseg.core.evaluate.validity import PEAK, mse, psnr
 from napari_brainseg.core.grid import Grid
 from napari_brainseg.core.head import Kind
 from napari_brainseg.core.progress import announce

@@ -9,7 +9,7 @@ import numpy as np
 from napari_brainseg.api.scan import Scan
 from napari_brainseg.core.arrays import Image, Mask
 from napari_brainseg.core.errors import InputError
-from napari_brainseg.core.evaluate.radiomics import HISTOGRAM_BINS, Features, Patch, library
+from napari_brainseg.core.evaluate.radiomics import HISTOGRAM_BINS, IbsiFeatures, Patch, library
 from napari_brainseg.core.progress import within
 from napari_brainseg.files.loading import check_size
 from napari_brainseg.measures.labelling import Labelling
@@ -71,7 +71,7 @@ def radiomics_rows(
     ndim = len(grid.core_spacing)
     voxel = settings.voxel_mm if grid.sized else None
     spacing = grid.core_spacing if grid.sized else (1.0,) * ndim
-    features, doubts = Features(ndim, voxel, settings.bins), list[str](scan.doubts)
+    features, doubts = IbsiFeatures(ndim, voxel, settings.bins), list[str](scan.doubts)
     if not voxel:
         doubts.append("The scan states no voxel size, so it was not resampled.")
     elif max(spacing) > _MOST_UPSAMPLING * voxel:

@@ -171,7 +171,7 @@ def entry_of(given: Any, n_clusters: int | str | None = None) -> ComparisonEntry
         case (choice, Mapping() as stated):
             options = dict(stated)
         case _:
-            raise InputError(f'{given!r} is no method. Write "fcm", or ("fcm", {{"m": 1.5}}).')
+            raise InputError(f'{given!r} is not a method. Write "fcm", or ("fcm", {{"m": 1.5}}).')
     title = options.pop("name", None)
     if options.get("rng") is not None:
         options["rng"] = seed_of(options["rng"])

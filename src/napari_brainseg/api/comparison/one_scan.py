@@ -17,7 +17,7 @@ from napari_brainseg.api.recipe import Recipe
 from napari_brainseg.api.result import Result
 from napari_brainseg.api.scan import Scan
 from napari_brainseg.core.arrays import Labels, Mask
-from napari_brainseg.core.cluster.voxels import foreground
+from napari_brainseg.core.cluster.images import foreground
 from napari_brainseg.core.errors import InputError, cause_of
 from napari_brainseg.core.evaluate.arrangement import contradiction
 from napari_brainseg.core.evaluate.overlap import values_in

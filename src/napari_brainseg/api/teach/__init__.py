@@ -9,9 +9,8 @@ from typing import Any
 from napari_brainseg.api.model import Model
 from napari_brainseg.api.read import as_scan
 from napari_brainseg.api.scan import Scan
-from napari_brainseg.api.teach.options import TeachOptions
 from napari_brainseg.api.teach.train import train_model
-from napari_brainseg.api.teach.training_set import Example
+from napari_brainseg.api.teach.training_set import Example, TeachOptions
 from napari_brainseg.core.arrays import Seed
 from napari_brainseg.core.errors import InputError
 
@@ -84,10 +83,12 @@ def teach(
     )
     if not isinstance(cases, str | PathLike):
         if series is not None or spacing is not None:
-            raise InputError("Series and spacing are for a folder or sheet. Give them to read.")
+            raise InputError(
+                "series= and spacing= apply to a folder or sheet. Give them to read()."
+            )
         return train_model(_examples_of(cases, subjects), options)
     if subjects is not None:
-        raise InputError("Subjects are for pairs. A sheet states them in its column subject.")
+        raise InputError("subjects= applies to a list of pairs. In a sheet, add a column subject.")
     from napari_brainseg.api.teach.examples import examples_in
     from napari_brainseg.cohort.layouts.search import absolute
 

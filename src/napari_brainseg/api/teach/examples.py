@@ -72,7 +72,7 @@ def _reviewed(output: Path, index: Index) -> tuple[list[Example], list[str]]:
             others.append(entry.name)
     if not examples:
         raise InputError(
-            f"No case in {output} has been accepted or corrected, and unseen ones teach nothing. "
+            f"No case in {output} has been accepted or corrected, and only those are taught from. "
             "Review some first or, to learn from the truths, give the cases' own folder."
         )
     return examples, _left_out(others, "neither accepted nor corrected")

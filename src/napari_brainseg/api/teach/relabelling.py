@@ -15,7 +15,7 @@ from napari_brainseg.cohort.batch.records import Index, IndexEntry, Record
 from napari_brainseg.cohort.batch.table import write_tables
 from napari_brainseg.cohort.digests import digest_of_file
 from napari_brainseg.cohort.layouts.search import absolute
-from napari_brainseg.cohort.lock import locked
+from napari_brainseg.cohort.manifest import locked
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.progress import listening, within
 

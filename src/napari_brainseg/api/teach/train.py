@@ -5,8 +5,7 @@ from contextlib import suppress
 
 from napari_brainseg import __version__
 from napari_brainseg.api.model import Model
-from napari_brainseg.api.teach.options import TeachOptions
-from napari_brainseg.api.teach.training_set import MASK_ADVICE, Example, TrainingSet
+from napari_brainseg.api.teach.training_set import MASK_ADVICE, Example, TeachOptions, TrainingSet
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.evaluate.regions import (
     TUMOUR_PARTS,

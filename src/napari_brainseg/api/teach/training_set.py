@@ -1,4 +1,4 @@
-"""Reading examples one at a time, and checking that they belong together."""
+"""The options of teaching, and reading examples one at a time to check that they agree."""
 
 import hashlib
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -11,28 +11,35 @@ import numpy as np
 
 from napari_brainseg.api.input_checks import checked
 from napari_brainseg.api.model import as_contrast, spelled
-from napari_brainseg.api.preparation import mask_on, paths_with
+from napari_brainseg.api.preparation import mask_on, paths_with, seed_of
 from napari_brainseg.api.scan import Scan
-from napari_brainseg.api.teach.options import TeachOptions
 from napari_brainseg.core.arrays import Labels, Mask
 from napari_brainseg.core.detect.rules import VERSIONS
 from napari_brainseg.core.detect.tumour import tumour
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.evaluate.label_names import BACKGROUND, IGNORE
 from napari_brainseg.core.evaluate.overlap import select, values_in
-from napari_brainseg.core.head import Head
+from napari_brainseg.core.head import CONTRASTS, Head
+from napari_brainseg.core.options import Option, chosen_from
+from napari_brainseg.core.pipelines import PIPELINES
 from napari_brainseg.core.progress import within
 from napari_brainseg.core.teach.built_in import run_pipeline, run_pipelines, shipped_detectors
 from napari_brainseg.core.teach.inference import only_contrasts
 from napari_brainseg.core.teach.model_input import ModelInput
 from napari_brainseg.core.teach.selection import SLICE_PIPELINE, built_in_dice, matched_labels
-from napari_brainseg.core.teach.sparse import drawn_slices, looks_sparse
 from napari_brainseg.core.teach.stored import MOST_LABELS, VERSION, fingerprints_of
-from napari_brainseg.core.teach.training_case import TrainingCase
+from napari_brainseg.core.teach.training_case import TrainingCase, drawn_slices, looks_sparse
 from napari_brainseg.files.legend import placeholder_name
 from napari_brainseg.files.scans.labels import labels_on, open_labels
 from napari_brainseg.render.origin import is_unedited
 
+PIPELINE = Option(
+    "The built-in pipeline to start from.",
+    choices=("auto", "tumour", "lesions", "tissue", "none"),
+    name="pipeline",
+    kind=str,
+    default="auto",
+)
 MASK_ADVICE = "A model looks only within the brain: give a mask that takes the labels in."
 # These values were set by hand.
 _TRIAL_CASES = 3  # on which every pipeline is tried
@@ -40,6 +47,45 @@ _TRIAL_CASES = 3  # on which every pipeline is tried
 _USEFUL_DICE, _CLEAR_DICE = 0.15, 0.8
 _TISSUE_SHARE = 0.3  # of the brain, which labels must fill for `tissue` to be tried
 _OUTSIDE_SHARE = 0.1  # of the labels, above which those outside the brain get a note
+
+
+@dataclass(frozen=True)
+class TeachOptions:
+    """The options of `teach`, checked."""
+
+    names: Mapping[int, str] = field(default_factory=dict)
+    contrasts: tuple[str, ...] = ()
+    pipeline: str = "auto"
+    sparse: bool | None = None
+    structure: bool | None = None
+    seed: int = 0
+    insist: bool = False
+
+    @classmethod
+    def of(
+        cls, names: Any = None, contrasts: Any = None, rng: Any = 0, **rest: Any
+    ) -> "TeachOptions":
+        wanted = chosen_from(CONTRASTS, contrasts, "contrast")
+        word = str(rest.pop("pipeline", "auto")).lower()
+        pipeline = PIPELINE.check(PIPELINES.name_of(word))
+        chosen = tuple(name for name in CONTRASTS if name in wanted)
+        return cls(_names_in(names), chosen, pipeline, seed=seed_of(rng), **rest)
+
+
+def _names_in(given: Any) -> dict[int, str]:
+    """A user's `names=`: a mapping, or text such as "1=lesion,2+3=background"."""
+    try:
+        if isinstance(given, str):
+            items = (item.split("=") for item in given.split(","))
+            given = {value: name for values, name in items for value in values.split("+")}
+        names = {int(value): str(name).strip() for value, name in dict(given or {}).items()}
+        if all(names.values()):
+            return {value: name for value, name in names.items() if value}
+    except (TypeError, ValueError):
+        pass
+    raise InputError(
+        f'The names {given!r} cannot be read. Give each value one, as in "1=lesion,2=infarct".'
+    )
 
 
 class Example(NamedTuple):
@@ -202,7 +248,9 @@ class TrainingSet:
         """The head in the contrasts that all cases share."""
         self.ndim = self.ndim or head.lead.ndim
         if head.lead.ndim != self.ndim:
-            raise InputError("One model cannot learn from both slices and volumes. Teach two.")
+            raise InputError(
+                "A model learns from slices or from volumes, not both. Teach one each."
+            )
         self.contrasts = self.contrasts or tuple(head.images)
         head = as_contrast(head, self.contrasts)
         if missing := [name for name in self.contrasts if name not in head.images]:
@@ -213,9 +261,9 @@ class TrainingSet:
                     "All cases must share the contrasts that are taught. Give each by name."
                 )
             said = f"{example.title} has no {spelled(missing, 'or')}"
-            raise _FewerContrasts(shared, f"{said}, so the model is taught without.")
+            raise _FewerContrasts(shared, f"{said}, so the model does not use it.")
         if unused := [name for name in head.images if name not in self.contrasts]:
-            note = f"Not every case has {spelled(unused)}, so the model is taught without."
+            note = f"Not every case has {spelled(unused)}, so the model does not use it."
             self.notes += [note] * (note not in self.notes and self.options.contrasts == ())
         return only_contrasts(head, self.contrasts)
 

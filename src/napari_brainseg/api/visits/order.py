@@ -215,7 +215,7 @@ def stated_dates(dates: Any, count: int) -> list[Readings]:
     found = _alike(map(readings_of, texts))
     for text, readings in zip(texts, found, strict=True):
         if text and not _day(readings):
-            fault = "can be read as more than one date" if readings else "is no date"
+            fault = "can be read as more than one date" if readings else "is not a date"
             raise InputError(f"{text!r} {fault}. Write it as YYYY-MM-DD.")
     return found
 

@@ -76,7 +76,7 @@ def follow_patient(
     pipeline = PIPELINES.name_of(pipeline)
     PIPELINES.settings(pipeline, {name: options[name] for name in options.keys() - {"rng"}})
     if pipeline == "tissue":
-        raise InputError("Tissues are no lesions to follow. Choose the pipeline tumour or lesions.")
+        raise InputError("Tissues cannot be followed. Choose the pipeline tumour or lesions.")
     theirs, stated = _by_visit(labels, len(sources)), parse_numbering(numbering)
     days = stated_dates(dates, len(sources))
     scans = [as_scan(source, spacing=spacing) for source in sources]

@@ -15,7 +15,6 @@ from napari_brainseg.api.result import Result
 from napari_brainseg.api.scan import Scan
 from napari_brainseg.cohort.batch.records import LabellingRun, Record
 from napari_brainseg.cohort.manifest import Manifest
-from napari_brainseg.core.errors import InputError
 
 CHOICES = ("brain", "probabilities", "corrected")
 BRAIN, PROBABILITIES = "brain_mask.nii.gz", "probabilities.nii.gz"
@@ -24,16 +23,6 @@ BRAIN, PROBABILITIES = "brain_mask.nii.gz", "probabilities.nii.gz"
 def corrected_name(contrast: str) -> str:
     """The file of a contrast without its bias field."""
     return f"corrected_{contrast.replace(' ', '_')}.nii.gz"
-
-
-def parse_keep(keep: str | Collection[str]) -> tuple[str, ...]:
-    """A user's `keep=`, checked."""
-    words = [
-        w for each in ([keep] if isinstance(keep, str) else keep) for w in str(each).split(",")
-    ]
-    if strange := [word for word in words if word.strip() not in (*CHOICES, "")]:
-        raise InputError(f"A batch cannot keep {strange[0]!r}. Choose from {', '.join(CHOICES)}.")
-    return tuple(each for each in CHOICES if each in map(str.strip, words))
 
 
 def still_to_write(run: LabellingRun, folder: Path, keep: Collection[str]) -> list[str]:

@@ -1,7 +1,7 @@
 """One case, from its files to its labels and record. This runs on a worker."""
 
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -11,7 +11,7 @@ from napari_brainseg.api.recipe import Recipe, scan_under
 from napari_brainseg.api.result import Result
 from napari_brainseg.api.scan import Scan
 from napari_brainseg.cohort import digests
-from napari_brainseg.cohort.batch import copies, extra_images
+from napari_brainseg.cohort.batch import extra_images
 from napari_brainseg.cohort.batch.case_rows import (
     correction_of,
     lesion_rows,
@@ -19,7 +19,6 @@ from napari_brainseg.cohort.batch.case_rows import (
     truth_numbering,
     with_scores,
 )
-from napari_brainseg.cohort.batch.given_labels import given_result
 from napari_brainseg.cohort.batch.radiomics import NOT_COMPUTED, compute_radiomics
 from napari_brainseg.cohort.batch.records import (
     AUTOMATIC,
@@ -32,18 +31,22 @@ from napari_brainseg.cohort.batch.records import (
     Job,
     LabellingRun,
     Record,
+    folder_for_run,
+    keep_automatic,
     outputs_in,
     pipeline_of,
 )
 from napari_brainseg.cohort.cases import Case
-from napari_brainseg.cohort.manifest import Manifest, keep_if_edited, keep_in, write_bytes
+from napari_brainseg.cohort.manifest import Manifest, keep_if_edited, keep_in
 from napari_brainseg.cohort.reading import read_case, with_maps_of_case, with_mask_settled
 from napari_brainseg.cohort.truth_numbering import marking_of
 from napari_brainseg.core.doubts import Doubt
 from napari_brainseg.core.errors import InputError
-from napari_brainseg.files.atomic import temporaries_in, writing_whole
+from napari_brainseg.core.evaluate.regions import kind_spoken_of, numbering_in
+from napari_brainseg.files.atomic import temporaries_in, write_bytes, writing_whole
 from napari_brainseg.files.scans.labels import labels_on, open_labels
 from napari_brainseg.measures.labelling import Labelling
+from napari_brainseg.measures.renumbering import kind_of, renumbered
 from napari_brainseg.render.origin import CORRECTED
 from napari_brainseg.render.overlays import overlay_png
 
@@ -85,7 +88,9 @@ def run_case(
         result = label()
         run = _run_of(result, inputs, job, time.perf_counter() - start)
         if case.mask != found.mask and case.mask:
-            run.notes.append(f"{case.mask.name} covers the brain, so it is no truth but the mask.")
+            run.notes.append(
+                f"{case.mask.name} covers the brain, so it was used as the brain mask."
+            )
         if not still_wanted():
             return
         _keep_copies(old, folder, present)
@@ -95,9 +100,9 @@ def run_case(
             for files in old.run.kept.values():
                 Manifest(folder, files).remove(inputs=found.paths)
         _put_in_place(result, Record(case, job, run, replacing=present), folder)
-    copies.keep_automatic(folder, run.labels)
+    keep_automatic(folder, run.labels)
     done, output_times = measure_case(Record(case, job, run), folder, scan, radiomics=True)
-    done.stamp = job.resume_key(found, times + output_times)
+    done.stamp = digests.resume_key([found, job], times + output_times)
     done.save(folder)
     if extra_images.still_to_write(run, folder, keep):
         extra_images.write_kept(done, folder, scan, label, keep)
@@ -153,7 +158,7 @@ def _keep_copies(old: Record | None, folder: Path, present: str) -> None:
         return
     keep_if_edited(folder / LABELS, old.run.labels if old else None)
     if old:
-        run = copies.folder_for_run(folder.parent, pipeline_of(old.run.history), old.run.settings)
+        run = folder_for_run(folder.parent, pipeline_of(old.run.history), old.run.settings)
         automatic = [folder / AUTOMATIC] if present != old.run.labels else []
         files = [folder / RECORD, *outputs_in(folder), *automatic]
         keep_in(run / folder.name, files)
@@ -270,3 +275,35 @@ def measure_case(
     )
     write_bytes(picture, folder / THUMBNAIL)
     return done, times + digests.times_of([folder / THUMBNAIL])
+
+
+def given_result(case: Case, scan: Scan, job: Job) -> Result:
+    """The labels on the scan's grid, in our numbering. Its `details` hold their ``marking``."""
+    options: Mapping[str, Any] = job.steps[-1]["options"]
+    source = case.labels if len(case.labels) > 1 else case.labels[0]
+    labelling = Labelling.on(source, scan.grid).numbered(options["numbering"])
+    kind = options["kind"]
+    if job.given == "truth" and case.truth_names and not labelling.stated:
+        kind = kind or labelling.kind or kind_spoken_of(case.truth_names) or "taught"
+        labelling = labelling.numbered(numbering_in(case.truth_names, kind))
+    # The truths that a data set names say what another tool's labels of it outline.
+    kind = kind or kind_of(replace(labelling, names=labelling.names or case.truth_names))
+    ours = renumbered(labelling, kind, scan.images)
+    note = f"The labels were read from {', '.join(file.name for file in case.labels)}."
+    if kind is None:
+        kind, note = (
+            "tumour",
+            f"{note} They do not say what they outline, and were taken as a tumour's.",
+        )
+    return Result(
+        ours.labels,
+        ours.grid,
+        kind,
+        ours.names,
+        scan.name,
+        notes=(note, *scan.notes),
+        doubts=scan.doubts,
+        details={"marking": marking_of(labelling, kind, scan.images)},
+        history=tuple(job.steps),
+        paths=tuple(case.paths),
+    )

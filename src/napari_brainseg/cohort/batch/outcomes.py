@@ -1,6 +1,7 @@
 """Each case's status, for the report and the review."""
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
+from functools import partial
 from math import inf
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,6 @@ from napari_brainseg.cohort.batch.records import (
     NOT_SCORED,
     IndexEntry,
     Record,
-    ReviewState,
     Status,
 )
 from napari_brainseg.cohort.batch.verdicts import ReviewStatus, review_status_of
@@ -24,8 +24,8 @@ from napari_brainseg.measures.sizes import confidence_in_words, describe, part_c
 POOR_DICE = 0.5
 
 
-@dataclass(slots=True)
-class Outcome:
+@dataclass(slots=True, kw_only=True)
+class Outcome(ReviewStatus):
     """A case without its measures.
 
     Attributes
@@ -38,19 +38,7 @@ class Outcome:
         Those of the automatic labels, while they are not corrected.
     lesions : list of dict, optional
         As in `Record`, until the cohort's table takes them.
-    review : {"unseen", "accepted", "corrected", "rejected"}
-        What a person has made of the labels as they are now.
-    reviewer, reviewed_at : str
-        Who, and when in ISO 8601. Empty if unseen, or corrected in another program.
-    draft : bool
-        Whether the labels were changed or left in progress in a review, and have no verdict yet.
-    reason : str
-        Why they were rejected.
-    seconds : float
-        The time that reviewers have spent on the case.
-    marking, correction
-        As in `Record`.
-    radiomics : bool
+    marking, correction, radiomics
         As in `Record`.
     """
 
@@ -69,14 +57,8 @@ class Outcome:
     confidence: float | None = None
     part_confidences: dict[str, float] = field(default_factory=dict)
     lesions: list[dict[str, Any]] | None = field(default_factory=list)
-    review: ReviewState = "unseen"
-    reviewer: str = ""
-    reviewed_at: str = ""
-    draft: bool = False
     marking: str = ""
     radiomics: bool = False
-    reason: str = ""
-    seconds: float = 0.0
     correction: dict[str, float | None] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -143,14 +125,15 @@ GROUPS = ("failed", "doubtful", "pending", "ok", "corrected")
 
 def outcome_of(entry: IndexEntry, output: Path) -> tuple[Outcome, list[dict[str, Any]]]:
     """A case's outcome, and its rows of the table."""
+    outcome = partial(Outcome, name=entry.name, folder=entry.folder)
     if entry.status:
-        return Outcome(entry.name, entry.folder, entry.status, entry.cause), []
+        return outcome(status=entry.status, cause=entry.cause), []
     try:
         record = Record.load(output / entry.folder)
     except InputError as error:
-        return Outcome(entry.name, entry.folder, "failed", str(error)), []
+        return outcome(status="failed", cause=str(error)), []
     if record is None or not record.rows:
-        return Outcome(entry.name, entry.folder, "pending"), []
+        return outcome(status="pending"), []
 
     if entry.ambiguous_truth and record.unscored_rows and record.status != "failed":
         record.status, record.cause = "failed", f"{NOT_SCORED} {MIXED_NUMBERING}"
@@ -173,12 +156,11 @@ def outcome_of(entry: IndexEntry, output: Path) -> tuple[Outcome, list[dict[str,
         checked = ReviewStatus(note=str(error))
     if checked.note:
         doubts.append(checked.note)
-    return Outcome(
-        entry.name,
-        entry.folder,
-        record.status,
-        record.cause,
-        doubts,
+    return outcome(
+        **asdict(checked),
+        status=record.status,
+        cause=record.cause,
+        doubts=doubts,
         notes=[note for note in run.notes if note not in run.doubts],
         expected=expected,
         found=run.found,
@@ -189,13 +171,7 @@ def outcome_of(entry: IndexEntry, output: Path) -> tuple[Outcome, list[dict[str,
         confidence=record.confidence,
         part_confidences=run.part_confidences,
         lesions=record.lesions,
-        review=checked.review,
-        reviewer=checked.reviewer,
-        reviewed_at=checked.reviewed_at,
-        draft=checked.draft,
         marking=record.marking,
         radiomics=record.radiomics,
-        reason=checked.reason,
-        seconds=checked.seconds,
         correction=record.correction,
     ), record.rows

@@ -1,13 +1,13 @@
-"""What a batch keeps on disk: a record beside each case's labels, and an index of the cases."""
+"""What a batch keeps on disk: each case's record and copies of labels, and the cases' index."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Literal, TypeAlias
 
-from napari_brainseg.cohort.cases import INDEX, Case, LeftOut
-from napari_brainseg.cohort.digests import digest_of
-from napari_brainseg.cohort.manifest import VersionedFile
+from napari_brainseg.cohort.cases import EARLIER, INDEX, Case, LeftOut
+from napari_brainseg.cohort.digests import digest_of, digest_of_file
+from napari_brainseg.cohort.manifest import VersionedFile, copy_whole, keep_if_edited
 from napari_brainseg.cohort.truth_numbering import Marking
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.head import Kind
@@ -71,11 +71,6 @@ class Job:
         ]
         return digest_of([steps, self.reading, self.software])
 
-    def resume_key(self, case: Case, times: list[Any]) -> str:
-        """A record's `stamp`. `times` is `times_of` the case's inputs and then its outputs."""
-        job = {name: x for name, x in asdict(self).items() if x is not None}
-        return digest_of([case.as_key(), job, times])
-
 
 @dataclass
 class LabellingRun:
@@ -128,7 +123,7 @@ class Record(VersionedFile):
         Set only while new labels are being put in place: the SHA-256 of the old ones, which
         would otherwise pass for a correction if the work stopped just then.
     stamp : str
-        The job's `resume_key` when the record was completed.
+        The `resume_key` of the case and job, and of the times of its inputs and outputs.
     confidence : float, optional
         That of the labels as they are now, so None once they are corrected.
     lesions : list of dict, optional
@@ -164,7 +159,7 @@ class Record(VersionedFile):
 
 
 @dataclass
-class Verdict:
+class ReviewVerdict:
     """A person's decision on a case's labels.
 
     Attributes
@@ -200,7 +195,7 @@ class Verdicts(VersionedFile):
     file: ClassVar[str] = "review.json"
     remedy: ClassVar[str] = "Review this case again."
 
-    given: list[Verdict] = field(default_factory=list)
+    given: list[ReviewVerdict] = field(default_factory=list)
     saved: list[str] = field(default_factory=list)
     postponed: str = ""
     seconds: float = 0.0
@@ -262,3 +257,20 @@ class Index(VersionedFile):
         if (index := cls.load(folder)) is None:
             raise InputError(f"{folder} has no {INDEX}. Choose the output folder of a batch.")
         return index
+
+
+def keep_automatic(folder: Path, digest: str) -> None:
+    """Copy a case's labels aside while they are still the automatic ones, of this digest."""
+    if digest_of_file(folder / AUTOMATIC) != digest == digest_of_file(folder / LABELS):
+        keep_if_edited(folder / AUTOMATIC, None)
+        copy_whole(folder / LABELS, folder / AUTOMATIC)
+
+
+def edited_labels_in(folder: Path) -> list[Path]:
+    """The copies of a case's labels that were changed by hand."""
+    return sorted(folder.glob(f"*edited-*-{LABELS}"))
+
+
+def folder_for_run(output: Path, pipeline: str, settings: str) -> Path:
+    """Where a run's results go when those of another take their place."""
+    return output / EARLIER / f"{pipeline}-{settings[:8]}"

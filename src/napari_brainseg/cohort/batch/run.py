@@ -17,9 +17,14 @@ from napari_brainseg.api.radiomics import settings_of
 from napari_brainseg.api.recipe import Recipe
 from napari_brainseg.cohort import digests
 from napari_brainseg.cohort.batch import extra_images
-from napari_brainseg.cohort.batch.identity import Matching, StoredResult, match_results, stored_in
 from napari_brainseg.cohort.batch.one_case import run_case
-from napari_brainseg.cohort.batch.output_folder import prepare_output
+from napari_brainseg.cohort.batch.output_folder import (
+    Matching,
+    StoredResult,
+    match_results,
+    prepare_output,
+    stored_in,
+)
 from napari_brainseg.cohort.batch.radiomics import has_radiomics
 from napari_brainseg.cohort.batch.records import GIVEN, Index, IndexEntry, Job, Record, outputs_in
 from napari_brainseg.cohort.batch.table import write_tables
@@ -68,7 +73,7 @@ def job_of(
             )
         ]
     elif numbering is not None:
-        raise InputError("A numbering is that of given labels. For a truth's, use truth_labels.")
+        raise InputError("numbering= applies only with labels=. For the truths, use truth_labels=.")
     else:
         chosen = _recipe_for(pipeline, method, model, recipe, options)
         steps = (chosen.insisting() if insist else chosen).steps
@@ -145,7 +150,7 @@ def _given_step(
 ) -> dict[str, Any]:
     if unused := [name for name, value in work.items() if value is not None]:
         raise InputError(
-            f"Labels that are given are measured as they are, so {unused[0]} cannot change them. "
+            f"With labels=, nothing is segmented, so {unused[0]} has no effect. "
             "Leave it out. To say what they outline, give their kind."
         )
     options: dict[str, Any] = {"source": source, "kind": check_kind(kind)}
@@ -222,7 +227,7 @@ def _is_done(case: Case, job: Job, stored: StoredResult | None, *, overwrite: bo
     if stored and stored.status in (("ok",) if overwrite else ("ok", "corrected")):
         with suppress(OSError):
             times = digests.times_of([*case.paths, *outputs_in(stored.folder)])
-            return stored.stamp == job.resume_key(case, times)
+            return stored.stamp == digests.resume_key([case, job], times)
     return False
 
 

@@ -11,10 +11,9 @@ import pandas as pd
 
 from napari_brainseg.cohort.batch.case_rows import DESCRIBED, holds_lesions
 from napari_brainseg.cohort.batch.case_table import CaseTable, case_table_name
-from napari_brainseg.cohort.batch.copies import edited_labels_in
 from napari_brainseg.cohort.batch.outcomes import Outcome, outcome_of
 from napari_brainseg.cohort.batch.radiomics import RadiomicsTable
-from napari_brainseg.cohort.batch.records import Index, IndexEntry, pipeline_of
+from napari_brainseg.cohort.batch.records import Index, IndexEntry, edited_labels_in, pipeline_of
 from napari_brainseg.cohort.batch.report import MEASURES, write_batch_report
 from napari_brainseg.cohort.cases import (
     CASES_DICTIONARY,

@@ -1,27 +1,39 @@
 """Who has checked a case's labels, and what they decided."""
 
 import getpass
+from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import NamedTuple
 
 from napari_brainseg.cohort import digests
 from napari_brainseg.cohort.batch.records import (
     LABELS,
     LabellingRun,
     ReviewState,
-    Verdict,
+    ReviewVerdict,
     Verdicts,
 )
 from napari_brainseg.cohort.manifest import keep_if_edited
 from napari_brainseg.core.errors import InputError
 
 
-class ReviewStatus(NamedTuple):
-    """The review of a case's current labels. `note` reports a verdict that no longer applies.
+@dataclass(slots=True)
+class ReviewStatus:
+    """What a person has made of a case's labels as they are now.
 
-    A `draft` was changed or left in progress in a review, and with no verdict is still unseen.
-    `reason` is why the labels were rejected, and `seconds` is the time spent on the case.
+    Attributes
+    ----------
+    review : {"unseen", "accepted", "corrected", "rejected"}
+    reviewer, reviewed_at : str
+        Who, and when in ISO 8601. Empty if unseen, or corrected in another program.
+    note : str
+        Reports a verdict that no longer applies.
+    draft : bool
+        Whether the labels were changed or left in progress in a review, and have no verdict yet.
+    reason : str
+        Why they were rejected.
+    seconds : float
+        The time that reviewers have spent on the case.
     """
 
     review: ReviewState = "unseen"
@@ -56,21 +68,17 @@ def review_status_of(folder: Path, run: LabellingRun, digest: str) -> ReviewStat
     voxels = known.get(digest) or _voxels(folder, run, digest)
     # A viewer that only saves the file again has corrected nothing.
     corrected = digest != run.labels and voxels != run.voxels
+    state: ReviewState
     for each in reversed(given):
         if (each.voxels, each.scans) == (voxels, _scans(run)):
-            kept: ReviewState = "corrected" if corrected else "accepted"
-            state = "rejected" if each.rejected else kept
+            state = "rejected" if each.rejected else "corrected" if corrected else "accepted"
             return ReviewStatus(state, each.reviewer, each.time, "", False, each.reason, seconds)
     note = ""
     if given:
         note = f"The labels or scans have changed since {given[-1].reviewer} reviewed them."
     draft = corrected and digest in stored.saved
-    return ReviewStatus(
-        "corrected" if corrected and not draft else "unseen",
-        note=note,
-        draft=draft,
-        seconds=seconds,
-    )
+    state = "corrected" if corrected and not draft else "unseen"
+    return ReviewStatus(state, note=note, draft=draft, seconds=seconds)
 
 
 def give_verdict(
@@ -89,7 +97,7 @@ def give_verdict(
     stored = _to_add_to(folder)
     now = datetime.now().astimezone().isoformat(timespec="seconds")
     voxels = _voxels(folder, run, digest)
-    stored.given.append(Verdict(rejected, reviewer, now, digest, voxels, _scans(run), reason))
+    stored.given.append(ReviewVerdict(rejected, reviewer, now, digest, voxels, _scans(run), reason))
     stored.postponed, stored.seconds = "", stored.seconds + seconds
     stored.save(folder)
 

@@ -35,7 +35,7 @@ _INTERVALS = "Brackets hold 95% confidence intervals, and n is the number of sub
 Row = Mapping[str, Any]
 
 
-class _Line(NamedTuple):
+class _LatexLine(NamedTuple):
     """The heading above a line, if any, its entry, and its further cells as LaTeX."""
 
     heading: str
@@ -43,11 +43,11 @@ class _Line(NamedTuple):
     cells: list[str]
 
 
-class _Table(NamedTuple):
+class _LatexTable(NamedTuple):
     label: str
     caption: str
     titles: list[str]
-    lines: list[_Line]
+    lines: list[_LatexLine]
 
 
 def latex_of(comparison: "ComparisonTable") -> str:
@@ -59,14 +59,16 @@ def latex_of(comparison: "ComparisonTable") -> str:
     return "\n".join([r"% Needs \usepackage{booktabs}.", *floats])
 
 
-def _ranking(comparison: "ComparisonTable") -> _Table:
+def _ranking(comparison: "ComparisonTable") -> _LatexTable:
     metric, runs = comparison.metric, comparison.runs
     timed = "seconds" in comparison and metric != "seconds"
     lines = []
     for row in comparison.best_first().to_dict("records"):
         cells = [str(row["subjects"]), _with_interval(row, metric), _figure(row["rank"], 2)]
         cells += [_p(row["p_holm"]), _figure(row["seed_sd"]), str(row["failed"])]
-        lines.append(_Line("", row["method"], cells + [_figure(row.get("seconds"), 2)] * timed))
+        lines.append(
+            _LatexLine("", row["method"], cells + [_figure(row.get("seconds"), 2)] * timed)
+        )
     title, scored = metric_named(metric).title, runs.get("scored_on")
     regions = [] if scored is None else scored.dropna().str.split(", ").explode().unique()
     over = f" ({', '.join(regions)})" * (metric in statistics.BY_REGION and len(regions) > 0)
@@ -80,67 +82,69 @@ def _ranking(comparison: "ComparisonTable") -> _Table:
         " Time is the median, in seconds." * timed,
     ]
     heads = ["n", title.partition(",")[0], "Rank", "p", "SD", "Failed", *["Time"] * timed]
-    return _Table("ranking", "".join(caption), heads, lines)
+    return _LatexTable("ranking", "".join(caption), heads, lines)
 
 
-def _regions(comparison: "ComparisonTable") -> _Table:
+def _regions(comparison: "ComparisonTable") -> _LatexTable:
     runs, rows = comparison.runs, comparison.best_first().to_dict("records")
     scores, lines = [name for name in statistics.BY_REGION if name in comparison], []
     for region in statistics.regions_in(runs):
         counts = statistics.by_subject(runs, f"dice_{region}").count()
         for row in (row for row in rows if counts[row["method"]]):
             cells = [_with_interval(row, f"{score}_{region}") for score in scores]
-            lines.append(_Line(region, row["method"], [str(counts[row["method"]]), *cells]))
+            lines.append(_LatexLine(region, row["method"], [str(counts[row["method"]]), *cells]))
     caption = (
         f"Each region's scores, as means over subjects. {_INTERVALS} "
         f"A missed or falsely found region, or a failed run, has an HD95 of "
         f"{metric_named('hd95_mm').failed:.0f}."
     )
-    return _Table("regions", caption, ["n", *(metric_named(name).title for name in scores)], lines)
+    return _LatexTable(
+        "regions", caption, ["n", *(metric_named(name).title for name in scores)], lines
+    )
 
 
-def _volumes(comparison: "ComparisonTable") -> _Table:
+def _volumes(comparison: "ComparisonTable") -> _LatexTable:
     lines = []
     for row in comparison.agreement.to_dict("records"):
         digits = 0 if row["unit"] != "mL" else 2 if row["upper_limit"] < 2 else 1
         limits = " to ".join(_figure(row[end], digits) for end in ("lower_limit", "upper_limit"))
         cells = [str(row["subjects"]), _with_interval(row, "icc", 2)]
         cells += [_with_interval(row, "bias", digits), limits.replace("-- to --", "--")]
-        lines.append(_Line(f"{row['region']} ({row['unit']})", row["method"], cells))
+        lines.append(_LatexLine(f"{row['region']} ({row['unit']})", row["method"], cells))
     caption = (
         "Agreement in size with the truth. The ICC is that of a two-way model, for the absolute "
         "agreement of single measurements. The bias is the mean of the method's size minus the "
         "truth's, and the limits of agreement lie 1.96 standard deviations from it. "
         f"{_INTERVALS} A failed run counts as a size of 0."
     )
-    return _Table("agreement", caption, ["n", "ICC", "Bias", "Limits"], lines)
+    return _LatexTable("agreement", caption, ["n", "ICC", "Bias", "Limits"], lines)
 
 
-def _detection(comparison: "ComparisonTable") -> _Table:
+def _detection(comparison: "ComparisonTable") -> _LatexTable:
     counts, lines = ["tp", "tn", "fp", "fn"], []
     for row in comparison.best_first().to_dict("records"):
         if pd.notna(row.get(DETECTION)):
             cells = [f"{round(row[f'cases_{name}'], 1):g}" for name in counts]
             cells = [str(row["subjects"]), _with_interval(row, DETECTION), *cells]
-            lines.append(_Line("", row["method"], cells))
+            lines.append(_LatexLine("", row["method"], cells))
     caption = (
         "Whether something was outlined where there is disease, and nothing where there is none. "
         f"{_INTERVALS} The counts of true and false positives and negatives are of cases."
     )
-    return _Table("detection", caption, ["n", "Accuracy", *map(str.upper, counts)], lines)
+    return _LatexTable("detection", caption, ["n", "Accuracy", *map(str.upper, counts)], lines)
 
 
-def _groups(comparison: "ComparisonTable") -> _Table:
+def _groups(comparison: "ComparisonTable") -> _LatexTable:
     metric, lines = comparison.metric, []
     for row in comparison.groups.to_dict("records"):
         cells = [str(row["subjects"]), _with_interval(row, metric), _figure(row["rank"], 2)]
         cells += [_p(row["p_holm"]), str(row["failed"])]
-        lines.append(_Line(f"{comparison.by}: {row['group']}", row["method"], cells))
+        lines.append(_LatexLine(f"{comparison.by}: {row['group']}", row["method"], cells))
     title = metric_named(metric).title
     caption = f"{title} by {comparison.by}, as the mean over subjects. {_INTERVALS} "
     caption += _tested(comparison, len(comparison.group_tests), "the group's best mean")
     heads = ["n", title.partition(",")[0], "Rank", "p", "Failed"]
-    return _Table("groups", caption, heads, lines)
+    return _LatexTable("groups", caption, heads, lines)
 
 
 def _tested(comparison: "ComparisonTable", count: int, otherwise: str) -> str:
@@ -167,7 +171,7 @@ def _marked_titles(comparison: "ComparisonTable") -> tuple[dict[str, str], str]:
     return titles, " ".join([*remarks, *map(_escaped, cautions_in(runs))])
 
 
-def _floats(table: _Table, titles: Mapping[str, str], remarks: str) -> Iterator[str]:
+def _floats(table: _LatexTable, titles: Mapping[str, str], remarks: str) -> Iterator[str]:
     """As many floats as the lines need, since one cannot run over a page."""
     width = len(table.titles) + 1
     printed = (re.sub(r"\\[a-z]+|[\\{}$^]", "", title) for title in titles.values())
@@ -191,8 +195,8 @@ def _floats(table: _Table, titles: Mapping[str, str], remarks: str) -> Iterator[
         yield "\n".join([*text, r"\bottomrule", r"\end{tabular}", r"\end{table*}", ""])
 
 
-def _pages(lines: Sequence[_Line]) -> list[list[_Line]]:
-    pages, used, heading = list[list[_Line]](), float(_MOST_LINES), ""
+def _pages(lines: Sequence[_LatexLine]) -> list[list[_LatexLine]]:
+    pages, used, heading = list[list[_LatexLine]](), float(_MOST_LINES), ""
     for line in lines:
         height = 1 + len(line.method) // _LONGEST_UNWRAPPED + 1.5 * (line.heading != heading)
         if used + height > _MOST_LINES:

@@ -14,14 +14,14 @@ from napari_brainseg.api.comparison.entries import ComparisonEntry
 from napari_brainseg.api.comparison.one_scan import ScanSetup
 from napari_brainseg.cohort.cases import Case
 from napari_brainseg.cohort.compare.plan import CaseSettings, Plan
-from napari_brainseg.cohort.digests import times_of
-from napari_brainseg.cohort.manifest import write_bytes
+from napari_brainseg.cohort.digests import resume_key, times_of
 from napari_brainseg.cohort.reading import read_case
 from napari_brainseg.cohort.truth_numbering import marking_of
 from napari_brainseg.core.cluster.registry import Supplied
 from napari_brainseg.core.errors import cause_of
 from napari_brainseg.core.evaluate.lesionwise import PENALTY_MM
 from napari_brainseg.core.evaluate.truths import classes_in
+from napari_brainseg.files.atomic import write_bytes
 from napari_brainseg.measures.labelling import Labelling
 from napari_brainseg.measures.sizes import size_column
 from napari_brainseg.render.comparison import Attempt
@@ -80,22 +80,22 @@ def runs_in(plan: Plan) -> Iterator[Run]:
     """Every run, case by case."""
     identities = [_identity(entry) for entry in plan.entries]
     for case in plan.cases:
-        inputs = replace(case, columns={}).as_key()  # A new column in the sheet repeats no run.
-        key = tokenize(f"[{inputs}, {times_of(case.paths)}, {plan.settings.as_key()}]")
+        # A new column in the sheet repeats no run.
+        key = resume_key([replace(case, columns={}), plan.settings], times_of(case.paths))
         for entry, identity in zip(plan.entries, identities, strict=True):
             problem = ""
             if entry.labels:
                 files = plan.label_files[entry.title].get(case.name, [])
-                problem, identity = _problem_with(files, entry.labels), repr(times_of(files))
+                problem, identity = _problem_with(files, entry.labels), times_of(files)
                 entry = replace(entry, labels=entry.labels if problem else files[0])
             for seed in plan.seeds if entry.is_random else [entry.seed or 0]:
-                yield Run(case, entry, seed, tokenize(key, identity, seed), key, problem)
+                yield Run(case, entry, seed, resume_key([key, identity, seed]), key, problem)
 
 
-def _identity(entry: ComparisonEntry) -> str:
+def _identity(entry: ComparisonEntry) -> list[Any]:
     """What changes with an entry's options, code or model, but not with its title."""
     code = tokenize(entry.method.adapter.solve) if isinstance(entry.method, Supplied) else ""
-    return repr([entry.recipe, code, entry.reveal])
+    return [repr(entry.recipe), code, entry.reveal]
 
 
 def _problem_with(files: Sequence[Path], folder: Path) -> str:

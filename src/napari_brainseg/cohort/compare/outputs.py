@@ -8,19 +8,18 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import pandas as pd
-from dask.tokenize import tokenize
 
 from napari_brainseg.cohort.compare import statistics
 from napari_brainseg.cohort.compare.agreement import paired_sizes
 from napari_brainseg.cohort.compare.one_run import Run
 from napari_brainseg.cohort.compare.plan import Plan
 from napari_brainseg.cohort.compare.table import ComparisonTable
+from napari_brainseg.cohort.digests import resume_key
 from napari_brainseg.cohort.layouts.search import absolute
-from napari_brainseg.cohort.lock import check_writable
-from napari_brainseg.cohort.manifest import FileWriter, Manifest, VersionedFile, write_bytes
+from napari_brainseg.cohort.manifest import FileWriter, Manifest, VersionedFile, check_writable
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.progress import announce
-from napari_brainseg.files.atomic import check_destination
+from napari_brainseg.files.atomic import check_destination, write_bytes
 from napari_brainseg.files.tables import write_table
 from napari_brainseg.render import comparison_plots, plots
 from napari_brainseg.render.comparison_plots import Plot
@@ -139,11 +138,10 @@ class ComparisonFiles:
     def _asked(self) -> set[str]:
         """One token for each entry and seed, so that a longer list holds a shorter one's."""
         plan = self.plan
-        shared = f"[{plan.source!r}, {plan.settings.as_key()}, {plan.metric!r}]"
-        shared += "" if plan.reference is None else repr(plan.reference)
-        split = set() if plan.groups is None else {tokenize(shared, plan.groups.name)}
+        shared = plan.source, plan.settings, plan.metric, plan.reference
+        split = set() if plan.groups is None else {resume_key([shared, plan.groups.name])}
         return split | {
-            tokenize(shared, entry.title, repr(entry.recipe), seed)
+            resume_key([shared, entry.title, repr(entry.recipe), seed])
             for entry in plan.entries
             for seed in plan.seeds
         }

@@ -2,14 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from napari_brainseg import __version__
 from napari_brainseg.api.comparison.entries import (
     ComparisonEntry,
     asks_for_all,
@@ -50,12 +49,6 @@ class CaseSettings:
     numbering: dict[int, str]
     within: str | None = None
     united: bool = False
-    software: str = __version__
-
-    def as_key(self) -> str:
-        """For resume keys. This text must stay as stored comparisons have it."""
-        given = {name: x for name, x in asdict(self).items() if x or name != "numbering"}
-        return f"Settings({', '.join(f'{name}={x!r}' for name, x in given.items())})"
 
     def stated_for(self, case: Case) -> dict[int, str]:
         """The numbering of a case's truth. The user's outranks the data set's names."""
@@ -65,7 +58,7 @@ class CaseSettings:
         """Read a case's truth, mask and strokes."""
         settled = with_mask_settled(case, scan, segments=self.kind in ("tumour", "lesions"))
         if case.truth and not settled.truth:
-            raise InputError(f"{case.truth} covers the brain, so it is no truth of a lesion.")
+            raise InputError(f"{case.truth} covers the whole brain, so it is not a lesion's truth.")
         stated = self.stated_for(case)
         setup = ScanSetup.of(
             scan, case.true_labels, case.mask, case.strokes, self.kind, stated or None

@@ -13,8 +13,7 @@ from napari_brainseg import __version__
 from napari_brainseg.api.result import Result
 from napari_brainseg.api.scan import Scan
 from napari_brainseg.cohort.batch import extra_images
-from napari_brainseg.cohort.export.naming import plain_names
-from napari_brainseg.cohort.export.selection import REVIEWS, CaseImages, ExportCase
+from napari_brainseg.cohort.export.selection import REVIEWS, CaseImages, ExportCase, plain_names
 from napari_brainseg.cohort.manifest import write_json
 from napari_brainseg.core.doubts import capped
 from napari_brainseg.core.evaluate.overlap import values_in

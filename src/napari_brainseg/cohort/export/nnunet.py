@@ -11,13 +11,12 @@ import pandas as pd
 from nibabel import aff2axcodes
 
 from napari_brainseg import __version__
-from napari_brainseg.cohort.export.naming import plain_names
-from napari_brainseg.cohort.export.selection import REVIEWS, CaseImages, ExportCase
+from napari_brainseg.cohort.export.selection import REVIEWS, CaseImages, ExportCase, plain_names
 from napari_brainseg.cohort.layouts.nnunet import DESCRIPTION
 from napari_brainseg.cohort.manifest import write_json
-from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.evaluate.overlap import values_in
 from napari_brainseg.core.head import CONTRASTS
+from napari_brainseg.core.options import chosen_from
 from napari_brainseg.files.legend import PROGRAM, plain_name
 from napari_brainseg.files.nifti import write_nibabel
 from napari_brainseg.files.tables import write_table
@@ -48,12 +47,7 @@ class NnUNet:
         names = plain_names((item.entry.name for item in items), separator="_")
         for item in items:
             item.name = names[item.entry.name]
-        words = contrasts.replace(",", " ").split() if isinstance(contrasts, str) else contrasts
-        self._channels = tuple(dict.fromkeys(str(word).lower() for word in words or ()))
-        if strange := [each for each in self._channels if each not in CONTRASTS]:
-            raise InputError(
-                f"There is no contrast {strange[0]!r}. Choose from {', '.join(CONTRASTS)}."
-            )
+        self._channels = tuple(chosen_from(CONTRASTS, contrasts, "contrast"))
         self._written: list[_WrittenCase] = []
 
     def add(self, root: Path, item: ExportCase, loaded: CaseImages) -> None:

@@ -1,6 +1,10 @@
-"""Which of a batch's cases can be exported, and who has checked their labels."""
+"""Which of a batch's cases are exported, under what names, and who has checked their labels."""
 
-from collections.abc import Collection
+import hashlib
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -20,6 +24,7 @@ REVIEWS = {
     "automated": "Automatic labels that nobody has checked.",
     "truth": "The true labels that came with the scans.",
 }
+_LONGEST = 60  # characters; a BIDS file name holds several of these, within 255
 
 
 class CaseImages(NamedTuple):
@@ -103,3 +108,24 @@ def _set_review(item: ExportCase, *, accepted: bool) -> None:
             item.review = "truth"
         elif review == "unseen":
             item.review = "accepted" if accepted else "automated"
+
+
+def plain_names(names: Iterable[str], *, prefix: str = "", separator: str = "") -> dict[str, str]:
+    """Each name in ASCII letters, digits and `separator`, distinct in any letter case.
+
+    Names that would be confused all get a code. `prefix` is dropped where a name starts with it.
+    """
+
+    def plain(name: str) -> str:
+        letters = unicodedata.normalize("NFKD", name.removeprefix(prefix)).encode("ascii", "ignore")
+        return separator.join(re.findall("[A-Za-z0-9]+", letters.decode()))[:_LONGEST]
+
+    def code(name: str) -> str:
+        return "x" + hashlib.sha256(name.encode(errors="replace")).hexdigest()[:8]
+
+    short = {name: plain(name) for name in names}
+    taken = Counter(each.lower() for each in short.values())
+    return {
+        name: each if each and taken[each.lower()] == 1 else each + code(name)
+        for name, each in short.items()
+    }

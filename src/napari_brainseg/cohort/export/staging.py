@@ -7,8 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from napari_brainseg.cohort.digests import digest_of_file
-from napari_brainseg.cohort.lock import Busy, check_writable, locked
-from napari_brainseg.cohort.manifest import Manifest, write_json
+from napari_brainseg.cohort.manifest import Busy, Manifest, check_writable, locked, write_json
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.files.atomic import temporaries_in, temporary_in
 

@@ -13,7 +13,6 @@ from typing import Any
 
 import pandas as pd
 
-from napari_brainseg import __version__
 from napari_brainseg.api.visits.order import (
     ROWS,
     Readings,
@@ -39,11 +38,10 @@ from napari_brainseg.cohort.cases import (
     Case,
     Cohort,
 )
-from napari_brainseg.cohort.digests import digest_of, times_of
+from napari_brainseg.cohort.digests import resume_key, times_of
 from napari_brainseg.cohort.follow.record import FollowRecord
 from napari_brainseg.cohort.layouts.search import absolute, find_cases
-from napari_brainseg.cohort.lock import check_writable
-from napari_brainseg.cohort.manifest import Manifest, write_json
+from napari_brainseg.cohort.manifest import Manifest, check_writable, write_json
 from napari_brainseg.cohort.runner import CohortRunner
 from napari_brainseg.cohort.workers import cause_of_failure
 from napari_brainseg.core.errors import InputError
@@ -288,12 +286,9 @@ def _resume_key(subject: Subject, cases: Path, insist: bool) -> str:
             paths += record.case.paths
     order = subject.order or VisitOrder(())
     # A digest of hidden dates would give them away, since there are few to try.
-    time = [str(each) for each in (order.days, order.shown_dates) if each]
-    choices = [repr(subject.assessment)] * (subject.assessment != Assessment())
+    time = order.days, order.shown_dates, order.doubts
     # The paths are in the order of the visits.
-    return digest_of(
-        [subject.name, times_of(paths), insist, __version__, *choices, *time, *order.doubts]
-    )
+    return resume_key([subject.name, insist, subject.assessment, time], times_of(paths))
 
 
 def _is_done(subject: Subject, output: Path) -> bool:

@@ -33,7 +33,7 @@ def find_study(
     source = absolute(cases)
     folder = labels if isinstance(labels, Path) else None
     if folder and not folder.is_dir():
-        raise InputError(f"{folder} is no folder. Give a folder of labels, or the word truth.")
+        raise InputError(f"{folder} is not a folder. Give a folder of labels, or the word truth.")
     inner = folder.resolve() if folder and folder.resolve() != source.resolve() else None
     set_aside: dict[str, list[Path]] = defaultdict(list)
 

@@ -20,10 +20,10 @@ _SUFFIXES = {"flair", "t1w", "t2w", "pdw", "pd", "pdt2", "t1ce"}
 # Other derivatives are some program's output, and no truth.
 _DRAWN = re.compile(r"(?i)manual|label|truth|expert|consensus")
 
-Visit = tuple[str, str]
+SubjectSession = tuple[str, str]
 
 
-def _anatomical(root: Folder) -> Iterator[tuple[Visit, Folder]]:
+def _anatomical(root: Folder) -> Iterator[tuple[SubjectSession, Folder]]:
     """Each ``sub-X[/ses-Y]/anat`` folder, with its subject and session."""
     for subject in _named(root, "sub-"):
         for session in (subject, *_named(subject, "ses-")):
@@ -45,7 +45,7 @@ def cases_in_bids(root: Folder, left_out: list[LeftOut]) -> Iterator[tuple[Case,
     anatomical = list(_anatomical(root))
     derived = [each for folder in _named(root, "derivatives") for each in (folder, *folder.folders)]
     drawn = [each for folder in derived if _is_drawn(folder) for each in _anatomical(folder)]
-    truths: dict[Visit, list[Path]] = defaultdict(list)
+    truths: dict[SubjectSession, list[Path]] = defaultdict(list)
     for visit, folder in anatomical + drawn:
         truths[visit] += folder.truths
         left_out += (each for each in folder.explain_others() if is_image_path(each.what))

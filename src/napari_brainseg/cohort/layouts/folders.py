@@ -8,9 +8,8 @@ from pathlib import Path
 
 from napari_brainseg.cohort.cases import UNNAMED, Case, Cohort, LeftOut
 from napari_brainseg.cohort.layouts.bids import cases_in_bids, is_bids
-from napari_brainseg.cohort.layouts.listing import Folder
+from napari_brainseg.cohort.layouts.listing import Folder, Truths, is_truth_folder, is_unsure
 from napari_brainseg.cohort.layouts.nnunet import cases_in_nnunet, is_nnunet
-from napari_brainseg.cohort.layouts.truths import Truths, is_truth_folder, is_unsure
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.files import patients
 from napari_brainseg.files.acquisition import acquisition_from_sidecars

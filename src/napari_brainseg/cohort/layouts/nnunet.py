@@ -71,7 +71,7 @@ def cases_in_nnunet(folder: Folder, left_out: list[LeftOut]) -> list[tuple[Case,
             roles.setdefault(contrast, number)
     roles = roles or {UNNAMED: min(channels, default=0)}
     for number in channels.keys() - roles.values():
-        why = "it is no FLAIR, T2, T1 or PD, or repeats one"
+        why = "it is not a FLAIR, T2, T1 or PD, or repeats one"
         left_out.append(LeftOut(f"{file}: channel {number}, {channels[number]}", why))
 
     cases = []

@@ -77,11 +77,7 @@ def cases_in_sheet(path: Path) -> Cohort:
         if not (name or subject):
             title = header[roles.get("case", roles.get("subject", 0))]
             raise InputError(f"Line {line} of {path} has no name under {title!r}. Give it one.")
-        if any(cells[len(header) :]):
-            raise InputError(
-                f"Line {line} of {path} has more cells than the header. "
-                "Put double quotes around a name or path that holds the separator."
-            )
+        _check_width(cells, header, line, path)
         visit = visit if _is_given(visit) else ""
         masks = [_located(own, path.parent) for at in parts if _is_given(own := _cell(cells, at))]
         case = Case(
@@ -113,14 +109,18 @@ def clinical_rows(
         raise InputError(f"{path} has two columns of one title. Remove or rename one.")
     stated, rows = _plain_columns(others, body, left_out), []
     for index, (line, cells) in enumerate(body):
-        if any(cells[len(header) :]):
-            raise InputError(
-                f"Line {line} of {path} has more cells than the header. "
-                "Put double quotes around text that holds the separator."
-            )
+        _check_width(cells, header, line, path)
         names = {role: name for role, at in roles.items() if _is_given(name := _cell(cells, at))}
         rows.append((line, names, {title: column[index] for title, column in stated.items()}))
     return rows
+
+
+def _check_width(cells: list[str], header: list[str], line: int, path: Path) -> None:
+    if any(cells[len(header) :]):
+        raise InputError(
+            f"Line {line} of {path} has more cells than the header. "
+            "Put double quotes around any text or path that holds the separator."
+        )
 
 
 def path_in_cell(cell: str, folder: Path) -> Path | None:
@@ -188,7 +188,9 @@ def _tables(path: Path) -> Iterator[Rows]:
         try:
             yield [(reader.line_num, cells) for cells in reader]
         except csv.Error as error:
-            raise InputError(f"{path} is no table ({error}). Save it as .xlsx or .csv.") from error
+            raise InputError(
+                f"{path} is not a table ({error}). Save it as .xlsx or .csv."
+            ) from error
 
 
 def _worksheets(path: Path) -> Iterator[Rows]:

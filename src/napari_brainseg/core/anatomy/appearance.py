@@ -22,9 +22,8 @@ PIXEL_MM = 1.6
 SLICES = 6
 _LARGEST_SIDE = 160
 _FEWEST_PIXELS = 1500  # of brain, in all slices together
-_THICK = (
-    1.3  # SliceSample across another axis are used if they are this much thicker than axial ones.
-)
+# Slices across another axis are used if they are this much thicker than axial ones.
+_THICK = 1.3
 _RIM_MM, _BIAS_MM = 2.5, 15  # the sigmas of the brain's edge and of the bias field
 _INSIDE, _BLANK = 0.9, 0.3  # the blurred shares of brain, and of pixels equal to their neighbours
 # The last class is for drawn phantoms and whatever else has no brain's texture.

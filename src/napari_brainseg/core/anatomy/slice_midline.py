@@ -1,6 +1,6 @@
 """The line about which a slice of brain is most nearly symmetric."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,8 +12,6 @@ from napari_brainseg.core.arrays import Image, Mask
 from napari_brainseg.core.ndimage.smoothing import gaussian
 
 _ANGLES = np.radians(np.arange(0, 180, 5))
-# A line is the midline if its sides correlate, or their masks overlap, by more than this.
-_LEAST_AGREEMENT, _LEAST_OVERLAP = 0.3, 0.91
 _SQUARE_WEIGHT, _WIDTH_WEIGHT = 0.1, 0.5
 _SHIFTS_MM = np.arange(-8, 9)
 _FINE_ANGLES = np.radians(np.arange(-3, 4, 1.5))
@@ -23,14 +21,12 @@ _FINE_ANGLES = np.radians(np.arange(-3, 4, 1.5))
 class Mirror:
     """A line, as its unit normal and its distance from the origin.
 
-    `agreement` is the correlation of the two sides. A sagittal slice has a best line like any
-    other, but it is not the midline.
+    `agreement` is the correlation of the two sides, which is low in a sagittal slice.
     """
 
     normal: NDArray[np.floating[Any]]
     offset: float
     agreement: float
-    is_midline: bool = False
 
     def reflect(self, image: NDArray[Any]) -> Image:
         """The (M, N) image mirrored in the line."""
@@ -58,11 +54,7 @@ def find_mirror(image: Image, brain: Mask) -> Mirror:
         )
 
     rough = max(_ANGLES, key=score)
-    best = _best_shift(detail, centre, max(rough + _FINE_ANGLES, key=score))
-    # A large mass spoils the agreement, but not the symmetry of the skull.
-    overlap = best.reflect(brain)[brain].mean()
-    is_midline = bool(best.agreement > _LEAST_AGREEMENT or overlap > _LEAST_OVERLAP)
-    return replace(best, is_midline=is_midline)
+    return _best_shift(detail, centre, max(rough + _FINE_ANGLES, key=score))
 
 
 def _best_shift(detail: Image, centre: NDArray[np.floating[Any]], angle: float) -> Mirror:

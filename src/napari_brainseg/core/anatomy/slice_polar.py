@@ -68,7 +68,7 @@ def best_ring(gain: Image, stiffness: float, jump: int) -> Labels:
     return (gain + arriving[0] + arriving[1, ::-1]).argmax(axis=1)
 
 
-def ring_chances(gain: Image, stiffness: float) -> Image:
+def ring_marginals(gain: Image, stiffness: float) -> Image:
     """The probability that a closed outline crosses each ray at each radius, over all outlines.
 
     `gain` and the result are (ray, ..., radius) arrays. An outline's log odds are the sum of its

@@ -59,7 +59,7 @@ def adapt(source: Any, known: Collection[str] = ()) -> Adapter:
         return _of_function(source)
     names = f"one of {', '.join(known)}, " if known else ""
     raise InputError(
-        f"{source!r} is no method: method must be {names}a scikit-learn "
+        f"{source!r} is not a method: method must be {names}a scikit-learn "
         "clusterer, or a function from points to labels."
     )
 

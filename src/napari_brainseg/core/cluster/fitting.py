@@ -130,7 +130,7 @@ def fit(
             raise TooFewClustersError(f"{said} Change its own settings, or ask for fewer.")
         notes += (said,)
     if used < k:
-        notes += (f"Only {used} of the {k} clusters stand apart. Fewer may suit this image.",)
+        notes += (f"Only {used} of the {k} clusters are distinct. Try fewer clusters.",)
     return ClusterModel(found, scaling, notes + found.notes)
 
 
@@ -202,9 +202,7 @@ def _summary(
     inliers = ((summary >= low) & (summary <= high)).all(axis=1)
     if inliers.all() or count_distinct(summary[inliers], k) < k:
         return summary, ()
-    return summary[inliers], (
-        "A few extreme voxels were labelled, but did not shape the clusters.",
-    )
+    return summary[inliers], ("A few outlying voxels were labelled, but were left out of the fit.",)
 
 
 def _require_distinct(count: int, k: int) -> None:

@@ -8,8 +8,7 @@ from scipy.spatial.distance import cdist
 
 from napari_brainseg.core.cluster.fuzzy import fcm_memberships, weighted_centres
 from napari_brainseg.core.cluster.lloyd import lloyd, nearest, spread_centres
-from napari_brainseg.core.cluster.mutation import mutate
-from napari_brainseg.core.cluster.problem import Clusters, Problem, Traits
+from napari_brainseg.core.cluster.problem import Clusters, Problem, Traits, mutate
 from napari_brainseg.core.cluster.summary import SYMMETRY_SIZE
 from napari_brainseg.core.evaluate.validity import Points, Symmetry, fuzzy_sym
 from napari_brainseg.core.options import Option

@@ -9,8 +9,7 @@ import numpy as np
 from napari_brainseg.core.arrays import Labels
 from napari_brainseg.core.cluster.amosa import Archive, Member, anneal
 from napari_brainseg.core.cluster.lloyd import best_kmeans, nearest
-from napari_brainseg.core.cluster.mutation import mutate
-from napari_brainseg.core.cluster.problem import Clusters, Problem, Traits
+from napari_brainseg.core.cluster.problem import Clusters, Problem, Traits, mutate
 from napari_brainseg.core.cluster.summary import SYMMETRY_SIZE
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.evaluate.validity import (
@@ -44,7 +43,7 @@ Solution = Annotated[
     Option("Which row of the Pareto archive to take, from 0. Unset, the method chooses.", 0),
 ]
 # `fit` acts on this option, by giving the problem no start.
-AsPublished = Annotated[
+IgnoreStart = Annotated[
     bool,
     Option("As in the paper, let the examples set neither the number of clusters nor the start."),
 ]
@@ -54,7 +53,7 @@ AsPublished = Annotated[
 def semi_mrimoo(
     problem: Problem,
     *,
-    as_published: AsPublished = False,
+    as_published: IgnoreStart = False,
     steps: Steps = None,
     sub_centres: SubCentres = 3,
     solution: Solution = None,
@@ -68,7 +67,7 @@ def semi_mrimoo(
 def mcmoclust(
     problem: Problem,
     *,
-    as_published: AsPublished = False,
+    as_published: IgnoreStart = False,
     steps: Steps = None,
     sub_centres: SubCentres = 3,
     solution: Solution = None,

@@ -1,4 +1,4 @@
-"""What a clustering method takes and what it gives."""
+"""What a clustering method takes and gives, and the mutation that the searches share."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -14,6 +14,8 @@ from napari_brainseg.core.evaluate.validity import Points
 F = TypeVar("F", bound=Callable[..., Any])
 
 MOST_CLUSTERS = 255  # labels are 8-bit
+NOISE = 0.03  # the Laplace scale, as a share of each channel's range; not tuned
+DELETE_RATE = ADD_RATE = 0.2  # not tuned
 
 
 class TooFewValuesError(InputError):
@@ -119,3 +121,18 @@ class Traits:
 def traits_of(method: Callable[..., Any]) -> Traits:
     """What `method` declared."""
     return getattr(method, "traits", Traits())
+
+
+def mutate(solution: Points, problem: Problem) -> Points:
+    """Delete, add or shift one cluster of a solution that has one entry per cluster."""
+    rng, k = problem.rng, len(solution)
+    draw, cluster = rng.random(), rng.integers(k)
+    noise = rng.laplace(scale=NOISE, size=solution.shape[1:])
+    if draw < DELETE_RATE and k - 1 in problem.choices:
+        return np.delete(solution, cluster, axis=0)
+    if draw > 1 - ADD_RATE and k + 1 in problem.choices:
+        added = problem.points[rng.integers(len(problem.points))] + noise
+        return np.concatenate([solution, added[None]])
+    shifted = solution.copy()
+    shifted[cluster] += noise
+    return shifted

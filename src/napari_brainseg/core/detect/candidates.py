@@ -16,10 +16,10 @@ from napari_brainseg.core.learning.features import (
     Features,
     appearance,
     context,
+    growth_maps,
     log_odds,
     rows_of,
 )
-from napari_brainseg.core.learning.growth import growth_maps
 from napari_brainseg.core.learning.networks import Network, Networks
 from napari_brainseg.core.learning.normalising import Normalised
 from napari_brainseg.core.ndimage.morphology import dilate, fill_holes
@@ -51,11 +51,7 @@ class Candidates:
 
     def scored(self, network: Network) -> Image:
         """The (R, ...) probability of each region, the whole lesion first. It is 0 elsewhere."""
-        odds = network(self.features)
-        regions = np.zeros((len(odds), self.grid.brain.size), np.float32)
-        for region, values in zip(regions, expit(odds), strict=True):
-            region[self.index] = values
-        return regions.reshape(-1, *self.grid.brain.shape)
+        return network.probabilities(self.features, self.index, self.grid.brain.shape)
 
     def narrowed(self, regions: Image) -> "Candidates":
         """Those in and around what a pass found likely, with its findings as further features."""

@@ -14,6 +14,7 @@ from operator import itemgetter
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike, NDArray
 
 from napari_brainseg.core.arrays import Image, Mask, Spacing
@@ -30,20 +31,6 @@ _ROUNDING = 1e-5  # of a header's sizes, which must not push a neighbour out of 
 def _steps(spacing: ArrayLike) -> Image:
     steps = np.asarray(spacing, dtype=float)
     return np.diag(steps) if steps.ndim == 1 else steps
-
-
-def hd95(found: Mask, truth: Mask, *, spacing: ArrayLike) -> float:
-    """The 95th-percentile Hausdorff distance, as MedPy defines it.
-
-    A surface voxel has a face on the background or on the image's edge. Each one's distance to
-    the other mask's surface is taken, and both directions are pooled.
-
-    Returns
-    -------
-    float
-        0 if both masks are empty, and NaN if just one is.
-    """
-    return Surfaces.of(found, truth, spacing=spacing).hd95
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +73,12 @@ class Surfaces:
 
     @cached_property
     def hd95(self) -> float:
-        """As the function `hd95`."""
+        """The 95th-percentile Hausdorff distance, as MedPy defines it.
+
+        A surface voxel has a face on the background or on the image's edge. Each one's distance to
+        the other mask's surface is taken, and both directions are pooled. It is 0 if both masks
+        are empty, and NaN if just one is.
+        """
         ours, theirs = map(len, self.voxels)
         if not ours or not theirs:
             return nan if ours or theirs else 0.0
@@ -141,9 +133,7 @@ class Surfaces:
 
 def _from_all_pairs(surfaces: Surfaces, ranks: NDArray[Any]) -> list[float]:
     """The surface distances of given ranks, for outlines as short as a slice's."""
-    from scipy.spatial.distance import cdist
-
-    squares = cdist(*map(surfaces.points, surfaces.voxels), "sqeuclidean")
+    squares = scipy.spatial.distance.cdist(*map(surfaces.points, surfaces.voxels), "sqeuclidean")
     nearest = np.concatenate([squares.min(axis=0), squares.min(axis=1)])
     return np.sqrt(np.sort(nearest)[ranks]).tolist()
 
@@ -197,15 +187,8 @@ def _surface_within(padded: Mask) -> Mask:
     return inner.reshape(padded.shape)
 
 
-def _surface(mask: Mask) -> Mask:
-    """The surface voxels, with the margin."""
-    return _surface_within(_padded(mask))
-
-
 def _tree(points: Image) -> Any:
-    from scipy.spatial import KDTree
-
-    return KDTree(points, leafsize=32, compact_nodes=False, balanced_tree=False)
+    return scipy.spatial.KDTree(points, leafsize=32, compact_nodes=False, balanced_tree=False)
 
 
 def _neighbours(surface: Mask, steps: Image) -> list[tuple[float, list[int]]]:
@@ -252,11 +235,8 @@ def _from_trees(
 
 def longest_diameter(mask: Mask, *, spacing: ArrayLike) -> float:
     """The greatest distance between the faces of a mask's voxels: 10 for a row of ten."""
-    from scipy.spatial import ConvexHull
-    from scipy.spatial.distance import pdist
-
     # A corner of the hull is first or last in its line of voxels along every axis.
-    surface = _surface(mask)
+    surface = _surface_within(_padded(mask))
     index = _indices(np.flatnonzero(surface), surface.shape).T - _REACH
     if not index.size:
         return 0.0
@@ -267,8 +247,8 @@ def longest_diameter(mask: Mask, *, spacing: ArrayLike) -> float:
         ends[axis] = index[axis] == [first, size - 1 - from_end]
     axes, sides, voxels = np.nonzero(ends & ends.any(axis=1).all(axis=0))
     faces = index.T[voxels] + np.eye(mask.ndim)[axes] * (sides[:, None] - 0.5)
-    corners = faces[ConvexHull(faces).vertices]
-    return float(pdist(corners @ _steps(spacing)).max())
+    corners = faces[scipy.spatial.ConvexHull(faces).vertices]
+    return float(scipy.spatial.distance.pdist(corners @ _steps(spacing)).max())
 
 
 def longest_axial_diameter(mask: Mask, *, spacing: Spacing) -> float:

@@ -85,7 +85,7 @@ class Patch:
         return ndi.affine_transform(source, matrix, self.offset, self.shape, float, 1, "nearest")
 
 
-class Features:
+class IbsiFeatures:
     """IBSI's features for images with isotropic voxels.
 
     Parameters

@@ -98,16 +98,16 @@ def tile_features(image: Image, mask: Mask, tiles: Labels) -> Image:
     return np.column_stack([mean, np.where(sizes > 1, std, np.nan), median, second])
 
 
-def cooccurrence(image: Image, tiles: Labels, count: int, levels: int = LEVELS) -> NDArray[Any]:
-    """The (count, levels, levels) symmetric counts of face neighbours within each tile."""
-    level = np.clip(image * levels, 0, levels - 1).astype(np.uint8)
-    counts = np.zeros((count + 1) * levels**2, dtype=np.int64)
+def cooccurrence(image: Image, tiles: Labels, count: int) -> NDArray[Any]:
+    """The (count, LEVELS, LEVELS) symmetric counts of face neighbours within each tile."""
+    level = np.clip(image * LEVELS, 0, LEVELS - 1).astype(np.uint8)
+    counts = np.zeros((count + 1) * LEVELS**2, dtype=np.int64)
     for axis in range(image.ndim):
         here, there = ((slice(None),) * axis + (part,) for part in (slice(-1), slice(1, None)))
         paired = (tiles[here] == tiles[there]) & (tiles[here] > 0)
-        cell = (level[here] * levels + level[there])[paired]
-        counts += np.bincount(tiles[here][paired] * np.intp(levels**2) + cell, None, len(counts))
-    one_way = counts.reshape(-1, levels, levels)[1:]
+        cell = (level[here] * LEVELS + level[there])[paired]
+        counts += np.bincount(tiles[here][paired] * np.intp(LEVELS**2) + cell, None, len(counts))
+    one_way = counts.reshape(-1, LEVELS, LEVELS)[1:]
     return one_way + one_way.transpose(0, 2, 1)
 
 

@@ -1,17 +1,19 @@
 """Indices of how good a clustering is. Labels count from 0, and points are rows."""
 
+from math import inf, log10
 from typing import TypeAlias
 
 import numpy as np
 import scipy  # loads its submodules on first use, so listing the methods' options stays quick
 from numpy.typing import NDArray
 
-from napari_brainseg.core.arrays import Labels
+from napari_brainseg.core.arrays import Image, Labels
 from napari_brainseg.core.evaluate.overlap import minkowski
 
 Points: TypeAlias = NDArray[np.float64]
 
 TINY = 1e-12  # the floor of every denominator
+PEAK = 255
 
 
 def squared_distances(first: Points, second: Points) -> Points:
@@ -56,7 +58,9 @@ def xie_beni(points: Points, memberships: Points | Labels, centres: Points) -> f
         scatter = within_squares(points, memberships.astype(np.intp), centres)
     else:
         scatter = np.sum(memberships**2 * squared_distances(centres, points))
-    return float(scatter / max(len(points) * _gaps(centres).min() ** 2, TINY))
+    return float(
+        scatter / max(len(points) * scipy.spatial.distance.pdist(centres).min() ** 2, TINY)
+    )
 
 
 def minkowski_score(truth: Labels, labels: Labels) -> float:
@@ -119,8 +123,16 @@ def fuzzy_sym(distances: Points, memberships: Points, centres: Points) -> float:
 def _separation_over(scatter: float, centres: Points) -> float:
     if len(centres) < 2:
         return np.nan
-    return float(_gaps(centres).max() / max(len(centres) * scatter, TINY))
+    return float(scipy.spatial.distance.pdist(centres).max() / max(len(centres) * scatter, TINY))
 
 
-def _gaps(centres: Points) -> Points:
-    return scipy.spatial.distance.pdist(centres)
+def mse(values: Image, clusters: Labels) -> float:
+    """The mean squared difference between (n,) values and the means of their clusters."""
+    clusters = clusters.astype(np.intp)
+    means = np.bincount(clusters, values) / np.maximum(np.bincount(clusters), 1)
+    return float(np.mean((values - means[clusters]) ** 2))
+
+
+def psnr(error: float) -> float:
+    """The peak signal-to-noise ratio in dB, from the `mse` of values that span 0 to 255."""
+    return 10 * log10(PEAK**2 / error) if error else inf

@@ -14,9 +14,9 @@ FILTERS = Table(
         "mean": "local:mean",
         "median": "local:median",
         "gaussian": "local:gaussian",
-        "nl-means": "nl_means:nl_means",
+        "nl-means": "noise:nl_means",
         "snn": "local:snn",
-        "perona-malik": "flattening:perona_malik",
-        "toboggan": "flattening:toboggan",
+        "perona-malik": "edges:perona_malik",
+        "toboggan": "edges:toboggan",
     },
 )

@@ -21,7 +21,7 @@ _RIDGE = 1e-4  # the penalty on a coefficient, times its term's squared degree
 _LARGEST_LOG_GAIN = np.log(3.0)
 
 
-class Shading:
+class BiasField:
     """Smooth fields over a mask: polynomials, fitted at some of its voxels.
 
     Parameters
@@ -70,7 +70,7 @@ class Shading:
         return along_axes(table, self._bases(shape))
 
 
-def remove_shading(image: Image, log_field: Image, zero: float) -> Image:
+def remove_bias_field(image: Image, log_field: Image, zero: float) -> Image:
     """Divide the signal above `zero` by a field, given as its logarithm, which is overwritten."""
     gain = np.exp(
         -np.clip(log_field, -_LARGEST_LOG_GAIN, _LARGEST_LOG_GAIN, out=log_field), out=log_field
@@ -109,22 +109,22 @@ def correct_bias(image: Image, *, mask: Mask, spacing: Spacing) -> Image:
     if not index[0].size:
         return image.copy()
     field = np.empty_like(image)  # in the image's memory order, which makes the product quick
-    shading, coefficients = fit_shading(np.log(small[index] - zero), index, shape)
+    shading, coefficients = fit_bias_field(np.log(small[index] - zero), index, shape)
     field[...] = shading.field(coefficients, image.shape)
-    return remove_shading(image, field, zero)
+    return remove_bias_field(image, field, zero)
 
 
-def fit_shading(
+def fit_bias_field(
     logs: Image,
     index: tuple[np.ndarray, ...],
     shape: tuple[int, ...],
     degrees: Sequence[int] = (_DEGREE,) * _ROUNDS,
-) -> tuple[Shading, Image]:
+) -> tuple[BiasField, Image]:
     """The field that best brings (n,) log intensities, at `index` in `shape`, to their mode.
 
     Each of the `degrees` is one round of fitting. Returns the basis and its coefficients.
     """
-    shading = Shading(index, shape, _DEGREE)
+    shading = BiasField(index, shape, _DEGREE)
     coefficients = np.zeros(len(shading.design), np.float32)
     for degree in degrees:
         flat = logs - coefficients @ shading.design

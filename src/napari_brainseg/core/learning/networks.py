@@ -6,8 +6,9 @@ from typing import IO, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import expit
 
-from napari_brainseg.core.arrays import Image
+from napari_brainseg.core.arrays import Image, Index
 from napari_brainseg.core.learning.features import Features
 from napari_brainseg.core.threads import in_parallel
 
@@ -46,6 +47,14 @@ class Network:
             return signal
 
         return np.hstack(in_parallel(score, range(0, max(count, 1), _CHUNK)))
+
+    def probabilities(self, features: Features, index: Index, shape: tuple[int, ...]) -> Image:
+        """The (outputs, *shape) maps of the voxels at a flat `index`, with 0 elsewhere."""
+        odds = self(features)
+        maps = np.zeros((len(odds), *shape), np.float32)
+        for each, values in zip(maps, expit(odds), strict=True):
+            each.put(index, values)
+        return maps
 
 
 Networks: TypeAlias = Mapping[str, Network]

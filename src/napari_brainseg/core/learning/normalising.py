@@ -8,7 +8,7 @@ import numpy as np
 from napari_brainseg.core.anatomy.working_grid import STEP_MM, Window, WorkingGrid
 from napari_brainseg.core.arrays import Image, Index, Mask
 from napari_brainseg.core.errors import InputError
-from napari_brainseg.core.filters.bias import fit_shading
+from napari_brainseg.core.filters.bias import fit_bias_field
 from napari_brainseg.core.ndimage.histogram import median_and_spread
 from napari_brainseg.core.ndimage.morphology import dilate, opening, touching
 from napari_brainseg.core.ndimage.resampling import resample_to
@@ -116,7 +116,7 @@ def _gain(grid: WorkingGrid, image: Image, flat: Index, contrast: str) -> tuple[
 
     def fitted(samples: Index, degrees: tuple[int, ...]) -> Image:
         index = np.unravel_index(samples, image.shape)
-        shading, terms = fit_shading(np.log(image.take(samples)), index, image.shape, degrees)
+        shading, terms = fit_bias_field(np.log(image.take(samples)), index, image.shape, degrees)
         return np.exp(-shading.field(terms, image.shape).clip(-1, 1))
 
     even = image * fitted(flat, (1, 1, 1))

@@ -11,13 +11,13 @@ from napari_brainseg.core.arrays import Image, Mask
 from napari_brainseg.core.ndimage.morphology import bounding_box
 
 
-def brightest_near(image: NDArray[Any]) -> NDArray[Any]:
-    """The maximum filter of size 3."""
+def maximum_filter(image: NDArray[Any]) -> NDArray[Any]:
+    """The highest value in each 3 × 3 (× 3) neighbourhood."""
     return _extreme(image, np.maximum)
 
 
-def darkest_near(image: Image) -> Image:
-    """The minimum filter of size 3."""
+def minimum_filter(image: Image) -> Image:
+    """The lowest value in each 3 × 3 (× 3) neighbourhood."""
     return _extreme(image, np.minimum)
 
 

@@ -7,13 +7,13 @@ import numpy as np
 from napari_brainseg.core.arrays import Image, Labels, Mask, Seed
 from napari_brainseg.core.cluster.model import ClusterModel
 from napari_brainseg.core.cluster.summary import ONE_CHANNEL_SIZE
-from napari_brainseg.core.evaluate.quantisation import PEAK, mse, psnr
 from napari_brainseg.core.evaluate.texture import (
     robust_unit_range,
     texture_features,
     tile_features,
     unit_range,
 )
+from napari_brainseg.core.evaluate.validity import PEAK, mse, psnr
 from napari_brainseg.core.filters.windows import nearest_inside
 from napari_brainseg.core.head import Head, Segmentation
 from napari_brainseg.core.ndimage.resampling import in_plane_axes, resample_to
@@ -25,6 +25,7 @@ from napari_brainseg.core.papers.picture import (
     ClusterCount,
     Picture,
     brightest_object,
+    published_result,
 )
 from napari_brainseg.core.papers.regions.rule import (
     LEAST_DIAMETER_MM,
@@ -32,7 +33,6 @@ from napari_brainseg.core.papers.regions.rule import (
     LeastDiameter,
     LeastEvidence,
 )
-from napari_brainseg.core.papers.result import published_result
 from napari_brainseg.core.progress import announce
 
 TILE = 8.0  # a texture tile's side, in mm or as published in pixels; not tuned

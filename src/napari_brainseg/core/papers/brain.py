@@ -15,11 +15,10 @@ from napari_brainseg.core.head import Head, Segmentation
 from napari_brainseg.core.ndimage.histogram import no_signal, peak
 from napari_brainseg.core.ndimage.morphology import bounding_box
 from napari_brainseg.core.ndimage.resampling import in_plane_axes, resample_to
-from napari_brainseg.core.papers.picture import SIDE, Picture, Stage, require_contrast
+from napari_brainseg.core.papers.picture import SIDE, Picture, Stage, paper_result, require_contrast
 from napari_brainseg.core.papers.regions.asymmetry import mirror_axis
-from napari_brainseg.core.papers.regions.bays import fill_bays
+from napari_brainseg.core.papers.regions.objects import fill_bays
 from napari_brainseg.core.papers.regions.rule import tumour_rule
-from napari_brainseg.core.papers.result import paper_result
 from napari_brainseg.core.progress import announce
 
 FINEST_VOXEL_MM = 0.9  # This and the values below were set by hand.

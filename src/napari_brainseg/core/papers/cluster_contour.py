@@ -10,9 +10,9 @@ from napari_brainseg.core.head import Head, Segmentation
 from napari_brainseg.core.ndimage.morphology import fill_holes, largest_component, opening
 from napari_brainseg.core.options import Option
 from napari_brainseg.core.papers.brain import SEED_BY_RULE, Brain
-from napari_brainseg.core.papers.picture import AsPublished, Picture
+from napari_brainseg.core.papers.picture import AsPublished, Picture, published_result
 from napari_brainseg.core.papers.regions.asymmetry import fast_bounding_box, mirror_axis
-from napari_brainseg.core.papers.regions.growing import grow_region
+from napari_brainseg.core.papers.regions.growing import grow_region, upper_half
 from napari_brainseg.core.papers.regions.level_set import level_set
 from napari_brainseg.core.papers.regions.rule import (
     LEAST_DIAMETER_MM,
@@ -21,8 +21,6 @@ from napari_brainseg.core.papers.regions.rule import (
     LeastDiameter,
     LeastEvidence,
 )
-from napari_brainseg.core.papers.regions.thresholds import upper_half
-from napari_brainseg.core.papers.result import published_result
 
 FIXED_K = 5  # the paper's best
 OPENING_PIXELS = 1  # a radius; the paper's "default structuring element" is 3 × 3

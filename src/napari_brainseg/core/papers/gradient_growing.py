@@ -3,7 +3,7 @@
 from typing import Annotated, Literal
 
 from napari_brainseg.core.arrays import Mask, Seed
-from napari_brainseg.core.filters.gradient import deriche_gradient
+from napari_brainseg.core.filters.edges import deriche_gradient
 from napari_brainseg.core.head import Head, Segmentation
 from napari_brainseg.core.ndimage.morphology import fill_holes
 from napari_brainseg.core.options import Option
@@ -14,6 +14,7 @@ from napari_brainseg.core.papers.picture import (
     ClusterCount,
     Picture,
     brightest_object,
+    published_result,
 )
 from napari_brainseg.core.papers.regions.growing import grow_by_gradient
 from napari_brainseg.core.papers.regions.rule import (
@@ -22,7 +23,6 @@ from napari_brainseg.core.papers.regions.rule import (
     LeastDiameter,
     LeastEvidence,
 )
-from napari_brainseg.core.papers.result import published_result
 
 BACKGROUND_Z = 1.0  # In the default form, a region grows only from this `Brain.z` up. Set by hand.
 

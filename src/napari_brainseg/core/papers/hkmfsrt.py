@@ -25,6 +25,7 @@ from napari_brainseg.core.papers.picture import (
     ClusterCount,
     Picture,
     brightest_object,
+    published_result,
 )
 from napari_brainseg.core.papers.regions.objects import away_from_skull, count_objects
 from napari_brainseg.core.papers.regions.rule import (
@@ -33,7 +34,6 @@ from napari_brainseg.core.papers.regions.rule import (
     LeastDiameter,
     LeastEvidence,
 )
-from napari_brainseg.core.papers.result import published_result
 from napari_brainseg.core.progress import announce
 
 K = 3  # dark, normal and bright

@@ -1,7 +1,7 @@
-"""A paper pipeline's input, and the steps that all the papers take on it."""
+"""A paper pipeline's input, the steps that all the papers take on it, and its result."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
@@ -10,16 +10,17 @@ from numpy.typing import NDArray
 from napari_brainseg.core.anatomy.brain import brain_of, remarks_on_brain
 from napari_brainseg.core.arrays import Image, Labels, Mask, Seed, Spacing
 from napari_brainseg.core.cluster.fitting import Count, TooFewValuesError, fit
+from napari_brainseg.core.cluster.images import to_image, to_points
 from napari_brainseg.core.cluster.model import ClusterModel
 from napari_brainseg.core.cluster.summary import evenly_ranked
-from napari_brainseg.core.cluster.voxels import to_image, to_points
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.filters import FILTERS
 from napari_brainseg.core.filters.windows import nearest_inside
-from napari_brainseg.core.head import Head
+from napari_brainseg.core.head import Head, Segmentation, Summary
 from napari_brainseg.core.ndimage.morphology import bounding_box, largest_component
 from napari_brainseg.core.ndimage.resampling import in_plane_axes, resample_to
 from napari_brainseg.core.options import Option
+from napari_brainseg.core.papers.regions.objects import boundary
 from napari_brainseg.core.progress import announce
 
 SIDE = 256  # pixels, as in Kumar's resizing
@@ -32,6 +33,14 @@ AsPublished = Annotated[
     bool, Option("Run the paper's own steps and no others, without our tumour rule.")
 ]
 ClusterCount = Annotated[int, Option("The number of clusters.", least=2, most=10)]
+NOT_FLAIR = (
+    "This pipeline outlines what is brightest, which suits FLAIR. On other contrasts it can "
+    "take CSF, cortex, fat or vessels for tumour."
+)
+FOR_STUDY = (
+    "The published form is for studying the paper. It outlines something in nearly every "
+    "picture, even a healthy one."
+)
 
 
 class Stage(NamedTuple):
@@ -168,3 +177,50 @@ def require_contrast(image: Image, mask: Mask) -> None:
             "The image is constant inside the brain mask, so there is nothing to outline. "
             "Check that the mask covers the brain in this image."
         )
+
+
+def paper_result(
+    head: Head,
+    picture: Picture,
+    found: Mask,
+    stages: Mapping[str, Stage],
+    last: str,
+    details: Mapping[str, Any] | None = None,
+) -> Segmentation:
+    """The result for a tumour `found` on the head's grid. `last` is its boundary's caption."""
+
+    def summary(labels: Labels) -> Summary:
+        size = int(np.count_nonzero(labels))
+        return () if size else ("No tumour was found.",), {
+            "found": size > 0,
+            "percent_of_image": 100 * size / labels.size,
+            "percent_of_brain": 100 * size / int(np.count_nonzero(picture.whole)),
+        }
+
+    last = last if found.any() else "Nothing was left to outline."
+    stages = {**stages, "boundary": Stage(lambda: boundary(found).view(np.uint8), last)}
+    return Segmentation(
+        found.view(np.uint8),
+        "tumour",
+        {1: "tumour"},
+        stages={name: stage.build for name, stage in stages.items()},
+        captions={name: stage.caption for name, stage in stages.items()},
+        notes=picture.notes,
+        doubts=(*picture.doubts, *[NOT_FLAIR] * (bool(found.any()) and head.contrast != "flair")),
+        details=details or {},
+        summary=summary,
+    )
+
+
+def published_result(
+    head: Head,
+    picture: Picture,
+    tumour: Mask,
+    stages: Mapping[str, Stage],
+    details: Mapping[str, Any] | None = None,
+) -> Segmentation:
+    """The result of a published form, whose `tumour` has the picture's shape and stays as it is."""
+    found = picture.restored(tumour)
+    last = f"The tumour's edge was traced. It encloses {100 * found.mean():.2g}% of the image."
+    result = paper_result(head, picture, found, stages, last, details)
+    return replace(result, doubts=(*result.doubts, FOR_STUDY)) if found.any() else result

@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_brainseg.core.arrays import Image
-from napari_brainseg.core.phantom.fields import ripple
-from napari_brainseg.core.phantom.materials import Material
+from napari_brainseg.core.phantom.materials import Material, ripple
 
 _HELD_MM = 12  # Within this depth of the skull, tissue is displaced less.
 _LESION_RADII_MM = (2.5, 6.0)

@@ -19,8 +19,7 @@ from napari_brainseg.core.phantom.disease import (
     push_aside,
     scatter_lesions,
 )
-from napari_brainseg.core.phantom.fields import random_field
-from napari_brainseg.core.phantom.materials import Material, brightness
+from napari_brainseg.core.phantom.materials import Material, brightness, random_field
 from napari_brainseg.core.progress import announce
 from napari_brainseg.core.threads import one_blas_thread
 

@@ -1,6 +1,6 @@
 """From labels and strokes to corrected labels."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -9,18 +9,12 @@ from napari_brainseg.core.anatomy.brain import remarks_on_brain
 from napari_brainseg.core.arrays import Box, Image, Labels, Mask, Seed
 from napari_brainseg.core.detect import METHOD
 from napari_brainseg.core.detect.shipped import shipped_model
+from napari_brainseg.core.evaluate.overlap import select
 from napari_brainseg.core.evaluate.regions import CAVITY_NAME, CAVITY_VALUE
 from napari_brainseg.core.head import Head, Segmentation
 from napari_brainseg.core.learning.networks import Networks
 from napari_brainseg.core.progress import announce
-from napari_brainseg.core.refine.cavity import correct_beside_cavity
 from napari_brainseg.core.refine.guide import Guide
-from napari_brainseg.core.refine.lesions import (
-    crossed_out,
-    joined_to,
-    missing_lesions,
-    with_fragments,
-)
 from napari_brainseg.core.refine.parts import most_similar_labels, tumour_parts
 from napari_brainseg.core.refine.spreading import propagate
 from napari_brainseg.core.refine.strokes import (
@@ -28,11 +22,15 @@ from napari_brainseg.core.refine.strokes import (
     NAMED,
     REMOVE,
     check_strokes,
+    crossed_out,
     indices_of,
+    joined_to,
     length_of,
     loop_around,
     loops_of,
+    missing_lesions,
     split_strokes,
+    with_fragments,
 )
 from napari_brainseg.core.refine.surroundings import StrokeRequest
 
@@ -228,3 +226,22 @@ def _edited(
         return np.where((old != new).any(axis=0) | (strokes > 0), new, maps)
 
     return probabilities
+
+
+def correct_beside_cavity(
+    correct: Callable[[Labels, Labels, Mask | None], Labels],
+    labels: Labels,
+    strokes: Labels,
+    keep: Mask | None,
+    values: Sequence[int],
+) -> Labels:
+    """Correct a resection cavity, which has these `values`, and the lesion as separate objects."""
+    drawn_as_cavity = select(strokes, [NAMED + value for value in values])
+    if drawn_as_cavity.any():
+        labels = correct(labels, strokes * drawn_as_cavity, keep)
+        strokes = strokes * ~drawn_as_cavity
+    cavity, removing = select(labels, values), strokes == REMOVE
+    lesion = correct(labels * ~cavity, strokes, keep)
+    if (cavity & removing).any():
+        cavity &= drawn_as_cavity | (correct(labels * cavity, strokes * removing, keep) != 0)
+    return np.where(cavity & (strokes == 0), labels, lesion)

@@ -57,9 +57,7 @@ class Edge:
 
 def error_probability(around: Surroundings, features: Features, network: Network) -> Image:
     """For each voxel, the probability that its editable part is wrongly labelled."""
-    wrong = np.zeros(around.seed.shape, np.float32)
-    wrong.put(around.index, expit(network(features)[0]))
-    return wrong
+    return network.probabilities(features, around.index, around.seed.shape)[0]
 
 
 def two_pass_error(around: Surroundings, networks: Networks) -> Image:

@@ -15,7 +15,7 @@ from napari_brainseg.core.arrays import Box, Image, Index, Labels, Mask
 from napari_brainseg.core.evaluate.overlap import select
 from napari_brainseg.core.learning.features import Features, log_odds
 from napari_brainseg.core.ndimage.morphology import bounding_box, voxel_radii
-from napari_brainseg.core.ndimage.neighbourhoods import brightest_near, enclosed_by
+from napari_brainseg.core.ndimage.neighbourhoods import enclosed_by, maximum_filter
 from napari_brainseg.core.ndimage.smoothing import along_axes, gaussian, resampling_matrix
 from napari_brainseg.core.refine.guide import Guide
 
@@ -196,7 +196,7 @@ class Surroundings:
         levels = (strength * 100).astype(np.uint8) + 1
         reached = levels * self.seed
         for _ in range(max(voxel_radii(0.8 * self.reach, self.guide.grid.spacing))):
-            np.maximum(reached, np.minimum(brightest_near(reached | 1) - 1, levels), out=reached)
+            np.maximum(reached, np.minimum(maximum_filter(reached | 1) - 1, levels), out=reached)
         return reached / np.float32(100)
 
     def features(self) -> Features:

@@ -7,7 +7,7 @@ from scipy import ndimage as ndi
 from scipy.special import softmax
 from skimage.morphology import reconstruction
 
-from napari_brainseg.core.anatomy.slice_polar import Rays, ring_chances
+from napari_brainseg.core.anatomy.slice_polar import Rays, ring_marginals
 from napari_brainseg.core.anatomy.slice_view import HeadCrop
 from napari_brainseg.core.arrays import Image, Mask, Seed
 from napari_brainseg.core.detect.slice_edge import grey_likeness, split
@@ -93,7 +93,7 @@ def _outlined(field: _Field) -> Image:
         edge = np.mean([_edge(inner, slope) for slope in slopes], axis=0)[:, None]
         region = _cumulative(inner.sample(grey + texture + geodesic))[:, None]
         gain = EDGE_WEIGHT * edge + REGION_WEIGHT * region - _cost(rays, field, outwardness, usual)
-        marginals = ring_chances(gain, STIFFNESS)
+        marginals = ring_marginals(gain, STIFFNESS)
         size = np.sqrt(np.pi * np.mean((marginals @ RADII) ** 2, axis=0) / within.sum())
         weakest = np.sort((marginals * edge).sum(axis=-1), axis=0)[: RAYS // 3].mean(axis=0)
         posterior = softmax(CLOSED_EDGE * weakest - UNUSUAL_SIZE * np.log(size / usual) ** 2)

@@ -61,7 +61,7 @@ def resample_affine(image: NDArray[Any], matrix: Image, shape: tuple[int, ...]) 
         moved[:, -1] += matrix[:, 0] * indices[0]
         part = ndi.affine_transform(image, moved, output_shape=own, order=1, mode="nearest")
         # The image reaches half a voxel beyond its outer voxels' centres.
-        grid = np.ix_(indices, *map(range, shape[1:]))
+        grid = np.ix_(indices, *map(np.arange, shape[1:]))
         for row, size in zip(matrix[:-1], image.shape, strict=True):
             place = sum((slope * at for slope, at in zip(row, grid, strict=False)), row[-1])
             part[(place < -0.5) | (place >= size - 0.5)] = 0

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit
 
 from napari_brainseg.core.arrays import Image, Labels
 from napari_brainseg.core.detect.candidates import Candidates
@@ -15,9 +14,8 @@ from napari_brainseg.core.teach.prior import SpatialPrior
 
 def gate_probability(coarse: Candidates, gate: Network, prior: SpatialPrior) -> Image:
     """On the working grid, the probability that a voxel holds some of a label."""
-    probability = np.zeros(coarse.grid.share.shape, np.float32)
-    probability.put(coarse.index, expit(gate(prior.added_to(coarse.features))[0]))
-    return probability
+    features = prior.added_to(coarse.features)
+    return gate.probabilities(features, coarse.index, coarse.grid.share.shape)[0]
 
 
 @dataclass(frozen=True)

@@ -118,7 +118,7 @@ def _apply(head: Head, model: TaughtModel, mask: Mask | None) -> Segmentation:
 
 def _doubts(meta: Metadata, confidence: float, *, found: bool) -> tuple[str, ...]:
     if (meta.version, meta.ndim, meta.pipeline) == (1, 2, "tumour"):
-        return ("The model started from rules for slices that have been replaced. Teach it again.",)
+        return ("The model builds on an older detector for single slices. Teach it again.",)
     usual = meta.scores[0].dice
     if usual is None and meta.unedited:
         return ("The model is untested: no person drew or corrected its labels. Check the result.",)

@@ -46,7 +46,7 @@ class ModelInput:
         Each contrast on the working grid, and on the fine grid in bytes.
     to_template : (4, 4) ndarray, optional
         A volume's fine index to template mm.
-    built_in : BuiltIn, optional
+    built_in : BuiltInResult, optional
         That of the pipeline that the model starts from.
     shifts : (3, ...) ndarray, optional
         On the working grid, the template mm by which a deformable fit moves each voxel further.

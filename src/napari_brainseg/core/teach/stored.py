@@ -177,7 +177,7 @@ class TaughtModel:
         except InputError:
             raise
         except _FAULTS as error:
-            raise InputError(f"{shown} is no taught model, or is damaged. {_REMEDY}") from error
+            raise InputError(f"{shown} is not a taught model, or is damaged. {_REMEDY}") from error
         model._check_features(shown)
         return model
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from napari_brainseg.core.arrays import Image, Labels, Mask, Spacing
 from napari_brainseg.core.errors import InputError
-from napari_brainseg.core.filters.bias import Shading
+from napari_brainseg.core.filters.bias import BiasField
 from napari_brainseg.core.ndimage.histogram import no_signal
 from napari_brainseg.core.ndimage.smoothing import gaussian
 from napari_brainseg.core.progress import announce
@@ -43,7 +43,7 @@ class TissueClasses:
     ----------
     pure : list of three (n, D) ndarray
         Corrected voxels that hold only CSF, grey or white matter, less `zeros` and over `scales`.
-    shading : Shading
+    shading : BiasField
     coefficients : (D, terms) ndarray
         Each contrast's log bias field.
     zeros : (D,) ndarray
@@ -53,7 +53,7 @@ class TissueClasses:
     """
 
     pure: list[Image]
-    shading: Shading
+    shading: BiasField
     coefficients: Image
     zeros: Image
     scales: Image
@@ -106,7 +106,7 @@ def fit_classes(images: Mapping[str, Image], mask: Mask, spacing: Spacing) -> Ti
     zeros = np.array([no_signal(each) for each in raw], np.float32)
     signal = raw - zeros[:, None]
     logs = np.log(np.maximum(signal, 1e-3 * signal.std(axis=1, keepdims=True)))
-    shading = Shading(index, mask.shape, max(_DEGREES) if mask.ndim == 3 else 2)
+    shading = BiasField(index, mask.shape, max(_DEGREES) if mask.ndim == 3 else 2)
 
     corrected, usable = signal, np.ones(len(ranks), bool)
     classes = _first_classes(signal[0], next(iter(images)))

@@ -26,8 +26,7 @@ from napari_brainseg.core.progress import announce
 from napari_brainseg.core.registration.sampling import voxels_in
 from napari_brainseg.core.registration.transforms import transform_points
 from napari_brainseg.core.tissue.classes import CSF, GREY
-from napari_brainseg.core.tissue.intensities import Intensities, intensities_of
-from napari_brainseg.core.tissue.partial_volume import tissue_fractions
+from napari_brainseg.core.tissue.intensities import Intensities, intensities_of, tissue_fractions
 
 LEFT, RIGHT = 1, 2
 _LEAST_SEEN = 0.99  # of the atlas's ventricles must be in view

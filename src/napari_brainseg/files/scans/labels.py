@@ -90,7 +90,7 @@ def _of_structures(files: Sequence[Path], role: str, like: Grid | None) -> Label
         masks[value] = (labels := labels_on(file, grid, role, each)) != 0
         if masks[value].any() and np.ptp(labels[masks[value]]):
             raise InputError(
-                f"{file} holds several labels, so it is no mask of one structure. Give it alone."
+                f"{file} holds several labels, so it is not a mask of one structure. Give it alone."
             )
     legend = Legend.of(None, dict(zip(values, names, strict=True)))
     return LabelImage(labels_from_masks(masks, grid.shape), grid.sized_like(opened[0].grid), legend)

@@ -75,5 +75,5 @@ def _loaded(source: Any, name: str) -> ImageData:
     if len(choices) > 1 or len((stored := choices[0].load()).images) > 1:
         raise InputError(f"{shown} holds several images for the {name} map. Give just one.")
     if stored.legend:
-        raise InputError(f"{shown} holds labels, and no map. Give the {name} image.")
+        raise InputError(f"{shown} holds labels, not a map. Give the {name} image.")
     return stored

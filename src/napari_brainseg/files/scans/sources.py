@@ -108,12 +108,12 @@ def _from_array(source: Any, channel_axis: int | None) -> ImageData:
         source = _nested(source)
     if hasattr(source, "columns"):
         raise InputError(
-            f"A {type(source).__name__} is a table, and no image. To cluster its rows, use "
+            f"A {type(source).__name__} is a table, not an image. To cluster its rows, use "
             "napari_brainseg.estimators."
         )
     if not hasattr(source, "shape") or not hasattr(source, "dtype"):
         raise InputError(
-            f"An object of type {type(source).__name__} is no image. "
+            f"An object of type {type(source).__name__} is not an image. "
             "Give a path, an array or a napari layer."
         )
     if channel_axis is None and source.shape[3:] == (1,):
@@ -141,4 +141,4 @@ def _nested(rows: Sequence[Any]) -> NDArray[Any]:
     try:
         return np.array(rows)
     except ValueError as error:
-        raise InputError("The list is no image. Give one path, array or layer.") from error
+        raise InputError("The list is not an image. Give one path, array or layer.") from error
