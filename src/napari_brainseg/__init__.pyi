@@ -9,6 +9,7 @@ from .api.describe import describe as describe
 from .api.evaluate import evaluate as evaluate
 from .api.export import export as export
 from .api.follow import follow as follow
+from .api.lesion_map import lesion_map as lesion_map
 from .api.measure import measure as measure
 from .api.model import Model as Model
 from .api.preprocess import preprocess as preprocess

@@ -164,6 +164,8 @@ def test_what_cannot_be_placed_is_refused():
         bs.to_template(labels)
     with pytest.raises(bs.InputError, match="one slice"):
         bs.to_template(scan().images["t1"][..., 30])
+    with pytest.raises(bs.InputError, match="does not look like a head"):
+        bs.to_template(nifti(np.random.default_rng(0).random((30, 30, 30))), insist=True)
     with pytest.raises(bs.InputError, match="Give the scan too"):
         bs.describe(labels, atlas=labels)
     with pytest.raises(bs.InputError, match="outside the template's brain"):

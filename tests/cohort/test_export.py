@@ -147,6 +147,7 @@ def derivatives(run, tmp_path, out, data):
     painted = correct(out, "one")
     table = bs.export(out, data, "bids", accept=["two"])
     assert set(table["status"]) == {"exported"}
+    assert table["not_in_template"].str.contains("too few voxels|one slice").all()
     return painted
 
 
@@ -200,7 +201,7 @@ def test_a_head_and_a_bare_brain_are_told_apart(run, sample, tmp_path, out, data
     head.save(scans / "head_t1.nii")
     bs.preprocess(head, strip=True).save(scans / "bare_t1.nii")
     run(scans)
-    bs.export(out, data, "bids")
+    bs.export(out, data, "bids", template=False)
     said = [
         json.loads(file.read_text())["SkullStripped"] for file in sorted(data.rglob("*T1w.json"))
     ]
@@ -274,7 +275,7 @@ def test_the_brain_and_the_corrected_images_are_the_pipelines(pool, sample, tmp_
     assert_array_equal(load(out / "anna/corrected_t1.nii.gz"), result.stages["corrected t1"])
     alone = bs.preprocess(folder / "flair.nii", bias=True, mask=result.stages["brain"])
     assert_array_equal(load(out / "anna/corrected_flair.nii.gz"), alone.images["flair"])
-    bs.export(out, data, "bids")
+    bs.export(out, data, "bids", template=False)
     exported = names_in(data / "sub-anna/anat")
     for name in ("brain_mask", "biascorrected_T1w", "biascorrected_FLAIR"):
         assert f"sub-anna_desc-{name}.nii.gz" in exported
@@ -286,7 +287,7 @@ def test_a_killed_export_leaves_no_trace_of_a_case_rejected_since(run, out, data
         "import os, sys, napari_brainseg as bs\n"
         "from napari_brainseg.cohort.export.bids import Bids\n"
         "Bids.describe = lambda *_: os._exit(9)\n"
-        "bs.export(*sys.argv[1:], 'bids')"
+        "bs.export(*sys.argv[1:], 'bids', template=False)"
     )
     assert subprocess.run([sys.executable, "-c", script, out, data], check=False).returncode == 9
     assert list(data.rglob("*p1*"))

@@ -52,7 +52,7 @@ def test_an_export_is_replaced_only_while_it_is_unedited(study):
     with pytest.raises(bs.InputError, match="was changed or added"):
         bs.export(study / "out", study / "nnunet", "bids", overwrite=True)
     table.write_bytes(written)
-    bs.export(study / "out", study / "nnunet", "bids", overwrite=True)
+    bs.export(study / "out", study / "nnunet", "bids", template=False, overwrite=True)
     assert not table.exists()
     assert not (study / "nnunet/imagesTr").exists()
 

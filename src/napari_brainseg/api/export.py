@@ -7,15 +7,17 @@ from typing import Any, Literal
 import pandas as pd
 
 from napari_brainseg.cohort.batch.records import Index
-from napari_brainseg.cohort.export.bids import Bids
+from napari_brainseg.cohort.export.bids import Bids, place_in_template
 from napari_brainseg.cohort.export.nnunet import NnUNet
 from napari_brainseg.cohort.export.selection import ExportCase, export_cases_of
 from napari_brainseg.cohort.export.staging import clear_unfinished, staging
 from napari_brainseg.cohort.layouts.search import absolute
+from napari_brainseg.cohort.runner import CohortRunner
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.progress import announce
 
-_COLUMNS = ("case", "subject", "visit", "status", "labels", "exported_as", "cause")
+_COLUMNS: tuple[str, ...] = ("case", "subject", "visit", "status", "labels", "exported_as", "cause")
+_COLUMNS += ("not_in_template",)
 
 
 def export(
@@ -26,7 +28,11 @@ def export(
     accept: str | Collection[str] = (),
     unreviewed: bool = False,
     contrasts: str | Sequence[str] | None = None,
+    template: bool = True,
     overwrite: bool = False,
+    workers: int | None = None,
+    scheduler: Any = None,
+    progress: bool = True,
 ) -> pd.DataFrame:
     """Write a batch's labels and aligned contrasts as a data set for another tool.
 
@@ -45,14 +51,20 @@ def export(
         For nnU-Net, also train on labels that nobody has checked. The data set then says so.
     contrasts : str or list of str, optional
         For nnU-Net, the channels in order. By default the set that most cases have.
+    template : bool
+        For BIDS, also write the labels in the ICBM152 template's space. As for `lesion_map`, the
+        cases are deformed on Dask and kept in the batch's folder.
     overwrite : bool
         Whether to replace an earlier export, if nothing in it was changed or added.
+    workers, scheduler, progress
+        As in `batch`.
 
     Returns
     -------
     DataFrame
         One row per case. `status` is "exported", "left out" or "failed", with its `cause`;
-        `labels` is "corrected", "accepted", "automated" or "rejected".
+        `labels` is "corrected", "accepted", "automated" or "rejected". For BIDS,
+        `not_in_template` says why a case has no labels in the template's space.
 
     Raises
     ------
@@ -72,13 +84,13 @@ def export(
         raise InputError(f"There is no layout {to!r} to export to. Choose bids or nnunet.")
     if to == "bids" and contrasts is not None:
         raise InputError("BIDS derivatives hold every contrast. Give contrasts only for nnU-Net.")
-    folder = absolute(results)
+    runner, folder = CohortRunner(workers, scheduler, progress), absolute(results)
     index = Index.required(folder)
     clear_unfinished(absolute(output))
     items = export_cases_of(
         index, folder, [accept] if isinstance(accept, str) else list(map(str, accept))
     )
-    layout = Bids(items) if to == "bids" else NnUNet(items, contrasts)
+    layout = Bids(items, template=template) if to == "bids" else NnUNet(items, contrasts)
     if to == "nnunet" and not unreviewed:
         for item in items:
             if not item.status and item.review == "automated":
@@ -90,6 +102,8 @@ def export(
     _require_any(waiting, items)
     inputs = [folder, *(path for item in items if item.record for path in item.record.case.paths)]
     with staging(absolute(output), inputs, overwrite=overwrite) as root:
+        if to == "bids" and template:
+            place_in_template(waiting, folder, runner)
         for number, item in enumerate(waiting, 1):
             announce(f"Exporting {number} of {len(waiting)}")
             try:
@@ -122,4 +136,5 @@ def _row(item: ExportCase) -> tuple[Any, ...]:
         item.review,
         name,
         item.cause,
+        item.not_in_template,
     )

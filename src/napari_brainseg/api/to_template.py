@@ -17,7 +17,7 @@ from napari_brainseg.api.result import Result
 from napari_brainseg.api.scan import Scan
 from napari_brainseg.api.segment import segment
 from napari_brainseg.core.anatomy.standard_space import deformation_of, fitted_contrast
-from napari_brainseg.core.anatomy.volume import anatomy_of
+from napari_brainseg.core.anatomy.volume import NO_HEAD, anatomy_of
 from napari_brainseg.core.arrays import Image, Mask
 from napari_brainseg.core.doubts import Doubt
 from napari_brainseg.core.errors import InputError
@@ -42,6 +42,7 @@ _INVERSE_MM = 2.0  # the step of the saved inverse
 # An atlas of 139 structures has about 0.2, and a scan in 6 bits 0.6 or more.
 _MOST_EDGES = 0.4
 _MOST_LABELS, _FEWEST_GREYS = 4096, 12
+_FEWEST_VOXELS = 16  # across a head, which makes each 1 cm wide
 _MOST_PARTS = 4  # of a tumour, with its cavity
 
 
@@ -215,6 +216,8 @@ def to_template(
         raise InputError(f"{fixed.name!r} holds labels. Give the labels, and then their scan.")
     if fixed.grid.slice_shape:
         raise InputError(f"{fixed.name!r} is one slice. Only a volume can be put in the template.")
+    if sorted(fixed.grid.shape)[1] < _FEWEST_VOXELS:
+        raise InputError(f"{fixed.name!r} has too few voxels to show a head.")
     is_labels = scan is not None and _holds_labels(source, fixed.grid)
     own = Labelling.on(source, fixed.grid) if is_labels else None
     transform = _fitted(fixed, own, lesion, insist)
@@ -226,6 +229,8 @@ def to_template(
 def _fitted(scan: Scan, labels: Labelling | None, lesion: Any, insist: bool) -> Transform:
     prepared = checked(scan, insist=insist, contrasts=False)
     head, anatomy = prepared.head, anatomy_of(prepared.head)
+    if not anatomy.headlike:
+        raise InputError(f"{NO_HEAD} It cannot be put in the template.")
     mask, said = _left_out(scan, labels, lesion)
     notes = [f"The {SPELLING[fitted_contrast(head)]} was deformed to ICBM152 2009a{said}."]
     notes += map(Doubt, (*scan.doubts, *prepared.doubts, *anatomy.doubts))

@@ -68,6 +68,7 @@ class _Commands(click.Group):
         scoring.sweep,
         scoring.experiment,
         cohorts.batch,
+        standard_space.lesion_map,
         cohorts.teach,
         cohorts.export,
         cohorts.sample,

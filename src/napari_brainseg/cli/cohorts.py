@@ -170,6 +170,9 @@ def sample(output: Path, overwrite: bool, options: dict[str, Any]) -> None:
 )
 @click.option("--unreviewed", is_flag=True, help="For nnU-Net, also take labels nobody checked.")
 @click.option("--contrasts", metavar="A,B", help="nnU-Net's channels.  [default the commonest set]")
+@click.option("--template/--no-template", default=True, help="For BIDS, add labels in MNI space.")
+@flags.workers
+@flags.scheduler
 @file("-o", "--output", metavar="FOLDER", required=True, help="A new or empty folder.")
 @click.option("--overwrite", is_flag=True, help="Replace an earlier export that is unchanged.")
 def export(**asked: Any) -> None:
@@ -181,11 +184,13 @@ def export(**asked: Any) -> None:
     from napari_brainseg.cohort.cases import abridged_list
 
     with printing.working():
-        frame = bs.export(**asked)
+        frame = bs.export(**asked, progress=False)
     done = frame["status"] == "exported"
     for (status, cause), names in frame[~done].groupby(["status", "cause"])["case"]:
         said = f"{status.capitalize()}: {abridged_list(list(names))}. {cause}"
         click.echo(said, err=status == "failed")
+    for cause, names in frame[frame["not_in_template"] != ""].groupby("not_in_template")["case"]:
+        click.echo(f"Not in the template's space: {abridged_list(list(names))}. {cause}")
     counts = ", ".join(f"{count} {each}" for each, count in Counter(frame["labels"][done]).items())
     click.echo(f"Exported {done.sum()} of {len(frame)} cases: {counts}.")
     printing.wrote(asked["output"])

@@ -18,6 +18,7 @@ LESIONS, EARLIER = "lesions.csv", "earlier"
 CASES, CASES_DICTIONARY = "cases.csv", "cases_dictionary.csv"
 CASES_BESIDE_SHEET = "cases_measured.csv"  # where the user's own sheet is called cases.csv
 RADIOMICS, RADIOMICS_DICTIONARY = "radiomics.csv", "radiomics_dictionary.csv"
+MAPS = "lesion_maps.json"
 # In the output of `follow`.
 CHANGES, FOLLOWED, SUBJECTS = "changes.csv", "followed.json", "subjects"
 RESPONSE = "response.csv"
@@ -162,7 +163,7 @@ def with_distinct_folders(
         replace(case, name=_text(case.name), subject=_text(case.subject), visit=_text(case.visit))
         for case in cases
     ]
-    reserved = [*reserved, INDEX, METRICS, LESIONS, REPORT, LOCK, EARLIER]
+    reserved = [*reserved, INDEX, METRICS, LESIONS, REPORT, LOCK, EARLIER, MAPS]
     reserved += [CASES, CASES_DICTIONARY, CASES_BESIDE_SHEET, RADIOMICS, RADIOMICS_DICTIONARY]
     rename: Callable[[Case], str]
     for rename in (ending, digest):

@@ -10,6 +10,7 @@ from typing import Any, get_args
 import pandas as pd
 
 from napari_brainseg.cohort.batch.case_table import case_table_name
+from napari_brainseg.cohort.batch.in_template import MapPictures
 from napari_brainseg.cohort.batch.outcomes import GROUPS, Outcome
 from napari_brainseg.cohort.batch.records import THUMBNAIL, Index, ReviewState
 from napari_brainseg.cohort.cases import LESIONS, METRICS, RADIOMICS
@@ -68,6 +69,7 @@ def write_batch_report(
         plots=dict(_plots(_coloured(distributions, frame, {each.kind for each in drawn}))),
         lesions=None if lesions is None else _places(lesions),
         lesion_table=LESIONS,
+        maps=MapPictures.for_report(index, outcomes, path.parent),
         undescribed=sum(outcome.lesions is None for outcome in outcomes),
         legends=[
             (dict(names), label_colours(kind, dict(names)))

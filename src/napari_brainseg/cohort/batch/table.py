@@ -72,6 +72,12 @@ def write_tables(index: Index, output: Path) -> pd.DataFrame:
     return frame
 
 
+def read_cases(index: Index, output: Path) -> tuple[list[Outcome], pd.DataFrame]:
+    """Each case's outcome and the table of cases, as they are now, in the index's order."""
+    outcomes, _, _, cases = _read(index, output, by_case := CaseTable())
+    return outcomes, by_case.arranged(with_users_columns(cases, index.entries))
+
+
 def _read(
     index: Index, output: Path, by_case: CaseTable
 ) -> tuple[list[Outcome], pd.DataFrame, pd.DataFrame, pd.DataFrame]:

@@ -1,5 +1,6 @@
 """Writing BIDS derivatives."""
 
+import os
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -12,16 +13,21 @@ import pandas as pd
 from napari_brainseg import __version__
 from napari_brainseg.api.result import Result
 from napari_brainseg.api.scan import Scan
+from napari_brainseg.api.to_template import NO_SIDES, SPACE, template_grid
 from napari_brainseg.cohort.batch import extra_images
+from napari_brainseg.cohort.batch.in_template import MOVED_LABELS, Placement
+from napari_brainseg.cohort.batch.placing import place_all
 from napari_brainseg.cohort.export.selection import REVIEWS, CaseImages, ExportCase, plain_names
-from napari_brainseg.cohort.manifest import write_json
-from napari_brainseg.core.doubts import capped
+from napari_brainseg.cohort.manifest import Busy, write_json
+from napari_brainseg.cohort.runner import CohortRunner
+from napari_brainseg.core.doubts import Doubt, capped
 from napari_brainseg.core.evaluate.overlap import values_in
 from napari_brainseg.core.ndimage.histogram import constant_background
 from napari_brainseg.core.ndimage.smoothing import resample
 from napari_brainseg.core.registration.silhouette import shows_skull, silhouette_of
 from napari_brainseg.files.legend import PROGRAM, Legend
 from napari_brainseg.files.nifti import write_nibabel
+from napari_brainseg.files.scans.labels import read_labels
 from napari_brainseg.files.tables import table_text
 
 BIDS_VERSION = "1.10.0"
@@ -45,8 +51,9 @@ descriptions.tsv.
 class Bids:
     """A derivative data set, with one ``anat`` folder for each subject and visit."""
 
-    def __init__(self, items: Sequence[ExportCase]) -> None:
+    def __init__(self, items: Sequence[ExportCase], *, template: bool) -> None:
         """Name every case, so that no name depends on which others could be exported."""
+        self._template = template
         subjects = plain_names((item.entry.patient for item in items), prefix="sub-")
         cases: dict[str, list[ExportCase]] = defaultdict(list)
         for item in items:
@@ -78,15 +85,22 @@ class Bids:
             write_nibabel(folder / f"{name}.nii.gz", replace(made, grid=grid).to_nibabel())
             write_json(sidecar, folder / f"{name}.json")
 
-        labels = f"{item.name}_seg-{result.kind}_desc-{item.review}_dseg"
-        write(labels, result, _about_labels(item))
         legend = Legend.of(result.kind, result.names).covering(values_in(result.labels))
         table: dict[str, list[Any]] = {
             "index": list(legend.names),
             "name": list(legend.names.values()),
         }
         table["color"] = [legend.colours[value] for value in legend.names]
-        _write_tsv(folder / f"{labels}.tsv", table)
+        spaces = {"": result}
+        if self._template and (moved := _in_template(item, result)):
+            spaces[f"_space-{SPACE}"] = moved
+        for space, made in spaces.items():
+            labels = f"{item.name}{space}_seg-{result.kind}_desc-{item.review}_dseg"
+            about = _about_labels(item)
+            if space and made.doubts:
+                about["Doubts"] = list(dict.fromkeys([*about.get("Doubts", ()), *made.doubts]))
+            write(labels, made, about)
+            _write_tsv(folder / f"{labels}.tsv", table)
 
         for contrast in (each for each in scan.images if each in _SUFFIXES):
             agent = "_ce-enhanced" if contrast == "t1ce" else ""
@@ -126,6 +140,32 @@ class Bids:
         write_json({"source_name": said}, root / "participants.json")
         table = {"desc_id": [f"desc-{desc}" for desc in _DESCRIPTIONS]}
         _write_tsv(root / "descriptions.tsv", table | {"description": list(_DESCRIPTIONS.values())})
+
+
+def place_in_template(items: Sequence[ExportCase], results: Path, runner: CohortRunner) -> None:
+    """Deform the cases that no map or export has yet, and note why any cannot be."""
+    causes, for_all = {}, f"Nothing can be written to {results}, where such labels are kept."
+    if os.access(results, os.W_OK):
+        try:
+            with runner.working_in(results):
+                causes, for_all = place_all([x.entry for x in items], results, runner)[1], ""
+        except Busy:
+            for_all = "A batch was running. Export again when it has ended."
+    for item in items:
+        item.not_in_template = causes.get(item.entry.name, for_all)
+
+
+def _in_template(item: ExportCase, result: Result) -> Result | None:
+    """The labels that are kept in the case's folder, if they are up to date and have sides."""
+    assert item.record is not None
+    if (placement := Placement.current(item.folder, item.record.run)) is None:
+        item.not_in_template = item.not_in_template or "Its labels changed during the export."
+        return None
+    item.not_in_template = NO_SIDES if NO_SIDES in placement.doubts else ""
+    if item.not_in_template:
+        return None
+    labels, doubts = read_labels(item.folder / MOVED_LABELS)[0], map(Doubt, placement.doubts)
+    return replace(result, labels=labels, grid=template_grid(), doubts=tuple(doubts))
 
 
 def _about_labels(item: ExportCase) -> dict[str, Any]:

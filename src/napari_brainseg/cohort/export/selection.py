@@ -48,6 +48,8 @@ class ExportCase:
         Empty if the case is exported.
     name : str
         Its name in the data set.
+    not_in_template : str
+        Why BIDS derivatives lack its labels in the template's space.
     """
 
     entry: IndexEntry
@@ -58,6 +60,7 @@ class ExportCase:
     status: Literal["", "left out", "failed"] = ""
     cause: str = ""
     name: str = ""
+    not_in_template: str = ""
 
     def leave_out(self, cause: str) -> None:
         self.status, self.cause = "left out", cause

@@ -2,8 +2,8 @@
 
 import json
 from base64 import b64encode
-from collections import defaultdict, deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections import deque
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -14,10 +14,7 @@ from typing import Any
 import pandas as pd
 
 from napari_brainseg.api.visits.order import (
-    ROWS,
-    Readings,
     VisitOrder,
-    dates_in_columns,
     order_of,
 )
 from napari_brainseg.api.visits.patient import follow_patient
@@ -27,6 +24,7 @@ from napari_brainseg.cohort.batch.outcomes import outcome_of
 from napari_brainseg.cohort.batch.output_folder import OtherResults
 from napari_brainseg.cohort.batch.records import LABELS, RECORD, Index, IndexEntry, Record
 from napari_brainseg.cohort.batch.run import job_of, run_batch
+from napari_brainseg.cohort.batch.subjects import by_subject, dates_of, listing_of, order_in_batch
 from napari_brainseg.cohort.batch.table import with_users_columns
 from napari_brainseg.cohort.cases import (
     CHANGES,
@@ -193,30 +191,13 @@ def _check_output(folder: Path, source: Path, overwrite: bool) -> None:
         )
 
 
-def _by_subject(cases: Sequence[Any]) -> dict[str, list[Any]]:
-    grouped = defaultdict(list)
-    for case in cases:
-        grouped[case.patient].append(case)
-    return grouped
-
-
-def _dates_of(cases: Sequence[Case] | Sequence[IndexEntry]) -> dict[str, Readings]:
-    dates = dates_in_columns([case.columns for case in cases])
-    return dict(zip((case.name for case in cases), dates, strict=True))
-
-
-def _listed(source: Path) -> str | None:
-    """`ROWS` for a sheet, whose rows are in the user's order. A folder's cases are in none."""
-    return None if source.is_dir() or source.suffix in ("", ".json") else ROWS
-
-
 def _fail_unordered(cohort: Cohort, source: Path) -> dict[str, str]:
     """Fail the cases of subjects whose visits cannot be ordered, and give the causes."""
-    dates, causes = _dates_of(cohort.cases), {}
-    for subject, cases in _by_subject([x for x in cohort.cases if not x.problem]).items():
+    dates, causes = dates_of(cohort.cases), {}
+    for subject, cases in by_subject([x for x in cohort.cases if not x.problem]).items():
         try:
             names, files = [x.visit for x in cases], [x.images for x in cases]
-            order_of(names, files, stated=[dates[x.name] for x in cases], listed=_listed(source))
+            order_of(names, files, stated=[dates[x.name] for x in cases], listed=listing_of(source))
         except InputError as error:
             causes[subject] = str(error)
     cohort.cases = [
@@ -229,9 +210,9 @@ def _subjects(
     cases: Path, unordered: Mapping[str, str], *, show_dates: bool = False
 ) -> list[Subject]:
     index = Index.required(cases)
-    dates, listed = _dates_of(index.entries), _listed(Path(index.source))
+    dates = dates_of(index.entries)
     subjects, taken = [], set()
-    for name, entries in _by_subject(index.entries).items():
+    for name, entries in by_subject(index.entries).items():
         folder = Case(name, {}).folder
         while folded(folder) in taken:
             folder += "_"
@@ -251,14 +232,9 @@ def _subjects(
         if len(subject.visits) < 2:
             subject.left_out += [(entry, _ONE_VISIT) for entry in subject.visits]
             subject.visits = []
-        records = (Record.load(cases / entry.folder) for entry in subject.visits)
         try:
-            subject.order = order_of(
-                [entry.visit for entry in subject.visits],
-                [record.case.images if record else () for record in records],
-                stated=[dates[entry.name] for entry in subject.visits],
-                listed=listed,
-                show_dates=show_dates,
+            subject.order = order_in_batch(
+                subject.visits, index, cases, dates, show_dates=show_dates
             )
             subject.visits = [subject.visits[at] for at in subject.order.places]
         except InputError as error:
@@ -389,7 +365,7 @@ def _table(
     if "visit" in frame:
         frame = frame.astype({"visit": "Int64"})
     entries = index.entries
-    if not (show_dates or _listed(Path(index.source))):
+    if not (show_dates or listing_of(Path(index.source))):
         # A BIDS table's times come from the scanner, and not from the user.
         for entry in entries:
             entry.columns.pop("acq_time", None)
