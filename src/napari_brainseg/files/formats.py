@@ -87,8 +87,10 @@ def header_fields(path: Path) -> dict[str, str]:
         text = re.split(rb"\r?\n\r?\n|(?<=LOCAL)\s", file.read(_LONGEST_TEXT_HEADER))[0]
     # As `os.fsdecode`, which on Windows raises for text in another encoding.
     lines = text.decode(sys.getfilesystemencoding(), "surrogateescape")
-    fields = re.findall(r"(?m)^(\w[\w ]*?) *(?::=|[:=]) *(.*?)\s*$", lines)
-    return {name.lower().replace(" ", ""): value for name, value in fields}
+    fields = re.findall(r"(?m)^[ \t]*(\w[\w ]*?)[ \t]*(:=|[:=])[ \t]*(.*?)\s*$", lines)
+    # A writer's own "type:=T1" must not hide the format's "type: short".
+    fields.sort(key=lambda field: field[1] != ":=")
+    return {name.lower().replace(" ", ""): value for name, _, value in fields}
 
 
 def companions(path: Path) -> list[Path]:

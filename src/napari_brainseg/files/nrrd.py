@@ -56,8 +56,10 @@ def read_nrrd(path: Path) -> ImageData:
     with reading(path, "NRRD"):
         fields = header_fields(path)
         text, parts = _header_and_parts(path, r"\s*$", fields.get("datafile"))
-        header = nrrd.read_header(text)
-        sizes, kinds = header["sizes"].tolist(), fields.get("kinds", "").lower().split()
+        sizes = [int(side) for side in fields["sizes"].split()]
+        kinds, encoding = fields.get("kinds", "").lower().split(), fields["encoding"].lower()
+        if not text[0].startswith("NRRD") or len(sizes) != int(fields["dimension"]):
+            raise ValueError("The header is not that of a NRRD file.")
         directions = re.findall(r"\(.*?\)|none", fields.get("spacedirections", ""))
         axes = [
             axis
@@ -66,10 +68,18 @@ def read_nrrd(path: Path) -> ImageData:
         ][:3]
         shape, count = [sizes[axis] for axis in axes], math.prod(sizes)
         check_size(shape, path, count // max(math.prod(shape), 1))
-        if (encoding := header["encoding"]) not in ("bz2", "bzip2"):
+        if encoding == "hex":
+            parts, encoding = [bytes.fromhex(each.decode()) for each in parts], "raw"
+        if encoding not in ("bz2", "bzip2"):
             check_length(path, sum(map(len, parts)), count, compressed=encoding.startswith("gz"))
-        part = {key: x for key, x in header.items() if key.replace(" ", "") != "datafile"}
-        part |= {"dimension": 1, "sizes": np.array([count // len(parts)])}
+        # pynrrd gets only what decodes the voxels, since it refuses headers that ITK reads.
+        part: dict[str, Any] = {
+            **{key: fields[key].lower() for key in ("type", "endian") if key in fields},
+            **{key: int(fields.get(key, 0)) for key in ("lineskip", "byteskip")},
+            "encoding": encoding,
+            "dimension": 1,
+            "sizes": np.array([count // len(parts)]),
+        }
         voxels = np.concatenate([nrrd.read_data(part, BytesIO(each)) for each in parts])
         voxels = np.moveaxis(voxels.reshape(sizes, order="F"), axes, range(len(axes)))
         affine = _nrrd_affine(fields, axes)
@@ -92,6 +102,11 @@ def _nrrd_affine(fields: Mapping[str, str], axes: list[int]) -> NDArray[np.float
     elif "spacings" in fields:
         affine[:ndim, :ndim] = np.diag(np.nan_to_num(_numbers(fields["spacings"])[axes], nan=1))
     affine[:ndim, 3] = _numbers(fields.get("spaceorigin", "0"))[:ndim]
+    if "axismins" in fields and not vectors:
+        # An axis starts at its first voxel's edge, unless its centring is "node".
+        centring = fields.get("centerings") or fields.get("centers", "")
+        edge = np.nan_to_num(_numbers(fields["axismins"])[axes])
+        affine[:ndim, 3] = edge + np.diag(affine)[:ndim] / 2 * ("node" not in centring)
     space = fields.get("space", "").lower()
     affine[0] *= -1 if space.startswith(("right-anterior", "ras")) else 1
     affine[1] *= -1 if re.match(r"\w+-anterior|[lr]as", space) else 1
@@ -106,20 +121,23 @@ def read_metaimage(path: Path) -> ImageData:
         def stated(*names: str, default: str = "") -> str:
             return next((fields[name].lower() for name in names if name in fields), default)
 
+        def is_true(*names: str, default: str = "false") -> bool:
+            return stated(*names, default=default).startswith(("t", "1"))
+
         sizes = [int(side) for side in fields["dimsize"].split()]
         channels = int(stated("elementnumberofchannels", default="1"))
         check_size(sizes[:3], path, channels * math.prod(sizes[3:]))
-        order = ">" if stated("binarydatabyteordermsb", "elementbyteordermsb") == "true" else "<"
+        order = ">" if is_true("binarydatabyteordermsb", "elementbyteordermsb") else "<"
         dtype = np.dtype(order + _METAIMAGE_TYPES[re.sub("MET_|_ARRAY", "", fields["elementtype"])])
-        _, parts = _header_and_parts(path, "ElementDataFile", fields["elementdatafile"])
+        _, parts = _header_and_parts(path, r"\s*ElementDataFile", fields["elementdatafile"])
         count, skip = math.prod(sizes) * channels, stated("headersize", default="0")
         needed = count * dtype.itemsize
         each = needed // len(parts)
-        if stated("binarydata") == "false":
+        if not is_true("binarydata", default="true"):
             parts = [np.array(part.split(), float).astype(dtype).tobytes() for part in parts]
         else:
             parts = [part[-each if skip == "-1" else int(skip) :] for part in parts]
-        if stated("compresseddata") == "true":
+        if is_true("compresseddata"):
             check_length(path, sum(map(len, parts)), needed, compressed=True)
             parts = [_inflated(part, each) for part in parts]
         check_length(path, sum(map(len, parts)), needed, compressed=False)
