@@ -139,7 +139,7 @@ def corrections_of(guide: Guide, truth: Labels, rng: Generator) -> Iterator[Corr
     spacing, whole = guide.grid.fine_spacing, guide.nesting
     box = bounding_box((truth > 0) | (whole > 0), 12, spacing)
     truth, brain, start = truth[box], guide.grid.fine_brain[box], [side.start for side in box]
-    intensity = np.tanh(guide.grid.enlarged(next(iter(guide.contrasts.values())).image)[box] / 2)
+    intensity = np.tanh(guide.grid.upsample(next(iter(guide.contrasts.values())).image)[box] / 2)
     automatic, lesion, nothing = whole[box] > 0, truth > 0, np.zeros(truth.shape, bool)
     spoiled, opinion = (_spoiled(lesion, intensity, spacing, rng) & brain for _ in range(2))
     sessions = [

@@ -65,7 +65,7 @@ def store(path: Path, case: Case, *, fine: bool) -> None:
     grid = grid_of(case)
     contrasts = {name: normalise(grid, image, name) for name, image in case.images.items()}
     shares = {
-        int(value): grid.shrunk(case.truth == value).astype(np.float16)
+        int(value): grid.downsample(case.truth == value).astype(np.float16)
         for value in np.flatnonzero(np.bincount(case.truth.ravel())[1:]) + 1
     }
     halves = {name: image.astype(np.float16) for name, image in case.images.items() if fine}

@@ -82,7 +82,7 @@ def stored(*steps, version=1):
         (stored({"step": "batch"}), "no step 'batch'"),
         (stored({"step": "cluster", "options": {"mask": "a.nii"}}), "no option 'mask'"),
         (stored({"step": "cluster", "options": {"m": 0.5}}), "m must be"),
-        (stored({"step": "cluster", "options": {"method": ["x"]}}), "no method"),
+        (stored({"step": "cluster", "options": {"method": ["x"]}}), "not a method"),
         (stored({"step": "cluster", "inputs": ["to"]}), "takes no 'to'"),
         (stored({"step": "cluster"}, {"step": "preprocess"}), "must be the last"),
     ],

@@ -171,7 +171,7 @@ def test_a_method_that_needs_examples_gets_a_quarter_of_the_range_at_each_end(mo
 def on_fine_voxels(image, whole, brain, mm):
     """What `border_of` takes, for a FLAIR whose voxels are smaller than the working grid's."""
     grid = volume_grid(brain, np.diag([mm, mm, mm, 1]))
-    flair, whole = grid.shrunk(image), grid.shrunk(whole)
+    flair, whole = grid.downsample(image), grid.downsample(whole)
     contrasts = {"flair": Normalised(flair, None, 0, np.ones_like(flair), 0)}
     candidates = Candidates.everywhere(grid, contrasts).narrowed(whole[None])
     return {"flair": image.astype(np.float32)}, candidates, whole

@@ -123,8 +123,8 @@ def test_a_tumour_hardly_moves_the_scale_and_shading_is_taken_off():
     )
     grid = working_grid_of(healthy.head)
     one, other = (normalise(grid, each.images["flair"], "flair").image for each in (sick, healthy))
-    white = grid.shrunk(ndi.binary_erosion(healthy.tissue == 3)) > 0.9
-    far = white & (grid.shrunk(ndi.binary_dilation(sick.tumour, iterations=12)) == 0)
+    white = grid.downsample(ndi.binary_erosion(healthy.tissue == 3)) > 0.9
+    far = white & (grid.downsample(ndi.binary_dilation(sick.tumour, iterations=12)) == 0)
     assert np.abs(one - other)[far].mean() < 0.15
     assert ndi.gaussian_filter(other, 0.7)[white].std() < 0.45
 

@@ -45,7 +45,7 @@ def stages_of(head, brain, parts):
     inputs = ModelInput.of(head, brain)
     grid, labels = inputs.grid, inputs.to_fine(parts)
     shares = [labels > 0, labels % 2 == 1, labels == 2, labels == 3]
-    regions = np.stack([0.9 * gaussian(grid.shrunk(x), 2, grid.spacing) for x in shares])
+    regions = np.stack([0.9 * gaussian(grid.downsample(x), 2, grid.spacing) for x in shares])
     candidates = Candidates.everywhere(grid, inputs.contrasts).narrowed(regions)
     yield (
         "context",

@@ -44,7 +44,7 @@ class CohortRunner:
             )
         with ExitStack() as stack:
             if self._scheduler is not None and self._joined is None:
-                self._joined = stack.enter_context(dask_workers.joined(self._scheduler))
+                self._joined = stack.enter_context(dask_workers.connected(self._scheduler))
                 stack.callback(setattr, self, "_joined", None)
             folder = output or Path(stack.enter_context(TemporaryDirectory(prefix="brainseg-")))
             check_writable(folder)

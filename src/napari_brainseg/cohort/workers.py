@@ -148,7 +148,7 @@ def cause_of_failure(error: BaseException) -> str:
 
 
 @contextmanager
-def joined(address: Any) -> Iterator[Workers]:
+def connected(address: Any) -> Iterator[Workers]:
     """The workers of a scheduler's address or a cluster object, which is left running."""
     try:
         with dask.config.set(_SHORT_LOGS):

@@ -24,7 +24,7 @@ from napari_brainseg.core.registration.template import template
 from napari_brainseg.core.registration.transforms import transform_points, voxel_size
 from napari_brainseg.files.scans.atlases import AtlasRegion
 from napari_brainseg.measures.lesions import Description
-from napari_brainseg.measures.places import listed
+from napari_brainseg.measures.places import shares_in_words
 
 _COLUMNS = ("atlas_regions", "atlas_nearest", "atlas_nearest_mm")
 # An atlas is in another space if more than this share lies so far outside the brain. Set by hand.
@@ -108,5 +108,5 @@ def _summary(overlaps: Sequence[dict[str, Any]]) -> dict[str, Any]:
     """One lesion's columns, from its sorted overlaps."""
     shares = {x["region"]: x["percent_of_lesion"] / 100 for x in overlaps if x["overlap_ml"]}
     nearest = next((x for x in overlaps if not x["overlap_ml"]), {"region": "", "distance_mm": nan})
-    values = listed(shares), nearest["region"], nearest["distance_mm"]
+    values = shares_in_words(shares), nearest["region"], nearest["distance_mm"]
     return dict(zip(_COLUMNS, values, strict=True))

@@ -155,8 +155,8 @@ class Places:
         return {
             "side": side_of(across - self._midline.actual(*along)) if self.sided else UNKNOWN,
             "lobe": lobe,
-            "lobes": listed({name: s for name, s in lobes.items() if s >= _LISTED_SHARE}),
-            "structures": listed(structures),
+            "lobes": shares_in_words({name: s for name, s in lobes.items() if s >= _LISTED_SHARE}),
+            "structures": shares_in_words(structures),
             "location": location,
             "mni_x": float(x.mean()) if self.sided else nan,
             "mni_y": float(y.mean()),
@@ -198,6 +198,6 @@ def _shares(numbers: Any, names: tuple[str, ...]) -> dict[str, float]:
     return {names[at]: counts[at] / len(numbers) for at in order if counts[at]}
 
 
-def listed(shares: Mapping[str, float]) -> str:
+def shares_in_words(shares: Mapping[str, float]) -> str:
     said = {name: f"{share:.0%}" if share >= 0.01 else "<1%" for name, share in shares.items()}
     return ", ".join(f"{name} {share}" for name, share in said.items())

@@ -30,7 +30,7 @@ def _short(names: Sequence[str]) -> list[str]:
     return [f"{n[:half]}…{n[-half:]}" if len(n) > _LONGEST_NAME + 1 else n for n in names]
 
 
-def scores(subjects: pd.DataFrame, means: pd.DataFrame, title: str, figure: Figure) -> None:
+def score_dots(subjects: pd.DataFrame, means: pd.DataFrame, title: str, figure: Figure) -> None:
     """A dot for each subject in each column, under that entry's row of (mean, low, high)."""
     axes, rows = figure.add_subplot(), np.arange(subjects.shape[1])
     jitter = np.random.default_rng(0).uniform(-_JITTER, _JITTER, (len(subjects), 1))
@@ -46,9 +46,9 @@ def scores(subjects: pd.DataFrame, means: pd.DataFrame, title: str, figure: Figu
 
 
 def differences(subjects: pd.DataFrame, pairs: pd.DataFrame, title: str, figure: Figure) -> None:
-    """As `scores`, for one entry's difference from each other, with the tests in `pairs`."""
+    """As `score_dots`, for one entry's difference from each other, with the tests in `pairs`."""
     said = [f"p = {p:.3f}" if p >= 0.001 else "p < 0.001" for p in pairs["p_holm"]]
-    scores(subjects, pairs[["difference", "difference_low", "difference_high"]], title, figure)
+    score_dots(subjects, pairs[["difference", "difference_low", "difference_high"]], title, figure)
     axes = figure.axes[0]
     axes.axvline(0, color="grey", lw=0.8, zorder=0)
     right = axes.secondary_yaxis("right")

@@ -13,7 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import stats
 
-from napari_brainseg.cohort.compare.statistics import LEVEL, applies_to, regions_in
+from napari_brainseg.cohort.compare.statistics import LEVEL, applies_to, scored_regions
 from napari_brainseg.measures.sizes import UNITS
 
 _FEWEST_SUBJECTS = 3  # With two, the F distribution of the ICC's interval degenerates.
@@ -27,7 +27,7 @@ def paired_sizes(runs: pd.DataFrame) -> Iterator[tuple[tuple[str, str, str], pd.
     A failed run found nothing, as its Dice of 0 also says.
     """
     failed = runs["status"] != "ok"
-    for region in regions_in(runs):
+    for region in scored_regions(runs):
         for size, unit in UNITS.items():
             if (column := f"{size}_{region}") not in runs:
                 continue
@@ -53,12 +53,14 @@ def volume_agreement(runs: pd.DataFrame, order: Iterable[str] = ()) -> pd.DataFr
         subjects = pairs["subject"].nunique()
         counts = subjects, pairs["case"].nunique(), pairs["case"][pairs["failed"]].nunique()
         found, true = pairs[["found", "true"]].to_numpy(float).T
-        figures = agreement(found, true, 1 / (seeds * visits).to_numpy(float))
+        figures = icc_and_bias(found, true, 1 / (seeds * visits).to_numpy(float))
         rows.append(dict(zip(_COLUMNS, (*names, *counts), strict=False)) | figures)
     return pd.DataFrame(rows, columns=_COLUMNS)
 
 
-def agreement(found: NDArray[Any], true: NDArray[Any], weights: NDArray[Any]) -> dict[str, float]:
+def icc_and_bias(
+    found: NDArray[Any], true: NDArray[Any], weights: NDArray[Any]
+) -> dict[str, float]:
     """The ICC and the bias, each with its 95% interval, and the 95% limits of agreement.
 
     Parameters

@@ -42,7 +42,7 @@ def groups_of(cases: Sequence[Case], by: str) -> pd.Series:
     return cells.fillna(NOT_STATED).astype(kinds).rename(titles[0])
 
 
-def split(
+def by_group(
     runs: pd.DataFrame, metric: str, reference: str | None
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The summary and the tests within each `group` of the runs. All the tests are one family."""

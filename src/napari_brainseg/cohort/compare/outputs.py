@@ -200,7 +200,9 @@ def summary_plots(comparison: ComparisonTable, most: int | None = None) -> dict[
     summary, scores = comparison.set_index("method").loc[order], statistics.by_subject(runs, metric)
     means = summary[[metric, f"{metric}_low", f"{metric}_high"]]
     size = 6.4, 0.9 + 0.3 * len(order)
-    drawn = {"scores": Plot(partial(comparison_plots.scores, scores[order], means, title), size)}
+    drawn = {
+        "scores": Plot(partial(comparison_plots.score_dots, scores[order], means, title), size)
+    }
     pairs = comparison.tests[comparison.tests["against"].isin(order)]
     if len(pairs) and comparison.reference is None:
         draw = partial(comparison_plots.tests, pairs, order, statistics.LEVEL)

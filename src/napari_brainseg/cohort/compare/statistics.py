@@ -76,7 +76,7 @@ def metric_named(column: str) -> Metric:
     return _METRICS[score]._replace(title=f"{_METRICS[score].title}, {region}")
 
 
-def regions_in(runs: pd.DataFrame) -> list[str]:
+def scored_regions(runs: pd.DataFrame) -> list[str]:
     """The regions that any run was scored on."""
     return [column.removeprefix("dice_") for column in runs if column.startswith("dice_")]
 

@@ -8,7 +8,7 @@ import pandas as pd
 from napari_brainseg.cohort.cases import LeftOut, abridged_list
 from napari_brainseg.cohort.compare import statistics
 from napari_brainseg.cohort.compare.agreement import volume_agreement
-from napari_brainseg.cohort.compare.groups import split
+from napari_brainseg.cohort.compare.groups import by_group
 from napari_brainseg.cohort.compare.latex import latex_of
 from napari_brainseg.cohort.compare.one_run import Row, Run
 from napari_brainseg.cohort.compare.plan import Plan
@@ -76,7 +76,7 @@ class ComparisonTable(pd.DataFrame):
         if plan.groups is not None:
             made.by = plan.groups.name
             runs.insert(2, "group", plan.groups[runs["case"]].array)
-            made.groups, made.group_tests = split(runs, metric, reference)
+            made.groups, made.group_tests = by_group(runs, metric, reference)
             sizes = made.groups.groupby("group", sort=False)["subjects"].max()
             if few := [x for x, size in sizes.items() if too_few(size, len(made.group_tests))]:
                 made.notes.append(

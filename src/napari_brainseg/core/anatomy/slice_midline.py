@@ -18,7 +18,7 @@ _FINE_ANGLES = np.radians(np.arange(-3, 4, 1.5))
 
 
 @dataclass(frozen=True, eq=False)
-class Mirror:
+class SymmetryAxis:
     """A line, as its unit normal and its distance from the origin.
 
     `agreement` is the correlation of the two sides, which is low in a sagittal slice.
@@ -35,7 +35,7 @@ class Mirror:
         return ndi.affine_transform(image, matrix, shift, output=np.float32, order=1)
 
 
-def find_mirror(image: Image, brain: Mask) -> Mirror:
+def find_symmetry_axis(image: Image, brain: Mask) -> SymmetryAxis:
     """Search every direction, in an (M, N) image of 1 mm pixels with normal brain at 1."""
     tissue = np.clip(image, 0, 1.5)
     detail = gaussian(tissue, 1.5, MM) - gaussian(tissue, 6, MM)
@@ -57,7 +57,7 @@ def find_mirror(image: Image, brain: Mask) -> Mirror:
     return _best_shift(detail, centre, max(rough + _FINE_ANGLES, key=score))
 
 
-def _best_shift(detail: Image, centre: NDArray[np.floating[Any]], angle: float) -> Mirror:
+def _best_shift(detail: Image, centre: NDArray[np.floating[Any]], angle: float) -> SymmetryAxis:
     along = np.array([np.sin(angle), np.cos(angle)])
     normal = np.array([np.cos(angle), -np.sin(angle)])
     steps = np.arange(-96, 97, 2.0)
@@ -71,4 +71,6 @@ def _best_shift(detail: Image, centre: NDArray[np.floating[Any]], angle: float) 
     # Each diagonal sums the products of columns that one shift of the line would pair.
     scores = np.array([np.trace(pairs, -shift) for shift in _SHIFTS_MM])
     scores /= np.square(upright).sum() or 1
-    return Mirror(normal, float(normal @ centre + _SHIFTS_MM[scores.argmax()]), float(scores.max()))
+    return SymmetryAxis(
+        normal, float(normal @ centre + _SHIFTS_MM[scores.argmax()]), float(scores.max())
+    )

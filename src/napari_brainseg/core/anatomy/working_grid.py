@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_brainseg.core.anatomy.slice_midline import find_mirror
+from napari_brainseg.core.anatomy.slice_midline import find_symmetry_axis
 from napari_brainseg.core.anatomy.slice_view import MM, crop_of, lead_on_dark
 from napari_brainseg.core.arrays import Box, Image, Index, Mask, Spacing
 from napari_brainseg.core.head import Head
@@ -84,12 +84,12 @@ class WorkingGrid:
         own = ((points - start + 0.5) / (stop - start) * self.share.shape).astype(int)
         return np.asarray(np.ravel_multi_index(tuple(own.T), self.share.shape, mode="clip"))
 
-    def shrunk(self, image: NDArray[Any]) -> Image:
+    def downsample(self, image: NDArray[Any]) -> Image:
         """An image of the head's grid, averaged over the brain in each voxel."""
         total = resample(image[self.box] * self.fine_brain[self.box], self.share.shape)
         return np.ascontiguousarray(total) / np.maximum(self.share, 0.01)
 
-    def enlarged(self, image: NDArray[Any]) -> Image:
+    def upsample(self, image: NDArray[Any]) -> Image:
         """An image of this grid on the head's, and 0 outside the brain."""
         whole = np.zeros(self.fine_brain.shape, np.float32)
         whole[self.box] = resample(image, whole[self.box].shape) * self.fine_brain[self.box]
@@ -131,7 +131,7 @@ class Window:
         """An image of `box`, in the window's voxels."""
         return np.ascontiguousarray(resample(part, [len(matrix) for matrix in self.matrices]))
 
-    def enlarged(self, image: NDArray[Any]) -> Image:
+    def upsample(self, image: NDArray[Any]) -> Image:
         """An image of the working grid, within the window."""
         return along_axes(image, self.matrices)
 
@@ -166,7 +166,7 @@ def slice_grid(head: Head, brain: Mask) -> WorkingGrid:
     view, lead = crop_of(head, brain), lead_on_dark(head)
     cover, image = view.take(brain), view.take(lead - lead.min())
     inside = cover >= min(0.5, cover.max())
-    midline = find_mirror(image / (peak(image[inside])[0] or 1), inside)
+    midline = find_symmetry_axis(image / (peak(image[inside])[0] or 1), inside)
     steps = np.divide(view.shape, brain[view.box].shape) * MM
     box, share = _around(brain, tuple(steps.tolist()))
     # Each working pixel's centre in the view's pixels, in which the midline is given.

@@ -80,7 +80,7 @@ def find_cavities(
     scaled = {name: contrasts[name].within(window, images[name]) for name in levels}
     is_fluid = gaussian(_likeness(scaled, levels), 0.7, window.spacing) > _EDGE
     is_fluid &= window.cut(grid.fine_brain) > 0.5
-    pooled, near, ventricles = (window.enlarged(each) > 0.5 for each in (pooled, near, ventricles))
+    pooled, near, ventricles = (window.upsample(each) > 0.5 for each in (pooled, near, ventricles))
     # The opening keeps sulci out.
     cavity = touching(opening(is_fluid & near & ~ventricles, _RADIUS / 2, window.spacing), pooled)
     cavity, ventricles = (window.restored(each) > 0.5 for each in (cavity, is_fluid & ventricles))

@@ -68,7 +68,7 @@ def outline_of(
     images, drawn, regions, rules = by_role(head.images), None, kept, pieces.rules
     if len(kept) > 1 and images.keys() == {"flair"} and kept.any():
         drawn = clustered_outline(images, pieces.candidates, kept[0], method, rng)
-        regions = np.stack([(kept[0] + pieces.candidates.grid.shrunk(drawn)) / 2, *kept[1:]])
+        regions = np.stack([(kept[0] + pieces.candidates.grid.downsample(drawn)) / 2, *kept[1:]])
     border = border_of(images, pieces.candidates, regions, method, rng)
     fine = border.drawn(networks["outline"])
     whole, *parts = (np.ascontiguousarray(border.window.restored(each)) for each in fine)
@@ -144,7 +144,7 @@ def detect(
     def probabilities() -> Image:
         # A voxel of a piece is lesion only if the piece is one at all.
         doubted = np.pad(pieces.probas * ~pieces.accepted, (1, 0)).take(pieces.labels)
-        whole, box = grid.enlarged(pieces.regions[0] * doubted), outline.window.box
+        whole, box = grid.upsample(pieces.regions[0] * doubted), outline.window.box
         whole[box] = np.maximum(whole[box], outline.probability)
         return whole[None]
 
@@ -158,9 +158,9 @@ def detect(
         probabilities=probabilities,
         stages={
             "brain": lambda: grid.fine_brain.astype(np.uint8),
-            "z": lambda: grid.enlarged(lead.image),
-            "signal": lambda: grid.enlarged(pieces.regions[0]),
-            "rough outline": lambda: (grid.enlarged(kept[0]) > 0.5).astype(np.uint8),
+            "z": lambda: grid.upsample(lead.image),
+            "signal": lambda: grid.upsample(pieces.regions[0]),
+            "rough outline": lambda: (grid.upsample(kept[0]) > 0.5).astype(np.uint8),
         },
         captions=IN_VOLUME,
         notes=notes,

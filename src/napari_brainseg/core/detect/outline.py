@@ -90,7 +90,7 @@ def border_of(
     grid = candidates.grid
     window = grid.window(regions[0] > _SURE, STEP_MM)
     brain = window.cut(grid.fine_brain) >= 0.5
-    fine = np.stack([window.enlarged(region) * brain for region in regions])
+    fine = np.stack([window.upsample(region) * brain for region in regions])
     near = np.flatnonzero(fine[0] > _SURE)
     shares = np.stack([region.take(near) for region in fine])
     unsure = np.flatnonzero((np.abs(shares - 0.5) < 0.5 - _SURE).any(axis=0))
@@ -138,7 +138,7 @@ def clustered_outline(
         border.regions[0].put(border.index, expit(odds))
         smooth = gaussian(border.regions[0], 0.8, border.window.spacing)
         drawn[border.window.box] = border.window.restored(smooth) > 0.5
-        whole = grid.shrunk(drawn)
+        whole = grid.downsample(drawn)
     return drawn & grid.fine_brain
 
 

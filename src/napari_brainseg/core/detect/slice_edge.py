@@ -20,7 +20,7 @@ def grey_likeness(image: Image, lesion: Mask, surroundings: Mask) -> Image:
     return ((ours - theirs) / (ours + theirs + 0.005))[levels]
 
 
-def split(likeness: Image, band: Mask, method: str, rng: Seed) -> Mask:
+def split_band(likeness: Image, band: Mask, method: str, rng: Seed) -> Mask:
     """Split the band round an outline into two clusters, lesion and surroundings.
 
     The (M, N) `likeness` runs from about -1 in the surroundings to 1 in the lesion. The result is

@@ -15,7 +15,7 @@ from napari_brainseg.core.arrays import Image, Labels, Mask, Seed
 from napari_brainseg.core.detect import METHOD
 from napari_brainseg.core.detect.captions import IN_SLICE
 from napari_brainseg.core.detect.confidence import assess, part_confidences
-from napari_brainseg.core.detect.slice_edge import grey_likeness, split
+from napari_brainseg.core.detect.slice_edge import grey_likeness, split_band
 from napari_brainseg.core.detect.slice_network import WEIGHTS, predict
 from napari_brainseg.core.detect.specks import without_specks
 from napari_brainseg.core.evaluate.overlap import pieces_of
@@ -115,7 +115,7 @@ def clustered_edge(head: Head, probability: Image, method: str, rng: Seed) -> Ma
     greys = [grey_likeness(head.images[name][box], likely, around) for name in head.images]
     likeness = 2 * proba - 1 + _GREY_WEIGHT * np.mean(greys, axis=0)
     inside = np.zeros(probability.shape, bool)
-    inside[box] = split(likeness, np.abs(proba - 0.5) < 0.5 - _UNSURE, method, rng)
+    inside[box] = split_band(likeness, np.abs(proba - 0.5) < 0.5 - _UNSURE, method, rng)
     return fill_holes(inside & (probability > _UNSURE))
 
 
@@ -169,7 +169,7 @@ def _normalised(head: Head, mask: Mask | None) -> Image:
     from napari_brainseg.core.detect.detector import contrasts_of
 
     lead = next(iter(contrasts_of(head, mask).values()))
-    return working_grid_of(head, mask).enlarged(lead.image)
+    return working_grid_of(head, mask).upsample(lead.image)
 
 
 @cache

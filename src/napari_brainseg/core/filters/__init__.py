@@ -13,7 +13,7 @@ FILTERS = Table(
     {
         "mean": "local:mean",
         "median": "local:median",
-        "gaussian": "local:gaussian",
+        "gaussian": "local:gaussian_filter",
         "nl-means": "noise:nl_means",
         "snn": "local:snn",
         "perona-malik": "edges:perona_malik",

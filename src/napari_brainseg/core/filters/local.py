@@ -34,7 +34,7 @@ def mean(
     return confined(image, spacing, mask, apply)
 
 
-def gaussian(
+def gaussian_filter(
     image: Image,
     *,
     spacing: Spacing,

@@ -45,7 +45,7 @@ class Normalised:
 
     def within(self, window: Window, original: Image) -> Image:
         """The same scale at the head's own resolution."""
-        gain = window.enlarged(self.gain)
+        gain = window.upsample(self.gain)
         return _soft_clipped((window.cut(original) - self.zero) * gain - self.offset)
 
 
@@ -62,7 +62,7 @@ def normalise(grid: WorkingGrid, original: Image, contrast: str) -> Normalised:
     """
     zero = float(np.percentile(original[(slice(None, None, 5),) * original.ndim], 0.5))
     covered = _covered(grid, original, zero)
-    image = grid.shrunk(original) - zero
+    image = grid.downsample(original) - zero
     shown = grid.brain if covered is None else covered
     usable = shown & (image > 0)
     if not usable.any():

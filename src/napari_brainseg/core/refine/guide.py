@@ -87,7 +87,7 @@ def guide_of(head: Head, kind: Kind | None, mask: Mask | None = None) -> Guide:
                 from napari_brainseg.core.detect.slices import outline_slice
 
                 found = outline_slice(head, mask)
-                regions = np.stack([guide.grid.shrunk(each) for each in found.regions])
+                regions = np.stack([guide.grid.downsample(each) for each in found.regions])
                 return replace(guide, regions=regions, nesting=found.nesting)
             if kind in ("tumour", "lesions"):
                 detector = shipped_model(kind, head.lead.ndim)
@@ -102,4 +102,6 @@ def guide_from(head: Head, found: Segmentation, mask: Mask | None = None) -> Gui
     """With the result of any other model, such as a taught one."""
     guide, outlined = plain_guide(head, mask), found.labels > 0
     proba = outlined if found.probabilities is None else found.probabilities().sum(axis=0)
-    return replace(guide, regions=guide.grid.shrunk(proba)[None], nesting=outlined.view(np.uint8))
+    return replace(
+        guide, regions=guide.grid.downsample(proba)[None], nesting=outlined.view(np.uint8)
+    )

@@ -104,8 +104,8 @@ def edge_of(around: Surroundings, wrong: Image) -> Edge:
     weights.put(around.index, 1)
     weights[around.editable > LEAST_EDITABLE] = 1
     window = guide.grid.window(around.padded(body & (wrong > _POSSIBLE) | around.seed), STEP_MM)
-    fine = window.enlarged(around.padded(wrong * body))
-    fine /= window.enlarged(around.padded(weights)) + 1e-2
+    fine = window.upsample(around.padded(wrong * body))
+    fine /= window.upsample(around.padded(weights)) + 1e-2
     labels = around.labels[window.box]
     editable = has_values(labels, stroke.editable) & guide.grid.fine_brain[window.box]
     fine *= window.fitted(editable) > 0
@@ -123,7 +123,7 @@ def edge_of(around: Surroundings, wrong: Image) -> Edge:
         "wrong 1": smooth(fine),
         "like": like,
         "like 1": smooth(like),
-        "like coarse": window.enlarged(around.padded(around.project(around.images, *ends))),
+        "like coarse": window.upsample(around.padded(around.project(around.images, *ends))),
         "bright": lead,
         "bright 1": smooth(lead),
         "outline": outline,
@@ -162,7 +162,7 @@ def propagate(
         edge.wrong.put(edge.index, expit(network(edge.features)[0]))
     window, free = edge.window, has_values(labels[edge.window.box], stroke.editable)
     smooth = mean_within(edge.wrong, window.fitted(free), _SMOOTH_MM, window.spacing, eps=1e-3)
-    smooth -= _FAR_PENALTY * window.enlarged(
+    smooth -= _FAR_PENALTY * window.upsample(
         around.padded(np.minimum(around.distance / _FAR_MM, 1))
     )
     threshold = (_ADD_THRESHOLD if stroke.adds else _REMOVE_THRESHOLD) - stroke.threshold_offset

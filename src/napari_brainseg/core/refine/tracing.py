@@ -10,7 +10,7 @@ from skimage.morphology import reconstruction
 from napari_brainseg.core.anatomy.slice_polar import Rays, ring_marginals
 from napari_brainseg.core.anatomy.slice_view import HeadCrop
 from napari_brainseg.core.arrays import Image, Mask, Seed
-from napari_brainseg.core.detect.slice_edge import grey_likeness, split
+from napari_brainseg.core.detect.slice_edge import grey_likeness, split_band
 from napari_brainseg.core.head import Head
 from napari_brainseg.core.ndimage.morphology import bounding_box, depth_of, dilate
 from napari_brainseg.core.ndimage.smoothing import gaussian
@@ -69,7 +69,7 @@ def trace(
     images = [gaussian(view.take(image), 0.5, PIXEL) for image in head.images.values()]
     margin = min(MARGIN_MM / step, RADII[0])
     likeness = _outlined(_Field(images, marked, within, margin, size_weight))
-    drawn = split(likeness, np.abs(likeness) < 0.995, method, rng)
+    drawn = split_band(likeness, np.abs(likeness) < 0.995, method, rng)
     return field & (view.give(gaussian(drawn, 1, PIXEL)) > 0.5)
 
 

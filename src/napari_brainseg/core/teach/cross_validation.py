@@ -146,8 +146,8 @@ def _gate_samples(case: TrainingCase, pipeline: str | None, count: int, rng: Gen
     """Voxels from all over, from in and around the labels, and from whatever else stands out."""
     inputs, labels, annotated = case.load(pipeline)
     found, grid = coarse_features(inputs), inputs.grid
-    outlined = grid.shrunk(annotated)
-    share = grid.shrunk(labels > 0) / outlined.clip(_ANNOTATED_SHARE)
+    outlined = grid.downsample(annotated)
+    share = grid.downsample(labels > 0) / outlined.clip(_ANNOTATED_SHARE)
     inside = share > min(_LABEL_SHARE, share.max() / 2)
     anomaly = sum(np.square(found.features[f"{name} 2"]) for name in inputs.contrasts)
     weights: dict[float, Any] = {

@@ -101,7 +101,7 @@ class FineCandidates:
         extra = np.broadcast_to(extra, grid.fine_brain.shape)
         likely = (proba > _CANDIDATE_PROBABILITY) | (resample(extra, proba.shape) > 0)
         window = grid.window(likely, 2 * STEP_MM)
-        fine = np.ascontiguousarray(window.enlarged(proba))
+        fine = np.ascontiguousarray(window.upsample(proba))
         chosen = ((fine > _CANDIDATE_PROBABILITY) | extra[window.box]) & grid.fine_brain[window.box]
         return cls(inputs, coarse, window, fine, np.flatnonzero(chosen))
 

@@ -104,7 +104,7 @@ def _apply(head: Head, model: TaughtModel, mask: Mask | None) -> Segmentation:
         probabilities=probabilities,
         stages={
             "brain": lambda: grid.fine_brain.astype(np.uint8),
-            "signal": lambda: grid.enlarged(proba),
+            "signal": lambda: grid.upsample(proba),
         },
         captions={
             "brain": BRAIN,

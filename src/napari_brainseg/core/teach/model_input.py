@@ -69,7 +69,7 @@ class ModelInput:
         def normalised(name: str) -> tuple[Normalised, NDArray[np.int8]]:
             contrast = known[name] if name != "pd" else normalise(grid, head.images[name], "t2")
             fine = contrast.within(frame, head.images[name])
-            fine *= brain if contrast.covered is None else frame.enlarged(contrast.covered) > 0.5
+            fine *= brain if contrast.covered is None else frame.upsample(contrast.covered) > 0.5
             # The gain is no longer needed, and is as large as the image.
             return replace(contrast, gain=np.ones(())), np.rint(fine * _BYTE_SCALE).astype(np.int8)
 
