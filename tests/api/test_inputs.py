@@ -112,7 +112,7 @@ def test_a_picture_loaded_in_colour_is_one_contrast(sample):
 def test_what_cannot_be_used_is_not_ignored(tmp_path):
     with pytest.raises(bs.InputError, match="channel_axis is for"):
         bs.read(flair=SLABS, channel_axis=-1)
-    with pytest.raises(bs.InputError, match="no method"):
+    with pytest.raises(bs.InputError, match="not a method"):
         bs.cluster(SLABS, ["fcm"])
     (tmp_path / "study.zip").write_bytes(b"PK")
     with pytest.raises(bs.InputError, match="Unpack"):

@@ -273,7 +273,7 @@ def test_arrays_are_copied_and_frozen():
         ("nowhere.nii", {}, "does not exist"),
         ("", {}, "does not exist"),
         (__file__, {}, "cannot be read"),
-        (object(), {}, "no image"),
+        (object(), {}, "not an image"),
         (np.ones(5), {}, "neither a slice nor a volume"),
         (np.ones((2, 3, 4, 5)), {}, "channel_axis"),
         (np.ones((0, 3)), {}, "empty"),

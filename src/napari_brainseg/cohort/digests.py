@@ -29,7 +29,7 @@ def digest_of_voxels(source: Any) -> str:
 
     labels, grid = read_labels(source)
     labels = grid.to_core(labels)
-    box = bounding_box(labels != 0, 0, (1.0,) * labels.ndim)
+    box = bounding_box(labels != 0)
     return hashlib.sha256(repr(box).encode() + labels[box].astype("<i4").tobytes()).hexdigest()
 
 

@@ -40,7 +40,7 @@ def marking_of(truth: Labelling, kind: Kind | None, images: Mapping[str, NDArray
     marking: Marking = "4 in t1ce" if "t1ce" in images else "4 in flair"
     if (image := images.get("t1ce", images.get("flair"))) is None:
         return "4"
-    box = bounding_box(truth.labels != 0, 2, (1.0,) * truth.labels.ndim)
+    box = bounding_box(truth.labels != 0, 2)
     # Black is below 0 in a standardised scan, and is no tissue.
     labels, image = truth.labels[box], image[box] - min(float(np.nanmin(image)), 0.0)
     inside, around = image[(labels == 4) & (image >= 0)], image[(labels == 0) & (image > 0)]

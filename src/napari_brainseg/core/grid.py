@@ -22,6 +22,7 @@ _MOST_PADDED = 2**28
 # Direction cosines rounded to three decimals move a 256-voxel grid's far corner about this much.
 _VOXEL_TOLERANCE = 0.25
 _SPACING_TOLERANCE = 0.005
+_FLAT = 1e-6  # a voxel's volume over the product of its sides, at about float32's rounding
 
 
 @dataclass(frozen=True, eq=False)
@@ -280,11 +281,11 @@ def _corners(shape: Sequence[int]) -> NDArray[Any]:
 
 def _is_flat(affine: NDArray[Any]) -> bool:
     axes = affine[:3, :3]
-    return bool(abs(np.linalg.det(axes)) <= 1e-6 * np.linalg.norm(axes, axis=0).prod())
+    return bool(abs(np.linalg.det(axes)) <= _FLAT * np.linalg.norm(axes, axis=0).prod())
 
 
 def completed(affine: NDArray[Any], shape: Sequence[int], name: object) -> NDArray[np.float64]:
-    """A copy of a header's affine that can be inverted. A slice may lack its third axis."""
+    """A copy of a header's (4, 4) affine that can be inverted. A slice may lack a third axis."""
     affine = np.array(affine, dtype=np.float64)
     if np.isfinite(affine).all():
         if (*shape, 1)[2] == 1 and _is_flat(affine):

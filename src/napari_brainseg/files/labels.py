@@ -21,6 +21,7 @@ _MOST_LABELS = 128
 # Fixed values, so that a part has the same one in every case, whichever other parts are present.
 _TUMOUR = {"necrotic": 1, "oedema": 2, "enhancing": 3, CAVITY: 4, "tumour": 5}
 _TISSUES = {"csf": 1, "grey": 2, "white": 3}
+_LARGE_IMAGE, _STRIDE = 2**16, 7  # Of more voxels, a sample shows whether they are labels.
 
 
 def whole_numbers(array: NDArray[Any], name: object) -> Labels:
@@ -48,7 +49,7 @@ def whole_numbers(array: NDArray[Any], name: object) -> Labels:
 
 def could_be_labels(array: NDArray[Any], most: int = _MOST_LABELS) -> bool:
     """Whether an image holds at most `most` values beside 0 and NaN, all nearly whole."""
-    some = array.ravel("K")[:: 7 if array.size > 2**16 else 1]
+    some = array.ravel("K")[:: _STRIDE if array.size > _LARGE_IMAGE else 1]
     values = np.unique(some[(some != 0) & ~np.isnan(some)])
     return values.size <= most and bool((np.abs(values - np.rint(values)) <= _ROUNDING).all())
 

@@ -21,6 +21,7 @@ _GROUP_KEYS: tuple[Callable[[NameWords], Hashable], ...] = (
     lambda words: words.lead,
     lambda words: words.tail,
 )
+_SERIES_DIGITS = 4  # No series has a longer number; set by hand.
 
 
 @dataclass(frozen=True, eq=False)
@@ -194,7 +195,7 @@ def _are_patients(numbers: Sequence[str], *, bare: bool, named: bool) -> bool:
         return False
     # Philips numbers its series 101, 201 and so on.
     series = all(len(number) < 3 or number.endswith("01") for number in numbers)
-    return any(len(number) > 4 for number in numbers) or (bare and not series)
+    return any(len(number) > _SERIES_DIGITS for number in numbers) or (bare and not series)
 
 
 def numbered_apart(one: NameWords, other: NameWords) -> bool:

@@ -14,11 +14,6 @@ _OUTSIDE = "outside the brain"
 _ABUTS_MM = 1.0  # A lesion this near to a ventricle is within a voxel of it.
 
 
-def _size(row: Mapping[str, Any], part: str = "") -> str:
-    column = size_column(row)
-    return describe({column: row[f"{part}_{column.partition('_')[2]}" if part else column]})
-
-
 def listed(words: Sequence[str]) -> str:
     """Such as "a, b and c"."""
     return f"{', '.join(words[:-1])} and {words[-1]}" if len(words) > 1 else words[0]
@@ -95,7 +90,7 @@ def _lesion_finding(description: Description, lesion: int, agent: bool) -> str:
     """A paragraph about one lesion. With `agent`, the scan could have shown enhancement."""
     row, several = description.rows[lesion - 1], len(description.rows) > 1
     unit = size_column(row).partition("_")[2]
-    size = _size(row) + " with its oedema" * (row.get(f"oedema_{unit}", 0) > 0)
+    size = describe(row) + " with its oedema" * (row.get(f"oedema_{unit}", 0) > 0)
     subject = f"Lesion {lesion}" if lesion > 1 else f"The {'largest ' * several}lesion"
     first = f"{subject} is {size}."
     if place := _place(row):
@@ -109,7 +104,7 @@ def impression(description: Description) -> str:
     rows = description.rows
     if not rows:
         return f"No {'tumour' if description.kind == 'tumour' else 'lesion'} is outlined"
-    total = _size(description.total)
+    total = describe(description.total)
     if len(rows) > 1:
         return f"{len(rows)} lesions, {total} in total"
     side = {UNKNOWN: "", "both": "bilateral"}.get(rows[0]["side"], rows[0]["side"])
@@ -128,7 +123,7 @@ def lesion_findings(description: Description, lesions: Sequence[int], *, agent: 
     said = [_lesion_finding(description, at, agent) for at in lesions]
     others = [row for row in rows if row["lesion"] not in lesions]
     if others and description.kind == "tumour":
-        size = _size(others[0])
+        size = describe(others[0])
         said[-1] += (
             f" There are {len(others)} further lesions, of up to {size}."
             if len(others) > 1

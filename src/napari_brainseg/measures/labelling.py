@@ -38,7 +38,7 @@ def box_around(*labels: Labels) -> tuple[slice, ...]:
     used = labels[0] != 0
     for each in labels[1:]:
         used |= each != 0
-    return bounding_box(used, 0, (1.0,) * used.ndim)
+    return bounding_box(used)
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,16 +8,10 @@ from napari_brainseg.measures.criteria import PRODUCT
 from napari_brainseg.measures.labelling import Labelling
 from napari_brainseg.measures.lesions import Description
 from napari_brainseg.measures.places import UNKNOWN
-from napari_brainseg.measures.sizes import describe, size_column
+from napari_brainseg.measures.sizes import describe
 
 # Nearly all heads with no mass measure less than this.
 _NO_SHIFT_MM = 3.0
-
-
-def _size(row: Mapping[str, Any]) -> str:
-    """As an area, if the row has one."""
-    column = size_column(row)
-    return describe({column: row[column]})
 
 
 def diameters_in_words(row: Mapping[str, Any], prefix: str = "") -> str:
@@ -36,7 +30,7 @@ def lesion_in_words(row: dict[str, Any]) -> str:
     if across and (core or any(name.startswith("enhancing") for name in row)):
         across = f"enhancing {across}"
     measurable = {True: "measurable", False: "not measurable", None: ""}[row["measurable"]]
-    said = (place, _size(row), core, across or "no enhancement", across and measurable)
+    said = (place, describe(row), core, across or "no enhancement", across and measurable)
     return f"Lesion {row['lesion']}: {', '.join(filter(None, said))}"
 
 
@@ -66,7 +60,7 @@ def other_findings(description: Description) -> list[str]:
     if description.cavity is not None:
         cavity = Labelling(description.labels, description.grid, None, {})
         said.append(
-            f"The resection cavity measures {_size(cavity.extent(description.cavity.sum()))}."
+            f"The resection cavity measures {describe(cavity.extent(description.cavity.sum()))}."
         )
     if rows and rows[0]["measurable"] is not None:
         divided = "enhancing" in description.meanings.values() or "core_long_mm" in rows[0]
@@ -85,6 +79,6 @@ def other_findings(description: Description) -> list[str]:
 
 def patient_in_words(description: Description) -> list[str]:
     """The number of lesions, and then the `other_findings`."""
-    count, total_size = len(description.rows), _size(description.total)
+    count, total_size = len(description.rows), describe(description.total)
     headline = f"{count} lesion{'s' * (count > 1)}, {total_size}" if count else "No lesion"
     return [headline, *other_findings(description)]

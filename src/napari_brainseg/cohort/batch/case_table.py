@@ -16,38 +16,30 @@ from napari_brainseg.measures.places import UNKNOWN
 Row = Mapping[str, Any]
 
 
-class ColumnMeaning(NamedTuple):
+class Column(NamedTuple):
     meaning: str
     unit: str = ""
 
 
 _NAMES = {
-    "case": ColumnMeaning("The case: one subject at one visit."),
-    "subject": ColumnMeaning("The person. Their visits are not independent observations."),
-    "visit": ColumnMeaning("The visit's name, if the layout gives one."),
+    "case": Column("The case: one subject at one visit."),
+    "subject": Column("The person. Their visits are not independent observations."),
+    "visit": Column("The visit's name, if the layout gives one."),
 }
 _STATE = {
-    "status": ColumnMeaning("ok, corrected by hand, failed or pending."),
-    "review": ColumnMeaning(
-        "unseen, accepted, corrected or rejected. A rejected case has no measures."
-    ),
-    "confidence": ColumnMeaning(
-        "The Dice to expect of automatic labels against an expert's.", "0 to 1"
-    ),
-    "core_confidence": ColumnMeaning("The same for the tumour's core.", "0 to 1"),
-    "enhancing_confidence": ColumnMeaning("The same for the enhancing tumour.", "0 to 1"),
-    "reviewer": ColumnMeaning("Who gave the verdict."),
-    "reviewed_at": ColumnMeaning("When the verdict was given.", "ISO 8601"),
-    "review_note": ColumnMeaning("Why the case was rejected, or that its review is in progress."),
-    "review_seconds": ColumnMeaning(
-        "How long its review took. A pause counts for a minute at most.", "s"
-    ),
-    "correction_ml": ColumnMeaning("The volume that a correction changed.", "mL"),
-    "correction_dice": ColumnMeaning(
-        "The Dice of the corrected labels against the first.", "0 to 1"
-    ),
-    "doubts": ColumnMeaning("Why a person should check the case."),
-    "cause": ColumnMeaning("Why the case failed."),
+    "status": Column("ok, corrected by hand, failed or pending."),
+    "review": Column("unseen, accepted, corrected or rejected. A rejected case has no measures."),
+    "confidence": Column("The Dice to expect of automatic labels against an expert's.", "0 to 1"),
+    "core_confidence": Column("The same for the tumour's core.", "0 to 1"),
+    "enhancing_confidence": Column("The same for the enhancing tumour.", "0 to 1"),
+    "reviewer": Column("Who gave the verdict."),
+    "reviewed_at": Column("When the verdict was given.", "ISO 8601"),
+    "review_note": Column("Why the case was rejected, or that its review is in progress."),
+    "review_seconds": Column("How long its review took. A pause counts for a minute at most.", "s"),
+    "correction_ml": Column("The volume that a correction changed.", "mL"),
+    "correction_dice": Column("The Dice of the corrected labels against the first.", "0 to 1"),
+    "doubts": Column("Why a person should check the case."),
+    "cause": Column("Why the case failed."),
 }
 _REGIONS = {
     "whole": "the whole tumour with its oedema",
@@ -64,45 +56,37 @@ _REGIONS = {
 }
 # By the column of `measure` or `evaluate`: the ending of ours, and its meaning for a region.
 _OF_REGION = {
-    "volume_ml": ("ml", ColumnMeaning("The volume of {}.", "mL")),
-    "area_mm2": ("mm2", ColumnMeaning("The area of {} in the slice.", "mm^2")),
-    "volume_px": (
-        "voxels",
-        ColumnMeaning("The size of {}, in a scan with no voxel size.", "voxels"),
-    ),
-    "area_px": (
-        "pixels",
-        ColumnMeaning("The size of {}, in a picture with no pixel size.", "pixels"),
-    ),
-    "dice": ("dice", ColumnMeaning("The Dice of {} against the truth.", "0 to 1")),
-    "hd95_mm": ("hd95_mm", ColumnMeaning("The 95% Hausdorff distance of {} to the truth.", "mm")),
+    "volume_ml": ("ml", Column("The volume of {}.", "mL")),
+    "area_mm2": ("mm2", Column("The area of {} in the slice.", "mm^2")),
+    "volume_px": ("voxels", Column("The size of {}, in a scan with no voxel size.", "voxels")),
+    "area_px": ("pixels", Column("The size of {}, in a picture with no pixel size.", "pixels")),
+    "dice": ("dice", Column("The Dice of {} against the truth.", "0 to 1")),
+    "hd95_mm": ("hd95_mm", Column("The 95% Hausdorff distance of {} to the truth.", "mm")),
 }
 _OF_MAP = {
-    "mean": ColumnMeaning("The mean of the {map} map in {region}.", "the map's own"),
-    "median": ColumnMeaning("The median of the {map} map in {region}.", "the map's own"),
-    "coverage": ColumnMeaning("The share of {region} in which the {map} map has values.", "0 to 1"),
+    "mean": Column("The mean of the {map} map in {region}.", "the map's own"),
+    "median": Column("The median of the {map} map in {region}.", "the map's own"),
+    "coverage": Column("The share of {region} in which the {map} map has values.", "0 to 1"),
 }
 _OF_HEAD = {
-    "intracranial_ml": ColumnMeaning("The volume within the skull.", "mL"),
-    "brain_ml": ColumnMeaning("The volume of grey and white matter.", "mL"),
-    "normalised_brain_ml": ColumnMeaning("The brain's volume in a skull of standard size.", "mL"),
-    "ventricles_ml": ColumnMeaning("The volume of the ventricles.", "mL"),
+    "intracranial_ml": Column("The volume within the skull.", "mL"),
+    "brain_ml": Column("The volume of grey and white matter.", "mL"),
+    "normalised_brain_ml": Column("The brain's volume in a skull of standard size.", "mL"),
+    "ventricles_ml": Column("The volume of the ventricles.", "mL"),
 }
-_COUNT = ColumnMeaning("The number of separate lesions, without specks.")
+_COUNT = Column("The number of separate lesions, without specks.")
 _OF_LARGEST = {
-    "side": ColumnMeaning("The side of the largest lesion."),
-    "lobe": ColumnMeaning("The lobe that holds most of the largest lesion."),
-    "long_mm": ColumnMeaning(
-        "The largest lesion's longest axial diameter, of any enhancing part.", "mm"
-    ),
-    "perpendicular_mm": ColumnMeaning("The longest diameter at right angles to long_mm.", "mm"),
-    "ventricle_mm": ColumnMeaning("The largest lesion's distance from the ventricles.", "mm"),
-    "mni_x": ColumnMeaning("The largest lesion's centre in ICBM152, to the right.", "mm"),
-    "mni_y": ColumnMeaning("The largest lesion's centre in ICBM152, to the front.", "mm"),
-    "mni_z": ColumnMeaning("The largest lesion's centre in ICBM152, upwards.", "mm"),
-    "midline_shift_mm": ColumnMeaning("How far the midline is displaced.", "mm"),
+    "side": Column("The side of the largest lesion."),
+    "lobe": Column("The lobe that holds most of the largest lesion."),
+    "long_mm": Column("The largest lesion's longest axial diameter, of any enhancing part.", "mm"),
+    "perpendicular_mm": Column("The longest diameter at right angles to long_mm.", "mm"),
+    "ventricle_mm": Column("The largest lesion's distance from the ventricles.", "mm"),
+    "mni_x": Column("The largest lesion's centre in ICBM152, to the right.", "mm"),
+    "mni_y": Column("The largest lesion's centre in ICBM152, to the front.", "mm"),
+    "mni_z": Column("The largest lesion's centre in ICBM152, upwards.", "mm"),
+    "midline_shift_mm": Column("How far the midline is displaced.", "mm"),
 }
-_USERS = ColumnMeaning("Copied from your sheet.")
+_USERS = Column("Copied from your sheet.")
 
 
 def case_table_name(index: Index, output: Path) -> str:
@@ -122,8 +106,8 @@ class CaseTable:
     """Makes each case's row, and learns on the way what the columns mean."""
 
     def __init__(self) -> None:
-        self._measures: dict[str, ColumnMeaning] = {}
-        self._of_lesions: dict[str, ColumnMeaning] = {}
+        self._measures: dict[str, Column] = {}
+        self._of_lesions: dict[str, Column] = {}
 
     def row(self, entry: IndexEntry, outcome: Outcome, regions: Sequence[Row]) -> dict[str, Any]:
         """From a case's rows of the table of measures, and the outcome's lesions."""
@@ -153,7 +137,7 @@ class CaseTable:
         """Each column's meaning and unit."""
         known = _NAMES | self._measures | self._of_lesions | _STATE
         rows = [(name, *known.get(name, _USERS)) for name in frame]
-        return pd.DataFrame(rows, columns=["column", *ColumnMeaning._fields])
+        return pd.DataFrame(rows, columns=["column", *Column._fields])
 
 
 def _doubts(outcome: Outcome) -> list[str]:
@@ -163,9 +147,7 @@ def _doubts(outcome: Outcome) -> list[str]:
     return [*outcome.doubts, *(x for x in re.split(r"(?<=\.) ", places) if x not in said)]
 
 
-def _measures(
-    regions: Sequence[Row], *, clustered: bool
-) -> Iterator[tuple[str, ColumnMeaning, Any]]:
+def _measures(regions: Sequence[Row], *, clustered: bool) -> Iterator[tuple[str, Column, Any]]:
     shown = [row for row in regions if not re.fullmatch(r"lesion \d+", row["region"])]
     # Elsewhere, the foreground repeats a region.
     if any(row["region"] in ("whole", "lesions", "brain") for row in shown):
@@ -182,13 +164,13 @@ def _measures(
     for theirs, (ending, column) in _OF_REGION.items():
         for word, row in (each for each in named if theirs in each[1]):
             meaning = column.meaning.format(_in_words(row["region"]))
-            yield f"{word}_{ending}", ColumnMeaning(meaning, column.unit), row[theirs]
+            yield f"{word}_{ending}", Column(meaning, column.unit), row[theirs]
     for word, row in named:
         for name in (key.removeprefix("coverage_") for key in row if key.startswith("coverage_")):
             for statistic, column in _OF_MAP.items():
                 meaning = column.meaning.format(map=name, region=_in_words(row["region"]))
                 value = row[f"{statistic}_{name}"]
-                yield f"{word}_{statistic}_{name}", ColumnMeaning(meaning, column.unit), value
+                yield f"{word}_{statistic}_{name}", Column(meaning, column.unit), value
     yield from ((key, each, regions[0][key]) for key, each in _OF_HEAD.items() if key in regions[0])
 
 
@@ -208,7 +190,7 @@ def _in_words(region: str) -> str:
     return _REGIONS.get(region, f"the region {region}")
 
 
-def _lesions(outcome: Outcome) -> Iterator[tuple[str, ColumnMeaning, Any]]:
+def _lesions(outcome: Outcome) -> Iterator[tuple[str, Column, Any]]:
     if outcome.lesions is None or not holds_lesions(outcome.kind, outcome.names):
         return
     yield "lesions", _COUNT, len(outcome.lesions)

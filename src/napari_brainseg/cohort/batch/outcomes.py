@@ -18,7 +18,7 @@ from napari_brainseg.cohort.digests import digest_of_file
 from napari_brainseg.cohort.truth_numbering import MIXED_NUMBERING
 from napari_brainseg.core.doubts import capped, confidences_of
 from napari_brainseg.core.errors import InputError
-from napari_brainseg.measures.sizes import confidence_in_words, describe, part_confidences_in_words
+from napari_brainseg.measures.sizes import describe
 
 # Set by hand. Two experts' outlines of a tumour agree at about 0.8.
 POOR_DICE = 0.5
@@ -73,14 +73,6 @@ class Outcome(ReviewStatus):
     def group(self) -> str:
         """The status, or "doubtful" for a finished case that a person should check."""
         return "doubtful" if self.doubts and self.status in ("ok", "corrected") else self.status
-
-    @property
-    def confidence_in_words(self) -> str:
-        """With what the number means. Empty if there is none."""
-        if self.confidence is None:
-            return ""
-        whole = confidence_in_words(self.confidence, empty=not self.found)
-        return f"{whole} {part_confidences_in_words(self.confidences)}".strip()
 
     @property
     def review_in_words(self) -> str:

@@ -35,7 +35,7 @@ class CaseRadiomics(VersionedFile):
     Attributes
     ----------
     key : str
-        The digest of all that they were computed from.
+        The `resume_key` of all that they were computed from.
     labels : str
         The SHA-256 of the labels' file.
     titles : dict of str to str
@@ -58,13 +58,8 @@ def compute_radiomics(
     """Bring a case's file up to date. `labels` is the digest of the file that `result` is from."""
     case, job = record.case, record.job
     assert job.radiomics is not None
-    made_from = [
-        digests.digests_of_inputs(case),
-        digests.digests_of_maps(case),
-        [*scan.maps],
-        labels,
-    ]
-    key = digests.digest_of([*made_from, job.digest, job.radiomics])
+    inputs = digests.digests_of_inputs(case), digests.digests_of_maps(case), [*scan.maps]
+    key = digests.resume_key([inputs, labels, job.digest, job.radiomics])
     if (stored := CaseRadiomics.load(folder, damaged_ok=True)) and stored.key == key:
         return
     chosen = {name: job.radiomics[name] for name in Settings.__dataclass_fields__}

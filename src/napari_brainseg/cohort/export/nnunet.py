@@ -18,12 +18,12 @@ from napari_brainseg.core.evaluate.overlap import values_in
 from napari_brainseg.core.head import CONTRASTS
 from napari_brainseg.core.options import chosen_from
 from napari_brainseg.files.legend import PROGRAM, plain_name
+from napari_brainseg.files.names import SPELLING
 from napari_brainseg.files.nifti import write_nibabel
 from napari_brainseg.files.tables import write_table
 
 _IMAGES, _LABELS, _ENDING = "imagesTr", "labelsTr", ".nii.gz"
 _FOLDS = 5  # as in nnU-Net
-_CHANNELS = {"flair": "FLAIR", "t2": "T2", "t1": "T1", "t1ce": "T1ce", "pd": "PD"}
 
 
 class _WrittenCase(NamedTuple):
@@ -110,7 +110,7 @@ class NnUNet:
         about: dict[str, Any] = {
             "name": title,
             "description": f"Exported by {PROGRAM} {__version__}. {told}",
-            "channel_names": {n: _CHANNELS.get(key, key) for n, key in enumerate(self._channels)},
+            "channel_names": {n: SPELLING.get(key, key) for n, key in enumerate(self._channels)},
             "labels": {name: value for value, name in enumerate(names)},
             "numTraining": len(items),
             "file_ending": _ENDING,

@@ -16,9 +16,15 @@ from numpy.typing import NDArray
 from napari_brainseg.core.arrays import Image, Mask, Spacing
 from napari_brainseg.core.head import CONTRASTS
 from napari_brainseg.core.ndimage.morphology import bounding_box
-from napari_brainseg.core.ndimage.smoothing import along_axes, gaussian, resampling_matrix
+from napari_brainseg.core.ndimage.smoothing import (
+    along_axes,
+    gaussian,
+    mean_within,
+    resampling_matrix,
+)
 
 PIXEL_MM = 1.6
+_SPACING = (1e3, PIXEL_MM, PIXEL_MM)  # so that no blur reaches the next slice
 SLICES = 6
 _LARGEST_SIDE = 160
 _FEWEST_PIXELS = 1500  # of brain, in all slices together
@@ -65,10 +71,6 @@ class SliceSample:
         return along_axes(stack, [None, *(resampling_matrix(old, new) for old, new in sides)])
 
 
-def _blurred(stack: NDArray[np.generic], mm: float) -> Image:
-    return gaussian(stack, mm, (1e3, PIXEL_MM, PIXEL_MM))
-
-
 def _percentiles(values: Image, ranks: Iterable[float]) -> Image:
     """As `np.percentile` without interpolation, whose partitioning is slower than one sort."""
     return np.sort(values)[(np.array(ranks) / 100 * (len(values) - 1)).astype(int)]
@@ -80,19 +82,16 @@ def interior(stack: Image, brain: Mask) -> Mask | None:
     flat[:, 1:, 1:] = (stack[:, 1:, 1:] == stack[:, :-1, 1:]) & (
         stack[:, 1:, 1:] == stack[:, 1:, :-1]
     )
-    inside = (_blurred(brain, _RIM_MM) > _INSIDE) & (_blurred(flat, _RIM_MM) < _BLANK)
+    covered, blank = (gaussian(each, _RIM_MM, _SPACING) for each in (brain, flat))
+    inside = (covered > _INSIDE) & (blank < _BLANK)
     return inside if inside.sum() >= _FEWEST_PIXELS else None
-
-
-def _local_mean(stack: Image, inside: Mask, mm: float) -> Image:
-    return _blurred(stack * inside, mm) / (_blurred(inside, mm) + np.float32(1e-6))
 
 
 def standardised(stack: Image, inside: Mask) -> Image:
     """The stack without shading, in units of the brain's interquartile range."""
     low, middle, high = _percentiles(stack[inside], (5, 50, 95))
     stack = stack - middle
-    stack = stack - _local_mean(np.clip(stack, low - middle, high - middle), inside, _BIAS_MM)
+    stack -= mean_within(np.clip(stack, low - middle, high - middle), inside, _BIAS_MM, _SPACING)
     low, middle, high = _percentiles(stack[inside], (25, 50, 75))
     return (stack - middle) / (high - low or np.float32(1))
 

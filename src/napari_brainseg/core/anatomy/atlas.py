@@ -46,15 +46,18 @@ def _look_up(name: str, x: Image, y: Image, z: Image) -> Labels:
 
 @cache
 def structure_volumes() -> Labels:
-    """Each structure's mm³ in one hemisphere, in the order of `STRUCTURES`."""
+    """The (n,) volumes in mm³ of the `STRUCTURES` in one hemisphere."""
     return np.bincount(_maps()["structures"].ravel())[1:]
 
 
 def lobes_at(x: Image, y: Image, z: Image) -> Labels:
-    """The number in `LOBES`, from 1, of the nearest lobe to broadcast points in template mm."""
+    """The number in `LOBES`, from 1, of the nearest lobe to each point.
+
+    The coordinates are in template mm, and the result has the shape that they broadcast to.
+    """
     return _look_up("lobes", x, y, z)
 
 
 def structures_at(x: Image, y: Image, z: Image) -> Labels:
-    """The number in `STRUCTURES`, from 1, at broadcast points in template mm, or 0."""
+    """As `lobes_at`, the number in `STRUCTURES` at each point, or 0. It has the same shape."""
     return _look_up("structures", x, y, z)

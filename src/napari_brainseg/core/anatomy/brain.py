@@ -45,7 +45,7 @@ def working_grid_of(head: Head, mask: Mask | None = None) -> "WorkingGrid":
 
 
 def remarks_on_brain(head: Head, mask: Mask | None) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """The notes and doubts from finding the brain."""
+    """The notes and doubts from finding the brain. A given (M, N[, P]) `mask` has none."""
     if mask is not None or head.lead.ndim == 2:
         return (), ()
     from napari_brainseg.core.anatomy.volume import anatomy_of

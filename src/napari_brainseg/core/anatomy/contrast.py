@@ -25,6 +25,8 @@ _TISSUE = (0.6, 1.35)  # the range of grey and white matter, as shares of the br
 _T1_WHITE, _FLUID_WEIGHT = 0.49, 0.15
 _ENHANCED_VESSELS, _FAINT_VESSELS, _ENHANCED_SPECKS = 4.2, 3.4, 0.42
 _FLAIR_FLUID, _T2_SPECKS = 0.08, 0.25
+_SAME_THICKNESS = 1.5  # Axes whose spacing is within this factor of the coarsest are sliced too.
+_FAINTEST_DETAIL = 1e-4  # of the brain's level; less is a drawing with flat tissues
 
 
 class _Statistics(NamedTuple):
@@ -83,7 +85,7 @@ def _slices(image: Image, spacing: Spacing) -> Iterator[tuple[Image, Spacing]]:
         yield image, spacing
         return
     bright = image > image.mean()
-    axes = [axis for axis in range(3) if spacing[axis] > max(spacing) / 1.5]
+    axes = [axis for axis in range(3) if spacing[axis] > max(spacing) / _SAME_THICKNESS]
     for axis in axes:
         areas = np.cumsum(bright.sum(axis=tuple({0, 1, 2} - {axis})))
         shares = np.linspace(0.25, 0.75, _SLICES // len(axes))
@@ -106,7 +108,7 @@ def _statistics(image: Image, spacing: Spacing) -> _Statistics | None:
         (image - mean_within(image, brain, 4, _MM))[brain], [5, 50, 95]
     )
     ordinary, specks = np.percentile((image - ndi.grey_opening(image, 5))[brain], [90, 99.7])
-    if not tissue.any() or ordinary < 1e-4 or low == high:
+    if not tissue.any() or ordinary < _FAINTEST_DETAIL or low == high:
         return None
     flat = image[tissue] / mean_within(image, tissue, 12, _MM)[tissue]
     roughness = gaussian(np.hypot(*np.gradient(image)), 2, _MM)[tissue]

@@ -37,7 +37,7 @@ def is_whole(head: Head) -> bool:
 def _end_area(brain: Mask, to_template: Image) -> float:
     """The largest area of a first or last slice. A brain that was not cut tapers to little."""
     steps = voxel_size(to_template)
-    brain = brain[bounding_box(brain, 0, steps)]
+    brain = brain[bounding_box(brain)]
     return max(
         np.count_nonzero(np.moveaxis(brain, axis, 0)[end]) * math.prod(steps) / step
         for axis, step in enumerate(steps)

@@ -41,7 +41,7 @@ class Fluid:
 
 
 def usual_ventricles() -> Mask:
-    """The atlas's lateral ventricles, as a mask of `SHAPE`."""
+    """The atlas's lateral ventricles, as a mask of shape `SHAPE` with 1 mm voxels."""
     return structures_at(*np.ix_(X, Y, Z)) == STRUCTURES.index("lateral ventricle") + 1
 
 

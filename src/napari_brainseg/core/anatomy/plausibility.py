@@ -53,7 +53,7 @@ class Objection(NamedTuple):
 
 
 def is_in_hounsfield_units(image: Image) -> bool:
-    """Whether an image has air 1,000 below a narrow peak of soft tissue, as only a CT does."""
+    """Whether an (M, N[, P]) image has air 1,000 below a narrow peak of tissue, as a CT does."""
     stride = int(np.ceil((image.size / _SAMPLES) ** (1 / image.ndim)))
     values = image[(slice(None, None, stride),) * image.ndim]
     for water in _WATER:
@@ -188,7 +188,7 @@ def wrong_size(image: Image, brain: Mask, to_template: Image, spacing: Spacing) 
     # The template may have shrunk to fit what is left of a brain, so the texture must agree.
     axis = int(zoom.argmax())
     cut = _LEAST_ML[0] < millilitres < _MOST_ML[0] and _is_cut_off(image, brain, axis)
-    shown = image[bounding_box(brain & (image != 0), 0, spacing)]  # The cut itself is rough.
+    shown = image[bounding_box(brain & (image != 0))]  # The cut itself is rough.
     if cut and _roughness(shown, spacing, axis) < _NORMAL_ROUGHNESS:
         return None
     likely = " × ".join(f"{mm / 1.1:.2g}" for mm in voxel_size(to_template))

@@ -33,6 +33,7 @@ _ROUNDS = ((12, 7.0), (4, 4.5), (1, 3.0))
 _INVERSE_TEMPERATURE = 30  # of the softmax over offsets
 _FLUID = (1.4, 2.0)  # the intensities of no CSF and of pure CSF, on T2
 _FLUID_MM = 6  # the thickness of the layer in which it is measured
+_NODE_DEPTH_MM = 1.8  # Voxels this near the surface give nodes: about half the nodes' spacing.
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +53,7 @@ class Surface:
 def template_surface() -> Surface:
     model = template()
     depth = model.maps["depth"]
-    index = np.argwhere(np.abs(depth[1::2, ::2, ::2]) < 1.8) * 2 + (1, 0, 0)
+    index = np.argwhere(np.abs(depth[1::2, ::2, ::2]) < _NODE_DEPTH_MM) * 2 + (1, 0, 0)
     smooth = gaussian(depth, 3.0, model.spacing)
     normals = np.stack(
         [smooth[*(index - step).T] - smooth[*(index + step).T] for step in np.eye(3, dtype=int)], 1

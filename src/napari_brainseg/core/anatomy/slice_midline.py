@@ -28,12 +28,6 @@ class SymmetryAxis:
     offset: float
     agreement: float
 
-    def reflect(self, image: NDArray[Any]) -> Image:
-        """The (M, N) image mirrored in the line."""
-        matrix = np.eye(2) - 2 * np.outer(self.normal, self.normal)
-        shift = 2 * self.offset * self.normal
-        return ndi.affine_transform(image, matrix, shift, output=np.float32, order=1)
-
 
 def find_symmetry_axis(image: Image, brain: Mask) -> SymmetryAxis:
     """Search every direction, in an (M, N) image of 1 mm pixels with normal brain at 1."""
@@ -71,6 +65,5 @@ def _best_shift(detail: Image, centre: NDArray[np.floating[Any]], angle: float) 
     # Each diagonal sums the products of columns that one shift of the line would pair.
     scores = np.array([np.trace(pairs, -shift) for shift in _SHIFTS_MM])
     scores /= np.square(upright).sum() or 1
-    return SymmetryAxis(
-        normal, float(normal @ centre + _SHIFTS_MM[scores.argmax()]), float(scores.max())
-    )
+    offset = float(normal @ centre + _SHIFTS_MM[scores.argmax()])
+    return SymmetryAxis(normal, offset, float(scores.max()))

@@ -32,6 +32,9 @@ _STRIPPED_OF_HEAD, _STRIPPED_OF_PICTURE = 1.3, 0.85
 _ALL_BRAIN = 0.9  # of the signal
 _SKULL_EDGE = 0.2  # A stronger edge has a cost if the ring lies beyond it.
 _LAYER_SHARE = 0.3  # of the pixels at one depth are bone or fat, in a whole head
+_DEEP_SHARE = 0.2  # of the greatest depth, which leaves out the scalp and skull
+# Detail is rough above this multiple of the uniform tissue's, plus this share of the brain's level.
+_ROUGH_FACTOR, _ROUGH_FLOOR = 1.5, 0.02
 
 
 def slice_brain(head: Head) -> Mask:
@@ -107,7 +110,7 @@ def _has_layers(image: Image, depth: Image) -> bool:
 def _uniform_tissue(image: Image, depth: Image) -> Mask:
     """The smoother half of the deep tissue, which is mostly brain."""
     roughness = gaussian(np.hypot(*np.gradient(gaussian(image, 1, MM))), 3, MM)
-    deep = depth > 0.2 * depth.max()
+    deep = depth > _DEEP_SHARE * depth.max()
     tissue = deep & (image > 0.5 * max(image[deep].mean(), 0))
     return tissue & (roughness <= np.median(roughness[tissue]))
 
@@ -117,7 +120,8 @@ def _region_score(image: Image, depth: Image, uniform: Mask) -> Image:
     bright = np.where(depth < SCALP_AND_SKULL_MM, -4, 0)
     # Rough areas have no weight, since both a face and a tumour are rough.
     detail = gaussian(np.abs(image - gaussian(image, 3, MM)), 4, MM)
-    rough = (detail > 1.5 * np.median(detail[uniform]) + 0.02) & (depth > DEEP_MM)
+    limit = _ROUGH_FACTOR * np.median(detail[uniform]) + _ROUGH_FLOOR
+    rough = (detail > limit) & (depth > DEEP_MM)
     return PER_MM * np.select(
         [depth == 0, image < BONE, image > FAT, rough], [-3, -1, bright, 0], 1
     )

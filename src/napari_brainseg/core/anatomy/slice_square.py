@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage as ndi
 
-from napari_brainseg.core.anatomy.slice_view import HeadCrop
+from napari_brainseg.core.anatomy.slice_view import HeadCrop, box_with_margin
 from napari_brainseg.core.arrays import Image, Mask, Spacing
 
 _MARGIN = 0.02  # of the head's length, on each side
@@ -25,13 +24,7 @@ class Square:
     @classmethod
     def around(cls, head: Mask, spacing: Spacing, side: int) -> "Square":
         """The square that holds an (M, N) mask. Of `spacing`, only the proportions matter."""
-        (tight,) = ndi.find_objects(head.view(np.uint8))
-        length = max(np.multiply(head[tight].shape, spacing))
-        margins = np.ceil(_MARGIN * length / np.array(spacing)).astype(int)
-        box = tuple(
-            slice(max(axis.start - margin, 0), min(axis.stop + margin, size))
-            for axis, margin, size in zip(tight, margins, head.shape, strict=True)
-        )
+        box, _ = box_with_margin(head, spacing, _MARGIN)
         extent = np.multiply(head[box].shape, spacing)
         # Even sizes leave equal borders, so that a flip moves nothing.
         shape = 2 * np.maximum(np.rint(extent / extent.max() * side / 2), 1).astype(int)

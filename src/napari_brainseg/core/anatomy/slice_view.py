@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage as ndi
 
-from napari_brainseg.core.arrays import Image, Mask
+from napari_brainseg.core.arrays import Box, Image, Mask, Spacing
 from napari_brainseg.core.head import Head
 from napari_brainseg.core.ndimage.histogram import constant_background
+from napari_brainseg.core.ndimage.morphology import bounding_box
 from napari_brainseg.core.ndimage.smoothing import resample
 from napari_brainseg.core.registration.silhouette import on_dark_background
 
@@ -38,19 +38,20 @@ class HeadCrop:
         return whole
 
 
+def box_with_margin(region: Mask, spacing: Spacing, share: float) -> tuple[Box, float]:
+    """The box around an (M, N) region with a `share` of its length more, and that length in mm."""
+    length = max(np.multiply(region[bounding_box(region)].shape, spacing))
+    margins = np.ceil(share * length / np.array(spacing))
+    return bounding_box(region, 1, tuple(1 / margins)), length
+
+
 def crop_of(head: Head, region: Mask) -> HeadCrop:
     """The crop that holds `region`, which is the head or its brain, with a small margin."""
-    (tight,) = ndi.find_objects(region.view(np.uint8))
     spacing = np.array(head.spacing)
-    length = max(spacing * [side.stop - side.start for side in tight])
+    box, length = box_with_margin(region, head.spacing, MARGIN)
     # The picture's size is tested, not the region's: a slice near the vertex shows a small head.
     too_small = SHORTEST_HEAD_MM / max(spacing * region.shape)
     spacing = spacing * min(max(too_small, 1), LONGEST_HEAD_MM / length)
-    margins = np.ceil(MARGIN * length / np.array(head.spacing)).astype(int)
-    box = tuple(
-        slice(max(side.start - margin, 0), min(side.stop + margin, size))
-        for side, margin, size in zip(tight, margins, region.shape, strict=True)
-    )
     shape = np.maximum(np.rint(region[box].shape * spacing), 2).astype(int)
     return HeadCrop(region.shape, box, tuple(shape.tolist()))
 

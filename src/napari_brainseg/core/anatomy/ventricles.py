@@ -30,7 +30,7 @@ _FADING_MM = 35.0  # the sigma over which a midline shift falls off to the side
 
 
 def find_ventricles(fluid: Fluid, midline: Midline) -> Mask | None:
-    """The lateral ventricles over the box of `fluid`, or None if the scan does not show them.
+    """The lateral ventricles, in the shape of `fluid`'s 1 mm box. None if the scan shows none.
 
     A watershed divides the fluid between seeds in the atlas's ventricles and seeds in the
     template's sulci and cisterns.

@@ -79,7 +79,7 @@ class Anatomy:
 
 
 def mask_key(mask: Mask | None) -> bytes | None:
-    """A hashable form of a mask, for `Head.remember`."""
+    """A hashable form of an (M, N[, P]) mask, for `Head.remember`."""
     return None if mask is None else np.packbits(mask).tobytes()
 
 

@@ -1,4 +1,7 @@
-"""The detector of tumours and white-matter lesions: search, outline and confidence."""
+"""The detector of tumours and white-matter lesions: search, outline and confidence.
+
+Thresholds were set by hand unless a comment gives their source.
+"""
 
 from collections.abc import Collection
 

@@ -11,7 +11,7 @@ from napari_brainseg.core.ndimage.morphology import bounding_box, dilate
 
 def drop_small_pieces(labels: Labels, voxels: float) -> None:
     """Erase, in place, each connected piece of (M, N[, P]) labels that has fewer `voxels`."""
-    part = labels[bounding_box(labels > 0, 0, (1.0,) * labels.ndim)]
+    part = labels[bounding_box(labels > 0)]
     pieces = pieces_of(part > 0)[0]
     part *= (np.bincount(pieces.ravel()) >= voxels)[pieces]
 

@@ -40,7 +40,10 @@ def tumour(
     ] = METHOD,
     rng: Seed = 0,
 ) -> Segmentation:
-    """Outline tumours in any contrasts, or find that there is none."""
+    """Outline tumours in any contrasts, or find that there is none.
+
+    The brain `mask` and the labels have the shape of the head, (M, N[, P]).
+    """
     if head.lead.ndim == 2:
         from napari_brainseg.core.detect.slices import detect_in_slice
 

@@ -1,1 +1,4 @@
-"""Overlap, surface distance, cluster validity and texture."""
+"""Overlap, surface distance, cluster validity and texture.
+
+Thresholds were set by hand unless a comment gives their source.
+"""

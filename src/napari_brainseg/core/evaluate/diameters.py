@@ -15,6 +15,7 @@ _PINHOLE_VOXELS = 4  # A hole this small is filled. Set by hand.
 _MOST_POINTS = 600  # of a slice's outline, whose pairs are tried as lines; set by hand
 _LINES_AT_ONCE = 4096
 _TIE = 1e-6
+_PROBES_PER_VOXEL = 4  # along a line as long as the slice, so that no gap of a voxel is missed
 
 
 class Diameters(NamedTuple):
@@ -83,7 +84,7 @@ def _longest_lines(field: Image, steps: Image, least: float) -> Image:
             break
         # Halving the gaps between the points that are tested drops most lines at once.
         parts = 2
-        while len(tried) and parts < 4 * max(field.shape):
+        while len(tried) and parts < _PROBES_PER_VOXEL * max(field.shape):
             first, last = np.moveaxis(points[pairs[tried]], 1, 0)
             along = first + np.arange(1, parts, 2)[:, None, None] / parts * (last - first)
             tried = tried[(_values(field, along) >= _EDGE).all(axis=0)]

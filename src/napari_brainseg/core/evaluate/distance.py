@@ -58,7 +58,7 @@ class Surfaces:
     @classmethod
     def of(cls, found: Mask, truth: Mask, *, spacing: ArrayLike) -> "Surfaces":
         """The surfaces of two masks of one shape."""
-        box = bounding_box(found | truth, 0, (1.0,) * found.ndim)
+        box = bounding_box(found | truth)
         axes = MemoryOrder(found).axes
         steps = _steps(spacing)[axes]
         masks = [_padded(mask[box].transpose(axes)) for mask in (found, truth)]
@@ -234,7 +234,10 @@ def _from_trees(
 
 
 def longest_diameter(mask: Mask, *, spacing: ArrayLike) -> float:
-    """The greatest distance between the faces of a mask's voxels: 10 for a row of ten."""
+    """The greatest distance between the faces of an (M, N[, P]) mask's voxels.
+
+    It is in the units of `spacing`, so a row of ten 1 mm voxels measures 10 mm.
+    """
     # A corner of the hull is first or last in its line of voxels along every axis.
     surface = _surface_within(_padded(mask))
     index = _indices(np.flatnonzero(surface), surface.shape).T - _REACH
@@ -252,6 +255,6 @@ def longest_diameter(mask: Mask, *, spacing: ArrayLike) -> float:
 
 
 def longest_axial_diameter(mask: Mask, *, spacing: Spacing) -> float:
-    """The `longest_diameter` within any one slice across the last axis."""
+    """The `longest_diameter` within any one (M, N) slice of an (M, N, P) mask."""
     slices = np.moveaxis(mask, 2, 0)
     return max(longest_diameter(each, spacing=spacing[:2]) for each in slices)

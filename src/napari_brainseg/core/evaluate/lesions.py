@@ -77,7 +77,7 @@ def find_lesions(
     enhancing : (M, N[, P]) ndarray of bool, optional
         The tumour's enhancing part, if the labels tell it apart.
     """
-    box = bounding_box(mask, 0, spacing)
+    box = bounding_box(mask)
     inside = mask[box]
     pieces, count = pieces_of(inside)
     members = pieces[inside]

@@ -58,7 +58,7 @@ def find_nodules(mask: Mask, spacing: Spacing, *, enhancing: bool = True) -> lis
 
 
 def nodule_ids(nodules: Sequence[Nodule], shape: tuple[int, ...]) -> Labels:
-    """Each voxel's nodule, from 1."""
+    """An image of `shape` with each voxel's nodule, from 1."""
     ids = np.zeros(shape, np.min_scalar_type(len(nodules)))
     for id_, nodule in enumerate(nodules, 1):
         ids[nodule.box][nodule.mask] = id_
@@ -131,6 +131,7 @@ def read_nodule(
 ) -> NoduleReading:
     """Measure across each of `axes`, and keep the largest product, a measurable one first.
 
+    The (4, 4) `affine` takes the volume's voxel indices to mm.
     The long diameter must reach 10 mm, or two slices if that is more, and so must the
     perpendicular unless `narrowest` gives another length in mm. A rim is never measurable.
     """

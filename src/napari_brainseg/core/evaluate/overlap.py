@@ -13,6 +13,7 @@ from napari_brainseg.core.arrays import Labels, Mask
 from napari_brainseg.core.ndimage.morphology import bounding_box
 
 _CHUNK = 2**18
+_FEW_VALUES = 8  # Up to here, one comparison for each value is quicker than `np.isin`.
 
 
 def ratio(part: float, whole: float) -> float:
@@ -76,8 +77,8 @@ def minkowski(counts: NDArray[Any]) -> float:
 
 
 def values_in(labels: Labels) -> list[int]:
-    """The non-zero values in a label image, rising."""
-    box = bounding_box(labels, 0, (1.0,) * labels.ndim) if labels.size else ()
+    """The non-zero values in labels of any shape, rising."""
+    box = bounding_box(labels) if labels.size else ()
     flat = labels[box].ravel(order="K")
     # Labels lie in long runs, so looking only where they change skips nearly every voxel.
     starts = np.concatenate([flat[:1], flat[1:][flat[1:] != flat[:-1]]])
@@ -85,13 +86,13 @@ def values_in(labels: Labels) -> list[int]:
 
 
 def pieces_of(mask: Mask) -> tuple[Labels, int]:
-    """An N-D mask's connected components numbered from 1, and their count. Corners connect."""
+    """A mask's components numbered from 1, in its shape, and their count. Corners connect."""
     return scipy.ndimage.label(mask, np.ones((3,) * mask.ndim))
 
 
 def select(labels: Labels, values: Collection[int]) -> Mask:
-    """The voxels that hold any of a few values: `np.isin`, several times as fast."""
-    if len(values) > 8:
+    """`np.isin` for labels of any shape, several times as fast for a few values."""
+    if len(values) > _FEW_VALUES:
         return np.isin(labels, list(values))
     chosen = np.zeros_like(labels, dtype=bool)
     for value in values:

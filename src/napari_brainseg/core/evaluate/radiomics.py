@@ -146,7 +146,7 @@ class IbsiFeatures:
     ) -> Iterator[tuple[str, float]]:
         if not (mask & np.isfinite(image)).any():
             return
-        tight = bounding_box(mask, 0, (1.0,) * mask.ndim)
+        tight = bounding_box(mask)
         cropped = self._for_mirp(image[tight], mask[tight])
         features = [each for each in self._features() if each.abbr_name not in skip]
         wide = self._for_mirp(image, mask)

@@ -123,7 +123,7 @@ def pair_up(
 
     Parameters
     ----------
-    labels, truth : ndarray of int
+    labels, truth : (M, N[, P]) ndarray of int
         They may be cut from `total` voxels that are otherwise 0.
     meanings : mapping of int to str
         The `numbering` of the labels.

@@ -39,7 +39,7 @@ FEATURES = (
 
 
 def unit_range(image: NDArray[Any], mask: Mask) -> Image:
-    """Map an N-D image's range inside `mask` to 0 to 1. The rest, or a constant one, becomes 0."""
+    """Map an (M, N[, P]) image's range in `mask` to 0 to 1. The rest, or a flat one, is 0."""
     values = image[mask].astype(np.float32)
     scaled = np.zeros(image.shape, dtype=np.float32)
     if values.size and (span := np.ptp(values)):

@@ -16,6 +16,7 @@ _GUIDE_VOXELS = 0.7  # the sigma of the copy on which neighbours are compared
 _TOLERANCE = 0.9  # in standard deviations of the noise
 # Smaller weights count for nothing, and arithmetic on subnormal numbers is slow.
 _LEAST_LOG_WEIGHT = -30.0
+_NOISELESS = 1e-6  # of the brightest value, which is about float32's rounding
 
 
 def _fine_axes(spacing: Spacing) -> list[bool]:
@@ -61,7 +62,7 @@ def suppress_noise(image: Image, mask: Mask, spacing: Spacing) -> Image:
     as it was, and voxels outside `mask` are neither used nor changed.
     """
     noise = noise_level(image, spacing, mask)
-    if noise <= 1e-6 * np.abs(image).max():
+    if noise <= _NOISELESS * np.abs(image).max():
         return image
     guide = mean_within(image, mask, _GUIDE_VOXELS * min(spacing), spacing)
     margins = [int(fine) for fine in _fine_axes(spacing)]

@@ -40,7 +40,7 @@ def confined(
         return order.restore(apply(turned, tuple(spacing[axis] for axis in order.axes)))
     out, mask = image.astype(np.float32), np.asarray(mask, dtype=bool)
     if mask.any():
-        box = bounding_box(mask, 0, spacing)
+        box = bounding_box(mask)
         filtered = confined(out[box][nearest_inside(mask[box], spacing)], spacing, None, apply)
         np.copyto(out[box], filtered, where=mask[box])
     return out

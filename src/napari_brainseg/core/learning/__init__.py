@@ -1,1 +1,4 @@
-"""Normalised images, versioned features, and the networks that are fitted to them."""
+"""Normalised images, versioned features, and the networks that are fitted to them.
+
+Thresholds were set by hand unless a comment gives their source.
+"""

@@ -32,6 +32,7 @@ _NECK = 3.0
 _MIRROR_WEIGHT = 0.8
 # The edge's excess is this base plus this share of the lesion's. Experts include faint oedema.
 _EDGE_BASE, _EDGE_SHARE = 0.7, 0.25
+_HEALTHY_ONE_IN = 10  # At least one voxel in so many must be healthy, to fit the shading to.
 
 
 def rows_of(features: Features, rows: Index) -> Features:
@@ -172,7 +173,7 @@ def growth_maps(grid: WorkingGrid, flair: Image, abnormal: Image) -> dict[str, I
     region = seeds = (mass > mass.max() / 2) & (abnormal > 0.5)
     for margin in _MARGINS:
         healthy = grid.brain & ~dilate(region, margin, spacing)
-        if not seeds.any() or healthy.sum() < grid.brain.sum() / 10:
+        if not seeds.any() or healthy.sum() < grid.brain.sum() / _HEALTHY_ONE_IN:
             return {}
         even = (flair - _shading(flair, grid.sample(healthy))) * grid.brain
         usual = mean_within(even.clip(-1, 2.5), healthy, 5, spacing, eps=0.05)

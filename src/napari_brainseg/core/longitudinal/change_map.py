@@ -22,7 +22,7 @@ _LEAST_MOVE = 0.4  # of the pair's voxel; tissue that moved less is unchanged
 def change_map(
     before: Mask, after: Mask, spacing: Spacing, pair: Pair, *, masses: bool, literal: bool
 ) -> Labels:
-    """On the grid of `after`, whose `spacing` is in mm: 1 in both, 2 only after, 3 only before.
+    """In the shape of `after`, with `spacing` in mm: 1 in both, 2 only after, 3 only before.
 
     Two grids sample an edge differently. So unless the outlines are taken as `literal`, they
     differ only where the images do, or where the tissue around a mass has moved.
@@ -50,7 +50,7 @@ def extended_plaques(before: Mask, lesions: Labels, spacing: Spacing, pair: Pair
     """The later visit's `lesions` where the difference shows a plaque beyond the old outline.
 
     A confluent lesion can gain a whole plaque and little volume, as its other parts shrink.
-    `lesions` are ids on a grid whose `spacing` is in mm.
+    `lesions` are (M, N, P) ids on a grid whose `spacing` is in mm.
     """
     points = voxels_in(lesions > 0)
     brighter = sample_nearest(pair.spots[1], pair.halfway(1, points)[0])

@@ -101,6 +101,6 @@ class Outline:
 
 
 def shared_masks(first: Outline, second: Outline) -> tuple[Mask, Mask]:
-    """Masks of the outermost region that two outlines both have, or else of each one's own."""
+    """(M, N, P) masks of the outermost region that both outlines have, or else of their own."""
     name = next((name for name in first.regions if name in second.regions), None)
     return (first.regions[name], second.regions[name]) if name else (first.mask, second.mask)

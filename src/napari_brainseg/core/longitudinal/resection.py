@@ -30,7 +30,7 @@ def _fluid_level(visit: Visit) -> float:
 
 
 def cavity_after(both: Registered, before: Outline) -> Mask | None:
-    """On the later visit's grid, CSF where the earlier one had a tumour's core or a cavity.
+    """The later visit's (M, N, P) CSF where the earlier one had a tumour's core or a cavity.
 
     One scan alone does not tell a cavity deep in the brain from a cyst or a ventricle.
     None if there is none, or if a visit has no FLAIR.

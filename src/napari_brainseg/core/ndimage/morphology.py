@@ -13,7 +13,7 @@ import numpy as np
 import scipy
 from numpy.typing import NDArray
 
-from napari_brainseg.core.arrays import Image, Mask, Spacing
+from napari_brainseg.core.arrays import Box, Image, Mask, Spacing
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.ndimage.memory_order import MemoryOrder
 
@@ -80,9 +80,13 @@ def closing(mask: Mask, radius: float, spacing: Spacing) -> Mask:
     return _erode_and_dilate(mask, radius, spacing, erosions=[False, True])
 
 
-def bounding_box(mask: NDArray[Any], margin: float, spacing: Spacing) -> tuple[slice, ...]:
-    """The box around what is not 0, and `margin` mm more. An empty mask gives the whole image."""
-    box, reaches = [slice(0, size) for size in mask.shape], voxel_radii(margin, spacing)
+def bounding_box(mask: NDArray[Any], margin: float = 0, spacing: Spacing | None = None) -> Box:
+    """The slices around what is not 0 in an (M, N[, P]) image, or all of it if it is empty.
+
+    `margin` is in mm or, with no `spacing`, in voxels.
+    """
+    box = [slice(0, size) for size in mask.shape]
+    reaches = voxel_radii(margin, (1.0,) * mask.ndim if spacing is None else spacing)
     # Each axis narrows the box, so only the first reads the whole mask.
     for axis in MemoryOrder(mask).axes:
         others = tuple(other for other in range(mask.ndim) if other != axis)
@@ -93,7 +97,7 @@ def bounding_box(mask: NDArray[Any], margin: float, spacing: Spacing) -> tuple[s
 
 
 def fill_holes(mask: Mask) -> Mask:
-    """Fill the background that has no path, through faces, to the image's edge.
+    """Fill an (M, N[, P]) mask's background that has no path, through faces, to the edge.
 
     Examples
     --------
@@ -104,7 +108,7 @@ def fill_holes(mask: Mask) -> Mask:
     """
     order = MemoryOrder(mask := np.asarray(mask, dtype=bool))
     mask = order.view(mask)
-    box = bounding_box(mask, 0, (1.0,) * mask.ndim)
+    box = bounding_box(mask)
     gaps, _ = scipy.ndimage.label(np.pad(~mask[box], 1, constant_values=True))
     filled = np.zeros_like(mask)
     filled[box] = gaps[(slice(1, -1),) * mask.ndim] != gaps.flat[0]
@@ -118,7 +122,7 @@ def largest_component(mask: Mask) -> Mask:
 
 
 def touching(mask: Mask, seed: Mask) -> Mask:
-    """The face-connected objects of `mask` that overlap `seed`: binary reconstruction."""
+    """The face-connected objects of an (M, N[, P]) `mask` that overlap `seed`."""
     objects, count = scipy.ndimage.label(mask)
     kept = np.bincount(objects[seed], minlength=count + 1) > 0
     kept[0] = False
@@ -126,8 +130,8 @@ def touching(mask: Mask, seed: Mask) -> Mask:
 
 
 def depth_of(mask: Mask, spacing: Spacing) -> Image:
-    """Each voxel's distance in mm from the background or the image's edge."""
-    box, depth = bounding_box(mask, 0, spacing), np.zeros(mask.shape, np.float32)
+    """Each voxel's distance in mm from the background or edge of an (M, N[, P]) mask."""
+    box, depth = bounding_box(mask), np.zeros(mask.shape, np.float32)
     inner = (slice(1, -1),) * mask.ndim
     depth[box] = scipy.ndimage.distance_transform_edt(np.pad(mask[box], 1), spacing)[inner]
     return depth

@@ -52,7 +52,7 @@ def enclosure(mask: Mask, reach: int | None = None) -> Image:
 
 def enclosed_by(mask: Mask, reach: int | None = None) -> Image:
     """As `enclosure` within the mask's bounding box, which is far quicker, and 0 outside it."""
-    box, enclosed = bounding_box(mask, 0, (1.0,) * mask.ndim), np.zeros(mask.shape, np.float32)
+    box, enclosed = bounding_box(mask), np.zeros(mask.shape, np.float32)
     if mask.any():
         enclosed[box] = enclosure(mask[box], reach)
     return enclosed

@@ -33,6 +33,6 @@ def resample_to(image: NDArray[Any], shape: Sequence[int], *, labels: bool = Fal
 
 
 def in_plane_axes(spacing: Spacing) -> tuple[int, int]:
-    """The two axes of a slice: the finest, or the first two if voxels are cubes."""
+    """Of (3,) voxel sizes in mm, the two axes of a slice: the finest, or else the first two."""
     first, second = sorted(np.argsort(np.round(spacing, 2), kind="stable")[:2].tolist())
     return first, second

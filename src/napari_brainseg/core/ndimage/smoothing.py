@@ -78,7 +78,7 @@ def _gaussian_matrix(size: int, sigma: float, mode: str) -> Image:
 
 
 def gaussian(image: NDArray[Any], sigma: float, spacing: Spacing, mode: str = "reflect") -> Image:
-    """Gaussian smoothing, with SciPy's `mode` of edges; `sigma` is in the units of `spacing`."""
+    """Smooth an (M, N[, P]) image. `sigma` is in the units of `spacing`; `mode` is SciPy's."""
     sides = zip(image.shape, spacing, strict=True)
     return along_axes(image, [_gaussian_matrix(size, sigma / step, mode) for size, step in sides])
 

@@ -41,7 +41,7 @@ class Brain(Picture):
         """Cut out the `given` brain, or find it. Slices are made at least `thinnest` mm thick."""
         announce("Removing the skull")
         whole = brain_of(head, given)
-        box = bounding_box(whole, 0, head.spacing)
+        box = bounding_box(whole)
         size = whole[box].shape
         shape = _working_shape(size, head.spacing, thinnest)
         spacing = tuple((np.multiply(head.spacing, size) / shape).tolist())

@@ -86,7 +86,7 @@ class Picture:
         """
         announce("Removing the skull")
         whole, axes = brain_of(head, given), list(in_plane_axes(head.spacing))
-        box, zoom = bounding_box(whole, 0, head.spacing), np.ones(whole.ndim)
+        box, zoom = bounding_box(whole), np.ones(whole.ndim)
         if resize:
             zoom[axes] = np.minimum(
                 SIDE / np.take(whole.shape, axes), SIDE if resize == "to" else 1

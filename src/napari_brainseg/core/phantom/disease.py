@@ -13,6 +13,8 @@ from napari_brainseg.core.phantom.materials import Material, ripple
 _HELD_MM = 12  # Within this depth of the skull, tissue is displaced less.
 _LESION_RADII_MM = (2.5, 6.0)
 _DEEP_WHITE = 0.97  # the share of white matter at a lesion's centre
+# No lobe or fringe reaches beyond this multiple of a tumour's radius with oedema, and so many mm.
+_REACH, _REACH_MM = 1.6, 4
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,7 @@ def grow_tumour(
     """Add a tumour to the (materials, n) `shares`, and its parts to `labels`, in place."""
     offsets = tumour.offsets(points)
     distance = np.sqrt(np.einsum("ij,ij->j", offsets, offsets))
-    near = np.flatnonzero(distance < 1.6 * (tumour.radius + tumour.oedema) + 4)
+    near = np.flatnonzero(distance < _REACH * (tumour.radius + tumour.oedema) + _REACH_MM)
     offsets, radius = offsets[:, near], tumour.radius
     lobes, fringe, lining, mottle = (
         ripple(offsets, wave, rng) for wave in (1.0 * radius, 11.0, 5.0, 3.5)

@@ -1,1 +1,4 @@
-"""Correcting any labels by strokes."""
+"""Correcting any labels by strokes.
+
+Thresholds were set by hand unless a comment gives their source.
+"""

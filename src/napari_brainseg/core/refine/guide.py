@@ -78,7 +78,7 @@ def plain_guide(head: Head, mask: Mask | None) -> Guide:
 
 
 def guide_of(head: Head, kind: Kind | None, mask: Mask | None = None) -> Guide:
-    """With the detector's result if `kind` is one that it knows, and it has one for this head."""
+    """With any result of the detector for this `kind`, in the (M, N[, P]) brain `mask`."""
 
     def find() -> Guide:
         guide = plain_guide(head, mask)
@@ -99,7 +99,7 @@ def guide_of(head: Head, kind: Kind | None, mask: Mask | None = None) -> Guide:
 
 
 def guide_from(head: Head, found: Segmentation, mask: Mask | None = None) -> Guide:
-    """With the result of any other model, such as a taught one."""
+    """As `guide_of`, with the (M, N[, P]) result of another model, such as a taught one."""
     guide, outlined = plain_guide(head, mask), found.labels > 0
     proba = outlined if found.probabilities is None else found.probabilities().sum(axis=0)
     return replace(

@@ -50,7 +50,7 @@ def most_similar_labels(
     start = np.maximum(points.min(axis=0) - margin, 0)
     near = known = tuple(map(slice, start, points.max(axis=0) + margin + 1))
     if not labels[near].any():
-        known = bounding_box(labels != 0, 0, spacing)
+        known = bounding_box(labels != 0)
     own = labels[known]
     values, counts = np.unique(own[own != 0], return_counts=True)
     values = values[np.argsort(-counts, kind="stable")[:_MOST_VALUES]]

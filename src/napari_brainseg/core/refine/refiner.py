@@ -235,7 +235,10 @@ def correct_beside_cavity(
     keep: Mask | None,
     values: Sequence[int],
 ) -> Labels:
-    """Correct a resection cavity, which has these `values`, and the lesion as separate objects."""
+    """Correct a resection cavity, which has these `values`, and the lesion as separate objects.
+
+    All the arrays are (M, N[, P]).
+    """
     drawn_as_cavity = select(strokes, [NAMED + value for value in values])
     if drawn_as_cavity.any():
         labels = correct(labels, strokes * drawn_as_cavity, keep)

@@ -32,8 +32,8 @@ def length_of(points: Labels, spacing: Spacing) -> float:
 
 
 def check_strokes(strokes: Labels) -> None:
-    """Refuse painted values that have no meaning."""
-    values = np.unique(strokes[bounding_box(strokes, 0, (1.0,) * strokes.ndim)])
+    """Refuse (M, N[, P]) strokes with values that have no meaning."""
+    values = np.unique(strokes[bounding_box(strokes)])
     if len(unknown := values[(values < 0) | (values > REMOVE) & (values <= NAMED)]):
         raise InputError(
             f"The strokes hold the values {unknown.tolist()[:9]}. Paint 1 for lesion, 2 for not "
@@ -99,7 +99,7 @@ def missing_lesions(automatic: Labels, labels: Labels, points: Labels) -> tuple[
     """The `automatic` lesions under a stroke, of which the labels hold next to nothing."""
     if not automatic[*points.T].any():
         return (slice(0, 0),) * labels.ndim, np.zeros((0,) * labels.ndim, bool)
-    box = bounding_box(automatic, 0, (1.0,) * labels.ndim)
+    box = bounding_box(automatic)
     found, labelled = automatic[box] != 0, labels[box] != 0
     pieces, count = pieces_of(found)
     sizes, covered = (np.bincount(pieces[each], minlength=count + 1) for each in (found, labelled))
@@ -115,7 +115,7 @@ def crossed_out(
     The main lesion needs a stroke as long as its radius, since a short one there cuts a hole.
     A lesion with two centres, or with protected voxels, is never deleted.
     """
-    box = bounding_box(labels, 0, spacing)
+    box = bounding_box(labels)
     pieces, _ = pieces_of(labels[box] != 0)
     removed, total = np.zeros(pieces.shape, bool), np.count_nonzero(pieces)
     own = points - [side.start for side in box]
@@ -128,7 +128,7 @@ def crossed_out(
             continue
         if protected is not None and (lesion & protected[box] & (strokes[box] != REMOVE)).any():
             continue
-        around = bounding_box(lesion, 0, spacing)
+        around = bounding_box(lesion)
         smooth = gaussian(lesion[around], radius / 2, spacing, "constant")
         peak = smooth[lesion[around]].max()
         if smooth[_marked(marks, around, smooth.shape)].max() >= _CENTRE_LEVEL * peak:

@@ -26,6 +26,8 @@ _UNLIKELY, _UNLIKELY_REACH = 0.05, 45.0  # the limit where the guide's probabili
 _LEAST_VARIANCE = 0.3
 LEAST_EDITABLE, _LEAST_BRAIN = 0.03, 0.1  # the shares of a voxel from which it is scored
 _FLUID_LEVEL = -2.5  # in the first contrast, normalised
+# The surroundings count half at the first distance from the stroke, and not within the second.
+_HALF_WEIGHT_MM, _BESIDE_STROKE_MM = 20, 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -180,8 +182,8 @@ class Surroundings:
     @cached_property
     def means(self) -> dict[str, Image]:
         """The means of the `stroke`, and of what is near it `inside` and `outside` the border."""
-        near = self.brain / (1 + np.square(self.distance / 20))
-        away = near * (self.distance > 6)
+        near = self.brain / (1 + np.square(self.distance / _HALF_WEIGHT_MM))
+        away = near * (self.distance > _BESIDE_STROKE_MM)
         healthy = np.square(1 - self.inner) * (1 - self.proba) * (self.images[0] > _FLUID_LEVEL)
         return {
             "stroke": self.mean_intensity(self.seed),

@@ -34,6 +34,10 @@ SIZE_WEIGHT, UNUSUAL_SIZE, CLOSED_EDGE = 2.5, 5, 14
 MARGIN_MM = 0.6
 # With no loop round a mark, the lesion is sought this far from it.
 UNFENCED_MM = 45
+_CERTAIN = 0.995  # A pixel whose likeness is this near 1 or -1 is not clustered.
+# From 0 at the mark to 1 at the fence: where the lesion's samples end, and the surroundings' begin.
+_LESION_WITHIN, _SURROUNDINGS_BEYOND = 0.1, 0.5
+_MARKED = 0.3  # the interpolated share of the mark at which a ray is on it
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +73,7 @@ def trace(
     images = [gaussian(view.take(image), 0.5, PIXEL) for image in head.images.values()]
     margin = min(MARGIN_MM / step, RADII[0])
     likeness = _outlined(_Field(images, marked, within, margin, size_weight))
-    drawn = split_band(likeness, np.abs(likeness) < 0.995, method, rng)
+    drawn = split_band(likeness, np.abs(likeness) < _CERTAIN, method, rng)
     return field & (view.give(gaussian(drawn, 1, PIXEL)) > 0.5)
 
 
@@ -81,7 +85,8 @@ def _outlined(field: _Field) -> Image:
     geodesic = np.mean([_geodesic_contrast(image, marked, within) for image in images], axis=0)
     from_mark = ndi.distance_transform_edt(~marked)
     outwardness = from_mark / (from_mark + depth_of(within, PIXEL))
-    lesion, surroundings = outwardness <= 0.1, within & (outwardness > 0.5)
+    lesion = outwardness <= _LESION_WITHIN
+    surroundings = within & (outwardness > _SURROUNDINGS_BEYOND)
     start, usual = np.array(ndi.center_of_mass(marked)), _usual_reach(marked, within)
     centre = 0.7 * start + 0.3 * np.array(ndi.center_of_mass(within))
     for _ in range(ROUNDS):
@@ -114,7 +119,8 @@ def _usual_reach(marked: Mask, within: Mask) -> float:
 def _cost(rays: Rays, field: _Field, outwardness: Image, usual: float) -> Image:
     """By ray, reach and radius, the cost of leaving the field, cutting the mark or an odd size."""
     outside = np.logical_or.accumulate(rays.sample(field.within) < 0.5, axis=1)
-    cuts_mark = np.logical_or.accumulate(rays.sample(field.marked)[:, ::-1] > 0.3, axis=1)[:, ::-1]
+    marked = rays.sample(field.marked) > _MARKED
+    cuts_mark = np.logical_or.accumulate(marked[:, ::-1], axis=1)[:, ::-1]
     # A fence is drawn long round a long lesion.
     ellipse = np.linalg.solve(4 * _covariance(field.within), rays.directions) * rays.directions
     towards_fence = RADII * np.sqrt(ellipse.sum(axis=0))[:, None, None]

@@ -124,7 +124,7 @@ class Deformation:
 
     def _reach(self, labels: Labels) -> Box:
         """A box of the template's grid that holds all the labels."""
-        box = bounding_box(labels != 0, 0, (1.0, 1.0, 1.0))
+        box = bounding_box(labels != 0)
         sides = [np.linspace(side.start - 0.5, side.stop - 0.5, 24) for side in box]
         points = self.to_template(np.reshape(np.meshgrid(*sides), (3, -1)))
         index = transform_points(np.linalg.inv(AFFINE), points)

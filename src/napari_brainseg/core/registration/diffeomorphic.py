@@ -41,6 +41,7 @@ _LESION_MARGIN_MM = 2.0  # for an outline that is a little too tight
 _BRIGHTEST = 99.5  # the percentile above which vessels and fat are clipped
 _MISSING_MM = 6.0  # the least radius and depth of a part of the brain that counts as missing
 _FEWEST_VOXELS = 100  # of a level that must show healthy brain
+_NEAR_BRAIN = 0.1  # the blurred share of brain above which a voxel is fitted
 
 
 def register_brain(
@@ -131,7 +132,7 @@ def _descend(shifts: Image, moving: Image, steps: int) -> Image:
     """Improve the (3, ...) `shifts` in mm. `moving` is NaN where it is unknown."""
     maps, spacing, control = _template_maps(moving.shape), _spacing_of(moving), _spacing_of(shifts)
     size, controls = spacing[0], np.indices(shifts.shape[1:], np.float32)
-    near = gaussian(maps[3], max(size, 3), spacing) > 0.1
+    near = gaussian(maps[3], max(size, 3), spacing) > _NEAR_BRAIN
     index, voxels = np.flatnonzero(near), np.array(np.nonzero(near), np.float32)
 
     def warped(image: Image) -> Image:

@@ -28,6 +28,10 @@ _TOLERANCE_MM = 0.15
 _LONGEST_STEP_MM = 10.0
 _FEWEST_POINTS = 60
 _PITCH = [6, 9]  # the two of a step's twelve numbers that mix front and top
+_INTERIOR_SIGMAS = 1.5  # the depth below which the blur hardly shows the brain's edge
+_VAULT_SLOPE, _VAULT_Z_MM = 0.25, -5  # the line from nape to brow, as z over y
+_OUTLINE_DEPTHS_MM = (-16, 30)  # the band around a silhouette's edge that is matched
+_FLAT = 1e-4  # A smaller mean residual means that the image is constant there.
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +86,7 @@ def _template_points(
     if shading:
         place, tissue = points[:3] / _RADIUS_MM, values[0] + values[1]
         values += [*(tissue * place), *(tissue * place**2)]
-    interior = model.maps["depth"][*index] > 1.5 * sigma
+    interior = model.maps["depth"][*index] > _INTERIOR_SIGMAS * sigma
     return TemplatePoints(
         points.astype(np.float32), np.array(values, np.float32), gradients.copy(), interior
     )
@@ -94,7 +98,7 @@ def _vault() -> Mask:
     model = template()
     _, y, z = np.ogrid[tuple(slice(size) for size in model.maps["depth"].shape)]
     y, z = (model.affine[axis, axis] * at + model.affine[axis, 3] for axis, at in ((1, y), (2, z)))
-    return z > 0.25 * y - 5
+    return z > _VAULT_SLOPE * y + _VAULT_Z_MM
 
 
 def _within(reach: float) -> Image:
@@ -113,7 +117,7 @@ def _outer_layers() -> list[Image]:
 def outline_points(*, skull: bool) -> TemplatePoints:
     """The silhouette of a head or of a bare brain."""
     depth = template().maps["depth"] + (_SCALP_MM if skull else 0)
-    region = (depth > -16) & (depth < 30)
+    region = (depth > _OUTLINE_DEPTHS_MM[0]) & (depth < _OUTLINE_DEPTHS_MM[1])
     if skull:
         region &= _vault() | (depth > _SCALP_MM)
     return _template_points([_within(_SCALP_MM if skull else 0)], region, 5.0, 6, shading=False)
@@ -232,4 +236,4 @@ def outline_correlation(target: Target, model: TemplatePoints, pose: Image) -> f
 
 def _partial_correlation(reduced: Image, full: Image, values: Image, seen: Mask) -> float:
     before, after = (np.abs(_regress(maps, values, seen)[1]) @ seen for maps in (reduced, full))
-    return float(np.sqrt(max(0, 1 - (after / before) ** 2))) if before > 1e-4 * seen.sum() else 0.0
+    return float(np.sqrt(max(0, 1 - (after / before) ** 2))) if before > _FLAT * seen.sum() else 0.0

@@ -14,7 +14,7 @@ from napari_brainseg.core.threads import in_parallel
 
 def voxels_in(mask: Mask) -> Image:
     """The (3, n) points of an (M, N, P) mask, in the order of ``array[mask]``."""
-    box = bounding_box(mask, 0, (1.0, 1.0, 1.0))
+    box = bounding_box(mask)
     cut, corner = mask[box], np.array([[side.start] for side in box], np.float32)
     return np.array(np.unravel_index(np.flatnonzero(cut), cut.shape), np.float32) + corner
 

@@ -40,7 +40,7 @@ def on_dark_background(image: Image) -> Image:
 
 
 def silhouette_of(image: Image) -> Silhouette:
-    """The largest bright object in a small image with a dark background."""
+    """The largest bright object in a small (M, N[, P]) image with a dark background."""
     low, high = np.percentile(image, [2, 99.5])
     bright = image > image.clip(low, high).mean()
     if not bright.any() or bright.all():
@@ -54,7 +54,7 @@ def silhouette_of(image: Image) -> Silhouette:
 
 
 def shows_skull(image: Image, outline: Silhouette, spacing: Spacing) -> bool:
-    """Whether a dark layer lies a little below the surface, as it does in a whole head."""
+    """Whether an (M, N[, P]) image has a dark layer a few mm deep, as a whole head does."""
     if outline.solid.all():
         return True
     box = bounding_box(outline.solid, max(spacing), spacing)

@@ -44,7 +44,7 @@ def cropping(box: Box) -> Matrix:
 
 
 def voxel_size(affine: Image) -> Spacing:
-    """The length of a voxel's sides, in the units of the affine's world."""
+    """The length of a voxel's sides, in the world units of a (3, 3) or (4, 4) affine."""
     return tuple(voxel_sizes(affine).tolist())
 
 

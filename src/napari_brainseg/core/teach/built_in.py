@@ -47,7 +47,10 @@ def run_pipelines(
     detectors: Mapping[str, Networks],
     rules: Rules,
 ) -> dict[str, BuiltInResult]:
-    """Each pipeline's result on the fine grid, with these `detectors` and `rules`."""
+    """Each pipeline's result on the fine grid, with these `detectors` and `rules`.
+
+    Any brain `mask` has the shape of the head.
+    """
 
     @cache
     def run(kind: Kind) -> Segmentation:

@@ -39,7 +39,7 @@ def only_contrasts(head: Head, contrasts: Sequence[str]) -> Head:
 
 
 def apply_model(head: Head, model: TaughtModel, mask: Mask | None = None) -> Segmentation:
-    """A model's result for a head that has its contrasts. The head caches it."""
+    """A model's result for a head that has its contrasts, in any (M, N[, P]) brain `mask`."""
     key = ("taught", model.digest, mask_key(mask))
     reduced = only_contrasts(head, model.meta.contrasts)
     return head.remember(key, partial(_apply, reduced, model, mask))

@@ -8,7 +8,7 @@ from statistics import fmean
 import numpy as np
 
 from napari_brainseg.core.arrays import Image
-from napari_brainseg.core.evaluate.overlap import Contingency
+from napari_brainseg.core.evaluate.overlap import Contingency, ratio
 from napari_brainseg.core.evaluate.regions import Values
 from napari_brainseg.core.teach.cross_validation import HeldOut
 from napari_brainseg.core.teach.decision import Decision, expected_dice
@@ -62,7 +62,7 @@ def built_in_dice(
 
 def _dice(hits: float, found: float, case: TrainingCase, region: Values) -> float:
     true = sum(case.label_voxels.get(value, 0) for value in region)
-    return 2 * min(hits, true) / (found + true) if found + true else np.nan
+    return ratio(2 * min(hits, true), found + true)
 
 
 def _taught_dice(tested: HeldOut, decision: Decision, regions: Sequence[Values]) -> list[float]:

@@ -144,7 +144,7 @@ def drawn_slices(outlined: Mask) -> Mask:
 
 def looks_sparse(outlined: Mask, spacing: Spacing) -> bool:
     """Whether an (M, N, P) mask, with `spacing` in mm, is broad sheets that are one slice thick."""
-    part = outlined[bounding_box(outlined, 0, spacing)]
+    part = outlined[bounding_box(outlined)]
     total = np.count_nonzero(part)
     for axis, step in enumerate(spacing):
         slices = part.swapaxes(0, axis)

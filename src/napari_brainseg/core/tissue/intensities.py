@@ -46,7 +46,7 @@ def intensities_of(head: Head, mask: Mask) -> Intensities:
 def _fit(head: Head, mask: Mask) -> Intensities:
     contrasts = [name for name in ("t1", "t2", "pd") if name in head.images]
     contrasts = contrasts or ["t1ce" if "t1ce" in head.images else "flair"]
-    box = bounding_box(mask, 0, head.spacing)
+    box = bounding_box(mask)
     inside = np.ascontiguousarray(mask[box])
     images = {
         name: suppress_noise(np.ascontiguousarray(head.images[name][box]), inside, head.spacing)

@@ -58,7 +58,7 @@ def _regions_in(source: Any, *, is_map: bool) -> Iterator[AtlasRegion]:
         return
     for number, (image, grid) in enumerate(images, 1):
         if (peak := np.nan_to_num(image).max()) > 0:
-            box = bounding_box(mask := image >= peak / 2, 0, grid.spacing)
+            box = bounding_box(mask := image >= peak / 2)
             yield _region(name if len(images) == 1 else f"{name} {number}", mask[box], box, grid)
 
 
