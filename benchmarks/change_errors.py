@@ -16,7 +16,7 @@ from napari_brainseg.api.preparation import prepare
 from napari_brainseg.core.anatomy.volume import anatomy_of
 from napari_brainseg.core.head import CONTRASTS
 from napari_brainseg.core.longitudinal.registered import Registered
-from napari_brainseg.core.longitudinal.visit import Visit
+from napari_brainseg.core.longitudinal.visit import VisitScan
 from napari_brainseg.core.ndimage.smoothing import resample
 from napari_brainseg.files.scans.labels import labels_on
 
@@ -133,10 +133,10 @@ def treated(data: Path) -> Table:
     return Table("Change in treated glioblastoma, per cent", rows)
 
 
-def _visit(scan: bs.Scan, contrast: str | None = None) -> Visit:
+def _visit(scan: bs.Scan, contrast: str | None = None) -> VisitScan:
     head = prepare(scan).head
     anatomy, name = anatomy_of(head), contrast or head.contrast
-    return Visit(
+    return VisitScan(
         {name: head.images[name]}, scan.grid.core_affine, anatomy.brain, anatomy.to_template
     )
 

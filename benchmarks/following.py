@@ -17,7 +17,7 @@ from benchmarks.harness import Table, main, timed
 from napari_brainseg.api.sample import sample_of
 from napari_brainseg.core.grid import Grid
 from napari_brainseg.core.head import CONTRASTS
-from napari_brainseg.core.longitudinal.visit import Visit, register_visits
+from napari_brainseg.core.longitudinal.visit import VisitScan, register_visits
 from napari_brainseg.core.phantom.head import generate_head
 
 MOTIONS = 3
@@ -54,7 +54,7 @@ def rescanned(scan: bs.Scan, rng: np.random.Generator) -> tuple[bs.Scan, np.ndar
 def ours(first: np.ndarray, second: np.ndarray, spacing: tuple[float, ...]) -> np.ndarray:
     """With no help from the template, which `follow` has."""
     affine = np.diag([*spacing, 1])
-    there, back = register_visits(*(Visit({"t1": x}, affine, x > 0) for x in (first, second)))
+    there, back = register_visits(*(VisitScan({"t1": x}, affine, x > 0) for x in (first, second)))
     return back @ np.linalg.inv(there)
 
 

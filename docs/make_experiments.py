@@ -156,11 +156,11 @@ def beside(work: Path) -> None:
             if (cohort == "outlined" or is_unseen(case.name)) and not (unseen / case.name).exists():
                 shutil.copytree(case, unseen / case.name)
         ours = bs.compare(unseen, methods=["tumour"], kind="tumour", seeds=1)
-        scores = statistics.by_subject(ours.runs, "dice")
+        scores = statistics.subject_scores(ours.runs, "dice")
         for name, entry in PROPOSED.items():
             runs = pd.read_csv(work / f"{name}-{cohort}_files/runs.csv")
             for form in ("", DEFAULT_FORM):
-                scores[name + form] = statistics.by_subject(runs, "dice")[entry + form]
+                scores[name + form] = statistics.subject_scores(runs, "dice")[entry + form]
         for name, dice in scores.items():
             low, high = statistics.interval(dice.to_numpy(float), (0, 1))
             print(f"{cohort} ({dice.count()}) {name}: {dice.mean():.2f} [{low:.2f}, {high:.2f}]")

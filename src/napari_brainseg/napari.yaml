@@ -5,43 +5,43 @@ contributions:
   commands:
     - id: napari-brainseg.workspace
       title: Open the panel with every tool
-      python_name: napari_brainseg.plugin.widgets.entries:Workspace
+      python_name: napari_brainseg.plugin.widgets.entries:WorkspaceEntry
     - id: napari-brainseg.segment
       title: Outline a brain tumour, tissues or lesions
-      python_name: napari_brainseg.plugin.widgets.entries:Segment
+      python_name: napari_brainseg.plugin.widgets.entries:SegmentEntry
     - id: napari-brainseg.edit
       title: Check and correct any mask
-      python_name: napari_brainseg.plugin.widgets.entries:Edit
+      python_name: napari_brainseg.plugin.widgets.entries:EditEntry
     - id: napari-brainseg.preprocess
       title: Preprocess a brain scan
-      python_name: napari_brainseg.plugin.widgets.entries:Preprocess
+      python_name: napari_brainseg.plugin.widgets.entries:PreprocessEntry
     - id: napari-brainseg.cluster
       title: Cluster voxels by intensity
-      python_name: napari_brainseg.plugin.widgets.entries:Cluster
+      python_name: napari_brainseg.plugin.widgets.entries:ClusterEntry
     - id: napari-brainseg.explain
       title: Step through a method, beside another
-      python_name: napari_brainseg.plugin.widgets.entries:Explain
+      python_name: napari_brainseg.plugin.widgets.entries:ExplainEntry
     - id: napari-brainseg.evaluate
       title: Measure, score and compare labels
-      python_name: napari_brainseg.plugin.widgets.entries:Evaluate
+      python_name: napari_brainseg.plugin.widgets.entries:EvaluateEntry
     - id: napari-brainseg.describe
       title: Describe lesions, and save a report
-      python_name: napari_brainseg.plugin.widgets.entries:Describe
+      python_name: napari_brainseg.plugin.widgets.entries:DescribeEntry
     - id: napari-brainseg.follow
       title: Follow lesions from visit to visit
-      python_name: napari_brainseg.plugin.widgets.entries:Follow
+      python_name: napari_brainseg.plugin.widgets.entries:FollowEntry
     - id: napari-brainseg.cohort
       title: Outline or measure a cohort
-      python_name: napari_brainseg.plugin.widgets.entries:Cohort
+      python_name: napari_brainseg.plugin.widgets.entries:CohortEntry
     - id: napari-brainseg.review
       title: Review a cohort
-      python_name: napari_brainseg.plugin.widgets.entries:Review
+      python_name: napari_brainseg.plugin.widgets.entries:ReviewEntry
     - id: napari-brainseg.teach
       title: Teach a model from your own outlines
-      python_name: napari_brainseg.plugin.widgets.entries:Teach
+      python_name: napari_brainseg.plugin.widgets.entries:TeachEntry
     - id: napari-brainseg.compare
       title: Compare methods over a cohort
-      python_name: napari_brainseg.plugin.widgets.entries:Compare
+      python_name: napari_brainseg.plugin.widgets.entries:CompareEntry
     - id: napari-brainseg.read
       title: Open a brain scan
       python_name: napari_brainseg.plugin.reader:get_reader

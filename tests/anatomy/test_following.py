@@ -11,7 +11,7 @@ from napari_brainseg.core.longitudinal.common_space import CommonSpace
 from napari_brainseg.core.longitudinal.consensus import agreed
 from napari_brainseg.core.longitudinal.outline import Outline
 from napari_brainseg.core.longitudinal.pair import Pair
-from napari_brainseg.core.longitudinal.visit import Visit, register_visits
+from napari_brainseg.core.longitudinal.visit import VisitScan, register_visits
 from napari_brainseg.measures.change_table import PRODUCT, VOLUME, crossed
 
 
@@ -25,8 +25,8 @@ def error_in_mm(sample, degrees, gain, contrasts):
     motion = from_matvec(Rotation.from_euler("xyz", degrees, degrees=True).as_matrix(), (3, -4, 2))
     back = np.linalg.solve(motion @ affine, affine)
     moved = [ndi.affine_transform(x, back, order=1) for x in (image * gain, brain.astype("f"))]
-    first = Visit({contrasts[0]: scan.images[contrasts[0]]}, affine, brain)
-    second = Visit({contrasts[1]: moved[0]}, affine, moved[1] > 0.5)
+    first = VisitScan({contrasts[0]: scan.images[contrasts[0]]}, affine, brain)
+    second = VisitScan({contrasts[1]: moved[0]}, affine, moved[1] > 0.5)
     points = apply_affine(affine, np.argwhere(brain)[::500])
     found = [register_visits(first, second), register_visits(second, first)[::-1]]
     return [

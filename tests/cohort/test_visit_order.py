@@ -167,7 +167,7 @@ def test_dates_that_are_given():
         "2024-01-10": "list of dates has 1",
         "01/02/2024,01/05/2024": "more than one date",
         "150123,100423": "more than one date",
-        "2024-02-30,2024-03-01": "no date",
+        "2024-02-30,2024-03-01": "not a date",
     }.items():
         with pytest.raises(bs.InputError, match=words):
             stated_dates(dates, 2)

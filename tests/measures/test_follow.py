@@ -197,7 +197,7 @@ def test_bad_input_is_named():
         ("list of 1", [scan] * 2, {"labels": [truth]}),
         ("no visit 2", [scan] * 2, {"labels": {2: truth}}),
         ("another grid", [scan] * 2, {"labels": truth.labels[1:]}),
-        ("no lesions", [scan] * 2, {"pipeline": "tissue"}),
+        ("Tissues cannot be followed", [scan] * 2, {"pipeline": "tissue"}),
         ("kind tissue", [scan] * 2, {"labels": [replace(truth, kind="tissue")] * 2}),
         ("for a cohort", [scan] * 2, {"output": "out"}),
     ]:

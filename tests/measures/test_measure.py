@@ -11,7 +11,7 @@ from skimage.feature import graycomatrix, graycoprops
 import napari_brainseg as bs
 from napari_brainseg.core.evaluate import texture
 from napari_brainseg.files.scans import labels as label_sources
-from napari_brainseg.measures.sizes import describe, sizes
+from napari_brainseg.measures.sizes import size_in_words, sizes
 
 HARALICK = np.array([[0, 0, 1, 1], [0, 0, 1, 1], [0, 2, 2, 2], [2, 2, 3, 3]], np.uint8)
 ORACLE = [
@@ -132,10 +132,10 @@ def test_nothing_found():
 
 def test_sizes_in_words():
     labels = np.ones((41, 1, 1), int).repeat(2, 1).repeat(2, 2)
-    assert describe(sizes(labels, spacing=(1, 3, 3))[0]) == "1.5 mL"
-    assert describe(sizes(labels[:, :, 0])[0]) == "82 pixels"
-    assert describe(sizes(labels[:1], spacing=(1, 1, 1))[0]) == "4.0 mm²"
-    assert describe({"volume_ml": 0.004}) == "0.004 mL"
+    assert size_in_words(sizes(labels, spacing=(1, 3, 3))[0]) == "1.5 mL"
+    assert size_in_words(sizes(labels[:, :, 0])[0]) == "82 pixels"
+    assert size_in_words(sizes(labels[:1], spacing=(1, 1, 1))[0]) == "4.0 mm²"
+    assert size_in_words({"volume_ml": 0.004}) == "0.004 mL"
 
 
 def test_sizes_load_neither_pandas_nor_matplotlib():

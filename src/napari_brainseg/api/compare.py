@@ -140,7 +140,7 @@ def compare(
     running |= {"reference": reference, "by": by}
     if is_cohort(scan, images | running | {"series": series, "channel_axis": channel_axis}):
         from napari_brainseg.cohort.compare.plan import plan_comparison
-        from napari_brainseg.cohort.compare.run import run_comparison
+        from napari_brainseg.cohort.compare.run import run_plan
         from napari_brainseg.cohort.runner import CohortRunner
 
         plan = plan_comparison(
@@ -159,7 +159,7 @@ def compare(
             reference=reference,
             by=by,
         )
-        return run_comparison(
+        return run_plan(
             plan, report, CohortRunner(workers, scheduler, progress), overwrite=overwrite
         )
 

@@ -34,7 +34,7 @@ def working() -> Iterator[None]:
 
 def findings(result: "Result") -> None:
     """Print each region that was found, with its size."""
-    from napari_brainseg.measures.sizes import describe, sizes
+    from napari_brainseg.measures.sizes import size_in_words, sizes
 
     whole, *regions = sizes(result)
     title = {"mask": "brain", "tissue": "brain tissue"}.get(result.kind, result.kind)
@@ -49,13 +49,13 @@ def findings(result: "Result") -> None:
         regions = lesions[:MOST_LISTED]
     elif len(result.names) == 1:
         regions = []
-    click.echo(f"{title.capitalize()} in {result.name}: {describe(whole)}")
+    click.echo(f"{title.capitalize()} in {result.name}: {size_in_words(whole)}")
     for row in regions:
         name = row["region"]
         name = result.names.get(row["label"], name) if name.isdigit() else name
         label = "" if str(row["label"] or "") in name else f" (label {row['label']})"
         if name != "whole":
-            click.echo(f"  {name}{label}: {describe(row)}")
+            click.echo(f"  {name}{label}: {size_in_words(row)}")
     if len(lesions) > MOST_LISTED:
         click.echo(f"  and {len(lesions) - MOST_LISTED} smaller ones; --table lists them all")
 

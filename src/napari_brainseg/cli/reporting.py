@@ -180,7 +180,7 @@ def follow(
     options["targets"] = parse_targets(options["targets"])
     if len(visits) > 1 and (number := options["baseline"] or "").isdecimal():
         if not 1 <= int(number) <= len(visits):
-            raise bs.InputError(f"--baseline {number} is no visit. Give 1 to {len(visits)}.")
+            raise bs.InputError(f"--baseline {number} is not a visit. Give 1 to {len(visits)}.")
         options["baseline"] = int(number) - 1
     if len(visits) == 1:
         if output is None or title:

@@ -103,7 +103,7 @@ def date_to_show(stated: object, paths: Sequence[Path], *, from_header: bool) ->
         return (bids_date(paths) or header_date(paths)) if from_header else None
     days = {*readings_of(str(stated)).values()}
     if len(days) != 1:
-        fault = "can be read as more than one date" if days else "is no date"
+        fault = "can be read as more than one date" if days else "is not a date"
         raise InputError(f"{str(stated)!r} {fault}. Write it as YYYY-MM-DD.")
     return days.pop()
 

@@ -98,7 +98,7 @@ def placeholder_name(value: int) -> str:
     return f"label {value}"
 
 
-def plain_name(name: str) -> str:
+def display_name(name: str) -> str:
     """A label's name for display. Stored files may call the non-enhancing core necrotic."""
     return TUMOUR_PARTS[1] if name in ("necrotic", "necrotic or non-enhancing core") else name
 

@@ -10,7 +10,7 @@ from napari_brainseg.measures.change_table import ALL
 from napari_brainseg.measures.findings import listed
 from napari_brainseg.measures.resection import NON_ENHANCING
 from napari_brainseg.measures.response import CAVEAT, RESPONSE_NAMES
-from napari_brainseg.measures.sizes import describe
+from napari_brainseg.measures.sizes import size_in_words
 
 if TYPE_CHECKING:
     from napari_brainseg.api.change import Change
@@ -65,7 +65,7 @@ def main_region(table: pd.DataFrame) -> str:
 
 def _volume(row: Mapping[Any, Any]) -> str:
     column = "volume_ml" if "volume_ml" in row else "volume_px"
-    return "not shown" if isnan(row[column]) else describe({column: row[column]})
+    return "not shown" if isnan(row[column]) else size_in_words({column: row[column]})
 
 
 def days_in_words(count: float) -> str:
@@ -121,7 +121,7 @@ def _growth_in_words(rows: Course) -> str:
         return ""
     if len(rows) == 2 and _within_error(last):
         return ""
-    size = "−" * (rate < 0) + "+" * (rate > 0) + describe({f"volume_{unit}": abs(rate)})
+    size = "−" * (rate < 0) + "+" * (rate > 0) + size_in_words({f"volume_{unit}": abs(rate)})
     said = (
         f"Over the {days_in_words(last['days'] - rows[-2]['days'])} since the previous visit, the "
         f"{last['subject']} changed by {size} a month"
@@ -139,7 +139,7 @@ def resection_in_words(resection: pd.DataFrame) -> str:
     first, said = next(iter(rows.values())), []
 
     def size(row: Mapping[Any, Any], name: str) -> str:
-        return describe({f"volume_{unit}": row[f"{name}_{unit}"]})
+        return size_in_words({f"volume_{unit}": row[f"{name}_{unit}"]})
 
     parts = [name for name in ("enhancing", NON_ENHANCING) if name in rows] or list(rows)
     for region in parts:

@@ -6,7 +6,7 @@ from typing import Any
 from napari_brainseg.measures.lesion_words import diameters_in_words
 from napari_brainseg.measures.lesions import Description
 from napari_brainseg.measures.places import UNKNOWN
-from napari_brainseg.measures.sizes import describe, size_column
+from napari_brainseg.measures.sizes import size_column, size_in_words
 
 _LOBES = ("frontal", "parietal", "temporal", "occipital")
 _ADJECTIVES = {"insula": "insular", "cerebellum": "cerebellar", "deep nuclei": "deep"}
@@ -90,7 +90,7 @@ def _lesion_finding(description: Description, lesion: int, agent: bool) -> str:
     """A paragraph about one lesion. With `agent`, the scan could have shown enhancement."""
     row, several = description.rows[lesion - 1], len(description.rows) > 1
     unit = size_column(row).partition("_")[2]
-    size = describe(row) + " with its oedema" * (row.get(f"oedema_{unit}", 0) > 0)
+    size = size_in_words(row) + " with its oedema" * (row.get(f"oedema_{unit}", 0) > 0)
     subject = f"Lesion {lesion}" if lesion > 1 else f"The {'largest ' * several}lesion"
     first = f"{subject} is {size}."
     if place := _place(row):
@@ -104,7 +104,7 @@ def impression(description: Description) -> str:
     rows = description.rows
     if not rows:
         return f"No {'tumour' if description.kind == 'tumour' else 'lesion'} is outlined"
-    total = describe(description.total)
+    total = size_in_words(description.total)
     if len(rows) > 1:
         return f"{len(rows)} lesions, {total} in total"
     side = {UNKNOWN: "", "both": "bilateral"}.get(rows[0]["side"], rows[0]["side"])
@@ -123,7 +123,7 @@ def lesion_findings(description: Description, lesions: Sequence[int], *, agent: 
     said = [_lesion_finding(description, at, agent) for at in lesions]
     others = [row for row in rows if row["lesion"] not in lesions]
     if others and description.kind == "tumour":
-        size = describe(others[0])
+        size = size_in_words(others[0])
         said[-1] += (
             f" There are {len(others)} further lesions, of up to {size}."
             if len(others) > 1

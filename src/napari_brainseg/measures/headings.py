@@ -4,7 +4,7 @@ import re
 from numbers import Integral, Real
 from typing import Any
 
-from napari_brainseg.files.legend import plain_name
+from napari_brainseg.files.legend import display_name
 from napari_brainseg.files.names import SPELLING
 from napari_brainseg.measures.sizes import rounded_size
 
@@ -100,7 +100,7 @@ def cell_text(cell: Any, column: str) -> str:
     if isinstance(cell, Integral):
         return f"{int(cell):,}" if column.endswith(("voxels", "_px")) else str(cell)
     if not isinstance(cell, Real):
-        return plain_name(str(cell))
+        return display_name(str(cell))
     if _WHOLE_MM.search(column) or abs(value := float(cell)) >= 1000:
         return f"{float(cell):,.0f}"
     return rounded_size(value, column) if column.endswith(("_ml", "_mm2")) else f"{value:.3g}"

@@ -8,7 +8,7 @@ from napari_brainseg.measures.criteria import PRODUCT
 from napari_brainseg.measures.labelling import Labelling
 from napari_brainseg.measures.lesions import Description
 from napari_brainseg.measures.places import UNKNOWN
-from napari_brainseg.measures.sizes import describe
+from napari_brainseg.measures.sizes import size_in_words
 
 # Nearly all heads with no mass measure less than this.
 _NO_SHIFT_MM = 3.0
@@ -30,7 +30,7 @@ def lesion_in_words(row: dict[str, Any]) -> str:
     if across and (core or any(name.startswith("enhancing") for name in row)):
         across = f"enhancing {across}"
     measurable = {True: "measurable", False: "not measurable", None: ""}[row["measurable"]]
-    said = (place, describe(row), core, across or "no enhancement", across and measurable)
+    said = (place, size_in_words(row), core, across or "no enhancement", across and measurable)
     return f"Lesion {row['lesion']}: {', '.join(filter(None, said))}"
 
 
@@ -59,9 +59,8 @@ def other_findings(description: Description) -> list[str]:
     rows, shift, said = description.rows, description.shift, []
     if description.cavity is not None:
         cavity = Labelling(description.labels, description.grid, None, {})
-        said.append(
-            f"The resection cavity measures {describe(cavity.extent(description.cavity.sum()))}."
-        )
+        size = size_in_words(cavity.extent(description.cavity.sum()))
+        said.append(f"The resection cavity measures {size}.")
     if rows and rows[0]["measurable"] is not None:
         divided = "enhancing" in description.meanings.values() or "core_long_mm" in rows[0]
         said.append(_nodules_in_words(description.nodules, divided=divided))
@@ -79,6 +78,6 @@ def other_findings(description: Description) -> list[str]:
 
 def patient_in_words(description: Description) -> list[str]:
     """The number of lesions, and then the `other_findings`."""
-    count, total_size = len(description.rows), describe(description.total)
+    count, total_size = len(description.rows), size_in_words(description.total)
     headline = f"{count} lesion{'s' * (count > 1)}, {total_size}" if count else "No lesion"
     return [headline, *other_findings(description)]

@@ -32,7 +32,7 @@ from napari_brainseg.core.progress import announce
 from napari_brainseg.measures.criteria import axes_of
 from napari_brainseg.measures.labelling import Labelling
 from napari_brainseg.measures.places import UNKNOWN, Places, Shift, middle_of, side_of
-from napari_brainseg.measures.sizes import describe
+from napari_brainseg.measures.sizes import size_in_words
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -160,7 +160,7 @@ def describe_lesions(
     total = labelling.extent(int(separate.sizes.sum()))
     places, notes = _places(head, grid, lesions > 0)
     if specks := separate.sizes[separate.count :].tolist():
-        added = describe(labelling.extent(sum(specks)))
+        added = size_in_words(labelling.extent(sum(specks)))
         notes.append(
             f"The total includes {added} in {len(specks)} speck{'s' * (len(specks) > 1)}, "
             "too small to count as lesions."

@@ -159,7 +159,7 @@ def rounded_size(size: float, column: str) -> str:
     return f"{size:,.{digits}f}" if size == 0 or abs(size) >= 0.01 else f"{size:.1g}"
 
 
-def describe(row: Mapping[str, Any]) -> str:
+def size_in_words(row: Mapping[str, Any]) -> str:
     """The size in a row, such as "12.3 mL"."""
     column = size_column(row)
     return f"{rounded_size(row[column], column)} {UNITS[column]}"

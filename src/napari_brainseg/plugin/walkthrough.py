@@ -19,7 +19,7 @@ from napari_brainseg.files.names import SPELLING
 from napari_brainseg.files.scans.labels import labels_on
 from napari_brainseg.layers.placement import layer_indices
 from napari_brainseg.layers.viewing import Slider
-from napari_brainseg.measures.sizes import describe, has_diameter, sizes
+from napari_brainseg.measures.sizes import has_diameter, size_in_words, sizes
 from napari_brainseg.plugin import figures
 from napari_brainseg.plugin.api_calls import CompletedCall
 from napari_brainseg.render.overlays import overlay
@@ -30,7 +30,7 @@ _IN_GREY = (INPUT, "votes")  # Any other whole numbers are labels.
 _PROBABILITIES = ("signal", "membership")  # These are white only at 1, however faint they are.
 
 
-class Step(NamedTuple):
+class WalkthroughStep(NamedTuple):
     """One picture. `build` gives its array, on the result's grid."""
 
     name: str
@@ -55,7 +55,7 @@ class Walkthrough:
 
     title: str
     completed: CompletedCall
-    steps: list[Step]
+    steps: list[WalkthroughStep]
     plots: dict[str, figures.DrawPlot]
     truth: Labels | None
 
@@ -73,10 +73,12 @@ class Walkthrough:
                 said += f" It was not scored. {error}"
         # Only the image in view is held, since each is as large as the scan.
         stage = lru_cache(1)(result.stages.__getitem__)
-        steps = [Step(INPUT, _about(scan), lambda: _lead(scan))]
-        steps += [Step(x, result.captions.get(x, ""), partial(stage, x)) for x in result.stages]
+        steps = [WalkthroughStep(INPUT, _about(scan), lambda: _lead(scan))]
+        steps += [
+            WalkthroughStep(x, result.captions.get(x, ""), partial(stage, x)) for x in result.stages
+        ]
         steps += _clustering_steps(result) if result.kind == "clusters" else []
-        steps.append(Step(RESULT, said, lambda: result.labels))
+        steps.append(WalkthroughStep(RESULT, said, lambda: result.labels))
         return cls(title, completed, steps, figures.cluster_plots(scan, result), true)
 
     def plane(self, slider: Slider | None) -> Plane:
@@ -89,7 +91,7 @@ class Walkthrough:
         index = round((slider.index_in(grid) - origin) / (ends[axis] - origin))
         return Plane(grid, axis, index, grid.oriented)
 
-    def picture(self, step: Step, plane: Plane, size: int) -> NDArray[np.uint8]:
+    def picture(self, step: WalkthroughStep, plane: Plane, size: int) -> NDArray[np.uint8]:
         """(rows, columns, 3) RGB pixels of a step, `size` along the longer side."""
         result, to_core = self.completed.output, plane.grid.to_core
         array, image = to_core(step.build()), to_core(_lead(self.completed.scan))
@@ -113,15 +115,15 @@ def _about(scan: Scan) -> str:
     return f"The {lead}, as it was given." + f" With it came {', '.join(others)}." * bool(others)
 
 
-def _clustering_steps(result: Result) -> Iterator[Step]:
+def _clustering_steps(result: Result) -> Iterator[WalkthroughStep]:
     count = np.count_nonzero(result.labels)
     said = f"These {count:,} voxels were clustered by their intensities, wherever they lie."
-    yield Step("voxels", said, lambda: (result.labels != 0).view(np.uint8))
+    yield WalkthroughStep("voxels", said, lambda: (result.labels != 0).view(np.uint8))
     if result.build_probabilities is None:
         return
     for at, centre in enumerate(result.details["centres"][:, 0]):
         said = f"The whiter a voxel, the more it belongs to the cluster centred at {centre:.4g}."
-        yield Step(f"membership {at + 1}", said, partial(_membership, result, at))
+        yield WalkthroughStep(f"membership {at + 1}", said, partial(_membership, result, at))
 
 
 def _membership(result: Result, at: int) -> NDArray[Any]:
@@ -139,7 +141,7 @@ def _outcome(completed: CompletedCall) -> str:
     if not has_diameter(result.kind):
         return f"Each voxel was labelled as one of these: {', '.join(result.names.values())}."
     return (
-        f"The outline: {describe(sizes(result)[0])}."
+        f"The outline: {size_in_words(sizes(result)[0])}."
         if result.labels.any()
         else "Nothing was found."
     )

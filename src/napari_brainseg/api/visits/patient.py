@@ -33,7 +33,7 @@ from napari_brainseg.core.longitudinal.outline import Outline, shared_masks
 from napari_brainseg.core.longitudinal.registered import Registered
 from napari_brainseg.core.longitudinal.resection import across_resection, cavity_after
 from napari_brainseg.core.longitudinal.tracks import MOST_UNSEEN, Link, link
-from napari_brainseg.core.longitudinal.visit import Visit
+from napari_brainseg.core.longitudinal.visit import VisitScan
 from napari_brainseg.core.pipelines import PIPELINES
 from napari_brainseg.core.threads import in_parallel, one_blas_thread
 from napari_brainseg.files.names import SPELLING
@@ -248,7 +248,7 @@ def _check_numbering(
     check_one_numbering(list(read.values()), kind)
 
 
-def _visits(scans: Sequence[Scan], insist: bool) -> tuple[list[Visit], list[str]]:
+def _visits(scans: Sequence[Scan], insist: bool) -> tuple[list[VisitScan], list[str]]:
     """The scans as the core compares them, and what had to be assumed."""
     notes = []
     if not all(scan.grid.sized for scan in scans):
@@ -264,7 +264,7 @@ def _visits(scans: Sequence[Scan], insist: bool) -> tuple[list[Visit], list[str]
     return visits, notes
 
 
-def _visit(scan: Scan, number: int, insist: bool) -> Visit:
+def _visit(scan: Scan, number: int, insist: bool) -> VisitScan:
     try:
         if scan.grid.slice_shape:
             raise InputError(
@@ -276,7 +276,7 @@ def _visit(scan: Scan, number: int, insist: bool) -> Visit:
     except InputError as error:
         raise InputError(f"Visit {number} ({scan.name}): {error}") from error
     affine = scan.grid.core_affine if scan.grid.sized else np.diag([*head.spacing, 1])
-    return Visit(head.images, affine, anatomy.brain, anatomy.to_template)
+    return VisitScan(head.images, affine, anatomy.brain, anatomy.to_template)
 
 
 def _kind(results: Sequence[Result], given: Sequence[Result | None], pipeline: str) -> Kind:
@@ -301,7 +301,7 @@ def _kind(results: Sequence[Result], given: Sequence[Result | None], pipeline: s
 def _read(
     results: Sequence[Result],
     given: Sequence[Result | None],
-    visits: Sequence[Visit],
+    visits: Sequence[VisitScan],
     kind: Kind,
     stated: Mapping[int, str],
 ) -> list[VisitLabels]:

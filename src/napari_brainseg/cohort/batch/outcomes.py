@@ -18,7 +18,7 @@ from napari_brainseg.cohort.digests import digest_of_file
 from napari_brainseg.cohort.truth_numbering import MIXED_NUMBERING
 from napari_brainseg.core.doubts import capped, confidences_of
 from napari_brainseg.core.errors import InputError
-from napari_brainseg.measures.sizes import describe
+from napari_brainseg.measures.sizes import size_in_words
 
 # Set by hand. Two experts' outlines of a tumour agree at about 0.8.
 POOR_DICE = 0.5
@@ -156,7 +156,7 @@ def outcome_of(entry: IndexEntry, output: Path) -> tuple[Outcome, list[dict[str,
         notes=[note for note in run.notes if note not in run.doubts],
         expected=expected,
         found=run.found,
-        summary=describe(whole) if whole.get("voxels") != 0 else "nothing found",
+        summary=size_in_words(whole) if whole.get("voxels") != 0 else "nothing found",
         dice=dice,
         kind=run.kind,
         names=run.names,

@@ -61,7 +61,7 @@ def _row(claim: Claim, runs: pd.DataFrame, metric: str) -> dict[str, Any]:
     row = {"claim": f"{claim.entry} {said}", "measure": measure.title, "family": claim.family}
     found = None
     if metric in runs:
-        scores = statistics.by_subject(runs, metric)
+        scores = statistics.subject_scores(runs, metric)
         if isinstance(rival, str):
             found = _against_entry(scores, claim.entry, rival, measure)
         else:

@@ -12,7 +12,7 @@ from napari_brainseg.cohort.compare import statistics
 from napari_brainseg.cohort.compare.claims import RULES, TRUE_K, Claim, verdicts_on
 from napari_brainseg.cohort.compare.outputs import Findings
 from napari_brainseg.cohort.compare.plan import plan_comparison
-from napari_brainseg.cohort.compare.run import run_comparison
+from napari_brainseg.cohort.compare.run import run_plan
 from napari_brainseg.cohort.compare.statistics import DETECTION
 from napari_brainseg.cohort.compare.table import ComparisonTable
 from napari_brainseg.cohort.runner import CohortRunner
@@ -205,7 +205,7 @@ def run_experiment(
     # The skull is removed once for all of a paper's entries. `tumour` also looks beside the brain.
     entries = [replace(each, needs_brain_mask=each.title != "tumour") for each in plan.entries]
     findings_from = partial(findings_of, experiment)
-    comparison = run_comparison(
+    comparison = run_plan(
         replace(plan, entries=entries),
         report,
         CohortRunner(workers, scheduler, progress),

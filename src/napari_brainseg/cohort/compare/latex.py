@@ -89,7 +89,7 @@ def _regions(comparison: "ComparisonTable") -> _LatexTable:
     runs, rows = comparison.runs, comparison.best_first().to_dict("records")
     scores, lines = [name for name in statistics.BY_REGION if name in comparison], []
     for region in statistics.scored_regions(runs):
-        counts = statistics.by_subject(runs, f"dice_{region}").count()
+        counts = statistics.subject_scores(runs, f"dice_{region}").count()
         for row in (row for row in rows if counts[row["method"]]):
             cells = [_with_interval(row, f"{score}_{region}") for score in scores]
             lines.append(_LatexLine(region, row["method"], [str(counts[row["method"]]), *cells]))

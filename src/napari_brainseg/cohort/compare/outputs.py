@@ -197,7 +197,8 @@ def summary_plots(comparison: ComparisonTable, most: int | None = None) -> dict[
     """The plots of all the entries or the `most` best, with the best on top."""
     metric, runs = comparison.metric, comparison.runs
     order, title = _best(comparison, most), statistics.metric_named(metric).title
-    summary, scores = comparison.set_index("method").loc[order], statistics.by_subject(runs, metric)
+    summary = comparison.set_index("method").loc[order]
+    scores = statistics.subject_scores(runs, metric)
     means = summary[[metric, f"{metric}_low", f"{metric}_high"]]
     size = 6.4, 0.9 + 0.3 * len(order)
     drawn = {

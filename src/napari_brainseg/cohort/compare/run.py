@@ -20,7 +20,7 @@ from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.progress import announce
 
 
-def run_comparison(
+def run_plan(
     plan: Plan,
     report: str | PathLike[str] | None,
     runner: CohortRunner,

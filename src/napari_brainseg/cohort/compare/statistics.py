@@ -135,7 +135,7 @@ def applies_to(runs: pd.DataFrame, column: str) -> pd.Series:
     return of_method & of_case
 
 
-def by_subject(runs: pd.DataFrame, column: str) -> pd.DataFrame:
+def subject_scores(runs: pd.DataFrame, column: str) -> pd.DataFrame:
     """A score with one row per subject and one column per entry."""
     cases = runs.groupby(["subject", "case", "method"], sort=False)[column].mean()
     table = cases.groupby(["subject", "method"]).mean().unstack()
@@ -191,7 +191,7 @@ def too_few(subjects: int, tests: int) -> bool:
 
 
 def paired(table: pd.DataFrame, first: str, second: str, measure: Metric) -> dict[str, Any]:
-    """The paired comparison of `first` with `second` in a table from `by_subject`."""
+    """The paired comparison of `first` with `second` in a table from `subject_scores`."""
     differences = (table[first] - table[second]).dropna().to_numpy(float)
     gains = differences.round(_DIGITS) * (1 if measure.higher_is_better else -1)
     bounds = measure.bounds
@@ -212,7 +212,7 @@ def paired(table: pd.DataFrame, first: str, second: str, measure: Metric) -> dic
 
 def best_first(runs: pd.DataFrame, metric: str) -> list[str]:
     """The entries that have this score, in order of its mean."""
-    means = by_subject(runs, metric).mean().dropna()
+    means = subject_scores(runs, metric).mean().dropna()
     return means.sort_values(
         ascending=not metric_named(metric).higher_is_better, kind="stable"
     ).index.tolist()
@@ -223,7 +223,7 @@ def pairwise_tests(runs: pd.DataFrame, metric: str, reference: str | None = None
 
     With a `reference`, only its own pairs are tested and corrected for, and it comes first.
     """
-    table, measure = by_subject(runs, metric), metric_named(metric)
+    table, measure = subject_scores(runs, metric), metric_named(metric)
     pairs = list(combinations(order := best_first(runs, metric), 2))
     if reference is not None:
         pairs = [(reference, other) for other in order if other != reference and reference in order]
@@ -240,24 +240,24 @@ def summary_of(
 ) -> pd.DataFrame:
     """One row for each entry, in the order given. Its p is against `reference`, or the best."""
     high, rival = metric_named(metric).higher_is_better, reference or best_first(runs, metric)[0]
-    methods, scores = runs.groupby("method", sort=False), by_subject(runs, metric)
+    methods, scores = runs.groupby("method", sort=False), subject_scores(runs, metric)
     seeds = runs.groupby(["method", "case"], sort=False)[metric]
 
     def mean_with_interval(column: str) -> dict[str, Any]:
-        table, bounds = by_subject(runs, column), metric_named(column).bounds
+        table, bounds = subject_scores(runs, column), metric_named(column).bounds
         limits = table.apply(lambda values: pd.Series(interval(values.to_numpy(float), bounds)))
         return {column: table.mean(), f"{column}_low": limits.T[0], f"{column}_high": limits.T[1]}
 
     failed = runs["status"] != "ok"
     # A failure is last even where a poor outline would tie with it.
-    behind = by_subject(runs.assign(failed=failed.astype(float)), "failed") == 1
+    behind = subject_scores(runs.assign(failed=failed.astype(float)), "failed") == 1
     ranked = scores.round(_DIGITS).mask(behind & scores.notna(), -np.inf if high else np.inf)
     worst = runs.assign(worst=seeds.transform("min" if high else "max"))
     columns = mean_with_interval(metric) | {
         "rank": ranked.rank(axis=1, ascending=not high).mean(),
         "p_holm": tests[tests["method"] == rival].set_index("against")["p_holm"],
         "seed_sd": seeds.std().groupby("method").mean(),
-        "worst_seed": by_subject(worst, "worst").mean(),
+        "worst_seed": subject_scores(worst, "worst").mean(),
         "subjects": scores.count(),
         "cases": methods["case"].nunique(),
         "failed": runs["case"].where(failed).groupby(runs["method"]).nunique(),
@@ -272,7 +272,7 @@ def summary_of(
     if DETECTION in runs:
         columns |= _detections(runs)
     for column in runs.columns.intersection(["clusters", *UNITS]):
-        columns[column] = by_subject(runs, column).mean()
+        columns[column] = subject_scores(runs, column).mean()
     return pd.DataFrame(columns, index=pd.Index(scores.columns, name="method")).reset_index()
 
 

@@ -17,7 +17,7 @@ from napari_brainseg.cohort.manifest import write_json
 from napari_brainseg.core.evaluate.overlap import values_in
 from napari_brainseg.core.head import CONTRASTS
 from napari_brainseg.core.options import chosen_from
-from napari_brainseg.files.legend import PROGRAM, plain_name
+from napari_brainseg.files.legend import PROGRAM, display_name
 from napari_brainseg.files.names import SPELLING
 from napari_brainseg.files.nifti import write_nibabel
 from napari_brainseg.files.tables import write_table
@@ -65,7 +65,7 @@ class NnUNet:
             (root / folder).mkdir(exist_ok=True)
         # With a new header, its sform and qform agree, and so do all readers.
         grid = replace(scan.grid, source=None)
-        names = {new: plain_name(result.names[old]) for new, old in enumerate(values, 1)}
+        names = {new: display_name(result.names[old]) for new, old in enumerate(values, 1)}
         drawn = replace(result, labels=labels.astype(np.uint8), grid=grid, names=names).to_nibabel()
         write_nibabel(root / _LABELS / f"{item.name}{_ENDING}", drawn)
         contrasts = sorted(scan.images, key=lambda key: [*CONTRASTS, *scan.images].index(key))

@@ -9,7 +9,7 @@ from nibabel.affines import from_matvec, voxel_sizes
 from numpy.typing import NDArray
 
 from napari_brainseg.core.arrays import Image, Mask, Spacing
-from napari_brainseg.core.longitudinal.visit import Visit, shared_contrasts
+from napari_brainseg.core.longitudinal.visit import VisitScan, shared_contrasts
 from napari_brainseg.core.ndimage.smoothing import gaussian, resample
 from napari_brainseg.core.progress import announce
 from napari_brainseg.core.registration.sampling import (
@@ -95,7 +95,7 @@ def resized(volumes: NDArray[Any], shape: Sequence[int]) -> Image:
     return np.reshape(each, (*volumes.shape[:-3], *shape))
 
 
-def common_space(first: Visit, second: Visit, poses: Poses, step: float) -> CommonSpace:
+def common_space(first: VisitScan, second: VisitScan, poses: Poses, step: float) -> CommonSpace:
     """Resample two registered visits to cubic voxels of `step` mm, or wider if a visit's are."""
     announce("Comparing the visits")
     visits, shared = (first, second), _contrasts_to_compare(shared_contrasts(first, second))

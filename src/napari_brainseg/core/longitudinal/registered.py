@@ -8,7 +8,7 @@ from napari_brainseg.core.longitudinal.common_space import WATER_BRIGHT, CommonS
 from napari_brainseg.core.longitudinal.identity import least_similarity, similarity
 from napari_brainseg.core.longitudinal.outline import Outline, shared_masks
 from napari_brainseg.core.longitudinal.pair import MASS_MM, PLAQUE_MM, Pair, compare_visits
-from napari_brainseg.core.longitudinal.visit import Visit, register_visits
+from napari_brainseg.core.longitudinal.visit import VisitScan, register_visits
 from napari_brainseg.core.registration.transforms import (
     Matrix,
 )
@@ -18,12 +18,12 @@ from napari_brainseg.core.registration.transforms import (
 class Registered:
     """Two visits in their common `space`, with the `similarity` of their brains."""
 
-    visits: tuple[Visit, Visit]
+    visits: tuple[VisitScan, VisitScan]
     space: CommonSpace
     similarity: float
 
     @classmethod
-    def of(cls, first: Visit, second: Visit, *, masses: bool) -> "Registered":
+    def of(cls, first: VisitScan, second: VisitScan, *, masses: bool) -> "Registered":
         poses = register_visits(first, second)
         space = common_space(first, second, poses, MASS_MM if masses else PLAQUE_MM)
         return cls((first, second), space, similarity(space))

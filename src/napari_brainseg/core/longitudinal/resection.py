@@ -10,7 +10,7 @@ from napari_brainseg.core.longitudinal.common_space import CommonSpace
 from napari_brainseg.core.longitudinal.outline import Outline
 from napari_brainseg.core.longitudinal.pair import Pair
 from napari_brainseg.core.longitudinal.registered import Registered
-from napari_brainseg.core.longitudinal.visit import Visit
+from napari_brainseg.core.longitudinal.visit import VisitScan
 from napari_brainseg.core.ndimage.morphology import dilate, opening, touching
 from napari_brainseg.core.registration.sampling import sample_nearest, voxels_in
 from napari_brainseg.core.registration.transforms import transform_points
@@ -24,7 +24,7 @@ _FLUID = 0.5  # of the brain's median on FLAIR, which darkens neither necrosis n
 _POOL_RADIUS_MM, _LEAST_POOL_MM3, _LEAST_IN_CORE = 4.0, 2000.0, 0.6
 
 
-def _fluid_level(visit: Visit) -> float:
+def _fluid_level(visit: VisitScan) -> float:
     sparse = (slice(None, None, 3),) * 3
     return _FLUID * float(np.median(visit.images["flair"][sparse][visit.brain[sparse]]))
 

@@ -33,7 +33,7 @@ _PREFERENCE = ("t1", "t2", "flair", "t1ce", "pd")
 
 
 @dataclass(frozen=True, eq=False)
-class Visit:
+class VisitScan:
     """One volume of a head, with the core's axes.
 
     Attributes
@@ -84,12 +84,12 @@ class Visit:
         return guesses
 
 
-def shared_contrasts(first: Visit, second: Visit) -> list[str]:
+def shared_contrasts(first: VisitScan, second: VisitScan) -> list[str]:
     """The contrasts that both visits have, the best for registration first."""
     return [name for name in _PREFERENCE if name in first.images and name in second.images]
 
 
-def register_visits(*visits: Visit) -> Poses:
+def register_visits(*visits: VisitScan) -> Poses:
     """The poses in which two visits' brains match."""
     announce("Registering the visits")
     starts = list(zip(visits[0].poses(), visits[1].poses(), strict=False))

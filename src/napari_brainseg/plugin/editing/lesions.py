@@ -15,7 +15,7 @@ from napari_brainseg.core.evaluate.overlap import select, values_in
 from napari_brainseg.core.evaluate.regions import NO_REGION, regions_of
 from napari_brainseg.layers.placement import layer_indices
 from napari_brainseg.measures.labelling import Labelling, box_around
-from napari_brainseg.measures.sizes import describe, has_diameter, sizes
+from napari_brainseg.measures.sizes import has_diameter, size_in_words, sizes
 from napari_brainseg.plugin.editing.brushes import Voxels
 from napari_brainseg.plugin.editing.lines import Line
 
@@ -93,7 +93,7 @@ def measures_of(result: Result) -> LabelMeasures:
             extents |= {row["label"]: row for row in rows if row["label"] in extents}
 
     noun, lesions = _NOUNS.get(kind, "outline"), []
-    headline = f"{noun.capitalize()}: {describe(total)}" if parts else f"No {noun} was found."
+    headline = f"{noun.capitalize()}: {size_in_words(total)}" if parts else f"No {noun} was found."
     if parts and has_diameter(kind):
         inside = result.labels
         if parts != values:
@@ -101,11 +101,11 @@ def measures_of(result: Result) -> LabelMeasures:
         found = lesions_of(inside, result.grid.spacing, read_as, meanings)
         lesions = _lesions_in(found, labelling, box)
         if kind == "lesions":
-            headline = f"{found.count} lesion{'s' * (found.count != 1)}: {describe(total)}"
+            headline = f"{found.count} lesion{'s' * (found.count != 1)}: {size_in_words(total)}"
         if kind == "tumour" and (core := regions_of(kind, meanings).get("core")):
             size = labelling.extent(sum(voxels.get(value, 0) for value in core))
-            headline += f", core {describe(size)}"
-    said = {value: describe(extent) for value, extent in extents.items()}
+            headline += f", core {size_in_words(size)}"
+    said = {value: size_in_words(extent) for value, extent in extents.items()}
     return LabelMeasures(headline, said, parts, lesions, has_diameter(kind))
 
 
@@ -141,14 +141,14 @@ def _lesions_in(found: Lesions, labelling: Labelling, box: tuple[slice, ...]) ->
     def lesion(rank: int) -> Lesion:
         mask = ids[inner := boxes[rank - 1]] == rank
         corner = tuple(a.start + b.start for a, b in zip(box, inner, strict=True))
-        title = f"Lesion {rank}: {describe(labelling.extent(int(found.sizes[rank - 1])))}"
+        title = f"Lesion {rank}: {size_in_words(labelling.extent(int(found.sizes[rank - 1])))}"
         middle = tuple(np.add(_middle_of(mask), corner).tolist())
         return Lesion(title, [middle], corner, mask, rank)
 
     ranks = range(1, len(found.sizes) + 1)
     rows, specks = list(map(lesion, ranks[: found.count][:_MOST_LISTED])), ranks[found.count :]
     if specks:
-        together = describe(labelling.extent(int(found.sizes[found.count :].sum())))
+        together = size_in_words(labelling.extent(int(found.sizes[found.count :].sum())))
         title = f"{len(specks)} speck{'s' * (len(specks) > 1)}: {together}"
         middles = [lesion(rank).middles[0] for rank in specks[:_MOST_LISTED]]
         rows.append(Lesion(title, middles, tuple(side.start for side in box), ids > found.count))

@@ -22,7 +22,7 @@ _PLOT_HEIGHT = 220
 _NOTCH = 120
 
 
-class Picture(QWidget):
+class StepPicture(QWidget):
     """RGB pixels, as large as fits, on black."""
 
     resized = Signal()
@@ -51,7 +51,7 @@ class Picture(QWidget):
         painter.end()
 
 
-class Column(QWidget):
+class StepColumn(QWidget):
     """The buttons that step through one walkthrough. The board lays out all its `parts`."""
 
     stepped = Signal(str)
@@ -61,7 +61,7 @@ class Column(QWidget):
         self._viewer = viewer
         self.shown: Walkthrough | None = None
         self.title = Text("font-weight: bold;")
-        self.picture = Picture()
+        self.picture = StepPicture()
         self.back = button("◀", "The stage before.", partial(self._step, -1))
         self.stage = Dropdown(tip="The stage in view.")
         self.forward = button("▶", "The next stage.", partial(self._step, 1))
@@ -135,7 +135,7 @@ class Board(QFrame):
     def __init__(self, viewer: Any) -> None:
         super().__init__()
         self._viewer, self._wheel = viewer, 0
-        self.columns = Column(viewer), Column(viewer)
+        self.columns = StepColumn(viewer), StepColumn(viewer)
         self._grid = QGridLayout(self)
         self._grid.setContentsMargins(6, 4, 6, 4)
         self._grid.setVerticalSpacing(3)

@@ -7,7 +7,7 @@ from qtpy.QtWidgets import QColorDialog, QDialog, QDialogButtonBox, QWidget
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.evaluate.label_names import BACKGROUND, COUNTS_AS, split_name
 from napari_brainseg.core.evaluate.regions import is_named, part_of
-from napari_brainseg.files.legend import Legend, plain_name
+from napari_brainseg.files.legend import Legend, display_name
 from napari_brainseg.plugin.editing.naming import LONGEST_NAME, parts_of, unused
 from napari_brainseg.plugin.widgets.controls import (
     RED,
@@ -47,7 +47,7 @@ class LabelDialog(QDialog):
         self.error = Text(accent=RED)
         self.set_colour(colour)
         self._follow_name(name)
-        self.name.setText(split_name(plain_name(name))[0])
+        self.name.setText(split_name(display_name(name))[0])
         self.name.selectAll()
         if not is_named(name):  # A label that has a meaning keeps it under any new name.
             self.name.textEdited.connect(self._follow_name)

@@ -12,7 +12,7 @@ from qtpy.QtCore import QObject
 
 from napari_brainseg.core.arrays import Image, Mask
 from napari_brainseg.core.errors import InputError
-from napari_brainseg.files.legend import Legend, plain_name
+from napari_brainseg.files.legend import Legend, display_name
 from napari_brainseg.layers.viewing import axes_shown
 from napari_brainseg.plugin.editing.brushes import (
     BORDER,
@@ -110,7 +110,7 @@ class Tools(QObject):
         """A short name for each value that can be painted."""
         edit, measures = self._state.edit, self._lesions.measures
         names = offered(edit.legend, measures.values if measures else []).names if edit else {}
-        return {value: plain_name(name) for value, name in names.items()}
+        return {value: display_name(name) for value, name in names.items()}
 
     @property
     def label(self) -> int:
