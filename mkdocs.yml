@@ -55,6 +55,7 @@ nav:
       - radiomics.md
   - Studies:
       - cohorts.md
+      - standard-space.md
       - export.md
   - Published methods:
       - methods.md

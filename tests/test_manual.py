@@ -78,12 +78,6 @@ def belongings(tmp_path_factory):
             shutil.copy(folder / f"{name}.nii.gz", folder / visit)
     for name in ("others", "lab"):
         shutil.copytree(folder / "patients", folder / name)
-    for number, spacing in enumerate((5, 5.5, 6), 1):
-        (anat := folder / "bids" / f"sub-0{number}" / "anat").mkdir(parents=True)
-        image = bs.sample(spacing=spacing).scan.to_nibabel("flair")
-        image.to_filename(anat / f"sub-0{number}_FLAIR.nii.gz")
-    # With equal times, a Cox model converges on three subjects.
-    (folder / "clinical.csv").write_text("subject,days,died\n1,410,1\n2,410,1\n3,410,1\n")
     for visit in ("visit1", "visit2"):
         shutil.copytree(folder / "new", folder / "trial" / "anna" / visit)
     bs.Recipe([{"step": "segment", "options": {}}]).save(folder / "recipe.json")

@@ -16,7 +16,7 @@ ROOT = Path(__file__).parents[1]
 NAMES = """tumour tissue-and-lesions refine command-line filters measures methods compare
 architecture
 tutorials/single-picture tutorials/one-patient tutorials/treated-patient tutorials/ms-study
-tutorials/teaching tutorials/comparing-methods tutorials/scripting-napari"""
+tutorials/study tutorials/teaching tutorials/comparing-methods tutorials/scripting-napari"""
 PRACTISED = [ROOT / "README.md", *(ROOT / "docs" / f"{name}.md" for name in NAMES.split())]
 # These need a window, which tests/plugin has, or a computing cluster.
 ELSEWHERE = re.compile(r"^(import napari$|from dask_jobqueue)", re.MULTILINE)

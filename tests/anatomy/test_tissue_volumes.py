@@ -15,6 +15,10 @@ from scipy import ndimage as ndi
 
 import napari_brainseg as bs
 from napari_brainseg.cli import brainseg
+from napari_brainseg.cohort.batch.case_rows import json_rows
+from napari_brainseg.cohort.batch.case_table import CaseTable
+from napari_brainseg.cohort.batch.outcomes import Outcome
+from napari_brainseg.cohort.batch.records import IndexEntry
 from napari_brainseg.core.anatomy.atlas import LOBES
 from napari_brainseg.core.phantom import head as phantom
 from napari_brainseg.core.phantom.materials import Material
@@ -236,6 +240,9 @@ def test_the_lobes_share_out_each_tissue():
     lobes = table[[f"{name.replace(' ', '_')}_ml" for name in LOBES]]
     np.testing.assert_allclose(lobes.sum(axis=1), table["partial_volume_ml"], rtol=1e-4)
     assert lobes.loc["grey"].idxmax() == "frontal_ml"
+    outcome = Outcome(name="a", folder="a", status="ok")
+    case = CaseTable().row(IndexEntry("a", "a"), outcome, json_rows(table.reset_index()))
+    assert case["grey_frontal_ml"] == pytest.approx(lobes["frontal_ml"]["grey"])
     landmarks = {"frontal": (-30, 40, 25), "occipital": (20, -85, 5), "cerebellum": (25, -65, -38)}
     for name, point in landmarks.items():
         voxel = np.rint((point - head().affine[:3, 3]) / head().spacing).astype(int)

@@ -1,4 +1,8 @@
-"""Opening a batch's cases one by one, and saving corrections and verdicts."""
+"""Opening a batch's cases one by one, and saving corrections and verdicts.
+
+While a batch runs, each correction is saved twice, once as ``edited-…``, and the tables are left to
+the batch.
+"""
 
 import secrets
 import shutil

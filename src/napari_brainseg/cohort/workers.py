@@ -1,4 +1,8 @@
-"""Starting or joining a Dask cluster, and submitting tasks to it."""
+"""Starting or joining a Dask cluster, and submitting tasks to it.
+
+A local cluster listens on 127.0.0.1 only, admits only connections with a TLS key made for the run,
+and ends with its driver. A case that keeps killing its workers gets a last try alone.
+"""
 
 import logging
 import os

@@ -1,4 +1,10 @@
-"""Where voxels lie in a head: side, lobe, structures, MNI position, ventricles and midline."""
+"""Where voxels lie in a head: side, lobe, structures, MNI position, ventricles and midline.
+
+White-matter lesions are classed by the McDonald criteria's regions
+(https://pmc.ncbi.nlm.nih.gov/articles/PMC9850035), though here a piece under 3 mm gets a class too.
+The cortex is the template's. White matter belongs to the nearest lobe, and the cingulate to the
+frontal or parietal.
+"""
 
 from collections.abc import Mapping
 from functools import cached_property

@@ -1,4 +1,9 @@
-"""The radiomics table: the settings, and a row for each region and image."""
+"""The radiomics table: the settings, and a row for each region and image.
+
+MRI has arbitrary units, so the number of bins is fixed and not their width. Normalising then
+changes only the intensity statistics, the peaks and the two shape features that are weighted by
+intensity.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass

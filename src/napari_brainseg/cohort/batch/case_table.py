@@ -11,6 +11,7 @@ from napari_brainseg.cohort.batch.case_rows import holds_lesions
 from napari_brainseg.cohort.batch.outcomes import Outcome
 from napari_brainseg.cohort.batch.records import Index, IndexEntry
 from napari_brainseg.cohort.cases import CASES, CASES_BESIDE_SHEET, CASES_DICTIONARY
+from napari_brainseg.core.anatomy.atlas import LOBES
 from napari_brainseg.measures.places import UNKNOWN
 
 Row = Mapping[str, Any]
@@ -171,6 +172,11 @@ def _measures(regions: Sequence[Row], *, clustered: bool) -> Iterator[tuple[str,
                 meaning = column.meaning.format(map=name, region=_in_words(row["region"]))
                 value = row[f"{statistic}_{name}"]
                 yield f"{word}_{statistic}_{name}", Column(meaning, column.unit), value
+    for word, row in (each for each in named if each[0] in ("grey", "white")):
+        for lobe in LOBES:
+            if (key := f"{lobe.replace(' ', '_')}_ml") in row:
+                meaning = f"The volume of {_in_words(word)} in the atlas's region {lobe}."
+                yield f"{word}_{key}", Column(meaning, "mL"), row[key]
     yield from ((key, each, regions[0][key]) for key, each in _OF_HEAD.items() if key in regions[0])
 
 

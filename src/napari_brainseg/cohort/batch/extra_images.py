@@ -1,4 +1,8 @@
-"""The further images that a batch can keep beside a case's labels."""
+"""The further images that a batch can keep beside a case's labels.
+
+They belong to the automatic run, so a correction leaves them and new labels remove them. Asking for
+them in a finished batch leaves its labels alone.
+"""
 
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace

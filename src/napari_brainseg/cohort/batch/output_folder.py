@@ -1,4 +1,9 @@
-"""Matching the results in an output folder to the cases, and getting it ready for a batch."""
+"""Matching the results in an output folder to the cases, and getting it ready for a batch.
+
+A case keeps its results when its files or its row are renamed. Results that no case claims stay on
+disk and are listed. Labels with no sound record count as drawn by hand, unless labelling the case
+again gives the same.
+"""
 
 import os
 from collections import Counter, defaultdict

@@ -1,4 +1,9 @@
-"""Who has checked a case's labels, and what they decided."""
+"""Who has checked a case's labels, and what they decided.
+
+A verdict holds for the voxels and scans that it was given on, and a later one replaces it. A change
+made in another program counts as corrected, with no reviewer. A file that was saved again with the
+same voxels is no correction, except in results of version 0.1.0, which do not record their voxels.
+"""
 
 import getpass
 from dataclasses import dataclass

@@ -1,4 +1,8 @@
-"""Writing a data set for nnU-Net 2."""
+"""Writing a data set for nnU-Net 2.
+
+Labels are renumbered from 1 without gaps, and NaN and infinity become 0. A case is left out if its
+labels mean something other than those of most cases, or hold a value with no meaning.
+"""
 
 from collections import Counter
 from collections.abc import Sequence

@@ -1,4 +1,12 @@
-"""Cases in folders that follow no specification, and the data sets that lie among them."""
+"""Cases in folders that follow no specification, and the data sets that lie among them.
+
+Names come from files and folders, never from a header. Files belong together if their names agree
+apart from the words for contrast and technique, as the widgets choose their layers. So
+``3_Ax_FLAIR`` and ``5_t2_tse`` in a patient's folder are one case, ``001_flair`` and ``002_t1`` two
+subjects, and ``flair`` and ``flair_followup`` two visits. Folders ``T1`` and ``T2`` are contrasts,
+unless there is a ``T3`` or one holds another contrast. Corrected copies, such as ``flair_bias``,
+are left out.
+"""
 
 import re
 from collections import defaultdict

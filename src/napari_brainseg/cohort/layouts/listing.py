@@ -1,4 +1,8 @@
-"""A folder's contents, sorted by what they hold, and which scan each truth belongs to."""
+"""A folder's contents, sorted by what they hold, and which scan each truth belongs to.
+
+Brain masks, defacing masks and files named ``automated`` or ``predicted`` are no truths. Masks of
+different structures are one truth, and a case with several truths of one structure is not scored.
+"""
 
 import re
 from collections import defaultdict

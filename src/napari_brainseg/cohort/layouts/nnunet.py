@@ -1,4 +1,9 @@
-"""Cases in an nnU-Net or Medical Segmentation Decathlon data set, by its ``dataset.json``."""
+"""Cases in an nnU-Net or Medical Segmentation Decathlon data set, by its ``dataset.json``.
+
+Its label names or nested regions give the truth's numbering, unless the user states one. Voxels
+labelled ``ignore`` are not scored, and a name that is no part of what the pipeline finds fails the
+scoring.
+"""
 
 import json
 import re

@@ -1,4 +1,9 @@
-"""Cases listed in a CSV or Excel file, as a spreadsheet saves it."""
+"""Cases listed in a CSV or Excel file, as a spreadsheet saves it.
+
+Text may be UTF-8, UTF-16 or Windows-1252, with commas, semicolons or tabs, and a title above the
+header. A column with a file's title but no paths, such as PD with yes and no, is copied like any
+other.
+"""
 
 import csv
 import io

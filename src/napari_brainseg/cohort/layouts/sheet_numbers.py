@@ -1,4 +1,8 @@
-"""Numbers as spreadsheets write them in different countries."""
+"""Numbers as spreadsheets write them in different countries.
+
+A column with only values such as 1,234 follows the sheet's other numbers. If those do not tell, it
+stays text, and the report says so.
+"""
 
 import re
 from collections.abc import Sequence

@@ -1,4 +1,9 @@
-"""Midline shift: how far the septum pellucidum lies from the middle of the cranium."""
+"""Midline shift: how far the septum pellucidum lies from the middle of the cranium.
+
+The ideal midline is halfway between the brain's left and right surfaces, after the A/2 - B method
+(https://pmc.ncbi.nlm.nih.gov/articles/PMC9744701/figure/Fig1). The actual one is found by matching
+the fluid around it to the template's.
+"""
 
 from dataclasses import dataclass
 from functools import cache

@@ -1,4 +1,7 @@
-"""Two perpendicular diameters that stay inside a mask, as a reader draws them on a slice."""
+"""Two perpendicular diameters that stay inside a mask, as a reader draws them on a slice.
+
+Lines end on voxels' faces, so they can be up to a voxel longer than a smooth shape's.
+"""
 
 from typing import NamedTuple
 

@@ -5,6 +5,7 @@ The definitions are those of the Image Biomarker Standardisation Initiative's re
 
 MIRP's `extract_features` configures the host's root logger, loads ITK, and cannot leave out
 single features. So this calls the layer beneath it, and the extra allows one minor release.
+Z-Rad is quicker, but installs PyQt5 beside napari's Qt. Pictologics does not run on Python 3.11.
 """
 
 from collections.abc import Collection, Iterator, Mapping
