@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import ndimage as ndi
 
+from napari_brainseg.core.anatomy.slice_outline import outline_of_head
 from napari_brainseg.core.arrays import Labels, Mask, Seed, Spacing
 from napari_brainseg.core.detect.slice_network import predict
 from napari_brainseg.core.detect.slices import outlining_contrasts, search_slice
@@ -45,11 +46,10 @@ def corrected_slice(head: Head, tumour: Mask, strokes: Labels, method: str, rng:
 def _with_network(head: Head, traced: Mask, marked: Mask, excluded: Mask) -> Mask:
     """Weigh a traced outline with the slice network's, which is given the strokes.
 
-    Tracing follows any edge. The network knows only tumours, so it is asked only where it saw some
-    sign of one by itself.
+    Tracing follows any edge. The network knows only tumours in heads, so it is asked only where it
+    saw some sign of one by itself.
     """
-    regions, _ = search_slice(head)
-    if regions[0][marked].max() < _SOME_SIGN:
+    if outline_of_head(head).fault or search_slice(head)[0][0][marked].max() < _SOME_SIGN:
         return traced
     guided = [predict(head, name, marked, excluded).tumour for name in outlining_contrasts(head)]
     soft = gaussian(traced, _MARGIN_MM, head.spacing)
