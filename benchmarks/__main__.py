@@ -15,7 +15,7 @@ NAMES = [
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(NAMES))
-parser.add_argument("--data", help="folder of real scans; see docs/accuracy.md")
+parser.add_argument("--data", help="folder of real scans; see docs/models.md")
 arguments = parser.parse_args()
 data = ["--data", arguments.data] if arguments.data else []
 # One process each, so that first calls are first and no benchmark inherits another's memory.

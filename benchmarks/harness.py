@@ -86,6 +86,6 @@ def in_new_process(*command: str | Path) -> Process:
 def main(tables: Callable[[Path | None], Iterator[Table]]) -> None:
     """Print one module's tables."""
     parser = argparse.ArgumentParser(description=sys.modules["__main__"].__doc__)
-    parser.add_argument("--data", type=Path, help="folder of real scans; see docs/accuracy.md")
+    parser.add_argument("--data", type=Path, help="folder of real scans; see docs/models.md")
     for table in tables(parser.parse_args().data):
         print(table, flush=True)

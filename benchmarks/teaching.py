@@ -91,7 +91,7 @@ def tables(data: Path | None, counts: list[int]) -> Iterator[Table]:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, help="folder of real scans; see docs/accuracy.md")
+    parser.add_argument("--data", type=Path, help="folder of real scans; see docs/models.md")
     parser.add_argument("--cases", type=int, nargs="*", default=[10, 20], help="such as 10 100")
     arguments = parser.parse_args()
     for table in tables(arguments.data, arguments.cases):

@@ -12,7 +12,7 @@ from training.slices.batches import Batches
 from training.slices.network import SliceNetwork
 from training.slices.pictures import Picture
 
-STEPS = 10_000
+STEPS = 5_000
 _RATE, _WARM_UP, _DECAYING_SHARE = 1e-3, 150, 0.4
 _CHECKPOINT_STEPS = 250
 _FEWEST_PIXELS = 6  # A crop that holds fewer of a tumour's pixels shows none.
