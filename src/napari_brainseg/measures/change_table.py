@@ -136,7 +136,7 @@ class _TimeSeries:
     measurable: float
     days: Sequence[float]
 
-    def enlarged(self, visit: int) -> bool:
+    def is_enlarging(self, visit: int) -> bool:
         """Whether the volume has risen clearly, and beyond its error, since the visit before."""
         then, now = (self.sizes[at].volume for at in (visit - 1, visit))
         return now >= _ENLARGING * then and _percent(now, then) > self._error(visit - 1, visit)
@@ -261,7 +261,7 @@ class _RowBuilder:
             return status
         judged = self.rano and series.sizes[visit - 1].volume >= self.measurable
         extended = self.visits[visit].extended.intersection(ids)
-        if judged or not (extended or series.enlarged(visit)):
+        if judged or not (extended or series.is_enlarging(visit)):
             return status
         return "enlarging" if status == "matched" else f"enlarging, {status}"
 

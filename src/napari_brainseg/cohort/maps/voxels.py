@@ -110,7 +110,7 @@ def _blocks(bits: RawIOBase, subjects: int, voxels: int) -> Iterator[Mask]:
         packed = np.empty((subjects, min(_BLOCK_BYTES, width - start)), np.uint8)
         for subject, row in enumerate(packed):
             bits.seek(subject * width + start)
-            bits.readinto(row)
+            bits.readinto(row.data)
         yield np.unpackbits(packed, axis=1)[:, : voxels - 8 * start].view(bool)
 
 

@@ -28,6 +28,7 @@ _TUMOUR_REACH_MM = 12.0  # from a tumour's bulk to its edge
 _SMOOTHING_MM = 2.5
 _OUTLINE_LEVEL = 0.35  # Below a half, the smoothed outline lies a millimetre outside the cortex.
 _FLUID_SHELL_MM = 0.5  # the reach outside the surface where CSF is bright
+_CORTEX_MM = (2, 12.0)  # the depths between which the shading is measured
 
 
 def strip_skull(image: Image, to_template: Image, *, bright_fluid: bool) -> Mask:
@@ -57,7 +58,7 @@ def strip_skull(image: Image, to_template: Image, *, bright_fluid: bool) -> Mask
 
     depth = fitted_depth(work, coarse, to_template, bright_fluid=bright_fluid)
     announce("Finding the brain's edge")
-    cortex = (depth > 2) & (depth < 2 * _CORE_MM) & (coarse > _BONE)
+    cortex = (depth > _CORTEX_MM[0]) & (depth < _CORTEX_MM[1]) & (coarse > _BONE)
     shading = mean_within(coarse.clip(0, _FAT), cortex, _BIAS_MM, voxel_size(to_template))
     depth, shading = resample(depth, shape), resample(np.maximum(shading, _LEAST_GAIN), shape)
     box = bounding_box(depth > -_TUMOUR_SHELL_MM, 2 * _SMOOTHING_MM, spacing)

@@ -17,11 +17,12 @@ _TOLERANCE = 0.9  # in standard deviations of the noise
 # Smaller weights count for nothing, and arithmetic on subnormal numbers is slow.
 _LEAST_LOG_WEIGHT = -30.0
 _NOISELESS = 1e-6  # of the brightest value, which is about float32's rounding
+_THICK = 2  # An axis whose voxels are this many times the finest's runs across thick slices.
 
 
 def _fine_axes(spacing: Spacing) -> list[bool]:
     """Across thick slices, neighbours differ by anatomy and not by noise."""
-    return [step < 2 * min(spacing) for step in spacing]
+    return [step < _THICK * min(spacing) for step in spacing]
 
 
 def noise_level(

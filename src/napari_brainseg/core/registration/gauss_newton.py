@@ -32,6 +32,7 @@ _INTERIOR_SIGMAS = 1.5  # the depth below which the blur hardly shows the brain'
 _VAULT_SLOPE, _VAULT_Z_MM = 0.25, -5  # the line from nape to brow, as z over y
 _OUTLINE_DEPTHS_MM = (-16, 30)  # the band around a silhouette's edge that is matched
 _FLAT = 1e-4  # A smaller mean residual means that the image is constant there.
+_BLUR_REACH_SIGMAS = 3.5  # how far beyond the skull its blurred image is still matched
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,7 +133,7 @@ def tissue_points(sigma: float, stride: int, *, skull: bool) -> TemplatePoints:
     region = depth > -_SKULL_MM
     if skull:
         layers += _outer_layers()
-        region |= _vault() & (depth > -_SKULL_MM - 3.5 * sigma)
+        region |= _vault() & (depth > -_SKULL_MM - _BLUR_REACH_SIGMAS * sigma)
     return _template_points(layers, region, sigma, stride, shading=True)
 
 
