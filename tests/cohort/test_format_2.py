@@ -65,6 +65,16 @@ def test_a_comparisons_edits_are_told_from_its_own_files(study, monkeypatch):
     assert [path.read_text() for path in study.rglob("edited-*")] == ["mine"]
 
 
+def test_a_comparison_is_run_again_and_its_earlier_report_is_kept(study, monkeypatch):
+    monkeypatch.setattr(outputs, "summary_plots", lambda comparison: {})
+    summary = study / "report_files/summary.csv"
+    before = summary.read_bytes()
+    options = {"methods": "kmeans", "n_clusters": 2, "seeds": 1, "within": "image"}
+    bs.compare(study / "cases", report=study / "report.html", **options)
+    assert summary.read_bytes() != before
+    assert (study / "report_files/earlier/summary.csv").read_bytes() == before
+
+
 def test_a_followed_cohorts_edits_are_told_from_its_own_files(study):
     (study / "changes/subjects/anna/change.csv").write_text("mine")
     for visit in ("x", "y"):  # These cannot be ordered, so no work is done.

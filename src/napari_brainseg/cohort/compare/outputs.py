@@ -9,6 +9,8 @@ from typing import Any, ClassVar
 
 import pandas as pd
 
+from napari_brainseg import __version__
+from napari_brainseg.cohort.cases import EARLIER
 from napari_brainseg.cohort.compare import statistics
 from napari_brainseg.cohort.compare.agreement import paired_sizes
 from napari_brainseg.cohort.compare.one_run import Run
@@ -16,7 +18,13 @@ from napari_brainseg.cohort.compare.plan import Plan
 from napari_brainseg.cohort.compare.table import ComparisonTable
 from napari_brainseg.cohort.digests import resume_key
 from napari_brainseg.cohort.layouts.search import absolute
-from napari_brainseg.cohort.manifest import FileWriter, Manifest, VersionedFile, check_writable
+from napari_brainseg.cohort.manifest import (
+    FileWriter,
+    Manifest,
+    VersionedFile,
+    check_writable,
+    keep_in,
+)
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.progress import announce
 from napari_brainseg.files.atomic import check_destination, write_bytes
@@ -51,13 +59,17 @@ class Findings:
 
 @dataclass
 class _ReportRecord(VersionedFile):
-    """A token for each entry and seed that was `asked` for, and the `Manifest`'s digests."""
+    """A token for each entry and seed that was `asked` for, and the `Manifest`'s digests.
+
+    The tokens hold only within the release that is named by `software`.
+    """
 
     file: ClassVar[str] = "written.json"
     default_version: ClassVar[int] = 1  # Release 0.3.0 wrote none.
 
     asked: list[str]
     digests: dict[str, str]
+    software: str = ""
 
 
 def folder_of(report: str | PathLike[str]) -> Path:
@@ -116,24 +128,28 @@ class ComparisonFiles:
         files: dict[str, FileWriter] = {name: partial(write_table, x) for name, x in tables.items()}
         files |= {name: partial(write_bytes, content) for name, content in contents.items()}
         files[self.page.name] = lambda path, **how: write_page(path, template, **how, **context)
-        manifest = self._check()
+        manifest, upgraded = self._check()
+        if upgraded:  # Another release's figures may differ, and may have been quoted.
+            keep_in(self.folder / EARLIER, map(manifest.path, manifest.digests))
         try:
             manifest.write(files)
         finally:
-            _ReportRecord(sorted(self._asked()), manifest.digests).save(self.runs_folder)
+            record = _ReportRecord(sorted(self._asked()), manifest.digests, __version__)
+            record.save(self.runs_folder)
 
-    def _check(self) -> Manifest:
-        """The files of the earlier report, if they may be replaced."""
+    def _check(self) -> tuple[Manifest, bool]:
+        """The earlier report's files, if they may be replaced, and whether they are outdated."""
         record = _ReportRecord.load(self.runs_folder, damaged_ok=True)
         # With a damaged record the files are ours, and all are copied in case they were edited.
         damaged = record is None and (self.runs_folder / _ReportRecord.file).exists()
         record = record or _ReportRecord([], {})
-        extended = self._asked() >= set(record.asked)
+        upgraded = record.software != __version__
+        extended = upgraded or self._asked() >= set(record.asked)
         manifest = Manifest(self.folder, record.digests, {self.page.name: self.page})
         for name in (self.page.name, *(x for x in _FILES if (self.folder / x).exists())):
             allowed = self.overwrite or damaged or (extended and manifest.is_unedited(name))
             check_destination(manifest.path(name), overwrite=allowed, inputs=self.plan.inputs)
-        return manifest
+        return manifest, upgraded
 
     def _asked(self) -> set[str]:
         """One token for each entry and seed, so that a longer list holds a shorter one's."""
