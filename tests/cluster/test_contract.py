@@ -38,7 +38,8 @@ def test_contract(method, shape, channels):
     global_state = np.random.get_state()[1].copy()  # noqa: NPY002
 
     found, again = (
-        cluster_image(images, method, 3, mask=mask, strokes=strokes, rng=5) for _ in range(2)
+        cluster_image(images, method, 3, mask=mask, strokes=strokes, rng=5, **quick(method))
+        for _ in range(2)
     )
 
     assert found.labels.dtype == np.uint8
@@ -71,7 +72,9 @@ def test_strokes_give_the_number_of_clusters(method):
     truth = np.repeat([1, 2, 3, 4], 100).reshape(20, 20)
     image = truth + np.random.default_rng(0).normal(0, 0.05, truth.shape)
     strokes = np.array([0, 9, 2, 700, 5])[revealed(truth)]
-    assert_array_equal(cluster_image([image], method, strokes=strokes).labels, truth)
+    assert_array_equal(
+        cluster_image([image], method, strokes=strokes, **quick(method)).labels, truth
+    )
 
 
 def test_fewer_known_classes_than_clusters(method):

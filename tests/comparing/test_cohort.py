@@ -299,4 +299,5 @@ def test_a_function_reaches_a_dask_worker(cases):
     def thirds(points, n_clusters):
         return np.digitize(points[:, 0], [1 / 3, 2 / 3])
 
-    assert list(compare(cases, [thirds, "kmeans"], workers=1)["dice"]) == [1, 1]
+    table = compare(cases, [thirds, "kmeans"], workers=1, within="image")
+    assert list(table["dice"]) == [1, 1]

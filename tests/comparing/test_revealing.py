@@ -1,3 +1,5 @@
+from functools import cache
+
 import numpy as np
 import pytest
 from cohorts import AFFINE
@@ -40,13 +42,15 @@ def test_the_rest_of_the_brain_is_a_tumours_second_class():
     assert table["dice"][0] > 0.95
 
 
-@given(st.permutations(range(3)), st.tuples(*[st.sampled_from([1, -1])] * 3))
-def test_the_way_that_a_file_is_stored_changes_nothing(axes, flips):
-    def score(orientation):
-        image, truth = (
-            Nifti1Image(each.reshape(5, 10, 60), AFFINE).as_reoriented(orientation)
-            for each in (IMAGE, TRUTH.astype(np.uint8))
-        )
-        return bs.compare(image, truth, [("kmeans", {"reveal": 0.2})])["dice"][0]
+@cache
+def dice_as_stored(axes, flips):
+    image, truth = (
+        Nifti1Image(each.reshape(5, 10, 60), AFFINE).as_reoriented(np.transpose([axes, flips]))
+        for each in (IMAGE, TRUTH.astype(np.uint8))
+    )
+    return bs.compare(image, truth, [("kmeans", {"reveal": 0.2})], within="image")["dice"][0]
 
-    assert score(np.transpose([axes, flips])) == pytest.approx(score([[0, 1], [1, 1], [2, 1]]))
+
+@given(st.permutations(range(3)).map(tuple), st.tuples(*[st.sampled_from([1, -1])] * 3))
+def test_the_way_that_a_file_is_stored_changes_nothing(axes, flips):
+    assert dice_as_stored(axes, flips) == pytest.approx(dice_as_stored((0, 1, 2), (1, 1, 1)))
