@@ -18,11 +18,12 @@ from napari_brainseg.core.papers.brain import Brain
 from napari_brainseg.core.papers.regions.rule import LEAST_DIAMETER_MM, LEAST_EVIDENCE
 from napari_brainseg.core.phantom.head import generate_head
 
-PIPELINES = ("amsom-texture", "cluster-contour", "hkmfsrt", "gradient-growing", "tumour")
+PAPERS = ("amsom-texture", "cluster-contour", "hkmfsrt", "gradient-growing")
+PIPELINES = (*PAPERS, "tumour")
 
 
-def _segmented(pipeline: str, scan: bs.Scan) -> np.ndarray:
-    return bs.segment(scan, pipeline).labels > 0
+def _segmented(pipeline: str, scan: bs.Scan, **options: Any) -> np.ndarray:
+    return bs.segment(scan, pipeline, **options).labels > 0
 
 
 def _by_rule(scan: bs.Scan) -> np.ndarray:
@@ -46,9 +47,9 @@ CONTENDERS: dict[str, Callable[[bs.Scan], np.ndarray]] = {
 }
 
 
-def _afresh(pipeline: str, scan: bs.Scan) -> np.ndarray:
+def _afresh(pipeline: str, scan: bs.Scan, **options: Any) -> np.ndarray:
     """A copy of the scan remembers no skull removal."""
-    return _segmented(pipeline, replace(scan))
+    return _segmented(pipeline, replace(scan), **options)
 
 
 def _speeds() -> Iterator[dict[str, Any]]:
@@ -57,8 +58,10 @@ def _speeds() -> Iterator[dict[str, Any]]:
     for name, where in (("slice", np.s_[..., index]), ("1 mm volume", ...)):
         image = head.images["flair"][where]
         scan = bs.read(flair=image, spacing=(1,) * image.ndim)
-        for pipeline in PIPELINES:
-            call = partial(_afresh, pipeline, scan)
+        calls = {pipeline: partial(_afresh, pipeline, scan) for pipeline in PIPELINES}
+        for paper in PAPERS if image.ndim == 2 else ():
+            calls[f"{paper}, as published"] = partial(calls[paper], as_published=True)
+        for pipeline, call in calls.items():
             timing = timed(call, budget=1.0)
             seconds = {"first s": timing.first, "best s": timing.best}
             yield {"pipeline": pipeline, "on": name, **seconds, "peak MB": peak_mb(call)}
