@@ -10,6 +10,7 @@ from cohorts import correct, load, save, slabs
 import napari_brainseg as bs
 from napari_brainseg.cohort.batch.run import job_of
 from napari_brainseg.cohort.follow import run as subjects
+from napari_brainseg.cohort.review import Review
 
 CASES = ["a1", "a2", "a3", "b1", "b2"]
 
@@ -50,6 +51,22 @@ def follow(tmp_path, pool, plain_report, monkeypatch):
 def list_cases(folder, names):
     rows = [f"{name},{name[0]},{name[1]},{name}.nii.gz\n" for name in names]
     (folder / "cases.csv").write_text("".join(["case,subject,visit,t1\n", *rows]))
+
+
+def test_rejected_and_single_visits_are_left_out_and_changed_scans_fail(tmp_path, follow, out):
+    list_cases(tmp_path, CASES[:4])
+    bs.batch(tmp_path / "cases.csv", out, method="kmeans", n_clusters=3, progress=False)
+    review = Review(out, "ada")
+    review.judge(review.open(next(x for x in review.outcomes if x.name == "a2")), rejected=True)
+    rows = bs.follow(out, progress=False).set_index("case")
+    assert rows["visit"].dropna().to_dict() == {"a1": 1, "a3": 2}
+    causes = rows.query("status == 'left out'")["cause"]
+    assert "rejected" in causes["a2"]
+    assert "two visits" in causes["b1"]
+
+    save(slabs(9)[0], tmp_path / "a1.nii.gz")
+    (cause,) = bs.follow(out, progress=False).query("status == 'failed'")["cause"]
+    assert cause.startswith("a1: Its scans have changed")
 
 
 def test_only_the_subjects_that_changed_are_followed_again(tmp_path, follow):

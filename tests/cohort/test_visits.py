@@ -9,27 +9,18 @@ from visits import visit
 import napari_brainseg as bs
 from napari_brainseg.cli import brainseg
 from napari_brainseg.cohort.layouts.search import find_cases
-from napari_brainseg.cohort.review import Review
 
 
-def test_a_batchs_subjects_with_corrections_and_rejections(tmp_path, out, pool, plain_report):
-    visits = {"ses-2": visit(), "ses-5": visit(), "ses-10": visit(15, (6, -4, 5))}
-    rows = [("=anna", name, each.scan) for name, each in visits.items()]
-    rows.append(("bob", "ses-1", visit().scan))
-    for subject, name, scan in rows:
-        nib.save(scan.to_nibabel("flair"), tmp_path / f"{subject[-3:]}{name}.nii")
-    sheet = [(f"{s[-3:]}{v}", s, v, f"{s[-3:]}{v}.nii") for s, v, _ in rows]
-    pd.DataFrame(sheet, columns=["case", "subject", "visit", "flair"]).to_csv(
-        tmp_path / "cases.csv", index=False
-    )
+def test_a_batchs_correction_carries_to_the_next_visit(tmp_path, out, pool, plain_report):
+    rows = ["case,subject,visit,flair"]
+    for name, each in {"ses-2": visit(), "ses-10": visit(15, (6, -4, 5))}.items():
+        nib.save(each.scan.to_nibabel("flair"), tmp_path / f"{name}.nii")
+        rows.append(f"{name},=anna,{name},{name}.nii")
+    (tmp_path / "cases.csv").write_text("\n".join(rows))
     bs.batch(tmp_path / "cases.csv", out, progress=False)
-    review = Review(out, "ada")
-    review.judge(
-        review.open(next(x for x in review.outcomes if x.name == "nnases-5")), rejected=True
-    )
     scan, truth = visit()
     core = np.isin(truth.labels, (1, 3)).astype(np.uint8)
-    nib.save(nib.Nifti1Image(core, scan.grid.affine), out / "nnases-2" / "labels.nii.gz")
+    nib.save(nib.Nifti1Image(core, scan.grid.affine), out / "ses-2" / "labels.nii.gz")
 
     changes = tmp_path / "changes"
     done = CliRunner().invoke(brainseg, ["follow", str(out), "-o", str(changes)])
@@ -40,9 +31,6 @@ def test_a_batchs_subjects_with_corrections_and_rejections(tmp_path, out, pool, 
     assert totals["visit_name"].tolist() == ["ses-2", "ses-10"]
     assert totals["corrected"].tolist() == [True, False]
     assert totals["volume_ml"].tolist() == pytest.approx([core.sum() * 2.5**3 / 1000] * 2, rel=0.05)
-    left_out = table.query("status == 'left out'").set_index("case")["cause"]
-    assert "rejected" in left_out["nnases-5"]
-    assert "two visits" in left_out["bobses-1"]
     assert (changes / "report.html").read_text("utf-8").count("<img") == 1
     assert (changes / "subjects" / "=anna" / "report.html").exists()
 
@@ -58,10 +46,6 @@ def test_a_batchs_subjects_with_corrections_and_rejections(tmp_path, out, pool, 
     ]:
         with pytest.raises(bs.InputError, match=words):
             bs.follow(out, **options)
-
-    nib.save(visits["ses-10"].scan.to_nibabel("flair"), tmp_path / "nnases-2.nii")
-    (cause,) = bs.follow(out, progress=False).query("status == 'failed'")["cause"]
-    assert cause.startswith("nnases-2: Its scans have changed")
 
 
 def test_changes_within_a_cohort_are_not_taken_for_cases(cases):
@@ -81,7 +65,7 @@ def test_a_cohorts_smallest_lesion_is_the_one_asked_for(tmp_path, pool, plain_re
 
     monkeypatch.setattr("napari_brainseg.api.visits.patient.agreed", refused)
     for number in (1, 2):
-        nib.save(visit(spacing=3).scan.to_nibabel("flair"), tmp_path / f"{number}.nii")
+        nib.save(visit(spacing=5).scan.to_nibabel("flair"), tmp_path / f"{number}.nii")
     (tmp_path / "cases.txt").write_text("case,subject,visit,flair\na,p,1,1.nii\nb,p,2,2.nii\n")
     table = bs.follow(tmp_path / "cases.txt", pipeline="lesions", min_diameter=10, progress=False)
     assert list(table["cause"]) == ["524 mm³"]  # a ball 10 mm wide
