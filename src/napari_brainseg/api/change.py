@@ -109,7 +109,20 @@ class Change:
 
     @cached_property
     def table(self) -> "pd.DataFrame":
-        """One row per lesion, region and visit. The lesion ``all`` comes first."""
+        """One row per lesion, region and visit. The lesion ``all`` comes first.
+
+        A ``lesion`` is a group of lesions that ever share tissue, and ``ids`` are theirs in that
+        visit's `Result.lesions`. Its diameters are those of its largest member. The total's
+        product sums the lesions that are measurable at any visit.
+
+        A tumour is ``enlarging`` only from under 0.5 mL. A size that more than triples from under
+        0.5 mL or 100 mm² has no percentage. No change is given if over 5% of the lesions lie
+        beyond another visit's view. An outline in T1ce alone is compared with the other visits'
+        ``core``. Scans without a voxel size must share one grid, and have volumes in ``_px``.
+
+        The ``_threshold`` columns hold ``increase``, ``decrease``, ``minor decrease``, ``none`` or
+        ``not measurable``. They weigh no error, target or new lesion, as `response` does.
+        """
         from napari_brainseg.measures.change_table import change_table
 
         return change_table(self.followed, self.links, self.kind)
@@ -135,12 +148,24 @@ class Change:
 
         The response is CR, PR, MR, SD or PD, or else empty. Steroids, clinical status and
         confirmation are not weighed.
+
+        ``targets`` are the targets' nodule numbers at this visit, and ``target_sum`` is their
+        size in ``unit``. ``baseline_percent`` and ``nadir_percent`` are its changes, and
+        ``error_percent`` is the error of the first. ``new_measurable`` counts the measurable
+        lesions that are new since baseline.
+
+        A target that splits is the sum of its pieces, and its volume includes any rim that it is
+        joined to. A doubted visit is never the nadir. Labels of the kind ``lesions`` are assessed
+        only if ``criteria`` are named.
         """
         return self.response_tables.response
 
     @property
     def nodules(self) -> "pd.DataFrame":
-        """What `response` rests on: one row per nodule or rim, and visit from the baseline on."""
+        """What `response` rests on: one row per nodule or rim, and visit from the baseline on.
+
+        ``status`` is target, non-target or new. ``target`` is a target's number at baseline.
+        """
         return self.response_tables.nodules
 
     @cached_property

@@ -7,7 +7,9 @@ from napari_brainseg.core.longitudinal.common_space import CommonSpace
 from napari_brainseg.core.ndimage.morphology import erode
 
 _STEP_MM = 2.0
-# Each lies between the similarity of different patients and that of one: see docs/follow.md.
+# Set on real scans. With a shared contrast, 6 pairs of one patient had 0.29 to 0.45, and 106 pairs
+# of two patients 0.04 to 0.16. With none, 3 of 47 and 19 of 20 such pairs were refused. Generated
+# heads share the template's folds, and may pass for one patient.
 _WITH_SHARED_CONTRAST, _WITH_NONE = 0.21, 0.14
 _RIM_MM = 4.0
 _FEWEST_VOXELS = 2000
