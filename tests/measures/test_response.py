@@ -173,6 +173,16 @@ def test_a_nodule_that_only_spreads_along_its_rim_has_not_responded():
         assert (row["imaging_response"], "disagree" in row["reason"]) == ("", True)
 
 
+def test_an_irregular_automatic_outline_is_stable_only_if_its_volume_rules_out_progression():
+    before, smaller = ring(((38, 28, 24), 24), wall=3), ((39, 28, 24), 21)
+    thick = ring(smaller, wall=6.2)
+    assert 1.2 < np.sum(thick.labels == ENHANCING) / np.sum(before.labels == ENHANCING) < 1.4
+    assert responses(before, thick) == ["SD"]
+    assert responses(before, ring(smaller, wall=3), given=False) == ["SD"]
+    row = patient(before, thick, given=False).response.iloc[1]
+    assert (row["imaging_response"], "does not rule out" in row["reason"]) == ("", True)
+
+
 def test_targets_that_move_in_opposite_ways_are_summed_and_kept():
     visits = drawn((A, 30), (B, 20)), drawn((A, 20), (B, 30))
     assert responses(*visits) == ["SD"]

@@ -28,7 +28,7 @@ _REGIONS = ("lesions", "whole", "core", "enhancing")
 
 # The error in a change of volume is a share of the voxels on the lesion's surface, by whether the
 # visits were outlined together or apart, and a share of the change itself, which tends to read low.
-# benchmarks/change_errors.py counts how often it holds the truth.
+# They were set on the gliomas of benchmarks/change_errors.py, and not on white-matter lesions.
 _ERROR_TOGETHER, _ERROR_APART, _OF_CHANGE = 0.2, 0.6, 0.2
 # The relative error of an automatic outline's product of diameters, as the head's tilt changes.
 _PRODUCT_ERROR = 0.3
@@ -270,8 +270,9 @@ class _RowBuilder:
         visits, steps = range(len(self.visits)), list(enumerate(self.links))
         joined = [[id_ for track in tracks for id_ in track[visit]] for visit in visits]
         given = [visit.labels.given for visit in self.visits]
+        # A user's labels at both visits have the smaller error, as they do in the response.
         apart = [
-            1.0 if given[at] and given[at + 1] else self._share(joined, at, link.changed)
+            0.0 if given[at] and given[at + 1] else self._share(joined, at, link.changed)
             for at, link in steps
         ]
         unseen = [self._share(joined, at, link.unseen) for at, link in steps]

@@ -27,8 +27,8 @@ from napari_brainseg.core.progress import announce
 from napari_brainseg.measures.criteria import METASTASES, VOLUME, Assessment, Criteria, axes_of
 from napari_brainseg.measures.visit_labels import FollowedVisit
 
-# The errors of one visit's sizes. A diameter's is half a voxel and, if the outline is automatic,
-# this much more in quadrature. Set by hand, as are the next two.
+# The errors of one visit's sizes, which add in quadrature. A diameter's is half a voxel and, if the
+# outline is automatic, this much more. Set by hand, as are the next two.
 _OUTLINE_MM = 1.0
 # The product of an irregular automatic outline also changes with the noise and the head's tilt.
 _IRREGULAR_SHARE = 0.15
@@ -75,6 +75,8 @@ class Finding:
         Its id among the visit's nodules, and those of the lesion and the piece that it lies in.
     rim, irregular : bool
         As in `Nodule`.
+    given : bool
+        Whether the labels are the user's.
     slack : float
         The error of a diameter, in mm.
     targets : frozenset of int
@@ -96,6 +98,7 @@ class Finding:
     piece: int
     rim: bool
     irregular: bool
+    given: bool
     reading: NoduleReading
     plane: str
     slack: float
@@ -194,6 +197,7 @@ def _finding(
         nodule.piece,
         nodule.rim,
         nodule.irregular,
+        given,
         reading,
         planes[reading.axis],
         slack,
@@ -259,7 +263,7 @@ def _obstacle(series: VisitSeries, tissue: Tissue, baseline: int, at: int) -> st
         what = "enhancing tumour" if tissue.enhancing else "tumour on FLAIR or T2"
         return f"the {what} is not outlined at visit {at + 1}"
     if visit.doubted:
-        return f"the outline at visit {at + 1} may be wrong. Check it, then pass it as labels"
+        return f"the outline at visit {at + 1} may be wrong, and must first be checked"
     for step in range(baseline + 1, at + 1):
         if series.visits[step].resected:
             return f"tumour was resected before visit {step + 1}. Name a baseline after the surgery"

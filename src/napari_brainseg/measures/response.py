@@ -233,16 +233,20 @@ def _by_targets(now: _Burden, baseline: _Burden, nadir: _Burden, tissue: Tissue)
     for response, fall in ("PR", rules.decrease), ("MR", not tissue.enhancing and rules.minor):
         if fall and (above := _above(now.size, baseline.size, -fall)) is not True:
             return near(f"−{fall}%") if above is None else unless_contradicted(response, baseline)
-    if (
-        large
-        and any(each.irregular for each in now.targets)
-        and _above(now.volume, nadir.volume, VOLUME.increase)
-    ):
-        return disagree(nadir)
+    if large and (irregular := [each for each in now.targets if each.irregular]):
+        if swollen := _above(now.volume, nadir.volume, VOLUME.increase):
+            return disagree(nadir)
+        # In thick slices, automatic diameters have stayed level while an expert's rose by half.
+        if swollen is None and not all(each.given for each in irregular):
+            return _withheld(
+                f"the tumour is irregular, and its volume does not rule out progression. The "
+                f"{said}. Their volume went from {nadir.volume.value:.1f} to "
+                f"{now.volume.value:.1f} mL, which is within its error of +{VOLUME.increase}%"
+            )
     return VisitResponse("SD", f"The {said}.")
 
 
-def _verdict(burdens: Sequence[_Burden], tissue: Tissue) -> VisitResponse:
+def _response_at(burdens: Sequence[_Burden], tissue: Tissue) -> VisitResponse:
     """At the last of some visits, of which the first is the baseline."""
     *earlier, now = burdens
     nadir = min(earlier, key=lambda each: (each.size.value, bool(each.findings)))
@@ -265,7 +269,7 @@ def _verdict(burdens: Sequence[_Burden], tissue: Tissue) -> VisitResponse:
             f"{rest.value:.1f} mL. {_FOR_A_READER}"
         )
     if new := len(now.new):
-        small = f"{new} new lesions are" if new > 1 else "A new lesion is"
+        small = f"{new} new foci are" if new > 1 else "A new focus is"
         return targets._replace(reason=f"{targets.reason} {small} not measurable.")
     return targets._replace(reason=f"{targets.reason} There is no new lesion.")
 
@@ -312,7 +316,7 @@ def _nodule_row(each: Finding) -> dict[str, Any]:
 def _visits(
     series: VisitSeries,
 ) -> Iterator[tuple[VisitResponse, dict[str, Any], Sequence[Finding]]]:
-    """For each visit, its verdict, its other columns and its findings."""
+    """For each visit, its response, its other columns and its findings."""
     asked, visits = series.assessment, series.visits
     if not series.assessed:
         why = (
@@ -337,19 +341,19 @@ def _visits(
         enhancing = [] if isinstance(also, str) else also
         burdens.append(_Burden(start + step + 1, findings, enhancing, rules))
         if step:
-            verdict = _verdict(burdens, tissue)
+            response = _response_at(burdens, tissue)
         else:
-            verdict = VisitResponse("", _baseline_in_words(burdens[0], tissue))
-        yield verdict, named | _columns(burdens), findings
+            response = VisitResponse("", _baseline_in_words(burdens[0], tissue))
+        yield response, named | _columns(burdens), findings
 
 
 def response_tables(series: VisitSeries) -> ResponseTables:
     """Assess every visit."""
     rows, nodules = [], []
-    for at, (verdict, columns, findings) in enumerate(_visits(series)):
+    for at, (assessed, columns, findings) in enumerate(_visits(series)):
         visit = {"visit": at + 1, "name": series.visits[at].name}
         words = dict.fromkeys(("criteria", "region", "targets", "unit", "caveat"), "")
-        said = {"imaging_response": verdict.response, "reason": verdict.reason}
+        said = {"imaging_response": assessed.response, "reason": assessed.reason}
         days = series.visits[at].days
         rows.append(visit | {"days": nan if days is None else days} | said | words | columns)
         nodules += [visit | _nodule_row(each) for each in findings]
