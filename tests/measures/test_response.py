@@ -174,8 +174,8 @@ def test_a_nodule_that_only_spreads_along_its_rim_has_not_responded():
 
 
 def test_an_irregular_automatic_outline_is_stable_only_if_its_volume_rules_out_progression():
-    before, smaller = ring(((38, 28, 24), 24), wall=3), ((39, 28, 24), 21)
-    thick = ring(smaller, wall=6.2)
+    before, smaller = ring(((38, 28, 24), 24), wall=2.4), ((39, 28, 24), 21)
+    thick = ring(smaller, wall=6)
     assert 1.2 < np.sum(thick.labels == ENHANCING) / np.sum(before.labels == ENHANCING) < 1.4
     assert responses(before, thick) == ["SD"]
     assert responses(before, ring(smaller, wall=3), given=False) == ["SD"]
