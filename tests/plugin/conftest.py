@@ -40,6 +40,8 @@ def viewer():
 @pytest.fixture
 def window(qapp):
     viewers = []
+    # napari collects garbage whenever a layer is removed. It need not search what is here already.
+    gc.freeze()
 
     def open_window():
         viewers.append(viewer := napari.Viewer())
@@ -52,6 +54,7 @@ def window(qapp):
     # Under PySide6, napari's progress bars fail while a closed window's are not yet collected.
     QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
     gc.collect()
+    gc.unfreeze()
 
 
 @pytest.fixture

@@ -32,3 +32,14 @@ def test_a_table_is_in_words_and_turns_to_fit(qtbot):
         QTest.mouseClick(view.viewport(), Qt.MouseButton.LeftButton, pos=place)
     assert table.frame["lesion"].iloc[clicked.args[0]] == 1
     assert list(table.frame.columns) == list(rows)
+
+
+def test_many_rows_keep_their_names_in_view(qtbot):
+    rows = {"case": list("abcdef"), **{f"size_{n}_ml": np.arange(6.0) for n in range(20)}}
+    qtbot.addWidget(table := MetricsTable(left_out=["size_0_ml"]))
+    table.resize(360, 300)
+    table.show()
+    table.show_rows(pd.DataFrame(rows))
+    model = table.model
+    assert (model.headerData(5, DOWN), model.headerData(0, ACROSS)) == ("f", "Size 1 (mL)")
+    assert (table.view.verticalHeader().isVisible(), table.frame.shape) == (True, (6, 21))

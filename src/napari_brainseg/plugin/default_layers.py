@@ -34,6 +34,12 @@ def is_image(layer: Any) -> bool:
     return isinstance(layer, Image) and layer.metadata.get(AID) != "preview"
 
 
+def is_scan(layer: Any) -> bool:
+    """Whether a layer is an image that was neither made here nor named as a mask."""
+    made = AID in layer.metadata or history_of(layer)
+    return is_image(layer) and not (made or is_truth_name(plain_name(layer)))
+
+
 def has_voxels(layer: Any) -> bool:
     """A mask or truth often opens as an Image layer, so both kinds are offered."""
     return isinstance(layer, Labels) or is_image(layer)
@@ -44,6 +50,13 @@ def contrast_of(layer: Any) -> str | None:
     read = record_in(layer.metadata).get("contrast")
     name = plain_name(layer)
     return read if name.endswith(f" {read}") else contrast_from_name(name) or read
+
+
+def map_name(layer: Any, usual: Iterable[str]) -> str:
+    """A map's name in a table: a `usual` word of its layer's name, or else all of that name."""
+    words = re.findall("[a-z0-9]+", plain_name(layer).lower())
+    name = next((word for word in usual if word in words), "_".join(words))
+    return name if name[:1].isalpha() and name != UNNAMED else f"map_{name}".rstrip("_")
 
 
 def as_channels(layers: Iterable[Any]) -> dict[str, Any]:

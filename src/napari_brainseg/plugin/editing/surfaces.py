@@ -13,7 +13,7 @@ from napari_brainseg.core.ndimage.smoothing import gaussian, resample
 from napari_brainseg.files.legend import rgb_of
 
 # These were set by eye.
-_BRAIN = (0.92, 0.94, 1.0, 0.19)
+_BRAIN = (0.92, 0.94, 1.0, 0.3)
 _OPACITIES = (1.0, 0.33, 0.24)  # Of a label with no other, one other and more others inside it.
 _CELLS_ALONG = 64  # A larger label is drawn from coarser voxels, to turn smoothly with no GPU.
 _BLUR = 0.6  # In voxels. It hides their steps.

@@ -71,14 +71,17 @@ class CaseEditor:
         edits = [each for each in store.edits.values() if each.layer in derived]
         with editor.state.not_following():
             remove(editor.viewer, derived)
-        if names := ", ".join(repr(each.layer.name) for each in edits if each.unsaved):
-            self._warn(f"{names} is not saved. Go back to its case to recover it.")
         if loaded is None:
             editor.workspace.take(visit)
             remove(editor.viewer, as_read(last) if last else [])
+        else:
+            with editor.state.not_following():
+                yield from fill(editor.workspace, visit, loaded.layers, last, role=role, move=False)
+        # Only now, since taking a visit in hand clears the panel's message.
+        if names := ", ".join(repr(each.layer.name) for each in edits if each.unsaved):
+            self._warn(f"{names} is not saved. Go back to its case to recover it.")
+        if loaded is None:
             return
-        with editor.state.not_following():
-            yield from fill(editor.workspace, visit, loaded.layers, last, role=role, move=False)
         case, layer, images = loaded.case, visit.edited, visit.images
 
         watch = self.stopwatch = self._stopwatches.setdefault(case.folder, Stopwatch())

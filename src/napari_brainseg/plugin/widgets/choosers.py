@@ -9,7 +9,7 @@ from qtpy.QtWidgets import QListWidget, QListWidgetItem
 from napari_brainseg.core.head import CONTRASTS
 from napari_brainseg.files.names import SPELLING
 from napari_brainseg.plugin.default_layers import UNNAMED, is_image
-from napari_brainseg.plugin.widgets.controls import Dropdown, Form
+from napari_brainseg.plugin.widgets.controls import KEYBOARD_ONLY, Dropdown, Form
 from napari_brainseg.plugin.workspace.model import Workspace
 
 _TICKED = Qt.CheckState.Checked
@@ -59,7 +59,8 @@ class LayerChooser(Dropdown):
         self._by_user = False
         self.choose(self._guess(self._all) if self._guess else None)
 
-    def refresh(self, layers: Iterable[Any]) -> None:
+    def refresh(self, layers: Iterable[Any], prefix: str = "") -> None:
+        """Offer these layers. A narrow dropdown leaves out the `prefix` of their names."""
         self._all = layers = list(layers)
         before = self.layer
         self._by_user &= before is None or before in layers
@@ -67,9 +68,8 @@ class LayerChooser(Dropdown):
         self._layers = [None] * self._optional + list(filter(self._accepts, layers[::-1]))
         with QSignalBlocker(self):
             self.clear()
-            self.addItems(
-                [self._nothing if layer is None else layer.name for layer in self._layers]
-            )
+            names = (self._nothing if each is None else each.name for each in self._layers)
+            self.addItems([name.removeprefix(f"{prefix} ") for name in names])
             self.setCurrentIndex(self._layers.index(wanted) if wanted in self._layers else 0)
         if self.layer is not before:
             self.changed.emit()
@@ -129,6 +129,7 @@ class CheckList(QListWidget):
         self.setToolTip(tip)
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.setSelectionMode(self.SelectionMode.NoSelection)
+        self.setFocusPolicy(KEYBOARD_ONLY)
 
     @property
     def ticked(self) -> list[Any]:

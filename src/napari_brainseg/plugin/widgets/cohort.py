@@ -8,6 +8,7 @@ from qtpy.QtWidgets import QSpinBox, QWidget
 
 import napari_brainseg as bs
 from napari_brainseg.cohort.cases import INDEX
+from napari_brainseg.core.evaluate.regions import KINDS
 from napari_brainseg.core.pipelines import PIPELINES
 from napari_brainseg.plugin.widgets.cohort_results import CohortResults
 from napari_brainseg.plugin.widgets.controls import (
@@ -36,24 +37,27 @@ class CohortWidget(Panel):
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer)
         self.cases = TextField("A folder or sheet of cases", "Patients' folders, BIDS or a sheet.")
-        self.output = TextField("A folder for the results", "A run that was stopped goes on there.")
+        self.output = TextField("A folder for the results", "A stopped run resumes there.")
         self.job = Dropdown([_OUTLINE, _TRUTHS, _FOLDER], "Where the labels come from.")
         self.pipeline = Picker(PIPELINES, "tumour")
         self.model = TextField("The built-in one", "A taught model, in the pipeline's place.")
         self.labels = TextField("Another tool's labels", "One file for each case, named after it.")
-        self.numbering = TextField("BraTS, or as named", "Such as 1=oedema,2=core,3=enhancing")
+        self.kind = Dropdown(["auto", *KINDS], "What the labels show, if their files do not say.")
+        self.numbering = TextField("automatic", "Such as 1=oedema,2=core,3=enhancing")
         self.radiomics = checkbox("Radiomics", "Also write every region's IBSI features.")
         self.clinical = TextField("None", "A sheet whose columns join cases.csv, by subject.")
-        self.maps = TextField("None", "Maps to measure beside the scans, such as adc,cbv.")
+        self.maps = TextField("None, or such as adc,cbv", "Maps to measure beside the scans.")
         self.workers = QSpinBox()
         self.workers.setRange(0, _MOST_WORKERS)
         self.workers.setSpecialValueText("one for each core")
         self.workers.setToolTip("How many cases are worked on at once.")
-        self.insist = checkbox("Insist", "Go on if an image contradicts its stated contrast.")
+        self.insist = checkbox(
+            "Insist on the stated contrasts", "Go on if an image looks like another contrast."
+        )
         self.overwrite = checkbox(
             "Replace corrections and other results", "Copies of what is replaced are kept."
         )
-        self.results = CohortResults(self)
+        self.results = CohortResults(self, lambda: self.workers.value() or None)
         self._listed: Path | None = None
         self._batch: Path | None = None
         self._outlining, self._measuring = QWidget(), QWidget()
@@ -68,21 +72,26 @@ class CohortWidget(Panel):
         )
         model = _with(self.model, "Choose a taught model.", "*.model;;*")
         stack(self._outlining, Form(("Pipeline", self.pipeline), ("Model", model)))
-        stack(self._measuring, self._labels_row, Form(("Numbering", self.numbering)))
-        options = Form(
+        stack(
+            self._measuring,
+            self._labels_row,
+            Form(("Kind", self.kind), ("Numbering", self.numbering)),
+        )
+        extras = Form(
             ("Clinical sheet", _with(self.clinical, "Choose a clinical sheet.", SHEETS)),
             ("Maps", self.maps),
-            ("Workers", self.workers),
         )
+        options = Form(("Workers", self.workers))
         self.setup = collapsible(
             "Cases and what to do",
             Form(
                 ("Cases", cases),
                 ("Results", _with(self.output, "Choose the folder for the results.")),
-                ("Do", self.job),
+                ("Task", self.job),
             ),
             self._outlining,
             self._measuring,
+            extras,
             self.radiomics,
             collapsible("Options", self.pipeline.options, options, self.insist, self.overwrite),
         )
@@ -130,7 +139,8 @@ class CohortWidget(Panel):
         options |= {name: value for name, value in asked.items() if value}
         if job != _OUTLINE:
             labels = "truth" if job == _TRUTHS else self.labels.value
-            options |= {"labels": labels, "numbering": self.numbering.value}
+            kind = self.kind.currentText() if self.kind.currentIndex() else None
+            options |= {"labels": labels, "kind": kind, "numbering": self.numbering.value}
         elif self.model.value:
             options["model"] = self.model.value
         else:

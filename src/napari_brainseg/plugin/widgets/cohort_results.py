@@ -12,6 +12,7 @@ from qtpy.QtWidgets import QFileDialog, QWidget
 
 import napari_brainseg as bs
 from napari_brainseg.cohort.cases import METRICS, REPORT
+from napari_brainseg.plugin.widgets.cohort_map import CohortMap
 from napari_brainseg.plugin.widgets.controls import (
     AMBER,
     HEADLINE,
@@ -21,6 +22,7 @@ from napari_brainseg.plugin.widgets.controls import (
     row,
     shortened,
     stack,
+    tabbed,
 )
 from napari_brainseg.plugin.widgets.panel import Panel
 from napari_brainseg.plugin.widgets.runner import Background
@@ -31,6 +33,9 @@ if TYPE_CHECKING:
 
 _MOST_FAULTS = 3
 _SETTLE_MS = 300
+_VISITS_PAGE = 2
+_REGIONS = ("core", "enhancing", "oedema", "necrotic")
+_FIRST_COLUMNS = ("case", "whole_ml", "review")
 
 
 class _Summary(NamedTuple):
@@ -76,9 +81,9 @@ def _summary_of(folder: Path) -> _Summary:
 class CohortResults(QWidget):
     """Empty until a batch's folder is opened. Its work runs under its panel's Cancel button."""
 
-    def __init__(self, panel: Panel) -> None:
+    def __init__(self, panel: Panel, workers: Callable[[], int | None]) -> None:
         super().__init__()
-        self._panel = panel
+        self._panel, self._workers = panel, workers
         self.folder: Path | None = None
         self._source = ""
         self.headline, self.faults, self.message = Text(HEADLINE), Text(accent=AMBER), Text()
@@ -98,7 +103,16 @@ class CohortResults(QWidget):
             "Write the accepted and corrected cases as a training set.",
             lambda: self._export("nnunet"),
         )
-        self.table = MetricsTable("cases.csv")
+        self.table, self.changes = MetricsTable("cases.csv"), MetricsTable("changes.csv")
+        self.map = CohortMap(panel.workspace, self._start, workers)
+        self.pages = tabbed(
+            {
+                "Cases": [self.table],
+                "Map": [self.map],
+                "Visits": [self.follow, self.changes],
+                "Export": [self.bids, self.nnunet],
+            }
+        )
         self._reader = Background(self)
         self._watcher = QFileSystemWatcher(self)
         self._settle = delay(self, _SETTLE_MS, self._read)
@@ -110,11 +124,10 @@ class CohortResults(QWidget):
             self._body,
             self.headline,
             self.faults,
-            row(self.review, self.report, self.files, self.follow),
-            row(self.compare, self.bids, self.nnunet),
+            row(self.review, self.report, self.files, self.compare),
             self.message,
-            self.table,
-        ).setStretchFactor(self.table, 1)
+            self.pages,
+        ).setStretchFactor(self.pages, 1)
         stack(self, self._body)
         self._body.hide()
 
@@ -122,7 +135,8 @@ class CohortResults(QWidget):
         """Show a batch's results, and go on showing them as a review changes them."""
         if watched := self._watcher.directories():
             self._watcher.removePaths(watched)
-        self.folder = folder
+        self.folder = self.table.folder = folder
+        self.changes.clear()
         self._watcher.addPath(str(folder))
         self.message.say("")
         self._read()
@@ -139,8 +153,13 @@ class CohortResults(QWidget):
         self.headline.say(summary.headline)
         self.headline.setToolTip(str(self.folder))
         self.faults.say(shortened(summary.faults, _MOST_FAULTS))
-        self.follow.setEnabled(summary.has_visits)
-        self.table.show_rows(summary.table)
+        self.pages.setTabVisible(_VISITS_PAGE, summary.has_visits)
+        table = summary.table
+        regions = [each for each in _REGIONS if f"{each}_ml" in table]
+        assert self.folder is not None
+        self.map.offer(self.folder, regions, summary.columns, has_visits=summary.has_visits)
+        first = [each for each in _FIRST_COLUMNS if each in table]
+        self.table.show_rows(table[[*first, *table.columns.drop(first)]])
         self._body.show()
 
     def save_corrections(self) -> bool:
@@ -171,9 +190,12 @@ class CohortResults(QWidget):
 
         def done(table: "pd.DataFrame") -> None:
             self.message.say(f"Each subject's change and response are in {output}.")
-            self.table.show_rows(table)
+            self.changes.show_rows(table)
 
-        self._start(partial(bs.follow, self.folder, output=output, progress=False), done)
+        self._start(
+            partial(bs.follow, self.folder, output=output, workers=self._workers(), progress=False),
+            done,
+        )
 
     def _compare(self) -> None:
         if self.folder and self.save_corrections():
@@ -181,15 +203,22 @@ class CohortResults(QWidget):
 
     def _export(self, to: Any) -> None:
         if self.folder and (output := QFileDialog.getExistingDirectory(self, "An empty folder")):
-            self._start(partial(bs.export, self.folder, output, to), partial(self._told, output))
+            running: dict[str, Any] = {"workers": self._workers(), "progress": False}
+            work = partial(bs.export, self.folder, output, to, **running)
+            self._start(work, partial(self._told, output))
 
     def _told(self, output: str, frame: "pd.DataFrame") -> None:
         done = frame["status"] == "exported"
         counts = ", ".join(f"{n} {each}" for each, n in Counter(frame["labels"][done]).items())
         failed = frame[frame["status"] == "failed"]
+        unplaced = [
+            f"{row.case} has no labels in the template. {row.not_in_template}"
+            for row in frame[frame["not_in_template"] != ""].itertuples()
+        ]
         self.message.say(
             [
                 f"Exported {done.sum()} of {len(frame)} cases to {output}: {counts}.",
                 *(f"{row.case} failed: {row.cause}" for row in failed[:1].itertuples()),
+                *shortened(unplaced, _MOST_FAULTS),
             ]
         )

@@ -50,7 +50,7 @@ class ComparisonWidget(Panel):
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer, "Compare")
         self.cases = TextField("A folder or sheet of cases", "The cases, with their truths.")
-        self.report = TextField("None, so nothing is kept", "With a report, a stopped run resumes.")
+        self.report = TextField("None: nothing is saved", "With a report, a stopped run resumes.")
         self._offered: dict[Any, str] = {name: name for name in (*PIPELINES, *METHODS)}
         self.methods = CheckList("What to run on every case.", most_rows=5)
         self.methods.offer(((name, name) for name in self._offered), _TICKED_AT_FIRST)
@@ -58,7 +58,7 @@ class ComparisonWidget(Panel):
         self.add_model = browse(
             "Model…", "Add a taught model or a recipe.", self._add, "*.model *.json"
         )
-        self.add_labels = browse("Labels…", "Add a folder of another tool's.", self._add)
+        self.add_labels = browse("Labels…", "Add a folder of another tool's labels.", self._add)
         self.n_clusters = ClusterCount()
         self.seeds = QSpinBox()
         self.seeds.setRange(1, 99)
@@ -68,10 +68,8 @@ class ComparisonWidget(Panel):
         self.by = TextField("Nothing", "A column of the sheet to split the cases by, such as site.")
         self.within = Dropdown(_WITHIN, "Where to work, for a case that has no mask of its own.")
         self.kind = Dropdown(["auto", *KINDS], "What the truths show.")
-        self.numbering = TextField("As the truths", "That of another tool's labels.")
-        self.truth_labels = TextField(
-            "BraTS, or the data set's", "Such as 1=oedema,2=core,3=enhancing"
-        )
+        self.numbering = TextField("As the truths", "The numbering of another tool's labels.")
+        self.truth_labels = TextField("automatic", "Such as 1=oedema,2=core,3=enhancing")
         self.overwrite = checkbox("Replace another report", "Its finished runs are kept.")
         self.open_report = button("Open report", "Show it in the browser.", self._open_report)
         self.remarks = Text(accent=AMBER)
@@ -102,10 +100,10 @@ class ComparisonWidget(Panel):
         options = Form(
             ("Clusters", self.n_clusters),
             ("Seeds", self.seeds),
-            ("Within", self.within),
+            ("Work within", self.within),
             ("Kind", self.kind),
             ("Numbering", self.numbering),
-            ("Truth labels", self.truth_labels),
+            ("Truths' numbering", self.truth_labels),
         )
         self.options = collapsible("Options", options, self.overwrite)
         self.lay_out(

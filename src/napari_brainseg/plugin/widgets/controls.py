@@ -1,7 +1,7 @@
 """Small pieces that every widget uses."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from html import escape
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from qtpy.QtWidgets import (
     QComboBox,
     QFileDialog,
     QFormLayout,
+    QFrame,
     QHBoxLayout,
     QLabel,
     QLayout,
@@ -19,7 +20,9 @@ from qtpy.QtWidgets import (
     QListWidget,
     QMenu,
     QPushButton,
+    QScrollArea,
     QSizePolicy,
+    QTabWidget,
     QVBoxLayout,
     QWidget,
 )
@@ -34,7 +37,10 @@ TOGGLE_STYLE = (
     "QPushButton { padding: 3px 4px; } QPushButton:checked { background: #3f6fd1; color: white; }"
 )
 SHEETS = "*.csv *.tsv *.xlsx"
+# A click on a control with this policy leaves the keys with the canvas.
+KEYBOARD_ONLY = Qt.FocusPolicy.TabFocus
 _LABEL_WIDTH = 84
+_LEAST_PAGE_HEIGHT = 210
 _SWATCH = 10
 
 
@@ -65,6 +71,7 @@ class Dropdown(QComboBox):
         self.setSizeAdjustPolicy(self.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
         self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
         self.setMaxVisibleItems(20)
+        self.setFocusPolicy(KEYBOARD_ONLY)
         self.addItems(list(entries))
         self.setToolTip(tip)
 
@@ -83,7 +90,7 @@ class CompactList(QListWidget):
 def button(text: str, tip: str, clicked: Callable[..., object]) -> QPushButton:
     made = QPushButton(text)
     made.setToolTip(tip)
-    made.setFocusPolicy(Qt.FocusPolicy.TabFocus)  # A click leaves the keys with the canvas.
+    made.setFocusPolicy(KEYBOARD_ONLY)
     made.clicked.connect(clicked)
     return made
 
@@ -101,6 +108,7 @@ def with_menu(made: QPushButton, fill: Callable[[QMenu], None]) -> QPushButton:
 
 def checkbox(text: str, tip: str) -> QCheckBox:
     made = QCheckBox(text)
+    made.setFocusPolicy(KEYBOARD_ONLY)
     made.setToolTip(tip)
     return made
 
@@ -195,6 +203,32 @@ def stack(owner: QWidget, *parts: QWidget | QLayout) -> QVBoxLayout:
     return layout
 
 
+def scrolling(content: QWidget) -> QScrollArea:
+    area = QScrollArea()
+    area.setWidgetResizable(True)
+    area.setFrameShape(QFrame.Shape.NoFrame)
+    area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+    area.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+    area.setWidget(content)
+    return area
+
+
+def tabbed(pages: Mapping[str, Sequence[QWidget | QLayout]]) -> QTabWidget:
+    """Pages that take the height which is left, and scroll if they need more."""
+    made = QTabWidget()
+    made.setUsesScrollButtons(False)
+    made.setFocusPolicy(KEYBOARD_ONLY)
+    made.setMinimumHeight(_LEAST_PAGE_HEIGHT)
+    made.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Ignored)
+    for title, parts in pages.items():
+        layout = stack(page := QWidget(), *parts)
+        layout.setContentsMargins(0, 3, 0, 0)
+        layout.setSpacing(4)
+        layout.addStretch()
+        made.addTab(scrolling(page), title)
+    return made
+
+
 class Form(QWidget):
     """Labelled fields, one to a line. The fields of all forms line up."""
 
@@ -210,7 +244,7 @@ class Form(QWidget):
     def add(self, title: str, field: QWidget | QHBoxLayout) -> None:
         label = QLabel(title)
         label.setMinimumWidth(_LABEL_WIDTH)
-        label.setWordWrap(len(title) > 13)
+        label.setWordWrap(len(title) > 14)
         if isinstance(field, QWidget):
             label.setToolTip(field.toolTip())
             label.setBuddy(field)
@@ -223,6 +257,7 @@ def collapsible(title: str, *widgets: QWidget) -> QCollapsible:
     section = QCollapsible(f"▸ {title}", expandedIcon=" ", collapsedIcon=" ")
     toggle = section.toggleButton()
     toggle.setIconSize(QSize(0, 0))
+    toggle.setFocusPolicy(KEYBOARD_ONLY)
     section.toggled.connect(lambda is_open: toggle.setText(f"{'▾' if is_open else '▸'} {title}"))
     section.setDuration(0)
     for layout in section.findChildren(QVBoxLayout):

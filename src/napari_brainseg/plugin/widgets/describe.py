@@ -1,6 +1,5 @@
-"""The Describe widget: the lesion table, its lines as layers, and the report."""
+"""The Describe widget: the lesion table and its lines, the report, and further tables."""
 
-from collections.abc import Iterator, Mapping
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,11 +8,10 @@ import numpy as np
 
 import napari_brainseg as bs
 from napari_brainseg.core.doubts import doubts_in
-from napari_brainseg.core.errors import InputError
-from napari_brainseg.layers.adding import remove
 from napari_brainseg.layers.placement import layer_indices
 from napari_brainseg.layers.viewing import PLANES, show_core_index, show_plane
 from napari_brainseg.plugin import default_layers
+from napari_brainseg.plugin.editing.lines import Line
 from napari_brainseg.plugin.widgets.canvas import in_view
 from napari_brainseg.plugin.widgets.choosers import LayerChooser
 from napari_brainseg.plugin.widgets.controls import (
@@ -26,15 +24,21 @@ from napari_brainseg.plugin.widgets.controls import (
     TextField,
     checkbox,
     collapsible,
+    tabbed,
+)
+from napari_brainseg.plugin.widgets.describe_lines import LineOverlay, centre_of, lines_on
+from napari_brainseg.plugin.widgets.describe_pages import (
+    RadiomicsPage,
+    RegionsPage,
+    Subject,
+    TemplatePage,
 )
 from napari_brainseg.plugin.widgets.export import Saver, suggested_path
 from napari_brainseg.plugin.widgets.label_watcher import LabelWatcher
 from napari_brainseg.plugin.widgets.panel import Panel
-from napari_brainseg.plugin.widgets.runner import Background
 from napari_brainseg.plugin.widgets.table import MetricsTable
 
 if TYPE_CHECKING:
-    from napari_brainseg.api.scan import Scan
     from napari_brainseg.measures.lesions import Description
 
 _FIRST_COLUMNS = ["lesion", "side", "lobe"]
@@ -53,14 +57,14 @@ class DescribeWidget(Panel):
         )
         self.kind = Dropdown(["auto", "tumour", "lesions"], "How to read the labels.")
         self.numbering = TextField(
-            "BraTS, or as the labels",
+            "automatic",
             "Another numbering: decathlon, or 1=oedema,2=core,3=enhancing",
         )
         self.corrected = checkbox(
             "A person drew or corrected these labels",
             "The report then says so. Painting on a result here is noticed without this.",
         )
-        self.lines = checkbox("Show diameters and midline", "Add them as layers.")
+        self.lines = checkbox("Show diameters and midline", "Each is drawn in its own slice.")
         self.lines.setChecked(True)
         self.headline = Text(HEADLINE)
         self.summary, self.doubts = Text(), Text(accent=AMBER)
@@ -69,148 +73,148 @@ class DescribeWidget(Panel):
         self.save_report = self.saver.add("Save report…", "One page, to print.", self._report)
         self.save_picture = self.saver.add("Save picture…", "A PNG for a slide.", self._picture)
         self.show_midline = self.saver.add("Midline", "Go to its slice.", self._go_to_midline)
-        self.table = MetricsTable("lesions.csv")
+        self.table = MetricsTable("lesions.csv", left_out=["doubts"])
         self.table.view.setToolTip("Click a lesion to go to it.")
+        self.regions = RegionsPage(self, self._subject)
+        self.radiomics = RadiomicsPage(self, self._subject)
+        self.template = TemplatePage(self, self._subject)
+        self._pages = self.regions, self.radiomics, self.template
+        self.results = tabbed(
+            {
+                "Lesions": [self.headline, self.summary, self.doubts, self.saver, self.table],
+                "Regions": self.regions.parts,
+                "Radiomics": self.radiomics.parts,
+                "Template": self.template.parts,
+                "Notes": [self.notes],
+            }
+        )
+        self.drawn: dict[str, list[Line]] = {}
         self._described: Description | None = None
-        self._outdated = False
-        self._lines: list[Any] = []
-        self._drawn: list[Any] = []
+        self._outdated = True
+        self._overlay: LineOverlay | None = None
         self._watcher = LabelWatcher(self)
-        self._drawing = Background(self)
 
-        self._drawing.failed.connect(self.runner.error.say)
-        self._watcher.edited.connect(self._outdate)
+        self._watcher.edited.connect(self._forget)
         self.labels.changed.connect(self._forget)
-        self.lines.toggled.connect(self._follow_lines)
+        self.lines.toggled.connect(self._draw)
         self.table.row_clicked.connect(self._go_to_lesion)
+        self.results.currentChanged.connect(self._fill_page)
+        self.regions.maps.itemChanged.connect(self._on_maps)
         options = Form(("Kind", self.kind), ("Numbering", self.numbering))
+        self.runner.buttons.insertWidget(0, self.labels, 2)
+        self.runner.buttons.setStretch(1, 1)
         self.lay_out(
-            Form(("Labels", self.labels)),
-            collapsible("Options", options, self.corrected),
-            self.lines,
+            collapsible("Options", options, self.corrected, self.lines),
             self.runner,
-            self.headline,
-            self.summary,
-            self.doubts,
-            self.saver,
-            self.table,
-            self.notes,
-            stretch=self.table,
+            self.results,
+            stretch=self.results,
         )
         self._forget()
 
     def refresh(self, layers: list[Any]) -> None:
-        self.labels.refresh(layers)
+        self.labels.refresh(layers, self.visit.label)
+        if self.regions.refresh():
+            self._on_maps()
 
     def forget_patient(self) -> None:
-        """A table that was shown goes on to the next visit."""
-        self._outdated |= self._described is not None or self.runner.busy
         self.labels.reset()
         self._forget()
-        self._appearing.start()
 
     def on_visibility_change(self) -> None:
+        """It describes the visit's outline unasked, whenever that is new and it is in view."""
         super().on_visibility_change()
-        if self._outdated and in_view(self) and self.visit.outline and self.visit.images:
-            self.run()
+        self._draw()
+        ready = self.visit.outline and self.visit.images and not self.visit.in_template
+        if self._outdated and ready and self._open and in_view(self) and not self.runner.busy:
+            self._describe(moving=not self.workspace.kept_place)
 
     def detach(self) -> None:
-        self._watcher.watch()
+        self._forget()
 
-    def _asked(self) -> tuple[Any, Mapping[str, Any], dict[str, Any]]:
+    def _subject(self) -> Subject:
         kind = self.kind.currentText() if self.kind.currentIndex() else None
         options = {"kind": kind, "numbering": self.numbering.value}
-        return self.labels.layer, dict(self.visit.images), options
-
-    def _scan(self, labels: Any, sources: Mapping[str, Any]) -> "Scan":
-        if labels is None:
-            raise InputError("No labels are chosen. Run Segment first, or open a mask.")
-        return (self.workspace.visit_of(labels) or self).scans.read(sources).scan
+        visit, labels = self.visit, self.labels.layer
+        self._watcher.watch(labels)
+        return Subject(labels, dict(visit.images), self.regions.chosen, options, visit.scans)
 
     def run(self) -> None:
-        labels, sources, options = self._asked()
-        self._outdated = False
+        self._describe(moving=True)
 
-        def work() -> tuple["Description", list[Any]]:
+    def _describe(self, *, moving: bool) -> None:
+        def work() -> tuple["Description", dict[str, list[Line]]]:
             from napari_brainseg.api.describe import description_of
-            from napari_brainseg.plugin.lesion_layers import line_layers
 
-            described = description_of(labels, self._scan(labels, sources), **options)
-            # With numba, napari compiles for seconds when it makes its first Shapes layer.
-            return described, line_layers(described, labels.name)
+            described = description_of(subject.labels, subject.scan(), **subject.options)
+            return described, lines_on(subject.labels, described)
 
         self._forget()
-        self._watcher.watch(labels)
-        self.start([labels, *sources.values()], work, self._show)
+        self._outdated, subject = False, self._subject()
+        self.start(subject.layers, work, partial(self._show, moving))
 
-    def _show(self, found: tuple["Description", list[Any]]) -> Iterator[None]:
+    def _show(self, moving: bool, found: tuple["Description", dict[str, list[Line]]]) -> None:
         from napari_brainseg.measures.lesion_words import lesion_in_words, patient_in_words
 
-        described, self._lines = found
+        described, self.drawn = found
         self._described = described
         headline, *rest = patient_in_words(described)
         self.headline.say(headline)
         self.summary.say([*(f"{lesion_in_words(row)}." for row in described.rows[:1]), *rest])
         self.doubts.say(doubts := doubts_in(described.notes))
-        self.notes.say(note for note in described.notes if note not in doubts)
+        notes = [note for note in described.notes if note not in doubts]
+        self.notes.say(notes)
+        self.results.setTabVisible(self.results.count() - 1, bool(notes))
         frame = described.table()
         self.table.show_rows(frame[[*_FIRST_COLUMNS, *frame.columns.drop(_FIRST_COLUMNS)]])
         self.show_midline.setEnabled(described.shift is not None)
-        yield
-        if described.rows:
+        if described.rows and moving:
             self._go_to(1)
-        self._follow_lines()
+        self._draw()
+        self._fill_page()
 
-    def _draw(self) -> Iterator[None]:
-        """Show the lines, in the last run's layers where they fit: napari is slow to remove one."""
-        from napari_brainseg.plugin.lesion_layers import take_lines
+    def _fill_page(self) -> None:
+        """Radiomics is slow, and waits to be asked for."""
+        page = {1: self.regions, 3: self.template}.get(self.results.currentIndex())
+        if page and self._described and page.table.model.frame is None:
+            page.run()
+        elif not (self._described or self.runner.busy):  # Another page's work took its place.
+            self._outdated = True
+            self._appearing.start()
 
-        layers, old = self.viewer.layers, self._drawn
-        for layer in [each for each in old if each in layers]:
-            self.workspace.hand_over(layer, self.visit)
-        if self._lines is not old:
-            self._lines = self._drawn = [
-                next((each for each in old if each in layers and take_lines(each, new)), new)
-                for new in self._lines
-            ]
-            remove(self.viewer, [each for each in old if each not in self._drawn])
-        for layer in self._drawn:
-            yield
-            layer.visible = True
-            if layer not in layers:
-                active = layers.selection.active
-                layers.append(layer)
-                layers.selection.active = active
+    def _on_maps(self) -> None:
+        if self._described:
+            self.runner.cancel()
+        self.regions.clear()
+        self.radiomics.clear()
+        self._fill_page()
 
-    def _follow_lines(self) -> None:
-        self._drawing.cancel()
-        if self.lines.isChecked() and self._described:
-            self._drawing.spread(self._draw())
-        else:
-            for layer in self._drawn:
-                layer.visible = False
+    def _draw(self) -> None:
+        shown = self.lines.isChecked() and self._open and in_view(self)
+        if self._overlay is None and shown and self.drawn and self.editor.display.canvas:
+            self._overlay = LineOverlay(self.editor.display)
+        if self._overlay and self.editor.display.canvas:
+            self._overlay.draw(self.labels.layer, self.drawn if shown else {})
 
     def _forget(self) -> None:
         self.runner.cancel()
         self._watcher.watch()
-        self._described, self._lines = None, []
-        for text in (self.headline, self.summary, self.doubts, self.notes):
+        self._described, self.drawn, self._outdated = None, {}, True
+        for text in (self.headline, self.summary, self.doubts, self.notes, self.saver.message):
             text.say("")
         self.table.clear()
+        for page in self._pages:
+            page.clear()
+        for table in (self.table, *(page.table for page in self._pages)):
+            table.folder = suggested_path(self.visit.lead, "table").parent
         self.show_midline.setEnabled(False)
-        # The layer list may be in the middle of a change, so these go at the next drawing.
-        self._follow_lines()
-
-    def _outdate(self) -> None:
-        self._forget()
-        self.summary.say("The labels have changed. Run it again.")
+        self.results.setTabVisible(self.results.count() - 1, False)
+        self._draw()
+        self._appearing.start()
 
     def _go_to_lesion(self, row: int) -> None:
         self._go_to(int(self.table.frame["lesion"].iloc[row]))
 
     def _go_to(self, lesion: int) -> None:
-        from napari_brainseg.plugin.lesion_layers import centre_of
-
         if self._described:
             self._show_point(centre_of(self._described, lesion))
 
@@ -235,11 +239,10 @@ class DescribeWidget(Panel):
         self._save("slide.png")
 
     def _save(self, name: str) -> None:
-        labels, sources, options = self._asked()
+        subject = self._subject()
         write = partial(bs.write_report, corrected=self.corrected.isChecked(), overwrite=True)
-        lead = self.visit.lead
         self.saver.save(
-            Path(name) if lead is None else suggested_path(lead, name),
+            suggested_path(self.visit.lead, name),
             [Path(name).suffix],
-            lambda path: write(labels, self._scan(labels, sources), path, **options),
+            lambda path: write(subject.labels, subject.scan(), path, **subject.options),
         )

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -44,15 +43,15 @@ class EvaluateWidget(Panel):
             has_voxels, "With none, the labels are measured.", guess=default_layers.guess_truth
         )
         self.image = LayerChooser(
-            default_layers.is_image, "Gives texture and validity.", guess=self._guess_image
+            default_layers.is_image, "The scan, for texture and validity.", guess=self._guess_image
         )
         self.kind = Dropdown(["auto", *KINDS], "How to read the labels. Results know their kind.")
         self.numbering = TextField(
-            "BraTS, or as named",
+            "automatic",
             "The labels' numbering: decathlon, brats2024, or 1=oedema,2=core,3=enhancing,4=cavity",
         )
         self.truth_labels = TextField(
-            "BraTS, or as the labels",
+            "automatic",
             "Another numbering: decathlon, or 1=oedema,2=core,3=enhancing",
         )
         self.agreement = checkbox(
@@ -85,7 +84,7 @@ class EvaluateWidget(Panel):
                 ("Image", self.image),
                 ("Kind", self.kind),
                 ("Numbering", self.numbering),
-                ("Truth labels", self.truth_labels),
+                ("Truth's numbering", self.truth_labels),
             ),
             self.agreement,
             self.runner,
@@ -158,9 +157,7 @@ class EvaluateWidget(Panel):
         self.start(call.layers, partial(run_comparison, call, self.scans), done)
 
     def _report(self) -> None:
-        lead = self.visit.lead
-        name = "comparison.html"
-        suggestion = Path(name) if lead is None else suggested_path(lead, name)
+        suggestion = suggested_path(self.visit.lead, "comparison.html")
         self.saver.save(suggestion, [".html"], self._comparison.save)
 
     def _guess_again(self) -> None:

@@ -58,8 +58,8 @@ class Saver(QWidget):
 
 def suggested_path(layer: Any, name: str) -> Path:
     """A file among those of the patient that `layer` shows, or else in the working folder."""
-    files = layer_paths(layer)
-    origin = opened_from(layer) or (Path(files[0]) if files else Path.cwd())
+    files = layer_paths(layer) if layer else []
+    origin = (layer and opened_from(layer)) or (Path(files[0]) if files else Path.cwd())
     return (origin if origin.is_dir() else origin.parent) / re.sub(r"[^\w.+-]+", "_", name)
 
 

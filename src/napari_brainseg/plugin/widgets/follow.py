@@ -36,6 +36,7 @@ from napari_brainseg.plugin.widgets.controls import (
     delay,
     row,
     stack,
+    tabbed,
 )
 from napari_brainseg.plugin.widgets.export import Saver, suggested_path
 from napari_brainseg.plugin.widgets.follow_view import VisitStrip
@@ -49,9 +50,11 @@ from napari_brainseg.plugin.workspace.following import Followed
 from napari_brainseg.plugin.workspace.visit import Visit
 
 _FIRST_COLUMNS = ["lesion", "region", "visit", "change_percent", "error_percent", "status"]
+_SAID_ELSEWHERE = ("name", "reason", "criteria", "caveat")
 # The visits are followed again at a pause, and not after each of a run of strokes.
 _PAUSE_MS = 900
 _AUTO = "automatic"
+_VERDICT_HEIGHT = 112
 
 
 class _FollowOutput(NamedTuple):
@@ -105,7 +108,9 @@ class FollowWidget(EditingPanel):
         self.choose_targets.setCheckable(True)
         self.choose_targets.setStyleSheet(TOGGLE_STYLE)
         self.confirm = button(
-            "Outline is right", "Take this visit's outline as checked, as it is.", self._confirm
+            "Keep outline",
+            "Fix this visit's outline as it is, as if you had drawn it.",
+            self._confirm,
         )
         self.results = self._results()
 
@@ -118,7 +123,9 @@ class FollowWidget(EditingPanel):
         for each in (self.choose_targets, self.confirm):
             self.runner.buttons.insertWidget(self.runner.buttons.count() - 1, each)
         self.setup.expand(animate=False)
-        self.lay_out(self.setup, self.runner, self.headline, self.reason, self.results, self.doubts)
+        self._verdict = QWidget()
+        stack(self._verdict, self.runner, self.headline, self.reason, self.doubts).addStretch()
+        self.lay_out(self.setup, self._verdict, self.results, stretch=self.results)
         self._forget()
 
     def _options(self) -> QWidget:
@@ -132,9 +139,11 @@ class FollowWidget(EditingPanel):
         self.region = Dropdown([_AUTO, *REGIONS], "What the response measures.")
         self.model = TextField("The built-in one", "The file of a taught model.")
         self.numbering = TextField(
-            "BraTS, or as the labels", "That of your own outlines: 1=oedema,2=core,3=enhancing"
+            "automatic", "Your outlines' numbering: 1=oedema,2=core,3=enhancing"
         )
-        self.insist = checkbox("Insist", "Go on even if the visits look like different patients.")
+        self.insist = checkbox(
+            "Insist that it is one patient", "Go on even if the heads look different."
+        )
         self.show_dates = checkbox(
             "Show dates", "Put the scans' own dates in the table and report, not only the days."
         )
@@ -152,7 +161,7 @@ class FollowWidget(EditingPanel):
         )
         stack(
             options := QWidget(),
-            Form(("Find", self.pipeline), ("Criteria", self.criteria)),
+            Form(("Pipeline", self.pipeline), ("Criteria", self.criteria)),
             collapsible("More options", more, self.insist, self.show_dates, self.side_by_side),
         )
         return options
@@ -163,27 +172,23 @@ class FollowWidget(EditingPanel):
         self.save_report = self.saver.add("Save report…", "One page, to print.", self._report)
         self.save_picture = self.saver.add("Save picture…", "A PNG for a slide.", self._picture)
         self.save_labels = self.saver.add("Save change…", "Save the change's labels.", self._labels)
-        self.response, self.nodules = MetricsTable("response.csv"), MetricsTable("nodules.csv")
-        self.table = MetricsTable("change.csv")
-        for table, go in (self.table, self._go_to_lesion), (self.nodules, self._go_to_nodule):
+        self.response = MetricsTable("response.csv", left_out=_SAID_ELSEWHERE)
+        self.nodules, self.table = MetricsTable("nodules.csv"), MetricsTable("change.csv")
+        for table, go in (
+            (self.response, self._go_to_visit),
+            (self.nodules, self._go_to_nodule),
+            (self.table, self._go_to_lesion),
+        ):
             table.view.setToolTip("Click a row to go to it.")
             table.row_clicked.connect(go)
         pages = {
-            "Summary": (self.saver, self.summary, self.curve, self.notes),
+            "Summary": (self.saver, self.curve, self.summary, self.notes),
             "Correct": (self.controls,),
             "Response": (self.response,),
             "Nodules": (self.nodules,),
             "Lesions": (self.table,),
         }
-        results = QTabWidget()
-        results.setUsesScrollButtons(False)
-        for title, parts in pages.items():
-            layout = stack(page := QWidget(), *parts)
-            layout.setContentsMargins(0, 3, 0, 0)
-            if not isinstance(parts[0], MetricsTable):
-                layout.addStretch()
-            results.addTab(page, title)
-        return results
+        return tabbed(pages)
 
     @property
     def change(self) -> Any:
@@ -348,7 +353,7 @@ class FollowWidget(EditingPanel):
             self.reason.say("")
         elif self._outdated:
             self.headline.say("An outline has changed")
-            self.reason.say("The figures return once the visits are compared again.")
+            self.reason.say("Comparing the visits again.")
         elif assessed:
             verdict = followed.verdict(at)
             name = f"{RESPONSE_NAMES[verdict]} on imaging" if verdict in RESPONSE_NAMES else verdict
@@ -371,6 +376,8 @@ class FollowWidget(EditingPanel):
         if self.followed:
             self.runner.cancel()
             self._outdated = self.strip.outdated = True
+            # The editor's buttons are not to move under the pointer.
+            self._verdict.setMinimumHeight(self._verdict.height())
             self._clear()
             self._pause.start()
 
@@ -405,6 +412,7 @@ class FollowWidget(EditingPanel):
         self.baseline.addItem(_AUTO)
         self._clear()
         self.results.hide()
+        self._verdict.setMinimumHeight(_VERDICT_HEIGHT)
         self._dock_strip()
         self.workspace.describe(dict.fromkeys(followed.visits if followed else (), ""))
 
@@ -457,6 +465,10 @@ class FollowWidget(EditingPanel):
         yield
         if event.type == "mouse_release" and viewer.dims.ndisplay == 2:
             self._toggle_target(apply_affine(followed.to_patient(at), event.position[-3:]))
+
+    def _go_to_visit(self, row: int) -> None:
+        if self.followed:
+            self.workspace.take(self.followed.visits[self.response.frame["visit"].iloc[row] - 1])
 
     def _go_to_lesion(self, row: int) -> None:
         if (followed := self.followed) is None:

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from nibabel.affines import apply_affine
 from numpy.typing import NDArray
-from qtpy.QtCore import QEvent, QPointF, QRectF, Qt, Signal
-from qtpy.QtGui import QColor, QPainter, QPen, QTransform
+from qtpy.QtCore import QPointF, QRectF, Qt, Signal
+from qtpy.QtGui import QColor, QPainter, QPen
 from qtpy.QtWidgets import QSizePolicy, QWidget
 from scipy import ndimage as ndi
 from skimage.segmentation import find_boundaries
@@ -18,23 +18,17 @@ from napari_brainseg.core.evaluate.regions import CHANGE
 from napari_brainseg.layers.placement import shown
 from napari_brainseg.layers.viewing import axes_shown, ends_of
 from napari_brainseg.plugin.editing.contrasts import contrast_title, head_box
-from napari_brainseg.plugin.widgets.canvas import window_of
-from napari_brainseg.plugin.widgets.controls import row
 from napari_brainseg.plugin.widgets.editor.editor import Editor
-from napari_brainseg.plugin.widgets.editor.marks import MARK, SliceFrame
+from napari_brainseg.plugin.widgets.editor.marks import MARK, SliceFrame, fitted_frame, windowed
+from napari_brainseg.plugin.widgets.editor.panes import PaneRow
 from napari_brainseg.plugin.workspace.following import Followed
 from napari_brainseg.plugin.workspace.places import to_world
 from napari_brainseg.render.colours import label_colours
 
-_HEIGHT_SHARE = 0.32  # of the window's height
 _IN_HAND, _CROSSHAIR, _BEHIND = QColor("#3f6fd1"), QColor(86, 180, 233, 190), QColor(0, 0, 0, 170)
 _CHANGE_ALPHA = 170
 _NOTCH = 120
 _ALIGN = Qt.AlignmentFlag
-_CORNERS = {
-    Qt.Corner.BottomLeftCorner: Qt.DockWidgetArea.LeftDockWidgetArea,
-    Qt.Corner.BottomRightCorner: Qt.DockWidgetArea.RightDockWidgetArea,
-}
 
 
 class VisitPane(QWidget):
@@ -52,15 +46,8 @@ class VisitPane(QWidget):
         strip = self.strip
         if strip.followed is None or (lead := strip.followed.visits[-1].lead) is None:
             return None
-        axes, voxel = axes_shown(strip.editor.viewer, lead) or (1, 2), strip.crosshair
-        low, high = strip.head[:, (flat := list(axes[::-1]))]
-        room, scale = np.array([self.width(), self.height()]), np.take(lead.scale, flat)
-        step = scale * np.min(room / np.abs((high - low) * scale))
-        step *= max(strip.editor.display.zoomed, 1)
-        margin = np.minimum(room / np.abs(step), high - low) / 2
-        centre = np.clip(np.take(voxel, flat), low + margin - 0.5, high - margin - 0.5)
-        screen = QTransform(step[0], 0, 0, step[1], *(room / 2 - centre * step))
-        return SliceFrame(*axes, voxel, screen)
+        axes, zoomed = axes_shown(strip.editor.viewer, lead) or (1, 2), strip.editor.display.zoomed
+        return fitted_frame(self, lead, axes, strip.crosshair, strip.head, zoomed)
 
     @property
     def sides(self) -> tuple[str, str] | None:
@@ -104,7 +91,7 @@ class VisitPane(QWidget):
             if (image := visit.images.get(role or "")) is not None and not image.multiscale:
                 frame.draw(
                     painter,
-                    _grey(self.cut(frame, image.data, to_world(image), 1), image),
+                    windowed(self.cut(frame, image.data, to_world(image), 1), image),
                     smooth=True,
                 )
             if self.at is None:
@@ -128,7 +115,7 @@ class VisitPane(QWidget):
         frame.draw(painter, palette[labels])
         room = QRectF(self.rect().adjusted(6, 0, 0, -4))
         for value, name in reversed(CHANGE.items()):
-            _write(painter, room, _ALIGN.AlignBottom, name, QColor(colours[value]))
+            _write(painter, room, _ALIGN.AlignBottom, name, QColor(colours[value]).lighter(140))
             room.adjust(0, 0, 0, -painter.fontMetrics().height())
 
     def _draw_outline(
@@ -158,7 +145,9 @@ class VisitPane(QWidget):
         painter.setPen(_CROSSHAIR)
         for way in (QPointF(1, 0), QPointF(-1, 0), QPointF(0, 1), QPointF(0, -1)):
             painter.drawLine(centre + way * 4, centre + way * 10)
-        _write(painter, room, _ALIGN.AlignTop, self.title, MARK)
+        fits = painter.fontMetrics().horizontalAdvance(self.title) <= room.width()
+        title = self.title if fits else self.title.replace(" · ", "\n", 1)
+        _write(painter, room, _ALIGN.AlignTop, title, MARK)
         _write(painter, room, _ALIGN.AlignBottom | _ALIGN.AlignRight, contrast, MARK)
         for letter, side in zip(
             self.sides or "", (_ALIGN.AlignLeft, _ALIGN.AlignRight), strict=False
@@ -177,11 +166,6 @@ class VisitPane(QWidget):
         display.page(display.axis, -round(event.angleDelta().y() / _NOTCH))
 
 
-def _grey(pixels: NDArray[Any], image: Any) -> NDArray[np.uint8]:
-    shares = np.interp(np.nan_to_num(pixels), image.contrast_limits, (0, 1))
-    return (255 * shares**image.gamma).astype(np.uint8)
-
-
 def _write(painter: QPainter, room: QRectF, flags: Any, text: str, colour: QColor) -> None:
     if text:
         place = painter.boundingRect(room, int(flags), text)
@@ -190,17 +174,16 @@ def _write(painter: QPainter, room: QRectF, flags: Any, text: str, colour: QColo
         painter.drawText(place, 0, text)
 
 
-class VisitStrip(QWidget):
+class VisitStrip(PaneRow):
     """The panes, which take the place of the editor's other planes while they are shown.
 
     `clicked` gives a pane's place among the visits, or None, and the point in the last visit.
     """
 
     clicked = Signal(object, object)
-    closed = Signal()
 
     def __init__(self, editor: Editor) -> None:
-        super().__init__()
+        super().__init__(editor.display, "Visits")
         self.editor = editor
         self.followed: Followed | None = None
         self.outlines: list[Any] = []
@@ -209,9 +192,6 @@ class VisitStrip(QWidget):
         self.outdated = False
         self.head = np.zeros((2, 3), int)
         self._planes: bool | None = None
-        self._row = row()
-        self._row.setSpacing(2)
-        self.setLayout(self._row)
         editor.display.moved.connect(self._redraw)
         editor.state.changed.connect(self._redraw)
 
@@ -248,43 +228,19 @@ class VisitStrip(QWidget):
             self.head = head_box(followed.visits[-1].lead)
             self.targets = [followed.target_names(at) for at in range(len(followed.visits))]
         if len(places) != len(self.panes):
-            for pane in self.panes:
-                self._row.removeWidget(pane)
-                pane.hide()
-                pane.deleteLater()
-            self.panes = [VisitPane(self, at) for at in places]
-            for pane in self.panes:
-                self._row.addWidget(pane)
+            old, self.panes = self.panes, [VisitPane(self, at) for at in places]
+            self.replace(old, self.panes)
         self._redraw()
 
     def set_docked(self, docked: bool) -> None:
         display = self.editor.display
-        window = window_of(display.canvas) if display.canvas else None
-        if window is None or docked == (self._planes is not None):
+        if display.canvas is None or docked == (self._planes is not None):
             return
-        zoomed, dock = display.zoomed, self.parentWidget()
         if docked:
             self._planes, display.planes = display.planes, False
+            self.editor.state.changed.emit()
+            self.dock(shown=True)
         else:
             display.planes, self._planes = display.planes or bool(self._planes), None
-            if dock:
-                dock.hide()
-        self.editor.state.changed.emit()
-        if docked:
-            for corner, area in _CORNERS.items():
-                window.setCorner(corner, area)
-            dock = dock or self.editor.viewer.window.add_dock_widget(
-                self, name="Visits", area="bottom", add_vertical_stretch=False
-            )
-            dock.show()
-            height = round(window.height() * _HEIGHT_SHARE)
-            window.resizeDocks([dock], [height], Qt.Orientation.Vertical)  # type: ignore[list-item]
-        # The canvas takes its new size now, and goes on showing as much of the head.
-        window.layout().activate()  # type: ignore[union-attr]
-        self.editor.viewer.scene.camera.zoom *= zoomed / display.zoomed
-
-    def event(self, event: Any) -> bool:
-        # napari closes a dock by taking its widget away from its parent.
-        if event.type() == QEvent.Type.ParentChange and self.parent() is None:
-            self.closed.emit()
-        return super().event(event)
+            self.dock(shown=False)
+            self.editor.state.changed.emit()

@@ -4,11 +4,11 @@ from functools import partial
 from typing import Any
 
 from qtpy.QtCore import Qt, Signal
-from qtpy.QtWidgets import QCheckBox, QLabel, QSizePolicy, QWidget
+from qtpy.QtWidgets import QLabel, QSizePolicy, QWidget
 
 from napari_brainseg.plugin.default_layers import has_voxels
 from napari_brainseg.plugin.widgets.choosers import LayerChooser
-from napari_brainseg.plugin.widgets.controls import TextField, button, row, stack
+from napari_brainseg.plugin.widgets.controls import TextField, button, checkbox, row, stack
 from napari_brainseg.plugin.workspace import places
 from napari_brainseg.plugin.workspace.following import own_outline
 from napari_brainseg.plugin.workspace.grouping import is_mask
@@ -17,7 +17,7 @@ from napari_brainseg.plugin.workspace.visit import Visit
 
 # Folders such as "may" and "june" are listed as patients. So few may well be one's visits.
 _MOST_STRANGERS = 12
-_DATE_WIDTH, _OUTLINE_WIDTH, _ARROW_WIDTH = 88, 104, 22
+_DATE_WIDTH, _OUTLINE_WIDTH, _ARROW_WIDTH = 88, 118, 22
 
 
 class VisitRow(QWidget):
@@ -26,7 +26,7 @@ class VisitRow(QWidget):
     def __init__(self, visit: Visit, *, ticked: bool) -> None:
         super().__init__()
         self.visit = visit
-        self.ticked = QCheckBox()
+        self.ticked = checkbox("", "")
         self.ticked.setChecked(ticked)
         self.ticked.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
         self.date = TextField(
@@ -50,7 +50,7 @@ class VisitRow(QWidget):
     def refresh(self) -> None:
         self.ticked.setText((self.visit.name or self.visit.patient).replace("&", "&&"))
         self.ticked.setToolTip(self.visit.title)
-        self.outline.refresh(self.visit.layers)
+        self.outline.refresh(self.visit.layers, self.visit.label)
 
 
 class VisitChooser(QWidget):
@@ -85,7 +85,7 @@ class VisitChooser(QWidget):
         volumes = [
             each
             for each in self._workspace.visits
-            if not each.cohort and (places.is_volume(each) or not each.loaded)
+            if not (each.cohort or each.in_template) and (places.is_volume(each) or not each.loaded)
         ]
         own = [each for each in volumes if visit and each.patient == visit.patient]
         offered = volumes if len(volumes) <= _MOST_STRANGERS else own

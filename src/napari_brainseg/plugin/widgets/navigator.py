@@ -289,7 +289,7 @@ class Navigator(Panel):
 
 def _visit_list() -> QTreeWidget:
     made = QTreeWidget()
-    made.setToolTip("The open patients and visits. Click one to take it in hand.")
+    made.setToolTip("The open patients and visits. Click one to show it.")
     made.setColumnCount(2)
     made.setHeaderHidden(True)
     made.setRootIsDecorated(False)

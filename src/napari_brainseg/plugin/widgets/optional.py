@@ -7,6 +7,7 @@ from qtpy.QtWidgets import QCheckBox
 from napari_brainseg.api.result import Result
 from napari_brainseg.layers.adding import LayerData
 from napari_brainseg.plugin.outputs import Key
+from napari_brainseg.plugin.widgets.controls import KEYBOARD_ONLY
 from napari_brainseg.plugin.widgets.export import Export
 from napari_brainseg.plugin.widgets.panel import Panel
 from napari_brainseg.plugin.widgets.runner import Background
@@ -28,6 +29,7 @@ class OptionalLayers(QCheckBox):
     ) -> None:
         super().__init__(text)
         self.setToolTip(tip)
+        self.setFocusPolicy(KEYBOARD_ONLY)
         self._build, self._export = build, export
         self._outputs, self._runner = panel.outputs, panel.runner
         self._background = Background(self)

@@ -3,20 +3,13 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from qtpy.QtCore import QEvent, QSize, Qt, QTimer, Signal
-from qtpy.QtWidgets import (
-    QDockWidget,
-    QFrame,
-    QLayout,
-    QScrollArea,
-    QSizePolicy,
-    QWidget,
-)
+from qtpy.QtCore import QEvent, QSize, QTimer, Signal
+from qtpy.QtWidgets import QDockWidget, QLayout, QSizePolicy, QWidget
 
 from napari_brainseg.plugin.inputs import ScanCache
 from napari_brainseg.plugin.outputs import OutputLayers
 from napari_brainseg.plugin.widgets.canvas import postpone_drawing, select_canvas
-from napari_brainseg.plugin.widgets.controls import delay, stack
+from napari_brainseg.plugin.widgets.controls import delay, scrolling, stack
 from napari_brainseg.plugin.widgets.editor.controls import EditorControls
 from napari_brainseg.plugin.widgets.editor.editor import Editor
 from napari_brainseg.plugin.widgets.links import Links
@@ -63,15 +56,10 @@ class Panel(QWidget):
         column = stack(self.content, *parts)
         column.setContentsMargins(4, 4, 4, 4)
         column.setSpacing(5)
-        if stretch is None:
-            column.addStretch()
-        else:
+        column.addStretch()
+        if stretch is not None:
             column.setStretchFactor(stretch, 1)
-        self.scroll_area = QScrollArea()
-        self.scroll_area.setWidgetResizable(True)
-        self.scroll_area.setFrameShape(QFrame.Shape.NoFrame)
-        self.scroll_area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self.scroll_area.setWidget(self.content)
+        self.scroll_area = scrolling(self.content)
         stack(self, self.scroll_area)
         self.setMinimumWidth(self.least_width)
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
@@ -182,6 +170,7 @@ class Panel(QWidget):
             self._reading = []
             self.scans.clear()
         if last is not workspace.in_hand:
+            self.runner.error.say("")
             self.forget_patient()
         self.refresh(workspace.layers)
 

@@ -11,7 +11,7 @@ from qtpy.QtGui import QImage, QPixmap
 from qtpy.QtWidgets import QSizePolicy, QTabBar, QWidget
 
 from napari_brainseg.plugin.figures import DrawPlot, Rendered, render
-from napari_brainseg.plugin.widgets.controls import caption, delay, stack
+from napari_brainseg.plugin.widgets.controls import KEYBOARD_ONLY, caption, delay, stack
 from napari_brainseg.plugin.widgets.runner import Background
 
 _HEIGHT = 200
@@ -34,6 +34,7 @@ class PlotView(QWidget):
         self.tabs = QTabBar()
         self.tabs.setDrawBase(False)
         self.tabs.setAutoHide(True)
+        self.tabs.setFocusPolicy(KEYBOARD_ONLY)
         self.picture = caption()
         self.picture.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
         self.picture.setFixedHeight(height)

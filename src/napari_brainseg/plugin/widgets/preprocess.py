@@ -52,9 +52,7 @@ class PreprocessWidget(Panel):
         self.values = Pages()
         self.filter = Picker(FILTERS, "gaussian")
         self.target = LayerChooser(is_image, "The image whose grid the result takes.")
-        self.mask_chooser = LayerChooser(
-            has_voxels, "Trusted as the brain. Filters stay inside it."
-        )
+        self.mask_chooser = LayerChooser(has_voxels, "A brain mask. Filters stay inside it.")
         self.preview = checkbox(
             "Preview on this slice",
             "It uses this slice alone, so a volume's result may differ a little.",

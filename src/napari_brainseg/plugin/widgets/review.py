@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
-from qtpy.QtCore import QCoreApplication
+from qtpy.QtCore import QCoreApplication, Qt
 from qtpy.QtWidgets import QFileDialog, QLineEdit, QWidget
 
 from napari_brainseg.cohort.batch.records import LABELS, REDO
@@ -93,6 +93,7 @@ class ReviewWidget(EditingPanel):
         )
         self.reason = Dropdown(_REASONS, "Why the case is rejected. It goes into the table.")
         self.reason.setEditable(True)
+        self.reason.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
         self.reason.setCurrentIndex(-1)
         reason: Any = self.reason.lineEdit()
         reason.setPlaceholderText("Reason to reject")

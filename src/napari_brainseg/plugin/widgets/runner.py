@@ -12,7 +12,7 @@ from qtpy.QtCore import QCoreApplication, QObject, QTimer, Signal
 from qtpy.QtWidgets import QProgressBar, QPushButton, QWidget
 
 from napari_brainseg.plugin.tasks import CancellableTask, explain
-from napari_brainseg.plugin.widgets.controls import RED, Text, row, stack
+from napari_brainseg.plugin.widgets.controls import KEYBOARD_ONLY, RED, Text, row, stack
 from napari_brainseg.plugin.widgets.links import when_destroyed
 
 _POLL_MS, _SLOW_POLL_MS = 10, 30
@@ -132,6 +132,8 @@ class Runner(QWidget):
         self.button = QPushButton(text)
         self.button.setStyleSheet("font-weight: bold; padding: 6px")
         self.cancel_button = QPushButton("Cancel")
+        for each in (self.button, self.cancel_button):
+            each.setFocusPolicy(KEYBOARD_ONLY)
         self.progress = QProgressBar()
         self.progress.setTextVisible(False)
         self.progress.setFixedHeight(6)

@@ -56,9 +56,7 @@ class SegmentWidget(EditingPanel):
         self.choose_model = browse(
             "Choose…", "Choose a taught model's file.", self.model.setText, "*.model;;*"
         )
-        self.mask_chooser = LayerChooser(
-            has_voxels, "Trusted as the brain. By default it is found."
-        )
+        self.mask_chooser = LayerChooser(has_voxels, "A brain mask. By default it is found.")
         self.strokes = LayerChooser(has_voxels, "1 marks lesion, and 2 marks not lesion.")
         self.shared = shared_options(bs.segment)
         self.warnings, self.notes = Text(accent=AMBER), Text(ITALIC)
@@ -142,7 +140,7 @@ class SegmentWidget(EditingPanel):
             layer = self.outputs.place(key, outline.layer, inputs=call.layers, instead_of=shown)
         self.warnings.say("")
         if before not in (None, layer) and before in self.viewer.layers:
-            self.warnings.say(f"{before.name!r} is kept, hidden. Its corrections are not in this.")
+            self.warnings.say(f"{before.name!r} is kept, hidden. The new one lacks its edits.")
         self.export.offer(completed, layer)
         # The model as it was read, whatever becomes of its file.
         model = completed.output.history[-1]["options"].get("model")

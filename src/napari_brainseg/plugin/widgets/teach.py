@@ -131,7 +131,9 @@ class TeachWidget(Panel):
         self.outlines = Dropdown(_OUTLINES, "Whether the slices without labels count as empty.")
         self.pipeline = Dropdown(_PIPELINES, "The built-in answer to start from and compare with.")
         self.place = Dropdown(_PLACES, "Where the labels lie: a structure, or lesions.")
-        self.insist = checkbox("Insist", "Go on if an image contradicts its stated contrast.")
+        self.insist = checkbox(
+            "Insist on the stated contrasts", "Go on if an image looks like another contrast."
+        )
         self.card = ModelCard()
         choose = row(
             browse("Folder…", "Cases with truths, or a batch's output.", self.cases.setText),

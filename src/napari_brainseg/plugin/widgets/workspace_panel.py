@@ -110,6 +110,7 @@ class WorkspacePanel(QWidget):
         layout.setStretchFactor(self._stack, 1)
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
         self.setAcceptDrops(True)
+        self.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
 
     def __iter__(self) -> Iterator[str]:
         return iter(_TABS)
@@ -192,6 +193,10 @@ class WorkspacePanel(QWidget):
         self._tidying.stop()
         for widget in (*self._built.values(), self.navigator):
             widget.close()
+
+    def focusInEvent(self, event: Any) -> None:
+        """A click on anything but a field hands the keys to the canvas."""
+        self.navigator.editor.display.focus()
 
     def resizeEvent(self, event: Any) -> None:
         self.navigator.fit_list(self.height())

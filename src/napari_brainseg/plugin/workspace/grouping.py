@@ -14,16 +14,17 @@ from napari_brainseg.files.formats import is_dicom
 from napari_brainseg.files.name_words import is_visit_folder, subject_and_visit
 from napari_brainseg.files.names import contrast_from_name, is_truth_name
 from napari_brainseg.layers.placement import coincide, placement_of
-from napari_brainseg.layers.reading import grid_of, history_of, layer_paths
+from napari_brainseg.layers.reading import grid_of, layer_paths
 from napari_brainseg.plugin import default_layers
-from napari_brainseg.plugin.default_layers import AID, SCAN, contrast_of, opened_from, plain_name
+from napari_brainseg.plugin.default_layers import (
+    AID,
+    SCAN,
+    contrast_of,
+    is_scan,
+    opened_from,
+    plain_name,
+)
 from napari_brainseg.plugin.workspace.visit import Visit
-
-
-def is_scan(layer: Any) -> bool:
-    """Whether a layer is an image that was neither made here nor named as a mask."""
-    made = AID in layer.metadata or history_of(layer)
-    return default_layers.is_image(layer) and not (made or is_truth_name(plain_name(layer)))
 
 
 def is_mask(layer: Any) -> bool:

@@ -13,6 +13,7 @@ from napari_brainseg.layers.adding import remove
 from napari_brainseg.plugin.default_layers import (
     UNNAMED,
     guess_contrasts,
+    is_scan,
     lies_beside,
     opened_from,
     plain_name,
@@ -74,7 +75,7 @@ class Workspace:
         layers = list(self.viewer.layers)
         for layer in [each for each in self._owners if each not in layers]:
             self._release(layer)
-        for layer in sorted(layers, key=lambda each: not grouping.is_scan(each)):
+        for layer in sorted(layers, key=lambda each: not is_scan(each)):
             if layer not in self._owners:
                 self._adopt(layer)
         self._on_reordering()
@@ -136,13 +137,13 @@ class Workspace:
         point = tuple(viewer.dims.point[-3:])
         self.in_hand, self.switching, self._arrival = visit, True, None
         try:
-            with viewer.layers.batched_update():
-                for layer in others:
-                    self._hide(layer)
-                if last and last is not visit and places.is_volume(last):
-                    last.point = point
-                if visit and visit is not last:
-                    self._show(visit, last if move else visit, role, point)
+            # Not in napari's `batched_update`, which ends with a full garbage collection.
+            for layer in others:
+                self._hide(layer)
+            if last and last is not visit and places.is_volume(last):
+                last.point = point
+            if visit and visit is not last:
+                self._show(visit, last if move else visit, role, point)
         finally:
             self.switching = False
         self.events.taken()
@@ -253,7 +254,7 @@ class Workspace:
             self.visits.append(visit := Visit())
         self._own(layer, visit)
         self._update(visit)
-        if not self._adding_to and grouping.is_scan(layer):
+        if not self._adding_to and is_scan(layer):
             self._gather_masks(visit, layer)
         # napari tells a second "flair" from the first only by a number.
         if opened_from(layer) and re.search(r" \[\d+\]$", layer.name):

@@ -20,10 +20,10 @@ from napari_brainseg.layers.adding import LayerData, add, refill, remove, warm_u
 from napari_brainseg.layers.copying import checksum
 from napari_brainseg.layers.reading import record_in
 from napari_brainseg.plugin import reader
-from napari_brainseg.plugin.default_layers import AID, opened_from, plain_name, rename
+from napari_brainseg.plugin.default_layers import AID, UNNAMED, opened_from, plain_name, rename
 from napari_brainseg.plugin.editing.contrasts import show_only
 from napari_brainseg.plugin.workspace import places
-from napari_brainseg.plugin.workspace.grouping import in_order
+from napari_brainseg.plugin.workspace.grouping import in_order, is_mask
 from napari_brainseg.plugin.workspace.model import Workspace
 from napari_brainseg.plugin.workspace.visit import Visit
 
@@ -125,6 +125,24 @@ def add_layers(workspace: Workspace, layers: Sequence[LayerData]) -> Iterator[No
         else:
             unwanted = list(visit.images.values())[1:]
             visit.hidden = [each for each in visit.hidden if each not in unwanted]
+
+
+def add_in_template(workspace: Workspace, title: str, layers: Sequence[LayerData]) -> None:
+    """List layers in ICBM152's space, in place of any of that title that were not painted on."""
+
+    def painted(layer: Any) -> bool:
+        return is_mask(layer) and layer.metadata.get("checksum") != checksum(layer.data)
+
+    earlier = [each for each in workspace.visits_of(title) if each.in_template]
+    workspace.close([each for each in earlier if not any(map(painted, each.layers))])
+    again = str(len(kept) + 1) if (kept := workspace.visits_of(title)) else ""
+    workspace.list_visits([visit := Visit(title, again, named=True, in_template=True)])
+    with workspace.adding_to(visit):
+        added = [add(workspace.viewer, layer) for layer in layers]
+    # Their roles let the editor page through the template and the patient's own image.
+    images = [x for x in added if not is_mask(x) and x.blending != "additive"]
+    workspace.choose_images(visit, dict(zip(("t1", UNNAMED), reversed(images), strict=False)))
+    workspace.take(visit)
 
 
 class VisitLayers(NamedTuple):

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_brainseg.layers.reading import record_in
-from napari_brainseg.plugin.default_layers import guess_labels, guess_truth
+from napari_brainseg.plugin.default_layers import contrast_of, guess_labels, guess_truth, is_scan
 from napari_brainseg.plugin.inputs import ScanCache
 
 if TYPE_CHECKING:
@@ -42,6 +42,8 @@ class Visit:
         The batch that it is being reviewed in, if any.
     status : str
         What the list says of it, such as a review's verdict.
+    in_template : bool
+        Whether it lies in ICBM152's space, and so is no patient's own visit.
     edited : layer, optional
         The labels that the editor last had.
     hidden : list of layer
@@ -64,6 +66,7 @@ class Visit:
     date: str = ""
     cohort: str = ""
     status: str = ""
+    in_template: bool = False
     edited: Any = None
     hidden: list[Any] = field(default_factory=list)
     point: tuple[float, ...] | None = None
@@ -82,6 +85,12 @@ class Visit:
     @property
     def lead(self) -> Any:
         return next(iter(self.images.values()), None)
+
+    @property
+    def other_images(self) -> list[Any]:
+        """Those that are no contrast, such as a map of ADC."""
+        others = (x for x in self.layers if is_scan(x) and x not in self.images.values())
+        return [each for each in others if not contrast_of(each)]
 
     @property
     def outline(self) -> Any:

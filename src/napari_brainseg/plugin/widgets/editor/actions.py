@@ -41,7 +41,7 @@ def actions_of(
         Action("Next", "J", "Jump to the next lesion.", display.go_to_next_lesion),
         Action("Hide", "H", "Hide the outline, or show it again.", display.toggle_outline),
         Action("Edge", "U", "Draw only the outline's edge.", display.toggle_contour),
-        Action("Diameters", "T", "Draw each lesion's, and go to them.", display.toggle_diameters),
+        Action("Diameters", "T", "Draw them, and go to their slice.", display.toggle_diameters),
         Action("Contrast", "C", "Show the next contrast.", display.next_contrast),
         Action("Side by side", "S", "Show the other contrasts too.", display.toggle_contrasts),
         Action("Plane", "W", "Turn to the next plane.", display.next_plane),

@@ -36,6 +36,7 @@ from napari_brainseg.plugin.widgets.editor.lists import Row, SizeList
 from napari_brainseg.plugin.widgets.editor.recovery import recover
 from napari_brainseg.plugin.widgets.editor.tools import BRUSH_MM
 from napari_brainseg.plugin.widgets.export import layer_endings
+from napari_brainseg.plugin.workspace.visit import Visit
 
 _TOOLS = ("Look", "Window", "Ruler", "Add", "Remove", "Border", "Brush", "Lasso", "Erase")
 _SWITCHES = ("Hide", "Edge", "Diameters", "3D", "3 planes", "Side by side", "Range", "Ball")
@@ -179,7 +180,8 @@ class EditorControls(QWidget):
         self._backup_box.setVisible(backup is not None)
         self.body.setVisible(edit is not None)
         if edit is not None:
-            self.layer.refresh(editor.viewer.layers)
+            visit = editor.workspace.visit_of(edit.layer) or Visit(layers=[edit.layer])
+            self.layer.refresh(visit.layers, visit.label)
             self.layer.choose(edit.layer)
             self._show_measures(edit)
             self._show_lists(edit)

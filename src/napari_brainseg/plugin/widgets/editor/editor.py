@@ -76,6 +76,7 @@ class Editor(QObject):
         self.actions = actions_of(
             state, self.display, self.view_3d, self.tools, self.commands, self.save
         )
+        self._work: str | None = None
         self.overlay: CanvasOverlay | None = None
         self.panes: Panes | None = None
         self._keys = Keys(self.actions.values())
@@ -301,6 +302,10 @@ class Editor(QObject):
         self.tools.finish()
 
     def _on_visit(self, event: Any) -> None:
+        # With the last patient's tool, a first click would be a correction. A review keeps it.
+        visit = self.workspace.in_hand
+        if (work := (visit.cohort or visit.patient) if visit else None) != self._work:
+            self._work, self.tools.current = work, LOOK
         if self.state.following:
             self._open_topmost()
 

@@ -71,6 +71,28 @@ def frame_on_canvas(viewer: Any, layer: Any) -> SliceFrame | None:
     return None if beyond else frame
 
 
+def fitted_frame(
+    view: QWidget, layer: Any, axes: tuple[int, int], voxel: Any, head: NDArray[Any], zoomed: float
+) -> SliceFrame:
+    """A layer's slice that fits the box of the `head` into a view, and zooms about the `voxel`."""
+    low, high = head[:, (flat := list(axes[::-1]))]
+    room, scale = np.array([view.width(), view.height()]), np.take(layer.scale, flat)
+    step = scale * np.min(room / np.abs((high - low) * scale)) * max(zoomed, 1)
+    margin = np.minimum(room / np.abs(step), high - low) / 2
+    centre = np.clip(np.take(voxel, flat), low + margin - 0.5, high - margin - 0.5)
+    screen = QTransform(step[0], 0, 0, step[1], *(room / 2 - centre * step))
+    return SliceFrame(*axes, voxel, screen)
+
+
+def windowed(pixels: NDArray[Any], image: Any) -> NDArray[np.uint8]:
+    """A slice in grey, with an image layer's window."""
+    if pixels.ndim == 3:
+        pixels = pixels[..., :3].mean(axis=-1)
+    black, white = image.contrast_limits
+    scaled = np.clip((np.nan_to_num(pixels.astype(np.float32)) - black) / (white - black), 0, 1)
+    return (255 * scaled**image.gamma).astype(np.uint8)
+
+
 def lay_over(widget: QWidget) -> None:
     """Make a widget a clear sheet over its parent, which still gets the mouse."""
     widget.setAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents)

@@ -4,13 +4,14 @@ They are drawn straight from the layers' arrays. A second napari canvas would ne
 layers, and so a second undo history.
 """
 
+from collections.abc import Iterable
 from typing import Any, TypeAlias
 
 import numpy as np
 import skimage
 from numpy.typing import NDArray
-from qtpy.QtCore import QEvent, QSize, Qt
-from qtpy.QtGui import QColor, QPainter, QTransform
+from qtpy.QtCore import QEvent, QSize, Qt, Signal
+from qtpy.QtGui import QColor, QPainter
 from qtpy.QtWidgets import QSizePolicy, QWidget
 
 from napari_brainseg.layers.viewing import axes_shown, ends_of
@@ -18,7 +19,7 @@ from napari_brainseg.plugin.editing.contrasts import contrast_title
 from napari_brainseg.plugin.widgets.canvas import window_of
 from napari_brainseg.plugin.widgets.controls import row
 from napari_brainseg.plugin.widgets.editor.display import Display
-from napari_brainseg.plugin.widgets.editor.marks import MARK, SliceFrame
+from napari_brainseg.plugin.widgets.editor.marks import MARK, SliceFrame, fitted_frame, windowed
 from napari_brainseg.plugin.widgets.editor.slice_view import MOUSE_EVENTS, SliceView
 from napari_brainseg.plugin.widgets.editor.state import EditorState
 from napari_brainseg.plugin.widgets.editor.tools import Tools
@@ -62,24 +63,17 @@ class Pane(SliceView):
         edit = self.state.edit
         if edit is None or max(self.axes) >= edit.layer.ndim:
             return None
-        voxel, flat = self.display.crosshair, list(self.axes[::-1])
+        display, voxel = self.display, self.display.crosshair
         if self._held:
             return self._held._replace(voxel=voxel)
-        low, high = self.display.head[:, flat]
-        room, scale = np.array([self.width(), self.height()]), np.take(edit.layer.scale, flat)
-        fitting = np.min(room / np.abs((high - low) * scale))
-        step = scale * fitting * max(self.display.zoomed, 1)
-        margin = np.minimum(room / np.abs(step), high - low) / 2
-        centre = np.clip(np.take(voxel, flat), low + margin - 0.5, high - margin - 0.5)
-        screen = QTransform(step[0], 0, 0, step[1], *(room / 2 - centre * step))
-        return SliceFrame(*self.axes, voxel, screen)
+        return fitted_frame(self, edit.layer, self.axes, voxel, display.head, display.zoomed)
 
     def paintEvent(self, event: Any) -> None:
         painter = QPainter(self)
         painter.fillRect(self.rect(), QColor("black"))
         if (frame := self.frame()) and (edit := self.state.edit):
             if (image := self.image) is not None:
-                frame.draw(painter, _grey(frame.cut(image.data), image), smooth=True)
+                frame.draw(painter, windowed(frame.cut(image.data), image), smooth=True)
             if edit.layer.visible:
                 frame.draw(painter, _coloured(frame.cut(edit.layer.data), edit.layer))
             self.draw_marks(
@@ -109,14 +103,6 @@ class Pane(SliceView):
         return super().event(event)
 
 
-def _grey(pixels: NDArray[Any], image: Any) -> NDArray[np.uint8]:
-    if pixels.ndim == 3:
-        pixels = pixels[..., :3].mean(axis=-1)
-    black, white = image.contrast_limits
-    scaled = np.clip((np.nan_to_num(pixels.astype(np.float32)) - black) / (white - black), 0, 1)
-    return (255 * scaled**image.gamma).astype(np.uint8)
-
-
 def _coloured(labels: NDArray[Any], layer: Any) -> NDArray[np.uint8]:
     drawn = labels != 0
     if layer.contour:
@@ -128,19 +114,69 @@ def _coloured(labels: NDArray[Any], layer: Any) -> NDArray[np.uint8]:
     return picture
 
 
-class Panes(QWidget):
-    """A row of the other planes or contrasts. It docks itself while it has any to show."""
+class PaneRow(QWidget):
+    """A row of views in a dock under the canvas. `closed` says that the user closed the dock."""
 
-    def __init__(self, state: EditorState, display: Display, tools: Tools) -> None:
+    closed = Signal()
+
+    def __init__(self, display: Display, title: str) -> None:
         super().__init__()
-        self._state, self._display, self._tools = state, display, tools
-        self.panes: dict[_PaneKey, Pane] = {}
+        self._display, self._title = display, title
         self._corners: dict[Qt.Corner, Qt.DockWidgetArea] = {}
         self._sized = False
         self._row = row()
         self._row.setSpacing(2)
         self.setLayout(self._row)
+
+    def replace(self, old: Iterable[QWidget], new: Iterable[QWidget]) -> None:
+        for pane in old:
+            self._row.removeWidget(pane)
+            pane.hide()
+            pane.deleteLater()
+        for pane in new:
+            self._row.addWidget(pane)
+
+    def dock(self, *, shown: bool) -> None:
+        display = self._display
+        if display.canvas is None or (window := window_of(display.canvas)) is None:
+            return
+        zoomed = display.zoomed
+        # The docks at the sides keep their full height, and only the canvas gives way.
+        for corner, area in _CORNERS.items():
+            self._corners.setdefault(corner, window.corner(corner))
+            window.setCorner(corner, area if shown else self._corners[corner])
+        if shown and self.parentWidget() is None:
+            display.viewer.window.add_dock_widget(
+                self, name=self._title, area="bottom", add_vertical_stretch=False
+            )
+        dock: Any = self.parentWidget()
+        if dock is not None:
+            dock.setVisible(shown)
+            if shown and not self._sized:
+                height = round(window.height() * _HEIGHT_SHARE)
+                window.resizeDocks([dock], [height], Qt.Orientation.Vertical)
+                self._sized = True
+            # The canvas takes its new size now, and goes on showing as much of the head.
+            window.layout().activate()  # type: ignore[union-attr]
+            display.viewer.scene.camera.zoom *= zoomed / display.zoomed
+
+    def event(self, event: Any) -> bool:
+        # napari closes a dock by taking its widget away from its parent.
+        if event.type() == QEvent.Type.ParentChange and self.parent() is None:
+            self._sized = False
+            self.closed.emit()
+        return super().event(event)
+
+
+class Panes(PaneRow):
+    """The other planes or contrasts. It docks itself while it has any to show."""
+
+    def __init__(self, state: EditorState, display: Display, tools: Tools) -> None:
+        super().__init__(display, "Views")
+        self._state, self._tools = state, tools
+        self.panes: dict[_PaneKey, Pane] = {}
         state.changed.connect(self.arrange)
+        self.closed.connect(self._on_closing)
 
     def _wanted(self) -> list[_PaneKey]:
         display, edit = self._display, self._state.edit
@@ -154,41 +190,11 @@ class Panes(QWidget):
     def arrange(self) -> None:
         if (views := self._wanted()) == list(self.panes):
             return
-        for pane in self.panes.values():
-            self._row.removeWidget(pane)
-            pane.hide()
-            pane.deleteLater()
-        self.panes = {view: Pane(self._state, self._display, self._tools, *view) for view in views}
-        for pane in self.panes.values():
-            self._row.addWidget(pane)
-        self._dock(shown=bool(views))
+        new = {view: Pane(self._state, self._display, self._tools, *view) for view in views}
+        self.replace(self.panes.values(), new.values())
+        self.panes = new
+        self.dock(shown=bool(views))
 
-    def _dock(self, *, shown: bool) -> None:
-        if self._display.canvas is None or (window := window_of(self._display.canvas)) is None:
-            return
-        zoomed = self._display.zoomed
-        # The docks at the sides keep their full height, and only the canvas gives way.
-        for corner, area in _CORNERS.items():
-            self._corners.setdefault(corner, window.corner(corner))
-            window.setCorner(corner, area if shown else self._corners[corner])
-        if shown and self.parentWidget() is None:
-            self._state.viewer.window.add_dock_widget(
-                self, name="Views", area="bottom", add_vertical_stretch=False
-            )
-        dock: Any = self.parentWidget()
-        if dock is not None:
-            dock.setVisible(shown)
-            if shown and not self._sized:
-                height = round(window.height() * _HEIGHT_SHARE)
-                window.resizeDocks([dock], [height], Qt.Orientation.Vertical)
-                self._sized = True
-            # The canvas takes its new size now, and goes on showing as much of the head.
-            window.layout().activate()  # type: ignore[union-attr]
-            self._state.viewer.scene.camera.zoom *= zoomed / self._display.zoomed
-
-    def event(self, event: Any) -> bool:
-        # napari closes a dock by taking its widget away from its parent.
-        if event.type() == QEvent.Type.ParentChange and self.parent() is None:
-            self._display.planes = self._display.contrasts = self._sized = False
-            self._state.changed.emit()
-        return super().event(event)
+    def _on_closing(self) -> None:
+        self._display.planes = self._display.contrasts = False
+        self._state.changed.emit()

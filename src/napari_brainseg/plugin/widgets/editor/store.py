@@ -100,7 +100,7 @@ class EditStore(QObject):
 
         def done(_: None) -> None:
             edit.path, edit.path_stamp = path, _stamp(path)
-            self.submit(store_hand_work, fault="The labels are saved, but not which are hand work.")
+            self.submit(store_hand_work, fault="Saved, but not which voxels you painted.")
             self.back_up()
             self.changed.emit()
 
@@ -127,7 +127,7 @@ class EditStore(QObject):
             state = (edit.state, edit.legend) if edit.unsaved else None
             if self._backed_up.get(edit.id) != state:
                 self._backed_up[edit.id] = state
-                self.submit(backups.backing_up(edit), fault="No copy is kept against a crash.")
+                self.submit(backups.backing_up(edit), fault="No backup can be kept.")
 
     def release(self, edit: EditedLayer, *, discard: bool = False) -> None:
         """Let go of an edit. Unless that is to `discard` it, unsaved work stays on offer."""
