@@ -102,7 +102,7 @@ def one_patient(folder: str) -> list[dict[str, Any]]:
     journey = Journey()
     segment, do = journey.dock("Segment"), journey.do
     editor, tools = segment.editor, segment.editor.tools
-    do("Segment: open four files", partial(segment.open, [str(Path(folder, "cases/p0"))]))
+    do("Segment: open four files", partial(segment.tabs.open, [str(Path(folder, "cases/p0"))]))
     journey.run("Segment")
 
     def press(*texts: str) -> None:
@@ -117,10 +117,10 @@ def one_patient(folder: str) -> list[dict[str, Any]]:
 
     press("Remove")
     do("Editor: a guided stroke", stroke)
-    press("Undo", "Redo", "Brush 2")
+    press("Undo", "Redo", "Label 2")
     for offset in (4, 4):
         do("Editor: a plain stroke", partial(stroke, offset))
-    press("Fill between", "Within range", "Within range", "Next", "Delete", "Undo")
+    press("Fill between", "Range", "Range", "Next", "Delete", "Undo")
     press("Hide", "Hide", "Edge", "Edge", "Contrast", "Side by side", "Side by side")
     press("3 planes", "3 planes", "Plane", "Plane", "Plane", "3D", "3D", "3D", "3D", "Add")
     do("Editor: another slice", partial(editor.display.page, 0, 1))
@@ -155,7 +155,7 @@ def two_visits(folder: str) -> list[dict[str, Any]]:
     segment = journey.dock("Segment")
     for case in ("p0", "p1"):
         files = [str(Path(folder, "cases", case, f"{x}.nii.gz")) for x in ("flair", "t1ce")]
-        watched(partial(segment.open, files), segment)
+        watched(partial(segment.tabs.open, files), segment)
     follow = journey.tab("Follow")
     journey.run("Follow")
     journey.do("Follow: leave Side by side", follow.side_by_side.click)

@@ -233,7 +233,7 @@ def review_steps(folder: str) -> list[dict[str, Any]]:
         "Accept": [step(review.accept) for _ in range(3)],
         "Accept after a correction": [corrected() for _ in range(3)],
         "Jump to a case that was not read ahead": [
-            step(partial(review.cases.setCurrentRow, row)) for row in (0, 4, 2)
+            step(partial(review.go_to, row)) for row in (0, 4, 2)
         ],
     }
     watched(viewer.layers.clear, review)

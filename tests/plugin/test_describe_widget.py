@@ -106,9 +106,9 @@ def test_the_template_and_an_atlas(qtbot, viewer, dock, sample, tmp_path):
     scan.add_to(viewer)
     truth.add_to(viewer)
     settle(qtbot, widget := dock(DescribeWidget))
-    sides = np.ones((20, 24, 20), np.uint8)
-    sides[10:] = 2
-    affine = nib.affines.from_matvec(10 * np.eye(3), (-95, -130, -75))
+    sides = np.ones((10, 10, 6), np.uint8)
+    sides[5:] = 2
+    affine = nib.affines.from_matvec(10 * np.eye(3), (-45, -55, -5))
     widget.template.take_atlas(str(write_nifti(tmp_path / "sides.nii", sides, affine)))
     settle(qtbot, widget)
     assert not widget.runner.error.text()

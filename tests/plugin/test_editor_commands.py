@@ -21,6 +21,7 @@ from napari_brainseg.files.scans.labels import open_labels
 from napari_brainseg.layers.windows import first_window
 from napari_brainseg.measures.lesion_words import diameters_in_words
 from napari_brainseg.plugin.editing import reshaping
+from napari_brainseg.plugin.editing.surfaces import label_meshes
 from napari_brainseg.plugin.widgets.controls import ask_where_to_save
 from napari_brainseg.plugin.widgets.edit import EditWidget
 from napari_brainseg.plugin.widgets.editor.label_dialog import LabelDialog
@@ -82,6 +83,15 @@ def test_smoothing_rounds_each_piece_and_keeps_its_volume():
     smoothed = reshaping.smooth(labels, labels > 0, 2, (1, 1, 1), ())
     assert (smoothed[:28].sum(), smoothed[28:].sum()) == (rough.sum(), small.sum())
     assert dice(smoothed[:28], round_[:28]) > 0.95 > 0.88 > dice(rough, round_)
+
+
+def test_in_3d_a_core_shows_through_its_rim_despite_stray_voxels():
+    labels = tumours()
+    labels[2, 2, 2] = labels[30, 25, 15] = 1
+    meshes = label_meshes(labels, {1: "#ff0000", 2: "#00ff00", 3: "#0000ff"}, SPACING)
+    core, rim, oedema = (mesh.colours[0] for mesh in meshes)
+    assert (core[0], rim[2], oedema[1]) == (1, 1, 1)
+    assert 1 == core[3] > rim[3] >= oedema[3]
 
 
 @pytest.mark.parametrize("contrast", ["t1", "t1ce", "flair", "t2"])

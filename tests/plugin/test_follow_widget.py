@@ -37,7 +37,7 @@ def test_a_target_is_clicked_and_the_response_follows_a_correction(window, save_
     names = [f"anna {x} {y}" for x in ("week1", "week9") for y in ("FLAIR", "seg")]
     assert [each.name for each in viewer.layers] == names
     assert [(x.title, x.sides) for x in follow.strip.panes] == [
-        (title, ("R", "L")) for title in ("week1 · baseline", "week9 · SD", "Change")
+        (title, ("R", "L")) for title in ("1. week1 · baseline", "2. week9 · SD", "Change")
     ]
     assert follow.change.response["targets"][0] == "1+2"
 

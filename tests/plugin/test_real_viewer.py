@@ -227,6 +227,11 @@ def test_every_tab_fits_a_laptop_screen(window, qtbot):
     hands.press("Ctrl+Z")
     np.testing.assert_array_equal(segment.export.layer.data, outline)
 
+    panes, zoomed = segment.editor.panes, segment.editor.display.zoomed
+    hands.window.resize(1600, 1000)
+    qtbot.waitUntil(lambda: widgets.width() > 430 and panes.height() > 300)
+    assert segment.editor.display.zoomed == pytest.approx(zoomed)
+
     # As when Qt has just composed the window.
     hands.canvas.doneCurrent()
     viewer.layers.events.removed.connect(

@@ -107,6 +107,7 @@ class Transform:
             history=(*getattr(source, "history", ()), self.history[-1]),
             paths=(*self.paths, *paths_of(source)),
             backdrop=template_scan().images["t1"],
+            colours=opened.legend.colours,
             transform=self,
         )
 

@@ -87,12 +87,18 @@ def axes_shown(viewer: Any, layer: Any) -> tuple[int, int] | None:
     return (axes[0], axes[1]) if len(axes) == 2 and min(axes) >= 0 else None
 
 
-def magnification(viewer: Any, layer: Any, box: NDArray[Any]) -> float:
-    """How far the view is zoomed in: 1 if the box between two corners of a layer just fits."""
+def magnification(
+    viewer: Any, layer: Any, box: NDArray[Any], size: tuple[int, int] | None = None
+) -> float:
+    """How far the view is zoomed in: 1 if the box between two corners of a layer just fits.
+
+    `size` is the canvas's height and width, by default as they are now.
+    """
     if (axes := axes_shown(viewer, layer)) is None:
         return 1
     extent = np.abs((box[1] - box[0]) * layer.scale)[list(axes)]
-    return float(viewer.scene.camera.zoom * np.max(extent / np.maximum(viewer.canvas.size, 1)))
+    pixels = np.maximum(size or viewer.canvas.size, 1)
+    return float(viewer.scene.camera.zoom * np.max(extent / pixels))
 
 
 def sides(viewer: Any, layer: Any) -> tuple[str, str] | None:

@@ -34,7 +34,7 @@ _TITLES = {
     "measurable": "Measurable by RANO",
     "ventricle": "Distance to ventricles",
     "total": "All lesions",
-    "midline_shift_to": "Shifted to the",
+    "midline_shift_to": "Direction of midline shift",
     "baseline": "Change from baseline",
     "nadir": "Change from nadir",
     "product_nadir": "Product, from nadir",

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import skimage
 from numpy.typing import NDArray
+from scipy import ndimage as ndi
 
 from napari_brainseg.core.arrays import Image, Labels, Mask, Spacing
 from napari_brainseg.core.ndimage.morphology import bounding_box, fill_holes
@@ -41,16 +42,18 @@ def label_meshes(labels: Labels, colours: Mapping[int, str], spacing: Spacing) -
         value: np.array([(x.start, x.stop) for x in bounding_box(mask, 0, spacing)])
         for value, mask in masks.items()
     }
-    order = sorted(masks, key=lambda value: np.diff(boxes[value]).prod())
+    # By depth, since a few stray voxels can make a core's box larger than its rim's.
+    depth = ndi.distance_transform_cdt(np.pad(labels != 0, 1))[1:-1, 1:-1, 1:-1]
+    order = sorted(masks, key=lambda value: -depth[masks[value]].mean())
+    cores = {value: np.array(ndi.maximum_position(depth * masks[value])) + 0.5 for value in order}
     meshes = []
     for place, value in enumerate(order):
         low, high = boxes[value].T
-        middles = (boxes[inner].mean(axis=1) for inner in order[:place])
-        enclosed = sum(bool(((low < middle) & (middle < high)).all()) for middle in middles)
+        enclosed = sum(bool(((low < cores[x]) & (cores[x] < high)).all()) for x in order[:place])
         opacity = _OPACITIES[min(enclosed, len(_OPACITIES) - 1)]
         mesh = _surface(masks[value], spacing, (*np.divide(rgb_of(colours[value]), 255), opacity))
         meshes.append(mesh._replace(vertices=mesh.vertices + corner))
-    return meshes
+    return sorted(meshes, key=lambda mesh: -mesh.colours[:, 3].max(initial=0))
 
 
 def _surface(mask: Mask, spacing: Spacing, colour: Sequence[float]) -> Mesh:

@@ -1,9 +1,10 @@
 """A viewer's window and canvas as Qt widgets, and precautions when layers come and go."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from qtpy.QtCore import QPoint
+from qtpy.QtCore import QEvent, QObject, QPoint, Qt
 from qtpy.QtWidgets import QMainWindow, QOpenGLWidget, QWidget
 
 from napari_brainseg.plugin.widgets.controls import delay
@@ -48,3 +49,25 @@ def postpone_drawing(widget: QWidget) -> None:
         timer = delay(canvas, 1, partial(canvas.setUpdatesEnabled, True))
         timer.timeout.connect(timer.deleteLater)
         timer.start()
+
+
+class DockSizer(QObject):
+    """Gives a widget's dock the length that suits its window, and again when that is resized."""
+
+    def __init__(
+        self, widget: QWidget, way: Qt.Orientation, length_in: Callable[[QMainWindow], float]
+    ) -> None:
+        super().__init__(widget)
+        self._way, self._length_in = way, length_in
+        self._soon = delay(self, 0, self.fit)
+
+    def fit(self) -> None:
+        widget: Any = self.parent()
+        if window := window_of(widget):
+            window.installEventFilter(self)
+            window.resizeDocks([widget.parentWidget()], [round(self._length_in(window))], self._way)
+
+    def eventFilter(self, window: Any, event: Any) -> bool:
+        if event.type() == QEvent.Type.Resize:
+            self._soon.start()
+        return False

@@ -45,8 +45,12 @@ class CohortWidget(Panel):
         self.kind = Dropdown(["auto", *KINDS], "What the labels show, if their files do not say.")
         self.numbering = TextField("automatic", "Such as 1=oedema,2=core,3=enhancing")
         self.radiomics = checkbox("Radiomics", "Also write every region's IBSI features.")
-        self.clinical = TextField("None", "A sheet whose columns join cases.csv, by subject.")
-        self.maps = TextField("None, or such as adc,cbv", "Maps to measure beside the scans.")
+        self.clinical = TextField(
+            "A sheet of groups or outcomes", "A sheet whose columns join cases.csv, by subject."
+        )
+        self.maps = TextField(
+            "Further images, such as adc,cbv", "They are measured in each region."
+        )
         self.workers = QSpinBox()
         self.workers.setRange(0, _MOST_WORKERS)
         self.workers.setSpecialValueText("one for each core")
@@ -78,8 +82,8 @@ class CohortWidget(Panel):
             Form(("Kind", self.kind), ("Numbering", self.numbering)),
         )
         extras = Form(
-            ("Clinical sheet", _with(self.clinical, "Choose a clinical sheet.", SHEETS)),
-            ("Maps", self.maps),
+            ("Clinical", _with(self.clinical, "Choose a clinical sheet.", SHEETS)),
+            ("Measure in", self.maps),
         )
         options = Form(("Workers", self.workers))
         self.setup = collapsible(

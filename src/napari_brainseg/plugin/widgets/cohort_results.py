@@ -35,7 +35,7 @@ _MOST_FAULTS = 3
 _SETTLE_MS = 300
 _VISITS_PAGE = 2
 _REGIONS = ("core", "enhancing", "oedema", "necrotic")
-_FIRST_COLUMNS = ("case", "whole_ml", "review")
+_FIRST_COLUMNS = ("case", "whole_ml", "review", "core_ml", "enhancing_ml", "confidence")
 
 
 class _Summary(NamedTuple):
@@ -67,9 +67,9 @@ def _summary_of(folder: Path) -> _Summary:
         "failed": len(failed),
         "reviewed": (cases["review"] != "unseen").sum(),
     }
-    said = ", ".join(f"{count} {word}" for word, count in counts.items() if count or word == "done")
+    said = ", ".join(f"{count} {word}" for word, count in counts.items() if count)
     return _Summary(
-        f"{len(index.entries)} case{'s' * (len(index.entries) != 1)}: {said}",
+        f"{len(index.entries)} case{'s' * (len(index.entries) != 1)}: {said}".removesuffix(": "),
         [f"{row.case} failed: {row.cause}" for row in failed.itertuples()],
         table,
         index.source,
@@ -158,8 +158,7 @@ class CohortResults(QWidget):
         regions = [each for each in _REGIONS if f"{each}_ml" in table]
         assert self.folder is not None
         self.map.offer(self.folder, regions, summary.columns, has_visits=summary.has_visits)
-        first = [each for each in _FIRST_COLUMNS if each in table]
-        self.table.show_rows(table[[*first, *table.columns.drop(first)]])
+        self.table.show_rows(table, first=_FIRST_COLUMNS)
         self._body.show()
 
     def save_corrections(self) -> bool:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from html import escape
 from pathlib import Path
 
 from qtpy.QtCore import QObject, QSize, Qt, QTimer
@@ -17,7 +16,6 @@ from qtpy.QtWidgets import (
     QLabel,
     QLayout,
     QLineEdit,
-    QListWidget,
     QMenu,
     QPushButton,
     QScrollArea,
@@ -36,6 +34,7 @@ HEADLINE, ITALIC = "font-size: 15px; font-weight: bold;", "font-style: italic;"
 TOGGLE_STYLE = (
     "QPushButton { padding: 3px 4px; } QPushButton:checked { background: #3f6fd1; color: white; }"
 )
+OWN_ARROW = "QPushButton::menu-indicator { width: 0; }"  # For a button whose text ends in ▾.
 SHEETS = "*.csv *.tsv *.xlsx"
 # A click on a control with this policy leaves the keys with the canvas.
 KEYBOARD_ONLY = Qt.FocusPolicy.TabFocus
@@ -76,17 +75,6 @@ class Dropdown(QComboBox):
         self.setToolTip(tip)
 
 
-class CompactList(QListWidget):
-    """A list with close rows, which leaves the letter keys to the canvas."""
-
-    def __init__(self, tip: str) -> None:
-        super().__init__()
-        self.setToolTip(tip)
-        self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        self.setStyleSheet("QListWidget::item { padding: 0; margin: 0; }")
-        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-
-
 def button(text: str, tip: str, clicked: Callable[..., object]) -> QPushButton:
     made = QPushButton(text)
     made.setToolTip(tip)
@@ -102,7 +90,7 @@ def with_menu(made: QPushButton, fill: Callable[[QMenu], None]) -> QPushButton:
     menu.aboutToShow.connect(menu.clear)
     menu.aboutToShow.connect(lambda: fill(menu))
     made.setMenu(menu)
-    made.setStyleSheet("QPushButton::menu-indicator { width: 0; }")
+    made.setStyleSheet(OWN_ARROW)
     return made
 
 
@@ -147,11 +135,6 @@ def swatch(colour: str) -> QIcon:
     icon = QIcon(square)
     icon.addPixmap(square, QIcon.Mode.Selected)  # Qt would tint it.
     return icon
-
-
-def with_swatch(text: str, colour: str) -> str:
-    """Rich text that starts with a coloured square."""
-    return f'<span style="color: {colour}">■</span> {escape(text)}'
 
 
 def capitalised(text: str) -> str:

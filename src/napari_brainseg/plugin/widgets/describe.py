@@ -164,8 +164,7 @@ class DescribeWidget(Panel):
         notes = [note for note in described.notes if note not in doubts]
         self.notes.say(notes)
         self.results.setTabVisible(self.results.count() - 1, bool(notes))
-        frame = described.table()
-        self.table.show_rows(frame[[*_FIRST_COLUMNS, *frame.columns.drop(_FIRST_COLUMNS)]])
+        self.table.show_rows(described.table(), first=_FIRST_COLUMNS)
         self.show_midline.setEnabled(described.shift is not None)
         if described.rows and moving:
             self._go_to(1)

@@ -140,6 +140,8 @@ class RegionsPage(Page):
 
     def compute(self, subject: Subject, scan: Scan) -> Any:
         frame = bs.measure(subject.labels, scan, **subject.options).drop(columns="label")
+        if (frame["region"] == "whole").any():  # For a tumour, the two rows are the same.
+            frame = frame[frame["region"] != "foreground"].reset_index(drop=True)
         first = [
             x for x in frame if x in ("region", "volume_ml") or x.partition("_")[2] in scan.maps
         ]
@@ -150,11 +152,15 @@ class RadiomicsPage(Page):
     def __init__(self, panel: Panel, subject: Callable[[], Subject]) -> None:
         super().__init__(panel, subject, MetricsTable("radiomics.csv", turned=True))
         self.settings = OptionsForm(options_of(bs.radiomics))
-        self.button = button(
-            "Compute", "IBSI's features. Each contrast takes some seconds.", self.run
-        )
+        self.button = button("Compute", "Each contrast takes some seconds.", self.run)
         self.settings.changed.connect(self.clear)
-        self.parts = [collapsible("Settings", self.settings), self.button, self.doubts, self.table]
+        self.parts = [
+            caption("Shape, intensity and texture for each region and contrast, as IBSI defines."),
+            collapsible("Settings", self.settings),
+            self.button,
+            self.doubts,
+            self.table,
+        ]
 
     def run(self) -> None:
         self._values = self.settings.values()
@@ -181,6 +187,7 @@ class TemplatePage(Page):
             browse("Folder…", "Choose a folder with a mask for each region.", self.take_atlas),
         )
         self.parts = [
+            caption("The template is the standard brain ICBM152, in MNI space."),
             self.saver,
             Form(("Your atlas", row(self.atlas, *choices))),
             caption("An atlas, such as tracts, gives each lesion's overlap and distance."),

@@ -32,7 +32,7 @@ class EditWidget(EditingPanel):
         self.new = button("New outline", "Start from empty labels on this scan.", self._start_empty)
         self.runner.buttons.insertWidget(1, self.new)
         self.contrasts.picked.connect(lambda: self.editor.use_scan(self.visit.images))
-        self.lay_out(self.runner, collapsible("Its scan", self.contrasts), self.controls)
+        self.lay_out(self.runner, collapsible("Scans", self.contrasts), self.controls)
 
     def refresh(self, layers: list[Any]) -> None:
         super().refresh(layers)

@@ -49,7 +49,15 @@ from napari_brainseg.plugin.workspace import opening
 from napari_brainseg.plugin.workspace.following import Followed
 from napari_brainseg.plugin.workspace.visit import Visit
 
-_FIRST_COLUMNS = ["lesion", "region", "visit", "change_percent", "error_percent", "status"]
+_FIRST_COLUMNS = [
+    "lesion",
+    "region",
+    "visit",
+    "volume_ml",
+    "change_percent",
+    "error_percent",
+    "status",
+]
 _SAID_ELSEWHERE = ("name", "reason", "criteria", "caveat")
 # The visits are followed again at a pause, and not after each of a run of strokes.
 _PAUSE_MS = 900
@@ -326,10 +334,8 @@ class FollowWidget(EditingPanel):
         self._outdated, change = False, followed.change
         self.summary.say(found.words)
         self.doubts.say(change.doubts)
-        caveats = [*filter(None, change.response["caveat"])][:1]
-        self.notes.say([*caveats, *(note for note in change.notes if note not in change.doubts)])
-        table = change.table
-        self.table.show_rows(table[[*_FIRST_COLUMNS, *table.columns.drop(_FIRST_COLUMNS)]])
+        self.notes.say(note for note in change.notes if note not in change.doubts)
+        self.table.show_rows(change.table, first=_FIRST_COLUMNS)
         self.response.show_rows(change.response)
         self.nodules.show_rows(change.nodules)
         self.curve.offer({"Volume": found.curve})
@@ -357,8 +363,9 @@ class FollowWidget(EditingPanel):
         elif assessed:
             verdict = followed.verdict(at)
             name = f"{RESPONSE_NAMES[verdict]} on imaging" if verdict in RESPONSE_NAMES else verdict
-            self.headline.say(name.capitalize() or "No response is given")
-            self.reason.say(followed.change.response["reason"].iloc[at])
+            self.headline.say(name.capitalize() or "Not assessed")
+            reason = followed.change.response["reason"].iloc[at]
+            self.reason.say(reason.replace("pass it as labels", "correct it or click Keep outline"))
         else:
             self.headline.say(self.summary.text().partition("\n")[0])
             self.reason.say("")

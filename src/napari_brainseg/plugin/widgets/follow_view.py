@@ -63,7 +63,8 @@ class VisitPane(QWidget):
             return "Change"
         visit, days = followed.visits[self.at], followed.change.days
         verdict = "" if self.strip.outdated else followed.verdict(self.at)
-        parts = visit.name or visit.patient, f"day {days[self.at]}" if days else "", verdict
+        name = f"{self.at + 1}. {visit.name or visit.patient}"  # The text gives only the number.
+        parts = name, f"day {days[self.at]}" if days else "", verdict
         return " · ".join(filter(None, parts))
 
     def cut(

@@ -27,6 +27,7 @@ from napari_brainseg.plugin.widgets.canvas import window_of
 from napari_brainseg.plugin.widgets.controls import (
     AMBER,
     HEADLINE,
+    OWN_ARROW,
     Text,
     button,
     caption,
@@ -74,7 +75,7 @@ class Navigator(Panel):
         )
         self.open_sample = button("Try a sample", "A generated head.", self._open_sample)
         self.close_button = button("Close", "Close this patient.", self.close_patient)
-        self.more = button("Open…", "Open more scans, or close them all.", lambda: None)
+        self.more = button("Open ▾", "Open more scans, or close them all.", lambda: None)
         self.menu = QMenu(self)
         for each in (self.open_files, self.open_folder, self.open_sample):
             self.menu.addAction(each.text(), each.clicked.emit)
@@ -84,6 +85,7 @@ class Navigator(Panel):
         self.every_layer.setCheckable(True)
         self.menu.addAction("Close all", lambda: self._close(list(self.workspace.visits)))
         self.more.setMenu(self.menu)
+        self.more.setStyleSheet(OWN_ARROW)
         self.list = _visit_list()
         self.notes = Text(accent=AMBER)
         self._welcome, self._header = QWidget(), QWidget()
@@ -242,7 +244,7 @@ class Navigator(Panel):
         self._lines = lines
         self.list.setVisible(len(lines) > 1)
         rows = min(len(lines), self._most_rows)
-        self.list.setFixedHeight(rows * max(self.list.sizeHintForRow(0), 0) + 6)
+        self.list.setFixedHeight(rows * max(self.list.sizeHintForRow(0), 0) + 2)
 
     def fit_list(self, height: int) -> None:
         """Give the list as many rows as a panel of this height can spare."""

@@ -444,7 +444,7 @@ class ReviewWidget(EditingPanel):
             self.doubts.say("")
         if self.review and index >= 0:
             outcome, left = self.review.outcomes[index], sum(map(is_waiting, self.review.outcomes))
-            self.about.say(f"{index + 1} of {count}, {left} to go: {outcome.review_in_words}")
+            self.about.say(f"Case {index + 1} of {count} ({left} left): {outcome.review_in_words}")
             shown = case.result.doubts if (case := self.shown.case) else ()
             self.doubts.say(x for x in (outcome.cause, *outcome.doubts) if x and x not in shown)
             self.notes.say(outcome.notes)

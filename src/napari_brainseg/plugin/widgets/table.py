@@ -1,7 +1,7 @@
 """A sortable table that gathers the rows of many runs."""
 
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import partial
 from html import escape
 from pathlib import Path
@@ -262,8 +262,10 @@ class MetricsTable(QWidget):
             rows if self.frame.empty else pd.concat([rows, self.frame], ignore_index=True)
         )
 
-    def show_rows(self, rows: "pd.DataFrame | None") -> None:
-        """Show these rows alone."""
+    def show_rows(self, rows: "pd.DataFrame | None", *, first: Sequence[str] = ()) -> None:
+        """Show these rows alone, with any of the `first` columns in front."""
+        if rows is not None and (leading := [each for each in first if each in rows]):
+            rows = rows[[*leading, *rows.columns.drop(leading)]]
         self.view.show_frame(rows)
         self.saver.message.say("")
         self.saver.setEnabled(rows is not None and len(rows) > 0)

@@ -78,7 +78,7 @@ class TeachFromReview(QWidget):
     def __init__(self, folder: Callable[[], Path | None]) -> None:
         super().__init__()
         self._folder = folder
-        self.runner, self.card, self.outcome = Runner("Teach"), ModelCard(), Text()
+        self.runner, self.card, self.outcome = Runner("Teach from these cases"), ModelCard(), Text()
         self.runner.button.setToolTip(
             "Learn from the accepted and corrected cases, and label the unseen ones anew."
         )

@@ -11,7 +11,7 @@ from qtpy.QtCore import QEvent, QSize, Qt, QTimer
 from qtpy.QtWidgets import QButtonGroup, QDockWidget, QSizePolicy, QStackedWidget, QWidget
 
 from napari_brainseg.plugin import reader
-from napari_brainseg.plugin.widgets.canvas import window_of
+from napari_brainseg.plugin.widgets.canvas import DockSizer, window_of
 from napari_brainseg.plugin.widgets.controls import TOGGLE_STYLE, button, delay, row, stack
 from napari_brainseg.plugin.widgets.links import when_destroyed
 from napari_brainseg.plugin.widgets.navigator import Navigator
@@ -94,6 +94,7 @@ class WorkspacePanel(QWidget):
         self._spare_docks: list[Any] = []
         self._importer = Background(self)
         self._tidying = delay(self, 0, self._tidy)
+        self._sizer = DockSizer(self, Qt.Orientation.Horizontal, _width_in)
 
         self._importer.failed.connect(self.navigator.runner.error.say)
         self.navigator.batch_found.connect(self._review)
@@ -167,8 +168,7 @@ class WorkspacePanel(QWidget):
         self.bring_forward(self._front)
         if (window := window_of(self)) and self._dock is not self.parentWidget():
             self._dock = self.parentWidget()
-            width = int(min(max(window.width() * _WIDTH_SHARE, _WIDTH), _WIDEST))
-            window.resizeDocks([self._dock], [width], Qt.Orientation.Horizontal)
+            self._sizer.fit()
             self._watch_drops(window.centralWidget())
             self.navigator.refresh()
 
@@ -215,6 +215,10 @@ class WorkspacePanel(QWidget):
         if ours := bool(paths) and all(map(_is_ours, paths)):
             self.open(paths)
         return ours
+
+
+def _width_in(window: QWidget) -> float:
+    return min(max(window.width() * _WIDTH_SHARE, _WIDTH), _WIDEST)
 
 
 def _forget(panels: dict[int, WorkspacePanel], key: int, panel_id: int) -> None:

@@ -47,6 +47,7 @@ _PLAIN = (
 # Each list shows one more row for so many pixels of a window that is higher than a laptop's.
 _LAPTOP_HEIGHT, _PIXELS_PER_ROW = 768, 50
 _FIELD_WIDTH = 92
+_IN_TEMPLATE = "These are sizes in the template. Quote those of the patient's own scan."
 
 
 def _column(owner: QWidget, *parts: QWidget | QLayout) -> None:
@@ -203,7 +204,8 @@ class EditorControls(QWidget):
             said = confidence_in_words(result.confidence, empty=empty)
             said = f"{said} {part_confidences_in_words(result.confidences)}".strip()
             self.confidence.say("Corrected by hand." if edit.touched else said)
-        self.doubts.say(edit.doubts)
+        visit = self.editor.workspace.visit_of(edit.layer)
+        self.doubts.say([*[_IN_TEMPLATE] * bool(visit and visit.in_template), *edit.doubts])
 
     def _show_lists(self, edit: EditedLayer) -> None:
         tools, lesions, window = self.editor.tools, self.editor.lesions, self.window()

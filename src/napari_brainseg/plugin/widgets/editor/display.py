@@ -57,6 +57,7 @@ class Display(QObject):
         self.images: dict[str, Any] = {}
         self.head = np.zeros((2, 3), int)
         self._aligned: dict[Hashable, Hashable] = {}
+        self._size = self.viewer.canvas.size
         self._sides = SideLetters(self.viewer)
         self._links, self._layer_links = Links(self), Links(self)
         lesions.measured.connect(self._seek_lesion)
@@ -67,7 +68,16 @@ class Display(QObject):
         self._links.add([dims.point, camera.zoom, camera.center, camera.angles], self.redraw)
         self._links.add([dims.order, dims.ndisplay], self._on_view)
         self._links.add([self.viewer.canvas.grid.events.enabled], self._on_view)
+        self._links.add([self.viewer.canvas.events.size], self._on_resize)
+        self._size = self.viewer.canvas.size
         self._sides.update()
+
+    def _on_resize(self, event: Any) -> None:
+        """The canvas goes on showing as much of the head."""
+        before, self._size = self._size, self.viewer.canvas.size
+        if edit := self._state.edit:
+            zoomed = magnification(self.viewer, edit.layer, self.head, before)
+            self.viewer.scene.camera.zoom *= zoomed / self.zoomed
 
     def detach(self) -> None:
         if self._links:

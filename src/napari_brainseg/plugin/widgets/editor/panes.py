@@ -16,7 +16,7 @@ from qtpy.QtWidgets import QSizePolicy, QWidget
 
 from napari_brainseg.layers.viewing import axes_shown, ends_of
 from napari_brainseg.plugin.editing.contrasts import contrast_title
-from napari_brainseg.plugin.widgets.canvas import window_of
+from napari_brainseg.plugin.widgets.canvas import DockSizer, window_of
 from napari_brainseg.plugin.widgets.controls import row
 from napari_brainseg.plugin.widgets.editor.display import Display
 from napari_brainseg.plugin.widgets.editor.marks import MARK, SliceFrame, fitted_frame, windowed
@@ -124,6 +124,7 @@ class PaneRow(QWidget):
         self._display, self._title = display, title
         self._corners: dict[Qt.Corner, Qt.DockWidgetArea] = {}
         self._sized = False
+        self._sizer = DockSizer(self, Qt.Orientation.Vertical, lambda x: x.height() * _HEIGHT_SHARE)
         self._row = row()
         self._row.setSpacing(2)
         self.setLayout(self._row)
@@ -140,7 +141,6 @@ class PaneRow(QWidget):
         display = self._display
         if display.canvas is None or (window := window_of(display.canvas)) is None:
             return
-        zoomed = display.zoomed
         # The docks at the sides keep their full height, and only the canvas gives way.
         for corner, area in _CORNERS.items():
             self._corners.setdefault(corner, window.corner(corner))
@@ -153,12 +153,10 @@ class PaneRow(QWidget):
         if dock is not None:
             dock.setVisible(shown)
             if shown and not self._sized:
-                height = round(window.height() * _HEIGHT_SHARE)
-                window.resizeDocks([dock], [height], Qt.Orientation.Vertical)
+                self._sizer.fit()
                 self._sized = True
-            # The canvas takes its new size now, and goes on showing as much of the head.
+            # The canvas takes its new size now, before anything is brought into view.
             window.layout().activate()  # type: ignore[union-attr]
-            display.viewer.scene.camera.zoom *= zoomed / display.zoomed
 
     def event(self, event: Any) -> bool:
         # napari closes a dock by taking its widget away from its parent.
