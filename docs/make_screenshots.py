@@ -15,20 +15,21 @@ from PIL import Image
 from qtpy.QtCore import QEvent
 from qtpy.QtWidgets import QApplication
 
-import napari_brainseg as bs
 from napari_brainseg.api.sample import sample_of
+from napari_brainseg.core.phantom.disease import Tumour
 from napari_brainseg.core.phantom.head import generate_head
 from napari_brainseg.plugin.launch import dock_widgets
 
 PLUGIN = "napari-brainseg"
 IMAGES = Path(__file__).parent / "images"
 WINDOW = 1366, 768
+CENTRES = (30, 10, 25), (-32, -20, 22), (26, 0, 22), (34, -14, 24), (-28, 4, 26)
 
 
 def settle(widget) -> None:
-    while widget.busy:
+    while widget.tabs.busy:
         QApplication.processEvents()
-        time.sleep(0.01)
+        time.sleep(0.05)
     if error := widget.runner.error.text():
         raise RuntimeError(error)
 
@@ -39,6 +40,7 @@ def click(widget, button=None) -> None:
 
 
 def shoot(viewer, widget, name: str) -> None:
+    settle(widget)
     for _ in range(10):
         QApplication.processEvents()
         QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
@@ -51,14 +53,11 @@ def shoot(viewer, widget, name: str) -> None:
     )
 
 
-def generated_batch(folder: Path) -> Path:
-    for number in range(1, 6):
-        scan = sample_of(generate_head(spacing=2, rng=number)).scan
-        (case := folder / "cases" / f"head-{number}").mkdir(parents=True)
-        for series, name in enumerate(scan.images, 1):
-            bs.read(scan, series=series).save(case / f"{name}.nii.gz")
-    bs.batch(folder / "cases", folder / "out", workers=1, progress=False)
-    return folder / "out"
+def save_head(folder: Path, **options) -> None:
+    scan = sample_of(generate_head(spacing=2, contrasts=["flair", "t1ce"], **options)).scan
+    folder.mkdir(parents=True)
+    for name in scan.images:
+        scan.to_nibabel(name).to_filename(folder / f"{name}.nii")
 
 
 def main(scratch: Path) -> None:
@@ -100,20 +99,13 @@ def main(scratch: Path) -> None:
 
     outline.visible, viewer.layers.selection.active = True, outline
     describe = bring_forward("Describe")
-    click(describe)
     shoot(viewer, describe, "describe")
-    describe.lines.setChecked(False)
     viewer.layers.remove(outline)
 
     preprocess = bring_forward("Preprocess")
-    preprocess.filter.setCurrentText("nl-means")
-    click(preprocess, preprocess.preview)
-    shoot(viewer, preprocess, "preprocess")
-    click(preprocess, preprocess.preview)
-
-    cluster = bring_forward("Cluster")
     preprocess.step.setCurrentText("Remove the skull")
     click(preprocess)
+    cluster = bring_forward("Cluster")
     cluster.image.setCurrentText(preprocess.export.layer.name)
     cluster.n_clusters.number.setValue(4)
     click(cluster)
@@ -130,10 +122,28 @@ def main(scratch: Path) -> None:
     shoot(viewer, explain, "explain")
 
     viewer.layers.clear()
-    review = bring_forward("Review")
-    review.reviewer.setText("me")
-    review.open_folder(generated_batch(scratch))
     editor.display.toggle_planes()
+    for week, radius in (0, 17), (12, 11), (24, 15):
+        save_head(scratch / "anna" / f"week{week}", tumours=[Tumour(radius=radius)])
+    widgets.open([scratch / "anna"])
+    settle(follow := bring_forward("Follow"))
+    click(follow)
+    shoot(viewer, follow, "follow")
+
+    click(follow, widgets.navigator.close_button)
+    for number, centre in enumerate(CENTRES, 1):
+        save_head(scratch / "cases" / f"head-{number}", tumours=[Tumour(centre)], rng=number)
+    cohort = bring_forward("Cohort")
+    cohort.take_cases(str(scratch / "cases"))
+    cohort.workers.setValue(1)
+    click(cohort)
+    click(cohort, cohort.results.map.draw)
+    shoot(viewer, cohort, "cohort")
+
+    click(cohort, widgets.navigator.close_button)
+    click(cohort, cohort.results.review)
+    review = widgets["Review"]
+    review.reviewer.setText("me")
     for verdict in (review.accept_button, review.reject_button):
         settle(review)
         click(review, verdict)

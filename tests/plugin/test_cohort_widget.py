@@ -33,8 +33,9 @@ def test_a_cancelled_run_keeps_its_cases_and_goes_on(qtbot, widget, pool, tmp_pa
 
     def one_case(task, items, *, watch):
         yield next(run(task, items, watch=watch))
+        watch(1)
         cancelled.wait(60)
-        watch()
+        watch(1)
 
     with monkeypatch.context() as patch:
         patch.setattr(pool, "run", one_case)
@@ -49,19 +50,23 @@ def test_a_cancelled_run_keeps_its_cases_and_goes_on(qtbot, widget, pool, tmp_pa
     assert widget.results.table.frame["csf_ml"].tolist() == saved["csf_ml"].tolist()
 
 
-def test_truths_are_mapped_by_a_clinical_column(qtbot, viewer, widget, tmp_path, save_as):
+def test_truths_are_mapped_and_clinical_columns_are_offered(qtbot, viewer, widget, tmp_path, save_as):
     t1, affine = read_map("t1")[0][::4, ::4, ::4], np.diag([4, 4, 4, 1])
     for name, across in ("left", 68), ("right", 128):
         lesion = ball(t1.shape, (across, 134, 100), 14, (4, 4, 4))
         for role, image in ("t1", t1), ("truth", lesion):
             write_nifti(tmp_path / name / f"{role}.nii", image.astype(np.uint8), affine)
-    (sheet := tmp_path / "clinical.csv").write_text("subject,arm\nleft,A\nright,B\n")
+    (sheet := tmp_path / "clinical.csv").write_text("subject,age\nleft,40\nright,60\n")
     widget.take_cases(str(tmp_path))
     widget.clinical.setText(str(sheet))
     click(qtbot, widget)
     page = widget.results.map
-    assert entries(page.by) == ["nothing", "arm"]
-    choose(page.by, "arm")
+    assert entries(page.by) == ["nothing", "age"]
+    choose(page.by, "age")
+    page.draw.click()
+    settle(qtbot, widget)
+    assert "cannot be compared by age" in widget.runner.error.text()
+    choose(page.by, "nothing")
     click(qtbot, widget, page.draw)
     assert "counts 2 subjects" in page.summary.text()
     share = viewer.layers[1]
@@ -69,5 +74,4 @@ def test_truths_are_mapped_by_a_clinical_column(qtbot, viewer, widget, tmp_path,
     path = save_as(tmp_path / "map.nii")
     page.save.click()
     settle(qtbot, widget)
-    groups = nib.load(path.with_name("map_groups.nii")).dataobj
-    assert [groups[x, 134, 100].tolist() for x in (68, 128)] == [[1, 0], [0, 1]]
+    assert [nib.load(path).dataobj[x, 134, 100] for x in (68, 98, 128)] == [0.5, 0, 0.5]

@@ -193,7 +193,7 @@ def test_a_review_signs_and_loses_nothing_by_accident(window, tmp_path, monkeypa
     assert [each.read_bytes() for each in out.glob("p0/edited-*")] == [changed]
 
 
-def test_every_tab_fits_a_laptop_screen(window, qtbot):
+def test_every_tab_fits_a_laptop_screen(window, qtbot, quick_review):
     viewer, contexts = window(), []
     viewer.open_sample(PLUGIN, "head", spacing=3)
     widgets = dock_widgets(viewer)
@@ -266,7 +266,7 @@ os._exit(9)
 """
 
 
-def test_unsaved_work_survives_a_crash(window, patient, proposed, data_folder):
+def test_unsaved_work_survives_a_crash(window, patient, proposed, data_folder, quick_review):
     assert subprocess.run([sys.executable, "-c", CRASH, patient]).returncode == 9
     viewer = window()
     hands = Hands(segment := dock_widgets(viewer)["Segment"])

@@ -244,7 +244,9 @@ class Navigator(Panel):
         self._lines = lines
         self.list.setVisible(len(lines) > 1)
         rows = min(len(lines), self._most_rows)
-        self.list.setFixedHeight(rows * max(self.list.sizeHintForRow(0), 0) + 2)
+        if (height := rows * max(self.list.sizeHintForRow(0), 0) + 2) != self.list.height():
+            self.list.setFixedHeight(height)
+            self.list.scrollToItem(self.list.currentItem())
 
     def fit_list(self, height: int) -> None:
         """Give the list as many rows as a panel of this height can spare."""
