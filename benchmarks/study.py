@@ -18,6 +18,10 @@ import psutil
 import napari_brainseg as bs
 from benchmarks.cohort import BRAINSEG
 from benchmarks.harness import Table, main
+from napari_brainseg.api.to_template import template_grid
+from napari_brainseg.cohort.batch.in_template import MOVED_LABELS, Placement, placement_key
+from napari_brainseg.cohort.batch.records import Record
+from napari_brainseg.cohort.digests import digest_of_file
 from napari_brainseg.cohort.layouts.search import find_cases
 
 COUNTS, DISTINCT = (10, 100, 1000), 5
@@ -66,10 +70,24 @@ def with_growth(rows: list[dict[str, float]]) -> list[dict[str, float]]:
     return rows
 
 
-def batches(scratch: Path, counts: tuple[int, ...] = COUNTS) -> Table:
-    """A few cases are repeated, and start with their features, which are one worker's job."""
+def place(results: Path, count: int) -> None:
+    """Give each tiny case a tumour of 65 mL in the template, as if a worker had deformed it."""
+    grid = template_grid()
+    i, j, k = np.ogrid[tuple(map(slice, grid.shape))]
+    for first in range(DISTINCT):
+        ball = (i - 60 - 18 * first) ** 2 + (j - 120) ** 2 + (k - 90) ** 2 < 25**2
+        file = results.parent / f"ball{first}.nii.gz"
+        bs.Result(ball * np.uint8(2), grid, "tumour", {2: "oedema"}).save(file)
+        for number in range(first, count, DISTINCT):
+            shutil.copy(file, (case := results / f"sub-{number}") / MOVED_LABELS)
+            key = placement_key(case, Record.load(case).run)
+            Placement(key, [], {MOVED_LABELS: digest_of_file(file)}).save(case)
+
+
+def studies(scratch: Path, counts: tuple[int, ...] = COUNTS) -> Iterator[Table]:
+    """A few cases are repeated. Their features and deformations, a worker's job, are given."""
     run(*tiny_study(first := scratch / "first", DISTINCT))
-    rows = []
+    rows, maps = [], []
     for count in counts:
         asked = tiny_study(folder := scratch / f"study{count}", count)
         for number in range(count):
@@ -79,7 +97,13 @@ def batches(scratch: Path, counts: tuple[int, ...] = COUNTS) -> Table:
         if pd.read_csv(folder / "out" / "radiomics.csv")["stat_mean"].count() != 5 * count:
             raise RuntimeError(f"Not all of {count} cases have radiomics.")
         rows.append({"cases": count, "CPU seconds": seconds, "driver's peak MB": peak})
-    return Table("batch --labels truth --clinical --radiomics: tiny cases", with_growth(rows))
+        place(folder / "out", count)
+        seconds, peak = run("map", folder / "out", "--by=arm", "-o", folder / "map.nii.gz")
+        if not np.isclose(nib.load(folder / "map.nii.gz").dataobj[40, 120, 90], 1 / DISTINCT):
+            raise RuntimeError(f"The map of {count} cases is wrong.")
+        maps.append({"cases": count, "CPU seconds": seconds, "driver's peak MB": peak})
+    yield Table("batch --labels truth --clinical --radiomics: tiny cases", with_growth(rows))
+    yield Table("map --by, on the template's whole grid", with_growth(maps))
 
 
 def radiomics(data: Path | None, count: int = 3) -> Table:
@@ -101,7 +125,7 @@ def radiomics(data: Path | None, count: int = 3) -> Table:
 def tables(data: Path | None) -> Iterator[Table]:
     yield radiomics(data)
     with tempfile.TemporaryDirectory() as scratch:
-        yield batches(Path(scratch))
+        yield from studies(Path(scratch))
 
 
 if __name__ == "__main__":

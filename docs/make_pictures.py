@@ -7,6 +7,7 @@ python docs/make_pictures.py practice
 import os
 import sys
 import tempfile
+from io import BytesIO
 from pathlib import Path
 
 from PIL import Image
@@ -43,6 +44,10 @@ def main(scratch: Path) -> None:
     for name, change in changes.items():
         bs.write_report(change, path := scratch / f"{name}.png")
         publish(Image.open(path), name, (1120, 630))
+
+    bs.batch("bids", scratch / "results", clinical="clinical.csv")
+    found = bs.lesion_map(scratch / "results", by="arm")
+    publish(Image.open(BytesIO(found.picture())), "study", (900, 630))
 
 
 if __name__ == "__main__":
