@@ -50,7 +50,7 @@ def test_a_cancelled_run_keeps_its_cases_and_goes_on(qtbot, widget, pool, tmp_pa
     assert widget.results.table.frame["csf_ml"].tolist() == saved["csf_ml"].tolist()
 
 
-def test_truths_are_mapped_and_clinical_columns_are_offered(qtbot, viewer, widget, tmp_path, save_as):
+def test_truths_are_mapped_and_clinical_columns_offered(qtbot, viewer, widget, tmp_path, save_as):
     t1, affine = read_map("t1")[0][::4, ::4, ::4], np.diag([4, 4, 4, 1])
     for name, across in ("left", 68), ("right", 128):
         lesion = ball(t1.shape, (across, 134, 100), 14, (4, 4, 4))
