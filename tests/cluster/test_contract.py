@@ -93,7 +93,7 @@ def test_a_few_outliers_capture_no_centre(method, level):
     assert_allclose(found.details["centres"].ravel(), [100, 200, 300], atol=3)
     assert_array_equal(found.labels[:, 1:], truth[:, 1:])
     assert (found.labels[7, 0, :12] == (3 if level > 0 else 1)).all()
-    assert "extreme" in found.notes[0]
+    assert "outlying voxels" in found.notes[0]
 
 
 @settings(max_examples=6)
@@ -176,5 +176,6 @@ def test_bad_options_are_refused_with_their_range(method):
     with pytest.raises(InputError, match="has no option 'colour'"):
         fit(points, method, colour=1)
     for name in METHODS.options(method):
-        with pytest.raises(InputError, match=rf"{name} must be .* at most \d+, not -1"):
+        allowed = "true or false" if name == "as_published" else r".* at most \d+"
+        with pytest.raises(InputError, match=rf"{name} must be {allowed}, not -1"):
             fit(points, method, **{name: -1})
