@@ -39,7 +39,7 @@ def main(scratch: Path) -> None:
     dates = ["2024-01-08", "2024-01-11", "2024-07-09"]
     changes = {
         "treated-patient": bs.follow(*visits, dates=dates, baseline=1),
-        "ms-study": bs.follow("ms/anna/2023", "ms/anna/2024", pipeline="lesions"),
+        "ms-study": bs.follow("ms/p01/2023", "ms/p01/2024", pipeline="lesions"),
     }
     for name, change in changes.items():
         bs.write_report(change, path := scratch / f"{name}.png")

@@ -70,8 +70,8 @@ def treated_patient(folder: Path, spacing: float) -> None:
 
 
 def ms_study(folder: Path, spacing: float) -> None:
-    """Anna gains two lesions, and Ben none."""
-    for seed, (name, counts) in enumerate({"anna": (8, 10), "ben": (6, 6)}.items()):
+    """The first patient gains two lesions, and the second none."""
+    for seed, (name, counts) in enumerate({"p01": (8, 10), "p02": (6, 6)}.items()):
         for year, count in enumerate(counts, 2023):
             head = generate_head(
                 spacing=spacing, contrasts=["flair", "t1"], tumours=[], lesions=count, rng=seed

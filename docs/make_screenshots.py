@@ -27,7 +27,7 @@ CENTRES = (30, 10, 25), (-32, -20, 22), (26, 0, 22), (34, -14, 24), (-28, 4, 26)
 
 
 def settle(widget) -> None:
-    while widget.tabs.busy:
+    while widget.busy or widget.tabs.busy:
         QApplication.processEvents()
         time.sleep(0.05)
     if error := widget.runner.error.text():
@@ -124,8 +124,8 @@ def main(scratch: Path) -> None:
     viewer.layers.clear()
     editor.display.toggle_planes()
     for week, radius in (0, 17), (12, 11), (24, 15):
-        save_head(scratch / "anna" / f"week{week}", tumours=[Tumour(radius=radius)])
-    widgets.open([scratch / "anna"])
+        save_head(scratch / "p01" / f"week{week}", tumours=[Tumour(radius=radius)])
+    widgets.open([scratch / "p01"])
     settle(follow := bring_forward("Follow"))
     click(follow)
     shoot(viewer, follow, "follow")

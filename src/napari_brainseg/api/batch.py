@@ -114,10 +114,10 @@ def batch(
     Examples
     --------
     >>> from pathlib import Path
-    >>> Path("patients/anna").mkdir(parents=True)
-    >>> bs.sample(spacing=4).scan.to_nibabel("flair").to_filename("patients/anna/flair.nii.gz")
+    >>> Path("patients/p01").mkdir(parents=True)
+    >>> bs.sample(spacing=4).scan.to_nibabel("flair").to_filename("patients/p01/flair.nii.gz")
     >>> bs.batch("patients", "out")[["case", "status"]].iloc[0].tolist()
-    ['anna', 'ok']
+    ['p01', 'ok']
     """
     keep = chosen_from(extra_images.CHOICES, keep, "image to keep called")
     options |= {"series": series, "spacing": spacing, "kind": kind, "truth_labels": truth_labels}

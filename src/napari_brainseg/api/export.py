@@ -74,8 +74,8 @@ def export(
     Examples
     --------
     >>> from pathlib import Path
-    >>> Path("patients/anna").mkdir(parents=True)
-    >>> bs.sample(spacing=4).scan.to_nibabel("flair").to_filename("patients/anna/flair.nii.gz")
+    >>> Path("patients/p01").mkdir(parents=True)
+    >>> bs.sample(spacing=4).scan.to_nibabel("flair").to_filename("patients/p01/flair.nii.gz")
     >>> table = bs.batch("patients", "out")
     >>> bs.export("out", "derivatives", to="bids")["status"].tolist()
     ['exported']

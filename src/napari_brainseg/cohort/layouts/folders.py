@@ -174,7 +174,7 @@ class _FolderSearch:
         subjects, visits = self._subject_and_visit(folder)
         answers = [_ANSWERS[part.casefold()] for part in parts if part.casefold() in _ANSWERS]
         if subjects and case.subject.startswith(subjects[-1]):
-            subjects.pop()  # As in anna/anna_flair.
+            subjects.pop()  # As in p01/p01_flair.
         placed = replace(
             case,
             name=_joined(*parts, case.name) or self.root.name,

@@ -192,7 +192,7 @@ class Truths:
         parts = folder.relative_to(self._folder).parts
         ends = [_key_of(parts[start:]) for start in range(len(parts) + 1)]
         keys = [end + words.key for end in ends]
-        # In anna/anna_flair the folder's name identifies the case; in site/P1_flair it does not.
+        # In p01/p01_flair the folder's name identifies the case; in site/P1_flair it does not.
         keys += [end for end in ends if end and set(words.key) <= set(end)]
         for key in keys:
             if (key or not below) and (files := self._named.get(key)):

@@ -306,7 +306,7 @@ def _are_files(cells: Sequence[str], folder: Path) -> bool:
 
 
 def _look_like_paths(cells: Sequence[str]) -> bool:
-    """Whether a column is empty, or most cells are their own, such as ``anna/t1``, and no dates."""
+    """Whether a column is empty, or most cells are their own, such as ``p01/t1``, and no dates."""
     paths = {cell for cell in cells if re.search(r"[/\\_]", cell) and re.search(r"[^\W\d_]", cell)}
     return not cells or 2 * len(paths) > len(cells)
 
