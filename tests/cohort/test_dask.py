@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 import time
+from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 
@@ -21,6 +22,7 @@ from distributed import Client, KilledWorker, Security, rpc
 
 import napari_brainseg as bs
 from napari_brainseg.cohort import workers
+from napari_brainseg.cohort.runner import CohortRunner
 
 ON_LOOPBACK = ["--host=127.0.0.1", "--dashboard-address=127.0.0.1:0", "--no-dashboard"]
 COUNT = 40
@@ -108,6 +110,26 @@ def test_an_interrupted_command_is_finished_by_a_plain_script(tmp_path):
     assert subprocess.check_output([sys.executable, script], cwd=tmp_path, text=True) == "ok\n"
     assert [path.stat().st_mtime_ns for path in done] == times
     assert_as_single_runs(cases, out)
+
+
+def test_an_interrupt_in_a_finaliser_still_stops_the_run(tmp_path):
+    class Interrupts:
+        def __del__(self):
+            signal.raise_signal(signal.SIGINT)
+
+    ended = []
+
+    def on_end(task, _):
+        ended.append(task)
+        Interrupts()
+
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            CohortRunner(1, progress=False).run(abs, deque(range(5)), tmp_path, on_end)
+    finally:
+        assert signal.signal(signal.SIGINT, before) is signal.default_int_handler
+    assert len(ended) == 1
 
 
 def test_only_this_run_can_connect_to_the_local_cluster():

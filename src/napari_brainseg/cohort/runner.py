@@ -1,5 +1,7 @@
 """Running a cohort's tasks on Dask, for a batch, a comparison or a follow-up."""
 
+import signal
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -71,11 +73,13 @@ class CohortRunner:
         total = finished + count
         cluster = dask_workers.local(min(self.local_count, count))
         with (
+            _deferring_interrupts() as raise_if_interrupted,
             nullcontext(self._joined) if self._joined else cluster as pool,
             progress_bar(total, count, shown=self._progress) as bar,
         ):
 
             def watch(threads: int) -> None:
+                raise_if_interrupted()
                 announce(f"{finished} of {total} done" if threads else "Waiting for workers")
                 bar.show_workers(threads)
 
@@ -85,6 +89,38 @@ class CohortRunner:
                 on_end(task, error)
                 finished += 1
                 bar.advance(failed=error is not None)
+
+
+@contextmanager
+def _deferring_interrupts() -> Iterator[Callable[[], None]]:
+    """Hold Ctrl-C until the given check is called. A second Ctrl-C acts at once.
+
+    Raised inside Dask, it can be lost in a garbage collector's callback or become another error.
+    """
+    held = []
+    numbers = [
+        number
+        for number in (signal.SIGINT, signal.SIGTERM)
+        if signal.getsignal(number) is signal.default_int_handler
+        and threading.current_thread() is threading.main_thread()
+    ]
+
+    def hold(number: int, _: object) -> None:
+        held.append(number)
+        signal.signal(number, signal.default_int_handler)
+
+    def check() -> None:
+        if held:
+            raise KeyboardInterrupt
+
+    try:
+        for number in numbers:
+            signal.signal(number, hold)
+        yield check
+    finally:
+        for number in numbers:
+            signal.signal(number, signal.default_int_handler)
+    check()
 
 
 def _on_worker(work: Callable[[T], None], version: str, folder: Path, task: T) -> None:
