@@ -62,14 +62,13 @@ def test_discovering_the_plugin_imports_none_of_it():
 def test_building_the_widgets_imports_no_numerical_part_of_scipy():
     code = """
 from napari.components import ViewerModel
-from npe2 import PluginManifest
-from pkgutil import resolve_name
 from qtpy.QtWidgets import QApplication
-application, offered = QApplication([]), PluginManifest.from_file({!r}).contributions
-names = {{command.id: command.python_name for command in offered.commands}}
-widgets = [resolve_name(names[each.command])(ViewerModel()) for each in offered.widgets]
+from napari_brainseg.plugin.widgets.workspace_panel import WorkspacePanel
+application = QApplication([])
+panel = WorkspacePanel(ViewerModel())
+widgets = [panel[title] for title in panel]
 """
-    loaded = imported_by(code.format(str(MANIFEST)))
+    loaded = imported_by(code)
     assert "napari_brainseg.plugin.widgets.segment" in loaded
     assert not loaded & {f"scipy.{name}" for name in scipy.submodules}
 

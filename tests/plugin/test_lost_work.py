@@ -175,7 +175,7 @@ def test_a_backup_stays_until_its_successor_is_on_disk(hands, drawn, monkeypatch
 
     monkeypatch.setattr(np, "savez_compressed", full)
     hands.click(hands.panel.controls.recover)
-    assert "No copy is kept" in hands.editor.state.message
+    assert "No backup can be kept" in hands.editor.state.message
     (kept,) = backups.find_all()
     assert kept.load()[0].sum() == drawn.sum()
 

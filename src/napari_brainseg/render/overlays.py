@@ -4,9 +4,9 @@ from io import BytesIO
 from typing import Any
 
 import numpy as np
+import skimage
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw
-from skimage.segmentation import find_boundaries
 
 from napari_brainseg.core.arrays import Labels
 from napari_brainseg.core.evaluate.overlap import values_in
@@ -68,7 +68,8 @@ def overlay(
         image, labels, colours, size=size, opacity=opacity, outlined=outlined, window=window
     )
     if truth is not None:
-        rgb[find_boundaries(plane.resized(plane.cut(truth), size) != 0, mode="outer")] = 255
+        inside = plane.resized(plane.cut(truth), size) != 0
+        rgb[skimage.segmentation.find_boundaries(inside, mode="outer")] = 255
 
     picture = Image.fromarray(rgb)
     if plane.upright:

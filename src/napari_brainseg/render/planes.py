@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import skimage
 from numpy.typing import NDArray
 from PIL import Image, ImageColor
-from skimage.segmentation import find_boundaries
 
 from napari_brainseg.core.arrays import Labels
 from napari_brainseg.core.evaluate.overlap import values_in
@@ -110,7 +110,8 @@ class Plane:
         grey = np.nan_to_num((self.cut(image).astype(float) - black) / (white - black or 1))
         grey = self.resized((255 * np.clip(grey, 0, 1)).astype(np.float32), size)
         rgb, drawn = np.stack([grey] * 3, axis=-1), self.resized(self.cut(labels), size)
-        alpha = np.where(find_boundaries(drawn, mode="inner") & outlined, 1, opacity)
+        edge = skimage.segmentation.find_boundaries(drawn, mode="inner")
+        alpha = np.where(edge & outlined, 1, opacity)
         for value in values_in(drawn):
             here = drawn == value
             rgb[here] += alpha[here, None] * (ImageColor.getrgb(colours[value]) - rgb[here])

@@ -15,8 +15,8 @@ from math import isfinite, nan
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy import ndimage as ndi
 
 from napari_brainseg.core.arrays import Image, Mask, Spacing
 from napari_brainseg.core.errors import InputError
@@ -83,7 +83,9 @@ class Patch:
     def _linear(self, array: NDArray[Any]) -> Image:
         source = array.view(np.uint8) if array.dtype == bool else array
         matrix = np.diag(self.step)
-        return ndi.affine_transform(source, matrix, self.offset, self.shape, float, 1, "nearest")
+        return scipy.ndimage.affine_transform(
+            source, matrix, self.offset, self.shape, float, 1, "nearest"
+        )
 
 
 class IbsiFeatures:

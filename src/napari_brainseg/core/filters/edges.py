@@ -4,7 +4,7 @@ from functools import lru_cache, partial
 from typing import Annotated
 
 import numpy as np
-from scipy import ndimage as ndi
+import scipy
 
 from napari_brainseg.core.arrays import Image, Labels, Mask, Spacing
 from napari_brainseg.core.filters.normalise import intensity_range
@@ -61,8 +61,8 @@ def _matrices(size: int, step: float, alpha: float) -> tuple[Image, Image]:
     smooth, derivative = (1 + alpha * np.abs(x)) * decay, -x * decay
     identity = np.eye(size, dtype=np.float32)
     return (
-        ndi.convolve1d(identity, smooth / smooth.sum(), axis=0),
-        ndi.convolve1d(identity, derivative / np.sum(-x * derivative), axis=0),
+        scipy.ndimage.convolve1d(identity, smooth / smooth.sum(), axis=0),
+        scipy.ndimage.convolve1d(identity, derivative / np.sum(-x * derivative), axis=0),
     )
 
 

@@ -5,8 +5,8 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy import ndimage as ndi
 
 from napari_brainseg.core.arrays import Image, Seed, Spacing
 from napari_brainseg.core.ndimage.resampling import in_plane_axes
@@ -101,7 +101,7 @@ def _cubic(stack: Image) -> Image:
 
 @lru_cache(maxsize=32)
 def _cubic_matrix(size: int) -> Image:
-    weights = ndi.zoom(np.eye(size), (2, 1), order=3, mode="reflect", grid_mode=True)
+    weights = scipy.ndimage.zoom(np.eye(size), (2, 1), order=3, mode="reflect", grid_mode=True)
     # Zeros are skipped, and subnormal numbers are slow.
     return np.where(np.abs(weights) < 1e-8, 0, weights).astype(np.float32)
 

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 import skimage
 from numpy.typing import NDArray
-from scipy import ndimage as ndi
 
 from napari_brainseg.core.arrays import Image, Labels, Mask, Spacing
 from napari_brainseg.core.ndimage.morphology import bounding_box, fill_holes
@@ -43,9 +43,12 @@ def label_meshes(labels: Labels, colours: Mapping[int, str], spacing: Spacing) -
         for value, mask in masks.items()
     }
     # By depth, since a few stray voxels can make a core's box larger than its rim's.
-    depth = ndi.distance_transform_cdt(np.pad(labels != 0, 1))[1:-1, 1:-1, 1:-1]
+    depth = scipy.ndimage.distance_transform_cdt(np.pad(labels != 0, 1))[1:-1, 1:-1, 1:-1]
     order = sorted(masks, key=lambda value: -depth[masks[value]].mean())
-    cores = {value: np.array(ndi.maximum_position(depth * masks[value])) + 0.5 for value in order}
+    cores = {
+        value: np.array(scipy.ndimage.maximum_position(depth * masks[value])) + 0.5
+        for value in order
+    }
     meshes = []
     for place, value in enumerate(order):
         low, high = boxes[value].T

@@ -347,8 +347,6 @@ class FollowWidget(EditingPanel):
 
     def _show_visit(self) -> None:
         """Give the response at the visit in hand."""
-        from napari_brainseg.measures.response import RESPONSE_NAMES
-
         followed, at = self.followed, self.strip.in_hand
         assessed = followed is not None and followed.change.assessed
         self.choose_targets.setVisible(assessed)
@@ -361,6 +359,8 @@ class FollowWidget(EditingPanel):
             self.headline.say("An outline has changed")
             self.reason.say("Comparing the visits again.")
         elif assessed:
+            from napari_brainseg.measures.response import RESPONSE_NAMES
+
             verdict = followed.verdict(at)
             name = f"{RESPONSE_NAMES[verdict]} on imaging" if verdict in RESPONSE_NAMES else verdict
             self.headline.say(name.capitalize() or "Not assessed")

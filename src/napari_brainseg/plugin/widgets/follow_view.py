@@ -6,13 +6,13 @@ Each pane is cut straight from its visit's layers, so it adds none and shows a s
 from typing import Any
 
 import numpy as np
+import scipy
+import skimage
 from nibabel.affines import apply_affine
 from numpy.typing import NDArray
 from qtpy.QtCore import QPointF, QRectF, Qt, Signal
 from qtpy.QtGui import QColor, QPainter, QPen
 from qtpy.QtWidgets import QSizePolicy, QWidget
-from scipy import ndimage as ndi
-from skimage.segmentation import find_boundaries
 
 from napari_brainseg.core.evaluate.regions import CHANGE
 from napari_brainseg.layers.placement import shown
@@ -78,7 +78,7 @@ class VisitPane(QWidget):
         matrix[:3, 3] += matrix[:3, axis] * frame.voxel[axis]
         shape = [1 if each == axis else size for each, size in enumerate(last.data.shape[:3])]
         kind = np.float32 if order else None
-        slab = ndi.affine_transform(
+        slab = scipy.ndimage.affine_transform(
             np.asarray(volume), matrix, 0, shape, kind, order=order, mode="grid-constant"
         )
         return frame._replace(voxel=(0, 0, 0)).cut(slab)
@@ -125,7 +125,7 @@ class VisitPane(QWidget):
         if (layer := self.strip.outlines[at]) is not None and hasattr(layer, "get_color"):
             labels = self.cut(frame, layer.data, to_world(layer))
             picture = np.zeros((*labels.shape, 4), np.uint8)
-            edge = find_boundaries(labels, mode="inner")
+            edge = skimage.segmentation.find_boundaries(labels, mode="inner")
             for value in np.unique(labels[edge & (labels != 0)]):
                 picture[edge & (labels == value)] = 255 * layer.get_color(value)
             frame.draw(painter, picture)

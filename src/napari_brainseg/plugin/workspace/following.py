@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import scipy
 from nibabel.affines import apply_affine
 from numpy.typing import NDArray
-from scipy import ndimage as ndi
 
 from napari_brainseg.core.errors import InputError
 from napari_brainseg.core.grid import Grid
@@ -117,7 +117,8 @@ class Followed:
         if (ids := self.nodules[self.baseline]) is None:
             return 0
         index = apply_affine(np.linalg.inv(self.to_world(self.baseline)), point)
-        return int(ndi.map_coordinates(ids, index[:, None], order=0, mode="grid-constant")[0])
+        (found,) = scipy.ndimage.map_coordinates(ids, index[:, None], order=0, mode="grid-constant")
+        return int(found)
 
     def point_in(self, at: int, nodule: int) -> NDArray[np.float64]:
         """The place in the viewer of the voxel of a visit's nodule that is nearest its centre."""

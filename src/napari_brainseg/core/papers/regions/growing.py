@@ -1,7 +1,7 @@
 """Rao's two thresholds, and growing a seed by likeness of intensity or down the gradient."""
 
 import numpy as np
-from scipy import ndimage as ndi
+import scipy
 
 from napari_brainseg.core.arrays import Image, Labels, Mask, Spacing
 from napari_brainseg.core.filters.edges import deriche_gradient
@@ -180,7 +180,7 @@ def grow_by_gradient(
         possible = (seed | _near(seed, reach, spacing, mask))[box]
         markers = np.where(core, 1, 2 * ~possible)
         # Only the markers' rims take part, which keeps the flood's queue short.
-        contested = ndi.binary_dilation(markers == 0)
+        contested = scipy.ndimage.binary_dilation(markers == 0)
         gradient = deriche_gradient(image[box], spacing=spacing, alpha=alpha)
         region[box] = core | (watershed(gradient, markers, mask=contested) == 1)
     return region

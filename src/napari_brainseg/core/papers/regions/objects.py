@@ -1,7 +1,7 @@
 """Steps on the objects of a mask: Simaiya's, and filling the hollows in an outline."""
 
 import numpy as np
-from scipy import ndimage as ndi
+import scipy
 
 from napari_brainseg.core.arrays import Mask, Spacing
 from napari_brainseg.core.evaluate.lesions import ball_radius
@@ -42,7 +42,7 @@ def count_objects(mask: Mask, *, spacing: Spacing) -> tuple[int, Mask]:
     >>> count, bool(thickest[5, 5])
     (2, True)
     """
-    objects, count = ndi.label(mask)
+    objects, count = scipy.ndimage.label(mask)
     if count < 2:
         return count, objects > 0
     return count, objects == objects.flat[depth_of(objects > 0, spacing).argmax()]
@@ -79,13 +79,15 @@ def away_from_skull(
     >>> int(bs.regions.away_from_skull(mask, brain, spacing=(1, 1)).sum())
     16
     """
-    objects, count = ndi.label(mask)
+    objects, count = scipy.ndimage.label(mask)
     if not count:
         return objects > 0
     filled = fill_holes(np.asarray(brain, dtype=bool))
     radius = ball_radius(int(np.count_nonzero(filled)), spacing)
     inside = objects > 0
-    depths = ndi.median(depth_of(filled, spacing)[inside], objects[inside], range(1, count + 1))
+    depths = scipy.ndimage.median(
+        depth_of(filled, spacing)[inside], objects[inside], range(1, count + 1)
+    )
     return np.append(False, np.asarray(depths) >= least_depth * radius)[objects]
 
 
@@ -98,7 +100,7 @@ def boundary(mask: Mask) -> Mask:
     >>> int(bs.regions.boundary(np.pad(np.ones((4, 4), bool), 1)).sum())
     12
     """
-    return np.asarray(mask, dtype=bool) & ~ndi.binary_erosion(mask, border_value=1)
+    return np.asarray(mask, dtype=bool) & ~scipy.ndimage.binary_erosion(mask, border_value=1)
 
 
 def fill_bays(region: Mask, *, mask: Mask, spacing: Spacing) -> Mask:
@@ -121,8 +123,8 @@ def fill_bays(region: Mask, *, mask: Mask, spacing: Spacing) -> Mask:
     filled, axes = region.copy(), in_plane_axes(spacing)
     planes, insides = (np.moveaxis(each, axes, (-2, -1)) for each in (filled, mask))
     for index in map(tuple, np.argwhere(planes.any(axis=(-2, -1)))):
-        objects, _ = ndi.label(planes[index])
-        for number, sides in enumerate(ndi.find_objects(objects), 1):
+        objects, _ = scipy.ndimage.label(planes[index])
+        for number, sides in enumerate(scipy.ndimage.find_objects(objects), 1):
             box = tuple(slice(max(side.start - 1, 0), side.stop + 1) for side in sides)
             planes[index][box] |= _with_bays(objects[box] == number, insides[index][box])
     return filled
@@ -132,9 +134,9 @@ def _with_bays(part: Mask, inside: Mask) -> Mask:
     from skimage.morphology import convex_hull_image
 
     hull = convex_hull_image(part)
-    bays, count = ndi.label(hull & inside & ~part)
+    bays, count = scipy.ndimage.label(hull & inside & ~part)
     enclosed, exposed = (
-        np.bincount(bays[ndi.binary_dilation(beside)], minlength=count + 1)
+        np.bincount(bays[scipy.ndimage.binary_dilation(beside)], minlength=count + 1)
         for beside in (part, inside & ~hull)
     )
     deep = enclosed >= LEAST_ENCLOSED * (enclosed + exposed)

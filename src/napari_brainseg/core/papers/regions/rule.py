@@ -3,7 +3,7 @@
 from typing import Annotated
 
 import numpy as np
-from scipy import ndimage as ndi
+import scipy
 
 from napari_brainseg.core.arrays import Image, Mask, Spacing
 from napari_brainseg.core.errors import InputError
@@ -98,10 +98,10 @@ def tumour_rule(
     solid = opening(candidates & (z > level), OPENING_MM, spacing)
     if skull_test:
         solid = away_from_skull(solid, mask, spacing=spacing)
-    objects, count = ndi.label(solid)
+    objects, count = scipy.ndimage.label(solid)
     weights, brain_size = _weights(z, mask, spacing), np.count_nonzero(mask)
     evidence = np.zeros(count)
-    for index, box in enumerate(ndi.find_objects(objects)):
+    for index, box in enumerate(scipy.ndimage.find_objects(objects)):
         part = objects[box] == index + 1
         filled = fill_holes(part)
         size = int(np.count_nonzero(filled))
