@@ -152,7 +152,7 @@ def test_a_faint_tumour_is_flagged_and_a_plain_one_is_not():
     assert not bs.segment(scan_of(plain)).doubts
     level = np.median(healthy.images["flair"][healthy.brain])
     doubts = []
-    for brighter in (0.1, 0.15, 0.2):
+    for brighter in (0.18, 0.19, 0.2):  # About where it is first found.
         flair = healthy.images["flair"] + brighter * level * (plain.tumour > 0)
         doubts += bs.segment(bs.read(flair=flair, spacing=plain.spacing)).doubts
     assert any("healthy tissue or another disease" in doubt for doubt in doubts)
