@@ -118,7 +118,7 @@ def test_healthy_slice_has_no_tumour(plane, contrast):
 
 def test_doubt_is_raised_only_near_the_threshold():
     healthy, lesion = cut("none").images["flair"], cut().tumour
-    found = [find(with_flair(healthy * (1 + rise * lesion))) for rise in np.arange(0, 1, 0.07)]
+    found = [find(with_flair(healthy * (1 + rise * lesion))) for rise in np.arange(0, 1, 0.025)]
     first = [each.labels.any() for each in found].index(True)
     assert not found[0].doubts
     assert found[first].confidence < found[-1].confidence

@@ -19,7 +19,7 @@ _MARGIN_MM = 1.0  # This and the values below were set by hand.
 _EDGE_FOOT = 0.2  # of an edge's height
 _CENTRE_LEVEL, _BODY_LEVEL = 0.8, 0.5  # of an object's greatest depth
 _MAIN_SHARE, _LARGE_MM = 0.75, 15.0  # the main object's least share of the mask, and depth
-_SOME_SIGN = 0.1
+_SOME_SIGN = 0.3  # Of 0.1 to 0.9, the highest that cost nothing on 81 T1ce slices.
 _NETWORK_WEIGHT, _BLEND_LEVEL = 0.7, 0.45  # the best of six choices on 54 T1ce slices
 
 
