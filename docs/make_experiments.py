@@ -1,17 +1,20 @@
-"""Lay out the cohorts of docs/experiments.md, run each experiment, and draw the page's figures.
+"""Run the experiments of docs/experiments.md, and write that page's tables and figure.
 
 python docs/make_experiments.py DATA WORK [NAME ...]
 
 DATA is the folder of real scans that docs/accuracy.md describes. WORK gets the cohorts and the
-reports, and a second call resumes there. A NAME is an experiment's, or "beside" for the table
-with the `tumour` pipeline.
+reports, and a second call resumes there. A NAME is an experiment's, or "tumour" to score only the
+default pipeline again. A table whose results are not all in WORK stays as it is.
 """
 
+import re
 import shutil
 import sys
 import zlib
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import nibabel as nib
 import numpy as np
@@ -20,19 +23,19 @@ from PIL import Image
 
 import napari_brainseg as bs
 from napari_brainseg.cohort.compare import statistics
-from napari_brainseg.cohort.compare.experiments import DEFAULT_FORM, run_experiment
-from napari_brainseg.cohort.compare.outputs import summary_plots
+from napari_brainseg.cohort.compare.claims import NOT_TESTED
+from napari_brainseg.cohort.compare.experiments import DEFAULT_FORM, EXPERIMENTS, run_experiment
 from napari_brainseg.core.phantom.head import generate_head
 from napari_brainseg.render.plots import as_png
 
-IMAGES = Path(__file__).parent / "images"
-TUMOURS = ("flair", "t1ce", "outlined")
+PAGE = Path(__file__).with_name("experiments.md")
+TUMOURS = ("flair", "t1ce", "yes-no")
 RUNS = {
-    "rao": (*TUMOURS, "yes-no"),
+    "rao": TUMOURS,
     "kumar": TUMOURS,
-    "simaiya": (*TUMOURS, "yes-no"),
+    "simaiya": TUMOURS,
     "survey": TUMOURS,
-    "saha": ("generated", "brainweb"),
+    "saha": ("brainweb",),
     "saha-ms": ("generated-ms", "real-ms"),
     "saha-lesions": ("lesions",),
 }
@@ -42,7 +45,16 @@ PROPOSED = {
     "simaiya": "hybrid",
     "survey": "growing",
 }
-FIGURES = {("saha-ms", "generated-ms"): "scores", ("rao", "flair"): "sweep"}
+TITLES = {
+    "flair": "FLAIR",
+    "t1ce": "T1ce",
+    "yes-no": "Yes or no",
+    "brainweb": "BrainWeb",
+    "generated-ms": "Generated MS",
+    "real-ms": "Real MS",
+    "lesions": "Lesions",
+}
+SAHA = [(name, cohort) for name in RUNS if name not in PROPOSED for cohort in RUNS[name]]
 GENERATED_HEADS, LESION = 10, 4
 REAL_MS = {"msseg": "normal/ms_msseg16/*.nii.gz", "ljubljana": "skull/ljubljana_04_*/*.nii.gz"}
 
@@ -83,10 +95,6 @@ def t1ce(data: Path, folder: Path) -> None:
         shutil.copyfile(case / "truth.png", folder / patient / "truth.png")
 
 
-def outlined(data: Path, folder: Path) -> None:
-    shutil.copytree(data / "outlined", folder, copy_function=shutil.copyfile)
-
-
 def yes_no(data: Path, folder: Path) -> None:
     for image in sorted(data.glob("detect/*/image.*")):
         answer, number = image.parent.name.split("_")
@@ -100,14 +108,13 @@ def brainweb(data: Path, folder: Path) -> None:
         shutil.copyfile(data / f"brainweb/slice_{name}.png", folder / f"slice/{name}.png")
 
 
-def generated(lesions: int, _: Path, folder: Path) -> None:
+def generated_ms(_: Path, folder: Path) -> None:
     """Heads with the paper's contrasts, noise and bias."""
     like_the_paper = {"contrasts": ("t1", "t2", "pd"), "noise": 0.03, "bias": 0.2, "tumours": ()}
     for seed in range(GENERATED_HEADS):
-        head = generate_head(spacing=(1, 1, 1.5), lesions=lesions, rng=seed, **like_the_paper)
+        head = generate_head(spacing=(1, 1, 1.5), lesions=20, rng=seed, **like_the_paper)
         truth = np.where(head.lesions, LESION, head.tissue)
-        by = head.lesions > 0 if lesions else head.brain
-        save_slice(folder / f"head{seed}", by, truth, **head.images)
+        save_slice(folder / f"head{seed}", head.lesions > 0, truth, **head.images)
 
 
 def real_ms(data: Path, folder: Path) -> None:
@@ -126,50 +133,127 @@ def real_ms(data: Path, folder: Path) -> None:
 COHORTS = {
     "flair": partial(largest_slices, "head"),
     "t1ce": t1ce,
-    "outlined": outlined,
     "yes-no": yes_no,
-    "generated": partial(generated, 0),
     "brainweb": brainweb,
-    "generated-ms": partial(generated, 20),
+    "generated-ms": generated_ms,
     "real-ms": real_ms,
     "lesions": partial(largest_slices, "lesions"),
 }
 
 
+def laid_out(cohort: str, data: Path, work: Path) -> Path:
+    if not (work / cohort).exists():
+        # An interrupted call must not leave a part of a cohort under its name.
+        with TemporaryDirectory(dir=work) as staging:
+            COHORTS[cohort](data, staged := Path(staging, cohort))
+            staged.rename(work / cohort)
+    return work / cohort
+
+
 def experiment(name: str, data: Path, work: Path) -> None:
     for cohort in RUNS[name]:
-        if not (work / cohort).exists():
-            COHORTS[cohort](data, work / cohort)
-        report = work / f"{name}-{cohort}.html"
-        table, findings = run_experiment(name, work / cohort, report, tumour=False, overwrite=True)
-        for each in (table.brief(), findings.claims):
-            print(f"{report.stem}\n{each.round(3).to_string(index=False)}\n", flush=True)
-        if plot := (summary_plots(table) | findings.plots).get(FIGURES.get((name, cohort), "")):
-            (IMAGES / f"{name}.png").write_bytes(as_png(*plot))
+        cases, report = laid_out(cohort, data, work), work / f"{name}-{cohort}.html"
+        _, findings = run_experiment(name, cases, report, tumour=False, overwrite=True)
+        if (name, cohort) == ("rao", "flair"):
+            (PAGE.parent / "images/rao.png").write_bytes(as_png(*findings.plots["sweep"]))
 
 
-def beside(work: Path) -> None:
-    """Each paper's method and `tumour`, on the patients that its network was not fitted to."""
+def results(work: Path, name: str, cohort: str, table: str) -> pd.DataFrame:
+    return pd.read_csv(work / f"{name}-{cohort}_files/{table}.csv")
+
+
+def unseen_score(runs: pd.DataFrame, entry: str, cohort: str) -> str:
+    """The mean and its interval, over the cases that the `tumour` network was not fitted to."""
+    if cohort == "yes-no":
+        scores = statistics.subject_scores(runs, statistics.DETECTION)[entry]
+    else:
+        scores = statistics.subject_scores(runs[runs["case"].map(is_unseen)], "dice")[entry]
+    low, high = statistics.interval(scores.to_numpy(float), (0, 1))
+    return f"{scores.mean():.2f} ({low:.2f}–{high:.2f})"
+
+
+def tumour_row(data: Path, work: Path) -> str:
+    """It is never resumed, since the network may have been refitted."""
+    cells = ["`tumour`"]
     for cohort in TUMOURS:
-        unseen = work / f"{cohort}-unseen"
-        for case in (work / cohort).iterdir():
-            if (cohort == "outlined" or is_unseen(case.name)) and not (unseen / case.name).exists():
-                shutil.copytree(case, unseen / case.name)
-        ours = bs.compare(unseen, methods=["tumour"], kind="tumour", seeds=1)
-        scores = statistics.subject_scores(ours.runs, "dice")
-        for name, entry in PROPOSED.items():
-            runs = pd.read_csv(work / f"{name}-{cohort}_files/runs.csv")
-            for form in ("", DEFAULT_FORM):
-                scores[name + form] = statistics.subject_scores(runs, "dice")[entry + form]
-        for name, dice in scores.items():
-            low, high = statistics.interval(dice.to_numpy(float), (0, 1))
-            print(f"{cohort} ({dice.count()}) {name}: {dice.mean():.2f} [{low:.2f}, {high:.2f}]")
+        with TemporaryDirectory(dir=work) as folder:
+            for case in laid_out(cohort, data, work).iterdir():
+                if cohort == "yes-no" or is_unseen(case.name):
+                    shutil.copytree(case, Path(folder, case.name))
+            runs = bs.compare(folder, methods=["tumour"], kind="tumour", seeds=1).runs
+        cells.append(unseen_score(runs, "tumour", cohort))
+    return line_of(cells)
+
+
+def pipelines_table(work: Path) -> pd.DataFrame:
+    rows = {}
+    for name, entry in PROPOSED.items():
+        runs = {cohort: results(work, name, cohort, "runs") for cohort in TUMOURS}
+        pipeline, _ = EXPERIMENTS[name].entries[entry]
+        for form, said in {"": "published", DEFAULT_FORM: "default"}.items():
+            scores = {each: unseen_score(runs[each], entry + form, each) for each in TUMOURS}
+            rows[f"`{pipeline}`, {said}"] = scores
+    return pd.DataFrame(rows).T.reset_index(names="Pipeline")
+
+
+def claims_table(work: Path, runs: list[tuple[str, str]]) -> pd.DataFrame:
+    """Each claim's verdict and value on each cohort."""
+    columns = {}
+    for name, cohort in runs:
+        cells = columns[cohort] = {}
+        for row in results(work, name, cohort, "claims").fillna({"family": ""}).itertuples():
+            family = row.family.partition(" (")[0] or row.measure
+            value = f"{row.value:{'+' if row.family else ''}.{1 if 'PSNR' in family else 3}f}"
+            cells[row.claim, family] = (
+                "" if row.verdict == NOT_TESTED else f"{row.verdict}, {value}"
+            )
+    keys = dict.fromkeys(key for cells in columns.values() for key in cells)
+    rows = [[*key, *(cells.get(key, "") for cells in columns.values())] for key in keys]
+    return pd.DataFrame(rows, columns=["Claim", "Family or measure", *columns])
+
+
+def saha_table(work: Path) -> pd.DataFrame:
+    columns = {
+        cohort: results(work, name, cohort, "summary")
+        .set_index("method")
+        .apply(lambda row: f"{row['dice']:.2f} ({row['clusters']:.1f})", axis=1)
+        for name, cohort in SAHA
+    }
+    return pd.DataFrame(columns).reindex(EXPERIMENTS["saha"].entries).reset_index(names="Method")
+
+
+def line_of(cells: list[str]) -> str:
+    return f"| {' | '.join(cells)} |\n"
+
+
+def with_table(page: str, name: str, table: pd.DataFrame) -> str:
+    """Replace the table below the comment of this name, but for any row of `tumour`."""
+    lines = [line_of([TITLES.get(each, each) for each in table]), "|---" * table.shape[1] + "|\n"]
+    lines += map(line_of, table.to_numpy().tolist())
+    old = rf"(?<=<!-- {name} -->\n\n)(\|(?! `tumour`).*\n)+"
+    return re.sub(old, lambda _: "".join(lines), page)
+
+
+def write_tables(work: Path) -> None:
+    testable = [each for each in SAHA if each[1] not in ("brainweb", "real-ms")]
+    claims = {name: [(name, cohort) for cohort in TUMOURS] for name in PROPOSED}
+    claims["kumar"].pop()  # That paper scores pixels, not pictures.
+    claims["survey"].pop()
+    tables = {"pipelines": pipelines_table, "saha scores": saha_table}
+    for name, runs in (claims | {"saha": testable}).items():
+        tables[name] = partial(claims_table, runs=runs)
+    for name, make in tables.items():
+        with suppress(FileNotFoundError):
+            PAGE.write_text(with_table(PAGE.read_text("utf-8"), name, make(work)), "utf-8")
 
 
 if __name__ == "__main__":
     data, work = map(Path, sys.argv[1:3])
-    for name in sys.argv[3:] or [*RUNS, "beside"]:
-        if name == "beside":
-            beside(work)
+    work.mkdir(parents=True, exist_ok=True)
+    for name in sys.argv[3:] or [*RUNS, "tumour"]:
+        if name == "tumour":
+            row = tumour_row(data, work)
+            PAGE.write_text(re.sub(r"(?m)^\| `tumour` .*\n", row, PAGE.read_text("utf-8")), "utf-8")
         else:
             experiment(name, data, work)
+    write_tables(work)
