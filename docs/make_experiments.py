@@ -2,7 +2,7 @@
 
 python docs/make_experiments.py DATA WORK [NAME ...]
 
-DATA is the folder of real scans that docs/accuracy.md describes. WORK gets the cohorts and the
+DATA is the folder of real scans that docs/models.md describes. WORK gets the cohorts and the
 reports, and a second call resumes there. A NAME is an experiment's, or "tumour" to score only the
 default pipeline again. A table whose results are not all in WORK stays as it is.
 """
