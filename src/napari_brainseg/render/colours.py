@@ -17,7 +17,7 @@ _BY_KIND: dict[str | None, dict[int, str]] = {
     "mask": {1: _SKY},
 }
 _AGREEMENT = {1: _GREEN, 2: _SKY, 3: _RED}
-_CHANGE = {1: _BLUE, 2: _ORANGE, 3: _PINK}
+_CHANGE = {1: _SKY, 2: _ORANGE, 3: _PINK}
 PART_COLOURS = {
     **dict(zip(("necrotic", "oedema", "enhancing"), _BY_KIND["tumour"].values(), strict=False)),
     "tumour": _BY_KIND["tumour"][1],

@@ -32,16 +32,14 @@ def write_slide(
         style: dict[str, Any] = {"color": "white", "parse_math": False}
         lesions = report.main_lesions
         title = report.captions[lesions[0]] if lesions else report.summary[0]
-        about, legend = (
-            [f"{report.summary[0]}." * bool(lesions), *report.summary[1:]],
-            report.legend,
-        )
+        about = [f"{report.summary[0]}." * bool(lesions), *report.summary[1:]]
+        legends = [report.legend]
         if change := report.change:
             title, about = change.headline, list(change.findings[:2])
-            legend = {**legend, **change.legend}
+            legends.append(change.legend)
             change.ends(middle, 15)
             if response := change.response:
-                title, about = response.name, [f"{title}.", response.reason, CAVEAT]
+                title, about = response.name, [response.reason, f"{title}.", CAVEAT]
         elif lesions:
             report.slices.lesion(middle, 15, lesions[0])
         elif report.description.shift:
@@ -55,9 +53,11 @@ def write_slide(
             va="top",
             **style,
         )
-        if swatches := [Patch(color=colour, label=name) for name, colour in legend.items()]:
-            key: dict[str, Any] = {"frameon": False, "labelcolor": "white", "fontsize": 15}
-            bottom.legend(handles=swatches, loc="upper center", ncols=len(swatches), **key)
+        key: dict[str, Any] = {"frameon": False, "labelcolor": "white", "fontsize": 15}
+        for row, legend in enumerate(filter(None, legends)):
+            swatches = [Patch(color=colour, label=name) for name, colour in legend.items()]
+            place = {"loc": "upper center", "bbox_to_anchor": (0.5, 1.05 - 0.18 * row)}
+            bottom.legend(handles=swatches, ncols=len(swatches), **place, **key)
         if report.doubts:
             check = shorten(f"Check: {' '.join(report.doubts)}", _LINE_LENGTH, placeholder=" …")
             bottom.text(0.025, 0.48, check, size=13, color="#ffc65c", parse_math=False)
