@@ -31,7 +31,9 @@ def blocks(language):
         found = re.findall(rf"(?ms)^```{language}\n(.*?)^```", page.read_text("utf-8"))
         for number, block in enumerate(found, 1):
             if not ELSEWHERE.search(block) and (language == "python" or "brainseg " in block):
-                yield pytest.param(block, id=f"{page.relative_to(ROOT).as_posix()}-{number}")
+                name = f"{page.relative_to(ROOT).as_posix()}-{number}"
+                slow = language == "sh" and page.stem in {"experiments", "follow", "response"}
+                yield pytest.param(block, id=name, marks=[pytest.mark.slow] * slow)
 
 
 def save_patient(folder, spacing):
@@ -66,7 +68,7 @@ def belongings(tmp_path_factory):
         named = {"SeriesNumber": number, "SeriesDescription": name, "PixelSpacing": [3, 3]}
         write_series(folder / "study", planes, 3.0 * np.arange(len(planes)), prefix=name, **named)
     bs.segment(folder / "study").save(folder / "fixed.seg.nrrd")
-    for name, spacing in {"anna": 4, "bob": 5}.items():
+    for name, spacing in {"p01": 4, "p02": 5}.items():
         labels = save_patient(folder / "patients" / name, spacing)[1]
         (folder / "nnunet_out").mkdir(exist_ok=True)
         labels.save(folder / "nnunet_out" / f"{name}.nii.gz")
@@ -79,7 +81,7 @@ def belongings(tmp_path_factory):
     for name in ("others", "lab"):
         shutil.copytree(folder / "patients", folder / name)
     for visit in ("visit1", "visit2"):
-        shutil.copytree(folder / "new", folder / "trial" / "anna" / visit)
+        shutil.copytree(folder / "new", folder / "trial" / "p01" / visit)
     bs.Recipe([{"step": "segment", "options": {}}]).save(folder / "recipe.json")
     bs.teach([(scan, truth)]).save(folder / "ours.model")
     shutil.copy(folder / "ours.model", folder / "target.model")

@@ -42,7 +42,12 @@ def alone(tmp_path, monkeypatch):
     InProcess().install(monkeypatch)
 
 
-@pytest.mark.parametrize("page", PRACTISED, ids=lambda page: page.relative_to(ROOT).as_posix())
+def as_case(page):
+    marks = [pytest.mark.slow] if page.stem in {"study", "ms-study", "teaching"} else []
+    return pytest.param(page, id=page.relative_to(ROOT).as_posix(), marks=marks)
+
+
+@pytest.mark.parametrize("page", [as_case(page) for page in PRACTISED])
 def test_a_page_can_be_followed(page, practice):
     shutil.copytree(practice, ".", dirs_exist_ok=True)
     for language, block in blocks_of(page):

@@ -209,6 +209,7 @@ def test_a_pickled_result_keeps_its_volumes():
     pd.testing.assert_frame_equal(copied.set_index("region"), table)
 
 
+@pytest.mark.slow
 def test_the_command_and_a_cohort_give_the_same_table(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "scans/anna").mkdir(parents=True)

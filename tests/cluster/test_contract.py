@@ -176,6 +176,8 @@ def test_bad_options_are_refused_with_their_range(method):
     with pytest.raises(InputError, match="has no option 'colour'"):
         fit(points, method, colour=1)
     for name in METHODS.options(method):
-        allowed = "true or false" if name == "as_published" else r".* at most \d+"
+        # The archive's size limits a solution, and is known only after the search.
+        unbounded = {"as_published": "true or false", "solution": ".* at least 0"}
+        allowed = unbounded.get(name, r".* at most \d+")
         with pytest.raises(InputError, match=rf"{name} must be {allowed}, not -1"):
             fit(points, method, **{name: -1})

@@ -27,7 +27,7 @@ from napari_brainseg.core.threads import in_parallel, meanwhile, one_blas_thread
     ],
     ids=["tumour", "tissue", "brain_mask", "registration", "preprocess"],
 )
-def test_the_number_of_threads_changes_nothing(sample, run, monkeypatch):
+def test_the_number_of_threads_changes_nothing(sample, run, monkeypatch, afresh):
     results = []
     for threads in (1, 2):
         monkeypatch.setenv("OMP_NUM_THREADS", str(threads))

@@ -14,7 +14,6 @@ from cohorts import load, save
 import napari_brainseg as bs
 from napari_brainseg.cli import brainseg
 from napari_brainseg.cohort.review import Review
-from napari_brainseg.core.anatomy import volume
 
 pytestmark = pytest.mark.usefixtures("quick")
 
@@ -22,22 +21,6 @@ pytestmark = pytest.mark.usefixtures("quick")
 @pytest.fixture(autouse=True)
 def no_plots(monkeypatch):
     monkeypatch.setattr("napari_brainseg.cohort.batch.report._plots", lambda distributions: ())
-
-
-@pytest.fixture(autouse=True, scope="module")
-def one_registration_per_image():
-    """These tests read the same few heads again and again."""
-    found, register = {}, volume.register_template
-
-    def remembered(image, spacing, **options):
-        key = image.tobytes(), image.shape, *spacing, *options.items()
-        if key not in found:
-            found[key] = register(image, spacing, **options)
-        return found[key]
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(volume, "register_template", remembered)
-        yield
 
 
 def test_a_model_is_marked_on_the_cases_that_it_was_taught_from(tmp_path):

@@ -101,6 +101,7 @@ def test_a_map_is_measured_in_each_region_and_by_radiomics(qtbot, oblique, save_
     )
 
 
+@pytest.mark.slow
 def test_the_template_and_an_atlas(qtbot, viewer, dock, sample, tmp_path):
     scan, truth = sample
     scan.add_to(viewer)

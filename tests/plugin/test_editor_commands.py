@@ -230,6 +230,7 @@ def test_dicom_formats_are_offered_for_a_dicom_scan(qtbot, viewer, widget, tmp_p
 
 
 @needs_display
+@pytest.mark.slow
 def test_with_the_mouse_and_keys(window, patient, save_as):
     viewer = window()
     viewer.open(patient, plugin=PLUGIN)

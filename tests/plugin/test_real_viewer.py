@@ -133,6 +133,7 @@ def test_outline_correct_save_close_reopen_and_go_on(window, patient, proposed, 
     np.testing.assert_array_equal(nib.load(proposed[0]).dataobj, on_screen(layer))
 
 
+@pytest.mark.slow
 def test_a_review_by_keys(window, tmp_path, monkeypatch, quick_review):
     InProcess().install(monkeypatch)
     give_confidence(monkeypatch, {"p0": 0.9, "p1": 0.4, "p2": 0.7, "p3": 0.95})
@@ -193,6 +194,7 @@ def test_a_review_signs_and_loses_nothing_by_accident(window, tmp_path, monkeypa
     assert [each.read_bytes() for each in out.glob("p0/edited-*")] == [changed]
 
 
+@pytest.mark.slow
 def test_every_tab_fits_a_laptop_screen(window, qtbot, quick_review):
     viewer, contexts = window(), []
     viewer.open_sample(PLUGIN, "head", spacing=3)

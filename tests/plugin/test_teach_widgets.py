@@ -35,6 +35,7 @@ def judge(out, name, *, rejected):
     review.judge(review.open(outcome), rejected=rejected)
 
 
+@pytest.mark.slow
 def test_a_review_teaches_the_unseen_cases_and_spares_the_rest(qtbot, out, monkeypatch):
     before = {name: contents(out / name) for name in ("patient0", "patient1")}
     old = load(out / "patient2/labels.nii.gz")

@@ -75,6 +75,7 @@ def test_the_command_compares_a_cohort_on_a_scheduler(tmp_path, scheduler, whole
     assert list(pd.read_csv("r_files/summary.csv")["dice"]) == pytest.approx(whole_dice, abs=1e-4)
 
 
+@pytest.mark.slow
 def test_a_cohort_on_a_scheduler_is_followed_as_one_patient_is(tmp_path, scheduler, labels):
     case = lessons.cohort(tmp_path, [UNSEEN], truths=False) / f"patient{UNSEEN}"
     for name in ("flair", "t1ce"):
