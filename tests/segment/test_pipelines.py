@@ -54,7 +54,7 @@ def test_it_finds_what_it_is_for(pipeline, case):
         assert dice(result.labels, case.tumour if result.kind == "tumour" else case.brain) > 0.7
 
 
-def test_its_history_repeats_it(pipeline, case):
+def test_its_history_repeats_it(pipeline, case, afresh):
     first = case.result(pipeline)
     again = bs.segment(case.scan, **first.history[-1]["options"])
     np.testing.assert_array_equal(again.labels, first.labels)
@@ -79,7 +79,7 @@ def test_painted_voxels_keep_their_value(pipeline, case):
         assert not result.labels[strokes == 2].any()
 
 
-def test_it_can_be_cancelled(pipeline, case):
+def test_it_can_be_cancelled(pipeline, case, afresh):
     def cancel(stage):
         raise InterruptedError
 
