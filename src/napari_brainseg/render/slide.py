@@ -36,7 +36,7 @@ def write_slide(
         legends = [report.legend]
         if change := report.change:
             title, about = change.headline, list(change.findings[:2])
-            legends.append(change.legend)
+            legends.append(dict(change.legend))
             change.ends(middle, 15)
             if response := change.response:
                 title, about = response.name, [response.reason, f"{title}.", CAVEAT]
@@ -56,8 +56,8 @@ def write_slide(
         key: dict[str, Any] = {"frameon": False, "labelcolor": "white", "fontsize": 15}
         for row, legend in enumerate(filter(None, legends)):
             swatches = [Patch(color=colour, label=name) for name, colour in legend.items()]
-            place = {"loc": "upper center", "bbox_to_anchor": (0.5, 1.05 - 0.18 * row)}
-            bottom.legend(handles=swatches, ncols=len(swatches), **place, **key)
+            key["bbox_to_anchor"] = 0.5, 1.05 - 0.18 * row
+            bottom.legend(handles=swatches, loc="upper center", ncols=len(swatches), **key)
         if report.doubts:
             check = shorten(f"Check: {' '.join(report.doubts)}", _LINE_LENGTH, placeholder=" …")
             bottom.text(0.025, 0.48, check, size=13, color="#ffc65c", parse_math=False)
