@@ -43,7 +43,7 @@ def alone(tmp_path, monkeypatch):
 
 
 def as_case(page):
-    marks = [pytest.mark.slow] if page.stem in {"study", "ms-study", "teaching"} else []
+    marks = [pytest.mark.slow] if page.parent.name == "tutorials" else []
     return pytest.param(page, id=page.relative_to(ROOT).as_posix(), marks=marks)
 
 

@@ -176,6 +176,7 @@ def round_thing(name, strength):
 @pytest.mark.parametrize(
     ("name", "strength"), [("knee", 8), ("knee", 25), ("ball", 8), ("box", 25)]
 )
+@pytest.mark.slow
 def test_a_textured_thing_of_a_heads_size_is_refused(name, strength):
     scan = round_thing(name, strength)
     for run in (bs.segment, bs.brain_mask, partial(bs.preprocess, strip=True)):

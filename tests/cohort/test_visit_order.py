@@ -273,6 +273,7 @@ def test_dicom_studies_given_latest_first(tmp_path):
     assert "differs from the dates in their headers" in change.doubts[0]
 
 
+@pytest.mark.slow
 def test_a_cohort_is_put_in_order_before_it_is_segmented(tmp_path, pool, plain_report):
     small, large = (visit(radius, spacing=3).scan.to_nibabel("flair") for radius in (11, 15))
     for subject, names in {"a": ("day-7", "day0"), "b": ("ses-2", "ses-1")}.items():

@@ -23,6 +23,7 @@ def no_plots(monkeypatch):
     monkeypatch.setattr("napari_brainseg.cohort.batch.report._plots", lambda distributions: ())
 
 
+@pytest.mark.slow
 def test_a_model_is_marked_on_the_cases_that_it_was_taught_from(tmp_path):
     cases, page = lessons.cohort(tmp_path / "cases", [0, 3]), tmp_path / "r.html"
     (cases / "patient0").rename(cases / "renamed")
@@ -51,6 +52,7 @@ def test_so_it_is_on_one_scan(number):
     assert ("taught_on" in table) == (number == 0)
 
 
+@pytest.mark.slow
 def test_accepted_cases_promise_no_dice_and_are_marked_as_truths(tmp_path):
     cases, out = lessons.cohort(tmp_path / "cases", [0, 1], truths=False), tmp_path / "out"
     bs.batch(cases, out, model=lessons.model(), progress=False)

@@ -24,6 +24,7 @@ def widget(dock, pool, quick_review):
     return widget
 
 
+@pytest.mark.slow
 def test_a_cancelled_run_keeps_its_cases_and_goes_on(qtbot, widget, pool, tmp_path, monkeypatch):
     widget.runner.button.click()
     assert "the cases first" in widget.runner.error.text()

@@ -13,6 +13,7 @@ from napari_brainseg.plugin.widgets.describe import DescribeWidget
 from napari_brainseg.render.colours import DIAMETER
 
 
+@pytest.mark.slow
 def test_the_table_the_lines_and_the_report(qtbot, viewer, dock, sample, save_as, tmp_path):
     scan, truth = sample
     bs.read(t1=scan.images["t1"], spacing=(2, 2, 2)).add_to(viewer)[0].name = "other t1"

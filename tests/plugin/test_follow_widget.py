@@ -21,6 +21,7 @@ def _no_pause(monkeypatch):
 
 
 @needs_display
+@pytest.mark.slow
 def test_a_target_is_clicked_and_the_response_follows_a_correction(window, save_as, tmp_path):
     (tmp_path / "anna").mkdir()
     for name, tilt in ("week1", (0, 0, 0)), ("week9", (6, -4, 5)):

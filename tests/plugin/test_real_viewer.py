@@ -50,6 +50,7 @@ def on_screen(layer):
     return np.flip(layer.data).T
 
 
+@pytest.mark.slow
 def test_outline_correct_save_close_reopen_and_go_on(window, patient, proposed, monkeypatch):
     viewer = window()
     viewer.open(patient, plugin=PLUGIN)

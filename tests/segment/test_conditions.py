@@ -45,6 +45,7 @@ CHANGES = {
 
 
 @pytest.mark.parametrize("change", CHANGES)
+@pytest.mark.slow
 def test_artefacts_neither_hide_a_tumour_nor_silently_make_one(change):
     sick, healthy = generated(), generated(tumours=(), rng=1)
     found, none = (

@@ -47,6 +47,7 @@ def test_the_three_parts_are_found(sample):
 
 
 @pytest.mark.parametrize("contrasts", SUBSETS, ids="+".join)
+@pytest.mark.slow
 def test_any_contrasts_will_do(contrasts, request):
     if contrasts == ("t1ce", "t1"):
         request.applymarker(pytest.mark.xfail(strict=True, reason="Most oedema is left out."))
