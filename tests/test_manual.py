@@ -31,9 +31,7 @@ def blocks(language):
         found = re.findall(rf"(?ms)^```{language}\n(.*?)^```", page.read_text("utf-8"))
         for number, block in enumerate(found, 1):
             if not ELSEWHERE.search(block) and (language == "python" or "brainseg " in block):
-                name = f"{page.relative_to(ROOT).as_posix()}-{number}"
-                slow = language == "sh" and page.stem in {"experiments", "follow", "response"}
-                yield pytest.param(block, id=name, marks=[pytest.mark.slow] * slow)
+                yield pytest.param(block, id=f"{page.relative_to(ROOT).as_posix()}-{number}")
 
 
 def save_patient(folder, spacing):
@@ -115,6 +113,7 @@ def test_a_script_runs(block, belongings):
 
 
 @pytest.mark.parametrize("block", list(blocks("sh")))
+@pytest.mark.slow
 def test_commands_run(block, belongings):
     provide(block, belongings)
     for line in re.findall(r"(?m)^brainseg (.*)", block):

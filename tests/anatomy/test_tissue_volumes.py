@@ -91,6 +91,7 @@ def test_the_cavity_reaches_the_inner_table(contrast):
     assert (result.labels[result.stages["brain"] == 0] <= 1).all()
 
 
+@pytest.mark.slow
 def test_fluid_around_a_shrunken_brain_lowers_its_normalised_volume(monkeypatch):
     for layer in ("FLUID_MM", "_INNER_TABLE_MM", "_MARROW_MM", "_SKULL_MM", "_SCALP_MM"):
         monkeypatch.setattr(phantom.anatomy, layer, getattr(phantom.anatomy, layer) + 3)

@@ -57,6 +57,7 @@ def test_contract(method, shape, channels):
 
 
 @pytest.mark.parametrize("channels", [1, 3])
+@pytest.mark.slow
 def test_blobs_are_counted_and_recovered(method, channels):
     points, truth = blobs(channels)
     # On one channel nearly every mirror point has neighbours, so FSym cannot count clusters.

@@ -295,6 +295,7 @@ def test_a_method_that_kills_its_worker_fails_alone(cases, quick, pool, monkeypa
     assert "died" in table.runs["error"][0]
 
 
+@pytest.mark.slow
 def test_a_function_reaches_a_dask_worker(cases):
     def thirds(points, n_clusters):
         return np.digitize(points[:, 0], [1 / 3, 2 / 3])

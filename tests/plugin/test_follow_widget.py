@@ -72,6 +72,7 @@ def test_a_target_is_clicked_and_the_response_follows_a_correction(window, save_
     viewer.layers.clear()
 
 
+@pytest.mark.slow
 def test_dates_order_the_visits_and_a_correction_carries(qtbot, viewer, dock, tmp_path):
     widget = dock(FollowWidget)
     widget.runner.button.click()

@@ -206,6 +206,7 @@ assert ticks == [True] * 4, ticks
 
 
 @needs_display
+@pytest.mark.slow
 def test_closing_the_widget_and_the_viewer_mid_run_is_safe():
     done = subprocess.run(
         [sys.executable, "-c", CLOSE_MID_RUN], capture_output=True, text=True, timeout=200

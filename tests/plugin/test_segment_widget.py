@@ -190,6 +190,7 @@ def test_insisting_holds_for_one_scan(qtbot, viewer, dock, sample):
     assert not widget.shared.values()["insist"]
 
 
+@pytest.mark.slow
 def test_a_taught_model_outlines_and_then_guides_the_strokes(qtbot, viewer, dock, tmp_path):
     cases = lessons.cohort(tmp_path / "cases", [0])
     model = teach(cases, names="7=background,300=mass")

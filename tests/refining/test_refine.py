@@ -175,6 +175,7 @@ def added_to_flair():
 
 @settings(max_examples=3)
 @given(st.permutations(range(3)), st.tuples(*[st.sampled_from([1, -1])] * 3), st.floats(0.01, 900))
+@pytest.mark.slow
 def test_storage_order_and_intensity_scale_change_nothing(order, signs, scale):
     def stored(array):
         image = nib.Nifti1Image(array, np.diag([*HEAD().spacing, 1]))

@@ -75,6 +75,7 @@ def test_a_flair_that_covers_half_the_brain_beside_whole_contrasts():
 
 
 @pytest.mark.parametrize("tumours", [(), (Tumour((45, -14, 35), 12, 6),)], ids=["alone", "tumour"])
+@pytest.mark.slow
 def test_hydrocephalus_is_no_tumour(tumours):
     head = generated(tumours=tumours)
     deep = ndi.distance_transform_edt(head.brain, head.spacing) > 28
@@ -112,6 +113,7 @@ def test_many_small_metastases_are_found_and_numbered():
     np.testing.assert_array_equal(result.lesions > 0, result.labels > 0)
 
 
+@pytest.mark.slow
 def test_the_heaviest_white_matter_change_is_lesion_and_no_tumour():
     head = generated(tumours=(), rng=3)
     deep = ndi.distance_transform_edt(head.brain, head.spacing) > 24

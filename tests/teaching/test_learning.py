@@ -49,6 +49,7 @@ def test_the_scores_stand_beside_the_built_in_pipelines():
     assert "Teaching " in str(model).splitlines()[-1]
 
 
+@pytest.mark.slow
 def test_labels_that_the_pipeline_made_are_left_to_it(unseen):
     scans = [lessons.scan(number) for number in (0, 1)]
     model = bs.teach([(scan, bs.segment(scan).labels) for scan in scans])
