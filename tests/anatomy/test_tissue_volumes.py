@@ -93,11 +93,12 @@ def test_the_cavity_reaches_the_inner_table(contrast):
 
 @pytest.mark.slow
 def test_fluid_around_a_shrunken_brain_lowers_its_normalised_volume(monkeypatch):
+    usual = whole()  # It is cached, so it must be made before the layers change.
     for layer in ("FLUID_MM", "_INNER_TABLE_MM", "_MARROW_MM", "_SKULL_MM", "_SCALP_MM"):
         monkeypatch.setattr(phantom.anatomy, layer, getattr(phantom.anatomy, layer) + 3)
     row = volumes(phantom.generate_head(contrasts=["t1"], tumours=(), rng=2).images["t1"])
-    assert row.brain_ml == pytest.approx(whole().brain_ml, rel=0.02)
-    assert row.normalised_brain_ml < 0.91 * whole().normalised_brain_ml
+    assert row.brain_ml == pytest.approx(usual.brain_ml, rel=0.02)
+    assert row.normalised_brain_ml < 0.91 * usual.normalised_brain_ml
 
 
 def test_the_standard_cavity_is_the_templates():
