@@ -13,15 +13,13 @@ from click.testing import CliRunner
 from cohorts import InProcess
 from dicom_files import write_series
 from PIL import Image
-from test_pages import PRACTISED
+from test_pages import ELSEWHERE, PRACTISED
 
 import napari_brainseg as bs
 from napari_brainseg.cli import brainseg, window
 
 ROOT = Path(__file__).parents[1]
 CONTRASTS = ("flair", "t2", "t1", "t1ce")
-# These need a window, which tests/plugin has, or a computing cluster.
-ELSEWHERE = re.compile(r"^(import napari$|from dask_jobqueue)", re.MULTILINE)
 
 
 def blocks(language):

@@ -143,7 +143,7 @@ class CohortWidget(Panel):
         options |= {name: value for name, value in asked.items() if value}
         if job != _OUTLINE:
             labels = "truth" if job == _TRUTHS else self.labels.value
-            kind = self.kind.currentText() if self.kind.currentIndex() else None
+            kind = self.kind.stated
             options |= {"labels": labels, "kind": kind, "numbering": self.numbering.value}
         elif self.model.value:
             options["model"] = self.model.value

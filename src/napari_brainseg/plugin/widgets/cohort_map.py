@@ -61,7 +61,7 @@ class CohortMap(QWidget):
             dropdown.setCurrentText(chosen)
 
     def _draw(self) -> None:
-        by, region = (x.currentText() if x.currentIndex() else None for x in (self.by, self.region))
+        by, region = self.by.stated, self.region.stated
         asked: dict[str, Any] = {"region": region, "visit": self.visit.value}
         draw = partial(
             bs.lesion_map, self._folder, by, workers=self._workers(), progress=False, **asked

@@ -136,7 +136,7 @@ class ComparisonWidget(Panel):
             reference=self.reference.currentData(),
             by=self.by.value,
             within=_WITHIN[self.within.currentText()],
-            kind=self.kind.currentText() if self.kind.currentIndex() else None,
+            kind=self.kind.stated,
             numbering=self.numbering.value,
             truth_labels=self.truth_labels.value,
             report=report,

@@ -74,6 +74,11 @@ class Dropdown(QComboBox):
         self.addItems(list(entries))
         self.setToolTip(tip)
 
+    @property
+    def stated(self) -> str | None:
+        """The entry's text, or None for the first, where that means automatic or nothing."""
+        return self.currentText() if self.currentIndex() else None
+
 
 def button(text: str, tip: str, clicked: Callable[..., object]) -> QPushButton:
     made = QPushButton(text)

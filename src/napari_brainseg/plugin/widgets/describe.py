@@ -132,7 +132,7 @@ class DescribeWidget(Panel):
         self._forget()
 
     def _subject(self) -> Subject:
-        kind = self.kind.currentText() if self.kind.currentIndex() else None
+        kind = self.kind.stated
         options = {"kind": kind, "numbering": self.numbering.value}
         visit, labels = self.visit, self.labels.layer
         self._watcher.watch(labels)

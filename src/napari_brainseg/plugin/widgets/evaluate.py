@@ -118,7 +118,7 @@ class EvaluateWidget(Panel):
         self.start([labels, truth, image], work, partial(self._show, labels))
 
     def _scoring(self) -> dict[str, Any]:
-        kind = self.kind.currentText() if self.kind.currentIndex() else None
+        kind = self.kind.stated
         return {
             "kind": kind,
             "numbering": self.numbering.value,

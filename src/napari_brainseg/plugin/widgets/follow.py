@@ -274,7 +274,7 @@ class FollowWidget(EditingPanel):
             "criteria": self.criteria.currentData(),
             "baseline": followed.visits[at - 1] if followed and at else None,
             "plane": self.plane.currentText(),
-            "region": self.region.currentText() if self.region.currentIndex() else None,
+            "region": self.region.stated,
         }
 
     def _show_run(self, states: dict[Any, Any], found: _FollowOutput) -> Iterator[None]:
@@ -364,8 +364,7 @@ class FollowWidget(EditingPanel):
             verdict = followed.verdict(at)
             name = f"{RESPONSE_NAMES[verdict]} on imaging" if verdict in RESPONSE_NAMES else verdict
             self.headline.say(name.capitalize() or "Not assessed")
-            reason = followed.change.response["reason"].iloc[at]
-            self.reason.say(reason.replace("pass it as labels", "correct it or click Keep outline"))
+            self.reason.say(followed.change.response["reason"].iloc[at])
         else:
             self.headline.say(self.summary.text().partition("\n")[0])
             self.reason.say("")
